@@ -1,15 +1,15 @@
-//! Expressions over the input, as a traced run writes them to its arena.
+//! Symbolic expressions over the input, in the form in which a traced run writes them to shared memory.
 //!
-//! Every expression is a bit-vector of 1 to 64 bits. A condition has one bit, a pointer 64, and the
-//! floating-point operations read and give IEEE 754 bit patterns of 32 or 64 bits. A `long double`
-//! is taken for the nearest `double`.
+//! Every expression is a bit-vector of 1 to 64 bits. A condition has one bit and a pointer has 64. Floating-point
+//! operations take and return IEEE 754 bit patterns of 32 or 64 bits. A `long double` is approximated by the nearest
+//! `double`.
 
 use crate::shared::codes;
 
-/// An index into the arena. Operands always have smaller ids than the node that uses them.
+/// An index into the list of nodes. Operands always have smaller ids than the node that uses them.
 pub type ExprId = u32;
 
-/// One operation. The documentation of [`Op`] says what `a`, `b` and `c` hold; unused ones are zero.
+/// One operation. The documentation of [`Op`] explains `a`, `b` and `c`. Unused fields are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub op: Op,
@@ -18,17 +18,17 @@ pub struct Node {
     pub a: u32,
     pub b: u32,
     pub c: u32,
-    /// The witness: the value that the run computed, with zeros above `width`.
+    /// The concrete value that the run computed. Bits above `width` are zero.
     pub value: u64,
 }
 
 codes! {
-    /// What a node computes. Unless said otherwise, `a` and `b` are expressions of equal width.
+    /// The operation of a node. Unless stated otherwise, `a` and `b` are expressions of equal width.
     Op {
         /// The constant `value`.
         Const,
-        /// The byte at offset `b` of the stream with code `a`. The offset may equal the stream's length:
-        /// that is an argument's terminating NUL, or the byte that a longer stream would have.
+        /// The byte at offset `b` of the stream with code `a`. If the offset equals the stream's length, the node is an
+        /// argument's terminating NUL, or the next byte that a longer stream would have.
         Input,
         /// The length of the stream with code `a`, in 64 bits.
         Length,
@@ -53,13 +53,13 @@ codes! {
         Ule,
         Slt,
         Sle,
-        /// `a`, widened with zeros.
+        /// `a`, zero-extended.
         ZExt,
-        /// `a`, widened with its sign.
+        /// `a`, sign-extended.
         SExt,
         /// `width` bits of `a`, from bit number `b` upwards.
         Extract,
-        /// The bits of `a` above those of `b`.
+        /// The concatenation of `a` (high bits) and `b` (low bits).
         Concat,
         /// `b` if the condition `a` holds, otherwise `c`.
         Ite,
@@ -69,30 +69,33 @@ codes! {
         FDiv,
         /// Whether the relation of `a` to `b` is in the mask `c`: 1 equal, 2 greater, 4 less, 8 unordered.
         FCmp,
-        /// The float `a`, cut towards zero to a signed integer.
+        /// The float `a`, truncated to a signed integer.
         FpToSi,
-        /// The float `a`, cut towards zero to an unsigned integer.
+        /// The float `a`, truncated to an unsigned integer.
         FpToUi,
         SiToFp,
         UiToFp,
-        /// The float `a` in the other precision.
+        /// The float `a`, converted between single and double precision.
         FpResize,
         /// Entry number `a` (64 bits) of the list `b`, whose entries are constants.
         Table,
         /// The position of the first byte of the list `b` that equals the byte `a`, or the list's length.
         Find,
-        /// Where the byte list `b` first occurs in the list `a`, or the length of `a`. Case is ignored if `c` is one.
+        /// The position at which the byte list `b` first occurs in the list `a`, or the length of `a`. Case is ignored
+        /// if `c` is 1.
         Search,
-        /// Compares the byte lists `a` and `b` as far as the shorter goes. Only the sign is meaningful.
+        /// Compares the byte lists `a` and `b`, up to the length of the shorter list. Only the result's sign is
+        /// meaningful.
         MemCmp,
-        /// As `MemCmp`, but stops after a NUL. Each list holds its string's NUL unless a limit cut it.
+        /// Like `MemCmp`, but stops after a NUL. Each list includes its string's NUL unless a limit truncated the list.
         StrCmp,
-        /// As `StrCmp`, ignoring ASCII case.
+        /// Like `StrCmp`, but ignores ASCII case.
         StrCaseCmp,
-        /// What closed-box call number `a` returned.
+        /// The return value of black-box call number `a`. A black box (a "closed box" in IFSE) is a function that is
+        /// neither instrumented nor modelled.
         BoxResult,
-        /// What closed-box call number `a` wrote at byte offset `c` behind its argument number `b`.
-        /// A number past the arguments stands for the pointer that it returned.
+        /// The value that black-box call number `a` wrote at byte offset `c` of the buffer in its argument number `b`.
+        /// If `b` is beyond the last argument, the buffer is the one that the call returned.
         BoxOutput,
     }
 }

@@ -1,7 +1,7 @@
-//! The description of a translation unit that `inquest-cc` leaves in each object file.
+//! The map: a description of a translation unit that `inquest-cc` stores in each object file.
 //!
-//! The linker joins the units' descriptions in one section. Each is a header and a postcard body.
-//! Raise [`VERSION`] with any change to these types, to the shared memory or to the runtime's hooks.
+//! The linker concatenates the maps of all units in one section. Each map is a header followed by a postcard body.
+//! Increase [`VERSION`] after any change to these types, to the shared memory or to the runtime's hooks.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ pub const VERSION: u32 = 1;
 pub const MAP_SECTION: &str = "inquest_map";
 pub const COUNTER_SECTION: &str = "inquest_counters";
 pub const FUNCTION_SECTION: &str = "inquest_functions";
-/// The function by which a program shows that `inquest-cc` gave it a `main` for libFuzzer's entry point.
+/// A function that a program has only if `inquest-cc` added a `main` that calls libFuzzer's entry point.
 pub const FUZZ_DRIVER_FUNCTION: &str = "inquest_run_fuzz_target";
 
 const MAGIC: [u8; 4] = *b"INQM";
@@ -18,7 +18,7 @@ const DISTANCE_BYTES: usize = 4;
 const HEADER_BYTES: usize = 16;
 pub const UNIT_ALIGNMENT: usize = 4;
 
-/// Indices count within the unit. The runner renumbers them for the whole program.
+/// One translation unit. Its indices are local to the unit, and the runner renumbers them for the whole program.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Unit {
     pub files: Vec<SourceFile>,
@@ -52,7 +52,7 @@ pub struct UnitFunction {
     pub is_local: bool,
     pub address_taken: bool,
     pub line: Option<Line>,
-    /// The function's blocks follow one another, and the first is its entry.
+    /// The number of the function's blocks. They are consecutive, and the first is the entry block.
     pub block_count: u32,
 }
 
@@ -61,9 +61,9 @@ pub struct UnitBlock {
     pub successors: Vec<u32>,
     pub lines: Vec<Line>,
     pub call: Option<UnitCall>,
-    /// Those of the unit's tokens that it uses.
+    /// The tokens that the block uses, as indices into the unit's tokens.
     pub tokens: Vec<u32>,
-    /// The functions whose address it stores or hands on.
+    /// The functions whose address the block stores or passes as an argument.
     pub references: Vec<String>,
 }
 
@@ -83,9 +83,9 @@ pub struct Site {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SiteKind {
-    /// `targets` holds the blocks for false and for true. A `select` has none.
+    /// A two-way branch. `targets` holds the blocks for false and for true, and is `None` for a `select`.
     Branch { targets: Option<[u32; 2]>, comparison: Option<Comparison> },
-    /// `cases` pairs each value with its block.
+    /// A switch. `cases` pairs each value with its block.
     Switch { width: u8, cases: Vec<(u64, u32)>, default: u32 },
     /// A division, an index or a memory access.
     Check,
@@ -114,7 +114,7 @@ pub enum Predicate {
     Sge,
     Slt,
     Sle,
-    /// The mask of [`crate::expr::Op::FCmp`].
+    /// A floating-point comparison, with the mask of [`crate::expr::Op::FCmp`].
     Float(u8),
 }
 
@@ -139,7 +139,7 @@ pub enum MapError {
 /// A unit as found in a linked program.
 #[derive(Debug)]
 pub struct LinkedUnit {
-    /// Its offset in the section. At run time, site `n` goes by the number `offset + n`.
+    /// The unit's offset in the section. At run time, site `n` is identified by the number `offset + n`.
     pub offset: usize,
     /// The distance in bytes from the unit to its counters.
     pub counter_distance: i32,
@@ -147,7 +147,7 @@ pub struct LinkedUnit {
 }
 
 impl Unit {
-    /// Everything that follows the distance to the counters.
+    /// Encodes the part of the map that follows the distance to the counters.
     pub fn encode(&self) -> Result<Vec<u8>, MapError> {
         let body = postcard::to_stdvec(self)?;
         let mut bytes = [MAGIC, VERSION.to_le_bytes(), (body.len() as u32).to_le_bytes()].concat();

@@ -1,14 +1,14 @@
 //! The memory and the messages that a runner shares with the runtime in its program.
 //!
-//! `svc-symex/cc/runtime/shared.h` is the same in C, and a test of `inquest-cc` compares the two.
+//! `svc-symex/cc/runtime/shared.h` declares the same layout in C, and a test of `inquest-cc` compares the two.
 
-/// Set in the environment of a program that is to be a fork server.
+/// The environment variable that makes a program start as a fork server.
 pub const SERVER_VARIABLE: &str = "INQUEST_FORK_SERVER";
-/// A socket. The server greets with its format version; then each [`Order`] gets a [`Reply`].
+/// The control socket. The server first sends its format version, and then a [`Reply`] for each [`Order`].
 pub const CONTROL_FD: i32 = 198;
-/// A file that holds [`Shared`], and from [`COUNTER_OFFSET`] on the counters.
+/// The file that contains [`Shared`], followed by the block counters at [`COUNTER_OFFSET`].
 pub const SHARED_FD: i32 = 199;
-/// Files that take the output of a replay.
+/// The files that receive the standard output and standard error of a replay.
 pub const STDOUT_FD: i32 = 200;
 pub const STDERR_FD: i32 = 201;
 
@@ -17,7 +17,7 @@ pub const MAX_ARGS: usize = 256;
 pub const MAX_INPUT_BYTES: usize = 1 << 20;
 pub const MAX_FILES: usize = 64;
 pub const MAX_VARIABLES: usize = 16;
-/// The room for the paths of an input's files, and for what a run asks for.
+/// The size of the buffers for the paths of an input's files and for the names that a run looks up.
 pub const NAMES_BYTES: usize = 1 << 15;
 /// The codes of the streams. Standard input has 0, and the file `A` has 1.
 pub const STREAM_FIRST_ARG: usize = 2;
@@ -27,7 +27,7 @@ pub const MAX_NODES: usize = 1 << 19;
 pub const MAX_LIST_WORDS: usize = 1 << 21;
 pub const MAX_RECORDS: usize = 1 << 16;
 pub const MAX_BOXES: usize = 1 << 12;
-/// Further arguments of a call are concrete.
+/// The number of a call's arguments that are traced. Further arguments are treated as concrete.
 pub const MAX_CALL_ARGUMENTS: usize = 16;
 pub const MAX_FRAMES: usize = 128;
 pub const MAX_NAME_BYTES: usize = 256;
@@ -35,7 +35,7 @@ pub const MAX_NATIVE_CALLS: usize = 1024;
 pub const NATIVE_BUFFER_BYTES: usize = 1 << 20;
 pub const INTEGER_REGISTERS: usize = 6;
 pub const FLOAT_REGISTERS: usize = 8;
-/// How many bytes behind a closed box's argument can be its output.
+/// How many bytes of a pointer argument's buffer are treated as possible output of a black-box call.
 pub const OUTPUT_WINDOW: usize = 64;
 pub const COUNTER_OFFSET: usize = 1 << 25;
 
@@ -58,14 +58,14 @@ codes! {
     /// What a child of the fork server does.
     Mode {
         Fast,
-        /// A fast run that keeps its output and lets AddressSanitizer print its report.
+        /// A fast run that captures its output and lets AddressSanitizer print its report.
         Replay,
-        /// The traced bodies with a concrete input, to learn the block that a crash is in.
+        /// Runs the traced function bodies without building expressions, to find the block in which a crash occurs.
         Lines,
-        /// As `Lines`, until a chosen execution of a site.
+        /// Like `Lines`, but stops at a chosen execution of a site.
         Probe,
         Trace,
-        /// Calls of one function instead of `main`.
+        /// Calls one function repeatedly instead of running `main`.
         Call,
     }
 }
@@ -75,21 +75,22 @@ codes! {
 }
 
 codes! {
-    /// What a name that the program looked up stands for. No code is zero.
+    /// The kind of name that the program looked up. Code zero is unused, because NUL bytes separate the names.
     Lookup { Nothing, File, Variable, }
 }
 
 codes! {
-    /// How a run ended, as far as the wait status does not tell.
+    /// The runtime's reason for ending a run, which the wait status does not show.
     Ending { Unknown, Signal, StackOverflow, Sanitizer, Probed, Overdue, }
 }
 
 codes! {
-    /// The byte that asks for a run. A server gets orders of one kind only.
+    /// The command byte that starts a run. Each server receives only one kind of order.
     Order {
-        /// In a new process.
+        /// Run in a new process.
         Fork,
-        /// In the process of the run before, if that could be put back as it was at the start of `main`.
+        /// Run in the previous run's process, if that process could be rewound: restored to a snapshot of its state at
+        /// the start of `main`.
         Rewind,
     }
 }
@@ -100,7 +101,7 @@ pub struct Reply {
     pub wait_status: i32,
     /// Whether processes that the run started are still alive.
     pub has_strays: u8,
-    /// Whether the run's process lives on, ready for the next.
+    /// Whether the run's process was restored and is ready for the next run.
     pub is_rewound: u8,
     /// Whether the order had been read when the process ended.
     pub has_begun: u8,
@@ -111,7 +112,8 @@ pub struct Reply {
 pub struct Shared {
     pub request: Request,
     pub report: Report,
-    /// Return addresses less one, as in the ELF file, after the address of the fault.
+    /// The crash's stack: the faulting address, then each return address minus one. Addresses are relative to the ELF
+    /// file.
     pub frames: [u64; MAX_FRAMES],
     /// The function to call, or AddressSanitizer's name for the error.
     pub name: [u8; MAX_NAME_BYTES],
@@ -125,13 +127,13 @@ pub struct Shared {
     pub native_buffers: [u8; NATIVE_BUFFER_BYTES],
     pub file_count: u32,
     pub variable_count: u32,
-    /// How much of `lookups` a traced run has filled.
+    /// The number of bytes of `lookups` that a traced run has filled.
     pub lookup_bytes: u32,
-    /// The paths of the files other than `A`, each ended by a NUL. Only a traced run gets them.
+    /// The paths of the files other than `A`, each ended by a NUL. They are written only for a traced run.
     pub file_paths: [u8; NAMES_BYTES],
     /// The environment variables as `NAME=value`, each ended by a NUL.
     pub variables: [u8; MAX_INPUT_BYTES + 2 * MAX_VARIABLES],
-    /// The names that a traced run looked up. Each comes after the code of its [`Lookup`], and ends with a NUL.
+    /// The names that a traced run looked up. Each name is preceded by its [`Lookup`] code and ended by a NUL.
     pub lookups: [u8; NAMES_BYTES],
 }
 
@@ -148,15 +150,15 @@ pub struct Request {
     pub probe_occurrence: u32,
     pub call_count: u32,
     pub returns_float: u32,
-    /// The function's address in the ELF file, or zero if a shared library has it.
+    /// The function's address in the ELF file, or zero if the function is in a shared library.
     pub call_address: u64,
-    /// The processor time after which a rewound run ends itself, or the time-out of a run that samples.
+    /// The processor time after which a run in a reused process stops itself. With `samples_hang`, the run's timeout.
     pub limit_microseconds: u64,
-    /// How long a rewound run may pretend to sleep.
+    /// The total time that a run in a reused process may sleep. Its sleeps return at once and are only counted.
     pub sleep_microseconds: u64,
-    /// One more than the core that the program should move to, or zero.
+    /// The number of the core that the program should move to, plus one. Zero means any core.
     pub core: u32,
-    /// Whether to note where the run is stuck once half of its time has passed.
+    /// Whether to sample the stack during the second half of the timeout, to locate a hang.
     pub samples_hang: u32,
 }
 
@@ -166,7 +168,7 @@ pub struct Report {
     pub ending: u32,
     pub signal: u32,
     pub frame_count: u32,
-    /// One more than the offset of the counter of the block that crashed, or zero.
+    /// The offset of the crashed block's counter, plus one. Zero if the block is unknown.
     pub crashed_counter: u32,
     pub node_count: u32,
     pub list_words: u32,
@@ -176,7 +178,7 @@ pub struct Report {
     pub probe_taken: u32,
     pub probe_left: u64,
     pub probe_right: u64,
-    /// Where `native_buffers` is in the child.
+    /// The address of `native_buffers` in the child process.
     pub native_buffer_address: u64,
     /// Whether the working directory is known to be as it was before the run.
     pub left_files_alone: u32,
@@ -203,7 +205,7 @@ pub struct RawRecord {
     pub expr: u32,
     /// The size of an access, or the length of an indexed array.
     pub size: u64,
-    /// The accessed object. Both are zero if it is unknown.
+    /// The bounds of the accessed object. Both are zero if the object is unknown.
     pub object_start: u64,
     pub object_end: u64,
 }
@@ -214,7 +216,7 @@ pub struct RawBox {
     pub site: u32,
     pub argument_count: u16,
     pub result_width: u8,
-    /// Whether the arguments are all that a native call needs.
+    /// Whether the function can be called on its own with these arguments.
     pub is_callable: u8,
     pub result: u64,
     pub arguments: [RawArgument; MAX_CALL_ARGUMENTS],
@@ -225,7 +227,7 @@ pub struct RawBox {
 pub struct RawArgument {
     /// A [`crate::map::ValueKind`].
     pub kind: u32,
-    /// For a pointer the list of the bytes behind it, otherwise an expression.
+    /// For a pointer, the list of the bytes that it points to. Otherwise an expression.
     pub operand: u32,
     pub address: u64,
 }
@@ -235,7 +237,7 @@ pub struct RawArgument {
 pub struct NativeCall {
     pub integers: [u64; INTEGER_REGISTERS],
     pub floats: [u64; FLOAT_REGISTERS],
-    /// A bit for each integer that is an offset into `native_buffers`.
+    /// Bit `n` is set if `integers[n]` is an offset into `native_buffers`.
     pub buffer_mask: u32,
     pub has_returned: u32,
     pub result: u64,

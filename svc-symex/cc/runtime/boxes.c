@@ -1,7 +1,8 @@
-/* Closed boxes: calls of code that is neither traced nor modelled, kept as terms with their witnesses. */
+/* Black-box calls ("closed boxes", or just "boxes"): calls of code that is neither traced nor modelled. Each call is
+ * recorded as a term, with its concrete arguments and result. */
 #include "models.h"
 
-/* How far a box is assumed to read behind a pointer. */
+/* How many bytes a box is assumed to read through a pointer. */
 enum { MAX_SIZED_BYTES = 1024, MAX_STRING_BYTES = 256, MAX_NUMBER_BYTES = 32 };
 enum variant { ANY_FUNCTION, IS_RANDOM, PARSES_NUMBER, SCANS_STRING, FORMATS, MATCHES };
 enum { REMEMBERED_PATTERNS = 7, BEHIND_RESULT = MAX_CALL_ARGUMENTS };
@@ -14,7 +15,7 @@ static struct {
 
 static bool is_unknown(const struct call *call) { return call->model->variant <= IS_RANDOM; }
 
-/* Whether the box may read behind a pointer, as opposed to only writing there. */
+/* Whether the box may read through a pointer argument, as opposed to only writing through it. */
 static bool may_read(const struct call *call, unsigned position) {
     switch (call->model->variant) {
     case PARSES_NUMBER:
@@ -30,7 +31,8 @@ static bool may_read(const struct call *call, unsigned position) {
     }
 }
 
-/* Stands for all input that the box's library has been given. Null if it keeps no state that matters. */
+/* Returns the expression that represents all input passed to the box's library so far, or null if the library has no
+ * relevant state. */
 static expr *state_of(const struct call *call) {
     static expr random_state;
     return call->model->variant == IS_RANDOM ? &random_state : inquest_library_state(call->callee);
@@ -45,8 +47,9 @@ static bool ends_argument(uint64_t address) {
            node_of(byte)->a < STREAM_FIRST_NAMED_FILE;
 }
 
-/* A structure that starts with a small constant looks like a short string. It shows by a later field that is a whole
- * number computed from the input, where text that merely lies nearby has an expression for each byte. */
+/* Whether the memory looks like a structure. A structure that starts with a small constant resembles a short string,
+ * but has a later field that is one integer computed from the input. In nearby text, each byte has its own
+ * expression. */
 static bool is_structure(uint64_t address, uint64_t string_bytes) {
     uint64_t size = string_bytes <= 2 && address % sizeof(int) == 0 ? inquest_readable(address, OUTPUT_WINDOW / 2) : 0;
     for (uint64_t offset = sizeof(int); offset + sizeof(int) <= size; offset += sizeof(int)) {
@@ -58,8 +61,8 @@ static bool is_structure(uint64_t address, uint64_t string_bytes) {
     return false;
 }
 
-/* Guesses how much the box reads: as much as an integer after the pointer says, or a small structure, or else a
- * string and any input that directly follows it. */
+/* Guesses how many bytes the box reads through a pointer: the size in the next integer argument, or a small
+ * structure, or else a string and any input that directly follows it. */
 static uint64_t extent(const struct call *call, unsigned position) {
     uint64_t address = call->arguments[position].value;
     if (call->model->variant == PARSES_NUMBER) {
@@ -89,7 +92,7 @@ static bool reads_input(const struct call *call, unsigned position) {
            inquest_may_have_shadow(address, MAX_STRING_BYTES) && inquest_depends_on_input(address, extent(call, position));
 }
 
-/* Remembers the bytes behind a pointer, as far as the next argument's, to see what the box changes. */
+/* Saves the bytes that a pointer points to, up to the next argument's buffer, to detect what the box changes. */
 static void open_window(struct call *call, unsigned position) {
     struct window *window = &call->windows[position];
     uint64_t address = call->arguments[position].value, size = OUTPUT_WINDOW;
@@ -99,7 +102,7 @@ static void open_window(struct call *call, unsigned position) {
         }
     }
     window->size = inquest_readable(address, size);
-    /* A changed byte is taken for part of an `int`, unless the box edits its input in place. */
+    /* A changed byte is assumed to be part of an `int`, unless the box edits its input in place. */
     window->step = reads_input(call, position) || window->size < sizeof(int) ? 1 : sizeof(int);
     for (unsigned index = 0; index < window->size; index++) {
         window->bytes[index] = byte_at(address + index);
@@ -117,7 +120,7 @@ static bool open_box(struct call *call) {
             depends_on_input |= argument->expr != 0;
         }
     }
-    /* A call that is given no input may still hand out what earlier ones were given. */
+    /* A call whose arguments do not depend on the input may still return input that earlier calls received. */
     const expr *state = depends_on_input ? NULL : state_of(call);
     bool reads_state = state && *state && call->count < MAX_CALL_ARGUMENTS;
     if (!depends_on_input && !reads_state) {
@@ -154,7 +157,7 @@ static bool note_pattern(struct call *call) {
     return false;
 }
 
-/* The engine is shown a regular expression as its text, from which it can make a string that matches. */
+/* Records the text of the regular expression as an argument, so that the engine can generate a matching string. */
 static bool open_match(struct call *call) {
     if (!open_box(call)) {
         return false;
@@ -168,7 +171,7 @@ static bool open_match(struct call *call) {
     return true;
 }
 
-/* Adds the box to the trace. Its outputs and its result then refer to it as the last one. */
+/* Adds the box to the execution trace. The nodes for its outputs and its result then refer to the last box. */
 static bool publish(struct call *call) {
     uint32_t count = inquest_shared->report.box_count;
     if (!inquest_symbolic || count >= MAX_BOXES) {
@@ -216,7 +219,7 @@ static void mark_changes(const struct call *call, unsigned position) {
     }
 }
 
-/* A pointer that is returned leads to results too, as `gmtime`'s does, unless it leads into an argument. */
+/* Marks the memory that a returned pointer points to as output, as for `gmtime`, unless it points into an argument. */
 static void mark_behind_result(const struct call *call) {
     for (unsigned position = 0; position < call->count; position++) {
         if (is_pointer(&call->arguments[position]) && call->result - call->arguments[position].value < MAX_SIZED_BYTES) {
@@ -228,7 +231,7 @@ static void mark_behind_result(const struct call *call) {
     }
 }
 
-/* Where a string argument shows in formatted text, those bytes are copies of it. */
+/* Marks the output of `sprintf`. Where a string argument appears in the output, those bytes are copies of it. */
 static void mark_formatted(const struct call *call) {
     uint64_t text = call->arguments[0].value;
     uint64_t size = call->arguments[1].value ? inquest_string_bytes(text, OUTPUT_WINDOW) : 0, copied_end = 0;
@@ -255,7 +258,7 @@ static bool is_one_of(char letter, const char *letters) {
     return *letters;
 }
 
-/* Steps over one conversion of a `scanf` format, and returns the bytes that it stores: zero for a string. */
+/* Skips one conversion of a `scanf` format, and returns the number of bytes that it stores, or zero for a string. */
 static unsigned conversion_size(const char **format) {
     unsigned longs = 0, shorts = 0;
     const char *at = *format;
@@ -280,7 +283,7 @@ static unsigned conversion_size(const char **format) {
     return letter == 'c' ? 1 : 4U >> smaller(shorts, 2);
 }
 
-/* The format tells what was stored, even where the new value equals the old. */
+/* Marks the outputs of `scanf`. The format shows what was stored, even where the new value equals the old. */
 static void mark_scanned(const struct call *call, unsigned format_position) {
     const char *format = as_pointer(call->arguments[format_position].value);
     int64_t remaining = as_signed(call->result, 32);
@@ -360,7 +363,7 @@ expr inquest_box_scanned(struct call *call, uint32_t text, unsigned format) {
 
 const struct model inquest_closed_box = {"", 0, open_box, close_box, ANY_FUNCTION};
 
-/* These are closed boxes too, but what they read and write is known. */
+/* Black-box functions whose reads and writes are known. */
 const struct model inquest_box_models[] = {
     NUMBER_PARSER("atoi"),     NUMBER_PARSER("atol"),      NUMBER_PARSER("atoll"),     NUMBER_PARSER("atof"),
     NUMBER_PARSER("strtol"),   NUMBER_PARSER("strtoll"),   NUMBER_PARSER("strtoul"),   NUMBER_PARSER("strtoull"),

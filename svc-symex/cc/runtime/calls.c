@@ -1,10 +1,10 @@
-/* The hooks for calls: passing expressions to traced functions, and choosing a model for any other. */
+/* The hooks for calls. They pass expressions to traced functions, and choose a model for any other function. */
 #include "models.h"
 
 #include <errno.h>
 
 enum { MAX_PENDING_CALLS = 32, KNOWN_CALLEES = 128 };
-/* The tickets of calls that need no state. */
+/* A ticket links `before_call` to `after_call`. These special tickets are for calls that need no saved state. */
 enum { TICKET_TRACED, TICKET_CONCRETE, FIRST_TICKET };
 
 LINKER_SYMBOL void *const __start_inquest_functions[], *const __stop_inquest_functions[];
@@ -14,7 +14,7 @@ expr __inquest_returned[2];
 
 static struct argument arguments[MAX_CALL_ARGUMENTS];
 static unsigned argument_count;
-/* A ring, because `longjmp` and exceptions leave calls that never return. */
+/* The calls in progress. This is a ring buffer, because some calls never return after `longjmp` or an exception. */
 static struct call pending[MAX_PENDING_CALLS];
 static uint32_t next_ticket = FIRST_TICKET;
 
@@ -47,7 +47,8 @@ void inquest_index_functions(void) {
     inquest_index_libraries();
 }
 
-/* Names are the key where there is one, since the C library gives `memcpy` and `memmove` one address. */
+/* Looks up a function's model. The name is the cache key if there is one, because `memcpy` and `memmove` may share
+ * an address. */
 static const struct model *model_of(void *callee, const char *name) {
     const void *key = name ? (const void *)name : callee;
     struct callee *slot = &known[hash_of(key) % KNOWN_CALLEES];
@@ -64,7 +65,7 @@ void __inquest_argument(uint32_t shape, expr argument, uint64_t value) {
     arguments[argument_count - 1] = (struct argument){value, live(argument, value, width), field_of(shape, 1), width};
 }
 
-/* Gives the unnamed arguments of the last call their expressions, in the places where `va_arg` will look. */
+/* Stores the expressions of the last call's variadic arguments where `va_arg` will read them. */
 void __inquest_variadic(uint64_t list, uint64_t named) {
 #if defined(__x86_64__)
     enum { SLOT = 8, FLOAT_SLOT = 16, INTEGERS_END = 48, FLOATS_END = 176 };
@@ -121,7 +122,7 @@ uint32_t __inquest_before_call(const char *site, void *callee, const char *name,
     int saved = errno;
     bool needs_after = (!model->before || model->before(call)) && model->after;
     if (model == &inquest_closed_box) {
-        /* It may give memory back. */
+        /* An unknown function may unmap memory. */
         inquest_forget_pages();
     }
     errno = saved;

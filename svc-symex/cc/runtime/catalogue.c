@@ -1,4 +1,4 @@
-/* Finding the model of a function by its name. */
+/* Finds the model of a function by its name. */
 #include "models.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ static const char *skip_any(const char *text, const char *const *parts) {
     return text;
 }
 
-/* The member that a mangled name goes on with, or else `otherwise`. */
+/* Returns the member whose name is a prefix of the rest of a mangled name, or else `otherwise`. */
 static const struct model *member_named(const char *name, const struct model *members, const struct model *otherwise) {
     while (members && members->name && !inquest_after(name, members->name)) {
         members++;
@@ -66,7 +66,8 @@ const struct model *inquest_model_named(const char *name) {
     return cxx_model_named(name);
 }
 
-/* Programs often call these through pointers: as allocation hooks, as comparators and from `std::stoi`. */
+/* Returns the name of a function that programs often call through a pointer: as an allocation hook, as a comparator
+ * or from `std::stoi`. */
 const char *inquest_name_behind_pointer(const void *callee) {
 #define NAMED(function) {(const void *)(function), #function}
     const struct {

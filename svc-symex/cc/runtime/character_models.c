@@ -10,7 +10,7 @@ static bool is_in_table(const struct call *call) {
     return (uint64_t)(as_signed(call->arguments[0].value, 32) - LOWEST_CHARACTER) < CHARACTERS;
 }
 
-/* A wide character past the table makes the function a closed box. */
+/* A wide character beyond the table makes the call a black-box call. */
 static bool before_character(struct call *call) {
     if (!call->arguments[0].expr || is_in_table(call)) {
         return call->arguments[0].expr != 0;
@@ -19,7 +19,7 @@ static bool before_character(struct call *call) {
     return call->model->before(call);
 }
 
-/* A function of one character becomes the table of its results. */
+/* Models a function of one character as a lookup in a table of its results. */
 static expr after_character(struct call *call) {
     static struct {
         void *callee;
@@ -51,7 +51,8 @@ static expr encoded_length(expr character, unsigned width) {
     return length;
 }
 
-/* Where a character is one byte, it is that byte. Otherwise it is a closed box that the engine can spell. */
+/* Models `mbrtowc`. In a single-byte locale, the character is the byte. Otherwise it is the output of a black-box
+ * call, which the engine can encode back into UTF-8. */
 static expr after_decoding(struct call *call) {
     uint64_t target = call->arguments[0].value, source = call->arguments[1].value;
     uint64_t size = inquest_readable(source, smaller(call->arguments[2].value, MAX_CHARACTER_BYTES));

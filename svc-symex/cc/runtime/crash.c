@@ -1,4 +1,4 @@
-/* Noting the kind and the stack of a crash. The runner turns the addresses into lines. */
+/* Records the kind and the stack of a crash. The runner converts the addresses into lines. */
 #include "runtime.h"
 
 #include <link.h>
@@ -48,7 +48,7 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *opa
     return *walk->count < MAX_FRAMES && ++walk->steps < MAX_UNWIND_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* A smashed stack can kill the unwinder, so everything else is written first. */
+/* Records a crash. A smashed stack can crash the unwinder, so everything else is written first. */
 static void note_crash(enum ending ending, int signal) {
     struct report *report = &inquest_shared->report;
     report->ending = ending;
@@ -60,7 +60,7 @@ static void note_crash(enum ending ending, int signal) {
     _Unwind_Backtrace(note_frame, &(struct walk){inquest_shared->frames, &report->frame_count, 0});
 }
 
-/* The calls that all samples share lead to the function that holds the loop. */
+/* Samples the stack and keeps the frames that all samples share. They lead to the function that contains the loop. */
 static void on_sample(int signal) {
     (void)signal;
     uint64_t sample[MAX_FRAMES], *frames = inquest_shared->frames;
@@ -120,7 +120,7 @@ void inquest_on_fatal_signal(int signal, siginfo_t *info, void *opaque) {
         PROGRAM_COUNTER(context) = (__typeof__(PROGRAM_COUNTER(context)))pc;
         STACK_POINTER(context) = (__typeof__(STACK_POINTER(context)))sp;
     }
-    /* A fault happens again on return, and meets the handler that it would have met without us. */
+    /* Restore the earlier handler. The fault happens again on return, and reaches that handler. */
     sigaction(signal, &earlier_actions[signal], NULL);
     if (info->si_code <= 0 || signal == SIGTRAP) {
         raise(signal);
@@ -169,5 +169,5 @@ void inquest_watch_for_crashes(void) {
     }
 }
 
-/* Crashes of the processes that a run starts are not the run's. */
+/* Records this process's id, so that crashes of its child processes are ignored. */
 void inquest_own_crashes(void) { run_process = getpid(); }

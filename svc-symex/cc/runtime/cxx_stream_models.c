@@ -1,5 +1,5 @@
-/* Models of libstdc++'s input streams. Before a read they note the bytes that come next, in a string or in
- * the input, and afterwards they find the result among them. */
+/* Models of libstdc++'s input streams. Before a read, they copy the upcoming bytes of the string or input file.
+ * After the read, they find the result among those bytes. */
 #include "models.h"
 
 #include <ctype.h>
@@ -23,7 +23,7 @@ enum {
     OWN_FILE = 64 + sizeof(pthread_mutex_t),
 };
 
-/* A copy of what comes next, with its expressions and a NUL. */
+/* A NUL-terminated copy of the upcoming bytes, with their expressions. */
 static uint8_t upcoming[MAX_UPCOMING_BYTES + 1];
 
 static uint64_t ios_of(uint64_t stream) { return stream + inquest_read_word(inquest_read_word(stream) - 3 * sizeof(void *)); }
@@ -81,7 +81,7 @@ static struct text remaining(const struct call *call) {
     return (struct text){(uintptr_t)upcoming + call->position, call->size - call->position};
 }
 
-/* If the read took all that there was, it could have been one of several fields. */
+/* If the read consumed all remaining text, suggests inputs that have more fields. */
 static void suggest_more(const struct call *call, uint64_t taken, char separator) {
     struct text text = remaining(call);
     if (taken + 1 >= text.size) {
@@ -100,7 +100,7 @@ static expr after_string(struct call *call) {
     return 0;
 }
 
-/* The bytes that went into an array are as many as agree with what was to come. */
+/* Copies expressions to the array, for as many bytes as match the upcoming text. */
 static expr after_array(struct call *call) {
     struct text text = remaining(call);
     uint64_t array = call->arguments[1].value, size = 0;
@@ -116,7 +116,7 @@ static expr after_letter(struct call *call) {
     return inquest_extend(OP_ZEXT, inquest_byte(remaining(call).address), call->result_width);
 }
 
-/* The size of the type that the symbol ends with, or that the template is for. */
+/* Returns the size of the number type in the mangled name, or zero for an unknown type. */
 static unsigned number_size(const struct call *call) {
     const char *type = inquest_after(call->name + sizeof "_ZNSi" - 1, call->model->name);
     switch (type ? *type : 0) {
@@ -154,7 +154,7 @@ static expr after_number(struct call *call) {
     return 0;
 }
 
-/* A stream that is made from a string has a copy of it. */
+/* Copies a string's expressions into the stream that was created from it. */
 static expr after_filling(struct call *call) {
     uint64_t object = call->arguments[0].value;
     uint64_t buffer = is_of_class(object, "basic_stringbufIc") ? object : buffer_of(object);

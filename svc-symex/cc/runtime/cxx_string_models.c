@@ -1,13 +1,13 @@
 /* Models of libstdc++'s `std::string`, whose members are compiled into that library.
  *
- * The mangled name tells what a member does and how it takes its text. Every change is a splice: some
- * bytes at a position give way to others. */
+ * The mangled name shows what a member does and how it takes its text. Every change is modelled as a splice, which
+ * replaces some bytes at a position with others. */
 #include "models.h"
 
 enum { MAX_STRING_BYTES = 1024, LENGTH_OFFSET = 8 };
 enum variant { ASSIGNS, APPENDS, INSERTS, REPLACES, FINDS, FINDS_MEMBER, FINDS_OTHER, IS_SIZE, IS_EMPTY };
 
-/* The bytes of the string that a change will leave, each with its expression or zero. */
+/* The expression of each byte that the string will have after a change, or zero for a concrete byte. */
 static expr changed[MAX_STRING_BYTES];
 
 struct text inquest_cxx_string(uint64_t object) {
@@ -30,7 +30,7 @@ static struct text part_of(struct text text, uint64_t start, uint64_t size) {
     return (struct text){text.address + start, smaller(size, text.size - start)};
 }
 
-/* What follows the member's name in its symbol. */
+/* Returns the mangled parameter types, which follow the member's name in its symbol. */
 static const char *parameters_of(const struct call *call) {
     const char *at = call->name;
     while (*at && !inquest_after(at, call->model->name)) {
@@ -39,7 +39,8 @@ static const char *parameters_of(const struct call *call) {
     return *at ? inquest_after(at, call->model->name) : at;
 }
 
-/* The text that a member is given after `skipped` positions and counts. `trailing` more may follow it. */
+/* Returns the text argument of a member. `skipped` size arguments come before the text, and `trailing` unrelated
+ * ones after it. */
 static struct text given_text(struct call *call, unsigned skipped, unsigned trailing) {
     const char *types = parameters_of(call);
     for (unsigned index = 0; index < skipped; index++) {
@@ -90,7 +91,7 @@ static bool before_change(struct call *call) {
     return true;
 }
 
-/* The first argument is where the result goes. */
+/* The first argument points to the resulting string. */
 static bool before_substring(struct call *call) {
     call->size = 0;
     gather(call, part_of(inquest_cxx_string(value_of(call, 1)), value_of(call, 2), value_of(call, 3)));

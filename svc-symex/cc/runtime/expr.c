@@ -1,4 +1,4 @@
-/* The builders of expressions that are not inline. */
+/* The expression builders that are not inline. */
 #include "expr.h"
 
 struct recent inquest_recent[1 << RECENT_BITS];
@@ -7,7 +7,7 @@ expr inquest_small_constants[WIDTH_CLASSES][SMALL_CONSTANTS];
 void inquest_truncate(void) {
     inquest_shared->report.truncated = 1;
     inquest_symbolic = false;
-    /* Nothing more can be learned, so later calls take the fast bodies. */
+    /* No more expressions can be recorded, so later calls use the fast function bodies. */
     __inquest_tracing = 0;
 }
 

@@ -1,5 +1,5 @@
-/* Building expressions in the shared arena. What nearly every traced operation needs is inline.
- * Once the arena is full these return zero, and so does everything built on them. */
+/* Builds expressions in the shared arena. The functions that nearly every traced operation needs are inline. Once
+ * the arena is full, all builders return zero. */
 #ifndef INQUEST_EXPR_H
 #define INQUEST_EXPR_H
 
@@ -9,10 +9,10 @@ enum { RECENT_BITS = 10, SMALL_CONSTANTS = 256, WIDTH_CLASSES = 4 };
 
 #pragma GCC visibility push(hidden)
 
-/* Recently built nodes by their hash. Loops build the same ones again and again. */
+/* Recently built nodes, indexed by hash. Loops build the same nodes repeatedly. */
 extern struct recent {
     expr id;
-    /* More of the hash, which spares most looks at the node. */
+    /* More bits of the hash, which avoid most comparisons with the node. */
     uint32_t check;
 } inquest_recent[1 << RECENT_BITS];
 extern expr inquest_small_constants[WIDTH_CLASSES][SMALL_CONSTANTS];
@@ -26,14 +26,14 @@ expr inquest_add_constant(expr a, uint64_t addend);
 expr inquest_equal(expr a, expr b);
 expr inquest_less(expr a, expr b);
 expr inquest_choose(expr condition, expr a, expr b);
-/* Makes room for a list, and returns where its entries go, or null. */
+/* Allocates a list. Returns a pointer to its entries, or null if the arena is full. */
 expr *inquest_list(uint32_t length, uint32_t *list);
 
 #pragma GCC visibility pop
 
 static inline const struct node *node_of(expr id) { return &inquest_shared->nodes[id]; }
 
-/* Shared memory that is read before it is written is mapped many pages at a time, not one for each fault. */
+/* Reads shared memory before a write. A read fault maps many pages at once, whereas a write fault maps only one. */
 static inline void *touched(void *shared) {
     (void)*(volatile char *)shared;
     return shared;
@@ -50,7 +50,7 @@ static inline expr inquest_new_node(enum op op, unsigned width, uint32_t a, uint
         return 0;
     }
     *(struct node *)touched(&shared->nodes[id]) = (struct node){op, width, a, b, c, value};
-    /* The run can be killed at any moment, so a count never gets ahead of what it counts. */
+    /* The run can be killed at any moment, so the count is updated only after the node is written. */
     __atomic_store_n(&shared->report.node_count, id + 1, __ATOMIC_RELEASE);
     return id;
 }
@@ -69,7 +69,7 @@ static inline expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t
     return slot->id = inquest_new_node(op, width, a, b, c, value);
 }
 
-/* Where a small constant of a usual width is remembered, or null. */
+/* Returns the cache slot for a small constant of a common width, or null for any other constant. */
 static inline expr *small_constant(uint64_t value, unsigned width) {
     bool is_small = value < SMALL_CONSTANTS && width >= 8 && !(width & (width - 1));
     return is_small ? &inquest_small_constants[__builtin_ctz(width / 8)][value] : NULL;
@@ -80,7 +80,7 @@ static inline expr inquest_constant(uint64_t value, unsigned width) {
     return known && *known && inquest_symbolic ? *known : inquest_make_constant(value, width);
 }
 
-/* `id` if it still stands for this value, otherwise zero. */
+/* Returns `id` if it is live, meaning that its concrete value and width still match. Otherwise returns zero. */
 static inline expr live(expr id, uint64_t value, unsigned width) {
     return id && node_of(id)->value == value && node_of(id)->width == width ? id : 0;
 }

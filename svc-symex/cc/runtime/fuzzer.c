@@ -1,4 +1,4 @@
-/* Stands in for libFuzzer. Only a program that got src/link/fuzzer_main.c as its `main` links this. */
+/* A replacement for libFuzzer. It is linked only into programs whose `main` is src/link/fuzzer_main.c. */
 #include "runtime.h"
 
 #include <ftw.h>
@@ -49,7 +49,7 @@ __attribute__((constructor)) static void initialize(int count, char **vector) {
         return;
     }
     for (int index = 1; index < kept_count; index++) {
-        /* libFuzzer's options mean nothing here. */
+        /* Ignore libFuzzer's options. */
         if (kept_vector[index][0] != '-') {
             reads_files = true;
             if (ftw(kept_vector[index], add_file, MAX_OPEN_DIRECTORIES) != 0) {
@@ -62,7 +62,7 @@ __attribute__((constructor)) static void initialize(int count, char **vector) {
     }
 }
 
-/* Makes an input standard input. Returns zero after the last. */
+/* Opens input number `index` as standard input. Returns zero if there are no more inputs. */
 int __inquest_open_input(int index) {
     if (!reads_files) {
         return index == 0;
@@ -77,7 +77,7 @@ int __inquest_open_input(int index) {
     return 1;
 }
 
-/* A target's own mutator refers to this. Nothing calls that mutator here. */
+/* A target's custom mutator may refer to this function. Custom mutators are never called. */
 __attribute__((weak)) size_t LLVMFuzzerMutate(const uint8_t *data, size_t size, size_t max_size) {
     (void)data;
     return smaller(size, max_size);

@@ -1,15 +1,15 @@
-/* What instrumented code calls. A `shape` holds small numbers in its bytes, the first in the lowest.
- * A `site` is an address within the unit's map. Values come as their bits, widened with zeros. */
+/* The hooks that instrumented code calls. A `shape` packs small numbers into its bytes, starting at the lowest byte.
+ * A `site` is an address within the unit's map. Values are passed as zero-extended bit patterns. */
 #ifndef INQUEST_HOOKS_H
 #define INQUEST_HOOKS_H
 
 #include "shared.h"
 
-/* Chooses the traced bodies. It is set only on the main thread, so the runtime needs no locks. */
+/* Selects the traced function bodies. It is set only on the main thread, so the runtime needs no locks. */
 extern _Thread_local uint8_t __inquest_tracing;
 extern const uint8_t *volatile __inquest_current_block;
 extern expr __inquest_passed[MAX_CALL_ARGUMENTS];
-/* A second entry is for a result that is a pair. */
+/* The expression of a function's result. The second entry is used when the result is a pair. */
 extern expr __inquest_returned[2];
 
 int __inquest_start(int count, char **vector);
@@ -22,8 +22,9 @@ expr __inquest_select(uint32_t width, expr condition, expr a, expr b, uint64_t t
                       uint64_t b_value);
 
 void __inquest_branch(const char *site, expr condition, uint64_t taken, uint64_t left, uint64_t right);
-/* A branch on a comparison of integers that nothing else uses, so that no expression is built unless it is recorded.
- * The shape is the operation, the width, each operand's extension, whether they are swapped, and the side taken. */
+/* A branch on an integer comparison that has no other use. Its expression is built only if the branch is recorded.
+ * The shape is the operation, the width, each operand's extension, whether the operands are swapped, and the side
+ * taken. */
 void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right);
 void __inquest_switch(const char *site, expr chosen, uint64_t value);
 void __inquest_divisor(const char *site, expr divisor, uint64_t value);
@@ -34,7 +35,7 @@ expr __inquest_address(expr base, uint64_t base_value, expr offset, uint64_t res
 /* `base` is the expression of the address, or of one at a fixed distance from it. */
 expr __inquest_load(const char *site, uint64_t address, expr base, uint64_t value, uint64_t size);
 void __inquest_store(const char *site, uint64_t address, expr base, expr stored, uint64_t size);
-/* The same for the usual sizes. */
+/* Faster load and store hooks for the common sizes. */
 #define DECLARE_WORD_HOOKS(size)                                                              \
     expr __inquest_load##size(const char *site, uint64_t address, expr base, uint64_t value); \
     void __inquest_store##size(const char *site, uint64_t address, expr base, expr stored)
@@ -53,7 +54,7 @@ void __inquest_store_extended(uint64_t address, expr stored);
 
 /* The expression of `argc`. */
 expr __inquest_argument_count(uint64_t value);
-/* `va_start` has filled this list, in a function with so many named parameters. */
+/* Called after `va_start` has filled `list`, in a function with `named` named parameters. */
 void __inquest_variadic(uint64_t list, uint64_t named);
 /* The shape is the position, the kind and the width. */
 void __inquest_argument(uint32_t shape, expr argument, uint64_t value);

@@ -1,4 +1,4 @@
-/* Where expressions start: the arguments, the variables, and what is read from standard input and from files. */
+/* Creates the input's expressions: for arguments, environment variables, and reads from standard input and files. */
 #include "models.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ static struct source {
     uint64_t length;
     /* The expression of each byte, made when it is first read. */
     expr *bytes;
-    /* How far the part that was last seen in stdio's buffer goes. */
+    /* The end offset of the data that was last seen in stdio's buffer. */
     uint64_t buffered_end;
 } sources[STREAM_END];
 
@@ -42,7 +42,7 @@ static void add_named_files(void) {
     }
 }
 
-/* Marks a string's bytes, and its NUL, as those of a stream. */
+/* Marks a string's bytes, including its NUL, as the bytes of an input stream. */
 static void trace_string(stream_id stream, const char *text) {
     uint64_t start = (uintptr_t)text;
     uint32_t offset = 0;
@@ -80,7 +80,7 @@ void inquest_begin_input(char **generated_args, uint32_t count) {
 }
 
 expr __inquest_argument_count(uint64_t value) {
-    /* A later call of `main` is the program's own. */
+    /* Only the first call of `main` gets the expression. Any later call comes from the program itself. */
     expr generated = argument_count;
     argument_count = 0;
     return generated ? inquest_add_constant(generated, value - node_of(generated)->value) : 0;
@@ -108,10 +108,10 @@ static void mark(stream_id stream, uint64_t offset, uint64_t address, uint64_t s
 
 static expr length_of(stream_id stream) { return inquest_node(OP_LENGTH, 64, stream, 0, 0, sources[stream].length); }
 
-/* The count of a read that the end of the input cut short. */
+/* The byte count of a read that stopped at the end of the input. */
 static expr remaining_length(const struct call *call) { return inquest_add_constant(length_of(call->stream), -call->position); }
 
-/* The result of a read that found the input at its end, and would give `otherwise` if it were longer. */
+/* The result of a read at the end of the input. It would be `otherwise` if the input were longer. */
 static expr unless_longer(const struct call *call, expr otherwise) {
     expr has_more = inquest_less(inquest_constant(call->position, 64), length_of(call->stream));
     return inquest_choose(has_more, otherwise, inquest_constant(call->result, call->result_width));
@@ -188,7 +188,7 @@ static bool before_stdio(struct call *call) {
     return (int64_t)call->position >= 0;
 }
 
-/* Returns how many bytes the call took. It also marks stdio's buffer, which inlined `getc` reads directly. */
+/* Returns how many bytes the call consumed. It also marks stdio's buffer, which an inlined `getc` reads directly. */
 static uint64_t consumed(const struct call *call) {
     FILE *file = file_of(call);
     int64_t position = ftello(file);
@@ -205,7 +205,7 @@ static uint64_t consumed(const struct call *call) {
     return position - call->position;
 }
 
-/* Most bytes come from the part of stdio's buffer that is marked, and then no system call is needed. */
+/* Most bytes come from the already marked part of stdio's buffer, in which case no system call is needed. */
 static bool before_getc(struct call *call) {
     call->size = 0;
 #ifdef __GLIBC__
@@ -265,7 +265,7 @@ static expr after_getline(struct call *call) {
     return is_at_end(call) ? unless_longer(call, inquest_constant(1, call->result_width)) : 0;
 }
 
-/* The text that was scanned, and a little that could have been, goes into a closed box. */
+/* Records a black-box call whose argument is the scanned text and a few bytes after it. */
 static expr after_scanf(struct call *call) {
     uint8_t text[MAX_SCANNED_BYTES];
     uint64_t size = smaller(consumed(call) + sizeof(uint64_t), sizeof text);

@@ -1,4 +1,4 @@
-/* What third parties' shared libraries may remember of the input between calls. */
+/* Tracks the input-dependent state that third-party shared libraries may keep between calls. */
 #include "models.h"
 
 #include <link.h>
@@ -11,7 +11,7 @@ static struct {
 } libraries[MAX_LIBRARIES];
 static size_t library_count;
 
-/* The program and the libraries of the language are left out: one call there says nothing of the next. */
+/* Skips the program and the standard libraries, whose calls are treated as independent of each other. */
 static int note_library(struct dl_phdr_info *object, size_t size, void *unused) {
     static const char *const standard[] = {"/libc.so", "/libm.so", "/libstdc++.", "/libc++", "/libgcc_s.", "/ld-", "vdso"};
     (void)size;

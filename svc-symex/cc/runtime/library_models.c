@@ -1,4 +1,4 @@
-/* Models of allocation, of the file system and of byte order, and the functions that need none. */
+/* Models of allocation, file system and byte order functions, and the list of functions that need no model. */
 #include "models.h"
 
 #include <malloc.h>
@@ -15,7 +15,7 @@ static expr after_release(struct call *call) {
 
 static bool before_realloc(struct call *call) {
     void *old = as_pointer(call->arguments[0].value);
-    /* The size of a bad pointer is not asked for, so that it is `realloc` that reports it. */
+    /* Do not ask for the size of an invalid pointer, so that `realloc` itself reports the error. */
     bool is_valid = __sanitizer_get_ownership ? __sanitizer_get_ownership(old) : inquest_readable((uintptr_t)old, 1) != 0;
     call->size = is_valid ? malloc_usable_size(old) : 0;
     return call->size != 0;
@@ -36,7 +36,7 @@ static expr after_calloc(struct call *call) {
     return 0;
 }
 
-/* Optimised code has these inline. */
+/* Models `htonl` and related functions, which optimised code inlines. */
 static expr after_swapping_bytes(struct call *call) {
     expr word = call->arguments[0].expr, swapped = word ? inquest_extract(word, 0, 8) : 0;
     for (unsigned width = 16; word && width <= call->arguments[0].width; width += 8) {
@@ -46,7 +46,8 @@ static expr after_swapping_bytes(struct call *call) {
     return swapped;
 }
 
-/* No search would find the few paths that exist, so they are suggested. The variant is the path's position. */
+/* Suggests paths that exist, because a search would not find them. The model's variant is the position of the path
+ * argument. */
 static bool before_path(struct call *call) {
     uint64_t path = call->arguments[call->model->variant].value, size = inquest_string_bytes(path, MAX_PATH_BYTES);
     inquest_note_lookup(LOOKUP_FILE, path);
@@ -61,7 +62,8 @@ static bool before_path(struct call *call) {
 #define SWAPS(name) {name, 1, NULL, after_swapping_bytes, 0}
 #define RELEASES(name) {name, 0, NULL, after_release, 0}
 #define PATH(name, position) {name, (position) + 1, before_path, NULL, position}
-/* Their results tell nothing about the input, or they act on the world, so they make no closed boxes. */
+/* These functions are not recorded as black-box calls, because their results do not depend on the input or they have
+ * side effects. */
 #define IGNORED(name) {name, 0, NULL, NULL, 0}
 
 const struct model inquest_ignored = IGNORED("");

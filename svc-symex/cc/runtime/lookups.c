@@ -1,4 +1,4 @@
-/* Notes the files and environment variables that a traced run looks for, so that the search can supply them. */
+/* Records the files and environment variables that a traced run looks up, so that the search can provide them. */
 #include "models.h"
 
 void inquest_note_lookup(enum lookup kind, uint64_t name) {

@@ -3,7 +3,7 @@
 
 /* A longer fill is concrete. */
 enum { MAX_SYMBOLIC_FILL = 4096 };
-/* An address that is further from its base is taken to have none. */
+/* An address that is further than this from its base is treated as concrete. */
 enum { MAX_FIELD_OFFSET = 1 << 16 };
 
 OUT_OF_LINE expr add_index(const char *site, expr offset, expr index, uint64_t value, uint64_t stride, uint64_t count) {

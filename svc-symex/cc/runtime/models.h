@@ -1,4 +1,5 @@
-/* Models of library functions. The real function always runs; a model only says how expressions flow. */
+/* Models of library functions. The real function always runs, and a model only describes how expressions flow
+ * through it. */
 #ifndef INQUEST_MODELS_H
 #define INQUEST_MODELS_H
 
@@ -12,13 +13,13 @@ struct text {
 
 struct argument {
     uint64_t value;
-    /* Live, or zero. */
+    /* A live expression, or zero if the argument is concrete. */
     expr expr;
-    /* A width of zero marks a value that is no scalar. */
+    /* A width of zero marks a value that is not a scalar. */
     uint8_t kind, width;
 };
 
-/* A call that has left the traced code. Callbacks can make more before it returns. */
+/* A call from traced code into untraced code. Callbacks can start more calls before it returns. */
 struct call {
     uint32_t ticket;
     const char *site;
@@ -29,7 +30,7 @@ struct call {
     struct argument arguments[MAX_CALL_ARGUMENTS];
     uint64_t result;
 
-    /* What `before` leaves for `after`. */
+    /* Data that `before` saves for `after`. */
     stream_id stream;
     uint64_t position, size;
     struct box box;
@@ -40,16 +41,16 @@ struct call {
 };
 
 struct model {
-    /* Without the C library's prefixes and suffixes: `fread` also stands for `__fread_unlocked_chk`.
-     * For C++, how the mangled name goes on after its class. */
+    /* The name without the C library's prefixes and suffixes: `fread` also matches `__fread_unlocked_chk`. For C++,
+     * the part of the mangled name after the class. */
     const char *name;
-    /* A call with fewer is to some other function of that name. */
+    /* A call with fewer arguments is assumed to be to another function of the same name. */
     unsigned least_arguments;
-    /* Returns whether `after` is needed. Without it, `after` always is. */
+    /* Runs before the call, and returns whether `after` is needed. If this is null, `after` always runs. */
     bool (*before)(struct call *);
-    /* Returns the expression of the result. Without it, the result is concrete. */
+    /* Runs after the call, and returns the expression of the result. If this is null, the result is concrete. */
     expr (*after)(struct call *);
-    /* Tells apart the functions that share this code. */
+    /* Distinguishes the functions that share `before` and `after`. */
     int variant;
 };
 
@@ -65,16 +66,17 @@ const struct model *inquest_model_named(const char *name);
 const char *inquest_name_behind_pointer(const void *callee);
 
 /* boxes.c */
-/* Makes a finished call a closed box that read the list `text`, by the string at `format` unless that is zero. */
+/* Records a finished call as a black-box call that read the list `text`. `format` is the address of its format
+ * string, or zero. */
 bool inquest_box_read(struct call *call, uint32_t text, uint64_t format);
-/* Marks bytes behind an argument as written by the last box. */
+/* Marks bytes of an argument's buffer as output of the last black-box call. */
 expr inquest_box_output(const struct call *call, unsigned position, unsigned offset, unsigned size);
 /* Finishes a call of the `scanf` family that read this text from a stream. */
 expr inquest_box_scanned(struct call *call, uint32_t text, unsigned format);
 
 /* libraries.c */
 void inquest_index_libraries(void);
-/* Where the expression is kept that stands for the state of a function's library, or null. */
+/* Returns the location of the expression that represents the state of a function's library, or null. */
 expr *inquest_library_state(const void *function);
 
 /* suggestions.c. `own` is a list of bytes from the input. */
@@ -88,7 +90,8 @@ void inquest_note_lookup(enum lookup kind, uint64_t name);
 /* Copies bytes with their expressions if the descriptor reads the input, and returns how many. */
 uint64_t inquest_peek(struct call *call, int descriptor, uint64_t position, uint8_t *bytes, uint64_t most);
 
-/* string_models.c and search_models.c. Each gives a position, or zero if no input is involved. */
+/* string_models.c and search_models.c. Each function returns the expression of a position, or zero if no input is
+ * involved. */
 expr inquest_find(uint64_t address, uint64_t size, expr needle, uint8_t needle_value);
 /* `position` is where the needle was found. */
 expr inquest_search(struct text haystack, struct text needle, uint64_t position, bool ignores_case);
@@ -96,7 +99,7 @@ expr inquest_find_member(struct text text, struct text set, bool is_member);
 
 /* cxx_string_models.c */
 struct text inquest_cxx_string(uint64_t object);
-/* Gives a string's length the expression that `strlen` would have. */
+/* Sets the expression of a string's length field to the expression that `strlen` would return. */
 void inquest_note_cxx_length(uint64_t object);
 
 #endif

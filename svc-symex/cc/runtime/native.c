@@ -1,13 +1,14 @@
-/* Calling a closed box directly, with arguments that the runner chose.
+/* Calls a black-box function directly, with arguments that the runner chose.
  *
- * Integers and floats travel in separate registers, so one prototype that fills them all fits any function
- * whose arguments fit in registers. It is variadic so that variadic functions find their floats. */
+ * Integers and floats are passed in separate registers, so one prototype that fills all those registers fits any
+ * function whose arguments fit in registers. The prototype is variadic so that variadic functions receive their
+ * floats. */
 #include "runtime.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 
-/* It is weak so that a C library that keeps it in libdl needs no extra link option. */
+/* The symbol is weak so that no extra link option is needed where `dlsym` is in libdl. */
 #pragma weak dlsym
 
 #define ARGUMENTS(i, f) (i)[0], (i)[1], (i)[2], (i)[3], (i)[4], (i)[5], \

@@ -9,7 +9,7 @@ OUT_OF_LINE expr binary(uint32_t shape, expr a, expr b, uint64_t a_value, uint64
     if (!(a | b)) {
         return 0;
     }
-    /* A counter that started from the input would otherwise grow a chain as long as its loop. */
+    /* Fold constants. Otherwise, a counter that starts from the input would build a chain of one node per iteration. */
     if (!b && (op == OP_ADD || op == OP_SUB)) {
         return inquest_add_constant(a, result - a_value);
     }

@@ -1,4 +1,4 @@
-/* Models of `getopt` and its kin. `optarg` needs none, since it points into an argument. */
+/* Models of `getopt` and related functions. `optarg` needs no model, because it points into an argument. */
 #include "models.h"
 
 #include <getopt.h>
@@ -39,7 +39,7 @@ static void suggest_options(const struct call *call, uint32_t argument) {
     }
 }
 
-/* The first argument that the parser looks at could be any of the options. */
+/* Suggests each declared option as the first argument that the parser looks at. */
 static bool before_getopt(struct call *call) {
     static const char *last_site;
     int next = optind ? optind : 1;
@@ -65,7 +65,8 @@ static expr option_letter(const char *argument, int letter) {
     return 0;
 }
 
-/* A short option's result is its letter, so that the `switch` on it leads to the other options. */
+/* The result for a short option is the expression of its letter, so solving the `switch` on it finds the other
+ * options. */
 static expr after_getopt(struct call *call) {
     int count = (int)call->arguments[0].value, letter = (int)call->result;
     char **vector = (char **)as_pointer(call->arguments[1].value);

@@ -1,4 +1,4 @@
-/* Reading the program's memory without causing a fault that the program would not have had. */
+/* Reads the program's memory without causing a fault that the program would not have had. */
 #include "runtime.h"
 
 #include <errno.h>
@@ -7,7 +7,7 @@
 
 enum { SMALLEST_PAGE = 4096, KERNEL_SIGSET_BYTES = 8, REMEMBERED_PAGES = 64 };
 
-/* Pages that were readable when the program last could have given memory back. */
+/* A cache of readable pages. An entry is valid until the program may have unmapped memory. */
 static struct {
     uint64_t page, epoch;
 } readable_pages[REMEMBERED_PAGES];
@@ -15,7 +15,8 @@ static uint64_t epoch = 1;
 
 void inquest_forget_pages(void) { epoch++; }
 
-/* The kernel copies the signal set before it rejects the request, so the error tells if it is readable. */
+/* The kernel copies the signal set before it rejects the invalid request, so the error code shows whether the page
+ * is readable. */
 static bool is_page_readable(uint64_t page) {
     size_t slot = page / SMALLEST_PAGE % REMEMBERED_PAGES;
     if (readable_pages[slot].page == page && readable_pages[slot].epoch == epoch) {

@@ -1,7 +1,7 @@
-/* Records the coverage of a program that is run by hand, for `inquest spectra collect`.
+/* Records the coverage of a program that is run directly, for `inquest spectra collect`.
  *
- * The counters are mapped onto a file, so they are there whatever ends the process. The file's head has one
- * character for how it ended, and then texts that each end in a NUL: the executable, the test, the arguments. */
+ * The counters are mapped onto a file, so they survive however the process ends. The file's header has one character
+ * for the outcome, followed by NUL-terminated strings: the executable, the test and the arguments. */
 #include "runtime.h"
 
 #include <errno.h>
@@ -27,7 +27,7 @@ static void append(const char *text) {
     used += used < HEAD_BYTES - 1;
 }
 
-/* A child that was forked shares the counters, but has no say in the outcome. */
+/* Records the outcome. A forked child shares the counters, but its exit status is ignored. */
 static void note_exit(int status, void *unused) {
     (void)unused;
     if (getpid() == owner) {
@@ -55,7 +55,7 @@ void inquest_record_if_asked(int count, char **vector) {
     owner = getpid();
     int file = snprintf(path, sizeof path, "%s/counters-XXXXXX", directory) < PATH_MAX ? mkstemp(path) : -1;
     if (file >= 0 && map_counters(file) && readlink("/proc/self/exe", executable, sizeof executable - 1) > 0) {
-        /* Unless a test is named, this process is one, and the programs that it starts belong to it. */
+        /* If no test is named, this process counts as a test, and the programs that it starts belong to that test. */
         setenv(TEST_VARIABLE, path, 0);
         append(executable);
         const char *test = getenv(TEST_VARIABLE);

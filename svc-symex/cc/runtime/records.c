@@ -1,4 +1,4 @@
-/* Recording the decisions and the dangerous operations that depend on the input. */
+/* Records the decisions and the dangerous operations that depend on the input. */
 #include "expr.h"
 
 /* A hot loop must not crowd out the rest of the run. */
@@ -45,7 +45,7 @@ static inline void append_check(const char *site, struct record record) {
     }
 }
 
-/* Ends the run, if this is the execution that is probed. */
+/* Ends the run if this is the execution that the probe asked for. */
 OUT_OF_LINE void answer_probe(uint32_t occurrence, bool taken, uint64_t left, uint64_t right) {
     if (inquest_shared->request.probe_occurrence == occurrence) {
         struct report *report = &inquest_shared->report;
@@ -73,7 +73,7 @@ void __inquest_branch(const char *site, expr condition, uint64_t taken, uint64_t
     }
 }
 
-/* An operand of a comparison, whose expression may still need the extension that the program made. */
+/* Returns the expression of a comparison's operand, after applying the extension that the instrumentation deferred. */
 static expr widened(expr id, enum op extension, uint64_t value, unsigned width) {
     return live(id && extension != OP_CONST && node_of(id)->width < width ? inquest_extend(extension, id, width) : id, value, width);
 }

@@ -1,4 +1,4 @@
-/* The life of a process that is rewound: its signal handlers, the end of a run and the start of the next. */
+/* The main loop of a rewound process: its signal handlers, the end of a run and the start of the next run. */
 #include "rewind.h"
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@ enum { USER_DISPATCH = 59, DISPATCH_OFF = 0, DISPATCH_ON = 1, DISPATCHED_CALL = 
 enum { SYSCALL_INSTRUCTION_BYTES = 2, SIGNAL_STACK_BYTES = 1 << 18, TICK_NANOSECONDS = 1000000 };
 enum { LARGEST_SIZE_CLASS = 128 << 10 };
 
-/* Unwinders know the return from a signal handler by these very instructions. */
+/* Unwinders recognise the return from a signal handler by exactly these instructions. */
 __asm__(".pushsection .text\n"
         ".globl inquest_gate, inquest_signal_return, inquest_gate_end\n"
         ".hidden inquest_gate, inquest_signal_return, inquest_gate_end\n"
@@ -28,17 +28,17 @@ LINKER_SYMBOL const char inquest_signal_return[], inquest_gate_end[];
 extern void *__asan_get_current_fake_stack(void) __attribute__((weak));
 
 static struct resident {
-    /* It is first because AddressSanitizer needs it aligned. */
+    /* This field is first because AddressSanitizer needs it aligned. */
     uint8_t signal_stack[SIGNAL_STACK_BYTES];
     void *start[5];
     uint32_t sse_control;
     uint16_t x87_control;
     int timer, wait_status;
     bool is_resident;
-    /* Set while the program runs, and not while we work for it. */
+    /* Set while the program's code runs, and cleared while the runtime handles a fault or a system call. */
     volatile bool is_interruptible;
     volatile bool is_overdue;
-    /* The processor's clock at the run's first tick, or zero. */
+    /* The thread's processor time at the run's first tick, or zero. */
     volatile uint64_t first_tick;
     uint32_t core;
 } *resident;
@@ -49,7 +49,7 @@ static void handle(int signal, void (*handler)(int, siginfo_t *, void *)) {
     KERNEL(SYS_rt_sigaction, signal, address_of(&action), 0, sizeof action.mask);
 }
 
-/* From here on this is a plain child of the fork server. */
+/* Stops rewinding. From here on, this process is a plain child of the fork server. */
 static void leave(void) {
     resident->is_resident = false;
     KERNEL(SYS_prctl, USER_DISPATCH, DISPATCH_OFF);
@@ -72,7 +72,7 @@ static _Noreturn void end_overdue_run(void) {
     end_run(RUNTIME_EXIT);
 }
 
-/* The program can be stopped only between our own steps, so the clock may have rung meanwhile. */
+/* The runtime's own code cannot be interrupted, so check whether the time limit expired while it ran. */
 static void return_to_program(bool was_interruptible) {
     bool has_crashed = inquest_shared->report.ending != ENDING_UNKNOWN;
     if (resident->is_resident && was_interruptible && resident->is_overdue && !has_crashed) {
@@ -124,7 +124,7 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
     } else if (opened < 0) {
         leave();
     }
-    /* Saving pages is our cost, not the run's. */
+    /* Restart the clock, because the time for saving pages must not count against the run. */
     resident->first_tick = 0;
     return_to_program(was_interruptible);
 }

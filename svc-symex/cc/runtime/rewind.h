@@ -1,8 +1,8 @@
-/* Many runs in one process. After each, its memory and all else that it changed are put back.
+/* Rewinding: many runs in one process, whose memory and other state are restored from a snapshot after each run.
  *
- * Pages are write-protected to learn which of them runs change, and the kernel hands every system call to us
- * first. A run that does what cannot be undone goes on as a plain child of the fork server, and takes the
- * process with it. Nothing here calls the C library, whose memory is among what is put back. */
+ * Pages are write-protected to detect which ones a run changes, and every system call is intercepted. A run that
+ * does something that cannot be undone continues as a plain child of the fork server, and the process ends with it.
+ * This code never calls the C library, because the library's memory is restored too. */
 #ifndef INQUEST_REWIND_H
 #define INQUEST_REWIND_H
 
@@ -14,7 +14,7 @@
 
 enum { PAGE_BYTES = 4096, LAST_ERROR = 4095 };
 
-/* The processor's clock raises this, to end a run that takes too long. */
+/* The processor-time timer raises this signal, to end a run that takes too long. */
 enum { TICK_SIGNAL = 63 };
 
 struct system_call {
@@ -32,16 +32,16 @@ struct kernel_action {
 
 enum verdict {
     CALL_MADE,
-    /* It was made, and its effect will outlast the run. */
+    /* The call was made, and its effect cannot be undone. */
     CALL_MADE_FOR_GOOD,
-    /* It was not made, and the program has to make it itself. */
+    /* The call was not made. The program must make it itself, without interception. */
     CALL_REFUSED,
-    /* It would sleep for longer than the run may take. */
+    /* The call would sleep for longer than the run may take. */
     CALL_TOO_SLOW,
 };
 
 /* rewind.c */
-/* The only way to the kernel that is not intercepted. An error is a negative number. */
+/* Makes a system call that is not intercepted. An error is returned as a negative number. */
 int64_t inquest_gate(uint64_t number, const uint64_t arguments[6]);
 #define KERNEL(number, ...) inquest_gate(number, (const uint64_t[6]){__VA_ARGS__})
 
@@ -60,18 +60,18 @@ static inline void copy_bytes(uint64_t to, uint64_t from, uint64_t size) {
 #endif
 
 /* rewind_memory.c */
-/* Zeroed memory that is not put back. It must be taken before the survey. */
+/* Allocates zeroed memory that is not restored after a run. Call this before `inquest_survey_memory`. */
 void *inquest_reserve_lasting(size_t size);
 bool inquest_survey_memory(void);
-/* Makes the memory as it is now the state to go back to. It must be called by the function to go back to. */
+/* Takes the snapshot of memory. The caller must be the function in which each run resumes. */
 bool inquest_protect_memory(void);
 void inquest_release_memory(void);
-/* Whether this address is one that we have protected. */
+/* Whether this address is in a region that is restored after each run. */
 bool inquest_is_tracked(uint64_t address);
-/* Saves pages and lets them be written. Returns how many that took, or -1 if there is no room for more. */
+/* Saves pages and makes them writable. Returns the number of pages saved, or -1 if there is no room for more. */
 int inquest_open_pages(uint64_t address, uint64_t size);
 enum verdict inquest_memory_call(struct system_call *call);
-/* It must not run on the program's stack. */
+/* Restores the snapshot. This must not run on the program's stack. */
 void inquest_restore_memory(void);
 
 /* rewind_calls.c */

@@ -1,4 +1,5 @@
-/* The program's system calls: making them in its place, and undoing what they did to the process. */
+/* Intercepts the program's system calls: makes them on its behalf, and undoes their effects on the process after the
+ * run. */
 #include "rewind.h"
 
 #include <errno.h>
@@ -14,12 +15,12 @@ enum { STANDARD_STREAMS = 3, FIRST_COPY_FD = STDERR_FD + 1, DIRECTORY_FD = FIRST
 enum { MAX_DESCRIPTORS = 64, SIGNALS = 64, READ_BYTES = 2 << 20, STRUCTURE_BYTES = 512, MAX_WRITTEN_BYTES = 1 << 16 };
 
 enum effect {
-    /* If it succeeds, the process cannot be rewound. */
+    /* If the call succeeds, the process cannot be rewound. */
     UNKNOWN,
     NONE,
     /* The runner has to clean the working directory. */
     FILES,
-    /* It cannot be made from a signal handler, or it may write only a part of its result. */
+    /* The call cannot be made from a signal handler, or it may write only part of its result. */
     UNSUITED,
 };
 
@@ -79,7 +80,7 @@ static struct process {
 
 static uint64_t bit(uint64_t position) { return UINT64_C(1) << position; }
 
-/* These must reach our own handlers. */
+/* The signals that must reach the runtime's own handlers. */
 static uint64_t own_signals(void) { return bit(SIGSYS - 1) | bit(SIGSEGV - 1) | bit(TICK_SIGNAL - 1); }
 
 static void change_signal_mask(int how, const uint64_t *mask, uint64_t *former) {
@@ -150,7 +151,8 @@ static enum verdict adopt(uint32_t descriptor) {
 
 static enum verdict make_descriptor(struct system_call *call) { return make(call) ? adopt(call->result) : CALL_MADE; }
 
-/* What was open before `main`, apart from the standard streams, could not be opened again. */
+/* Refuses to change a descriptor that was open before `main`, other than the standard streams, because it could not
+ * be restored. */
 static enum verdict change_descriptor(struct system_call *call, uint32_t descriptor) {
     bool is_known = descriptor < STANDARD_STREAMS || (descriptor < MAX_DESCRIPTORS && process->changes.descriptors & bit(descriptor));
     if (!is_known && KERNEL(SYS_fcntl, descriptor, F_GETFD) >= 0) {
@@ -185,7 +187,8 @@ static enum verdict control_descriptor(struct system_call *call) {
     }
 }
 
-/* Buffers are mostly far larger than what is read, so only the pages that get something are saved. */
+/* Reads through a private buffer. The program's buffer is often far larger than the data, so this saves only the
+ * pages that are written. */
 static enum verdict read_file(struct system_call *call) {
     uint64_t buffer = call->arguments[1];
     if (call->arguments[2] > READ_BYTES) {
@@ -193,7 +196,7 @@ static enum verdict read_file(struct system_call *call) {
     }
     call->arguments[1] = address_of(process->read_buffer);
     if (make(call)) {
-        /* This faults as the program's own writes do. */
+        /* This write faults like the program's own writes, which saves the pages. */
         copy_bytes(buffer, address_of(process->read_buffer), call->result);
     }
     return CALL_MADE;
@@ -211,7 +214,7 @@ static enum verdict set_signal_action(struct system_call *call) {
     return made(call);
 }
 
-/* The return from our handler sets the mask that the context holds. */
+/* Also updates the context, because returning from the signal handler restores the mask stored there. */
 static enum verdict set_signal_mask(struct system_call *call, ucontext_t *context) {
     uint64_t own = own_signals(), mask = 0;
     make(call);
@@ -220,7 +223,8 @@ static enum verdict set_signal_mask(struct system_call *call, ucontext_t *contex
     return CALL_MADE;
 }
 
-/* `abort` is common enough to keep the process for. Its signal waits until the program's stack is back. */
+/* `abort` is common, so it must not prevent rewinding. Its signal is blocked until the program's stack is in use
+ * again. */
 static enum verdict raise_signal(struct system_call *call) {
     uint64_t mask = bit(SIGABRT - 1);
     if (call->arguments[2] != SIGABRT || process->changes.signals & mask || (int)call->arguments[0] != KERNEL(SYS_getpid, 0)) {
@@ -238,7 +242,7 @@ static enum verdict tell_signal_stack(struct system_call *call, const ucontext_t
     return CALL_MADE;
 }
 
-/* Nothing else runs in the sandbox, so there is nothing to wait for. The time only counts against a limit. */
+/* Skips a sleep, because nothing else runs in the sandbox. The time only counts against a limit. */
 static enum verdict skip_sleep(uint64_t duration) {
     const struct timespec *time = as_pointer(duration);
     process->changes.slept_microseconds += smaller(time->tv_sec, UINT32_MAX) * 1000000 + (uint64_t)time->tv_nsec / 1000;
@@ -322,7 +326,8 @@ enum verdict inquest_intercept(struct system_call *call, ucontext_t *context) {
         return CALL_REFUSED;
     }
     enum verdict verdict = dispatch(call, context, rule.effect);
-    /* The kernel may have met a page that we protect. The tracer asks about unreadable ones on purpose. */
+    /* EFAULT may mean that the kernel hit a write-protected page. It is expected from `rt_sigprocmask`, which the
+     * tracer uses to probe pages. */
     return call->result == -EFAULT && call->number != SYS_rt_sigprocmask ? CALL_REFUSED : verdict;
 }
 

@@ -1,4 +1,4 @@
-/* Putting memory back: the pages that runs write to, the stack, and the mappings that a run adds. */
+/* Saves and restores memory: the pages that runs write to, the stack, and the mappings that a run adds. */
 #include "rewind.h"
 
 #include <fcntl.h>
@@ -8,15 +8,15 @@
 
 enum { MAX_REGIONS = 2048, MAX_PAGES = 8192, MAX_MAPPINGS = 256, MAX_LASTING = 4, MAX_STACK_BYTES = 8 << 20 };
 enum { MAP_TEXT_BYTES = 1 << 19, PAGE_SLOTS = 4 * MAX_PAGES, MAX_CLEARED_BYTES = 4 << 20 };
-/* The pages that runs usually write are those of the first few. Copying a page this often costs as much as
- * learning anew that it is needed. */
+/* The first SETTLING_RUNS runs show how many pages a run typically writes. One page fault costs as much as
+ * COPIES_A_FAULT page copies. */
 enum { SETTLING_RUNS = 8, COPIES_A_FAULT = 256, MAX_RUNS_BETWEEN_PRUNINGS = 4096 };
 
 enum region_kind {
-    /* It cannot be written, or is shared, or is ours. */
+    /* Memory that is read-only, shared, or owned by the rewinding code. */
     REGION_UNTOUCHED,
     REGION_TRACKED,
-    /* Address space with nothing in it, which an allocator may take into use. */
+    /* Empty address space that an allocator has reserved and may start to use. */
     REGION_RESERVED,
 };
 
@@ -31,7 +31,7 @@ struct region {
     bool has_file;
 };
 
-/* The kernel writes to the thread's `rseq` area whenever it likes, so that can never be protected. */
+/* The kernel may write to the thread's `rseq` area at any time, so that area must never be write-protected. */
 extern const ptrdiff_t __rseq_offset __attribute__((weak));
 
 static struct range lasting[MAX_LASTING];
@@ -70,7 +70,7 @@ static bool add_region(struct region region) {
     return memory->region_count < MAX_REGIONS;
 }
 
-/* The kernel lists neighbouring mappings as one, so ours are cut out again. */
+/* Adds a region without the runtime's own memory, which the kernel may have merged with adjacent mappings. */
 static bool add_writable_region(struct region region) {
     for (unsigned index = 0; index < lasting_count; index++) {
         struct range hole = lasting[index];
@@ -217,7 +217,8 @@ static void note_mapping(uint64_t start, uint64_t size, const struct region *for
     memory->mappings[memory->mapping_count++] = (struct region){.start = start, .end = start + size, .kind = kind};
 }
 
-/* AddressSanitizer clears large parts of its shadow by mapping them anew or by giving them back. */
+/* AddressSanitizer clears large parts of its shadow memory with `mmap` or `madvise`. Write zeros instead, which can
+ * be undone. */
 static bool clear_instead(struct system_call *call, const struct region *region) {
     uint64_t start = call->arguments[0], size = page_of(call->arguments[1] + PAGE_BYTES - 1);
     bool is_mapping = call->number == SYS_mmap && call->arguments[3] & MAP_ANONYMOUS && (int)call->arguments[2] == region->access;
@@ -235,7 +236,7 @@ static bool clear_instead(struct system_call *call, const struct region *region)
     return true;
 }
 
-/* A run may do what it likes with address space that was free, or reserved and empty. */
+/* Handles a memory system call. A run may change any address space that was free, or reserved and empty. */
 enum verdict inquest_memory_call(struct system_call *call) {
     uint64_t start = call->arguments[0], size = call->arguments[1], flags = call->arguments[3];
     if (call->number == SYS_brk) {
@@ -267,7 +268,7 @@ enum verdict inquest_memory_call(struct system_call *call) {
     return CALL_MADE;
 }
 
-/* Protects all pages again when too much copying goes to those that only some earlier run wrote. */
+/* Write-protects all pages again if too much time goes to restoring pages that only some earlier run wrote. */
 static void prune_pages(void) {
     if (++memory->runs <= SETTLING_RUNS) {
         memory->usual_pages = memory->page_count;
@@ -276,7 +277,8 @@ static void prune_pages(void) {
     if (memory->wasted_copies < 4 * memory->usual_pages * COPIES_A_FAULT && memory->runs < MAX_RUNS_BETWEEN_PRUNINGS) {
         return;
     }
-    /* Taken out last first, each is found where it was put. The first is the thread's own. */
+    /* Removing in reverse order keeps the hash set's probe sequences intact. The first page is the thread's own, and
+     * stays. */
     while (memory->page_count > 1) {
         *slot_of(memory->pages[--memory->page_count]) = 0;
     }

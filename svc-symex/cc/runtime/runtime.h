@@ -1,7 +1,8 @@
-/* What the parts of the runtime share. It is linked into users' programs, so every name has a prefix.
+/* Declarations that the parts of the runtime share. The runtime is linked into users' programs, so every name has a
+ * prefix.
  *
- * The runtime is not built with AddressSanitizer, and reads the program's memory with loops of its own. So
- * it never causes a report, and the program's library calls still pass through the sanitizer's checks. */
+ * The runtime is not built with AddressSanitizer, and reads the program's memory with its own loops. So it never
+ * causes a sanitizer report, and the program's library calls still pass through the sanitizer's checks. */
 #ifndef INQUEST_RUNTIME_H
 #define INQUEST_RUNTIME_H
 
@@ -15,14 +16,14 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-/* For the rare part of a hook, so that the usual part need save no registers. */
+/* Marks the slow path of a hook, so that the fast path does not have to save registers. */
 #define OUT_OF_LINE static __attribute__((noinline))
 #define LINKER_SYMBOL extern __attribute__((visibility("hidden")))
 
 LINKER_SYMBOL const char __start_inquest_map[], __stop_inquest_map[];
 LINKER_SYMBOL uint8_t __start_inquest_counters[], __stop_inquest_counters[];
 
-/* The exit status of a run that the runtime ends. The report tells the runner why. */
+/* The exit status of a run that the runtime ends. The `report` in shared memory has the reason. */
 enum { RUNTIME_EXIT = 125 };
 
 static inline void *as_pointer(uint64_t address) { return (void *)(uintptr_t)address; }
@@ -40,7 +41,7 @@ struct core_set {
     uint64_t words[16];
 };
 
-/* The set that a request's `core` stands for. The kernel refuses an empty one. */
+/* Converts a request's `core` into a CPU set. Zero gives an empty set, which the kernel rejects. */
 static inline struct core_set only_core(uint32_t core) {
     struct core_set set = {{0}};
     if (core - 1 < 8 * sizeof set) {
@@ -54,14 +55,14 @@ static inline struct core_set only_core(uint32_t core) {
 /* system.c */
 extern struct shared *inquest_shared;
 extern enum mode inquest_mode;
-/* Whether expressions are being built. It ends when the arena is full. */
+/* Whether expressions are being built. It is cleared when the arena is full. */
 extern bool inquest_symbolic;
 _Noreturn void inquest_exit(int status);
-/* Zeroed memory that is never given back. */
+/* Allocates zeroed memory that is never freed. */
 void *inquest_reserve(size_t size);
 
 /* reading.c */
-/* The program may have unmapped memory. */
+/* Clears the cache of readable pages. Call this when the program may have unmapped memory. */
 void inquest_forget_pages(void);
 /* How many of these bytes can be read without a fault. */
 uint64_t inquest_readable(uint64_t address, uint64_t size);
@@ -80,20 +81,20 @@ extern uint64_t inquest_load_bias;
 void inquest_watch_for_crashes(void);
 void inquest_own_crashes(void);
 void inquest_on_fatal_signal(int signal, siginfo_t *info, void *context);
-/* Looks at the stack again and again in the second half of this time, and keeps the frames that stay. */
+/* Samples the stack repeatedly during the second half of this time, and keeps the frames that do not change. */
 void inquest_sample_hang(uint64_t microseconds);
 
 /* server.c */
-/* Puts a part of a file in the place of the counters. */
+/* Maps part of a file over the block counters. */
 bool inquest_map_counters(int file, long offset);
 
 /* recording.c */
 void inquest_record_if_asked(int count, char **vector);
 
 /* rewind.c */
-/* For the fork server. Tells whether its children can be rewound. */
+/* Called in the fork server. Returns whether its children can be rewound. */
 bool inquest_prepare_rewinding(void);
-/* For such a child. It returns once for each run that the process gets. */
+/* Called in a child that can be rewound. It returns once for each run that the process executes. */
 void inquest_stay_resident(void);
 
 /* native.c */
@@ -102,7 +103,7 @@ _Noreturn void inquest_call_natively(void *function);
 
 /* records.c */
 void inquest_begin_records(void);
-/* A library function would act differently if this condition held. */
+/* Records that a library function would act differently if this condition held. */
 void inquest_record_suggestion(const char *site, expr condition);
 void inquest_record_index(const char *site, expr index, uint64_t count);
 /* `inside` is an address in the object that the access is meant for. */
@@ -110,7 +111,7 @@ void inquest_record_access(const char *site, expr address, uint64_t size, uint64
 
 /* tables.c */
 void inquest_note_bound(expr index, uint64_t count);
-/* The loaded value as an entry of a small table, or zero. */
+/* Returns the loaded value as a lookup in a small table, or zero if it is not one. */
 expr inquest_table_load(expr pointer, uint64_t size, uint64_t value);
 
 /* memory.c */

@@ -1,4 +1,4 @@
-/* Models of the functions that look for a string, for the last of a byte or for any of a set. */
+/* Models of the functions that search for a substring, for the last occurrence of a byte, or for any byte of a set. */
 #include "models.h"
 
 enum { MAX_SEARCHED_BYTES = 1024, BYTE_VALUES = 256, REMEMBERED_SETS = 8 };
@@ -44,7 +44,7 @@ static expr after_substring(struct call *call) {
     return position ? address_or_null(position, haystack.size, inquest_add_constant(position, haystack.address)) : 0;
 }
 
-/* The last of a byte is the first in the reversed list. */
+/* The last occurrence of a byte is modelled as the first occurrence in the reversed list. */
 static expr after_last(struct call *call) {
     struct text text = is(call, RAW_BYTES) ? sized(call, 0, 2) : whole_string(call->arguments[0].value);
     uint32_t list;
@@ -115,7 +115,7 @@ static expr after_span(struct call *call) {
     return address_or_null(position, text.size - 1, inquest_add_constant(position, text.address));
 }
 
-/* A token keeps its bytes' expressions. If it is the last one, more could follow. */
+/* A token's bytes keep their expressions. If this is the last token, suggest inputs with more fields. */
 static expr after_token(struct call *call) {
     uint64_t separators = call->arguments[1].value;
     struct text token = whole_string(call->result);

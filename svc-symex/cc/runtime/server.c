@@ -1,4 +1,4 @@
-/* The fork server. It takes over at the start of `main`, and each of its children carries on from there. */
+/* The fork server. It takes over at the start of `main`, and each of its children continues from there. */
 #include "runtime.h"
 
 #include <errno.h>
@@ -44,7 +44,7 @@ static void map_shared_memory(void) {
     close(SHARED_FD);
 }
 
-/* Room for the traced body makes frames larger, so recursion that is fine in a plain build needs more. */
+/* Raises the stack limit. The traced bodies make frames larger, so recursion needs more stack than in a plain build. */
 static void enlarge_stack(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_STACK, &limit) == 0) {
@@ -59,7 +59,7 @@ static void send_to_runner(const void *message, size_t size) {
     }
 }
 
-/* Reaps what has ended, and tells whether anything is left. */
+/* Reaps the processes that have ended, and returns whether any are still running. */
 static bool has_strays(void) {
     pid_t ended;
     do {
@@ -68,7 +68,8 @@ static bool has_strays(void) {
     return ended == 0;
 }
 
-/* `fork` takes locks that only other threads could hold, and AddressSanitizer's lie in megabytes of memory. */
+/* Uses `_Fork` if there is only one thread. `fork` takes locks that only other threads could hold, and
+ * AddressSanitizer's locks are spread over megabytes of memory. */
 static pid_t fork_plainly(void) { return _Fork && &__libc_single_threaded && __libc_single_threaded ? _Fork() : fork(); }
 
 static void follow_runner(void) {
@@ -80,7 +81,8 @@ static void follow_runner(void) {
     }
 }
 
-/* Returns only in a child. One that is rewound answers the runner itself for as long as it lives. */
+/* The server's loop, which returns only in a child. A rewound child replies to the runner itself for as long as it
+ * lives. */
 static void serve(void) {
     for (;;) {
         char order;
@@ -112,7 +114,7 @@ static void serve(void) {
     }
 }
 
-/* Copies the generated arguments out of shared memory, side by side as the kernel would put them. */
+/* Copies the generated arguments out of shared memory, and stores them consecutively as the kernel would. */
 static void copy_arguments(char **vector, uint32_t count) {
     static char text[sizeof inquest_shared->args];
     size_t used = 0;
@@ -190,7 +192,8 @@ int __inquest_start(int count, char **vector) {
     enlarge_stack();
     inquest_index_functions();
     inquest_watch_for_crashes();
-    /* Standard error was open only for the loader's complaints. Standard output leads nowhere. */
+    /* Standard error was open only for the dynamic loader's errors. Redirect it to standard output, which is
+     * discarded. */
     dup2(STDOUT_FILENO, STDERR_FILENO);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 

@@ -1,4 +1,4 @@
-/* Reading and writing the shadow of ranges of any size. */
+/* Reads and writes the shadow memory of ranges of any size. */
 #include "shadow.h"
 
 enum { MAX_CHUNKS = 1 << 16 };
@@ -12,7 +12,7 @@ static cell get_cell(uint64_t address) {
     return chunk ? chunk->cells[address % CHUNK_BYTES] : 0;
 }
 
-/* Makes the chunk if there is none. Null if there is no room. */
+/* Returns the chunk for an address, and creates it if necessary. Returns null if there is no room. */
 static struct chunk *chunk_at(uint64_t address) {
     struct chunk *chunk = find_chunk(address);
     if (chunk) {
@@ -29,7 +29,7 @@ static struct chunk *chunk_at(uint64_t address) {
     chunk = &chunks[chunk_count++];
     chunk->number = address / CHUNK_BYTES;
     chunk->next = *bucket;
-    /* A page that is first read and then written faults twice. */
+    /* Write first, because a page that is first read and then written faults twice. */
     chunk->cells[CHUNK_BYTES - 1] = 0;
     return *bucket = chunk;
 }
@@ -46,7 +46,7 @@ static cell live_cell(uint64_t address, uint8_t byte) {
     return value && (uint8_t)(node_of(cell_expr(value))->value >> cell_shift(value)) == byte ? value : 0;
 }
 
-/* How much of a range lies in the chunk where it starts. */
+/* The number of bytes of a range that are in its first chunk. */
 static uint64_t first_part(uint64_t address, uint64_t size) { return smaller(size, CHUNK_BYTES - address % CHUNK_BYTES); }
 
 bool inquest_may_have_shadow(uint64_t address, uint64_t size) {
@@ -95,7 +95,7 @@ void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *byte
     }
 }
 
-/* Copies the cells of up to eight bytes, and tells whether any is set. */
+/* Copies the cells of up to eight bytes, and returns whether any is set. */
 static bool get_cells(uint64_t address, uint64_t size, cell *cells) {
     const struct chunk *chunk = find_chunk(address);
     bool is_in_one_chunk = first_part(address, size) == size;
@@ -109,7 +109,7 @@ static bool get_cells(uint64_t address, uint64_t size, cell *cells) {
     return any;
 }
 
-/* Where the run of bytes ends that are concrete, or neighbours in one expression. */
+/* Returns the end of a run of bytes that are all concrete, or are consecutive bytes of one expression. */
 static inline unsigned run_end(const cell *cells, unsigned start, unsigned size) {
     unsigned end = start + 1;
     cell first = cells[start];
@@ -124,7 +124,8 @@ expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value) {
     if (size - 1 >= sizeof value || !inquest_symbolic || !get_cells(address, size, cells)) {
         return 0;
     }
-    /* One changed byte makes its whole run stale: the others agree by chance, as high zeros do. */
+    /* One changed byte makes its whole run stale. The other bytes may match only by chance, as leading zeros often
+     * do. */
     cell any = 0;
     for (unsigned start = 0, end; start < size; start = end) {
         end = run_end(cells, start, size);
@@ -152,7 +153,7 @@ void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size) {
         inquest_shadow_write(to, size, 0);
         return;
     }
-    /* A range that moves up over itself is copied from its end. */
+    /* If the ranges overlap and the target is higher, copy backwards. */
     if (to - from < size) {
         while (size--) {
             set_cell(to + size, get_cell(from + size));

@@ -1,7 +1,7 @@
-/* Shadow memory: for each byte, the expression that it is part of and its position in it.
+/* Shadow memory: for each byte, the expression that it is part of and its position in that expression.
  *
- * It is a hash table of chunks and claims no fixed addresses, so it coexists with any sanitizer. Code that
- * is not traced overwrites bytes without telling us, so every read checks a shadow against the real byte. */
+ * It is a hash table of chunks with no fixed addresses, so it coexists with any sanitizer. Untraced code overwrites
+ * bytes without updating their shadows, so every read checks the shadow against the real byte. */
 #ifndef INQUEST_SHADOW_H
 #define INQUEST_SHADOW_H
 
@@ -22,7 +22,7 @@ struct chunk {
 extern struct chunk *inquest_chunks[BUCKETS];
 
 bool inquest_may_have_shadow(uint64_t address, uint64_t size);
-/* Spreads an expression of `size` bytes over memory. Zero makes the bytes concrete. */
+/* Stores an expression of `size` bytes in shadow memory. An id of zero makes the bytes concrete. */
 void inquest_shadow_write(uint64_t address, uint64_t size, expr id);
 /* Gives each of `size` bytes its own expression. */
 void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *bytes);
@@ -49,7 +49,7 @@ static inline struct chunk *find_chunk(uint64_t address) {
 static inline expr cell_expr(cell value) { return value >> POSITION_BITS; }
 static inline unsigned cell_shift(cell value) { return 8 * (value % (1 << POSITION_BITS)); }
 
-/* As `inquest_shadow_read`, and quicker where the size is a constant. */
+/* Like `inquest_shadow_read`, but faster if the size is a constant. */
 static inline expr read_word_shadow(uint64_t address, unsigned size, uint64_t value) {
     if (UNLIKELY(address % CHUNK_BYTES + size > CHUNK_BYTES)) {
         return inquest_shadow_read(address, size, value);
@@ -67,13 +67,13 @@ static inline expr read_word_shadow(uint64_t address, unsigned size, uint64_t va
     if (!any) {
         return 0;
     }
-    /* Most reads take back just what one write left. */
+    /* Most reads load exactly what one write stored. */
     bool is_whole = !cell_shift(cells[0]) && cells[size - 1] == cells[0] + size - 1;
     expr whole = is_whole && inquest_symbolic ? live(cell_expr(cells[0]), value, 8 * size) : 0;
     return whole ? whole : inquest_shadow_read(address, size, value);
 }
 
-/* As `inquest_shadow_write`, and quicker where the size is a constant. */
+/* Like `inquest_shadow_write`, but faster if the size is a constant. */
 static inline void write_word_shadow(uint64_t address, unsigned size, expr id) {
     struct chunk *chunk = find_chunk(address);
     if (UNLIKELY(address % CHUNK_BYTES + size > CHUNK_BYTES || (id && (!chunk || node_of(id)->width != 8 * size)))) {

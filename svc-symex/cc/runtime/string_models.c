@@ -13,18 +13,19 @@ static void pin(const struct call *call, unsigned position) {
     inquest_check_range(call->site, value_of(call, position), call->arguments[position].expr, 1, 0);
 }
 
-/* The limit is the last argument that the function has in every form. */
+/* Returns the size limit. It is the last of the arguments that every variant of the function has. */
 static uint64_t limit_of(const struct call *call) {
     return is(call, LIMITED) ? value_of(call, call->model->least_arguments - 1) : UINT64_MAX;
 }
 
-/* How many bytes behind an argument the function may look at, up to a little more than a list holds. */
+/* Returns how many bytes of an argument's buffer the function may read, up to one more than a list can hold. */
 static uint64_t extent_within(const struct call *call, unsigned position, uint64_t most) {
     uint64_t limit = smaller(smaller(limit_of(call), most), MAX_LIST_BYTES + 1), address = value_of(call, position);
     return is(call, RAW_BYTES) ? inquest_readable(address, limit) : inquest_string_bytes(address, limit);
 }
 
-/* A keyword is listed whole if the input decides how much of it is compared, so that it can be copied. */
+/* If the input decides how much of a constant keyword is compared, the whole keyword is listed, so that the solver
+ * can copy it. */
 static uint64_t compared_extent(const struct call *call, unsigned position) {
     uint64_t size = extent_within(call, position, UINT64_MAX), address = value_of(call, position);
     bool is_cut_by_input = is(call, LIMITED) && !is(call, RAW_BYTES) && call->arguments[2].expr;

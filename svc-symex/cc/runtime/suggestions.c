@@ -1,4 +1,5 @@
-/* Suggestions: what a model knows that a library function tells apart, although no branch shows it. */
+/* Suggestions: inputs that a model knows a library function treats differently, although no traced branch shows
+ * that. */
 #include "models.h"
 
 enum { MAX_SUGGESTED_BYTES = 16 };
@@ -22,7 +23,7 @@ void inquest_suggest_text(const char *site, uint32_t own, const char *text) {
 }
 
 void inquest_suggest_fields(const char *site, uint32_t own, char separator) {
-    /* Coverage may not show one field more, if the program wants several. */
+    /* One more field may not add coverage if the program needs several, so suggest a few counts. */
     static const size_t counts[] = {2, 3, 4, 8};
     for (size_t index = 0; index < COUNT_OF(counts); index++) {
         char text[MAX_SUGGESTED_BYTES];

@@ -1,4 +1,4 @@
-/* The runtime's state, and its careful use of memory. */
+/* The runtime's global state, and exit and allocation functions that bypass the sanitizers. */
 #include "runtime.h"
 
 #include <sys/mman.h>
@@ -18,7 +18,7 @@ void inquest_exit(int status) {
 }
 
 void *inquest_reserve(size_t size) {
-    /* A sanitizer's `mmap` would clear the shadow of all of it, which cannot be rewound. */
+    /* A sanitizer's `mmap` would clear the sanitizer's shadow of the whole range, which cannot be rewound. */
     long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     void *memory = as_pointer(syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L));
     if (memory == MAP_FAILED) {

@@ -1,4 +1,4 @@
-/* Loads at an index that depends on the input, from tables that are small and do not. */
+/* Models loads at an input-dependent index from small tables whose contents do not depend on the input. */
 #include "shadow.h"
 
 enum { MAX_TABLE_ENTRIES = 512, MAX_STRIDE = 256, MAX_RANGE_DEPTH = 6, REMEMBERED = 64, MAX_VERSIONS = 8 };
@@ -99,8 +99,8 @@ static uint64_t entry_of(const struct table *table, uint64_t index) {
     return inquest_read_integer(table->start + index * table->stride, table->size);
 }
 
-/* Finds or makes the list of a table's entries. It is made again if the entry that was read has changed,
- * unless that keeps happening. */
+/* Finds or creates the list of a table's entries. The list is rebuilt if the entry that was read has changed, but at
+ * most MAX_VERSIONS times. */
 static bool find_list(struct table *table, uint64_t index, uint64_t value) {
     struct table *known = &tables[(table->start / 8 + table->count) % REMEMBERED];
     if (known->start != table->start || known->stride != table->stride || known->size != table->size ||

@@ -1,4 +1,4 @@
-//! Changing a build's options into those that an instrumented build needs.
+//! Adapts a build's compiler options to the needs of an instrumented build.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use crate::arguments::{InputFile, Invocation, Item};
 use crate::error::Error;
 
-/// Link-time optimisation would leave bitcode in objects, libFuzzer's counters have no reader here, and
-/// the others hide the line tables. Each may be followed by `=` and a value.
+/// Options that are dropped. Link-time optimisation would leave bitcode in objects, nothing reads libFuzzer's counters,
+/// and the other options hide the line tables. Each may be followed by `=` and a value.
 const INCOMPATIBLE_OPTIONS: &[&str] = &[
     "-flto",
     "-ffat-lto-objects",
@@ -19,9 +19,9 @@ const INCOMPATIBLE_OPTIONS: &[&str] = &[
 ];
 const INCOMPATIBLE_LINKER_OPTIONS: &[&str] =
     &["-s", "-S", "--strip-all", "--strip-debug", "--compress-debug-sections"];
-/// The library that OSS-Fuzz's `$LIB_FUZZING_ENGINE` names where it is no option.
+/// The library that OSS-Fuzz's `$LIB_FUZZING_ENGINE` names when it is not a compiler option.
 const FUZZING_ENGINE: &str = "FuzzingEngine";
-/// Clang refuses these, where the gcc that much code was written for only warns.
+/// Diagnostics that are errors in clang, but only warnings in the gcc versions that much code was written for.
 const DOWNGRADED_ERRORS: &[&str] = &[
     "c++11-narrowing",
     "implicit-function-declaration",
@@ -33,7 +33,7 @@ const DOWNGRADED_ERRORS: &[&str] = &[
     "return-mismatch",
     "return-type",
 ];
-/// Where CMake and Meson keep the programs by which they test a compiler.
+/// The directories in which CMake and Meson put the programs that test a compiler.
 const PROBE_DIRECTORIES: &[&str] = &["CMakeScratch", "CMakeTmp", "meson-private"];
 
 pub(crate) fn adapt(invocation: &mut Invocation) -> Result<(), Error> {
@@ -45,7 +45,7 @@ pub(crate) fn adapt(invocation: &mut Invocation) -> Result<(), Error> {
     apply_environment(invocation)
 }
 
-/// Whether a configure step is asking what the compiler accepts. It gets clang's own answer.
+/// Whether a configure step is testing what the compiler accepts. Such a test must see clang's unmodified behaviour.
 pub(crate) fn is_probe(invocation: &Invocation) -> bool {
     invocation
         .inputs()
@@ -92,12 +92,12 @@ fn is_option_among(word: &[u8], names: &[&str]) -> bool {
     names.iter().any(|name| matches!(word.strip_prefix(name.as_bytes()), Some([] | [b'=', ..])))
 }
 
-/// A project was kept free of another compiler's warnings, so clang's must not stop its build.
+/// Stops warnings from failing the build. A project that is free of another compiler's warnings may still have clang's.
 fn relax_warnings(invocation: &mut Invocation) {
     remove(invocation, &["-Werror", "-pedantic-errors"]);
     let silenced = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"].map(String::from);
     let options = DOWNGRADED_ERRORS.iter().map(|name| format!("-Wno-error={name}")).chain(silenced);
-    // They come first, so that the build's own `-Werror=NAME` still holds.
+    // These options come first, so that the build's own `-Werror=NAME` still applies.
     invocation.items.splice(0..0, even_if_unused(options.collect()));
 }
 

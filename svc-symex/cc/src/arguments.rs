@@ -1,4 +1,4 @@
-//! Understanding as much of a compiler's command line as it takes to split it into steps.
+//! Parses as much of a compiler's command line as is needed to split it into steps.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,7 @@ const TAKES_VALUE: &[&str] = &[
     "-iquote", "-isysroot", "-isystem", "-isystem-after", "-ivfsoverlay", "-iwithprefix", "-iwithprefixbefore",
     "-l", "-mllvm", "-resource-dir", "-rpath", "-target", "-u", "-z",
 ];
-/// Options after which clang makes no 64-bit object code, so there is nothing to instrument.
+/// Options with which clang produces no 64-bit object code, so there is nothing to instrument.
 const NO_CODE: &[&str] = &[
     "-E",
     "-M",
@@ -36,7 +36,7 @@ const SOURCE_LANGUAGES: &[&str] = &["c", "c++", "cpp-output", "c++-cpp-output", 
 
 #[derive(Default)]
 pub(crate) struct Invocation {
-    /// Everything but the output, `-c` and `-x`, in its order, which matters to the linker.
+    /// All arguments except `-o`, `-c` and `-x`, in their original order, which matters to the linker.
     pub(crate) items: Vec<Item>,
     pub(crate) output: Option<PathBuf>,
     pub(crate) compile_only: bool,
@@ -84,7 +84,7 @@ impl Invocation {
                     .push(Item::Input(InputFile { path: word.into(), language: language.clone() })),
             }
         }
-        // Given an option for the linker, clang would try to link a precompiled header, as gcc does not.
+        // Unlike gcc, clang would try to link a precompiled header if there is a linker option.
         let only_headers =
             invocation.inputs().next().is_some() && invocation.inputs().all(InputFile::is_header);
         invocation.compile_only |= only_headers && !invocation.has(NO_CODE);
@@ -114,7 +114,7 @@ impl Invocation {
         names.any(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())))
     }
 
-    /// Whether clang can do the whole job alone, or will refuse it.
+    /// Whether the command can go to clang unchanged, because there is nothing to instrument or clang will reject it.
     pub(crate) fn needs_no_instrumentation(&self) -> bool {
         let several_for_one_output = self.compile_only
             && self.output.is_some()
@@ -136,7 +136,7 @@ impl Invocation {
         self.output.iter().flat_map(|path| ["-o".into(), path.into()]).collect()
     }
 
-    /// The level as LLVM's pipelines name it, such as `O2`.
+    /// The optimisation level as LLVM's pipelines name it, such as `O2`.
     pub(crate) fn optimisation(&self) -> &'static str {
         match self.option_names().filter_map(|name| name.strip_prefix("-O")).last() {
             None | Some("0") => "O0",
@@ -170,7 +170,7 @@ impl Item {
         }
     }
 
-    /// What it hands to the linker as it is.
+    /// The words that this option passes directly to the linker.
     pub(crate) fn linker_words(&self) -> Vec<&[u8]> {
         let list = self.value_of("-Wl,").into_iter().flat_map(|list| list.as_bytes().split(|it| *it == b','));
         list.chain(self.value_of("-Xlinker").map(OsStr::as_bytes)).collect()
@@ -183,7 +183,8 @@ impl Item {
         }
     }
 
-    /// Whether it asks for a file that describes the source, which only the first step can write.
+    /// Whether this option asks for a file about the source, such as a dependency file. Only the first step can write
+    /// that.
     pub(crate) fn describes_source(&self) -> bool {
         let prefixes: [&[u8]; 3] = [b"-M", b"-Wp,", b"--serialize-diagnostics"];
         self.name().is_some_and(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix)))
@@ -216,7 +217,7 @@ impl InputFile {
         vec!["-x".into(), self.language.clone().unwrap_or_else(|| "none".into()), self.path.clone().into()]
     }
 
-    /// The object that `-c` makes of it when no output is named.
+    /// The object file that `-c` creates for this input when no output is named.
     pub(crate) fn default_object(&self) -> PathBuf {
         Path::new(self.path.file_name().unwrap_or_default()).with_extension("o")
     }

@@ -1,7 +1,7 @@
-//! Objects that were compiled before, in the directory that `INQUEST_CC_CACHE` names.
+//! A cache of compiled objects, in the directory that `INQUEST_CC_CACHE` names.
 //!
-//! Clang always reads the source and its headers, and an object is filed under the bitcode that results. So no
-//! change to a file can go unnoticed, and the cache saves the slow steps: instrumenting and generating code.
+//! Clang always reads the source and its headers, and the resulting bitcode is the cache key. So no change to a file
+//! can go unnoticed, and the cache still saves the slow steps: instrumentation and code generation.
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -23,7 +23,8 @@ const UNCACHED_OPTIONS: &[&str] = &[
 pub(crate) struct CachedObject(PathBuf);
 
 impl CachedObject {
-    /// `options` are those with which the bitcode is turned into code.
+    /// Returns the cache entry for this bitcode, or `None` if caching is off. `options` are the code generation
+    /// options.
     pub(crate) fn of(clang: &Path, bitcode: &[u8], options: &[OsString]) -> Option<Self> {
         let directory = env::var_os("INQUEST_CC_CACHE").filter(|directory| !directory.is_empty())?;
         let has =
@@ -39,12 +40,12 @@ impl CachedObject {
         Some(Self(Path::new(&directory).join(hex::encode(digest.finalize()))))
     }
 
-    /// Returns whether the object was there.
+    /// Copies the cached object to `object`. Returns whether it was in the cache.
     pub(crate) fn restore(&self, object: &Path) -> bool {
         object != Path::new("-") && fs::read(&self.0).and_then(|content| fs::write(object, content)).is_ok()
     }
 
-    /// A failure only costs time at the next build.
+    /// Adds an object to the cache. Errors are ignored, because they only cost time in the next build.
     pub(crate) fn store(&self, object: &Path) {
         let store = || {
             let mut draft = tempfile::NamedTempFile::new_in(self.0.with_file_name(""))?;

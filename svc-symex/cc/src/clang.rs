@@ -14,12 +14,12 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 
 pub(crate) struct Clang<'a> {
     pub(crate) toolchain: &'a Toolchain,
-    /// Whether options of gcc's that clang does not know are left out.
+    /// Whether gcc options that clang does not know are dropped.
     is_lenient: bool,
     unknown_options: RefCell<Vec<OsString>>,
 }
 
-/// A run whose messages the user has not seen.
+/// A finished run of clang whose messages have not been shown to the user yet.
 pub(crate) struct Attempt(Output);
 
 impl<'a> Clang<'a> {
@@ -53,8 +53,8 @@ impl<'a> Clang<'a> {
         let mut command = Command::new(&self.toolchain.clang);
         let response;
         if words.iter().map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
-            response =
-                tempfile::NamedTempFile::new().map_err(Error::io("make a file in", std::env::temp_dir()))?;
+            response = tempfile::NamedTempFile::new()
+                .map_err(Error::io("create a file in", std::env::temp_dir()))?;
             std::fs::write(&response, response_file::join(words))
                 .map_err(Error::io("write", response.path()))?;
             let mut word = OsString::from("@");
@@ -69,9 +69,9 @@ impl<'a> Clang<'a> {
 }
 
 impl Attempt {
-    /// Passes its messages on to the user.
+    /// Prints clang's messages, and returns an error if clang failed.
     pub(crate) fn show(self) -> Result<(), Error> {
-        // With standard error closed, the status still tells.
+        // If standard error is closed, the exit status still reports a failure.
         let _ = stderr().write_all(&self.0.stderr);
         match self.0.status.code() {
             Some(0) => Ok(()),
@@ -80,13 +80,14 @@ impl Attempt {
         }
     }
 
-    /// The start of its messages, if it failed.
+    /// Returns the first lines of clang's messages if clang failed.
     pub(crate) fn error_summary(&self) -> Option<String> {
         let text = String::from_utf8_lossy(&self.0.stderr);
         (!self.0.status.success()).then(|| text.lines().take(2).collect::<Vec<_>>().join(" "))
     }
 
-    /// Only options that tune the code are taken to be gcc's. Any other is more likely a mistake.
+    /// Returns the `-f` and `-m` options that clang rejected as unknown. Any other unknown option is more likely a
+    /// mistake than a gcc option.
     fn unknown_among(&self, words: &[OsString]) -> Vec<OsString> {
         let text = String::from_utf8_lossy(&self.0.stderr);
         let named = text.lines().filter_map(|line| line.split_once("unknown argument")?.1.split('\'').nth(1));

@@ -9,7 +9,7 @@ use crate::clang::Clang;
 use crate::error::Error;
 use crate::{adapt, instrument};
 
-/// Options that clang carries out with passes of its own, which must run after the rewrite.
+/// Options that clang implements with its own passes, which must run after the instrumentation.
 const ADDS_PASSES: &[&str] = &["-fsanitize", "-fprofile", "--coverage", "-ftest-coverage", "-fpass-plugin"];
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Compiler<'_> {
         self.compile_with(source, object, self.debug_words())
     }
 
-    /// Code without lines is traced like any other, but never counted, ranked or shown in a stack.
+    /// Compiles without line tables. Such code is traced as usual, but is never counted, ranked or shown in a stack.
     pub(crate) fn compile_without_lines(&self, source: &InputFile, object: &Path) -> Result<(), Error> {
         self.compile_with(source, object, words(["-g0"]))
     }
@@ -46,7 +46,7 @@ impl Compiler<'_> {
         let bitcode = scratch.join("unit.bc");
         let common = [words(["-c", "-Qunused-arguments"]), debug].concat();
         if adapt::is_configure_test(source) {
-            // A configure step may make hundreds of these, and none is ever explored.
+            // A configure step may compile hundreds of test programs, and none needs instrumentation.
             let output = vec!["-o".into(), object.into()];
             return clang.run(
                 [invocation.options(|_| true), common, source.words(), self.dependency_words(source), output]
@@ -91,7 +91,8 @@ impl Compiler<'_> {
         words(["-gline-tables-only", "-fdebug-info-for-profiling"])
     }
 
-    /// Clang names a dependency file and its target after the output, which here is a temporary file.
+    /// Names the dependency file and its target explicitly. Clang would derive them from the output, which here is a
+    /// temporary file.
     fn dependency_words(&self, source: &InputFile) -> Vec<OsString> {
         let invocation = self.invocation;
         let through_preprocessor = invocation.has_prefix(&["-Wp,-MD,", "-Wp,-MMD,"]);

@@ -1,3 +1,5 @@
+//! The errors of `inquest-cc`.
+
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;

@@ -1,7 +1,7 @@
-//! `inquest-cc` stands in for `cc` and `c++`, and instruments what it compiles.
+//! `inquest-cc` is a replacement for `cc` and `c++` that instruments what it compiles.
 //!
-//! Each source takes three steps: clang turns it into bitcode, this program optimises and rewrites the
-//! bitcode, and clang turns that into an object. A link adds the runtime. Anything else goes to clang.
+//! Each source takes three steps: clang compiles it to bitcode, this program optimises and instruments the bitcode, and
+//! clang compiles the result to an object. A link adds the runtime. Any other command goes to clang.
 
 mod adapt;
 mod arguments;
@@ -28,7 +28,7 @@ use toolchain::Toolchain;
 fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
-        // Clang has already said what is wrong.
+        // Clang has already printed the error.
         Err(Error::Rejected(code)) => ExitCode::from(code),
         Err(error) => {
             eprintln!("inquest-cc: error: {error}");
@@ -41,7 +41,7 @@ fn run() -> Result<(), Error> {
     let mut words = std::env::args_os();
     let name = words.next().unwrap_or_default();
     let mut words = response_file::expand(words)?;
-    // The question may name the oldest version of LLVM that will do, as in `--inquest-toolchain=22`.
+    // The option may name the oldest acceptable LLVM version, as in `--inquest-toolchain=22`.
     let query = words.iter().find_map(|word| word.to_str()?.strip_prefix("--inquest-toolchain"));
     let toolchain = Toolchain::find(query.and_then(|it| it.strip_prefix('=')?.parse().ok()).unwrap_or(0))?;
     if query.is_some() {
@@ -68,7 +68,7 @@ fn execute(clang: &Clang, invocation: &Invocation) -> Result<(), Error> {
         return clang.run(words);
     }
     let scratch = tempfile::Builder::new().prefix("inquest-cc").tempdir();
-    let scratch = scratch.map_err(Error::io("make a directory in", std::env::temp_dir()))?;
+    let scratch = scratch.map_err(Error::io("create a directory in", std::env::temp_dir()))?;
     let compiler = Compiler { clang, invocation, scratch: scratch.path() };
     if invocation.compile_only { compiler.compile_all() } else { link::link(&compiler) }
 }

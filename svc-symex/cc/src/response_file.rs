@@ -19,7 +19,7 @@ pub(crate) fn expand(words: impl Iterator<Item = OsString>) -> Result<Vec<OsStri
 
 fn expand_word(word: OsString, depth: usize, expanded: &mut Vec<OsString>) -> Result<(), Error> {
     let path = word.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes);
-    // Compilers take a word that names no readable file as it stands.
+    // Like other compilers, leave the word unchanged if it does not name a readable file.
     let Some((path, Ok(text))) = path.map(|path| (path, read(path))) else {
         expanded.push(word);
         return Ok(());

@@ -16,7 +16,7 @@ pub(crate) struct Toolchain {
 }
 
 impl Toolchain {
-    /// One that `INQUEST_CLANG` names is passed over only if it is older than `minimum`.
+    /// Finds a clang of at least version `minimum`. The clang that `INQUEST_CLANG` names is used unless it is too old.
     pub(crate) fn find(minimum: u32) -> Result<Self, Error> {
         if let Some(name) = std::env::var_os("INQUEST_CLANG").filter(|name| !name.is_empty()) {
             let named = Self::named(&name).ok_or(Error::WrongClang(name))?;

@@ -4,26 +4,27 @@ use std::ops::Range;
 
 use inquest_symex_runner::BlockId;
 
-/// Hit counts are told apart as 1, 2, 3, 4 to 7, 8 to 15 and so on, and as a counter that is full.
+/// The number of hit-count classes: 1, 2, 3, 4 to 7, 8 to 15 and so on, and a saturated counter.
 const CLASSES: usize = 10;
 
-/// How much more a rare block is worth than a rare hit count of a common one.
+/// The weight of a new or rare block, relative to a new or rare hit count of a known block.
 const BLOCK_SCORE: f64 = 3.0;
 
-/// The blocks that one run entered, in order of their ids, with their hit counts.
+/// The coverage of one run: the blocks that it entered, sorted by id, with their hit counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Footprint(Vec<(BlockId, u8)>);
 
-/// What a run adds to the runs before it.
+/// The coverage that a run adds to all earlier runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Gain {
     pub blocks: Vec<BlockId>,
-    /// A known block ran a new number of times.
+    /// Whether a known block ran a new number of times.
     pub counts: bool,
-    /// The run exited, and some block is new to all runs that did.
+    /// Whether the run exited, and entered a block that no earlier exiting run had entered.
     pub is_test: bool,
 }
 
+/// The accumulated coverage of many runs, with an entry for each block.
 #[derive(Clone, Debug)]
 pub(crate) struct Coverage(Vec<Frequency>);
 
@@ -109,7 +110,8 @@ impl Coverage {
         self.0[block as usize].all
     }
 
-    /// Blocks that are not much more common than a rare one tend to belong to the same feature of the program.
+    /// Whether `block` is not much more common than `rare`. Such blocks tend to belong to the same feature of the
+    /// program.
     pub(crate) fn is_about_as_rare(&self, block: BlockId, rare: BlockId) -> bool {
         const MOST_TIMES: u32 = 12;
         self.runs(block) / MOST_TIMES <= self.runs(rare)
@@ -131,7 +133,7 @@ impl Coverage {
         gain
     }
 
-    /// High for a run that did something that few others did.
+    /// Returns a score that is high if the run did something that few other runs did.
     pub(crate) fn rarity(&self, footprint: &Footprint) -> f64 {
         // Without this, the one run that just found a block would outweigh everything.
         const SMOOTHING: f64 = 16.0;

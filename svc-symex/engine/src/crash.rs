@@ -7,18 +7,18 @@ use crate::report::signature;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crash {
-    /// Shrunk.
+    /// The shrunk input.
     pub input: Input,
     pub trace: Trace,
 }
 
 impl Crash {
-    /// The same for two crashes that count as one.
+    /// Returns a text that is equal for two crashes that count as the same.
     pub fn signature(&self) -> String {
         signature(&self.trace)
     }
 
-    /// The bytes of its input. Of two crashes that count as one, the smaller is kept.
+    /// The size of the input in bytes. Of two crashes with the same signature, the smaller is stored.
     pub fn size(&self) -> usize {
         self.input.size()
     }

@@ -1,4 +1,5 @@
-//! Where a report's frames lie in a program, and how near a run came to them.
+//! Guides a search towards a reported crash: locates the report's frames in the program, and measures how close a run
+//! came to them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,38 +14,40 @@ use crate::report::{LINE_TOLERANCE, Symbols};
 
 const MAX_WAYPOINTS: usize = 32;
 const MAX_FRAMES: usize = 12;
-/// So many frames of the stacks that allocated and freed the memory are steered for too.
+/// The search also aims for this many frames of each related stack, such as those that allocated and freed the memory.
 const MAX_RELATED_FRAMES: usize = 4;
-/// A block this few branches before the line of one of the innermost frames is near the crash.
+/// A block is near the crash if it is at most this many branches before the line of one of the innermost frames.
 const NEARBY_BRANCHES: u32 = 2;
 const NEARBY_FRAMES: usize = 5;
-/// Paths are told apart in the functions of so many innermost frames, unless one has too many paths for that.
+/// Paths are distinguished in the functions of this many innermost frames, except in very large functions.
 const WATCHED_FRAMES: usize = 3;
 const MAX_WATCHED_BLOCKS: usize = 200;
 pub(crate) const UNREACHABLE: u32 = u32::MAX;
-/// Any one call through a pointer is unlikely to lead to any one function. This is its cost, in branches.
+/// The distance, in branches, of a call through a pointer. It is high because such a call is unlikely to reach a given
+/// function.
 const POINTER_CALL_COST: u32 = 12;
 
+/// The distances and targets that guide a search towards one report's crash.
 pub(crate) struct Direction {
-    /// The report's innermost frame that the program has.
+    /// The report's innermost frame that is in the program.
     pub frame: Frame,
-    /// The blocks of that frame's line, or the entry of its function if the line is not known.
+    /// The crash site: the blocks of that frame's line, or the function's entry block if the line is unknown.
     pub site: Vec<BlockId>,
     /// The blocks of each caller's line, and of the lines that allocated and freed the memory.
     waypoints: Vec<Vec<BlockId>>,
-    /// For each block, the fewest branches on a way to the site, also into calls.
+    /// For each block, the fewest branches on a path to the crash site. Paths may enter called functions.
     distances: Vec<u32>,
-    /// For the innermost frames of each stack, the blocks of each one's line and the distances to them.
+    /// For the innermost frames of each stack, the blocks of the frame's line and each block's distance to them.
     frames: Vec<(Vec<BlockId>, Vec<u32>)>,
     in_crashing_function: Vec<bool>,
-    /// The blocks of the functions in which each path counts.
+    /// The blocks of the functions in which every new path counts as progress.
     watched: Vec<Range<BlockId>>,
     /// The report's frames that are in the program.
     own_frames: Vec<Frame>,
 }
 
 impl Direction {
-    /// `None` if the program has none of the report's frames.
+    /// Returns `None` if the program has none of the report's frames.
     pub(crate) fn new(program: &Program, symbols: &Symbols, report: &Trace) -> Option<Self> {
         let locate = |frame: &Frame| {
             symbols.owns(frame).then(|| blocks_of(program, frame)).filter(|blocks| !blocks.is_empty())
@@ -60,7 +63,7 @@ impl Direction {
         waypoints.truncate(u128::BITS as usize);
         let related =
             report.related.iter().flat_map(|it| it.frames.iter().filter_map(locate).take(MAX_RELATED_FRAMES));
-        // The search goes from the last of these to the first, so it turns to the related stacks in the end.
+        // The search works through these frames from last to first, so it turns to the related stacks last.
         let frames = related.chain(report.frames.iter().filter_map(locate).take(MAX_FRAMES));
         let functions: Vec<_> = site.iter().map(|block| program.blocks[*block as usize].function).collect();
         let with_distances = |blocks: Vec<BlockId>| {
@@ -86,7 +89,8 @@ impl Direction {
         self.own_frames.contains(frame)
     }
 
-    /// The blocks of the innermost frames' functions, and those that decide whether their lines run.
+    /// Returns the blocks of the innermost frames' functions, and the blocks that decide whether those frames' lines
+    /// run.
     pub(crate) fn blocks_nearby(&self) -> impl Iterator<Item = BlockId> {
         let first = self.frames.iter().rposition(|(blocks, _)| *blocks == self.site).unwrap_or(0);
         let blocks = || 0..self.in_crashing_function.len();
@@ -99,13 +103,13 @@ impl Direction {
         )
     }
 
-    /// A bit for each of the report's lines that a run passed.
+    /// Returns a bit set with one bit for each of the report's lines that the run executed.
     pub(crate) fn passed(&self, footprint: &Footprint) -> u128 {
         let is_passed = |blocks: &Vec<BlockId>| blocks.iter().any(|block| footprint.enters(*block));
         self.waypoints.iter().fold(0, |bits, blocks| bits << 1 | u128::from(is_passed(blocks)))
     }
 
-    /// For each function around the crash, a number that stands for the set of its blocks that a run entered.
+    /// For each function around the crash, returns a hash of the set of its blocks that the run entered.
     pub(crate) fn paths(&self, footprint: &Footprint) -> impl Iterator<Item = u64> {
         self.watched.iter().map(|blocks| {
             let mut hasher = DefaultHasher::new();
@@ -126,14 +130,14 @@ impl Direction {
         self.distances[block as usize] != UNREACHABLE
     }
 
-    /// The distances to the outermost frame of the report whose line has not run, if there is one.
+    /// Returns the distances to the report's outermost frame whose line has not run yet, if there is such a frame.
     pub(crate) fn next_frame(&self, has_run: impl Fn(BlockId) -> bool) -> Option<&[u32]> {
         let pending = self.frames.iter().rfind(|(blocks, _)| !blocks.iter().any(|block| has_run(*block)));
         pending.map(|(_, distances)| &distances[..])
     }
 
-    /// A factor from 1 to 5 for the attention that a run deserves. The range is narrow because the
-    /// fault is often far from the stack, so distant runs must not starve.
+    /// Returns a factor from 1 to 5 for a run's weight. The range is narrow because the fault is often far from the
+    /// stack, so distant runs must not starve.
     pub(crate) fn closeness(&self, footprint: &Footprint) -> f64 {
         let distance = footprint.blocks().map(|block| self.distances[block as usize]).min();
         let passed = f64::from(self.passed(footprint).count_ones()) / self.waypoints.len().max(1) as f64;
@@ -161,7 +165,8 @@ fn blocks_of(program: &Program, frame: &Frame) -> Vec<BlockId> {
     }
 }
 
-/// Searches backwards from the site. A call through a pointer may go to any function whose address is taken.
+/// Computes each block's distance to the site by a backward search. A call through a pointer may go to any function
+/// whose address is taken.
 fn distances(program: &Program, site: &[BlockId]) -> Vec<u32> {
     let any_pointer = program.blocks.len();
     let mut sources = vec![Vec::new(); any_pointer + 1];

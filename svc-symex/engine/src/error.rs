@@ -1,4 +1,4 @@
-//! Why the engine could not do its work. A program that crashes or hangs is no error.
+//! The engine's errors. A program that crashes or hangs is an outcome, not an error.
 
 use std::io;
 use std::path::PathBuf;
@@ -7,14 +7,14 @@ use inquest_symex_runner::{LoadError, RunError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The caller asked for something that cannot be done.
+    /// The options are invalid.
     #[error("{0}")]
     Options(String),
     #[error(transparent)]
     Load(#[from] LoadError),
     #[error(transparent)]
     Runner(#[from] RunError),
-    /// A directory does not hold what it should.
+    /// A directory or file does not have the expected contents.
     #[error("{}: {problem}", path.display())]
     Directory { path: PathBuf, problem: String },
     #[error("cannot {action} {}: {source}", path.display())]

@@ -1,4 +1,4 @@
-//! What a report, and the code around its frames, say about the input that crashed.
+//! Extracts hints about the crashing input from a report and from the code around its frames.
 
 use std::collections::BTreeSet;
 
@@ -11,17 +11,17 @@ use crate::direction::Direction;
 /// The family of the documents that come from the report.
 pub(crate) const REPORT_FAMILY: u32 = u32::MAX;
 const MAX_TOKEN_BYTES: usize = 64;
-/// The words in the names of this many innermost frames of each stack are looked for among the program's strings.
+/// The function names of this many innermost frames of each stack are matched against the program's strings.
 const NAMING_FRAMES: usize = 6;
-/// A block with more strings than this uses a whole table of them, so none of them stands out.
+/// A block with more strings than this probably uses a whole table, so its strings are not useful hints.
 const MAX_BLOCK_TOKENS: usize = 8;
 const MAX_CODE_TOKENS: usize = 32;
 const MAX_CALLEE_BLOCKS: usize = 16;
-/// How much more a string of the report or a frame's name counts than a string of the code nearby.
+/// The weight of a string from the report or from a frame's name, relative to a string from nearby code.
 const NAME_WEIGHT: usize = 3;
 const SIZES: std::ops::Range<usize> = 16..1 << 20;
 
-/// Prefers the words and sizes that have to do with the crash.
+/// Makes the dictionary prefer the words and sizes that are related to the crash.
 pub(crate) fn add_to_dictionary(
     dictionary: &mut Dictionary,
     program: &Program,
@@ -36,7 +36,7 @@ pub(crate) fn add_to_dictionary(
             None => names.extend(Some(&value.content[..]).filter(|text| text.len() <= MAX_TOKEN_BYTES)),
         }
     }
-    // An interpreter's built-in `rep` is mostly a function with a name such as `str_rep`.
+    // An interpreter usually implements a built-in such as `rep` in a function with a name such as `str_rep`.
     let stacks = [&report.frames].into_iter().chain(report.related.iter().map(|stack| &stack.frames));
     let frames = stacks.flat_map(|frames| frames.iter().filter(|it| direction.owns(it)).take(NAMING_FRAMES));
     let words: BTreeSet<Vec<u8>> = frames.flat_map(|frame| words_of(short_name(&frame.function))).collect();
@@ -49,7 +49,7 @@ pub(crate) fn add_to_dictionary(
 
     let nearby: Vec<&Block> =
         direction.blocks_nearby().map(|block| &program.blocks[block as usize]).collect();
-    // A short function that is called there, such as one that gets a length, may hold the name that matters.
+    // A short function that the nearby code calls, such as one that gets a length, may contain the relevant name.
     let callees = nearby.iter().filter_map(|block| match block.call {
         Some(Callee::Function(callee)) => Some(program.functions[callee as usize].blocks.clone()),
         _ => None,
@@ -66,10 +66,10 @@ pub(crate) fn add_to_dictionary(
     tokens.take(MAX_CODE_TOKENS).for_each(|token| dictionary.prefer(&program.tokens[*token]));
 }
 
-/// The report's own command line and strings, as examples to try before those of the repository.
+/// Turns the report's command line and strings into examples, which are tried before the repository's examples.
 pub(crate) fn examples_of(report: &Trace) -> Examples {
     let words: Vec<&str> = report.command_line.split(' ').skip(1).collect();
-    // The line does not show where quotes were, so any run of its words may have been one argument.
+    // The command line has lost its quotes, so several consecutive words may have been one argument.
     let joined = (0..words.len()).flat_map(|start| [words.len(), words.len() - 1].map(|end| start..end));
     let command = |run: std::ops::Range<usize>| {
         let (before, after) = (words[..run.start].iter(), words[run.end..].iter());
@@ -94,7 +94,7 @@ fn number(text: &[u8]) -> Option<usize> {
     str::from_utf8(text).ok()?.parse::<isize>().ok().map(isize::unsigned_abs)
 }
 
-/// The words of a name such as `luaB_rawGet`, and each of its endings from a word on, in lower case.
+/// Splits a name such as `luaB_rawGet` into lower-case words. The result also has each suffix that starts at a word.
 fn words_of(name: &str) -> Vec<Vec<u8>> {
     const MIN_BYTES: usize = 2;
     let name = name.as_bytes();

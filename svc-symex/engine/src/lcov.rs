@@ -1,4 +1,4 @@
-//! What a set of tests covers, as an LCOV tracefile.
+//! Writes the coverage of a set of tests as an LCOV tracefile.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
@@ -6,22 +6,22 @@ use std::fmt::Write;
 use inquest_stacktrace::is_system_header;
 use inquest_symex_runner::{BlockId, Line, Program, Site, SiteKind};
 
-/// Counts summed over runs. One run adds at most 255 to each.
+/// Hit counts summed over runs. One run adds at most 255 to each count.
 #[derive(Default)]
 pub(crate) struct Tally {
     blocks: HashMap<BlockId, u64>,
     lines: HashMap<Line, u64>,
-    /// By a site's index and the number of its side.
+    /// How often each side of a branch was taken, keyed by the site's index and the side's number.
     sides: HashMap<(usize, usize), u64>,
 }
 
 /// The records of one source file. Copies of one function in several units are counted together.
 #[derive(Default)]
 struct Section<'a> {
-    /// The line and the number of calls, by name.
+    /// Each function's line and number of calls, keyed by name.
     functions: BTreeMap<&'a str, (u32, u64)>,
     lines: BTreeMap<u32, u64>,
-    /// By line, and by the branch's place among those that its function has on that line.
+    /// The branches, keyed by line and by position among the function's branches on that line.
     branches: BTreeMap<(u32, usize), Branch>,
 }
 
@@ -32,7 +32,7 @@ struct Branch {
 }
 
 impl Tally {
-    /// Adds a run. For a crash, `reached` is the sorted lines that ran before it.
+    /// Adds a run. For a crash, `reached` has the sorted lines that ran before the crash.
     pub(crate) fn add(&mut self, program: &Program, hits: &[u8], reached: Option<&[Line]>) {
         let mut lines: HashMap<Line, u8> = HashMap::new();
         for (id, (block, count)) in (0..).zip(program.blocks.iter().zip(hits)).filter(|(_, it)| *it.1 > 0) {
@@ -49,14 +49,14 @@ impl Tally {
         }
         for (index, site) in program.sites.iter().enumerate().filter(|(_, it)| hits[it.block as usize] > 0) {
             for (side, target) in targets(site).into_iter().enumerate() {
-                // A case may also be entered from the one above it.
+                // A case may also be entered by falling through from the case above it.
                 let taken = hits[target as usize].min(hits[site.block as usize]);
                 *self.sides.entry((index, side)).or_default() += u64::from(taken);
             }
         }
     }
 
-    /// `name` gives a file's path in the tracefile, or nothing to leave it out.
+    /// Formats the tracefile. `name` maps a source path to its path in the tracefile, or to `None` to omit the file.
     pub(crate) fn lcov(&self, program: &Program, name: impl Fn(&str) -> Option<&str>) -> String {
         let mut text = String::new();
         for (file, section) in self.sections(program) {
@@ -129,13 +129,13 @@ impl Section<'_> {
     }
 }
 
-/// Writes how many things were found and how many were hit.
+/// Writes the "found" and "hit" totals for one kind of record.
 fn totals(out: &mut String, kind: &str, counts: impl ExactSizeIterator<Item = u64>) -> std::fmt::Result {
     writeln!(out, "{kind}F:{}", counts.len())?;
     writeln!(out, "{kind}H:{}", counts.filter(|count| *count > 0).count())
 }
 
-/// The blocks that a site chooses among: for a condition the true side first, for a switch the default last.
+/// Returns the target blocks of a site. A branch lists its true side first, and a switch lists its default last.
 fn targets(site: &Site) -> Vec<BlockId> {
     match &site.kind {
         SiteKind::Branch { targets: Some([if_false, if_true]), .. } => vec![*if_true, *if_false],

@@ -1,7 +1,7 @@
-//! Concolic test generation beside coverage-guided mutation. This crate is internal to Inquest.
+//! Concolic test generation combined with coverage-guided mutation. This crate is internal to Inquest.
 //!
-//! [`explore`] looks for coverage and crashes, [`reproduce`] for the crash of one report, and a
-//! [`Replayer`] runs given inputs. All of them block, and run programs only in the sandbox.
+//! [`explore`] looks for coverage and crashes, [`reproduce`] looks for the crash of one report, and a [`Replayer`] runs
+//! given inputs. All of them block, and run programs only in the sandbox.
 
 mod constants;
 mod coverage;
@@ -34,7 +34,7 @@ pub use replay::{Line, Replayer, TestRun};
 pub use report::Build;
 pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};
 
-/// Loads the system's Z3, or says why it cannot.
+/// Loads the system's Z3 library, or returns the reason why it cannot be loaded.
 pub fn find_solver() -> Result<(), &'static str> {
     solve::z3::library().map(drop)
 }

@@ -1,8 +1,8 @@
-//! Failing and passing runs around a reproducer, from which the faulty line can be told.
+//! Generates failing and passing runs close to a reproducer, for fault localisation.
 //!
-//! A failing run clears every line that it skips, so failing runs should differ as much as they can.
-//! A passing run speaks for the lines that it shares with them, so most should be near misses.
-//! Last, the branches among the blocks that then lead are solved for, to split their ties.
+//! A failing run rules out every line that it skips, so failing runs should differ as much as possible. A passing run
+//! is evidence for the lines that it shares with the failing runs, so most passing runs should be near misses. Finally,
+//! the solver flips branches in the most suspicious blocks, to break ties between those blocks.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -18,24 +18,26 @@ use crate::{Error, Phase, TestRun};
 
 const MAX_FAILING: usize = 80;
 const MAX_PASSING: usize = 240;
-/// So many of the passing runs are the nearest ones, and the rest a sample of all.
+/// This many passing runs are chosen for being closest to the failing runs. The rest are a random sample.
 const NEAREST_PASSING: usize = 120;
 const MAX_POOL: usize = 8192;
 
 const FLIPPING_TIME: Duration = Duration::from_millis(1500);
 const MAX_FLIPS: usize = 400;
-/// So many of the blocks that the fewest passing runs enter count as leading, with those that tie with them.
+/// The number of most suspicious ("leading") blocks, not counting ties. They are the blocks that the fewest passing
+/// runs enter.
 const LEADING_BLOCKS: usize = 10;
 const SPLITTING_ROUNDS: usize = 3;
 const SPLITTING_TIME: Duration = Duration::from_millis(500);
 const MUTATING_TIME: Duration = Duration::from_secs(5);
 const MAX_MUTANTS: usize = 30_000;
-/// Mutation ends early when so many mutants in a row bring nothing new.
+/// Mutation ends early after this many consecutive mutants that add nothing.
 const MAX_IDLE_MUTANTS: usize = 1500;
-/// Failing and passing runs each get this, so that slow crashes cannot leave the suite without a pass.
+/// The time for measuring the failing runs, and again for the passing runs, so that slow crashes cannot use up all the
+/// time.
 const MEASURING_TIME: Duration = Duration::from_secs(6);
 
-/// The failing runs, of which `run` is the first, and the passing ones. `unshrunk` is what the search found.
+/// Returns the failing runs, starting with `run`, and the passing runs. `unshrunk` is the input as the search found it.
 pub(crate) fn neighbours(
     executor: &mut TimedRunner,
     reproducer: &Input,
@@ -82,7 +84,7 @@ struct Neighbour {
 /// A block that every failing run enters.
 struct SharedBlock {
     block: BlockId,
-    /// The passing runs that enter it, and the latest one's place in their pool.
+    /// The number of passing runs that enter the block. `passing_run` is the latest one's index in the passing pool.
     passes: usize,
     passing_run: Option<usize>,
 }
@@ -136,8 +138,8 @@ impl Pools<'_, '_> {
         true
     }
 
-    /// Seeks runs that enter some of the leading blocks and not the others. Each round starts from another
-    /// run, since a branch that is bound in one may be free in the next.
+    /// Looks for runs that enter only some of the leading blocks. Each round starts from a different run, because a
+    /// branch that cannot be flipped in one run may be free in another.
     fn split_ties(&mut self, rng: &mut Rng) -> Result<(), Error> {
         for round in 0..SPLITTING_ROUNDS {
             self.shared_blocks.sort_by_key(|shared_block| shared_block.passes);
@@ -202,7 +204,7 @@ impl Pools<'_, '_> {
         Ok(())
     }
 
-    /// None where it is the reproducer's turn.
+    /// Chooses the input to mutate. `None` means the reproducer.
     fn choose_parent(&self, rng: &mut Rng) -> Option<&Input> {
         match rng.u8(..4) {
             0 => None,
@@ -214,7 +216,8 @@ impl Pools<'_, '_> {
         }
     }
 
-    /// A passing run through a suspect that few others enter. Its children test whether that is by chance.
+    /// Chooses a passing run that enters a block which few other passing runs enter. Its mutants show whether it passed
+    /// by chance.
     fn near_miss(&self, rng: &mut Rng) -> Option<&Input> {
         const TOURNAMENT_SIZE: usize = 32;
         let sampled = (0..TOURNAMENT_SIZE).filter_map(|_| rng.choice(&self.shared_blocks));
@@ -232,17 +235,19 @@ impl Pools<'_, '_> {
     }
 }
 
-/// A run that fails in another way says nothing about this fault.
+/// Classifies a run as passing or failing. Returns `None` for a different failure, which is no evidence about this
+/// fault.
 fn test_result(executor: &TimedRunner, outcome: &Outcome) -> Option<TestResult> {
     match outcome {
         Outcome::Exited(_) => Some(TestResult::Passes),
-        // Whether it is the reported hang shows when it is measured.
+        // `measure` later checks whether this is the reported hang.
         Outcome::TimedOut => executor.campaign.seeks_hang().then_some(TestResult::Fails),
         _ => outcome.failure().filter(|crash| executor.campaign.is_at_site(crash)).map(|_| TestResult::Fails),
     }
 }
 
-/// First come the runs that skip most of what all runs before them share, then the smallest.
+/// Orders the failing runs. The runs that rule out the most remaining blocks come first, then the runs with the fewest
+/// blocks.
 fn order_failing(mut pool: Vec<Neighbour>) -> Vec<Neighbour> {
     let mut shared: Vec<BlockId> = pool.first().iter().flat_map(|it| it.footprint.blocks()).collect();
     pool.sort_by_key(|neighbour| neighbour.footprint.blocks().len());
@@ -260,7 +265,7 @@ fn order_failing(mut pool: Vec<Neighbour>) -> Vec<Neighbour> {
     ordered
 }
 
-/// First come the runs that miss least of what all failing runs share, then the rest at random.
+/// Orders the passing runs. The runs that skip the fewest shared blocks come first, then the rest in random order.
 fn order_passing(mut pool: Vec<Neighbour>, shared_blocks: &[SharedBlock], rng: &mut Rng) -> Vec<Neighbour> {
     let missed = |neighbour: &Neighbour| -> Vec<BlockId> {
         shared_blocks
@@ -270,7 +275,7 @@ fn order_passing(mut pool: Vec<Neighbour>, shared_blocks: &[SharedBlock], rng: &
             .collect()
     };
     pool.sort_by_cached_key(|neighbour| (missed(neighbour).len(), neighbour.footprint.blocks().len()));
-    // Runs that miss the very same blocks all give the same evidence, so one stands for them.
+    // Runs that skip exactly the same blocks give the same evidence, so one of them is enough.
     let mut seen = HashSet::new();
     let (mut ordered, mut rest): (Vec<_>, Vec<_>) = pool
         .into_iter()
@@ -280,7 +285,7 @@ fn order_passing(mut pool: Vec<Neighbour>, shared_blocks: &[SharedBlock], rng: &
     ordered
 }
 
-/// Runs candidates for their lines until `runs` has `maximum` that differ.
+/// Measures the line coverage of candidates, until `runs` has `maximum` runs with distinct coverage.
 fn measure(
     executor: &mut TimedRunner,
     candidates: Vec<Neighbour>,

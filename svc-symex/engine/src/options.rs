@@ -1,4 +1,4 @@
-//! What a caller chooses before a search starts.
+//! The options of a search.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,63 +14,66 @@ const MAX_JOBS: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub limits: Limits,
-    /// Arguments that every run gets first. Every input that the engine returns starts with them.
+    /// Arguments that come first in every run. Every input that the engine returns starts with them.
     pub fixed_args: Vec<Vec<u8>>,
     /// Inputs to try first, with or without the fixed arguments. They may exceed the limits.
     pub seeds: Vec<Input>,
-    /// Guesses at inputs, from the program's repository.
+    /// Possible inputs, taken from the program's repository.
     pub examples: Arc<Examples>,
-    /// Whether the examples are run. Otherwise they only lend pieces to other inputs.
+    /// Whether the examples are run. Otherwise mutation only copies pieces from them.
     pub runs_examples: bool,
-    /// Whether the program may take arguments other than those of the examples' commands.
+    /// Whether the search may try arguments other than those of the example commands.
     pub invents_invocations: bool,
-    /// The same program without a sanitizer, on which the memory errors that this one shows are tried.
+    /// The same program built without a sanitizer. It is used to check whether a sanitizer error causes the reported
+    /// crash.
     pub plain_binary: Option<PathBuf>,
-    /// Ends a search for a crash at this time if its line has run by then, so that another build can go on.
+    /// Ends a directed search at this time if the crash line has run by then, so that another build can continue the
+    /// search.
     pub hand_over_after: Option<Duration>,
     /// The number of threads, each with a sandbox of its own.
     pub jobs: usize,
     /// A run that takes longer counts as a hang.
     pub run_timeout: Duration,
-    /// What the program may read besides the system's directories, such as its own shared libraries.
+    /// Paths that the program may read in addition to the system directories, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
-    /// Variables for the program.
+    /// Environment variables for the program.
     pub env: BTreeMap<String, String>,
     pub random_seed: u64,
-    /// Divides the time by a simulated clock, so that the same seed gives the same search. It needs one job.
+    /// Whether to schedule by a simulated clock, so that the same seed gives the same search. This requires a single
+    /// job.
     pub is_repeatable: bool,
     /// Whether a reproducer also gets failing and passing neighbours.
     pub wants_neighbours: bool,
     pub techniques: Techniques,
 }
 
-/// Switches that show what each part of the engine is worth. All are on by default.
+/// Switches for measuring the effect of each part of the engine. All are on by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Techniques {
     /// Coverage-guided mutation.
     pub mutation: bool,
     /// Runs and splices the examples of the repository and the report.
     pub examples: bool,
-    /// Puts a process back after a run, instead of forking one for each.
+    /// Restores a snapshot of the process after a run, instead of forking a process for each run.
     pub rewinding: bool,
-    /// Traced runs, and with them everything below.
+    /// Traced runs. All the techniques below depend on them.
     pub solving: bool,
-    /// Leaves out the constraints that share no byte with the branch.
+    /// Constraint slicing: leaves out the constraints that share no input byte with the branch.
     pub splitter: bool,
-    /// Remembers the answers to queries.
+    /// Caches the answers to queries.
     pub cache: bool,
     /// Copies a compared value into the input, undoing the arithmetic on the way.
     pub inversion: bool,
     /// Searches by branch distance.
     pub descent: bool,
     pub z3: bool,
-    /// Solves through functions that have no instrumented body.
+    /// Solves through calls of uninstrumented functions (black-box calls).
     pub closed_box: bool,
-    /// Skips costly solvers where they keep failing.
+    /// Skips expensive solvers at sites where they keep failing.
     pub predictor: bool,
-    /// Solves the branch alone when the path to it allows no answer.
+    /// Solves the branch condition without the path condition if the two together have no solution.
     pub optimistic: bool,
-    /// Traces an answer that missed, and solves the branch that turned it away.
+    /// Repair: traces an answer that missed its goal, and solves the branch that rejected the answer.
     pub mending: bool,
     /// Solves for zero divisors, null pointers and indexes past their object.
     pub checks: bool,
@@ -100,7 +103,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Refuses options with which no search can run.
+    /// Rejects options with which no search can run.
     pub fn check(&self) -> Result<(), Error> {
         let Limits { args, arg_bytes, stdin_bytes, file_bytes, .. } = self.limits;
         let fixed_bytes: usize = self.fixed_args.iter().map(|arg| arg.len() + 1).sum();
@@ -120,9 +123,9 @@ impl Options {
             } else if self.jobs > 1 && self.is_repeatable {
                 "a search on several cores cannot be repeatable".to_owned()
             } else if self.run_timeout.is_zero() {
-                "the time-out of a run must be above zero".to_owned()
+                "the timeout of a run must be greater than zero".to_owned()
             } else if self.fixed_args.iter().any(|arg| arg.contains(&0)) {
-                "a fixed argument holds a NUL byte, which no program can be given".to_owned()
+                "a fixed argument contains a NUL byte, which cannot be passed to a program".to_owned()
             } else if !self.techniques.mutation && !self.techniques.solving {
                 "with both mutation and solving switched off, nothing generates inputs".to_owned()
             } else {
@@ -131,19 +134,20 @@ impl Options {
         Err(Error::Options(problem))
     }
 
-    /// libFuzzer's entry point takes one input, so nothing but standard input is generated for it.
+    /// Adapts the options to the program. A libFuzzer target takes one input, so only standard input is generated for
+    /// it.
     pub(crate) fn fitted_to(&self, program: &Program) -> Self {
         let stdin_bytes = self.limits.stdin_bytes.max(self.limits.file_bytes);
         let one_input = Limits { args: 0, file_bytes: 0, stdin_bytes, ..self.limits };
         Self { limits: if program.is_fuzz_target() { one_input } else { self.limits }, ..self.clone() }
     }
 
-    /// The input as a user runs it.
+    /// Prepends the fixed arguments, which gives the input as a user would run it.
     pub(crate) fn with_fixed_args(&self, input: &Input) -> Input {
         Input { args: [&self.fixed_args[..], &input.args].concat(), ..input.clone() }
     }
 
-    /// The part of a user's input that the engine varies.
+    /// Strips the fixed arguments, which leaves the part of the input that the engine varies.
     pub(crate) fn without_fixed_args(&self, input: &Input) -> Input {
         let args = input.args.strip_prefix(&self.fixed_args[..]).unwrap_or(&input.args);
         Input { args: args.to_vec(), ..input.clone() }
@@ -208,7 +212,7 @@ impl Techniques {
             "checks" => &mut self.checks,
             _ => {
                 let known = Self::NAMES.join(", ");
-                return Err(Error::Options(format!("{name:?} is no technique; there are {known}")));
+                return Err(Error::Options(format!("{name:?} is not a technique; choose from {known}")));
             }
         };
         *switch = false;

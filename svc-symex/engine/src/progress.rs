@@ -1,4 +1,4 @@
-//! How a caller bounds a search, watches it and learns what it cost.
+//! The types with which a caller limits a search, follows its progress and receives its statistics.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -9,22 +9,22 @@ use crate::Crash;
 
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
-    /// The time for the search. Shrinking a reproducer and varying it add a few seconds.
+    /// The time for the search. Shrinking a reproducer and generating its neighbours add a few seconds.
     pub budget: Duration,
     /// Set this to end the work early and get what was found.
     pub cancel: &'a AtomicBool,
     /// Called about four times a second.
     pub progress: &'a (dyn Fn(&Progress) + Sync),
-    /// Called for each test and each distinct crash as soon as it is kept, on the thread that found it.
+    /// Called for each new test and each distinct crash, on the thread that found it.
     pub found: &'a (dyn Fn(Finding) + Sync),
 }
 
-/// Its input starts with the fixed arguments.
+/// A test or crash that the search found. Its input starts with the fixed arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// An input on which the program exits, and that adds coverage.
     Test(Input),
-    /// It is shrunk, unless the search is after a report's crash.
+    /// A crash. Its input is shrunk, unless the search is directed at a reported crash.
     Crash(Crash),
 }
 
@@ -34,7 +34,7 @@ pub enum Phase {
     TryingExamples,
     Searching,
     Shrinking,
-    /// Making the reproducer's failing and passing neighbours.
+    /// Generating the reproducer's failing and passing neighbours.
     Varying,
 }
 
@@ -59,11 +59,11 @@ pub struct Summary {
     pub covered_lines: usize,
     pub total_lines: usize,
     pub cancelled: bool,
-    /// The branches and checks that the solvers were asked about.
+    /// The number of branches and checks that the solvers tried to solve.
     pub queries: u64,
     /// For each solver, the number of its answers that a replay confirmed.
     pub solved: Vec<(&'static str, u64)>,
-    /// Sentences for the user.
+    /// Messages for the user.
     pub notes: Vec<String>,
     /// The time that all threads have spent on each activity of the search.
     pub times: Vec<(&'static str, Duration)>,

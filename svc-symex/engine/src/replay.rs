@@ -24,7 +24,7 @@ pub struct Line {
 pub struct TestRun {
     pub input: Input,
     pub outcome: Outcome,
-    /// Sorted.
+    /// The lines that the run covered, sorted.
     pub lines: Vec<Line>,
 }
 
@@ -41,7 +41,7 @@ impl Replayer {
         Self::open_reading(binary, run_timeout, &[], &BTreeMap::new())
     }
 
-    /// `readable` and `env` are as in [`Options`](crate::Options).
+    /// Like [`Replayer::open`], with `readable` and `env` as described in [`Options`](crate::Options).
     pub fn open_reading(
         binary: &Path,
         run_timeout: Duration,
@@ -71,20 +71,20 @@ impl Replayer {
     /// Runs an input, and counts what it covers towards [`Replayer::lcov`].
     pub fn measure(&mut self, input: &Input) -> Result<Outcome, Error> {
         let outcome = self.runner.run(input)?;
-        // Only the slower kind of run tells how far the last block came.
+        // Only the slower `lines` run shows how much of the last block was executed.
         let stops_short = matches!(outcome, Outcome::Failed(_));
         let reached = if stops_short { Some(self.runner.lines(input)?.1) } else { None };
         self.tally.add(self.runner.program(), self.runner.hits(), reached.as_deref());
         Ok(outcome)
     }
 
-    /// The lines, functions and branches of the program, with how often the measured runs passed each.
-    /// `name` gives a source file's path in the result, or nothing to leave the file out.
+    /// Formats the coverage of the measured runs as an LCOV tracefile, with lines, functions and branches. `name` maps
+    /// a source path to its path in the result, or to `None` to omit the file.
     pub fn lcov(&self, name: impl Fn(&str) -> Option<&str>) -> String {
         self.tally.lcov(self.runner.program(), name)
     }
 
-    /// Only how a run ends, which is quicker than also its lines.
+    /// Runs an input and returns only its outcome. This is faster than also collecting its lines.
     pub fn outcome(&mut self, input: &Input) -> Result<Outcome, Error> {
         Ok(self.runner.run(input)?)
     }
@@ -93,7 +93,7 @@ impl Replayer {
         TestRun::of(&mut self.runner, input)
     }
 
-    /// As [`Replayer::run`], but a run that does not end has crashed, with the kind [`HANG`].
+    /// Like [`Replayer::run`], but reports a run that times out as a failure of the kind [`HANG`].
     pub fn run_expecting_hang(&mut self, input: &Input) -> Result<TestRun, Error> {
         TestRun::of_possible_hang(&mut self.runner, input)
     }
@@ -110,7 +110,7 @@ impl Replayer {
         Report::new(report, &self.symbols, build).compare(crash)
     }
 
-    /// Where a run that does not end is stuck, after this much time.
+    /// Runs an input for at most `time`, and returns the stack at which it is stuck.
     pub fn locate_hang(&mut self, input: &Input, time: Duration) -> Result<Trace, Error> {
         self.runner.set_timeout(time.min(self.run_timeout));
         let located = self.runner.run_locating_hang(input);

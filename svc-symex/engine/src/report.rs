@@ -1,7 +1,7 @@
 //! Prepares a report for comparison with the crashes of one instrumented binary.
 //!
-//! The report often comes from another compiler and machine: its paths differ, optimisation has moved
-//! lines and removed frames, and frames of libraries and sanitizers lie on top.
+//! The report often comes from another compiler and machine. Its paths differ, optimisation has moved lines and removed
+//! frames, and its innermost frames may belong to libraries and sanitizers.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
@@ -12,17 +12,17 @@ use inquest_stacktrace::{
 };
 use inquest_symex_runner::{Callee, Program};
 
-/// How far compilers disagree about the line of a faulting instruction.
+/// The number of lines by which compilers may disagree about a faulting instruction.
 pub(crate) const LINE_TOLERANCE: u32 = 3;
-/// How far they disagree about the line of a call, whose arguments may fill several lines.
+/// The number of lines by which compilers may disagree about a call, whose arguments may span several lines.
 const CALL_LINE_TOLERANCE: u32 = 5;
 
 /// Which sources a binary was built from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Build {
-    /// The report's own, so that lines count.
+    /// The same sources as the report's program, so line numbers are compared.
     Reported,
-    /// Another commit's, so that only the kind of crash and the functions count.
+    /// The sources of another commit, so only the kind of crash and the function names are compared.
     Other,
 }
 
@@ -31,8 +31,8 @@ pub enum Build {
 pub(crate) struct Symbols {
     functions: HashSet<String>,
     lines_by_file_name: HashMap<String, BTreeSet<u32>>,
-    /// For a file's name and a line, the program's functions that are called there. `None` stands for a call
-    /// through a pointer, and an empty name for one into a library.
+    /// The functions that are called at each file name and line. `None` is a call through a pointer, and an empty name
+    /// is a call into a library.
     calls: HashMap<(String, u32), Vec<Option<String>>>,
     /// For each function, the file's name and the first and last line of each of its definitions.
     extents: HashMap<String, Vec<(String, RangeInclusive<u32>)>>,
@@ -40,14 +40,15 @@ pub(crate) struct Symbols {
 
 pub(crate) struct Report {
     trace: Trace,
-    /// One for each frame of the trace.
+    /// For each frame of the trace, whose code it is and the call to compare.
     frames: Vec<(Owner, Call)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     Program,
-    /// Perhaps a function that this binary has only inlined. It counts if a crash shows it.
+    /// Possibly a function that this binary has only inlined. The frame is compared if the crash also has that
+    /// function.
     Unknown,
     Library,
 }
@@ -113,8 +114,9 @@ impl Symbols {
         })
     }
 
-    /// gdb may show a function with the line of another that was inlined into it. The place that is meant is then
-    /// one of those where the first calls the second, or one next to it, since an optimiser mixes statements.
+    /// Corrects a frame in which gdb shows a function with a line from another function that was inlined into it. The
+    /// real location is one of the calls to the inlined function, or a line nearby, because optimisers reorder
+    /// statements.
     fn call_with_inlined_line(&self, frame: &Frame) -> Option<Call> {
         let (call, line) = (Call::at(frame), frame.line?);
         let holds =
@@ -132,8 +134,9 @@ impl Symbols {
         })
     }
 
-    /// A neighbouring line stands in for the frame's only where this binary does not have the frame's code on
-    /// that very line. Otherwise it would be another statement, and so perhaps another bug.
+    /// Converts a frame into a call with a range of acceptable lines. A neighbouring line is accepted only if this
+    /// binary does not have the frame's code on the exact line. Otherwise it would be another statement, and perhaps
+    /// another bug.
     fn call_of(&self, frame: &Frame, callee: Option<&Frame>) -> Call {
         if let Some(call) = self.call_with_inlined_line(frame) {
             return call;
@@ -195,12 +198,14 @@ impl Report {
     }
 }
 
-/// A plain build has no name for a memory error. If its report points to one, any that a sanitizer names will do.
+/// Relaxes the comparison for a report from a build without a sanitizer, which cannot name a memory error. If the
+/// report suggests memory corruption, any sanitizer error matches.
 fn allow_for_sanitizer(corruption: Corruption, expected: &mut Failure, found: &mut Failure) {
     if corruption != Corruption::None {
         expected.fault = found.fault.clone();
     }
-    // A smashed stack is noticed when the function returns, and was written anywhere in it or in its calls.
+    // A smashed stack is detected when the function returns, but the bad write may be anywhere in the function or its
+    // callees.
     let is_on_stack = found.fault == FaultKind::Checked("stack-buffer-overflow".to_owned());
     if let Some(owner) =
         expected.calls.first_mut().filter(|_| corruption == Corruption::SmashedStack && is_on_stack)
@@ -211,12 +216,12 @@ fn allow_for_sanitizer(corruption: Corruption, expected: &mut Failure, found: &m
     }
 }
 
-/// The runner gives only the program's own frames.
+/// Converts a crash for comparison. All its frames are used, because the runner returns only the program's own frames.
 fn failure_of(crash: &Trace) -> Failure {
     Failure::new(crash, |_, frame| Some(Call::at(frame)))
 }
 
-/// What tells one crash from another.
+/// Returns the text by which crashes are deduplicated.
 pub(crate) fn signature(crash: &Trace) -> String {
     failure_of(crash).signature()
 }

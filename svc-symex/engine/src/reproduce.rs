@@ -17,16 +17,16 @@ use crate::{Build, Control, Crash, Error, Options, Outcome, Phase, Summary, Test
 
 const SHRINKING_TIME: Duration = Duration::from_secs(3);
 const MAX_SHRINK_RUNS: usize = 1500;
-/// A crash that depends on chance gets this many runs to show itself again.
+/// The number of runs in which a nondeterministic crash must occur again.
 const MAX_CONFIRMATIONS: usize = 3;
 const MAX_NAMED_FUNCTIONS: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Reproduction {
     pub result: Result<Reproducer, Miss>,
-    /// The distinct crashes that the search met on its way and that are not the report's, shrunk.
+    /// The other distinct crashes that the search found, with shrunk inputs.
     pub other_crashes: Vec<Crash>,
-    /// It ended early, as [`Options::hand_over_after`] asks.
+    /// Whether the search ended early because of [`Options::hand_over_after`].
     pub is_handed_over: bool,
     pub summary: Summary,
 }
@@ -37,19 +37,19 @@ pub struct Reproducer {
     pub run: TestRun,
     /// The input as it was given or found.
     pub unshrunk: TestRun,
-    /// How its crash compares with the report. It is the same or a similar one.
+    /// How the crash compares with the report. It is either the same or similar.
     pub comparison: Comparison,
     pub found_after: Duration,
-    /// Runs that crash as reported, each with other lines. The reproducer is the first.
+    /// Runs that crash as reported, each with different line coverage. The reproducer is the first.
     pub failing: Vec<TestRun>,
-    /// Runs that exit, each with other lines. Those nearest to the reproducer come first.
+    /// Runs that exit, each with different line coverage. The runs closest to the reproducer come first.
     pub passing: Vec<TestRun>,
 }
 
 /// Why a report was not reproduced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Miss {
-    /// The trace is not that of machine code.
+    /// The trace is not from native code.
     NotNative,
     NotInBinary {
         functions: Vec<String>,
@@ -57,7 +57,7 @@ pub enum Miss {
     NeverReached {
         frame: Frame,
     },
-    /// The line ran without crashing. `needs_sanitizer` says that this build may not notice the error.
+    /// The line ran without crashing. `needs_sanitizer` means that this build may be unable to detect the error.
     NoCrash {
         frame: Frame,
         needs_sanitizer: bool,
@@ -71,7 +71,7 @@ pub enum Miss {
     Cancelled,
 }
 
-/// Searches for an input on which a binary that `inquest-cc` built crashes as `report` says.
+/// Searches for an input that makes a binary built by `inquest-cc` crash as in `report`.
 pub fn reproduce(
     binary: &Path,
     report: &Trace,
@@ -107,7 +107,7 @@ pub fn reproduce(
     Ok(Reproduction { result, other_crashes, is_handed_over, summary: campaign.summary() })
 }
 
-/// The search left them as they were, to lose no time.
+/// Shrinks the unrelated crashes, which the search left unshrunk to save time.
 fn shrink_other_crashes(executor: &mut TimedRunner) -> Result<Vec<Crash>, Error> {
     let campaign = executor.campaign;
     let mut crashes: Vec<Crash> = campaign.findings().crashes.values().cloned().collect();
@@ -142,7 +142,7 @@ fn finish(executor: &mut TimedRunner, found: Candidate) -> Result<Option<Reprodu
     let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
         Ok(!executor.is_out_of_time()
             && match executor.run(smaller)? {
-                // Whether it hangs as reported shows when it is confirmed.
+                // The confirmation below checks whether this is the reported hang.
                 Outcome::TimedOut => campaign.seeks_hang(),
                 outcome => outcome.failure().is_some_and(is_as_good),
             })

@@ -1,4 +1,4 @@
-//! The forms in which a user's inputs are tried.
+//! Turns the inputs that a user supplies into seeds.
 
 use inquest_symex_runner::Input;
 use inquest_symex_search::FILE_NAME;
@@ -6,8 +6,8 @@ use inquest_symex_search::FILE_NAME;
 use crate::Options;
 
 impl Options {
-    /// Adds inputs to the seeds. One that is only standard input may have been a plain file, such as a
-    /// fuzzer's, so it is also tried as the file `A` wherever the program could come to read that.
+    /// Adds inputs to the seeds. An input that has only standard input may have been a plain file, such as a fuzzer's,
+    /// so it is also tried as the file `A` if the program could read that file.
     pub fn add_given(&mut self, inputs: impl IntoIterator<Item = Input>) {
         let has_file = (self.limits.file_bytes > 0 && !self.limits.are_open)
             || self.fixed_args.iter().any(|arg| arg == FILE_NAME.as_bytes());
@@ -22,7 +22,8 @@ impl Options {
         if plain.is_empty() {
             return;
         }
-        // Each form runs empty first, so that one which the program ignores adds no coverage and is dropped.
+        // Each way of passing the input runs empty first. If the program ignores it, the other inputs then add no
+        // coverage and are dropped.
         plain.insert(0, Vec::new());
         let as_stdin = |stdin: &Vec<u8>| Input {
             stdin: stdin.clone(),

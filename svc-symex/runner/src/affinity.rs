@@ -1,12 +1,12 @@
-//! Keeping a runner's thread and its program on one core.
+//! Pins a runner's thread and its program to one core.
 //!
-//! The two take turns, and waking a core that sleeps costs more than most runs do. Left alone, the kernel puts
-//! each on a core of its own.
+//! The thread and the program take turns, and waking an idle core takes longer than most runs do. By default the kernel
+//! would put them on different cores.
 #![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
 
-/// After this long the kernel may choose again, so that two runners do not stay on one core.
+/// After this time the kernel may choose the core again, so that two runners do not stay on the same core.
 const BINDING_DURATION: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ struct Bound {
 }
 
 impl CoreBinding {
-    /// The core that the next run should use. `None` lets this thread be woken wherever there is room.
+    /// Returns the core that the next run should use. `None` lets the kernel wake this thread on any free core.
     pub(crate) fn renew(&mut self) -> Option<u32> {
         match &self.0 {
             Some(bound) if bound.since.elapsed() >= BINDING_DURATION => self.release(),
@@ -30,7 +30,7 @@ impl CoreBinding {
         self.0.as_ref().map(|bound| bound.core)
     }
 
-    /// Threads and processes that start while it is bound would stay on that core for good.
+    /// Unpins the thread. Call this before starting a thread or process, which would otherwise inherit the pinning.
     pub(crate) fn release(&mut self) {
         self.0 = None;
     }

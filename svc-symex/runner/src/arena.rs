@@ -1,7 +1,7 @@
-//! Reading a traced run out of shared memory.
+//! Reads an execution trace from shared memory.
 //!
-//! A program with a memory error can scribble on its own trace. Whatever is not well formed becomes a
-//! constant or is left out, so that users of a [`Trace`] can index it without checks.
+//! A program with a memory error can corrupt its own execution trace. Anything that is not well formed is replaced by a
+//! constant or dropped, so that users of a [`Trace`] can index it without checks.
 
 use std::mem::offset_of;
 
@@ -43,7 +43,7 @@ pub(crate) fn read(
     reader.trace.nodes.push(constant(0, 1));
     reader.widths.push(0);
 
-    // A box comes before the first node that refers to it, and after those of its arguments.
+    // A black-box call is read after the nodes of its arguments, and before the first node that refers to it.
     let mut boxes =
         memory.read_each::<RawBox>(offset_of!(Shared, boxes), MAX_BOXES.min(report.box_count as usize));
     for id in 1..node_count {
@@ -65,12 +65,13 @@ pub(crate) fn read(
 
 struct Reader<'a> {
     trace: Trace,
-    /// Each node's width, and zero for the placeholder. Most checks need no more, and this stays in the cache.
+    /// The width of each node, with zero for the placeholder. Most checks need only widths, and this compact copy stays
+    /// in the CPU cache.
     widths: Vec<u8>,
     program: &'a Program,
     input: &'a Input,
     args: Vec<&'a [u8]>,
-    /// A loop looks up the same table again and again, and it need be checked only once.
+    /// Recently validated tables. A loop looks up the same table many times, and one check is enough.
     tables: [Option<(u32, u8)>; CHECKED_TABLES],
 }
 
@@ -124,13 +125,13 @@ impl Reader<'_> {
     #[inline]
     fn is_well_formed(&mut self, node: &Node) -> bool {
         use Op::*;
-        // An operand that is no earlier expression has a width of zero, which no rule accepts.
+        // An operand that is not an earlier expression gets a width of zero, which every rule rejects.
         let width_of = |id| self.width(id).unwrap_or(0);
         let (a, b) = (width_of(node.a), width_of(node.b));
         let (width, is_float) = (node.width, |width| matches!(width, 32 | 64));
         match node.op {
             Const => true,
-            // The program may have changed its input, or pushed other bytes back.
+            // The program may have modified its input, or pushed different bytes back into a stream.
             Input => self.stream(node.a).and_then(|bytes| bytes.get(node.b as usize..)).is_some_and(|rest| {
                 width == 8 && node.value == u64::from(rest.first().copied().unwrap_or(0))
             }),

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct RunnerConfig {
-    /// Arguments that come before the generated ones.
+    /// Arguments that come before the generated arguments.
     pub fixed_args: Vec<Vec<u8>>,
     pub timeout: Duration,
     pub memory_bytes: u64,
-    /// What the program may read besides the system's directories, such as its own shared libraries.
+    /// Paths that the program may read in addition to the system directories, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
-    /// Variables for the program.
+    /// Environment variables for the program.
     pub env: BTreeMap<String, String>,
-    /// Keeps the calling thread and the program on one core, while the runner lives.
+    /// Optimises for many runs: pins the calling thread and the program to one core while the runner exists, and stops
+    /// AddressSanitizer from recording the stacks of allocations.
     pub is_for_many_runs: bool,
-    /// Lets quick and traced runs, probes and calls use one process again and again.
+    /// Whether a process may be restored and reused for traced runs, probes, calls and
+    /// [`run_reusing_process`](crate::Runner::run_reusing_process).
     pub rewinds: bool,
     /// Whether AddressSanitizer looks for uses of a function's variables after it has returned.
     pub detects_use_after_return: bool,

@@ -1,3 +1,5 @@
+//! Errors from loading and running an instrumented program.
+
 use std::io;
 use std::path::PathBuf;
 
@@ -19,7 +21,7 @@ pub enum LoadError {
     Map { path: PathBuf, cause: MapError },
 }
 
-/// A failure of the runner. Whatever the program does is an [`Outcome`](crate::Outcome).
+/// A failure of the runner itself. A program that crashes or hangs is an [`Outcome`](crate::Outcome), not an error.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
@@ -28,7 +30,7 @@ pub enum RunError {
     NoServer { path: PathBuf, reason: String, stderr: String },
     #[error("an input may have at most {limit} {what}")]
     InputTooLarge { what: &'static str, limit: usize },
-    #[error("cannot prepare or follow a run: {0}")]
+    #[error("cannot prepare or monitor a run: {0}")]
     Io(#[from] io::Error),
 }
 

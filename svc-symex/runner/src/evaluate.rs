@@ -1,13 +1,13 @@
-//! The meaning of each operation, as arithmetic on concrete values.
+//! Evaluates expressions on concrete values.
 
 use std::cmp::Ordering;
 
 use crate::{ExprId, Node, Op, Trace};
 
 impl Trace {
-    /// Computes one node from the values of its dependencies. The input and closed boxes give `None`.
+    /// Computes one node from the values of its dependencies. Returns `None` for input nodes and black-box terms.
     ///
-    /// Division by zero and shifts past the width follow SMT-LIB, so that a solver agrees with this.
+    /// Division by zero and oversized shifts follow SMT-LIB, so that the results agree with an SMT solver's.
     pub fn evaluate(&self, id: ExprId, value_of: impl Fn(ExprId) -> u64) -> Option<u64> {
         let node = self.node(id);
         let operand = |id: ExprId| Bits { value: value_of(id), width: self.node(id).width };
@@ -65,7 +65,8 @@ impl Bits {
     }
 }
 
-/// Double precision has enough digits that rounding its result again gives the single-precision one.
+/// Rounds a result to the given width. Computing in double precision and then rounding gives the same result as
+/// computing in single precision.
 fn float_bits(value: f64, width: u8) -> u64 {
     if width == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
 }

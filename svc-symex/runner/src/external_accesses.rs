@@ -1,4 +1,4 @@
-//! What a traced run wanted from its surroundings, and what it left there.
+//! The files and environment variables that a traced run looked up, and the files that it left behind.
 
 use std::mem::offset_of;
 use std::path::Path;
@@ -10,11 +10,11 @@ use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ExternalAccesses {
-    /// The paths below the working directory that the program looked for, each once.
+    /// The distinct paths below the working directory that the program looked up.
     pub requested_files: Vec<String>,
-    /// The environment variables that it asked for, each once.
+    /// The distinct environment variables that the program looked up.
     pub requested_variables: Vec<String>,
-    /// The small files that were in the working directory when it ended.
+    /// The small files that were in the working directory when the program ended.
     pub remaining_files: Vec<(String, Vec<u8>)>,
 }
 
@@ -37,7 +37,8 @@ impl ExternalAccesses {
     }
 }
 
-/// The working directory is also the program's home, so a path in it may be absolute.
+/// Makes a path relative to the working directory. That directory is also the program's home, so the program may refer
+/// to it by an absolute path.
 fn relative(path: &str, directory: &Path) -> Option<String> {
     let path = Path::new(path).strip_prefix(directory).map_or(Some(path), Path::to_str)?;
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();

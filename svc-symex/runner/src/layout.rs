@@ -1,11 +1,11 @@
-//! Starts a program with the same addresses each time, for a search that has to be repeatable.
+//! Disables address space randomisation, for a search that must be repeatable.
 #![allow(unsafe_code)]
 
-/// The value that only reads the calling thread's personality.
+/// The argument that makes `personality` return the current value without changing it.
 const QUERY: libc::c_ulong = 0xffff_ffff;
 
-/// Calls `start` with the randomisation of addresses switched off for the processes that this thread starts. A
-/// system that refuses this still runs the search, which then depends on the addresses.
+/// Calls `start` with address space randomisation disabled for the processes that this thread starts. If the system
+/// refuses, `start` is still called, and the search then depends on the addresses.
 pub(crate) fn with_fixed_addresses<T>(start: impl FnOnce() -> T) -> T {
     // SAFETY: the call takes a plain number, and changes only how this thread's later children are laid out.
     let set = |personality: libc::c_ulong| unsafe { libc::personality(personality) };

@@ -34,7 +34,7 @@ pub type BlockId = u32;
 pub type FunctionId = u32;
 pub type SiteId = u32;
 
-// The memory that a program shares with its runner has room for exactly the largest input.
+// The shared memory must be sized for exactly the largest input.
 const _: () = assert!(
     MAX_ARGS == inquest_symex_abi::shared::MAX_ARGS
         && MAX_INPUT_BYTES == inquest_symex_abi::shared::MAX_INPUT_BYTES

@@ -1,7 +1,7 @@
 //! The memory shared with the program.
 //!
-//! The program can write anything there at any time, so no reference into it is ever made: data is copied
-//! in and out, and checked afterwards.
+//! The program can write to this memory at any time, so this module never creates a reference into it. Data is copied
+//! in and out, and validated afterwards.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -34,7 +34,7 @@ pub(crate) struct SharedMemory {
 // SAFETY: The mapping belongs to this value alone, and is not tied to a thread.
 unsafe impl Send for SharedMemory {}
 
-/// A file that exists only in memory, and that a program cannot seal.
+/// Creates a file that exists only in memory, and that a program cannot seal.
 pub(crate) fn anonymous_file() -> io::Result<File> {
     anonymous_file_with(0)
 }

@@ -8,7 +8,7 @@ pub(crate) fn demangle(symbol: &str) -> String {
     demangled.flatten().unwrap_or_else(|| symbol.to_owned())
 }
 
-/// Joins a directory and a name, and folds `.` and `..` away.
+/// Joins a directory and a name, and resolves `.` and `..` components.
 pub(crate) fn join_path(directory: &str, name: &str) -> String {
     let directory = if name.starts_with('/') { "/" } else { directory };
     let mut parts = Vec::new();

@@ -1,4 +1,4 @@
-//! Calling closed boxes natively, in a child of the fork server.
+//! Calls black-box functions directly, in a child of the fork server.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -12,24 +12,25 @@ use crate::server::RunStatus;
 use crate::{BoxArgument, BoxCall, Returned, RunError, Runner, Value, ValueKind};
 
 const MAX_BUFFER_BYTES: usize = 4096;
-/// Zeros after each buffer. They end a string and give the function room to write.
+/// The number of zero bytes after each buffer. They terminate a string and give the function room to write.
 const SLACK_BYTES: usize = 2 * OUTPUT_WINDOW;
-/// After this many calls that do not return, the rest of a batch is given up.
+/// The rest of a batch is skipped after this many calls have failed to return.
 const MAX_FAILURES: usize = 8;
 const POINTER_BYTES: usize = size_of::<u64>();
 
 /// One call as laid out in shared memory.
 struct Staged {
     native: NativeCall,
-    /// For each argument that is a buffer, where it is among the buffers.
+    /// For each argument that is a buffer, its range in the shared buffer area.
     buffers: Vec<Option<Range<usize>>>,
 }
 
 impl Runner {
-    /// Calls a closed box once for each list of arguments. A call gives `None` if it crashes or hangs,
-    /// or if the function has no name or takes more arguments than fit in registers.
+    /// Calls a black-box function once for each list of arguments.
     ///
-    /// A pointer that a call gives into one of its buffers is moved to that buffer's traced address.
+    /// A call's result is `None` if it crashes or hangs, or if the function has no name or takes more arguments than
+    /// fit in registers. A returned pointer into an argument's buffer is translated to the address that the buffer had
+    /// in the traced run.
     pub fn call(&mut self, call: &BoxCall, batch: &[Vec<Value>]) -> Result<Vec<Option<Returned>>, RunError> {
         let mut results = Vec::with_capacity(batch.len());
         let name = call.function.as_ref().filter(|name| call.is_callable && name.len() < MAX_NAME_BYTES);
@@ -96,7 +97,7 @@ impl Runner {
     }
 }
 
-/// Lays out as many calls from the start of the batch as can be made in one run, and their buffers.
+/// Lays out as many calls from the start of the batch as fit in one run. Returns the calls and their buffers.
 fn stage(call: &BoxCall, batch: &[Vec<Value>]) -> (Vec<Staged>, Vec<u8>) {
     let mut bytes = Vec::new();
     let staged =

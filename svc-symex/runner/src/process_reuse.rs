@@ -1,13 +1,16 @@
-//! Whether rewinding pays for a program. A run that cannot be undone costs half as much again as a plain fork.
+//! Decides whether to reuse a process for the next run.
+//!
+//! A process is reused by rewinding it: restoring a snapshot of its state at the start of `main`. A run whose effects
+//! cannot be undone costs 50% more than a plain fork, so reuse pays only if most runs can be undone.
 
 use inquest_symex_abi::shared::Order;
 
 use crate::RunnerConfig;
 
 const BREAK_EVEN: f64 = 0.7;
-/// The share of failures follows about this many of the latest attempts.
+/// The failure share is a moving average over about this many attempts.
 const WINDOW: f64 = 32.0;
-/// While it does not pay, one run in this many tries again.
+/// While reuse does not pay, one run in this many still tries it.
 const RETRY_INTERVAL: u64 = 16;
 
 #[derive(Default)]

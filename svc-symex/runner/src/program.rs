@@ -13,6 +13,7 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use crate::names::{demangle, join_path};
 use crate::{BlockId, FunctionId, Line, LoadError, Site, SiteId, SiteKind, SourceFile};
 
+/// An instrumented executable, with its functions, blocks and sites.
 pub struct Program {
     pub files: Vec<SourceFile>,
     pub functions: Vec<Function>,
@@ -25,7 +26,7 @@ pub struct Program {
     pub(crate) image: Vec<u8>,
     pub(crate) units: Vec<Placement>,
     pub(crate) counter_bytes: usize,
-    /// The functions that the file itself defines, instrumented or not.
+    /// The addresses of the functions that the executable defines, instrumented or not.
     pub(crate) addresses: HashMap<String, u64>,
 }
 
@@ -33,24 +34,24 @@ pub struct Program {
 pub struct Function {
     pub name: String,
     pub line: Option<Line>,
-    /// The first is the entry.
+    /// The function's blocks. The first is the entry block.
     pub blocks: Range<BlockId>,
-    /// Whether an indirect call or a library's callback can reach it.
+    /// Whether the function can be reached by an indirect call or as a library's callback.
     pub address_taken: bool,
 }
 
-/// Instructions that run together. A block ends at a call, and an edge that its ends cannot tell about
-/// is a block with no lines.
+/// A sequence of instructions that run together. A block ends at a call. A branch edge whose count cannot be derived
+/// from its two ends is a block with no lines.
 #[derive(Clone, Debug)]
 pub struct Block {
     pub function: FunctionId,
     pub successors: Vec<BlockId>,
-    /// In the order in which they run, with those of inlined calls.
+    /// The block's lines in execution order, including the lines of inlined calls.
     pub lines: Vec<Line>,
     pub call: Option<Callee>,
     /// Indices into the program's tokens.
     pub tokens: Vec<usize>,
-    /// The functions whose address it stores or hands on.
+    /// The functions whose address the block stores or passes as an argument.
     pub references: Vec<FunctionId>,
 }
 
@@ -61,7 +62,7 @@ pub enum Callee {
     Indirect,
 }
 
-/// Where the linker put a unit, and the ids that its blocks and sites have here.
+/// Where the linker put a unit, and the program-wide ids of the unit's blocks and sites.
 pub(crate) struct Placement {
     map_offset: u32,
     pub(crate) counters: Range<usize>,
@@ -131,7 +132,7 @@ impl Program {
         self.addresses.contains_key("__asan_init")
     }
 
-    /// Whether it is libFuzzer's entry point with `inquest-cc`'s `main`, which reads only standard input.
+    /// Whether the program is a libFuzzer target with `inquest-cc`'s `main`, which reads only standard input.
     pub fn is_fuzz_target(&self) -> bool {
         self.functions.iter().any(|function| function.name == FUZZ_DRIVER_FUNCTION)
     }
@@ -141,7 +142,7 @@ impl Program {
         &self.file_paths[file as usize]
     }
 
-    /// The site that the runtime knows by this number.
+    /// Converts the runtime's number for a site into the site's id.
     pub(crate) fn site_at(&self, number: u32) -> Option<SiteId> {
         let unit =
             &self.units[self.units.partition_point(|unit| unit.map_offset <= number).checked_sub(1)?];
@@ -153,7 +154,7 @@ impl Program {
         Some(unit.map_offset + (site - unit.sites.start))
     }
 
-    /// The blocks that a run entered, by a copy of its counters.
+    /// Returns the blocks that a run entered, given a copy of the run's counters.
     pub fn entered_blocks(&self, counters: &[u8]) -> impl Iterator<Item = &Block> {
         self.units.iter().flat_map(move |unit| {
             let counts = counters.get(unit.counters.clone()).unwrap_or_default();
@@ -171,7 +172,7 @@ impl Program {
     }
 }
 
-/// Where libtool keeps the program that its script at `path` starts. Any other path stays as it is.
+/// If `path` is a libtool wrapper script, returns the path of the real program. Otherwise returns `path`.
 pub fn behind_libtool_script(path: &Path) -> PathBuf {
     let program = path.with_file_name(".libs").join(path.file_name().unwrap_or_default());
     let mut start = [0; 2];
@@ -182,7 +183,7 @@ pub fn behind_libtool_script(path: &Path) -> PathBuf {
     if is_script { program } else { path.to_owned() }
 }
 
-/// Refuses a pipe or a device, which could be read for ever.
+/// Reads an executable. Pipes and devices are rejected, because reading them might never end.
 fn read_program(path: &Path) -> std::io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(std::io::Error::other("it is not a regular file"));

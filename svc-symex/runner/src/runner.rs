@@ -21,19 +21,19 @@ use crate::symbols::Symbolizer;
 use crate::workspace::Workspace;
 use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, RunnerConfig, SiteId, Trace, arena};
 
-/// How many times longer than a fast run one in the traced bodies may take.
+/// The factor by which the timeout is extended for runs that use the traced function bodies.
 const TRACED_TIME_FACTOR: u32 = 10;
-/// What a run costs on a simulated clock: in a process that is used again, and in a new one.
+/// The cost of a run on a simulated clock: in a reused process, and in a new process.
 const SIMULATED_COSTS: (Duration, Duration) = (Duration::from_micros(100), Duration::from_micros(600));
 
-/// Runs a program in a sandbox of its own. A run that breaks the fork server gets a new one started.
+/// Runs a program in its own sandbox. If a run breaks the fork server, the runner starts a new server.
 pub struct Runner {
-    /// One for each [`Order`]. A server starts when it is first needed.
+    /// One sandbox for each [`Order`]. Its server starts when it is first needed.
     sandboxes: [Sandbox; 2],
     reuse: ProcessReuse,
     core: CoreBinding,
     processor_time: Option<Duration>,
-    /// A sleep that is skipped costs nothing, so it keeps this limit when the time-out is shortened.
+    /// The initial timeout. Skipped sleeps cost no time, so they keep this limit when the timeout is shortened.
     first_timeout: Duration,
     pub(crate) program: Arc<Program>,
     pub(crate) config: RunnerConfig,
@@ -42,11 +42,12 @@ pub struct Runner {
     hits: Vec<u8>,
     /// The sandbox of the last traced run.
     last_traced: Order,
-    /// The limit that ended the last run, if its server was lost with it.
+    /// The limit that ended the last run, if the run's server died too.
     exceeded_limit: Option<inquest_sandbox::Limit>,
 }
 
-/// The server is dropped first, so that nothing runs in the directory when it is removed.
+/// A fork server and its working directory. The server is dropped first, so that nothing runs in the directory when it
+/// is removed.
 struct Sandbox {
     server: Option<Server>,
     workspace: Workspace,
@@ -81,7 +82,8 @@ impl Runner {
         self.config.timeout = timeout;
     }
 
-    /// A closer limit for runs that share a process. Other work on the machine does not count against it.
+    /// Sets a tighter limit for runs in a reused process. It counts processor time, so other load on the machine has no
+    /// effect.
     pub fn set_processor_time(&mut self, limit: Duration) {
         self.processor_time = Some(limit);
     }
@@ -91,20 +93,21 @@ impl Runner {
         Ok(self.run_in(Order::Fork, Mode::Fast, input)?.0)
     }
 
-    /// Runs in a process that earlier runs have used, if the program lends itself to that. Such a run does not
-    /// really sleep, and finds what earlier runs left below its stack pointer. So confirm with [`Runner::run`]
-    /// whatever is to be reported.
+    /// Runs in a process that earlier runs have used, if the program allows that.
+    ///
+    /// Such a run skips its sleeps, and sees the data that earlier runs left below its stack pointer. Confirm any
+    /// result with [`Runner::run`] before reporting it.
     pub fn run_reusing_process(&mut self, input: &Input) -> Result<Outcome, RunError> {
         let order = self.reuse.next_order(&self.config);
         Ok(self.run_in(order, Mode::Fast, input)?.0)
     }
 
-    /// The number of runs so far that left their process fit for another.
+    /// The number of runs so far whose process was restored for reuse.
     pub fn restored_runs(&self) -> u64 {
         self.reuse.successes
     }
 
-    /// As [`Runner::run`]. If the run times out, the frames lead to the function in which it was stuck.
+    /// Like [`Runner::run`]. If the run times out, also returns the stack of the function in which it was stuck.
     pub fn run_locating_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), RunError> {
         let request = Request { samples_hang: 1, ..self.prepare(Order::Fork, Mode::Fast, input)? };
         let (outcome, report) = self.count_blocks(Order::Fork, request)?;
@@ -112,12 +115,12 @@ impl Runner {
         Ok((outcome, frames))
     }
 
-    /// How often each block ran, up to 255, in the last run that was no probe.
+    /// How often each block ran, up to 255, in the last run that was not a probe.
     pub fn hits(&self) -> &[u8] {
         &self.hits
     }
 
-    /// The lines of the blocks that the last run entered, in order.
+    /// The sorted lines of the blocks that the last run entered.
     pub fn entered_lines(&self) -> Vec<Line> {
         let entered = self.program.blocks.iter().zip(&self.hits).filter(|(_, hits)| **hits > 0);
         entered
@@ -127,7 +130,7 @@ impl Runner {
             .collect()
     }
 
-    /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it.
+    /// Like [`Runner::run`], but also returns the end of the output, which includes any sanitizer report.
     pub fn replay(&mut self, input: &Input) -> Result<Run, RunError> {
         self.server(Order::Fork)?.clear_output()?;
         let (outcome, _) = self.run_in(Order::Fork, Mode::Replay, input)?;
@@ -137,7 +140,8 @@ impl Runner {
         Ok(Run { outcome, stdout, stderr: self.symbolizer.name_frames(&self.program, &stderr), is_truncated })
     }
 
-    /// The lines that a run reaches, in order, without those after a crash or a call that never returns.
+    /// Runs an input and returns the sorted lines that it reached. Lines after a crash, or after a call that never
+    /// returns, are left out.
     pub fn lines(&mut self, input: &Input) -> Result<(Outcome, Vec<Line>), RunError> {
         let (outcome, report) = self.run_in(Order::Fork, Mode::Lines, input)?;
         let program = &*self.program;
@@ -147,7 +151,7 @@ impl Runner {
         for (id, (block, hits)) in (0..).zip(program.blocks.iter().zip(&self.hits)) {
             lines.extend(match &outcome {
                 _ if *hits == 0 => &[],
-                // A block that ran more than once ran to its end before.
+                // A block that ran more than once has already run to its end.
                 Outcome::Failed(crash) if crashed == Some(id) && *hits == 1 => {
                     lines_until(program, block, &crash.frames)
                 }
@@ -168,12 +172,13 @@ impl Runner {
         Ok(arena::read(&self.memory, &report, &self.program, input, outcome))
     }
 
-    /// What the last run looked for and left behind. That run must have been a traced one.
+    /// Returns the files and variables that the last run looked up, and the files that it left. That run must have been
+    /// traced.
     pub fn external_accesses(&self) -> ExternalAccesses {
         ExternalAccesses::read(&self.memory, &self.sandboxes[self.last_traced as usize].workspace)
     }
 
-    /// Runs as far as one execution of a branch or a switch. `None` says that the run did not get there.
+    /// Runs until a given execution of a branch or a switch. Returns `None` if the run does not get there.
     pub fn probe(&mut self, input: &Input, site: SiteId, occurrence: u32) -> Result<Option<Probe>, RunError> {
         let Some(probe_site) = self.program.site_number(site) else { return Ok(None) };
         let order = self.reuse.next_order(&self.config);
@@ -200,7 +205,7 @@ impl Runner {
         Ok((self.outcome(order, end, &report), report))
     }
 
-    /// Puts the input where the program will find it.
+    /// Writes the input to where the program will read it.
     fn prepare(&mut self, order: Order, mode: Mode, input: &Input) -> Result<Request, RunError> {
         let file = input.file.as_deref().unwrap_or_default();
         let variable_bytes = input.env.iter().map(|(name, value)| name.len() + value.len()).sum();
@@ -230,7 +235,7 @@ impl Runner {
         })
     }
 
-    /// Puts strings side by side, each with a NUL at its end, and counts them.
+    /// Writes consecutive NUL-terminated strings to shared memory, and returns their number.
     fn write_strings(&mut self, mut offset: usize, strings: impl IntoIterator<Item: AsRef<[u8]>>) -> u32 {
         let mut count = 0;
         for string in strings {
@@ -242,7 +247,7 @@ impl Runner {
         count
     }
 
-    /// Carries out a request that needs no input.
+    /// Executes a request that needs no input.
     pub(crate) fn execute(&mut self, request: Request) -> Result<(RunStatus, Report), RunError> {
         let order = self.reuse.next_order(&self.config);
         self.send(order, request)
@@ -256,7 +261,7 @@ impl Runner {
         let timeout = self.config.timeout.saturating_mul(factor);
         let processor_time = self.processor_time.filter(|_| order == Order::Rewind);
         let limit = processor_time.map_or(timeout, |time| time.saturating_mul(factor));
-        // Starting the server lets go of the core.
+        // Start the server before pinning, because starting it unpins this thread.
         self.server(order)?;
         let core = if self.config.is_for_many_runs { self.core.renew() } else { None };
         let microseconds = |time: Duration| time.as_micros().try_into().unwrap_or(u64::MAX);
@@ -336,7 +341,7 @@ impl Runner {
     }
 }
 
-/// The kind of crash that a signal stands for. Other signals are no fault of the program's code.
+/// Returns the kind of crash that a signal indicates, or `None` if the signal does not indicate a bug in the program.
 pub fn crash_kind(signal: i32) -> Option<&'static str> {
     Some(match signal {
         libc::SIGSEGV => "SIGSEGV",
@@ -348,7 +353,7 @@ pub fn crash_kind(signal: i32) -> Option<&'static str> {
     })
 }
 
-/// A block's lines up to that of the crash, or all if the crash is on none of them.
+/// Returns a block's lines up to the crash's line, or all its lines if the crash is on none of them.
 fn lines_until<'a>(program: &Program, block: &'a Block, frames: &[Frame]) -> &'a [Line] {
     let is_crash = |line: &Line| {
         frames

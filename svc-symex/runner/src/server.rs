@@ -17,17 +17,17 @@ use crate::memory::{SharedMemory, anonymous_file};
 use crate::{Program, RunError, RunnerConfig};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long the server gets to report a child that was killed.
+/// How long to wait for the server to report that a child was killed.
 const KILL_TIMEOUT: Duration = Duration::from_millis(500);
 const PREPARING_TIME: Duration = Duration::from_millis(500);
 const MAX_FILE_BYTES: u64 = 16 << 20;
 pub(crate) const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
 const ERROR_TAIL_BYTES: u64 = 1 << 10;
-/// The runner finds the lines itself.
+/// The runner symbolises addresses itself.
 const WITHOUT_SYMBOLS: &str = ":symbolize=0";
-/// Allocations' stacks would only slow a search.
+/// Recording the stack of each allocation would only slow a search down.
 const SEARCHING_OPTIONS: &str = ":malloc_context_size=0";
-/// Looking for this error takes a third of a run's time.
+/// Detecting use after return takes a third of a run's time.
 const WITHOUT_USE_AFTER_RETURN: &str = ":detect_stack_use_after_return=0";
 
 pub(crate) struct Server {
@@ -43,12 +43,12 @@ pub(crate) struct Server {
 /// How the process of one run ended.
 pub(crate) enum RunStatus {
     Status(i32),
-    /// The run ended with this status, and its process is ready for another.
+    /// The run ended with this wait status, and its process is ready for another run.
     Restored(i32),
     TimedOut,
 }
 
-/// The server is gone or cannot be trusted with another run.
+/// The server has died, or is in an unknown state and must not be used again.
 pub(crate) struct ServerLost(pub(crate) RunStatus);
 
 impl Server {
@@ -78,7 +78,7 @@ impl Server {
             })
             .fork_server()
             .pass_fd(stdin.try_clone()?, libc::STDIN_FILENO)
-            // The loader's complaints arrive here. The server then sends standard error to nowhere.
+            // This receives the dynamic loader's errors. The server later discards standard error.
             .pass_fd(stderr.try_clone()?, libc::STDERR_FILENO)
             .pass_fd(remote, CONTROL_FD)
             .pass_fd(memory.file.try_clone()?, SHARED_FD)
@@ -107,7 +107,7 @@ impl Server {
                     stderr,
                 });
             }
-            Ok(()) => "showed a runtime of another version of inquest-cc".to_owned(),
+            Ok(()) => "reported a runtime from another version of inquest-cc".to_owned(),
             Err(error) if is_timeout(&error) => format!("ran for {} s", START_TIMEOUT.as_secs()),
             Err(_) => wait_briefly(&mut child)?,
         };
@@ -122,7 +122,7 @@ impl Server {
         self.stdin.rewind()
     }
 
-    /// The limit for which the sandbox has ended a run since the last call.
+    /// Returns the limit for which the sandbox has stopped a run since the last call, if any.
     pub(crate) fn take_breach(&mut self) -> Option<inquest_sandbox::Limit> {
         self.child.take_breach()
     }
@@ -143,7 +143,7 @@ impl Server {
         let timeout = if is_preparing { timeout.saturating_add(PREPARING_TIME) } else { timeout };
         match self.control.write_all(&[order as u8]).and_then(|()| self.reply(timeout)) {
             Ok(reply) if reply.is_rewound != 0 => Ok(RunStatus::Restored(reply.wait_status)),
-            // A process that was killed between two runs leaves a reply that nobody asked for.
+            // A process that was killed between two runs causes an extra reply, so the replies are out of step.
             Ok(reply) if order == Order::Rewind && reply.wait_status == libc::SIGKILL => {
                 Err(ServerLost(RunStatus::Status(libc::SIGKILL)))
             }
@@ -155,18 +155,19 @@ impl Server {
             }
             Err(error) if is_timeout(&error) => {
                 self.child.kill_descendants();
-                // A process that was rewound at the last moment has answered, and the server answers for its death.
+                // If the process was restored just before it was killed, there are two replies: the process's own, and
+                // the server's report of its death.
                 let last = self.reply(KILL_TIMEOUT).and_then(|reply| match reply.is_rewound {
                     0 => Ok(reply),
                     _ => self.reply(KILL_TIMEOUT),
                 });
-                // An order that nobody had read yet would get a second reply.
+                // If the order had not been read yet, the server would still execute it and send a second reply.
                 last.ok()
                     .filter(|reply| reply.has_begun != 0)
                     .map(|_| RunStatus::TimedOut)
                     .ok_or(ServerLost(RunStatus::TimedOut))
             }
-            // The run killed its own server, as a signal to its whole process group does.
+            // The run killed its own server, for example by signalling its whole process group.
             Err(_) => Err(ServerLost(RunStatus::Status(libc::SIGKILL))),
         }
     }
@@ -189,7 +190,7 @@ fn sanitizer_options(config: &RunnerConfig) -> String {
     [ASAN_OPTIONS, WITHOUT_SYMBOLS, searching, returns].concat()
 }
 
-/// Says how a program ended that closed its socket. It may have closed it and lived on.
+/// Describes how a program ended after it closed its socket. The program may also still be running.
 fn wait_briefly(child: &mut Child) -> Result<String, RunError> {
     const POLL: Duration = Duration::from_millis(5);
     for _ in 0..KILL_TIMEOUT.as_millis() / POLL.as_millis() {

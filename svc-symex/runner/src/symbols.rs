@@ -13,7 +13,7 @@ const MAX_CRASH_FRAMES: usize = 64;
 
 type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
-/// Remembers every address, so the debug information is read only for a crash at a new place.
+/// Caches the frames of every address, so the debug information is read only for a crash at a new location.
 #[derive(Default)]
 pub(crate) struct Symbolizer {
     known: HashMap<u64, Vec<Frame>>,
@@ -28,7 +28,7 @@ impl Symbolizer {
             for &address in addresses {
                 self.known.entry(address).or_insert_with(|| {
                     let mut frames = context.as_ref().and_then(|it| look_up(it, address)).unwrap_or_default();
-                    // Every bad `vector::at` of a program would otherwise fail in one place.
+                    // Drop library frames. Otherwise, all failing calls of `vector::at` would look like one crash.
                     frames.retain(|frame| {
                         own_files.contains(frame.file.as_str()) && !is_system_header(&frame.file)
                     });
@@ -39,7 +39,8 @@ impl Symbolizer {
         addresses.iter().flat_map(|address| &self.known[address]).take(MAX_CRASH_FRAMES).cloned().collect()
     }
 
-    /// Rewrites a sanitizer's lines such as `#1 0x5d  (/path/program+0x1d) (BuildId: 9f)` as it would itself.
+    /// Adds function names and lines to sanitizer output such as `#1 0x5d  (/path/program+0x1d) (BuildId: 9f)`, in the
+    /// sanitizer's own format.
     pub(crate) fn name_frames(&mut self, program: &Program, output: &[u8]) -> Vec<u8> {
         let module = format!("  ({}+0x", program.path().display());
         let mut named = |line: &[u8]| {

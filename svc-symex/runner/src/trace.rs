@@ -1,4 +1,4 @@
-//! What a traced run learned: expressions, the decisions that depended on them, and closed boxes.
+//! The execution trace of one run: its expressions, the decisions that depended on them, and its black-box calls.
 
 use std::ops::Range;
 
@@ -6,19 +6,21 @@ use inquest_symex_abi::shared::{STREAM_FIRST_ARG, STREAM_FIRST_NAMED_FILE, STREA
 
 use crate::{ExprId, Node, Op, Outcome, SiteId, ValueKind};
 
+/// The execution trace of one run.
 #[derive(Clone, Debug)]
 pub struct Trace {
     pub outcome: Outcome,
     /// Indexed by [`ExprId`]. The first node is a placeholder that nothing uses.
     pub nodes: Vec<Node>,
-    /// Every list as its length followed by its entries. [`Trace::list`] reads one.
+    /// All lists, each stored as its length followed by its entries. Use [`Trace::list`] to read a list.
     pub lists: Vec<u32>,
     pub records: Vec<Record>,
     pub calls: Vec<BoxCall>,
-    /// The arena filled up, so the end of the run is missing.
+    /// Whether the shared memory filled up, so that the end of the run is missing.
     pub truncated: bool,
 }
 
+/// One execution of a site whose behaviour depended on the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     pub site: SiteId,
@@ -33,7 +35,7 @@ pub enum Event {
         condition: ExprId,
         taken: bool,
     },
-    /// The site lists the cases, and the witness of `value` tells which was taken.
+    /// A switch. The site lists the cases, and the concrete value of `value` shows which case was taken.
     Switch {
         value: ExprId,
     },
@@ -50,8 +52,8 @@ pub enum Event {
         index: ExprId,
         count: u64,
     },
-    /// An access of `size` bytes, which crashes if `address` is null or leaves `object`. The bounds
-    /// are known under AddressSanitizer. `pinned` says that what follows assumes the witness address.
+    /// An access of `size` bytes, which crashes if `address` is null or outside `object`. The object's bounds are known
+    /// only under AddressSanitizer. `pinned` means that the rest of the execution trace assumes the concrete address.
     Access {
         address: ExprId,
         size: u32,
@@ -60,34 +62,34 @@ pub enum Event {
     },
 }
 
-/// A call, with arguments that depend on the input, to a function with no instrumented body.
+/// A black-box call: a call to an uninstrumented function, with arguments that depend on the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BoxCall {
     pub site: SiteId,
     /// The symbol, unless the call went through a pointer.
     pub function: Option<String>,
-    /// The function has a name, and the arguments are all that it needs.
+    /// Whether the function can be called on its own: it has a name, and needs nothing but its arguments.
     pub is_callable: bool,
     pub arguments: Vec<BoxArgument>,
     pub result_kind: Option<ValueKind>,
-    /// What it returned, with zeros above `result_width` bits.
+    /// The return value. Bits above `result_width` are zero.
     pub result: u64,
     pub result_width: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BoxArgument {
-    /// An integer, or a pointer to nothing readable.
+    /// An integer, or a pointer to unreadable memory.
     Integer(ExprId),
     Float(ExprId),
-    /// A pointer, and the bytes behind it before the call.
+    /// A pointer, and the bytes that it pointed to before the call.
     Buffer {
         address: u64,
         bytes: Vec<ExprId>,
     },
 }
 
-/// An argument for a native call of a closed box.
+/// An argument for a direct call of a black-box function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     /// An integer or the bits of a float.
@@ -99,7 +101,7 @@ pub enum Value {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Returned {
     pub result: u64,
-    /// For each argument, the first bytes behind it after the call. Empty for a scalar.
+    /// For each argument, the first bytes of its buffer after the call. Empty for a scalar.
     pub outputs: Vec<Vec<u8>>,
 }
 
@@ -118,10 +120,10 @@ impl Returned {
     }
 }
 
-/// What a branch or a switch saw.
+/// The values observed at one execution of a branch or a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {
-    /// The side of a branch. False for a switch.
+    /// The side that a branch took. False for a switch.
     pub taken: bool,
     /// The operands of the site's comparison, if it has one. A switch has its value in `left`.
     pub left: u64,
@@ -150,7 +152,7 @@ impl Trace {
         node.operands().chain(lists.chain(arguments).copied())
     }
 
-    /// The arguments that a closed box had in this run.
+    /// The concrete arguments that a black-box call had in this run.
     pub fn concrete_arguments(&self, call: &BoxCall) -> Vec<Value> {
         let concrete = |argument: &BoxArgument| match argument {
             BoxArgument::Integer(id) | BoxArgument::Float(id) => Value::Scalar(self.node(*id).value),
@@ -171,7 +173,7 @@ impl BoxArgument {
     }
 }
 
-/// The stream that the `a` of an `Input` or `Length` node stands for.
+/// Converts a stream code, which is the `a` of an `Input` or `Length` node, into a stream.
 pub fn stream_of(code: u32) -> crate::Stream {
     match code as usize {
         0 => crate::Stream::Stdin,

@@ -13,7 +13,7 @@ const MAX_REMAINING_FILE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Workspace {
     directory: TempDir,
-    /// The input's files, with their paths and what they hold.
+    /// The path, open handle and current content of each of the input's files.
     files: Vec<(String, File, Vec<u8>)>,
     /// Whether a run may have changed anything in the directory.
     is_changed: bool,
@@ -54,7 +54,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// The small regular files at the directory's top, in order. The program made them, so no link is followed.
+    /// Returns the small regular files at the top of the directory, sorted. The program controls them, so links are not
+    /// followed.
     pub(crate) fn small_files(&self) -> Vec<(String, Vec<u8>)> {
         let read = |entry: fs::DirEntry| {
             let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
@@ -96,7 +97,8 @@ pub fn write_input_file(directory: &Path, path: &str, content: &[u8]) -> io::Res
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        // The program may have left directories that a plain removal cannot enter. A failure only leaves litter.
+        // The program may have left directories that a plain removal cannot enter. A failure only leaves temporary
+        // files behind.
         let _ = inquest_sandbox::empty_directory(self.path());
     }
 }

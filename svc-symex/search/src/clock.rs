@@ -1,14 +1,14 @@
 //! The clock by which a search divides its time.
 //!
-//! It is the system's clock, unless the thread has asked for a [`Simulation`]. Then time passes only with the
-//! work that is done, so a search with the same seed makes the same choices however busy the machine is.
+//! It is the system clock, unless the thread has started a [`Simulation`]. In a simulation, time advances only when
+//! work is charged to it, so a search with the same seed makes the same choices however busy the machine is.
 
 use std::cell::Cell;
 use std::ops::{Add, Sub};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// Each look at a simulated clock takes this long, so that a loop which only computes reaches its deadline.
+/// Each reading advances a simulated clock by this much, so that a loop which only computes reaches its deadline.
 const READING_TIME: Duration = Duration::from_micros(1);
 
 static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
@@ -21,7 +21,7 @@ thread_local! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(Duration);
 
-/// Simulates time on this thread until it is dropped.
+/// A guard that simulates time on this thread until it is dropped.
 pub struct Simulation(());
 
 impl Simulation {
@@ -41,7 +41,7 @@ pub fn is_simulated() -> bool {
     SIMULATED.get().is_some()
 }
 
-/// Counts the usual cost of a piece of work, if time is simulated.
+/// Advances a simulated clock by the typical cost of some work. Does nothing to the real clock.
 pub fn charge(cost: impl FnOnce() -> Duration) {
     SIMULATED.set(SIMULATED.get().map(|now| now + cost()));
 }
@@ -68,7 +68,7 @@ impl Add<Duration> for Instant {
 impl Sub for Instant {
     type Output = Duration;
 
-    /// It is zero if `earlier` is in fact later.
+    /// Returns zero if `earlier` is in fact later.
     fn sub(self, earlier: Self) -> Duration {
         self.0.saturating_sub(earlier.0)
     }

@@ -1,13 +1,13 @@
-//! What a repository shows of the inputs that its program takes.
+//! Example inputs for a program, collected from its repository.
 
 use crate::Input;
 
-/// Guesses at inputs, from a project's tests, examples and manual. Many are wrong, and only a run tells which.
+/// Possible inputs, taken from a project's tests, examples and manual. Many are invalid, which only a run can show.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Examples {
-    /// Whole invocations.
+    /// Complete invocations of the program.
     pub commands: Vec<Input>,
-    /// Texts that the program may accept, in a way that is not known yet.
+    /// Texts that the program may accept. It is not yet known how to pass them to the program.
     pub documents: Vec<Document>,
     /// Words that look like the program's options.
     pub options: Vec<Vec<u8>>,
@@ -16,9 +16,10 @@ pub struct Examples {
 /// A file of the repository, or a piece of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Document {
-    /// The name of that file, without its directory.
+    /// The file's name, without its directory.
     pub name: String,
-    /// Documents of one family come from the same kind of place, so if one is an input, the others probably are.
+    /// Groups the documents that come from the same kind of source. If one document of a family is a valid input, the
+    /// others probably are too.
     pub family: u32,
     pub content: Vec<u8>,
 }
@@ -29,7 +30,7 @@ impl Document {
     }
 }
 
-/// What follows the last dot of a file's name.
+/// Returns the part of a file name after the last dot.
 pub fn extension(path: &str) -> Option<&str> {
     std::path::Path::new(path).extension()?.to_str()
 }

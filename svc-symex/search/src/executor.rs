@@ -1,4 +1,4 @@
-//! The one way to run a program on an input, and the one way to say how the run ended.
+//! The interface for running a program on an input, and the outcome of such a run.
 
 use std::fmt;
 
@@ -7,10 +7,10 @@ use inquest_stacktrace::Trace;
 
 use crate::Input;
 
-/// Why an executor could not run the program. A program that fails or hangs is no error.
+/// Why an executor could not run the program. A program that fails or hangs is an [`Outcome`], not an error.
 pub type ExecutorError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Runs one program on input after input, always in the sandbox.
+/// Runs one program on any number of inputs, always in the sandbox.
 pub trait Executor {
     fn execute(&mut self, input: &Input) -> Result<Run, ExecutorError>;
 }
@@ -30,14 +30,14 @@ pub struct Run {
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The program exited with this status, and showed no stack.
+    /// The program exited with this status and printed no stack trace.
     Exited(i32),
-    /// It crashed, or ended with an uncaught exception. The trace has frames if the program can give them.
+    /// The program crashed, or ended with an uncaught exception. The trace has frames if they are available.
     Failed(Box<Trace>),
     TimedOut,
-    /// The sandbox ended it for passing a limit other than the one on time.
+    /// The sandbox stopped the program for exceeding a limit other than the time limit.
     OverLimit(Limit),
-    /// It was ended by a signal that is no fault of its code, such as SIGTERM.
+    /// The program was killed by a signal that does not indicate a bug in its code, such as SIGTERM.
     Killed(i32),
 }
 
@@ -50,7 +50,7 @@ impl Outcome {
         }
     }
 
-    /// The outcome of a run that passed this limit.
+    /// Returns the outcome of a run that exceeded this limit.
     pub fn of_limit(limit: Limit) -> Self {
         match limit {
             Limit::WallTime | Limit::CpuTime => Self::TimedOut,

@@ -1,10 +1,10 @@
-//! What one run of a program is given.
+//! The input of one run of a program: its arguments, standard input, files and environment variables.
 
 use std::collections::HashSet;
 
 /// The name of the file that a search generates in the working directory.
 pub const FILE_NAME: &str = "A";
-/// What a stream is lengthened with: a letter and a hexadecimal digit, so most parsers read on.
+/// The byte used to pad a stream. It is both a letter and a hexadecimal digit, so most parsers accept it.
 pub const FILLER: u8 = b'a';
 pub const MAX_ARGS: usize = 256;
 pub const MAX_FILES: usize = 64;
@@ -15,25 +15,26 @@ pub const MAX_VARIABLE_BYTES: usize = 64 << 10;
 pub const MAX_INPUT_BYTES: usize = 1 << 20;
 const MAX_PATH_BYTES: usize = 255;
 
+/// The input of one run of a program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Input {
-    /// The arguments after the program's name and the fixed ones. Each ends at its first NUL.
+    /// The arguments after the program's name and the fixed arguments. The program sees each only up to its first NUL.
     pub args: Vec<Vec<u8>>,
     pub stdin: Vec<u8>,
     /// The content of the file [`FILE_NAME`] in the working directory.
     pub file: Option<Vec<u8>>,
-    /// The other files there: their relative paths, in order, and their contents.
+    /// The relative paths and contents of the other files in the working directory, sorted by path.
     pub named_files: Vec<(String, Vec<u8>)>,
-    /// Environment variables, in the order of their names.
+    /// Environment variables, sorted by name.
     pub env: Vec<(String, Vec<u8>)>,
 }
 
-/// One string of bytes of an input.
+/// Identifies one byte string of an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Stream {
     Stdin,
     File,
-    /// A generated argument, counted from zero after the fixed ones.
+    /// A generated argument. The first argument after the fixed arguments has index zero.
     Arg(u32),
     NamedFile(u32),
     Variable(u32),
@@ -67,7 +68,7 @@ impl Input {
         self.file.iter().map(|content| (FILE_NAME, content.as_slice())).chain(named)
     }
 
-    /// Refuses an input that no program can be given. The error is a phrase to follow "the test".
+    /// Rejects an input that cannot be passed to a program. The error is a phrase to follow "the test".
     pub fn check(&self) -> Result<(), String> {
         let paths: HashSet<&str> = self.files().map(|(path, _)| path).collect();
         let is_plain = |path: &&str| {
@@ -101,7 +102,7 @@ impl Input {
         } else if let Some(path) = paths.iter().copied().find(|path| !is_plain(path) || is_below_file(path)) {
             let path: String = path.chars().take(MAX_PATH_BYTES).collect();
             format!(
-                "has a file at {path:?}, which is no plain relative path of at most {MAX_PATH_BYTES} bytes"
+                "has a file at {path:?}, which is not a plain relative path of at most {MAX_PATH_BYTES} bytes"
             )
         } else if sizes.into_iter().any(|bytes| bytes > MAX_INPUT_BYTES) {
             "has a part of more than 1 MiB".to_owned()
@@ -127,7 +128,7 @@ impl Input {
         self.file.as_ref().map(|_| Stream::File).into_iter().chain(named)
     }
 
-    /// A stream that the input lacks is empty.
+    /// Returns the bytes of a stream. A stream that the input does not have is empty.
     pub fn bytes(&self, stream: Stream) -> &[u8] {
         match stream {
             Stream::Stdin => &self.stdin,
@@ -148,7 +149,7 @@ impl Input {
         }
     }
 
-    /// All bytes, and one more for each argument, named file and variable.
+    /// The total number of bytes, plus one for each argument, named file and variable.
     pub fn size(&self) -> usize {
         let named = self.named_files.iter().chain(&self.env).map(|(_, content)| content);
         let counted: usize = self.args.iter().chain(named).map(|bytes| bytes.len() + 1).sum();
@@ -175,7 +176,7 @@ mod tests {
         };
         assert_eq!(check(&["A", ".log", "src/main.c"]), Ok(()));
         for paths in [&["../x"][..], &["/etc/x"], &["a//b"], &[""], &["a", "a/b"]] {
-            assert!(check(paths).unwrap_err().contains("no plain relative path"), "{paths:?}");
+            assert!(check(paths).unwrap_err().contains("not a plain relative path"), "{paths:?}");
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Internal to Inquest: the parts of a search for inputs that know no language.
+//! Internal to Inquest: the language-independent parts of a search for inputs.
 //!
-//! An [`Executor`] runs a program on an [`Input`] and gives an [`Outcome`]. A [`Mutator`] makes new inputs,
-//! [`shrink`] makes one smaller, and the [`clock`] can make a whole search repeatable.
+//! An [`Executor`] runs a program on an [`Input`] and returns an [`Outcome`]. A [`Mutator`] creates new inputs,
+//! [`shrink`] makes an input smaller, and the [`clock`] can make a whole search repeatable.
 
 pub mod clock;
 mod examples;

@@ -2,22 +2,23 @@
 
 use crate::{FILE_NAME, Input, MAX_FILES, MAX_INPUT_BYTES, MAX_VARIABLE_BYTES, Stream};
 
-/// No stream grows beyond this, so that a reproducer can travel in an event.
+/// No stream grows beyond this size, so that a reproducer fits in an event.
 pub(crate) const MAX_GROWN_BYTES: usize = 100 << 10;
-/// Under open limits, an input may grow this much beyond its parent.
+/// With open limits, an input may be this many bytes longer than its parent.
 const OPEN_GROWTH: usize = 256;
 
-/// The largest input that is generated.
+/// The size limits for generated inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// The number of arguments after the fixed ones.
+    /// The number of arguments after the fixed arguments.
     pub args: usize,
     pub arg_bytes: usize,
     pub stdin_bytes: usize,
-    /// Above zero, every run has a file named `A` in its working directory.
+    /// If this is greater than zero, every run has a file named `A` in its working directory.
     pub file_bytes: usize,
-    /// Nobody has said what the program takes, so these are only the first bounds. The search finds out which files
-    /// and variables it reads, and grows inputs as far as needed. The file `A` is there only if an argument names it.
+    /// Whether the limits are only initial values, because the user has not described the program's input. The search
+    /// then discovers which files and variables the program reads, and grows inputs as needed. The file `A` exists only
+    /// if an argument names it.
     pub are_open: bool,
 }
 
@@ -38,7 +39,7 @@ impl Limits {
         }
     }
 
-    /// The limits for inputs made from `parent`, which may be a seed that exceeds them.
+    /// Returns the limits for inputs derived from `parent`, which may be a seed that exceeds these limits.
     pub fn widened_for(&self, parent: &Input) -> Limits {
         let growth = if self.are_open { OPEN_GROWTH } else { 0 };
         let room = |bytes: &[u8]| (bytes.len() + growth).min(MAX_GROWN_BYTES).max(bytes.len());
@@ -52,7 +53,7 @@ impl Limits {
         }
     }
 
-    /// Whether a program with these limits takes the parts that an input has, however long they are.
+    /// Whether these limits allow every part (arguments, files and so on) that the input has, ignoring their lengths.
     pub fn allows_parts_of(&self, input: &Input) -> bool {
         let is_unbounded = self.are_open && self.args > 0;
         is_unbounded
@@ -63,7 +64,7 @@ impl Limits {
                 && input.env.is_empty())
     }
 
-    /// Cuts an input to these limits, and each argument at its first NUL as the kernel would.
+    /// Truncates an input to these limits. Each argument is also cut at its first NUL, as the kernel would do.
     pub fn fit(&self, input: &mut Input) {
         input.args.truncate(self.args);
         let mut room = MAX_INPUT_BYTES - input.args.len();
@@ -88,7 +89,7 @@ impl Limits {
         input.named_files.iter_mut().for_each(|(_, content)| content.truncate(self.file_bytes));
     }
 
-    /// Inputs to start from: nothing at all, and plain text with each number of arguments.
+    /// The initial inputs: an empty input, and plain text with each number of arguments.
     pub fn first_inputs(&self) -> Vec<Input> {
         const TEXT: &[u8] = b"abcdefgh 12345678\n";
         const MOST_ARGS: usize = 8;

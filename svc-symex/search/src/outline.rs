@@ -1,13 +1,13 @@
 //! The rough structure of a text in an unknown language: tokens, brackets, expressions and statements.
 //!
-//! Most languages agree on words, quotes, brackets, commas, lines and indentation. Pieces that are cut along those
-//! can be moved and removed with a good chance that the text stays well formed.
+//! Most languages use words, quotes, brackets, commas, lines and indentation in similar ways. A piece that is cut at
+//! those boundaries can be moved or removed with a good chance that the text stays well formed.
 
 use std::ops::Range;
 
 const OPERATOR_BYTES: &[u8] = b"+-*/%=<>!&|^~.:?";
 const MAX_OPERATOR_BYTES: usize = 3;
-/// Signs that join a name to the expression before it.
+/// Operators that access a member of the expression before them.
 const MEMBER_OPERATORS: [&[u8]; 4] = [b".", b":", b"->", b"::"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub(crate) enum Kind {
     Word,
     Number,
     Quoted,
-    /// With the position of the token that closes it.
+    /// An opening bracket, with the index of the token that closes it.
     Open(usize),
     Close,
     Comma,
@@ -32,7 +32,7 @@ pub(crate) struct Token {
 
 pub(crate) struct Outline<'a> {
     pub text: &'a [u8],
-    /// Without spaces and tabs. A bracket that has no partner is a plain sign.
+    /// The tokens, without spaces and tabs. An unmatched bracket has the kind `Symbol`.
     pub tokens: Vec<Token>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Outline<'a> {
         self.tokens.iter().filter(|token| is_wanted(token.kind)).map(|token| token.bytes.clone()).collect()
     }
 
-    /// Names, literals and groups, each alone and with the calls, indexes and members that follow it.
+    /// Returns the names, literals and groups, each with the calls, indexes and member accesses that follow it.
     pub(crate) fn expressions(&self) -> Vec<Range<usize>> {
         const MAX_SUFFIXES: usize = 4;
         let mut found = Vec::new();
@@ -83,7 +83,7 @@ impl<'a> Outline<'a> {
         found
     }
 
-    /// What stands between the commas of each group. An empty group has one empty item.
+    /// Returns the comma-separated items of each group. An empty group has one empty item.
     pub(crate) fn items(&self) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         for (opening, token) in self.tokens.iter().enumerate() {
@@ -100,8 +100,8 @@ impl<'a> Outline<'a> {
         found
     }
 
-    /// Statements at every depth, in the order of their starts. Each has its line feed or semicolon, and a line has
-    /// the lines that are indented below it, with the word or bracket that closes those.
+    /// Returns the statements at every depth, sorted by their start. Each includes its line feed or semicolon. A line
+    /// also includes the indented lines below it, and the word or bracket that closes them.
     pub(crate) fn statements(&self) -> Vec<Range<usize>> {
         let starts_statement = |first: &usize| {
             let before = first.checked_sub(1).map(|before| &self.tokens[before]);
@@ -111,14 +111,14 @@ impl<'a> Outline<'a> {
         (0..self.tokens.len()).filter(starts_statement).map(|first| self.statement_at(first)).collect()
     }
 
-    /// The statements that lie in no other.
+    /// Returns the statements that are not nested in another statement.
     pub(crate) fn outer_statements(&self) -> Vec<Range<usize>> {
         let mut statements = self.statements();
         statements.dedup_by(|next, kept| next.start < kept.end);
         statements
     }
 
-    /// The end of the statement's line that holds a token.
+    /// Returns the range from a token to the end of its line.
     pub(crate) fn rest_of_line(&self, first: usize) -> Range<usize> {
         let last = self.last_on_line(first);
         let is_end = self.tokens[last].kind == Kind::End && last > first;
@@ -126,7 +126,7 @@ impl<'a> Outline<'a> {
     }
 
     fn statement_at(&self, first: usize) -> Range<usize> {
-        /// This keeps the time linear for a text that is indented ever more deeply.
+        /// This limit keeps the running time linear for a text whose indentation keeps increasing.
         const MAX_LINES: usize = 256;
         let mut last = self.last_on_line(first);
         let Some(depth) = self.indentation(first) else {
@@ -151,14 +151,14 @@ impl<'a> Outline<'a> {
         self.tokens[first].bytes.start - depth..self.tokens[last].bytes.end
     }
 
-    /// The number of blanks before a token that is the first of its line.
+    /// Returns the number of blanks before a token, or `None` if the token is not the first on its line.
     fn indentation(&self, index: usize) -> Option<usize> {
         let before = index.checked_sub(1).map(|before| &self.tokens[before].bytes);
         let is_first = before.is_none_or(|it| self.text[it.start] == b'\n');
         is_first.then(|| self.tokens[index].bytes.start - before.map_or(0, |it| it.end))
     }
 
-    /// Groups are passed over, so a line may go on for several.
+    /// Returns the index of the line's last token. Line breaks inside groups do not end the line.
     fn last_on_line(&self, first: usize) -> usize {
         let mut last = self.last_of(first);
         while self.tokens[last].kind != Kind::End
@@ -209,7 +209,7 @@ fn token_at(text: &[u8], at: usize) -> (Kind, usize) {
     match rest[0] {
         b'0'..=b'9' => (Kind::Number, run(&|byte| is_letter(byte) || byte == b'.')),
         first if is_letter(first) => (Kind::Word, run(&is_letter)),
-        // An apostrophe inside a word opens nothing.
+        // An apostrophe inside a word does not start a string.
         b'\'' if at > 0 && is_letter(text[at - 1]) => (Kind::Symbol, 1),
         b'"' | b'\'' => quoted_length(rest).map_or((Kind::Symbol, 1), |length| (Kind::Quoted, length)),
         b',' => (Kind::Comma, 1),
@@ -221,7 +221,7 @@ fn token_at(text: &[u8], at: usize) -> (Kind, usize) {
     }
 }
 
-/// A string ends on its own line.
+/// Returns the length of the string literal at the start of `text`. The literal must end on the same line.
 fn quoted_length(text: &[u8]) -> Option<usize> {
     const MAX_BYTES: usize = 1024;
     let mut at = 1;
@@ -231,7 +231,7 @@ fn quoted_length(text: &[u8]) -> Option<usize> {
     Some(at + 1)
 }
 
-/// The parts of a text that can stand alone: its statements at the outermost level.
+/// Returns the parts of a text that can be used on their own: its top-level statements.
 pub fn outer_statements(text: &[u8]) -> Vec<Range<usize>> {
     Outline::new(text).outer_statements()
 }

@@ -1,4 +1,4 @@
-//! Makes an input smaller and plainer while it keeps some property.
+//! Makes an input smaller and simpler while preserving a given property.
 
 use std::ops::Range;
 
@@ -6,12 +6,12 @@ use crate::mutate::with_comma;
 use crate::outline::Outline;
 use crate::{FILLER, Input, Stream};
 
-/// Tells whether an input still has the property.
+/// Checks whether an input still has the property.
 type Check<'a, E> = &'a mut dyn FnMut(&Input) -> Result<bool, E>;
 
 /// Short pieces are tried at every offset, since a token or a pair of brackets starts anywhere.
 const MAX_SLIDING_PIECE: usize = 4;
-/// A shorter text has no structure worth following.
+/// A shorter text is not shrunk statement by statement.
 const MIN_OUTLINED_BYTES: usize = 32;
 
 /// Removes large pieces only, in at most `max_runs` checks.
@@ -23,7 +23,7 @@ pub fn cut<E>(input: &Input, max_runs: usize, check: Check<E>) -> Result<Input, 
     Ok(shrinker.best)
 }
 
-/// Removes all that can go and makes the rest printable where it may be, in at most `max_runs` checks.
+/// Removes as much as possible and replaces unprintable bytes where possible, in at most `max_runs` checks.
 pub fn shrink<E>(input: &Input, max_runs: usize, check: Check<E>) -> Result<Input, E> {
     let mut shrinker = Shrinker { best: input.clone(), runs_left: max_runs, check };
     loop {
@@ -90,7 +90,7 @@ impl<E> Shrinker<'_, E> {
         Ok(())
     }
 
-    /// Cuts along each text's structure, so that a strict parser accepts what is left.
+    /// Removes whole statements and list items, so that a strict parser still accepts the rest.
     fn remove_statements(&mut self) -> Result<(), E> {
         for stream in self.best.streams() {
             let text = self.best.bytes(stream).to_vec();
@@ -115,7 +115,7 @@ impl<E> Shrinker<'_, E> {
         Ok(())
     }
 
-    /// Tries each stream whole, then in halves, quarters and so on, from the end.
+    /// Tries to remove each stream as a whole, then its halves, quarters and so on, starting from the end.
     fn remove_pieces(&mut self) -> Result<(), E> {
         let streams = self.best.streams();
         let longest = streams.iter().map(|stream| self.best.bytes(*stream).len()).max().unwrap_or(0);
@@ -159,8 +159,8 @@ impl<E> Shrinker<'_, E> {
     }
 }
 
-/// Halves, quarters and so on of the outer statements, from the end. Then the inner statements and the items of
-/// lists, the longest first.
+/// Lists the ranges to try removing. First come halves, quarters and so on of the top-level statements, starting from
+/// the end. Then come nested statements and list items, longest first.
 fn removable_pieces(text: &[u8]) -> Vec<Range<usize>> {
     let outline = Outline::new(text);
     let (outer, mut pieces) = (outline.outer_statements(), Vec::new());

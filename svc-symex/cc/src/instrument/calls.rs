@@ -1,8 +1,8 @@
-//! Tracing calls.
+//! Instruments calls.
 //!
-//! Shadows travel between traced functions in the runtime's variables. Only the linked program knows
-//! whether a function of another unit is traced, so such calls go through the runtime, which models the
-//! callee or makes it a closed box if it is not.
+//! Traced functions pass shadows to each other in the runtime's variables. Only the linked program knows whether a
+//! function of another unit is traced, so such calls go through the runtime. If the callee is not traced, the runtime
+//! models it or records a black-box call.
 
 use inquest_symex_abi::shared::MAX_CALL_ARGUMENTS;
 
@@ -20,7 +20,7 @@ impl Tracer<'_> {
                 hooks.store(hooks.concrete(), hooks.passed(index));
             }
         }
-        // In `main`, the result of the call that starts a run has taken the place of `argc`.
+        // In `main`, the result of `__inquest_start` has replaced `argc`.
         let starts_run = |user: &Value| user.is_call() && user.callee().name() == "__inquest_start";
         if let Some(count) = function.parameters().next().and_then(|first| first.users().find(starts_run)) {
             self.set_shadow(count, hooks.expression("argument_count", &[hooks.bits(count)]));
@@ -87,7 +87,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// Tells the runtime of a call's arguments, and returns how many it was told of.
+    /// Passes a call's arguments to the runtime, and returns how many were passed.
     fn describe_arguments(&self, call: Value) -> u32 {
         let count = call.argument_count().min(MAX_CALL_ARGUMENTS as u32);
         for (index, argument) in (0..count).zip(call.arguments()) {
@@ -97,7 +97,7 @@ impl Tracer<'_> {
         count
     }
 
-    /// A value that is no scalar has a width of zero.
+    /// Packs `number` with a value's kind and width. A value that is not a scalar has a width of zero.
     fn shape(&self, value: Value, number: u32) -> Value {
         let (kind, width) = scalar(value.type_of()).map_or((0, 0), |it| (it.kind as u32, it.width));
         self.hooks.pack(&[number, kind, width])

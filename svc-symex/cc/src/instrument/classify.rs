@@ -1,10 +1,11 @@
-//! Questions about instructions that the survey and the rewrite must answer alike.
+//! Classifies instructions and types. The survey and the instrumentation share these functions, because they must
+//! agree.
 
 use inquest_symex_abi::map::{Comparison, Predicate, ValueKind};
 
 use crate::llvm::{IntPredicate, Opcode, Type, TypeKind, Value};
 
-/// Intrinsics that stand for a function of the maths library, and so are closed boxes.
+/// Intrinsics that correspond to a function of the maths library, and so are recorded as black-box calls.
 #[rustfmt::skip]
 const MATHS: &[&str] = &[
     "acos", "asin", "atan", "atan2", "ceil", "copysign", "cos", "cosh", "exp", "exp2", "floor", "fma", "ldexp",
@@ -12,7 +13,7 @@ const MATHS: &[&str] = &[
     "rint", "round", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
 ];
 
-/// A type that expressions can stand for.
+/// A type whose values can be represented by an expression.
 #[derive(Clone, Copy)]
 pub(super) struct Scalar {
     pub(super) kind: ValueKind,

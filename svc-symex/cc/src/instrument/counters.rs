@@ -1,4 +1,4 @@
-//! Counting how often each block runs, up to 255.
+//! Adds counters for how often each block runs, which saturate at 255.
 
 use super::duplicate::Duplicate;
 use super::hooks::Hooks;
@@ -11,7 +11,8 @@ pub(super) fn count_fast(hooks: &Hooks, body: &Body) {
     }
 }
 
-/// The traced body also notes the block that it is in, so that a crash can be placed within it.
+/// Adds counters to the traced body. It also stores the current block, so that a crash can be located within that
+/// block.
 pub(super) fn count_traced(hooks: &Hooks, body: &Body, duplicate: &Duplicate) {
     for counter in &body.counters {
         increment(hooks, counter, duplicate.value(counter.before));
@@ -28,12 +29,12 @@ fn increment(hooks: &Hooks, counter: &Counter, before: Value) {
     let count = hooks.load(byte, address);
     let mut counts = builder.compare(IntPredicate::NE, count, byte.constant(u8::MAX.into()));
     if let Some(side) = counter.side {
-        // Comparing single bits instead would leave the code generator's fast path, at twice the compile time.
+        // Comparing `i1` values instead would leave the code generator's fast path, and double the compile time.
         let is_taken =
             builder.binary(Opcode::XOR, before.condition(), context.int(1).constant((!side).into()));
         counts = builder.binary(Opcode::AND, counts, is_taken);
     }
     let sum = builder.binary(Opcode::ADD, count, builder.cast(Opcode::ZEXT, counts, byte));
-    // A count held back in a register would be lost in a crash.
+    // The store is volatile because a count that is kept in a register would be lost in a crash.
     hooks.store(sum, address).set_volatile(1);
 }

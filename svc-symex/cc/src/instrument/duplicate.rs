@@ -1,4 +1,4 @@
-//! Copying a function's blocks, to become its traced body.
+//! Copies a function's blocks to create its traced body.
 
 use std::collections::HashMap;
 

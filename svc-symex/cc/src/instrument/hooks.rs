@@ -1,4 +1,4 @@
-//! What instrumented code uses of the runtime. `runtime/hooks.h` declares the other side.
+//! Emits references to the runtime's hooks and variables, which `runtime/hooks.h` declares.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -65,7 +65,7 @@ impl<'m> Hooks<'m> {
         self.expression_type().zero()
     }
 
-    /// Up to four small numbers in one argument, the first in its lowest byte.
+    /// Packs up to four small numbers into one argument, starting at the lowest byte.
     pub(super) fn pack(&self, fields: &[u32]) -> Value {
         self.module
             .context
@@ -77,7 +77,7 @@ impl<'m> Hooks<'m> {
         self.module.context.int(64).constant(value)
     }
 
-    /// A scalar's bits in a 64-bit integer. Any other value gives zero.
+    /// Converts a scalar's bits to a 64-bit integer. Any other value becomes zero.
     pub(super) fn bits(&self, value: Value) -> Value {
         let Module { context, builder, .. } = *self.module;
         let Some(scalar) = classify::scalar(value.type_of()) else { return self.number(0) };
@@ -90,7 +90,7 @@ impl<'m> Hooks<'m> {
         builder.cast(Opcode::ZEXT, builder.cast(opcode, value, context.int(scalar.width)), context.int(64))
     }
 
-    /// A site goes by an address within its unit's map, which the linker makes unique.
+    /// A site is identified by an address within its unit's map, which is unique after linking.
     pub(super) fn site(&self, index: u32) -> Value {
         self.module.context.int(8).element_address(self.map, self.number(index.into()))
     }
@@ -99,12 +99,12 @@ impl<'m> Hooks<'m> {
         self.module.context.int(8).element_address(self.counters, self.number(index.into()))
     }
 
-    /// Where a caller leaves the expression of this argument.
+    /// The address at which a caller stores the expression of this argument.
     pub(super) fn passed(&self, index: usize) -> Value {
         self.expression_type().element_address(self.passed, self.number(index as u64))
     }
 
-    /// Where a function leaves the expression of its result, or of this field of a pair.
+    /// The address at which a function stores the expression of its result, or of this field of a pair.
     pub(super) fn returned(&self, field: usize) -> Value {
         self.expression_type().element_address(self.returned, self.number(field as u64))
     }
@@ -118,7 +118,7 @@ impl<'m> Hooks<'m> {
         })
     }
 
-    /// A load of the instrumentation's own, which sanitizers need not check.
+    /// Emits a load for the instrumentation itself, which sanitizers do not check.
     pub(super) fn load(&self, of: Type, address: Value) -> Value {
         self.unchecked(self.module.builder.load(of, address))
     }

@@ -1,4 +1,4 @@
-//! Tracing arithmetic intrinsics, by computing each again from plain instructions and tracing those.
+//! Instruments arithmetic intrinsics, by recomputing each from plain instructions and tracing those instructions.
 
 use super::classify::{self, scalar};
 use super::tracer::Tracer;
@@ -68,7 +68,7 @@ impl Tracer<'_> {
         self.set_shadow(call, self.shadow(equivalent));
     }
 
-    /// Traces a field of what `llvm.sadd.with.overflow` and its kin return.
+    /// Traces a field of the result of `llvm.sadd.with.overflow` or a related intrinsic.
     pub(super) fn checked_arithmetic(&mut self, field: Value) {
         let call = field.operand(0);
         let Some(name) = classify::intrinsic(call) else { return };
@@ -121,7 +121,8 @@ impl Tracer<'_> {
         if converted == value { value } else { self.compute(converted) }
     }
 
-    /// For 64 bits, where there is no wider product. It is wrong only for a product of `i64::MIN`.
+    /// Tests a 64-bit multiplication for overflow, since there is no wider type. The test is wrong only for a product
+    /// of `i64::MIN`.
     fn product_overflows(&mut self, a: Value, b: Value, is_signed: bool) -> Value {
         let (zero, one) = (a.type_of().zero(), a.type_of().constant(1));
         let [a, b] = [a, b].map(|factor| match is_signed {
@@ -137,7 +138,7 @@ impl Tracer<'_> {
         self.test(IntPredicate::ULT, limit, a)
     }
 
-    /// Shifts `high` and `low` as one number, and gives the half that the shift goes towards.
+    /// A funnel shift: shifts `high` and `low` as one number, and returns the half that the shift goes towards.
     fn funnel(&mut self, is_left: bool, high: Value, low: Value, amount: Value) -> Value {
         let width = u64::from(high.type_of().int_width());
         let amount = self.apply_constant(Opcode::UREM, amount, width);

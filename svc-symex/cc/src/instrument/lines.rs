@@ -27,7 +27,7 @@ impl Lines {
         self.line(location.scope(), location.line())
     }
 
-    /// The lines that count as run with this instruction: those of the calls inlined here, then its own.
+    /// The lines that this instruction covers: the call sites through which it was inlined, and then its own line.
     pub(super) fn covered_by(&mut self, instruction: Value) -> Vec<Line> {
         let is_marker = |name: String| name.starts_with("dbg.") || name.starts_with("lifetime.");
         if instruction.is(Opcode::PHI) || classify::intrinsic(instruction).is_some_and(is_marker) {
@@ -51,8 +51,8 @@ impl Lines {
     fn add_file(&mut self, file: Metadata) -> u32 {
         let index = self.files.len() as u32;
         let source = SourceFile { directory: file.directory(), name: file.file_name() };
-        // Clang puts the jump that ends a block on its closing brace, where no fault can be. A path that
-        // was remapped may not be readable, and then those lines stay.
+        // Clang attributes the jump that ends a block to the closing brace, where no fault can be, so such lines are
+        // dropped. They stay if the source cannot be read, for example because its path was remapped.
         let paths = [Path::new(&source.directory).join(&source.name), source.name.clone().into()];
         let text = paths.iter().filter(|path| path.is_file()).find_map(|path| std::fs::read(path).ok());
         for (line, content) in (1..).zip(text.unwrap_or_default().split(|byte| *byte == b'\n')) {

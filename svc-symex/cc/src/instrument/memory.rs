@@ -1,11 +1,12 @@
-//! Tracing loads, stores and addresses.
+//! Instruments loads, stores and address computations.
 
 use super::classify::{is_extended, is_pair, scalar};
 use super::tracer::Tracer;
 use crate::llvm::{Opcode, TypeKind, Value};
 
 impl Tracer<'_> {
-    /// Most variables of unoptimised code need no shadow memory, and so no calls to the runtime.
+    /// Gives each variable that never escapes a local shadow. Most variables of unoptimised code then need no runtime
+    /// calls.
     pub(super) fn add_shadow_variables(&mut self, variables: &[Value]) {
         for &variable in variables.iter().filter(|variable| never_escapes(**variable)) {
             self.shadow_variables.insert(variable, self.builder.alloca(self.hooks.expression_type()));
@@ -69,7 +70,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// The hook for an access of this size, and its arguments. The usual sizes have quicker ones of their own.
+    /// Returns the hook for an access of this size, and its arguments. Common sizes have their own faster hooks.
     fn sized(
         &self,
         hook: &str,
@@ -94,14 +95,15 @@ impl Tracer<'_> {
         hooks.notify(hook, &[&access_arguments[..], &rest].concat());
     }
 
-    /// The arguments that tell a hook where an access is: its site, its address and that one's shadow.
+    /// Returns the hook arguments that describe an access: its site, its address and the address's shadow.
     fn access_arguments(&self, site: Option<Value>, address: Value) -> Option<[Value; 3]> {
         scalar(address.type_of())?;
         Some([site.unwrap_or(address.type_of().zero()), address, self.shadow(address)])
     }
 
-    /// An address is its base, plus each index times its stride, plus a constant that the runtime works out.
-    /// The address of a field that is only loaded and stored keeps its base's shadow, since those hooks do the same.
+    /// Traces a `getelementptr`. An address is its base, plus each index times its stride, plus a constant that the
+    /// runtime computes. A field address that is only used by loads and stores keeps its base's shadow, because their
+    /// hooks add the constant.
     pub(super) fn element_address(&mut self, gep: Value, site: Option<Value>) {
         let (hooks, base) = (self.hooks, gep.operand(0));
         if scalar(gep.type_of()).is_none() || !gep.operands().any(|operand| self.may_be_symbolic(operand)) {
@@ -118,7 +120,8 @@ impl Tracer<'_> {
             if position > 0 {
                 indexed = match indexed.kind() {
                     TypeKind::STRUCT => indexed.field(index.integer().unwrap_or(0) as u32),
-                    // An array of one element at the end of a struct is the old way to write a flexible one.
+                    // An array of one element gets no bound, because that is the old way to write a flexible array
+                    // member.
                     TypeKind::ARRAY if indexed.array_length() > 1 => {
                         count = indexed.array_length();
                         indexed.element()

@@ -1,8 +1,8 @@
-//! The rewrite of one translation unit.
+//! Instruments one translation unit.
 //!
-//! Every function gets two bodies. The fast one only counts blocks. The traced one also tells the
-//! runtime about each operation, so that it can build expressions. A flag chooses on entry. Both bodies
-//! live in the same function, which keeps its address, its variable arguments and its debug information.
+//! Every function gets two bodies. The fast body only counts blocks. The traced body also reports each operation to the
+//! runtime, which builds expressions. A flag selects the body on entry. Both bodies are in the same function, which
+//! therefore keeps its address, its variadic arguments and its debug information.
 
 mod calls;
 mod classify;
@@ -26,7 +26,7 @@ use duplicate::Duplicate;
 use hooks::Hooks;
 use survey::{Body, Survey};
 
-/// Optimises bitcode at a level such as `O2`, and instruments it. If `prunes`, what nothing uses goes first.
+/// Optimises bitcode at a level such as `O2`, and instruments it. If `prunes` is set, unused code is removed first.
 pub(crate) fn rewrite(bitcode: &[u8], level: &str, prunes: bool) -> Result<Vec<u8>, RewriteError> {
     let module = Module::parse(bitcode)?;
     if prunes {
@@ -43,7 +43,8 @@ pub(crate) fn rewrite(bitcode: &[u8], level: &str, prunes: bool) -> Result<Vec<u
     module.write()
 }
 
-/// Makes a panic of Rust a crash. The code that would print it and its stack is most of a small program, and then goes.
+/// Makes Rust panics abort. The code that prints a panic and its stack is most of a small program, and can then be
+/// removed.
 fn abort_on_panic(module: &Module) {
     let handlers = ["rust_begin_unwind", "handle_alloc_error"];
     let abort = module.declared_function("abort", module.context.void().function(&[]));
@@ -52,7 +53,7 @@ fn abort_on_panic(module: &Module) {
     functions.for_each(|function| function.replace_uses(abort));
 }
 
-/// Adds the counters, the map, and the list by which the runtime tells traced functions from closed boxes.
+/// Adds the counters, the map, and the list by which the runtime distinguishes traced functions from black boxes.
 fn add_tables<'m>(module: &'m Module, unit: &Unit, bodies: &[Body]) -> Result<Hooks<'m>, RewriteError> {
     let context = module.context;
     let counters =
@@ -69,7 +70,8 @@ fn add_tables<'m>(module: &'m Module, unit: &Unit, bodies: &[Body]) -> Result<Ho
     map.set_initializer(context.packed_struct(&[distance, description]));
     map.set_constant(1);
 
-    // The linker may discard a local function with its group, and then nothing may refer to it.
+    // The linker may discard a local function together with its COMDAT group, so the list must not refer to such a
+    // function.
     let traced = bodies.iter().filter(|body| body.is_traced).map(|body| body.function);
     let listed: Vec<_> = traced.filter(|function| !(function.is_local() && function.has_comdat())).collect();
     let functions = module.private_variable(
@@ -109,7 +111,7 @@ fn instrument(hooks: &Hooks, body: &Body, sites: &HashMap<Value, u32>) {
     counters::count_fast(hooks, body);
 }
 
-/// Instrumented functions write to memory, whatever the source or the optimiser said of them.
+/// Removes attributes that declare functions pure, because instrumented functions always write to memory.
 fn remove_purity_attributes(body: &Body) {
     let instructions = body.blocks.iter().flat_map(|block| block.instructions.iter().copied());
     let calls: Vec<_> = instructions.filter(|it| classify::is_real_call(*it)).collect();
@@ -120,7 +122,8 @@ fn remove_purity_attributes(body: &Body) {
     }
 }
 
-/// Under a runner, `main` goes on only in the server's children, each with arguments of its own.
+/// Makes `main` start the fork server. Under a runner, `main` then continues only in the server's children, each with
+/// its own arguments.
 fn start_fork_server(hooks: &Hooks, main: Value) {
     let context = hooks.module.context;
     let (int, pointer) = (context.int(32), context.pointer());

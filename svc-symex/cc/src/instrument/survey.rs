@@ -1,7 +1,7 @@
-//! Describing a unit before it is changed: its blocks, their counters, and its sites.
+//! Surveys a unit before it is instrumented: its blocks, their counters, and its sites.
 //!
-//! A block of the map is a run of instructions that ends at a call or at the end of LLVM's block. So a
-//! call that never returns leaves the lines after it uncounted.
+//! A block of the map is a sequence of instructions that ends at a call or at the end of an LLVM basic block. So the
+//! lines after a call that never returns are not counted.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,13 +19,13 @@ pub(super) struct Survey {
     pub(super) sites: HashMap<Value, u32>,
 }
 
-/// A function as it was before the rewrite.
+/// A function as it was before instrumentation.
 pub(super) struct Body {
     pub(super) function: Value,
     pub(super) is_traced: bool,
     /// The stack variables of fixed size, which both bodies share.
     pub(super) variables: Vec<Value>,
-    /// The reachable blocks, each after those that dominate it.
+    /// The reachable blocks, each after its dominators.
     pub(super) blocks: Vec<BodyBlock>,
     pub(super) counters: Vec<Counter>,
 }
@@ -74,7 +74,8 @@ impl Body {
             instructions: block.instructions().filter(|it| block != entry || !is_variable(it)).collect(),
         };
         let blocks: Vec<_> = reverse_postorder(entry).into_iter().map(describe).collect();
-        // The address of a label can lead to only one of the two bodies.
+        // A function with computed jumps is not traced, because a label's address can point into only one of the two
+        // bodies.
         let jumps_to_label =
             |it: &BodyBlock| matches!(it.block.terminator().opcode(), Opcode::INDIRECT_BR | Opcode::CALL_BR);
         let is_traced = !blocks.iter().any(jumps_to_label);
@@ -108,7 +109,8 @@ impl Surveyor {
             let terminator = block.block.terminator();
             let mut targets: Vec<u32> = terminator.successors().map(|successor| starts[&successor]).collect();
             if classify::is_conditional_branch(terminator) {
-                // A target that other blocks reach too cannot tell whether this side was taken.
+                // If a target has other predecessors, its counter does not show whether this side was taken, so the
+                // edge gets its own.
                 for side in (0..2).filter(|side| predecessors[&terminator.successor(*side)] > 1) {
                     let edge = self.open_block(terminator, Some(side == 0), &mut body.counters);
                     let target = std::mem::replace(&mut targets[side as usize], edge);
@@ -133,7 +135,7 @@ impl Surveyor {
         });
     }
 
-    /// Adds the parts of one of LLVM's blocks, and returns the last.
+    /// Splits an LLVM basic block into the map's blocks, and returns the index of the last one.
     fn add_block(&mut self, block: &BodyBlock, counters: &mut Vec<Counter>) -> u32 {
         let must_lead = |it: &Value| matches!(it.opcode(), Opcode::PHI | Opcode::LANDING_PAD);
         let first = block.instructions.iter().copied().find(|it| !must_lead(it));
@@ -146,7 +148,7 @@ impl Surveyor {
             }
             let part = &mut self.unit.blocks[current as usize];
             part.tokens.extend(self.tokens.used_by(instruction));
-            // What a call calls is its last operand.
+            // Skip a call's last operand, which is the callee.
             let operands = instruction.operand_count() - u32::from(instruction.is_call());
             let functions = instruction.operands().take(operands as usize).filter_map(Value::as_function);
             part.references.extend(functions.map(Value::name));
@@ -195,7 +197,7 @@ impl Surveyor {
                 varies(instruction.operand(1))
             }
             Opcode::GEP => instruction.operands().skip(1).any(varies),
-            // A choice between pointers is a branch, so that what follows has a fixed address.
+            // A `select` between pointers is treated as a branch, so that later accesses have a fixed address.
             Opcode::SELECT if instruction.type_of().kind() == TypeKind::POINTER => {
                 return Some(SiteKind::Branch {
                     targets: None,

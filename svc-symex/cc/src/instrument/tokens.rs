@@ -1,5 +1,5 @@
-//! The strings that an input is likely to need: what the code compares with, the words that it hands on, its
-//! tables of keywords and its command-line options.
+//! Collects the strings that an input is likely to need: strings that the code compares with, words that it passes to
+//! functions, its keyword tables and its command-line options.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ const COMPARING: &[&str] = &[
     "cmp", "strstr", "casestr", "memmem", "spn", "strpbrk", "strtok", "strsep", "eq", "match", "prefix",
     "with", "chr",
 ];
-/// Parts of the names of functions whose strings are for people.
+/// Parts of the names of functions that print messages.
 const PRINTING: &[&str] = &["print", "put", "err", "warn", "assert", "log", "text", "usage", "write"];
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Tokens {
         used
     }
 
-    /// All tokens by their numbers, with those of tables that no instruction names.
+    /// Returns all tokens, indexed by number, including those in tables that no instruction refers to.
     pub(super) fn finish(mut self, module: &Module) -> Vec<Vec<u8>> {
         for global in module.globals().filter(|global| !global.name().starts_with("llvm.")) {
             self.table(global);

@@ -1,7 +1,7 @@
-//! Tracing arithmetic and control flow.
+//! Instruments arithmetic and control flow.
 //!
-//! Each scalar in the traced body gets a shadow: the id of its expression, or zero while it does not
-//! depend on the input. Hooks receive the real operands as well, so a stale shadow is noticed and dropped.
+//! Each scalar in the traced body gets a shadow: the id of its expression, or zero if it does not depend on the input.
+//! Hooks also receive the real operands, so the runtime can detect and drop a stale shadow.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,7 @@ pub(super) struct Tracer<'a> {
     /// For each variable whose address never escapes, the variable that holds its shadow.
     pub(super) shadow_variables: HashMap<Value, Value>,
     shadows: HashMap<Value, Value>,
-    /// The instructions that get no shadow, because the hook of their branch stands for them.
+    /// The instructions that get no shadow, because the hook of their branch builds their expression on demand.
     deferred: HashSet<Value>,
     /// The shadows of the fields of each pair of scalars.
     pub(super) pairs: HashMap<Value, [Value; 2]>,
@@ -178,7 +178,7 @@ impl Tracer<'_> {
         hooks.notify("compare", &[site, shape, a, b, hooks.bits(operands[0]), hooks.bits(operands[1])]);
     }
 
-    /// Gives a shadow to an instruction that only computes a scalar, and returns the instruction.
+    /// Adds a shadow for an instruction that only computes a scalar, and returns the instruction.
     pub(super) fn compute(&mut self, value: Value) -> Value {
         if value.is(Opcode::EXTRACT_VALUE) {
             self.checked_arithmetic(value);

@@ -1,4 +1,4 @@
-//! The `main` for a program that has only libFuzzer's entry point.
+//! Compiles a `main` for a program that has only libFuzzer's entry point.
 
 use std::path::PathBuf;
 
@@ -7,10 +7,10 @@ use crate::compile::Compiler;
 use crate::error::Error;
 
 const SOURCE: &str = include_str!("fuzzer_main.c");
-/// The options of a link that say which machine and which headers it is for.
+/// The link options that select the target machine and its headers.
 const TARGET_OPTIONS: &[&str] = &["--target", "-target", "--sysroot", "--gcc-toolchain"];
 
-/// It is instrumented like the user's code, so that the input and its length are traced.
+/// Compiles the `main`. It is instrumented like the user's code, so that the input and its length are traced.
 pub(super) fn compile_main(compiler: &Compiler) -> Result<PathBuf, Error> {
     let source = compiler.scratch.join("fuzzer_main.c");
     std::fs::write(&source, SOURCE).map_err(Error::io("write", &source))?;

@@ -11,13 +11,13 @@ int __inquest_open_input(int index);
 static uint8_t *resized(uint8_t *block, size_t size) {
     uint8_t *moved = realloc(block, size);
     if (!moved) {
-        perror("cannot hold the input");
+        perror("cannot allocate memory for the input");
         exit(EXIT_FAILURE);
     }
     return moved;
 }
 
-/* The runner knows such a program by this function's name. */
+/* The runner recognises a fuzz target by this function's name. */
 __attribute__((noinline)) static void inquest_run_fuzz_target(void) {
     uint8_t *block = NULL;
     size_t size = 0, capacity = 0;
@@ -27,7 +27,7 @@ __attribute__((noinline)) static void inquest_run_fuzz_target(void) {
         block = resized(block, capacity);
         size = filled + fread(block + filled, 1, capacity - filled, stdin);
     }
-    /* The input ends where its block does, even an empty one, so AddressSanitizer sees every overrun. */
+    /* The input ends at the end of its allocation, even if it is empty, so AddressSanitizer detects every overrun. */
     if (size == 0) {
         block = resized(block, 1);
         LLVMFuzzerTestOneInput(block + 1, 0);

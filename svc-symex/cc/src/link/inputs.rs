@@ -1,4 +1,4 @@
-//! Finding the files that a link's command line stands for.
+//! Resolves a link's command line into files.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -10,7 +10,8 @@ use crate::arguments::{Invocation, Item};
 use crate::compile::Compiler;
 use crate::error::Error;
 
-/// Where `make install` puts a library. The system's own directories hold none that is instrumented.
+/// Where `make install` puts libraries. The system's own directories are not searched, because their libraries are not
+/// instrumented.
 const LOCAL_LIBRARIES: &str = "/usr/local/lib";
 
 /// One option or input of a link.
@@ -98,7 +99,7 @@ fn kind_of(path: PathBuf) -> Kind {
     }
 }
 
-/// As far as the type of an ELF file. A pipe is left for the linker to read.
+/// Reads a file's header up to the ELF type field. A pipe is not read, because the linker needs its contents.
 fn start_of(path: &Path) -> Option<[u8; 18]> {
     let mut start = [0; 18];
     path.is_file().then(|| File::open(path))?.ok()?.read_exact(&mut start).ok()?;

@@ -1,4 +1,4 @@
-//! Linking: the build's own inputs, and the runtime after them.
+//! Links the build's inputs, followed by the runtime.
 
 mod fuzzer;
 mod inputs;
@@ -24,7 +24,7 @@ pub(crate) fn link(compiler: &Compiler) -> Result<(), Error> {
     let is_partial =
         |item: &Item| item.linker_words().iter().any(|it| matches!(*it, b"-r" | b"--relocatable"));
     if invocation.has(&["-r"]) || invocation.items.iter().any(is_partial) {
-        // It gets the runtime from the final link.
+        // A partial link gets the runtime later, from the final link.
         let trailing_words = [words(["-Qunused-arguments"]), invocation.output_words()].concat();
         compiler.clang.run([words_of(&parts), trailing_words].concat())
     } else if invocation.has(&["-shared", "--shared"]) {
@@ -77,11 +77,11 @@ fn program_words(compiler: &Compiler, parts: &[&Part]) -> Result<Vec<OsString>, 
     let mut command = contents.language_words();
     let needs_main = contents.needs_fuzzer_main(compiler.invocation.wants_fuzzer);
     if needs_main {
-        // It comes first, so that archives give it the entry point and no other `main`.
+        // This object comes first, so that the linker takes the entry point from archives but not their `main`.
         command.push(fuzzer::compile_main(compiler)?.into());
     }
     command.extend(words_of(parts.iter().copied()));
-    // Targets count on libFuzzer bringing this library along.
+    // Fuzz targets rely on libFuzzer linking the maths library.
     command.extend(needs_main.then(|| "-lm".into()));
     if compiler.invocation.adds_sanitizer {
         // A leak in a configure test or a code generator must not fail the build.
@@ -92,9 +92,11 @@ fn program_words(compiler: &Compiler, parts: &[&Part]) -> Result<Vec<OsString>, 
     Ok([command, trailing_words(compiler)?].concat())
 }
 
-/// The runtime comes last because it ends the counters' section on a page boundary.
+/// The last words of a link command. The runtime must be last, because it ends the counters' section on a page
+/// boundary.
 fn trailing_words(compiler: &Compiler) -> Result<Vec<OsString>, Error> {
-    // CMake would take a name that ends in `.a` for a library of the compiler's, and ask for it later.
+    // The name has no `.a`, because CMake would record such a file as an implicit library of the compiler and link it
+    // later.
     let runtime = compiler.scratch.join("inquest-runtime");
     std::fs::write(&runtime, RUNTIME).map_err(Error::io("write", &runtime))?;
     let options = words(["-Qunused-arguments", "-x", "none"]);

@@ -1,8 +1,8 @@
-//! Linking a program's own shared libraries into it.
+//! Links a program's own shared libraries statically into the program.
 //!
-//! The runtime and the runner follow the code of one executable. So a shared library carries its code a
-//! second time, as one object after its last byte, and a program that names the library links that object
-//! instead. Only what the library exports is global in the object, and weak, so names bind as they would have.
+//! The runtime and the runner handle the code of only one executable. So each shared library gets a second copy of its
+//! code, appended as one object, and a program that names the library links that object instead. Only the library's
+//! exported symbols are global in the object. They are weak, so names bind as they would with the shared library.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -20,10 +20,10 @@ use crate::arguments::words;
 use crate::compile::Compiler;
 use crate::error::Error;
 
-/// The file ends with the object, its length and this.
+/// A library with appended code ends with the object, the object's length and this marker.
 const MAGIC: [u8; 8] = *b"INQUESTO";
 const FOOTER_BYTES: i64 = 16;
-/// libtool names the compiler's start files itself. The program has its own.
+/// The compiler's start files, which libtool names explicitly. They are left out because the program has its own.
 const START_FILES: &[&str] = &["crti.o", "crtn.o", "crtbegin", "crtend", "clang_rt.crt"];
 /// The linker's options that decide which code a library holds, and what it calls.
 const SELECTING_OPTIONS: &[&str] =
@@ -36,8 +36,8 @@ pub(super) fn attach_objects(compiler: &Compiler, parts: &[Part], library: &Path
         return Ok(());
     }
     let object = compiler.scratch.join("library.o");
-    // Groups are dissolved, since a program that has the same one would discard code that is local here.
-    // Only GNU ld has all of these options, and `ld` may be another.
+    // COMDAT groups are dissolved, because a program with the same group would discard code that is local here. GNU ld
+    // is chosen explicitly, because only it has all of these options.
     let start = words(["-r", "-nostdlib", "-fuse-ld=bfd", "-Wl,-d,--force-group-allocation,--start-group"]);
     let end = vec!["-Wl,--end-group".into(), "-o".into(), object.clone().into()];
     if let Some(message) = compiler.clang.attempt([start, inputs, end].concat())?.error_summary() {
@@ -101,13 +101,13 @@ fn definitions<'a>(symbols: impl Iterator<Item = impl ObjectSymbol<'a>>) -> impl
     symbols.filter(|it| it.is_global() && !it.is_undefined()).filter_map(|it| it.name_bytes().ok())
 }
 
-/// What takes the place of the libraries that carry their code.
+/// The link inputs that replace the shared libraries which have appended code.
 #[derive(Default)]
 pub(super) struct EmbeddedLibraries {
     pub(super) libraries: Vec<PathBuf>,
-    /// Each after those that it needs, since constructors run in this order.
+    /// The libraries' objects, each after its dependencies, because constructors run in this order.
     objects: Vec<Part>,
-    /// The other libraries that those need.
+    /// The other libraries that those objects depend on.
     needs: Vec<Part>,
 }
 
@@ -119,7 +119,7 @@ impl EmbeddedLibraries {
                 embedded.add(compiler, path)?;
             }
         }
-        // A plug-in that the program loads must find this copy of a library, and not start another.
+        // A plug-in that the program loads must bind to this copy of a library, and not to a second copy.
         embedded.needs.push(Part::of_words(words(["-Wl,--export-dynamic"])));
         Ok(embedded)
     }
@@ -133,7 +133,7 @@ impl EmbeddedLibraries {
         library.canonicalize().is_ok_and(|real| self.libraries.contains(&real))
     }
 
-    /// Returns whether the library carries its code.
+    /// Adds a library and its dependencies. Returns whether the library has appended code.
     fn add(&mut self, compiler: &Compiler, library: &Path) -> Result<bool, Error> {
         if self.holds(library) {
             return Ok(true);

@@ -1,4 +1,4 @@
-//! What the symbols of a link's inputs say about it.
+//! Inspects the symbols of a link's inputs, to detect C++, `main` and libFuzzer's entry point.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -20,7 +20,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// A file that cannot be read says nothing. The linker will complain of it.
+    /// Inspects the files. Unreadable files are skipped, because the linker will report them.
     pub(super) fn of<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Self {
         let mut contents = Self::default();
         for path in files {
@@ -41,7 +41,7 @@ impl Contents {
         contents
     }
 
-    /// Returns whether it defines `main`.
+    /// Inspects one object, and returns whether it defines `main`.
     fn add_object(&mut self, image: &[u8]) -> bool {
         let Ok(file) = object::File::parse(image) else { return false };
         let mut has_main = false;
@@ -58,12 +58,12 @@ impl Contents {
         has_main
     }
 
-    /// C++ brings its library along by whatever name this program was called, so one name serves both.
+    /// Links the C++ library if there is C++ code, so that the name `inquest-cc` works for both languages.
     pub(super) fn language_words(&self) -> Vec<OsString> {
         Vec::from_iter(self.has_cxx.then(|| "--driver-mode=g++".into()))
     }
 
-    /// Asking for libFuzzer puts its `main` before one that an archive happens to hold.
+    /// Whether to add the fuzz driver's `main`. An explicit request for libFuzzer overrides a `main` in an archive.
     pub(super) fn needs_fuzzer_main(&self, is_asked_for: bool) -> bool {
         !self.object_has_main && (is_asked_for || (self.has_fuzz_target && !self.archive_has_main))
     }

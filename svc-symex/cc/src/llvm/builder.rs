@@ -1,4 +1,4 @@
-//! Making instructions.
+//! Creates LLVM instructions.
 
 use std::ffi::c_char;
 
@@ -37,7 +37,7 @@ impl Builder {
         self.set_location(origin.location());
     }
 
-    /// Appends to a block, leaving source positions alone.
+    /// Appends to a block, without a debug location.
     pub(crate) fn move_to_end(self, block: Block) {
         self.position_at_end(block);
         self.set_location(None);
@@ -59,7 +59,7 @@ impl Builder {
         self.raw_binary(opcode, left, right, UNNAMED)
     }
 
-    /// Gives back the value itself if it has that type already.
+    /// Returns the value itself if it already has that type.
     pub(crate) fn cast(self, opcode: Opcode, value: Value, to: Type) -> Value {
         self.raw_cast(opcode, value, to, UNNAMED)
     }

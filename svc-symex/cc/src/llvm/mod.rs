@@ -1,8 +1,8 @@
-//! The part of LLVM's C API that the rewrite needs, loaded at run time so that one build of this
-//! program serves every supported clang.
+//! The part of LLVM's C API that the instrumentation needs. It is loaded at run time, so that one build of this program
+//! works with every supported clang.
 //!
-//! Handles are plain pointers into a [`Module`], valid while it lives. LLVM does not check that a handle
-//! is of the kind that a function expects, so callers test the opcode or the kind first.
+//! Handles are plain pointers into a [`Module`], valid while the module lives. LLVM does not check that a handle is of
+//! the kind that a function expects, so callers test the opcode or the kind first.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_char, c_void};

@@ -30,15 +30,16 @@ impl Module {
 
     /// Runs the standard pipeline, but keeps the code in a form that can be traced and counted.
     pub(crate) fn optimise(&self, level: &str, prunes: bool) -> Result<(), RewriteError> {
-        // Expressions are scalar. LLVM overrides the options against vectorising when it reads a level, and
-        // this attribute alone holds it back. It must not reach the code generator unless the user asked for it.
+        // Expressions are scalar, so vectorisation must be off. LLVM overrides the vectorisation options when it parses
+        // an optimisation level, and only this attribute prevents that. The attribute is removed before code
+        // generation, unless the user asked for it.
         const SCALAR: &CStr = c"noimplicitfloat";
         let defined = || self.functions().filter(|function| function.first_block().is_some());
         let asked_for: HashSet<String> =
             defined().filter(|it| it.has_attribute(SCALAR)).map(Value::name).collect();
         for function in defined() {
             function.add_attribute(self.context, SCALAR);
-            // Without this `a && b` becomes one branch, and then no counter shows that `a` was met.
+            // Without this, `a && b` becomes one branch, and then no counter shows that `a` was true.
             function.add_attribute(self.context, c"optforfuzzing");
         }
         let options = PassOptions::new();
@@ -54,7 +55,7 @@ impl Module {
     pub(crate) fn write(&self) -> Result<Vec<u8>, RewriteError> {
         let mut message = std::ptr::null();
         if self.handle.verify(RETURN_STATUS, &mut message) != 0 {
-            return Err(failure("verify the rewritten code, which is a fault of inquest-cc", message));
+            return Err(failure("verify the rewritten code, which is a bug in inquest-cc", message));
         }
         let buffer = self.handle.to_bitcode();
         let bitcode = copy_bytes(buffer.start(), buffer.size());
@@ -79,7 +80,7 @@ impl Module {
         self.handle.layout().stored_bytes(of)
     }
 
-    /// The module's function of this name, which is declared if it has none.
+    /// Returns the module's function with this name, and declares it if necessary.
     pub(crate) fn declared_function(&self, name: &str, of: Type) -> Value {
         let name = c_string(name);
         self.handle.function(name.as_ptr()).unwrap_or_else(|| self.handle.add_function(name.as_ptr(), of))
@@ -99,7 +100,7 @@ impl Module {
         variable
     }
 
-    /// A variable of this unit alone. AddressSanitizer leaves variables in named sections as they are.
+    /// Adds a variable that is private to this unit. AddressSanitizer adds no red zones to variables in named sections.
     pub(crate) fn private_variable(&self, section: &str, alignment: usize, initial: Value) -> Value {
         let variable =
             self.handle.add_global(initial.type_of(), c_string(&format!("{section}.part")).as_ptr());

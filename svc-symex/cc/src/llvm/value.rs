@@ -178,7 +178,7 @@ impl Value {
         }
     }
 
-    /// Whether an `extractvalue` or an `insertvalue` is about the first field.
+    /// Whether an `extractvalue` or an `insertvalue` accesses the first field.
     pub(crate) fn extracts_first(self) -> bool {
         copy_bytes(self.raw_indices(), size_of::<u32>()).iter().all(|byte| *byte == 0)
     }

@@ -1,4 +1,4 @@
-//! Projects that are configured and built as their authors wrote them, with only the compiler named.
+//! Tests projects that are configured and built unchanged, with only the compiler replaced.
 
 use inquest_symex_runner::{Outcome, Stream};
 

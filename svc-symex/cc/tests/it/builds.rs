@@ -1,3 +1,5 @@
+//! Tests compiler command lines, their errors, and code that is hard to instrument.
+
 use std::process::Output;
 use std::sync::Arc;
 

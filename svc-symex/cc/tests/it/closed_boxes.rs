@@ -1,3 +1,5 @@
+//! Tests recording and repeating black-box calls.
+
 use inquest_symex_runner::{BoxCall, Op, Stream, Trace, Value};
 
 use crate::project::{FORTIFIED, PLAIN, Project, SANITISED, build, line_of, sources, stdin};

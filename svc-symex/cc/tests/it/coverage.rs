@@ -1,3 +1,5 @@
+//! Tests the block counters, line coverage and the map.
+
 use inquest_symex_runner::{Callee, Input, Outcome, SiteKind};
 
 use crate::project::{Built, PLAIN, SANITISED, build, line_of, stdin};

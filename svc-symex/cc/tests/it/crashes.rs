@@ -1,3 +1,5 @@
+//! Tests how crashes, sanitizer errors and misbehaving runs are reported.
+
 use std::time::Duration;
 
 use inquest_symex_runner::{Input, MAX_INPUT_BYTES, Outcome, RunError};

@@ -111,7 +111,8 @@ impl Built {
         }
     }
 
-    /// Traces a run, and checks that it ends as a fast one does and that every node computes its witness.
+    /// Traces a run. Checks that it ends like a fast run, and that evaluating each node gives its recorded concrete
+    /// value.
     pub(crate) fn trace(&mut self, input: &Input) -> Trace {
         let outcome = self.run(input);
         let hits = self.runner.hits().to_vec();

@@ -1,4 +1,4 @@
-//! Runs that share a process see nothing of each other.
+//! Tests that runs which share a process do not affect each other.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use inquest_symex_runner::{Input, Outcome};
 
 use crate::project::{Built, OPTIMISED, PLAIN, SANITISED, args, build, line_of, stdin};
 
-/// It fails with a status below 100 unless all is as in a new process, and then changes what its input says.
+/// A program that exits with a status below 100 unless its state is that of a new process. It then changes the state
+/// that its input selects.
 const STATE_CHANGER: &str = r#"
 #include <errno.h>
 #include <fcntl.h>
@@ -70,7 +71,8 @@ fn with_file(choice: char) -> Input {
     Input { file: Some(b"ab".to_vec()), ..stdin(choice.to_string()) }
 }
 
-/// Checks that a quick run does what a new process does, and tells whether its process lives on.
+/// Checks that a run in a reused process behaves like a run in a new process, and returns whether the process was
+/// restored.
 fn is_rewound(built: &mut Built, input: &Input) -> bool {
     let (outcome, hits) = (built.run(input), built.runner.hits().to_vec());
     let before = built.runner.restored_runs();

@@ -1,10 +1,12 @@
+//! Tests the expressions and records of traced runs.
+
 use inquest_symex_runner::{Event, Input, Op, Outcome, Stream};
 
 use crate::project::{
     FORTIFIED, PLAIN, SANITISED, SANITISED_OPTIMISED, args, build, line_of, predict, sources, stdin,
 };
 
-/// Each condition is traced on an input for which it is false, and must predict truth for the other input.
+/// Traces each condition on an input for which it is false, and checks that its expression is true for the other input.
 /// The conditions may use `text`, which holds standard input.
 fn check_conditions(helpers: &str, cases: &[(&str, &[u8], &[u8])]) {
     let branches: String = (0..)

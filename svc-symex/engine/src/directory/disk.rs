@@ -8,7 +8,7 @@ use inquest_symex_runner::MAX_INPUT_BYTES;
 
 use crate::Error;
 
-/// Starts the name of what is not yet whole.
+/// The name prefix of a file or directory that is still being written.
 pub(super) const DRAFT_PREFIX: &str = ".draft-";
 
 pub(super) fn is_hidden(path: &Path) -> bool {
@@ -19,7 +19,7 @@ pub(super) fn name_starts_with(path: &Path, prefix: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
-/// What a directory holds, sorted. A missing directory holds nothing.
+/// Lists a directory, sorted. A missing directory counts as empty.
 pub(super) fn children(dir: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -31,7 +31,7 @@ pub(super) fn children(dir: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
-/// Nothing for a missing file. One that is larger than an input may be is refused.
+/// Reads a file, or returns `None` if it is missing. A file that exceeds the input size limit is rejected.
 pub(super) fn read_file(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -54,7 +54,7 @@ pub(super) fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     fs::write(path, bytes).map_err(failed("write", path))
 }
 
-/// An interruption leaves the old contents or the new ones.
+/// Replaces a file atomically: an interruption leaves either the old or the new contents.
 pub(super) fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let draft = draft_of(path);
     write_file(&draft, bytes)?;

@@ -5,13 +5,13 @@ use std::path::Path;
 use super::disk::{read_file, refuse};
 use crate::Error;
 
-/// Raise the number with any change that an older reader would misread.
+/// Increase the number after any change that an older reader would misread.
 pub(super) const FORMAT: &str = "inquest tests 1";
 pub(super) const FORMAT_FILE: &str = "format";
 pub(super) const TESTS: &str = "tests";
 pub(super) const CRASHES: &str = "crashes";
 
-/// In the order in which they are read.
+/// The subdirectories, in the order in which they are read.
 pub(super) const KINDS: [&str; 2] = [CRASHES, TESTS];
 
 fn read_format(dir: &Path) -> Result<Option<String>, Error> {
@@ -25,7 +25,7 @@ pub(super) fn is_written_by_inquest(dir: &Path) -> bool {
     matches!(read_format(dir), Ok(Some(format)) if format.starts_with(name))
 }
 
-/// Says whether the directory has a format, and refuses one that is not this.
+/// Returns whether the directory has a format file. Fails if the format is not the current one.
 pub(super) fn check_format(dir: &Path) -> Result<bool, Error> {
     match read_format(dir)? {
         Some(found) if found != FORMAT => {

@@ -1,4 +1,4 @@
-//! Inputs as users have them: tests, directories of tests, plain files and a fuzzer's corpus.
+//! Reads the inputs that a user supplies: tests, directories of tests, plain files and fuzzer corpora.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::Error;
 
 const MAX_INPUTS: usize = 100_000;
 const MAX_BYTES: usize = 256 << 20;
-/// This also ends a loop of links.
+/// The depth limit, which also stops loops of symbolic links.
 const MAX_DEPTH: usize = 8;
 
 /// An input on disk.
@@ -21,22 +21,24 @@ const MAX_DEPTH: usize = 8;
 pub struct Stored {
     pub path: PathBuf,
     pub input: Input,
-    /// The crash that it showed when it was written.
+    /// The crash that the input caused when it was stored.
     pub crash: Option<Trace>,
-    /// It is a file and no test, so nothing says how the program got it. It is read as standard input.
+    /// Whether the input is a plain file rather than a test directory, so that it is unknown how the program reads it.
+    /// The content is stored as standard input.
     pub is_plain: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Given {
     pub inputs: Vec<Stored>,
-    /// Sentences for the user about what was left out.
+    /// Messages for the user about files that were skipped.
     pub notes: Vec<String>,
     bytes: usize,
 }
 
 impl Stored {
-    /// What to run it as. A plain file gets these arguments, and is both standard input and the file `A`.
+    /// Returns the input to run. A plain file gets the fixed arguments, and is passed both as standard input and as the
+    /// file `A`.
     pub fn whole_input(&self, fixed_args: &[Vec<u8>]) -> Input {
         let Input { stdin, .. } = &self.input;
         match self.is_plain {
@@ -57,15 +59,15 @@ impl Stored {
 }
 
 impl Given {
-    /// Adds a file, a test, or all of both that are below a directory. A directory with none is refused.
+    /// Adds a file, a test, or all files and tests below a directory. Fails if there is no input.
     pub fn read(&mut self, path: &Path) -> Result<(), Error> {
         let before = self.inputs.len();
         fs::metadata(path).map_err(failed("read", path))?;
         self.visit(path, 0)?;
-        if self.inputs.len() == before { refuse(path, "it holds no input") } else { Ok(()) }
+        if self.inputs.len() == before { refuse(path, "it contains no input") } else { Ok(()) }
     }
 
-    /// Adds what a plain file holds.
+    /// Adds the content of a plain file.
     pub fn add_plain(&mut self, path: &Path, stdin: Vec<u8>) -> Result<(), Error> {
         let input = Input { stdin, ..Input::default() };
         self.add(Stored { path: path.to_owned(), input, crash: None, is_plain: true })
@@ -77,7 +79,7 @@ impl Given {
         } else if is_test(path) {
             return self.add(Stored::read(path)?);
         } else if depth == MAX_DEPTH {
-            return refuse(path, format!("it lies {MAX_DEPTH} directories deep, which is the limit"));
+            return refuse(path, format!("it is {MAX_DEPTH} directories deep, which is the limit"));
         }
         let inside = if is_written_by_inquest(path) {
             check_format(path)?;
@@ -85,7 +87,7 @@ impl Given {
         } else {
             children(path)?
         };
-        // One odd file must not cost the user a whole corpus.
+        // Skip unusable files, so that one of them does not make the whole corpus fail.
         let mut left_out = 0;
         for child in inside.iter().filter(|child| !is_hidden(child)) {
             match fs::metadata(child) {
@@ -109,7 +111,7 @@ impl Given {
         self.bytes += stored.input.size();
         if self.inputs.len() == MAX_INPUTS || self.bytes > MAX_BYTES {
             let limits = format!("{MAX_INPUTS} inputs or {} MiB in all", MAX_BYTES >> 20);
-            return refuse(&stored.path, format!("with this one there are more than {limits}"));
+            return refuse(&stored.path, format!("this input exceeds the limit of {limits}"));
         }
         self.inputs.push(stored);
         Ok(())

@@ -1,8 +1,8 @@
 //! Tests on disk.
 //!
-//! A directory of tests has a file `format` with its version, and the directories `tests/NAME` and
-//! `crashes/NAME`. Each of those has `args`, in which every argument ends with a NUL, `stdin` and
-//! `files/`. A crash also has `trace.txt`. Names come from the contents, so writing twice adds nothing.
+//! A directory of tests has a file `format` with its version, and the directories `tests/NAME` and `crashes/NAME`. Each
+//! of those contains `args` (NUL-terminated arguments), `stdin` and `files/`. A crash also has `trace.txt`. `NAME` is a
+//! hash of the input, so writing the same input twice adds nothing.
 
 mod disk;
 mod format;
@@ -28,22 +28,22 @@ const COVERAGE_FILE: &str = "coverage.lcov";
 /// A directory of tests that is open for writing. No other process can open it meanwhile.
 pub struct Directory {
     dir: PathBuf,
-    /// For each signature, where its crash is and the size of its input.
+    /// For each crash signature, the crash's directory and the size of its input.
     crashes: HashMap<String, (PathBuf, usize)>,
     lock: File,
 }
 
-/// What a search goes on from.
+/// The stored inputs from which a search resumes.
 #[derive(Debug, Default)]
 pub struct Resumed {
-    /// Crashes first.
+    /// The inputs, crashes first.
     pub inputs: Vec<Input>,
-    /// The crashes on which this binary exits.
+    /// The stored crashes that this binary no longer has.
     pub mended: Vec<PathBuf>,
 }
 
 impl Directory {
-    /// Makes `dir` a directory of tests, or checks that it is one.
+    /// Opens a directory of tests, and creates it if necessary.
     pub fn open(dir: &Path) -> Result<Self, Error> {
         create_dir(dir)?;
         let lock = File::open(dir).map_err(failed("open", dir))?;
@@ -70,19 +70,19 @@ impl Directory {
         Ok(Self { dir: dir.to_owned(), crashes: HashMap::new(), lock })
     }
 
-    /// All that the directory holds, crashes first.
+    /// Reads all stored inputs, crashes first.
     pub fn stored(&self) -> Result<Vec<Stored>, Error> {
         let tests = [children(&self.dir.join(CRASHES))?, children(&self.dir.join(TESTS))?].concat();
         tests.iter().filter(|path| path.is_dir() && !is_hidden(path)).map(|path| Stored::read(path)).collect()
     }
 
-    /// Reads the directory and runs its crashes again, so that they are known by what they do on this binary,
-    /// whose lines may have moved.
+    /// Reads the directory and replays its crashes. That updates their signatures for this binary, in which lines may
+    /// have moved.
     pub fn resume(&mut self, replayer: &mut Replayer) -> Result<Resumed, Error> {
         let mut resumed = Resumed::default();
         for Stored { path, input, crash, .. } in self.stored()? {
             let trace = match crash {
-                // A hang is known without its line, and would take long.
+                // A hang's signature does not depend on line numbers, and replaying it would be slow.
                 Some(trace) if trace.kind == HANG => Some(trace),
                 Some(_) => match replayer.run(&input)?.outcome {
                     Outcome::Failed(trace) => test::write_trace(&path, &trace).map(|()| Some(*trace))?,
@@ -102,7 +102,7 @@ impl Directory {
         Ok(resumed)
     }
 
-    /// Adds a test or a crash. Of crashes with one signature, only the smallest is kept.
+    /// Adds a test or a crash. Only the smallest crash with each signature is stored.
     pub fn keep(&mut self, finding: &Finding) -> Result<(), Error> {
         let crash = match finding {
             Finding::Test(input) => return self.add(input, None).map(drop),
@@ -119,8 +119,8 @@ impl Directory {
         }
     }
 
-    /// Adds an input whatever else is there, and returns its directory. It is written under a hidden name
-    /// first, so that an interruption leaves no half of a test.
+    /// Adds an input without comparing signatures, and returns its directory. The test is first written under a hidden
+    /// name, so that an interruption cannot leave a partial test.
     pub fn add(&self, input: &Input, crash: Option<&Trace>) -> Result<PathBuf, Error> {
         let test_dir = self.dir.join(if crash.is_some() { CRASHES } else { TESTS }).join(name_of(input));
         if !test_dir.exists() {
@@ -133,12 +133,12 @@ impl Directory {
         Ok(test_dir)
     }
 
-    /// Where the crash with this one's signature is kept.
+    /// Returns the directory of the stored crash that has the same signature as `crash`.
     pub fn path_of(&self, crash: &Crash) -> Option<&Path> {
         self.crashes.get(&crash.signature()).map(|(path, _)| path.as_path())
     }
 
-    /// Returns the file's path.
+    /// Writes the LCOV file and returns its path.
     pub fn write_coverage(&self, lcov: &[u8]) -> Result<PathBuf, Error> {
         let path = self.dir.join(COVERAGE_FILE);
         disk::replace_file(&path, lcov).map(|()| path)
@@ -146,13 +146,14 @@ impl Directory {
 }
 
 impl Drop for Directory {
-    /// Closing is not enough while a process that is being started still shares the descriptor.
+    /// Unlocks explicitly. Closing the file is not enough while a child process that is starting still shares the
+    /// descriptor.
     fn drop(&mut self) {
         let _ = self.lock.unlock();
     }
 }
 
-/// Removes a crash for which there is a smaller one. What others have put beside it moves there.
+/// Deletes a crash that a smaller one replaces. Files that the user added to its directory move to the smaller crash.
 fn supersede(larger: &Path, smaller: &Path) -> Result<(), Error> {
     for path in children(larger)?.iter().filter(|path| !test::PARTS.iter().any(|part| path.ends_with(part))) {
         disk::rename(path, &smaller.join(path.file_name().unwrap_or_default()))?;

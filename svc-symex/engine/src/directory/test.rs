@@ -1,4 +1,4 @@
-//! The directory of one test.
+//! Reads and writes the directory of one test.
 
 use std::fs;
 use std::path::Path;
@@ -17,10 +17,10 @@ const STDIN: &str = "stdin";
 const FILES: &str = "files";
 const ENV: &str = "env";
 const TRACE: &str = "trace.txt";
-/// All that is written to a test's directory.
+/// The names of all entries that Inquest writes to a test's directory.
 pub(super) const PARTS: [&str; 5] = [ARGS, STDIN, FILES, ENV, TRACE];
 const NAME_BYTES: usize = 8;
-/// How the names begin of the files that macOS leaves in a directory.
+/// The name prefixes of the metadata files that macOS creates.
 const MACOS_METADATA_PREFIXES: [&str; 2] = [".DS_Store", "._"];
 
 /// Writes one test into a directory of its own, with the trace of its crash if it has one.
@@ -44,7 +44,7 @@ pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Resu
     crash.map_or(Ok(()), |trace| write_trace(test_dir, trace))
 }
 
-/// Reads one test. A part that is missing is empty, but a directory with no part at all is refused.
+/// Reads one test. A missing part counts as empty, but a directory with no parts at all is rejected.
 pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     if !fs::metadata(test_dir).map_err(failed("read", test_dir))?.is_dir() {
         return refuse(test_dir, "a test is a directory with args, stdin and files/, and this is a file");
@@ -54,7 +54,7 @@ pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     let files = read_files(&test_dir.join(FILES))?;
     let env = read_file(&test_dir.join(ENV))?;
     if args.is_none() && stdin.is_none() && files.is_empty() && env.is_none() {
-        return refuse(test_dir, "this is no test: it has no args, no stdin and nothing in files/");
+        return refuse(test_dir, "this is not a test: it has no args, no stdin and nothing in files/");
     }
     let Some(args) = split_at_nuls(&args.unwrap_or_default()) else {
         return refuse(test_dir, "the last argument in args does not end with a NUL byte");
@@ -76,13 +76,13 @@ pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     Ok(input)
 }
 
-/// The strings of a file in which each ends with a NUL. An editor may have added a line ending after the last.
+/// Splits a file of NUL-terminated strings. A trailing line ending, which an editor may have added, is ignored.
 fn split_at_nuls(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut strings: Vec<Vec<u8>> = bytes.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect();
     strings.pop().unwrap_or_default().trim_ascii().is_empty().then_some(strings)
 }
 
-/// The files below a directory with their relative paths. It stops one file past the limit.
+/// Reads the files below a directory, with their relative paths. Stops one file past the limit.
 fn read_files(root: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
     let (mut files, mut pending) = (Vec::new(), children(root)?);
     while let Some(path) = pending.pop().filter(|_| files.len() <= MAX_FILES) {
@@ -100,7 +100,7 @@ fn read_files(root: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
     Ok(files)
 }
 
-/// A name that depends on the contents alone.
+/// Returns a test's name, which is a hash of its contents.
 pub fn name_of(input: &Input) -> String {
     let mut hasher = Sha256::new();
     let args = joined_args(input);
@@ -121,7 +121,8 @@ pub(super) fn write_trace(test_dir: &Path, trace: &Trace) -> Result<(), Error> {
     replace_file(&test_dir.join(TRACE), inquest_stacktrace::report_text(trace).as_bytes())
 }
 
-/// A crash that had no frames leaves a text that is no report, and is read as an empty trace.
+/// Reads a test's crash trace. A crash without frames is stored as text that cannot be parsed, and is read as an empty
+/// trace.
 pub(super) fn read_trace(test_dir: &Path) -> Result<Option<Trace>, Error> {
     let parse = |text: Vec<u8>| inquest_stacktrace::parse(&inquest_text::decode(&text));
     Ok(read_file(&test_dir.join(TRACE))?.map(|text| parse(text).unwrap_or_default()))

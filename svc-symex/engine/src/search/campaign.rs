@@ -30,16 +30,16 @@ pub(crate) struct Campaign<'a> {
     pub options: &'a Options,
     pub target: Option<Target>,
     pub dictionary: Dictionary,
-    /// What the report itself shows of its input.
+    /// The example inputs that were extracted from the report.
     pub reported: Examples,
     pub counters: Counters,
-    /// The signature of a memory error whose input makes a plain build crash as reported.
+    /// The signature of a sanitizer error whose input makes the plain build crash as reported.
     pub(super) confirmed_signature: OnceLock<String>,
     pub(super) has_reached_site: AtomicBool,
-    /// The ways in which the program was found to take a text.
+    /// The templates through which the program was found to read a text.
     pub(super) templates: OnceLock<Vec<InputTemplate>>,
     pub(super) control: Control<'a>,
-    /// The budget is real time, also where the clock is simulated.
+    /// The start in real time. The budget is real time even when the clock is simulated.
     real_start: std::time::Instant,
     started: Instant,
     total_lines: usize,
@@ -51,7 +51,7 @@ pub(crate) struct Campaign<'a> {
     _simulation: Option<Simulation>,
 }
 
-/// The crash that a directed search is after.
+/// The crash that a directed search tries to reproduce.
 pub(crate) struct Target {
     pub report: Report,
     pub direction: Direction,
@@ -77,7 +77,7 @@ pub(super) enum Activity {
 }
 
 impl Activity {
-    const NAMES: [&str; 4] = ["examples", "mutation", "solving", "stretching"];
+    const NAMES: [&str; 4] = ["examples", "mutation", "solving", "enlarging"];
 }
 
 impl Counters {
@@ -88,16 +88,16 @@ impl Counters {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// The signatures of the crashes that a thread has taken up.
+    /// The signatures of the crashes that some thread has confirmed, and is shrinking or has stored.
     pub(super) claimed: HashSet<String>,
-    /// For each signature, how often it was seen while it was news.
+    /// For each signature, how often the crash occurred before it was confirmed.
     pub(super) seen_counts: HashMap<String, u32>,
-    /// One for each signature.
+    /// One crash for each signature.
     pub crashes: BTreeMap<String, Crash>,
     pub best_match: Option<Candidate>,
-    /// A crash in the report's function that does not match it.
+    /// A crash in the report's function that does not match the report.
     pub nearby_crash: Option<Trace>,
-    /// The stacks of the crashes that were similar to the report's, and the inputs of those that wait to be followed up.
+    /// The stacks of the crashes that were similar to the report. `near_misses` queues their inputs for follow-up.
     pub(super) similar_stacks: HashSet<Vec<Frame>>,
     pub(super) near_misses: Vec<Input>,
 }
@@ -165,12 +165,12 @@ impl<'a> Campaign<'a> {
         lock(&self.findings)
     }
 
-    /// Hands a test to the caller, who may take a while to store it, so hold no lock.
+    /// Passes a test to the caller. Storing it may take a while, so do not hold a lock during this call.
     pub(super) fn announce_test(&self, input: &Input) {
         (self.control.found)(Finding::Test(self.options.with_fixed_args(input)));
     }
 
-    /// Keeps the first crash with its signature, and hands it to the caller.
+    /// Stores the first crash with a signature, and passes it to the caller.
     pub(super) fn add_crash(&self, signature: String, crash: Crash) {
         let input = self.options.with_fixed_args(&crash.input);
         (self.control.found)(Finding::Crash(Crash { input, trace: crash.trace.clone() }));
@@ -217,8 +217,8 @@ impl<'a> Campaign<'a> {
             && self.findings().best_level() != Match::Same
     }
 
-    /// Whether a crash is the reported one, or is on the line of the best match and differs only in its callers
-    /// or its kind of memory error.
+    /// Whether a crash is the reported one, or is on the same line as the best match and differs only in its callers or
+    /// its kind of memory error.
     pub(crate) fn is_at_site(&self, crash: &Trace) -> bool {
         let is_on_line = |best: &Candidate| best.crash.frames.first() == crash.frames.first();
         match self.level(crash) {
@@ -228,7 +228,7 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    /// The time so far, by the clock that divides it.
+    /// The elapsed time on the search's clock, which may be simulated.
     pub(crate) fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
@@ -241,7 +241,7 @@ impl<'a> Campaign<'a> {
         self.control.cancel.load(Relaxed)
     }
 
-    /// Whether even the shrinking of a crash that was found at the last moment has to stop.
+    /// Whether the budget is exceeded by so much that even shrinking a last-moment crash must stop.
     pub(super) fn is_overdue(&self) -> bool {
         self.real_elapsed() >= self.control.budget.saturating_add(OVERTIME)
     }
@@ -296,7 +296,9 @@ impl<'a> Campaign<'a> {
             notes.push(format!("Z3 is not available, so only the other solvers ran: {problem}."));
         }
         if timeouts > runs / 2 {
-            notes.push(format!("{timeouts} of {runs} runs timed out, so the search saw little."));
+            notes.push(format!(
+                "{timeouts} of {runs} runs timed out, so the search covered little of the program."
+            ));
         }
         let solved =
             Method::ALL.map(|method| (method.name(), counters.solved[method as usize].load(Relaxed)));
@@ -326,7 +328,7 @@ fn count_lines(program: &Program, includes: impl Fn(usize) -> bool) -> usize {
     lines.iter().filter(|line| !is_system_header(program.file_path(line.file))).count()
 }
 
-/// A thread that panics ends the whole search, so what it left behind is not used for long.
+/// Locks a mutex and ignores poisoning. A panic in any thread ends the whole search soon afterwards.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! The inputs worth keeping, and the choice of the next one to work on.
+//! The corpus: the inputs worth keeping, and the choice of the next input to mutate or trace.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,22 +13,23 @@ use super::frontier::Frontier;
 use crate::coverage::{Coverage, Footprint, Gain};
 use crate::direction::Direction;
 
-/// Beyond this, only an input that enters a new block is kept.
+/// Beyond this many entries, only inputs that enter a new block are added.
 const MAX_ENTRIES: usize = 20_000;
 const MAX_PATHS: usize = 600;
-/// Weighing all entries anew takes at most one part in this many of the time.
+/// Recomputing the weights of all entries takes at most one part in this many of the time.
 const WEIGHING_SHARE: u32 = 32;
 /// The share of the turns that go to an untaken branch rather than to an entry.
 const FRONTIER_SHARE: f64 = 0.6;
-/// The same for traced runs while pioneers wait, as in a large program some always do.
+/// The share of traced runs that go to an untaken branch while entries with new blocks are waiting to be traced. In a
+/// large program, some always are.
 const FRONTIER_SHARE_WITH_BACKLOG: f64 = 0.25;
-/// The share of a directed search's turns that go to the entries which come nearest to the report.
+/// The share of a directed search's turns that go to the entries closest to the report.
 const NEAREST_SHARE: f64 = 0.35;
 const FAVOURED_BOOST: f64 = 3.0;
-/// An input of this length gets half the attention of an empty one, since an edit hits the right byte less often.
+/// An input of this length has half the weight of an empty input, because an edit is less likely to hit the right byte.
 const SHORT_INPUT_BYTES: f64 = 16.0;
 
-/// An input to work on, and the untaken branch that it was chosen for.
+/// One unit of work: an input to mutate or trace, and the untaken branch that it was chosen for.
 pub(crate) struct Turn {
     pub entry: Arc<Entry>,
     pub branch: Option<BlockId>,
@@ -37,15 +38,16 @@ pub(crate) struct Turn {
 pub(crate) struct Corpus {
     slots: Vec<Slot>,
     coverage: [Coverage; RUN_KINDS],
-    /// For each lane and block, the shortest entry that enters it.
+    /// For each kind of run and each block, the shortest entry that enters the block.
     shortest: [Vec<Option<usize>>; RUN_KINDS],
     /// The highest hit count of each block of the report's crash line.
     peaks: Vec<u8>,
-    /// The sets of the report's lines that some run has passed.
+    /// The subsets of the report's lines that some run has executed.
     passed_line_sets: HashSet<u128>,
     /// The paths through the functions around the crash that some run has taken.
     paths: HashSet<u64>,
-    /// The entries that come nearest to the report: of those that exit, and of those that crash in its function.
+    /// The entries closest to the report: first among the entries that exit, then among those that crash in the
+    /// report's function.
     nearest_entries: [Vec<usize>; 2],
     frontier: Frontier,
     next_weighing: Instant,
@@ -87,7 +89,7 @@ impl Corpus {
         self.coverage[run_kind as usize].covers(block)
     }
 
-    /// Counts a run, and tells what is new about it.
+    /// Records a run's coverage, and returns what is new about it.
     pub(crate) fn record(
         &mut self,
         footprint: &Footprint,
@@ -102,15 +104,15 @@ impl Corpus {
             }
             _ => false,
         };
-        // Two of the report's lines in one run are progress, even if each alone is old news.
+        // A new combination of the report's lines is progress, even if each line has run before.
         gain.counts |= direction
             .is_some_and(|it| run_kind.has_exited() && self.passed_line_sets.insert(it.passed(footprint)));
         if let (RunKind::Reached, Some(direction)) = (run_kind, direction) {
-            // A line mostly crashes on a path that its function seldom takes, though each block of it is common.
+            // A crash often needs a rare path through its function, even if each block on that path is common.
             for path in direction.paths(footprint) {
                 gain.counts |= self.paths.len() < MAX_PATHS && self.paths.insert(path);
             }
-            // A buffer overflows at one exact count, so every step up is progress.
+            // A buffer overflows at one exact count, so every higher count is progress.
             self.peaks.resize(direction.site.len(), 0);
             for (peak, block) in self.peaks.iter_mut().zip(&direction.site) {
                 gain.counts |= footprint.count(*block) > *peak;
@@ -120,7 +122,7 @@ impl Corpus {
         gain
     }
 
-    /// Says whether there was room for the entry.
+    /// Adds an entry, and returns whether there was room for it.
     pub(crate) fn insert(&mut self, entry: Entry) -> bool {
         if self.slots.len() >= MAX_ENTRIES && !entry.has_new_block {
             return false;
@@ -139,7 +141,7 @@ impl Corpus {
         true
     }
 
-    /// Keeps a run that adds nothing to the whole, if it is new among those that reach this untaken branch.
+    /// Stores a run that adds no global coverage, if it is new among the runs that reach this untaken branch.
     pub(crate) fn offer_for_branch(
         &mut self,
         branch: BlockId,
@@ -160,7 +162,7 @@ impl Corpus {
         }
     }
 
-    /// Weighs the entries and the untaken branches anew, if that is due.
+    /// Recomputes the weights of the entries and the untaken branches, if that is due.
     pub(crate) fn refresh(&mut self, program: &Program, direction: Option<&Direction>) {
         let now = Instant::now();
         if now >= self.next_weighing {
@@ -187,7 +189,8 @@ impl Corpus {
         })
     }
 
-    /// Pioneers that were never traced mostly come first, and among them those near the report's frames.
+    /// Chooses the next input to trace. It prefers untraced entries that found a new block, especially those close to
+    /// the report's frames.
     pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Turn> {
         let urgency = |slot: &Slot| (slot.entry.has_new_block, slot.weight);
         let untraced = self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_traced);
@@ -210,7 +213,7 @@ impl Corpus {
         Some(Turn { entry: self.slots[index].entry.clone(), branch: None })
     }
 
-    /// One of the inputs that reach a branch, more often a short one.
+    /// Chooses an input that reaches a branch, preferring short inputs.
     fn turn_at(&self, branch: BlockId, rng: &mut Rng) -> Option<Turn> {
         let branch_entries = self.frontier.branch_entries(branch);
         let candidates: Vec<_> = match branch_entries.is_empty() || rng.u8(..3) == 0 {
@@ -221,7 +224,7 @@ impl Corpus {
         Some(Turn { entry: Arc::clone(entry), branch: Some(branch) })
     }
 
-    /// The blocks that set a turn's input apart from most others, in order.
+    /// Returns the sorted blocks that distinguish a turn's input from most other inputs.
     pub(crate) fn rare_blocks(&self, turn: &Turn) -> Vec<BlockId> {
         let (coverage, footprint) = (&self.coverage[RunKind::Exited as usize], &turn.entry.footprint);
         let rarest = turn.branch.or_else(|| footprint.blocks().min_by_key(|block| coverage.runs(*block)));
@@ -230,7 +233,7 @@ impl Corpus {
         footprint.blocks().filter(is_rare).collect()
     }
 
-    /// Entries to take pieces from. Half are any, and half are those that deserve attention.
+    /// Chooses entries for mutation to copy pieces from. Half are chosen uniformly, and half by weight.
     pub(crate) fn donors(&self, count: usize, rng: &mut Rng) -> Vec<Arc<Entry>> {
         let mut choose = |turn: usize| {
             let nearest = turn.is_multiple_of(4).then(|| self.draw_nearest(rng)).flatten();

@@ -1,4 +1,4 @@
-//! Judges each run of the search: keeps what is new, and trims it.
+//! Evaluates each run of the search, and adds inputs with new coverage to the corpus after trimming them.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,32 +15,33 @@ use crate::solve::Evaluator;
 
 const MAX_HANG_CANDIDATES: usize = 256;
 const MAX_TRIM_RUNS: usize = 48;
-/// An example was not written to be short, so it gets more.
+/// Examples get more trimming runs, because they were not written to be short.
 const MAX_EXAMPLE_TRIM_RUNS: usize = 96;
-/// An example or a stretched input gets this many times the usual time-out.
+/// An example or an enlarged input gets this many times the normal timeout.
 const LONG_INPUT_FACTOR: u32 = 6;
 /// An input this short is not worth trimming.
 const SHORT_INPUT_BYTES: usize = 8;
-/// A run that was new and too slow is repeated with this many times the time-out.
+/// A run that had new coverage but timed out is retried with this many times the timeout.
 const RETRY_TIMEOUT_FACTOR: u32 = 8;
-/// At most one part in this many of the time goes to such runs.
+/// Such retries take at most one part in this many of the time.
 const SLOW_RUN_SHARE: u32 = 25;
-/// The same for making sure of hangs.
+/// Confirming hangs takes at most one part in this many of the time.
 const HANG_CHECK_SHARE: u32 = 12;
 
+/// Runs one thread's inputs, and adds those with new coverage to the corpus.
 pub(super) struct CorpusEvaluator<'a> {
     pub executor: TimedRunner<'a>,
-    /// The worth of all that was kept.
+    /// The total score of the inputs that were added to the corpus.
     pub score: f64,
     /// The untaken branch that the current turn is for.
     pub branch: Option<BlockId>,
     retry_time: Duration,
     hang_checks: Duration,
-    /// The most promising is last.
+    /// Slow inputs that may be hangs, with the most promising last.
     hang_candidates: Vec<Input>,
 }
 
-/// A run that has been counted.
+/// A run whose coverage has been recorded.
 pub(super) struct RecordedRun {
     pub footprint: Footprint,
     run_kind: RunKind,
@@ -85,7 +86,7 @@ impl<'a> CorpusEvaluator<'a> {
         }
     }
 
-    /// Keeps an input as it is, since what a user gives has value beyond its coverage.
+    /// Runs a seed and stores it untrimmed, because a user's input is valuable beyond its coverage.
     pub(super) fn take_seed(&mut self, input: &Input) -> Result<(), Error> {
         let (outcome, frames) = self.executor.locate_hang(input)?;
         let run = self.count(input, &outcome)?;
@@ -96,7 +97,7 @@ impl<'a> CorpusEvaluator<'a> {
         Ok(())
     }
 
-    /// Runs an example, and leaves it to the caller to keep it.
+    /// Runs an example and records its coverage. The caller decides whether to store it.
     pub(super) fn try_example(&mut self, input: &Input) -> Result<RecordedRun, Error> {
         let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR)?;
         self.count(input, &outcome)
@@ -114,7 +115,8 @@ impl<'a> CorpusEvaluator<'a> {
         Ok(())
     }
 
-    /// A long input would slow all later work on it, so it is kept only for a new block.
+    /// Runs an enlarged input. It is stored only if it enters a new block, because a long input slows down all later
+    /// work on it.
     pub(super) fn try_enlarged(&mut self, input: &Input, may_be_slow: bool) -> Result<(), Error> {
         let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR * if may_be_slow { 8 } else { 1 })?;
         let mut run = self.count(input, &outcome)?;
@@ -125,12 +127,13 @@ impl<'a> CorpusEvaluator<'a> {
         Ok(())
     }
 
-    /// A search for a report's crash has no use for them.
+    /// Whether hangs are recorded. A search for a reported crash does not need them.
     fn records_hangs(&self) -> bool {
         self.executor.campaign.target.is_none() || self.executor.campaign.seeks_hang()
     }
 
-    /// An input that is still too slow gives nothing, and waits to be checked for a hang.
+    /// Retries a slow input with a longer timeout. If it still times out, queues it as a hang candidate and returns
+    /// `None`.
     fn give_more_time(&mut self, input: &Input, slow: &RecordedRun) -> Result<Option<RecordedRun>, Error> {
         let campaign = self.executor.campaign;
         let time_budget = campaign.elapsed() / SLOW_RUN_SHARE;
@@ -150,10 +153,10 @@ impl<'a> CorpusEvaluator<'a> {
         Ok(None)
     }
 
-    /// Gives the whole time-out to an input that was too slow, if there is time to spare for that.
+    /// Runs one hang candidate with the full timeout, if there is time to spare.
     pub(super) fn check_hang_candidate(&mut self) -> Result<(), Error> {
         let campaign = self.executor.campaign;
-        // Early runs find the most, so none is spent on this before it would be a small part of the whole.
+        // Early runs find the most, so wait until a full timeout is only a small part of the elapsed time.
         let has_time = (campaign.seeks_hang() && self.hang_checks <= campaign.elapsed() / 2)
             || self.hang_checks + campaign.options.run_timeout <= campaign.elapsed() / HANG_CHECK_SHARE
             || (self.hang_checks.is_zero() && campaign.elapsed() >= campaign.control.budget / 2);
@@ -207,7 +210,7 @@ impl<'a> CorpusEvaluator<'a> {
         true
     }
 
-    /// Cuts away what the input does not need for the blocks that it was first to enter, nor for the report's lines.
+    /// Trims an input while it still enters its new blocks and executes the same lines of the report.
     fn trim(&mut self, input: &Input, run: &mut RecordedRun, max_runs: usize) -> Result<Input, Error> {
         let direction = self.executor.campaign.direction();
         let passed = |run: &RecordedRun| direction.map_or(0, |direction| direction.passed(&run.footprint));

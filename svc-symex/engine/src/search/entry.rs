@@ -4,17 +4,17 @@ use inquest_symex_runner::Input;
 
 use crate::coverage::Footprint;
 
-/// Runs are compared only with others that ended alike.
+/// A class of runs that ended alike. A run's coverage is compared only with runs of the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RunKind {
     Exited,
-    /// Exited with a status of zero. Most inputs that first enter a block are malformed, and lead no further. The
-    /// first well-formed ones can be joined with others.
+    /// Exited with status zero. Most inputs that first enter a block are malformed and lead no further, whereas
+    /// well-formed inputs can be combined with others.
     Accepted,
-    /// Exited after passing the report's crash line. A block is new here when it first runs together
-    /// with that line, which is how a fault elsewhere comes to meet it.
+    /// Exited after executing the report's crash line. A block counts as new when it first runs together with that
+    /// line, which helps to combine a fault elsewhere with the crash line.
     Reached,
-    /// Crashed in the report's function, though not yet just as reported.
+    /// Crashed in the report's function, but not exactly as reported.
     CrashedNearby,
     Crashed,
     Hung,
@@ -32,9 +32,10 @@ pub(crate) struct Entry {
     pub input: Input,
     pub footprint: Footprint,
     pub run_kind: RunKind,
-    /// It was the first of its lane to enter some block.
+    /// Whether this was the first run of its kind to enter some block.
     pub has_new_block: bool,
-    /// It was the first of all that exited to enter some block. The others help the search and no test suite.
+    /// Whether this was the first exiting run to enter some block. Other entries help the search but are not saved as
+    /// tests.
     pub is_test: bool,
     pub closeness: f64,
 }

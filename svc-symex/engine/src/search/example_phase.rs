@@ -1,4 +1,5 @@
-//! The start of a search: runs the examples of the report and the repository, and keeps those that do something new.
+//! The first phase of a search: runs the examples from the report and the repository, and stores those that add
+//! coverage.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,18 +17,18 @@ use super::{Campaign, template_selection};
 use crate::Error;
 use crate::hints::REPORT_FAMILY;
 
-/// The shares of the budget for the commands, for learning the forms, for the documents and for trimming.
+/// The shares of the budget for running commands, selecting templates, running documents and trimming.
 const SHARES: [f64; 4] = [0.03, 0.04, 0.08, 0.05];
-/// A long search has no more use for examples than one of this length.
+/// The shares apply to at most this much of the budget, because a longer search does not need more time for examples.
 const LONGEST_BUDGET: Duration = Duration::from_secs(240);
 const MAX_SAMPLES: usize = 20;
-/// A sample should show much of the program, and still be quick.
+/// The ideal size of a sample document: large enough to cover much code, and small enough to run quickly.
 const SAMPLE_BYTES: usize = 200;
 
-/// The documents of one family that have yet to run, the next one last.
+/// The documents of one family that have not run yet. The last document runs next.
 struct Family<'d> {
     waiting: Vec<&'d Document>,
-    /// For each form, how many documents ran in it, and how many of those did something new.
+    /// For each template, how many documents were run with it, and how many of them added coverage.
     results: Vec<(u32, u32)>,
 }
 
@@ -50,7 +51,8 @@ pub(super) fn run_examples(evaluator: &mut CorpusEvaluator, rng: &mut Rng) -> Re
 }
 
 impl ExampleRunner<'_, '_> {
-    /// Returns the commands that ran: the report's own, and then those that came nearest to it.
+    /// Runs the example commands and returns those that ran: first the report's own, then the others by closeness to
+    /// the report.
     fn run_commands(&mut self) -> Result<Vec<Input>, Error> {
         let campaign = self.campaign();
         let mut known: Vec<&Input> = campaign.options.examples.commands.iter().collect();
@@ -72,7 +74,7 @@ impl ExampleRunner<'_, '_> {
         Ok(ran.into_iter().map(|(_, command)| command).collect())
     }
 
-    /// Each pair of a family and a form gets runs in proportion to what it has found.
+    /// Runs the documents. Each pair of a family and a template gets runs in proportion to its success so far.
     fn run_documents(
         &mut self,
         families: &mut Vec<Family>,
@@ -110,7 +112,8 @@ impl ExampleRunner<'_, '_> {
     }
 }
 
-/// The largest families come first. In each, documents that name something near the crash run first, and then the short ones.
+/// Groups the documents by family, largest family first. Within a family, documents with a word related to the crash
+/// run first, and then short documents.
 fn families<'a>(campaign: &'a Campaign<'a>) -> Vec<Family<'a>> {
     let mut by_number: BTreeMap<u32, Vec<&Document>> = BTreeMap::new();
     for document in campaign.options.examples.documents.iter().chain(&campaign.reported.documents) {
@@ -127,7 +130,7 @@ fn families<'a>(campaign: &'a Campaign<'a>) -> Vec<Family<'a>> {
     families
 }
 
-/// A few documents of each of the first families, taken in turns.
+/// Chooses a few documents from each of the first families, in round-robin order.
 fn samples<'d>(families: &[Family<'d>]) -> Vec<&'d Document> {
     let of_family = |family: &Family<'d>| {
         let mut documents = family.waiting.clone();

@@ -13,13 +13,13 @@ use crate::coverage::Footprint;
 pub(super) struct ExampleRunner<'p, 'a> {
     evaluator: &'p mut CorpusEvaluator<'a>,
     pub(super) deadline: Instant,
-    /// The runs that did something new. They join the corpus once they are trimmed.
+    /// The runs that added coverage. They join the corpus after trimming.
     finds: Vec<(Input, RecordedRun)>,
 }
 
 pub(super) struct Run {
     pub footprint: Footprint,
-    /// How many of the report's frames it passed.
+    /// The number of the report's lines that the run executed.
     pub depth: u32,
     pub is_new: bool,
 }
@@ -37,7 +37,7 @@ impl<'p, 'a> ExampleRunner<'p, 'a> {
         Instant::now() >= self.deadline || self.evaluator.executor.is_out_of_time()
     }
 
-    /// There is no run if the time is up, or if the program does not take such an input.
+    /// Runs an input. Returns `None` if the time is up or the limits do not allow the input.
     pub(super) fn run(&mut self, input: &Input) -> Result<Option<Run>, Error> {
         let campaign = self.campaign();
         if self.is_out_of_time() || !campaign.options.limits.allows_parts_of(input) || input.check().is_err()
@@ -64,7 +64,7 @@ impl<'p, 'a> ExampleRunner<'p, 'a> {
         Ok(wanted)
     }
 
-    /// Those that came nearest to the report are trimmed first.
+    /// Adds the collected runs to the corpus. The runs closest to the report are trimmed first.
     pub(super) fn keep_finds(&mut self) -> Result<(), Error> {
         let (direction, mut finds) = (self.campaign().direction(), std::mem::take(&mut self.finds));
         let depth = |run: &RecordedRun| {

@@ -1,4 +1,4 @@
-//! Records the crashes and hangs that the search meets. Each has to show itself in a new process first.
+//! Records the crashes and hangs that the search finds, after confirming each in a new process.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::{Crash, Error};
 const MAX_CRASHES: usize = 256;
 const MAX_SHRINKING_TIME: Duration = Duration::from_secs(5);
 const MAX_SHRINK_RUNS: usize = 4000;
-/// Once new processes have failed to show a crash this often, only one in this many of its runs is checked.
+/// After a crash has failed confirmation this many times, only one in this many further occurrences is checked.
 const MAX_UNCONFIRMED: u32 = 32;
 
-/// Tells which lane the run belongs to.
+/// Records a crash, and returns the kind of run that it counts as.
 pub(super) fn record_crash(
     executor: &mut TimedRunner,
     input: &Input,
@@ -75,8 +75,8 @@ pub(super) fn record_crash(
     Ok(run_kind)
 }
 
-/// Gives a slow input the whole time-out, unless it is stuck where a known hang is. Returns the last run, if
-/// that ended by itself.
+/// Reruns a slow input with the full timeout, unless it is stuck at the location of a known hang. Returns the last run
+/// if that run ended by itself.
 pub(super) fn record_if_hang(
     executor: &mut TimedRunner,
     input: Input,
@@ -106,7 +106,7 @@ pub(super) fn record_if_hang(
     Ok(last)
 }
 
-/// For an input that has used up a whole time-out in these frames.
+/// Records the hang of a seed that has already run for the full timeout and was stuck in `frames`.
 pub(super) fn record_given_hang(
     executor: &mut TimedRunner,
     input: &Input,
@@ -130,7 +130,8 @@ fn shrink_while_slow(executor: &mut TimedRunner, input: &Input) -> Result<Input,
     })
 }
 
-/// Keeps the first input for each place. Without frames the run did not hang, or could not be placed.
+/// Stores the first input for each hang location. Empty `frames` mean that the run did not hang or could not be
+/// located.
 fn add_hang(executor: &TimedRunner, input: Input, frames: &[Frame]) {
     let trace = trace_of_hang(frames);
     let (campaign, name) = (executor.campaign, signature(&trace));

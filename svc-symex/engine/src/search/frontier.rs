@@ -1,7 +1,8 @@
-//! The branches with a side that no run has taken, and the inputs that are kept only to get past them.
+//! The frontier: branches with a side that no run has taken, and the inputs that are stored only to reach that side.
 //!
-//! An input often needs two things at once, such as two keys in one object, where each alone is old news. So
-//! among the runs that reach one such branch, whatever is new in the rare code around it counts as progress.
+//! An input often needs two things at once, such as two keys in one object, although neither adds coverage alone. So
+//! among the runs that reach a frontier branch, any new coverage in the rare code around that branch counts as
+//! progress.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,19 +19,21 @@ use crate::direction::{Direction, UNREACHABLE};
 const MAX_UNEXPLORED_BLOCKS: usize = 256;
 /// Without this, a branch that one run has just reached would get all the attention.
 const SMOOTHING_RUNS: f64 = 200.0;
-/// The rest of the turns ignore the report, since the way to a crash often depends on code far from its stack.
+/// The share of turns that aim for the report. The rest ignore it, because a crash often depends on code far from its
+/// stack.
 const DIRECTED_SHARE: f64 = 0.45;
 const MAX_BRANCH_ENTRIES: usize = 48;
 
 #[derive(Default)]
 pub(super) struct Frontier {
-    /// Each branch's block, with the attention that it deserves.
+    /// The block of each frontier branch, with its weight.
     branches: Vec<(BlockId, f64)>,
-    /// The same for those on the way to a report's next frame, and for its crash line once that runs.
+    /// The weighted branches that lead to the report's next frame, and the crash line's blocks once they have run.
     directed: Vec<(BlockId, f64)>,
     branch_corpora: HashMap<BlockId, BranchCorpus>,
 }
 
+/// The inputs that are stored for one frontier branch, and the coverage seen among the runs that reach it.
 #[derive(Default)]
 struct BranchCorpus {
     branch_entries: Vec<Arc<Entry>>,
@@ -82,7 +85,7 @@ impl Frontier {
         self.branch_corpora.get_mut(&branch)?.untraced.pop()
     }
 
-    /// Counts a run that reached the branch, and tells whether it did something new there.
+    /// Records a run that reached the branch, and returns whether its coverage is new for that branch.
     pub(super) fn is_new_at(&mut self, branch: BlockId, footprint: &Footprint, coverage: &Coverage) -> bool {
         let seen = &mut self.branch_corpora.entry(branch).or_default().seen;
         let before = seen.len();
@@ -101,7 +104,7 @@ impl Frontier {
     }
 }
 
-/// The number of blocks that no run has entered and that lie behind these, also in calls and callbacks.
+/// Counts the uncovered blocks that are reachable from `pending`, including through calls and callbacks.
 fn unexplored_behind(
     program: &Program,
     coverage: &Coverage,

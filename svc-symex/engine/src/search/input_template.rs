@@ -6,6 +6,7 @@ use inquest_symex_search::Document;
 /// A program that takes its script from an argument or a file often needs some data to work on.
 const DATA: &[u8] = b"abc 12 de\n3.5,x y\n";
 
+/// An invocation of the program, with a slot for a text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct InputTemplate {
     base: Input,
@@ -15,7 +16,7 @@ pub(super) struct InputTemplate {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Slot {
     Stream(Stream),
-    /// A file under the document's own name, which the last argument gives.
+    /// A file with the document's own name, which is passed as the last argument.
     Operand,
 }
 
@@ -38,7 +39,7 @@ impl InputTemplate {
         input
     }
 
-    /// The three ways to give a text after these arguments.
+    /// Returns the three ways to pass a text after these arguments: on standard input, as a file and as an argument.
     pub(super) fn after(args: &[Vec<u8>]) -> [Self; 3] {
         let base = Input { args: args.to_vec(), stdin: DATA.to_vec(), ..Input::default() };
         let mut with_arg = base.clone();
@@ -50,7 +51,7 @@ impl InputTemplate {
         ]
     }
 
-    /// An invocation with one of its files as the slot. The file is added if it is missing.
+    /// Creates a template whose slot is one of the command's files. The file is added if it is missing.
     pub(super) fn with_file(command: &Input, path: &str) -> Option<Self> {
         let mut base = command.clone();
         base.set_file(path, Vec::new());

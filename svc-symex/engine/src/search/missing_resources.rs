@@ -6,25 +6,25 @@ use fastrand::Rng;
 use inquest_symex_runner::{ExternalAccesses, Input};
 use inquest_symex_search::{Document, extension};
 
-/// How many of one run's wishes are granted.
+/// The maximum number of files, and of variables, that are provided for one run.
 const MAX_REQUESTS: usize = 4;
 const DOCUMENTS_PER_REQUEST: usize = 6;
-/// A wish that has been granted this often is from then on granted ever more rarely.
+/// After a file or variable has been provided this many times, it is provided less and less often.
 const BACKOFF_AFTER: u32 = 8;
-/// Wishes come from the program, so it could make any number of them.
+/// The limit on remembered names. The program chooses the names, so their number is otherwise unbounded.
 const MAX_REMEMBERED: usize = 4096;
 const VALUES: [&str; 3] = ["1", ".", ""];
-/// These would change how the program is run or checked, and not what it does.
+/// Variables with these prefixes would change how the program is loaded or checked, not what it does.
 const RESERVED_PREFIXES: [&str; 4] = ["LD_", "ASAN_", "INQUEST_", "PATH"];
 
 #[derive(Default)]
 pub(super) struct ResourceProvider {
-    /// How often each variable, and each kind of file, was granted.
+    /// How often each variable, and each kind of file, has been provided.
     provided: HashMap<String, u32>,
 }
 
 impl ResourceProvider {
-    /// Inputs like this one that have something more of what its run wanted.
+    /// Returns copies of the input, each with an additional file or variable that the run looked for.
     pub(super) fn candidates(
         &mut self,
         input: &Input,
@@ -50,7 +50,7 @@ impl ResourceProvider {
         });
         rng.shuffle(&mut requested_files);
         for path in requested_files.iter().take(MAX_REQUESTS) {
-            // A name that is made from the input differs each time.
+            // A name that is derived from the input differs each time, so it is counted by its extension.
             let is_derived = input.streams().iter().any(|it| shares_stem(path, input.bytes(*it)));
             if self.is_due(if is_derived { extension(path).unwrap_or_default() } else { path }, rng) {
                 let own = input.bytes(input.longest_stream());
@@ -86,7 +86,7 @@ fn shares_stem(path: &str, text: &[u8]) -> bool {
     !stem.is_empty() && text.windows(stem.len()).any(|piece| piece == stem)
 }
 
-/// Documents with the file's name, or else with its extension, or else any.
+/// Chooses documents with the file's name, or else with its extension, or else any documents.
 fn fitting<'d>(path: &str, documents: &'d [Document], rng: &mut Rng) -> Vec<&'d [u8]> {
     let name = path.rsplit('/').next().unwrap_or(path);
     let fit = |it: &Document| {

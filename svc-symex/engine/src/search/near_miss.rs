@@ -1,7 +1,7 @@
-//! Works on an input that crashes on the report's line, but under other callers.
+//! Follows up an input that crashes on the report's line but with different callers.
 //!
-//! Mostly the fault is the reported one, and the input only does more than it must or comes in by another way, such
-//! as standard input in place of a file. So it is cut down, and its text is tried in every form.
+//! Usually the fault is the reported one, and the input only does extra work or arrives by another route, such as
+//! standard input instead of a file. So the input is shrunk, and its text is tried in every template.
 
 use inquest_symex_runner::{Input, Outcome};
 use inquest_symex_search::{Document, shrink};
@@ -21,7 +21,7 @@ pub(super) fn follow_up(evaluator: &mut CorpusEvaluator, input: &Input) -> Resul
         }
         let outcome = evaluator.executor.run(smaller)?;
         let is_at_site = matches!(&outcome, Outcome::Failed(crash) if campaign.is_at_site(crash));
-        // Judging a run that crashes is how the reported crash is noticed.
+        // Evaluating each crashing run is what detects the reported crash.
         if is_at_site {
             evaluator.evaluate_run(smaller, &outcome)?;
         }

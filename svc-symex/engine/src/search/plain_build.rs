@@ -1,7 +1,7 @@
-//! Ties a memory error that AddressSanitizer shows to a report from a build without it.
+//! Links an AddressSanitizer error to a report from a build without the sanitizer.
 //!
-//! Such a report shows where damaged memory was noticed, and the sanitizer shows where it was damaged, which may be
-//! far away. The two are one bug if the same input makes a plain build crash as reported.
+//! Such a report shows where corrupted memory was used, whereas the sanitizer shows where it was corrupted, which may
+//! be far away. The two are the same bug if the same input makes a plain build crash as reported.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use inquest_symex_runner::Input;
 use super::Campaign;
 use crate::{Build, Error, Replayer};
 
-/// After so many of its inputs, only one in this many of an error's further inputs is tried.
+/// After this many inputs with the same error, only one in eight further inputs is tried.
 const BACKOFF_AFTER: u32 = 64;
 
 /// The same program, built without a sanitizer.
@@ -28,7 +28,7 @@ impl PlainBuild {
         Ok(Self { replayer, seen_counts: HashMap::new() })
     }
 
-    /// Whether an input that shows the error with this signature makes the plain build crash as reported.
+    /// Whether an input that causes the sanitizer error with this signature makes the plain build crash as reported.
     pub(super) fn confirms(&mut self, input: &Input, signature: &str, report: &Trace) -> Result<bool, Error> {
         let seen = self.seen_counts.entry(signature.to_owned()).or_default();
         *seen += 1;

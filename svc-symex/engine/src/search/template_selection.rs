@@ -1,7 +1,7 @@
-//! Finds out how a program takes its input: from standard input, from a file or from an argument, and with which options.
+//! Finds out how a program takes its input: from standard input, a file or an argument, and with which options.
 //!
-//! A form is an invocation with a slot for a text. The program reads the slot if different texts in it make it run
-//! different code, and the best form is the one in which the repository's documents run the most.
+//! The program reads a template's slot if different texts in the slot make it run different code. The best template is
+//! the one with which the repository's documents cover the most code.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -16,21 +16,21 @@ const MAX_OPTIONS: usize = 96;
 const MAX_COMMAND_TEMPLATES: usize = 64;
 const MAX_TRACED_COMMANDS: usize = 8;
 const MAX_REQUESTED_FILES: usize = 6;
-/// Every form gets the first few of the samples, and only the most promising forms get them all.
+/// Every template is tried with this many samples. Only the most promising templates get all the samples.
 const FIRST_SAMPLES: usize = 3;
 const FINALISTS: usize = 16;
 const MAX_TEMPLATES: usize = 4;
 
-/// A form with the code that the samples ran in it, and that an empty text does not.
+/// A template, with the blocks that it covers with the samples but not with an empty text.
 struct Trial {
     template: InputTemplate,
     baseline: HashSet<BlockId>,
     blocks: HashSet<BlockId>,
-    /// The most of the report's frames that one of its runs passed.
+    /// The highest number of the report's lines that one of the trial's runs executed.
     depth: u32,
 }
 
-/// The best forms, each with a weight. `commands` are in the order of their promise.
+/// Returns the best templates, each with a weight. `commands` must be sorted with the most promising first.
 pub(super) fn learn(
     runner: &mut ExampleRunner,
     commands: &[Input],
@@ -49,7 +49,7 @@ pub(super) fn learn(
         trials.push(trial);
     }
     trials.sort_by(|a, b| b.score(&HashSet::new()).total_cmp(&a.score(&HashSet::new())));
-    // Forms that differ only in an option that changes little must not take all the places.
+    // Prefer diverse templates, so that near-duplicates do not crowd out the others.
     let mut finalists = choose(trials, FINALISTS);
     for (trial, _) in &mut finalists {
         trial.add(runner, samples.get(FIRST_SAMPLES..).unwrap_or_default())?;
@@ -58,11 +58,11 @@ pub(super) fn learn(
     Ok(chosen.into_iter().map(|(trial, score)| (trial.template, score)).collect())
 }
 
-/// Takes the trial that adds most to those taken before, again and again.
+/// Greedily chooses the trials that add the most coverage to those already chosen.
 fn choose(mut trials: Vec<Trial>, maximum: usize) -> Vec<(Trial, f64)> {
     let (mut chosen, mut covered) = (Vec::new(), HashSet::new());
     while chosen.len() < maximum {
-        // Of equal forms the first is the plainest.
+        // Reversed so that a tie goes to the first template, which is the simplest.
         let scores = trials.iter().map(|trial| trial.score(&covered)).enumerate().rev();
         let Some((index, score)) = scores.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 > 0.0) else {
             break;
@@ -100,7 +100,7 @@ fn candidates(runner: &mut ExampleRunner, commands: &[Input]) -> Result<Vec<Inpu
             Stream::File,
         ));
     }
-    // The files that the program looks for by itself, such as a `build.ninja`, or by a name that it is given.
+    // Try the files that the program looks for by itself, such as `build.ninja`, or by a name from its arguments.
     let plain = [Input::default(), Input { args: vec!["input".into()], ..Input::default() }];
     let plain = plain.iter().filter(|_| campaign.options.invents_invocations);
     for command in commands.iter().take(MAX_TRACED_COMMANDS).chain(plain) {

@@ -1,4 +1,4 @@
-//! One thread's runner, with the clock and the counters that every run passes.
+//! Wraps one thread's runner with adaptive timeouts, phase deadlines and run counters.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,16 +12,16 @@ use super::plain_build::PlainBuild;
 use crate::coverage::Footprint;
 use crate::{Error, Phase, TestRun};
 
-/// Most runs are given this many times the usual run's time, so that hangs cost little.
+/// Most runs time out after this many times the typical run time, so that hangs cost little.
 const TIMEOUT_FACTOR: u32 = 10;
 const MIN_TYPICAL_TIME: Duration = Duration::from_micros(200);
 /// A busy machine can keep a run waiting for about this long.
 const WALL_TIME_STEP: Duration = Duration::from_millis(40);
-/// The usual time follows about this many of the latest runs.
+/// The typical run time is a moving average over about this many runs.
 const TIMING_WINDOW: u32 = 64;
 /// A repeatable search gives every run this long, so that a busy machine does not change which runs time out.
 const REPEATABLE_LIMIT: Duration = Duration::from_millis(200);
-/// A phase may last this many times as long as a simulated clock says.
+/// The real duration of a phase may be at most this many times its duration on a simulated clock.
 const REAL_TIME_FACTOR: u32 = 6;
 
 pub(crate) struct TimedRunner<'a> {
@@ -31,7 +31,7 @@ pub(crate) struct TimedRunner<'a> {
     phase: Phase,
     /// When the phase ends, counted from the campaign's start.
     phase_end: Duration,
-    /// The same in real time, which matters only where the clock is simulated and the program is slow.
+    /// The end of the phase in real time. It matters only when the clock is simulated and the program is slow.
     real_phase_end: Duration,
     typical_time: Option<Duration>,
     min_limit: Duration,
@@ -71,7 +71,7 @@ impl<'a> TimedRunner<'a> {
         })
     }
 
-    /// Turns to a phase of the search itself, which ends only with the search.
+    /// Switches to a phase of the search itself, which has no deadline of its own.
     pub(super) fn set_search_phase(&mut self, phase: Phase) {
         self.phase = phase;
         self.campaign.report_progress(phase);
@@ -100,7 +100,7 @@ impl<'a> TimedRunner<'a> {
         self.typical_time.unwrap_or(self.campaign.options.run_timeout)
     }
 
-    /// Runs as quickly as can be, with a time-out that fits the program's usual speed.
+    /// Runs an input as quickly as possible, with a timeout based on the program's typical run time.
     pub(crate) fn run(&mut self, input: &Input) -> Result<Outcome, Error> {
         self.prepare(TIMEOUT_FACTOR);
         let started = Instant::now();
@@ -109,19 +109,20 @@ impl<'a> TimedRunner<'a> {
         Ok(outcome)
     }
 
-    /// As [`Self::run`], with this many times its time-out.
+    /// Like [`Self::run`], with `factor` times the timeout.
     pub(crate) fn run_longer(&mut self, input: &Input, factor: u32) -> Result<Outcome, Error> {
         self.prepare(TIMEOUT_FACTOR * factor);
         Ok(self.runner.run_reusing_process(input)?)
     }
 
-    /// Runs in a new process with the user's whole time-out.
+    /// Runs in a new process with the user's full timeout.
     pub(crate) fn run_with_full_timeout(&mut self, input: &Input) -> Result<Outcome, Error> {
         self.prepare(u32::MAX);
         Ok(self.runner.run(input)?)
     }
 
-    /// Lets later runs take as long as this input needs. Runaway recursion, for one, is slow to crash.
+    /// Raises the timeout of later runs to the time that this input needs. Infinite recursion, for example, is slow to
+    /// crash.
     pub(crate) fn extend_timeout_for(&mut self, input: &Input) -> Result<(), Error> {
         if self.run(input)? == Outcome::TimedOut {
             let started = Instant::now();
@@ -131,19 +132,19 @@ impl<'a> TimedRunner<'a> {
         Ok(())
     }
 
-    /// As [`Self::run_with_full_timeout`]. If the run hangs, the frames tell where.
+    /// Like [`Self::run_with_full_timeout`]. If the run hangs, also returns the stack at which it was stuck.
     pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(u32::MAX);
         let started = Instant::now();
         let (outcome, frames) = self.runner.run_locating_hang(input)?;
-        // A fork is slower than a usual run, but it gives the first estimate.
+        // A forked run is slower than a typical run, but it provides the first estimate.
         if self.typical_time.is_none() || outcome == Outcome::TimedOut {
             self.record_time(&outcome, started.elapsed());
         }
         Ok((outcome, frames))
     }
 
-    /// As [`Self::locate_hang`], with a short time-out.
+    /// Like [`Self::locate_hang`], with a short timeout.
     pub(crate) fn locate_slowness(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(TIMEOUT_FACTOR);
         Ok(self.runner.run_locating_hang(input)?)
@@ -155,7 +156,7 @@ impl<'a> TimedRunner<'a> {
         Ok(self.runner.trace(input)?)
     }
 
-    /// Runs for the lines, with the whole time-out.
+    /// Runs an input with the full timeout and collects the lines that it covers.
     pub(crate) fn test(&mut self, input: &Input) -> Result<TestRun, Error> {
         self.prepare(u32::MAX);
         let campaign = self.campaign;
@@ -168,7 +169,7 @@ impl<'a> TimedRunner<'a> {
         Footprint::new(self.runner.hits())
     }
 
-    /// Gives the next run this many times the usual run's time.
+    /// Counts the next run and sets its limit to `factor` times the typical run time.
     fn prepare(&mut self, factor: u32) {
         self.campaign.counters.runs.fetch_add(1, Relaxed);
         self.campaign.report_progress_if_due(self.phase);
@@ -176,7 +177,7 @@ impl<'a> TimedRunner<'a> {
         let limit =
             self.typical_time().max(MIN_TYPICAL_TIME).saturating_mul(factor).max(self.min_limit).min(maximum);
         self.runner.set_processor_time(limit);
-        // Whole steps spare the runner from setting a new time-out for every run.
+        // Rounding to whole steps avoids changing the socket's timeout for every run.
         let steps = limit.saturating_mul(2).div_duration_f64(WALL_TIME_STEP).ceil();
         self.runner.set_timeout(WALL_TIME_STEP.mul_f64(steps).min(maximum));
     }

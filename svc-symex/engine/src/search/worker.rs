@@ -20,24 +20,25 @@ use crate::{Error, Examples, Limits, Phase};
 
 const CHILDREN_PER_TURN: u32 = 32;
 const DONORS_PER_TURN: usize = 8;
-/// One input cannot hold up the others for longer with its branches.
+/// The maximum time for solving the branches of one input, so that other inputs get their turn.
 const MAX_SOLVING_TURN: Duration = Duration::from_millis(1500);
 /// The bytes added to an input so that the solver sees what the program wants next.
 const PADDING_BYTES: usize = 8;
-/// The least and the most of the time that solving gets.
+/// The minimum and maximum share of the time that solving gets.
 const SOLVING_SHARE: (f64, f64) = (0.12, 0.7);
-/// The most while mutation finds things too. A solver's finds are many, but mostly lead to an error's exit.
+/// The maximum share while mutation is also finding coverage. The solvers find many new blocks, but most lead to an
+/// error exit.
 const SOLVING_SHARE_BESIDE_FINDS: f64 = 0.3;
-/// The share of the time for stretching inputs: usually, and where the report speaks of an overflow.
+/// The share of the time for enlarging inputs: by default, and when the report suggests an overflow.
 const ENLARGING_SHARE: (f64, f64) = (0.04, 0.2);
 /// A debugger reports a stack overflow as a plain bad access, with very many frames.
 const DEEP_STACK_FRAMES: usize = 48;
 const ENLARGEMENTS_PER_TURN: usize = 4;
 /// The share of the time for crashes that are only similar to the report's.
 const NEAR_MISS_SHARE: f64 = 0.1;
-/// So many of a turn's donors are examples that need not be in the corpus.
+/// The number of a turn's donors that come from the examples instead of the corpus.
 const EXAMPLE_DONORS: usize = 4;
-/// Time and finds that lie this many seconds back count half.
+/// The half-life of a technique's recorded time and score.
 const HALF_LIFE_SECONDS: f64 = 4.0;
 
 pub(super) struct Worker<'a> {
@@ -52,7 +53,7 @@ pub(super) struct Worker<'a> {
     provider: ResourceProvider,
 }
 
-/// What a technique has cost and found lately.
+/// The time that a technique has used recently, and the score of what it found.
 #[derive(Default)]
 struct TechniqueStats {
     seconds: f64,
@@ -130,7 +131,7 @@ impl<'a> Worker<'a> {
         Ok(self.evaluator.executor)
     }
 
-    /// Each technique gets time in proportion to what it finds in a second.
+    /// Whether to solve next rather than mutate. Each technique gets time in proportion to its score per second.
     fn should_solve(&self) -> bool {
         let techniques = self.evaluator.executor.campaign.options.techniques;
         if !techniques.mutation || !techniques.solving {
@@ -175,7 +176,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// The input with one of the report's strings or numbers in place of one of its streams.
+    /// Replaces one of the input's streams with one of the report's strings or numbers.
     fn with_reported_value(&mut self, parent: &Input) -> Option<Input> {
         let campaign = self.evaluator.executor.campaign;
         let values = campaign.target.as_ref().map(|target| &target.report.trace().values)?;
@@ -186,8 +187,8 @@ impl<'a> Worker<'a> {
         Some(child)
     }
 
-    /// Trimming has taken from the corpus much of what the examples say. Those that name something near the crash
-    /// are preferred.
+    /// Chooses examples as donors, because trimming has removed much of their content from the corpus. Examples with a
+    /// word related to the crash are preferred.
     fn example_donors(&mut self) -> Vec<Input> {
         const TOURNAMENT_SIZE: usize = 3;
         let campaign = self.evaluator.executor.campaign;
@@ -220,7 +221,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// The corpus is empty while every input crashes or hangs.
+    /// Chooses an initial input, for when the corpus is empty because every input so far crashed or hung.
     fn any_first_input(&mut self) -> Input {
         self.rng.choice(self.evaluator.executor.campaign.options.limits.first_inputs()).unwrap_or_default()
     }
@@ -247,7 +248,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Goals in the `revisited` blocks are tried as if no other input had had them.
+    /// Traces an input and solves its goals. Goals in the `revisited` blocks count as new even if they were tried on
+    /// another input.
     fn solve_branches(
         &mut self,
         input: &Input,
@@ -295,7 +297,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// Inputs stay within bounds that somebody has given.
+/// The share of the time for enlarging inputs. It is zero if the user has set size limits.
 fn enlarging_share(campaign: &Campaign) -> f64 {
     let suggests_overflow = |report: &inquest_stacktrace::Trace| {
         let was_moved =
@@ -314,7 +316,7 @@ fn enlarging_share(campaign: &Campaign) -> f64 {
     }
 }
 
-/// The input with more bytes, mostly at the end, in standard input, one file and one argument.
+/// Adds padding, usually at the end, to standard input, one file and one argument.
 fn padded(input: &Input, limits: &Limits, rng: &mut Rng) -> Option<Input> {
     let mut longer = input.clone();
     longer.args.resize(input.args.len().max(1), vec![FILLER]);
@@ -339,8 +341,8 @@ impl TechniqueStats {
         self.score *= kept;
     }
 
-    /// When neither technique finds anything, the one with the lesser share would seem better if the
-    /// prior were a fixed amount, so it grows with the time spent.
+    /// The score per second, plus a prior. The prior is a rate rather than a fixed score. Otherwise, when neither
+    /// technique finds anything, the technique that has used less time would seem better.
     fn rate(&self) -> f64 {
         const PRIOR_RATE: f64 = 0.2;
         self.score / (self.seconds + 0.1) + PRIOR_RATE

@@ -1,4 +1,4 @@
-//! The work on one goal: replaying the solvers' answers, and keeping those that missed.
+//! The attempt to meet one goal: replays the solvers' answers, and remembers those that missed.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -78,7 +78,8 @@ impl<'p, 'a> GoalAttempt<'p, 'a> {
     }
 }
 
-/// How often the run had gone the goal's way before, kept below the value at which a counter stops.
+/// Counts how often the run took the goal's alternative before the goal's record. The result stays below the value at
+/// which counters saturate.
 fn times_taken_before(path: &Path, goal: &Goal) -> u8 {
     let earlier = path.trace.records[..goal.record].iter().filter(|record| record.site == goal.site);
     let values = earlier.filter_map(|record| match record.event {

@@ -17,7 +17,7 @@ pub(super) fn float_bits(value: f64, width: u8) -> u64 {
     if width == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
 }
 
-/// The float that lies `steps` representable values above another, or below if `steps` is negative.
+/// Returns the float that is `steps` representable values above `bits`, or below if `steps` is negative.
 pub(super) fn float_step(bits: u64, width: u8, steps: i128) -> u64 {
     let sign = 1 << (width - 1);
     let magnitude = i128::from(bits & !sign);

@@ -1,4 +1,4 @@
-//! The range of each expression, which refutes most impossible goals before they become queries.
+//! Interval analysis of expressions, which rules out most impossible goals before they become queries.
 
 use inquest_symex_runner::{MAX_ARGS, MAX_INPUT_BYTES, Node, Op, Trace};
 
@@ -13,7 +13,7 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
-    /// `known` has the bounds of all earlier nodes.
+    /// Computes a node's bounds. `known` has the bounds of all earlier nodes.
     pub(super) fn of(trace: &Trace, node: &Node, known: &[Bounds]) -> Self {
         let all = mask(node.width);
         match Self::narrowed(trace, node, known) {
@@ -35,7 +35,7 @@ impl Bounds {
         starts_within(self, other) || starts_within(other, self)
     }
 
-    /// The least and the greatest value without sign.
+    /// The minimum and maximum as unsigned values.
     fn unsigned(self, width: u8) -> (u64, u64) {
         let high = self.low.checked_add(self.span).filter(|high| *high <= mask(width));
         high.map_or((0, mask(width)), |high| (self.low, high))

@@ -1,5 +1,5 @@
-//! The fuzz solver for pure functions. It compiles nothing: it calls the real function in the sandbox, on a
-//! batch of candidates at a time.
+//! The fuzz solver for pure functions. It compiles nothing, but calls the real function in the sandbox on batches of
+//! candidates.
 
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -15,12 +15,12 @@ use crate::Error;
 use crate::search::TimedRunner;
 
 const BATCH: usize = 256;
-/// After so many batches that came no nearer, the search starts again elsewhere.
+/// After this many batches without progress, the search restarts from a random point.
 const MAX_STALE_BATCHES: usize = 3;
-/// Each call in a query costs a run for each batch.
+/// The limit on black-box calls in a query. Each call costs one run per batch.
 const MAX_CALLS: usize = 8;
 
-/// Climbs towards the goal, from the witnesses and then from random points.
+/// Hill-climbs towards the goal, first from the concrete values and then from random points.
 pub(super) fn solve(
     query: &Query,
     executor: &mut TimedRunner,
@@ -32,7 +32,7 @@ pub(super) fn solve(
         return Ok(None);
     }
     let mut best = query.concrete_values();
-    // A function that keeps state answers differently outside the run.
+    // Give up if the function returns something else than in the traced run, because then it has state.
     let [Some(again)] = &evaluate(query, vec![best.clone()], executor)?[..] else { return Ok(None) };
     if query.steps.iter().any(|id| is_term(query, *id) && again[*id as usize] != best[*id as usize]) {
         return Ok(None);
@@ -53,7 +53,7 @@ pub(super) fn solve(
         let Some((distance, nearest)) = measured.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(None) };
         let before = query.distance(&best, metric);
         stale = if distance < before * 0.999 || restarts { 0 } else { stale + 1 };
-        // Moving on level ground too finds steps that need two changes.
+        // Accepting equal distances lets the search cross plateaus that need two changes.
         if distance <= before || restarts {
             best = nearest;
         }
@@ -96,7 +96,8 @@ fn neighbour(query: &Query, variables: &[SearchVariable], values: &Values, rng: 
     values
 }
 
-/// Evaluates all candidates in step, so that each closed box takes one fork. `None` where one failed.
+/// Evaluates all candidates together, so that each black-box call needs one run. A candidate whose call failed becomes
+/// `None`.
 fn evaluate(
     query: &Query,
     batch: Vec<Values>,

@@ -12,7 +12,7 @@ pub(crate) struct Constraint {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Allowed {
-    /// From the first value to the second, both included, without sign.
+    /// An inclusive range of unsigned values.
     Between(u64, u64),
     NoneOf(Arc<[u64]>),
 }
@@ -31,8 +31,8 @@ impl Allowed {
 }
 
 impl Constraint {
-    /// What must hold for a record to go as it did. Checks and pinned addresses ask for nothing: the
-    /// replay shows whether moving them did harm.
+    /// Returns the constraint under which a record repeats its decision. Checks and pinned addresses add no constraint,
+    /// because the replay shows whether changing them did harm.
     pub(super) fn of(record: &Record, trace: &Trace, program: &Program) -> Option<Self> {
         match (&record.event, &program.sites[record.site as usize].kind) {
             (Event::Branch { condition, taken }, _) => {

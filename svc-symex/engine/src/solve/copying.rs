@@ -1,4 +1,5 @@
-//! Meeting a comparison of strings by putting the other string into the input, or by printing it.
+//! Satisfies a string comparison by copying the other string into the input, or by working out the arguments that print
+//! it.
 
 use inquest_symex_runner::{BoxArgument, ExprId, Input, Node, Op};
 
@@ -11,7 +12,7 @@ use super::text::spliced;
 
 const MAX_COMPARISONS: usize = 4;
 
-/// The comparisons and searches of the path that would meet the goal by giving zero.
+/// Returns the string comparisons and searches that would bring the query closer to its goal if their result were zero.
 fn decisive<'p>(path: &'p Path, query: &'p Query) -> impl Iterator<Item = &'p Node> {
     let helps = |comparison: &&ExprId| {
         let mut values = query.concrete_values();
@@ -27,8 +28,8 @@ fn decisive<'p>(path: &'p Path, query: &'p Query) -> impl Iterator<Item = &'p No
     comparisons.filter(helps).map(|id| path.trace.node(query.sources[*id as usize]))
 }
 
-/// Inputs in which a compared string is replaced by the other one, where that has another length, or a string
-/// that is searched for is added. No change of single bytes does this.
+/// Returns inputs in which a compared string is replaced by the other string of a different length, or in which a
+/// searched-for string is inserted. Changing single bytes cannot do this.
 pub(super) fn copied(path: &Path, query: &Query) -> Vec<Input> {
     let mut inputs = Vec::new();
     for node in decisive(path, query) {
@@ -37,7 +38,7 @@ pub(super) fn copied(path: &Path, query: &Query) -> Vec<Input> {
             let Some((skipped, span)) = path.locate(path.trace.list(own)) else { continue };
             let text = if is_binary { path.text(other) } else { path.string(other) };
             if node.op == Op::Search && own == node.a {
-                // What is searched for is mostly followed by a value.
+                // A searched-for string is usually followed by a value.
                 let [end, start] =
                     [span.range.end, span.range.start].map(|at| Span { range: at..at, ..span });
                 inputs.extend([
@@ -45,7 +46,7 @@ pub(super) fn copied(path: &Path, query: &Query) -> Vec<Input> {
                     spliced(&path.input, &start, &text),
                 ]);
             } else if let Some(text) = text.get(skipped..) {
-                // The program may have put text of its own on both sides of the input's.
+                // The program may have added its own text before and after the input's text.
                 let suffix = path.string(&path.trace.list(own)[skipped + span.range.len()..]);
                 let text = text.strip_suffix(&suffix[..]).unwrap_or(text);
                 inputs.extend((text.len() != span.range.len()).then(|| spliced(&path.input, &span, text)));
@@ -55,7 +56,8 @@ pub(super) fn copied(path: &Path, query: &Query) -> Vec<Input> {
     inputs
 }
 
-/// What the arguments of a `snprintf` must be for its text to equal the string that it is compared with.
+/// Returns the constraints on the arguments of a `snprintf` under which its output equals the string that it is
+/// compared with.
 pub(super) fn printed(path: &Path, query: &Query) -> Option<Vec<Constraint>> {
     let sides = decisive(path, query).flat_map(|node| [(node.a, node.b), (node.b, node.a)]);
     sides.into_iter().find_map(|(own, other)| {
@@ -78,7 +80,7 @@ pub(super) fn printed(path: &Path, query: &Query) -> Option<Vec<Constraint>> {
     })
 }
 
-/// The value of each argument that makes a `printf` format give `text`, or `None` for one that is no number.
+/// Returns the arguments with which a `printf` format produces `text`. An argument that is not a number is `None`.
 fn scan(mut format: &[u8], mut text: &[u8]) -> Option<Vec<Option<u64>>> {
     let mut values = Vec::new();
     while let Some((&byte, rest)) = format.split_first().filter(|_| !text.is_empty()) {

@@ -7,7 +7,7 @@ use super::newton;
 use super::query::{Leaf, Query, Values};
 use super::search_variable::SearchVariable;
 
-/// The nodes that a brief search may evaluate, which takes a fraction of a millisecond.
+/// The number of nodes that a brief search may evaluate, which takes a fraction of a millisecond.
 pub(super) const BRIEF: usize = 30_000;
 const MAX_EVALUATIONS_PER_VARIABLE: usize = 600;
 const MIN_EVALUATIONS: usize = 16;
@@ -17,7 +17,8 @@ pub(super) fn is_exhaustive(query: &Query) -> bool {
     matches!(&query.leaves[..], [leaf] if leaf.maximum <= 0xff) && cost(query) * 0xff <= 8 * BRIEF
 }
 
-/// Whether no value of a query's one variable meets even the constraints that depend on nothing else.
+/// Whether the query has one variable, and no value of it satisfies even the constraints that depend only on that
+/// variable.
 pub(super) fn is_refuted(query: &Query) -> bool {
     let is_exact = |constraint: &&super::constraint::Constraint| query.is_exact[constraint.expr as usize];
     let mut values = query.concrete_values();
@@ -30,7 +31,7 @@ pub(super) fn is_refuted(query: &Query) -> bool {
         })
 }
 
-/// `work` is the number of nodes that may be evaluated.
+/// Searches for a solution. `work` is the number of nodes that may be evaluated.
 pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values> {
     if is_exhaustive(query) {
         return enumerate(query, &query.leaves[0], rng);
@@ -55,7 +56,7 @@ pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values>
         if search.distance == 0.0 {
             break;
         }
-        // Stuck: jump somewhere, and take the variables in another order.
+        // The search is stuck, so jump to a random point and change the order of the variables.
         rng.shuffle(&mut variables);
         let moved = if rng.bool() { 1 } else { variables.len() };
         variables.iter().take(moved).for_each(|variable| variable.randomise(&mut search.values, rng));
@@ -71,7 +72,7 @@ fn cost(query: &Query) -> usize {
     query.steps.len() + query.constraints.len() + query.listed
 }
 
-/// Tries printable bytes first, from a random one on.
+/// Tries every value of one byte, starting at a random printable character.
 fn enumerate(query: &Query, leaf: &Leaf, rng: &mut Rng) -> Option<Values> {
     let first = rng.u64(0x20..0x7f);
     let candidates = (first..0x7f).chain(0x20..first).chain((0..0x20).rev()).chain(0x7f..=0xff);
@@ -89,7 +90,7 @@ struct Search<'a> {
     distance: f64,
     metric: Metric,
     left: usize,
-    /// Set while the goal comes first: the nodes that depend on one variable.
+    /// Set while the goal takes priority over the path. It marks the nodes that depend on at most one variable.
     narrow: Option<Vec<bool>>,
 }
 
@@ -116,7 +117,7 @@ impl Search<'_> {
         self.values = values;
     }
 
-    /// Improves one knob after another for as long as that helps.
+    /// Improves one variable after another, until that no longer helps.
     fn descend(&mut self, variables: &[SearchVariable]) {
         self.distance = self.measure();
         loop {
@@ -128,7 +129,7 @@ impl Search<'_> {
         }
     }
 
-    /// Moves in steps that halve, which is a binary search where the distance has one valley.
+    /// Moves a variable in steps of halving size. This is a binary search if the distance has a single minimum.
     fn improve(&mut self, variable: &SearchVariable) {
         for power in (0..variable.powers()).rev() {
             for up in [true, false] {

@@ -1,4 +1,4 @@
-//! Branch distance: how far values are from meeting a constraint, on a logarithmic scale.
+//! Branch distance: how far values are from satisfying a constraint, on a logarithmic scale.
 
 use inquest_symex_runner::{ExprId, Node, Op, Trace};
 
@@ -16,10 +16,11 @@ pub(super) const MAX_DISTANCE: f64 = 750.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Metric {
     Numeric,
-    /// For a word of separate fields, where a carry would mislead.
+    /// Compares byte by byte. This suits a word of separate fields, where a carry would be misleading.
     Bytewise,
 }
 
+/// Computes branch distances. `value` returns the current value of each node.
 pub(super) struct DistanceMeter<'a, F> {
     pub graph: &'a Trace,
     pub value: F,
@@ -51,7 +52,7 @@ fn bytes_apart(pairs: impl Iterator<Item = (u8, u8)>) -> f64 {
 }
 
 impl<F: Fn(ExprId) -> u64> DistanceMeter<'_, F> {
-    /// Zero exactly if the constraint holds.
+    /// Returns the distance from satisfying the constraint, which is zero exactly if the constraint holds.
     pub(super) fn distance(&self, Constraint { expr, allowed }: &Constraint) -> f64 {
         let (value, width) = ((self.value)(*expr), self.graph.node(*expr).width);
         let gap = match allowed {
@@ -65,7 +66,7 @@ impl<F: Fn(ExprId) -> u64> DistanceMeter<'_, F> {
         gap.max(f64::MIN_POSITIVE)
     }
 
-    /// How far a value is from being non-zero, or from being zero.
+    /// Returns how far a node is from being non-zero if `wanted` is true, or from being zero otherwise.
     fn gap(&self, id: ExprId, wanted: bool, depth: u32) -> f64 {
         let (node, value) = (self.graph.node(id), &self.value);
         if (value(id) != 0) == wanted {

@@ -1,4 +1,4 @@
-//! What a traced run decided, and what else it could have decided.
+//! Goals: the alternatives to the decisions that a traced run made.
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Event, ExprId, Program, SiteId, SiteKind};
@@ -11,34 +11,34 @@ use super::constraint::{Allowed, Constraint, no_case};
 const NULL_PAGE_BYTES: u64 = 4096;
 /// AddressSanitizer guards at least this many bytes on each side of an object.
 const RED_ZONE_BYTES: u64 = 16;
-/// An access this far from where it should go most likely finds nothing mapped.
+/// An access this far from its valid address most likely hits unmapped memory.
 const WILD_DISTANCE: u64 = 1 << 28;
 
-/// Another way for one record to go.
+/// An alternative for one record of a traced run, such as the other side of a branch or a zero divisor.
 #[derive(Clone, Debug)]
 pub(crate) struct Goal {
-    /// The record's place in the trace.
+    /// The record's index in the execution trace.
     pub record: usize,
     pub site: SiteId,
-    /// Which of the site's ways this is.
+    /// The number of this alternative among the site's alternatives.
     pub alternative: u32,
     pub constraint: Constraint,
     pub effect: Effect,
-    /// It is worth the costly solvers.
+    /// Whether the goal is valuable enough for the expensive solvers.
     pub allows_expensive: bool,
 }
 
-/// What shows that a run met a goal.
+/// The observable effect of a run that meets a goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Enters(BlockId),
     Crashes,
-    /// A `select` leaves no mark, nor does a decision inside a library.
+    /// No observable effect, as for a `select` or a decision inside a library.
     Unseen,
 }
 
 impl Goal {
-    /// The ways that a record did not go.
+    /// Returns the alternatives that a record did not take.
     pub(crate) fn alternatives(path: &Path, program: &Program, index: usize) -> Vec<Goal> {
         let record = &path.trace.records[index];
         let goal = |alternative: usize, expr: ExprId, allowed: Allowed, effect: Effect| Goal {
@@ -107,7 +107,7 @@ impl Goal {
         goals
     }
 
-    /// The same goal in another run, if that gets as far.
+    /// Returns the same goal in another run, if that run reaches the goal's record.
     pub(super) fn again_in(&self, own: &Path, other: &Path, program: &Program) -> Option<Goal> {
         let execution = (self.site, own.trace.records[self.record].occurrence);
         let index =
@@ -118,7 +118,8 @@ impl Goal {
         Some(Goal { allows_expensive: self.allows_expensive, ..goal })
     }
 
-    /// At most `maximum` other ways of a run's branches in the wanted blocks, in random order but each way once before any twice.
+    /// Samples up to `maximum` goals that flip the run's branches in the wanted blocks. The order is random, except
+    /// that no alternative appears twice before all have appeared once.
     pub(crate) fn sample_of_flips(
         path: &Path,
         program: &Program,

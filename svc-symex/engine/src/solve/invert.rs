@@ -1,4 +1,4 @@
-//! The cheapest solver: hands the wanted value down an expression, undoing each operation on the way.
+//! The cheapest solver: propagates the wanted value down an expression, inverting each operation on the way.
 
 use fastrand::Rng;
 use inquest_symex_runner::{ExprId, Node, Op};
@@ -9,9 +9,9 @@ use super::query::{Query, Values};
 
 /// Attempts differ in which operand of an operation is changed.
 const MAX_ATTEMPTS: usize = 6;
-/// After the goal, so many broken constraints are mended in the same way.
+/// After the goal is met, up to this many violated constraints are repaired in the same way.
 const MAX_REPAIRS: usize = 4;
-/// Bounds the steps of one descent, and with them its depth.
+/// The limit on the steps of one propagation, which also bounds its recursion depth.
 const FUEL: u32 = 600;
 
 pub(super) fn solve(query: &Query, rng: &mut Rng) -> Option<Values> {
@@ -42,7 +42,7 @@ pub(super) fn solve(query: &Query, rng: &mut Rng) -> Option<Values> {
     None
 }
 
-/// For each node, the bits that can be one. Bytes that were shifted together do not share any.
+/// For each node, the bits that can be one. This shows that bytes which were shifted into one word do not overlap.
 fn possible_bits(query: &Query) -> Vec<u64> {
     let mut possible: Vec<u64> = Vec::with_capacity(query.graph.nodes.len());
     for node in &query.graph.nodes {
@@ -64,7 +64,7 @@ fn possible_bits(query: &Query) -> Vec<u64> {
     possible
 }
 
-/// For each node, the longest way down to a leaf.
+/// For each node, the length of the longest path to a leaf.
 fn depths(query: &Query) -> Vec<u32> {
     let mut depths = vec![0; query.graph.nodes.len()];
     for id in &query.steps {
@@ -82,11 +82,12 @@ struct Inverter<'a> {
     values: Values,
     rng: &'a mut Rng,
     fuel: u32,
-    /// The first attempt changes the simpler operand, such as a stored checksum, and by as little as it can.
+    /// Whether this is the first attempt, which changes the simpler operand (such as a stored checksum) by as little as
+    /// possible.
     is_first: bool,
 }
 
-/// One operand of an operation with two, and the other one's value.
+/// One operand of a binary operation, with its own value and the other operand's value.
 #[derive(Clone, Copy)]
 struct Side {
     is_left: bool,
@@ -100,7 +101,7 @@ impl Inverter<'_> {
         self.values[id as usize]
     }
 
-    /// Changes leaves so that a node is likely to get a value.
+    /// Changes leaves so that a node is likely to get the wanted value. Returns false if that is impossible.
     fn set(&mut self, id: ExprId, wanted: u64) -> bool {
         let query = self.query;
         let node = query.graph.node(id);
@@ -235,7 +236,7 @@ impl Inverter<'_> {
             let wants_less = matches!(node.op, Op::Ult | Op::Ule) && (wanted != 0) == is_left;
             match (self.query.graph.node(own), operand(node, side, wanted, self.rng)) {
                 (Node { op: Op::Const, .. }, _) | (_, None) => false,
-                // Any other value will do, and the other arm is likely to have one.
+                // Any different value will do, and the other arm is likely to have one.
                 (choice @ Node { op: Op::Ite, .. }, Some(value))
                     if matches!(node.op, Op::Eq | Op::Ne) && value != side.other =>
                 {
@@ -251,7 +252,7 @@ impl Inverter<'_> {
     }
 }
 
-/// A value for one operand that gives the wanted result while the other stays.
+/// Returns a value for one operand that gives the wanted result while the other operand stays the same.
 fn operand(node: &Node, side: Side, wanted: u64, rng: &mut Rng) -> Option<u64> {
     let Side { is_left, own, other, width } = side;
     let shift = other.min(64) as u32;
@@ -287,7 +288,7 @@ fn operand(node: &Node, side: Side, wanted: u64, rng: &mut Rng) -> Option<u64> {
         (Op::Eq | Op::Ne, _) if (wanted != 0) == (node.op == Op::Eq) => Some(other),
         (Op::Eq | Op::Ne, _) => Some(if rng.bool() { other.wrapping_add(1) } else { other.wrapping_sub(1) }),
         (Op::Ult | Op::Ule | Op::Slt | Op::Sle, _) => {
-            // The nearest value that will do, since faults lie at boundaries.
+            // Choose the closest value that works, because faults tend to be at boundaries.
             let is_strict = (wanted != 0) == matches!(node.op, Op::Ult | Op::Slt);
             let step = if (wanted != 0) == is_left { -i64::from(is_strict) } else { i64::from(is_strict) };
             Some(other.wrapping_add_signed(step))
@@ -303,7 +304,7 @@ fn operand(node: &Node, side: Side, wanted: u64, rng: &mut Rng) -> Option<u64> {
     }
 }
 
-/// A float that stands in one of the `relations` to the other operand.
+/// Returns a float that has one of the `relations` to the other operand.
 fn float_operand(relations: u32, side: Side, rng: &mut Rng) -> Option<u64> {
     const EQUAL: u32 = 1;
     const GREATER: u32 = 2;
@@ -316,7 +317,7 @@ fn float_operand(relations: u32, side: Side, rng: &mut Rng) -> Option<u64> {
         Some(relation) if (relation == GREATER) == side.is_left => 1,
         Some(_) => -1,
     };
-    // A wide margin survives rounding and is short when written, and a narrow one fits a narrow window.
+    // A wide margin survives rounding and is short as text, whereas a narrow margin fits a narrow range.
     let other = float(side.other, side.width);
     let margin = other.abs().max(1.0) * 0.1_f64.powi(rng.i32(0..7));
     let moved = float_bits(other + f64::from(direction) * margin, side.width);

@@ -1,5 +1,5 @@
-//! Loops that test one byte in each round. Coverage hardly shows that such a loop went one round further, so
-//! nothing else would go on from there.
+//! Solves loops that test one byte in each iteration. One more iteration hardly changes coverage, so the search would
+//! not continue from there by itself.
 
 use inquest_symex_runner::{Event, ExprId, Input, Op};
 
@@ -11,7 +11,7 @@ use crate::Error;
 const MAX_KEYWORD_ITERATIONS: usize = 48;
 
 impl Solver {
-    /// Goes on from an answer that passed a loop's test once more. Tells whether the host kept anything.
+    /// Continues from an answer that passed a loop's test once more. Returns whether the evaluator kept any input.
     pub(super) fn finish_loop(
         &mut self,
         path: &Path,
@@ -23,7 +23,7 @@ impl Solver {
         if path.shape(earlier) != path.shape(goal.constraint.expr) {
             return self.follow_keyword_loop(path, goal, answer, evaluator);
         }
-        // The test is the same in each round, so what passes it once passes it again.
+        // The test is the same in each iteration, so a byte that passes it once passes it again.
         let Some(span) = path.bytes_of(goal.constraint.expr).filter(|span| span.range.len() == 1) else {
             return Ok(false);
         };
@@ -57,7 +57,7 @@ impl Solver {
             let mut path = Path::new(executor.trace(&input)?, input, program);
             let index =
                 path.trace.records.iter().position(|it| (it.site, it.occurrence) == (goal.site, occurrence));
-            // The keyword may repeat a byte that the input has already.
+            // The input may already match the next bytes of the keyword, so continue at the last comparison.
             let last =
                 path.trace.records.iter().rposition(|it| it.site == goal.site).filter(|_| index.is_some());
             let next = last.and_then(|index| Goal::alternatives(&path, program, index).pop());
@@ -72,7 +72,7 @@ impl Solver {
     }
 }
 
-/// The condition of the round before, if the goal is to pass a test that passed then and ended the loop now.
+/// Returns the condition of the previous iteration, if the goal is to pass a loop test that passed then and failed now.
 fn previous_round(path: &Path, goal: &Goal) -> Option<ExprId> {
     let (earlier, later) = path.trace.records.split_at(goal.record);
     let is_last = later[0].occurrence >= 2 && later[1..].iter().all(|record| record.site != goal.site);

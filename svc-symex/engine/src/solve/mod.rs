@@ -1,11 +1,12 @@
-//! Concolic solving: from a traced run and a branch that it did not take to an input that takes it.
+//! Concolic solving: given a traced run and a branch that it did not take, finds an input that takes the branch.
 //!
-//! The cheapest solver goes first, and every answer is replayed. `docs/engine.md` describes the stages.
+//! The cheapest solver goes first, and every answer is replayed. This crate's `README.md` describes the stages.
 //!
-//! 1. Every goal gets the cheap solvers: copying, the cache, inversion and a brief descent, first on bytes and
-//!    then on numbers that are written as text; and last the goal alone, without the path that leads to it.
-//! 2. A goal that would enter a new block or crash also gets the costly ones, as far as the predictor allows:
-//!    mending the answers that missed, a long descent and Z3, and the fuzz solver for closed boxes.
+//! Every goal gets the cheap solvers: copying, the cache, inversion and a brief descent. They work first on bytes, then
+//! on numbers that are written as text, and finally on the goal without its path condition.
+//!
+//! A goal that would enter a new block or crash also gets the expensive solvers, as far as the predictor allows: repair
+//! of the answers that missed, a long descent, Z3, and the fuzz solver for black-box calls.
 
 mod attempt;
 mod bits;
@@ -60,15 +61,16 @@ use crate::{Error, Techniques};
 
 const MAX_CACHED: usize = 1 << 16;
 const MAX_REPAIRED_MISSES: usize = 3;
-/// The nodes that a long descent may evaluate for each millisecond of its stage's budget.
+/// The number of nodes that a long descent may evaluate per millisecond of its stage's budget.
 const WORK_PER_MILLISECOND: usize = 20_000;
-/// Z3 turns floating point into circuits that it hardly ever solves in less.
+/// Z3 converts floating point into circuits, which it hardly ever solves in less time than this.
 const LEAST_TIME_FOR_FLOATS: Duration = Duration::from_millis(300);
 
+/// One thread's solvers, with their cache and predictor.
 pub(crate) struct Solver {
     techniques: Techniques,
     rng: Rng,
-    /// The values of the leaves for each query that the cheap solvers saw, or `None` if it has none.
+    /// The leaf values that solve each query that the cheap solvers saw, or `None` if the query has no solution.
     cache: HashMap<u64, Option<Vec<u64>>>,
     smt: Smt,
     predictor: Predictor,
@@ -87,7 +89,7 @@ impl Solver {
         }
     }
 
-    /// Looks for an input that meets the goal. Tells whether the host kept any of the answers.
+    /// Looks for an input that meets the goal. Returns whether the evaluator kept any of the answers.
     pub(crate) fn solve_goal(
         &mut self,
         path: &mut Path,
@@ -108,7 +110,7 @@ impl Solver {
         Ok(is_productive)
     }
 
-    /// Tells that mutation is finding things, so that costly solvers would take time from it.
+    /// Records that mutation found something. Expensive solvers then get less time.
     pub(crate) fn record_other_find(&mut self) {
         self.predictor.record_find();
     }
@@ -141,7 +143,7 @@ impl Solver {
         {
             return Ok(true);
         }
-        // If the goal's own byte rules it out, then changing that byte only leaves the path earlier.
+        // If the constraints on the goal's own byte rule the goal out, changing that byte only leaves the path earlier.
         let is_open = solution.is_none() && (as_text.is_some() || !descent::is_refuted(&query));
         if !techniques.optimistic || !is_open || query.constraints.len() == 1 {
             return Ok(false);
@@ -151,7 +153,7 @@ impl Solver {
         self.try_briefly(attempt, alone.as_ref(), Method::Optimistic)
     }
 
-    /// Makes use of a format that the goal's closed box prints or reads by.
+    /// Uses the format string with which the goal's black-box call prints or parses.
     fn try_formats(&mut self, attempt: &mut GoalAttempt, query: &Query) -> Result<bool, Error> {
         let (record, scope) = (attempt.goal.record, self.scope(SliceScope::Narrow));
         let arguments = copying::printed(attempt.path, query)
@@ -184,7 +186,8 @@ impl Solver {
             }
         }
         let solution = self.search(query, descent::BRIEF);
-        // A search that gave up may do better next time, so only a proof that there is none is kept.
+        // A search that gave up may do better next time, so a failure is cached only if it proves that there is no
+        // solution.
         let is_certain = solution.is_some() || (self.techniques.descent && descent::is_exhaustive(query));
         if let Some(key) = key.filter(|_| is_certain) {
             if self.cache.len() >= MAX_CACHED {
@@ -212,8 +215,8 @@ impl Solver {
         Some((values, method))
     }
 
-    /// A goal with no closed box goes to the arithmetic solvers. One with a closed box goes there too, with its
-    /// terms pinned, and on to the fuzz solver if it is infeasible so.
+    /// Tries repair, then the arithmetic solvers with black-box terms pinned to their concrete values. If the goal is
+    /// still not met and depends on a black-box call, tries the fuzz solver.
     fn try_expensive_solvers(&mut self, attempt: &mut GoalAttempt) -> Result<bool, Error> {
         let Some(query) = attempt.slice(SliceScope::Goal, Terms::PINNED) else { return Ok(false) };
         let has_black_box = !query.pinned_calls.is_empty() && self.techniques.closed_box;
@@ -238,7 +241,7 @@ impl Solver {
         let Some(budget) = budget else { return Ok(false) };
         let started = Instant::now();
         let is_met = run_stage(self, attempt, started + budget)?;
-        // An answer that adds nothing to the corpus was not worth a costly solver's time either.
+        // An answer that adds nothing to the corpus also counts as a failure.
         if is_met && attempt.is_productive {
             self.predictor.record_success(key);
         } else {
@@ -247,10 +250,10 @@ impl Solver {
         Ok(is_met)
     }
 
-    /// Mends the first of each solver's misses.
+    /// Tries to repair the last miss, and the first miss of each solver.
     fn repair_misses(&mut self, attempt: &mut GoalAttempt, deadline: Instant) -> Result<bool, Error> {
         let mut misses = attempt.misses.clone();
-        // The last misses come from formats and from the goal alone, which differ most from the path.
+        // The last misses come from formats and from optimistic solving, and differ most from the path.
         let last = misses.pop();
         misses.dedup_by_key(|(_, method)| *method);
         for (miss, _) in last.into_iter().chain(misses).take(MAX_REPAIRED_MISSES) {
@@ -261,7 +264,7 @@ impl Solver {
         Ok(false)
     }
 
-    /// A long search and then Z3, with every byte free that the goal is tied to.
+    /// Runs a long descent and then Z3, on a slice in which all bytes related to the goal may change.
     fn try_arithmetic(&mut self, attempt: &mut GoalAttempt, deadline: Instant) -> Result<bool, Error> {
         let terms = if self.techniques.closed_box { Terms::AS_TEXT } else { Terms::PINNED };
         let Some(query) = attempt.slice(self.scope(SliceScope::Narrow), terms) else { return Ok(false) };
@@ -291,7 +294,7 @@ impl Solver {
         {
             return Ok(true);
         }
-        // Calls are far quicker than reruns, but keep the length of the text, so each gets a part of the time.
+        // Calls are far quicker than reruns but cannot change the length of the text, so each gets part of the time.
         for query in on_numbers.iter().chain(&on_bytes) {
             let halfway = Instant::now() + (deadline - Instant::now()) / 2;
             if let Some(values) = calls::solve(query, attempt.evaluator.executor(), halfway, &mut self.rng)?

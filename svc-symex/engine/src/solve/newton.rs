@@ -1,5 +1,5 @@
-//! The Gauss-Newton method on a query's comparisons. It moves all unknowns at once, so it follows the narrow
-//! valleys in which a search of one variable at a time sticks.
+//! The Gauss-Newton method on a query's comparisons. It moves all unknowns at once, so it can follow narrow valleys in
+//! which a search of one variable at a time gets stuck.
 
 use fastrand::Rng;
 use inquest_symex_runner::{ExprId, Op};
@@ -13,13 +13,13 @@ use super::search_variable::SearchVariable;
 const MAX_UNKNOWNS: usize = 16;
 const MAX_ITERATIONS: usize = 24;
 const MAX_CONDITION_DEPTH: u32 = 10;
-/// The parts of a step that are tried. Above one for a steep function that is approached from its steep side.
+/// The multiples of a step that are tried. Multiples above one help when a function is approached from its steep side.
 const STRIDES: [f64; 6] = [1.0, 0.5, 2.0, 0.2, 0.03, 8.0];
 
-/// Evaluates candidates. One that cannot be evaluated gives `None`, and the list may end early.
+/// Evaluates candidates. The result is `None` for a candidate that cannot be evaluated, and the list may end early.
 pub(super) type Evaluate<'a, E> = dyn FnMut(Vec<Values>) -> Result<Vec<Option<Values>>, E> + 'a;
 
-/// A range in which a node's value, less that of another one, must lie.
+/// Requires the value of `node`, minus the value of `less` if present, to be within a range.
 struct Requirement {
     node: ExprId,
     less: Option<ExprId>,
@@ -28,7 +28,7 @@ struct Requirement {
     high: f64,
 }
 
-/// Goes from evaluated values towards a solution, and returns the evaluated values where it ends.
+/// Moves evaluated values towards a solution, and returns the final evaluated values.
 pub(super) fn approach<E>(
     query: &Query,
     variables: &[SearchVariable],
@@ -88,7 +88,7 @@ pub(super) fn approach<E>(
 }
 
 impl Requirement {
-    /// How far the value is from where it should be, in units of the room that it has there.
+    /// Returns how far the value is from its target, in units of the target's tolerance.
     fn residual(&self, query: &Query, values: &Values, margin: f64) -> f64 {
         let read = |id: ExprId| number(query, values, id, self.is_float);
         let value = read(self.node) - self.less.map_or(0.0, read);
@@ -185,7 +185,7 @@ impl Collector<'_> {
         let bound = if is_fixed(other) { number(self.query, values, other, is_float) } else { 0.0 };
         let strictness = if is_float || relations & EQUAL != 0 { 0.0 } else { 1.0 };
         let is_capped = is_fixed(other) && relations & greater == 0;
-        // An absolute value has no slope where it should be, but the value inside has one.
+        // An absolute value has no derivative at zero, so constrain its operand instead.
         let (own, floor) = match graph.node(own) {
             absolute if is_capped && is_float && absolute.op == Op::And => (absolute.a, -bound),
             _ if is_capped && matches!(node.op, Op::Ult | Op::Ule) => (own, 0.0),
@@ -200,7 +200,7 @@ impl Collector<'_> {
         });
     }
 
-    /// Two demands on the same value make one range.
+    /// Adds a requirement. Two requirements on the same value are merged into one range.
     fn add(&mut self, new: Requirement) {
         match self.requirements.iter_mut().find(|old| (old.node, old.less) == (new.node, new.less)) {
             Some(old) => (old.low, old.high) = (old.low.max(new.low), old.high.min(new.high)),
@@ -209,7 +209,7 @@ impl Collector<'_> {
     }
 }
 
-/// The short step that comes nearest to cancelling the residuals. `slopes` has a column for each unknown.
+/// Returns the damped least-squares step that best cancels the residuals. `slopes` has a column for each unknown.
 fn least_squares(slopes: &[Vec<f64>], residuals: &[f64]) -> Option<Vec<f64>> {
     const DAMPING: f64 = 1e-9;
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
@@ -220,7 +220,7 @@ fn least_squares(slopes: &[Vec<f64>], residuals: &[f64]) -> Option<Vec<f64>> {
     rows.iter_mut()
         .enumerate()
         .for_each(|(index, row)| row[index] = row[index] * (1.0 + DAMPING) + f64::MIN_POSITIVE);
-    // The matrix is symmetric and positive, so the elimination needs no pivoting.
+    // The matrix is symmetric and positive definite, so the elimination needs no pivoting.
     for index in 0..count {
         let pivot: Vec<f64> = rows[index].iter().map(|entry| entry / rows[index][index]).collect();
         for row in &mut rows {

@@ -1,4 +1,4 @@
-//! A traced run, indexed for solving: which variables each expression depends on.
+//! A traced run, indexed for solving. It records which variables each expression depends on.
 
 use std::ops::Range;
 
@@ -11,10 +11,11 @@ use super::constraint::Constraint;
 /// Goals are drawn from at most this many records of a run.
 const MAX_RECORDS: usize = 2048;
 
+/// A traced run and its input, with the indexes that the solvers need.
 pub(crate) struct Path {
     pub trace: Trace,
     pub input: Input,
-    /// What held along the run, each with its record's index.
+    /// The path condition: the constraints that held along the run, each with its record's index.
     pub(super) constraints: Vec<(usize, Constraint)>,
     /// Bytes that no answer may change.
     pub(super) locked: Vec<Span>,
@@ -22,19 +23,19 @@ pub(crate) struct Path {
     bounds: Vec<Bounds>,
     /// A hash of each expression that ignores where in the input its bytes are.
     shapes: Vec<u64>,
-    /// Room for one number for each node. It is all zeros between uses.
+    /// Scratch space with one number for each node. It is all zeros between uses.
     pub(super) marks: Vec<ExprId>,
 }
 
-/// An input byte, a stream's length or a closed-box call. Bytes of one stream are numbered in order.
+/// An input byte, a stream's length or a black-box call. The bytes of one stream have consecutive numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Variable(u32);
 
-/// For bytes, lengths and calls, the least and the greatest variable that an expression may depend on.
+/// The lowest and highest variable that an expression may depend on, separately for bytes, lengths and calls.
 #[derive(Clone, Copy)]
 struct Support([(u32, u32); 3]);
 
-/// A run of bytes in the input.
+/// A range of bytes in one stream of the input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Span {
     pub stream: Stream,
@@ -105,13 +106,15 @@ impl Path {
             let has_lists = node.op != Op::Table && node.lists().next().is_some();
             let mut depend_on = |child: ExprId| {
                 support.include(supports[child as usize]);
-                // The length of the input's own string is no part of what it is compared with.
+                // Only constant list entries count towards the shape, so that the length of the input's string does
+                // not.
                 if !has_lists || trace.node(child).op == Op::Const {
                     shape = mix(shape, shapes[child as usize]);
                 }
             };
             if matches!(node.op, Op::BoxResult | Op::BoxOutput) {
-                // A buffer often holds all the rest of the input, which would tie every branch to it.
+                // Ignore buffer arguments. A buffer often holds all the rest of the input, which would tie every branch
+                // to it.
                 let arguments = trace.calls[node.a as usize].arguments.iter();
                 let scalars = arguments.filter(|argument| !matches!(argument, BoxArgument::Buffer { .. }));
                 scalars.flat_map(BoxArgument::expressions).copied().for_each(&mut depend_on);
@@ -136,7 +139,7 @@ impl Path {
         self.shapes[id as usize]
     }
 
-    /// False if no input at all can meet the constraint.
+    /// Returns false if the expression's bounds show that no input can satisfy the constraint.
     pub(super) fn may_meet(&self, constraint: &Constraint) -> bool {
         self.bounds[constraint.expr as usize]
             .admit(&constraint.allowed, self.trace.node(constraint.expr).width)
@@ -146,7 +149,7 @@ impl Path {
         self.locked.iter().any(|span| span.stream == stream && span.range.contains(&offset))
     }
 
-    /// From the first to the last byte that an expression depends on, if they are in one stream.
+    /// Returns the span from the first to the last byte that an expression depends on, if they are in one stream.
     pub(super) fn bytes_of(&self, id: ExprId) -> Option<Span> {
         let (low, high) = self.supports[id as usize].0[0];
         let ((stream, start), (last_stream, last)) = (Variable(low).byte(), Variable(high).byte());
@@ -161,7 +164,7 @@ impl Path {
         })
     }
 
-    /// The variable of the input byte that an expression is a copy of.
+    /// If an expression is a copy of an input byte, returns that byte's variable, stream and offset.
     pub(super) fn copied_byte(&self, id: ExprId) -> Option<(Variable, Stream, usize)> {
         let (low, high) = self.supports[id as usize].0[0];
         let (stream, offset) = Variable(low).byte();
@@ -170,7 +173,8 @@ impl Path {
         is_copy.then_some((Variable(low), stream, offset))
     }
 
-    /// Where in the input a list of bytes comes from, up to a NUL, and how many entries precede that.
+    /// Finds the input span that a list of bytes was copied from, up to a NUL. Also returns the number of list entries
+    /// before that span.
     pub(super) fn locate(&self, list: &[ExprId]) -> Option<(usize, Span)> {
         let is_nul = |id: &ExprId| self.trace.node(*id).value == 0;
         let text = &list[..list.iter().position(is_nul).map_or(list.len(), |nul| nul + 1)];
@@ -183,7 +187,7 @@ impl Path {
         (end <= self.input.bytes(stream).len()).then_some((skipped, Span { stream, range: start..end }))
     }
 
-    /// As [`Path::locate`], for the first text from the input that a closed box is given.
+    /// Like [`Path::locate`], for the first argument of a black-box call that contains text from the input.
     pub(super) fn locate_argument(&self, call: &BoxCall) -> Option<(usize, Span)> {
         call.arguments.iter().find_map(|argument| match argument {
             BoxArgument::Buffer { bytes, .. } => self.locate(bytes),
@@ -191,12 +195,12 @@ impl Path {
         })
     }
 
-    /// The witnesses of a list of bytes, up to a NUL.
+    /// The concrete values of a list of bytes, up to a NUL.
     pub(super) fn string(&self, list: &[ExprId]) -> Vec<u8> {
         list.iter().map(|id| self.trace.node(*id).value as u8).take_while(|byte| *byte != 0).collect()
     }
 
-    /// The witnesses of a list of bytes.
+    /// The concrete values of a list of bytes.
     pub(super) fn text(&self, list: &[ExprId]) -> Vec<u8> {
         list.iter().map(|id| self.trace.node(*id).value as u8).collect()
     }
@@ -213,7 +217,7 @@ impl Path {
         })
     }
 
-    /// Indices of records, in random order.
+    /// Samples the indices of records, in random order.
     pub(super) fn sample_of_records(&self, rng: &mut Rng) -> Vec<usize> {
         let mut indices: Vec<usize> = (0..self.trace.records.len()).collect();
         rng.shuffle(&mut indices);

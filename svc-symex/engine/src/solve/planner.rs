@@ -11,27 +11,27 @@ use super::path::mix;
 use crate::direction::Direction;
 use crate::search::{Corpus, RunKind};
 
-/// When the memory of goals is this large it is cleared, and they may be tried again.
+/// The set of tried goals is cleared at this size, after which the goals may be tried again.
 const MAX_REMEMBERED: usize = 1 << 21;
-/// So many attempts at a way to crash may use the costly solvers.
+/// The number of unproductive attempts at a crash goal that may use the expensive solvers.
 const MAX_EXPENSIVE_CHECKS: u32 = 4;
 
-/// What the threads of a search remember of the goals that they tried.
+/// Remembers the goals that the threads of a search have tried.
 #[derive(Default)]
 pub(crate) struct Planner {
     tried: HashSet<u64>,
-    /// For each way of a site, the attempts since the last one that added to the corpus.
+    /// For each alternative of a site, roughly the number of attempts since one added to the corpus.
     unproductive: HashMap<(SiteId, u32), u32>,
 }
 
-/// The state of the search, as far as it bears on the worth of a goal.
+/// The parts of the search's state that determine a goal's priority.
 pub(crate) struct SearchState<'a> {
     pub program: &'a Program,
     pub corpus: &'a Corpus,
     pub direction: Option<&'a Direction>,
-    /// The traced run passed the report's crash line.
+    /// Whether the traced run executed the report's crash line.
     pub is_reached: bool,
-    /// Blocks, in order, whose goals count as new on this input.
+    /// Sorted blocks whose goals count as new for this input.
     pub revisited: &'a [BlockId],
 }
 
@@ -41,30 +41,30 @@ pub(crate) struct Planned {
     keys: [u64; 2],
 }
 
-/// Why a goal is worth trying, the best reason first.
+/// Why a goal is worth trying. Earlier variants have higher priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Reason {
-    /// It may crash the report's function.
+    /// The goal may cause a crash in the report's function.
     CrashInReportedFunction,
-    /// It enters a block that no run has, from which the crash line can be reached.
+    /// The goal enters an uncovered block from which the crash line is reachable.
     NewBlockTowardsSite,
     NewBlock,
-    /// It enters a block that no run has entered together with the crash line.
+    /// The goal enters a block that no run has entered together with the crash line.
     NewBlockWithSite,
-    /// Its expression, such as the keyword that it compares with, is new at this site.
+    /// The goal's expression is new at this site, for example because it compares with another keyword.
     NewShape,
-    /// It comes after another branch or in another round of a loop than before.
+    /// The goal follows a different branch, or is in a different loop iteration, than before.
     NewContext,
-    /// It was tried before, but on another input.
+    /// The goal was tried before, but on another input.
     Again,
 }
 
-/// How generously goals of one reason are tried.
+/// How many goals with one reason are tried.
 struct Quota {
     at_least: usize,
     per_run: usize,
     per_alternative: usize,
-    /// After this many fruitless attempts at a way, only every other one is made.
+    /// After this many unproductive attempts at an alternative, only half of further attempts are made.
     backoff_after: u32,
 }
 
@@ -129,7 +129,7 @@ impl Planner {
                 }
                 *of_alternative += 1;
                 let is_wanted = with_checks || goal.effect != Effect::Crashes;
-                // A traced run costs more than a few queries, so it is never left without any.
+                // A traced run costs more than a few queries, so each run gets a minimum number of them.
                 let is_due = *of_reason < quota.at_least;
                 if is_wanted
                     && (is_due
@@ -173,7 +173,7 @@ impl SearchState<'_> {
             Effect::Enters(block) if self.is_reached && !self.corpus.covers_in(RunKind::Reached, block) => {
                 Reason::NewBlockWithSite
             }
-            // Expressions of addresses hardly ever repeat, so a new one says little.
+            // Address expressions hardly ever repeat, so a new shape is no reason to try a crash goal.
             Effect::Enters(_) | Effect::Unseen if is_new_shape => Reason::NewShape,
             _ if is_new_context => Reason::NewContext,
             _ => Reason::Again,
@@ -181,7 +181,8 @@ impl SearchState<'_> {
     }
 }
 
-/// An address that is an offset into an object of unknown size can hardly ever be made null or wild.
+/// Whether a goal is likely to cause a crash. An offset into an object of unknown size can hardly ever produce a null
+/// or wild address.
 fn may_crash(path: &Path, goal: &Goal) -> bool {
     match path.trace.records[goal.record].event {
         Event::Access { address, object: None, .. } => {
@@ -191,7 +192,7 @@ fn may_crash(path: &Path, goal: &Goal) -> bool {
     }
 }
 
-/// The decision before a record, and roughly how often its site has run.
+/// Hashes a record's context: the previous decision, and roughly how often the record's site has run.
 fn context(path: &Path, index: usize) -> u64 {
     let records = &path.trace.records;
     let before = index.checked_sub(1).map_or(0, |before| match records[before].event {

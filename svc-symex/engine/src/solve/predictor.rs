@@ -1,4 +1,4 @@
-//! Guesses whether a costly solver is worth calling, and for how long, from how it has fared at the same place.
+//! Predicts whether an expensive solver is worth calling, and for how long, from its earlier results at the same site.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,16 +6,16 @@ use std::time::Duration;
 use inquest_symex_runner::SiteId;
 use inquest_symex_search::clock::Instant;
 
-/// A place is skipped once it has failed this often in a row.
+/// Queries for a key start being skipped after this many consecutive failures.
 const SKIPPING_FROM: u8 = 2;
 /// The counter saturates here, where one query in 64 is still tried.
 const MAX_FAILURES: u8 = 7;
-/// The time for a first attempt. Each failure doubles it, up to the second.
+/// The time for a first attempt. Each failure doubles it, up to `MAX_BUDGET`.
 const FIRST_BUDGET: Duration = Duration::from_millis(25);
 pub(super) const MAX_BUDGET: Duration = Duration::from_millis(800);
-/// The seconds that failures may take at the start, and that can be saved up.
+/// The initial and maximum credit: the number of seconds that failed attempts may use.
 const MAX_CREDIT: f64 = 0.4;
-/// A place that was never tried may overdraw the credit by so much.
+/// A key that has never failed may overdraw the credit by this many seconds.
 const OVERDRAFT: f64 = 0.15;
 /// The share of the time that failures may take while the search finds things, and once it has stalled.
 const SHARES: (f64, f64) = (0.025, 0.33);
@@ -29,7 +29,7 @@ pub(super) enum Stage {
     Fuzzing,
 }
 
-/// A stage at one way of a site.
+/// Identifies a stage at one alternative of a site.
 pub(super) type Key = (Stage, SiteId, u32);
 
 pub(super) struct Predictor {
@@ -55,7 +55,8 @@ impl Predictor {
         }
     }
 
-    /// Each further failure doubles the number of queries that are skipped before the next retry.
+    /// Returns the time for an attempt, or `None` to skip it. Each further failure doubles the number of skipped
+    /// queries.
     pub(super) fn budget(&mut self, key: Key) -> Option<Duration> {
         let share = if self.last_find.elapsed() < STALLED_AFTER { SHARES.0 } else { SHARES.1 };
         let passed = std::mem::replace(&mut self.credited, Instant::now()).elapsed();
@@ -68,7 +69,7 @@ impl Predictor {
         allows.then(|| MAX_BUDGET.min(FIRST_BUDGET * (1 << counter.failures)))
     }
 
-    /// Tells that some solver or mutation added to the corpus.
+    /// Records that a solver or mutation added to the corpus.
     pub(super) fn record_find(&mut self) {
         self.last_find = Instant::now();
     }

@@ -1,4 +1,4 @@
-//! A small problem of its own: variables, expressions over them, and constraints to satisfy.
+//! A query: a self-contained problem with variables, expressions over them, and constraints to satisfy.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -9,32 +9,33 @@ use super::constraint::Constraint;
 use super::distance::{DistanceMeter, MAX_DISTANCE, Metric};
 use super::path::{Span, mix};
 
-/// Only so many changed variables are tried back at their old values.
+/// Simplification tries to restore the old values of at most this many changed variables.
 const MAX_RESTORED: usize = 64;
 
 pub(super) struct Query {
     pub graph: Trace,
-    /// For each node, the one in the path that it was copied from.
+    /// For each node, the node of the path that it was copied from.
     pub sources: Vec<ExprId>,
     pub leaves: Vec<Leaf>,
     /// The nodes that are computed from the leaves, in order.
     pub steps: Vec<ExprId>,
-    /// The goal, and then what keeps a run on the way to it.
+    /// The goal's constraints, followed by the path constraints that lead to the goal.
     pub constraints: Vec<Constraint>,
     /// How many of the constraints make up the goal.
     pub goal_count: usize,
-    /// The closed boxes of the path on which the goal depends, whose terms were pinned to their witnesses.
+    /// The path's black-box calls that the goal depends on, and whose terms were pinned to their concrete values.
     pub pinned_calls: Vec<u32>,
-    /// For each node, that nothing in it that depends on the input was made constant.
+    /// For each node, whether it is exact: no input-dependent part of it was replaced by a constant.
     pub is_exact: Vec<bool>,
-    /// The entries of lists that an evaluation may read.
+    /// The estimated cost of the list entries that one evaluation reads.
     pub listed: usize,
 }
 
+/// One variable of a query.
 pub(super) struct Leaf {
     pub node: ExprId,
     pub origin: Origin,
-    /// The greatest value that it may take.
+    /// The highest value that the leaf may take.
     pub maximum: u64,
 }
 
@@ -85,7 +86,7 @@ impl Query {
         self.steps.iter().any(|id| reads_floats(self.graph.node(*id).op))
     }
 
-    /// Computes one node again, unless it is a closed-box term.
+    /// Recomputes one node, unless it is a black-box term.
     pub(super) fn compute(&self, id: ExprId, values: &mut Values) {
         if let Some(value) = self.graph.evaluate(id, |child| values[child as usize]) {
             values[id as usize] = value;
@@ -97,7 +98,7 @@ impl Query {
         self.steps.iter().for_each(|id| self.compute(*id, values));
     }
 
-    /// The first constraint that evaluated values break.
+    /// Returns the first constraint that the evaluated values violate.
     pub(super) fn broken(&self, values: &Values) -> Option<&Constraint> {
         self.constraints.iter().find(|it| !it.allowed.contains(values[it.expr as usize]))
     }
@@ -107,7 +108,7 @@ impl Query {
         self.broken(values).is_none()
     }
 
-    /// Evaluated values from one value for each leaf.
+    /// Assigns one value to each leaf, and evaluates all other nodes.
     pub(super) fn assign(&self, leaves: &[u64]) -> Values {
         let mut values = self.concrete_values();
         self.leaves
@@ -118,7 +119,7 @@ impl Query {
         values
     }
 
-    /// A hash that two queries share if they pose the same problem, wherever in the input.
+    /// Returns a hash that is equal for two queries that pose the same problem, even at different input positions.
     pub(super) fn fingerprint(&self) -> u64 {
         let nodes = self.graph.nodes.iter().fold(0, |hash, node| {
             let rest =
@@ -132,7 +133,7 @@ impl Query {
         hasher.finish()
     }
 
-    /// Makes a solution plain: old values where they do, and numbers that are short when written.
+    /// Simplifies a solution: restores old values where possible, and prefers numbers that are short as text.
     pub(super) fn simplify(&self, values: &mut Values) {
         let concrete = |leaf: &Leaf| self.graph.node(leaf.node).value;
         let changed: Vec<&Leaf> =
@@ -159,8 +160,8 @@ impl Query {
         self.evaluate(values);
     }
 
-    /// How far evaluated values are from a solution, which has zero. Leaving the path costs more than any
-    /// distance from the goal, so a search stays on it.
+    /// Returns the distance of evaluated values from a solution, which is zero for a solution. Violating the path costs
+    /// more than any distance from the goal, so a search stays on the path.
     pub(super) fn distance(&self, values: &Values, metric: Metric) -> f64 {
         let meter = DistanceMeter { graph: &self.graph, value: |id| values[id as usize], metric };
         let gaps = self.constraints.iter().map(|constraint| meter.distance(constraint)).enumerate();
@@ -168,8 +169,8 @@ impl Query {
             .sum()
     }
 
-    /// As [`Self::distance`], but the goal comes before the path's constraints on several variables. Where every
-    /// step towards the goal breaks a checksum, the search can so reach the goal first and mend the checksum then.
+    /// Like [`Self::distance`], but the goal outweighs path constraints that involve several variables. If every step
+    /// towards the goal breaks a checksum, the search can then reach the goal first and repair the checksum afterwards.
     pub(super) fn distance_goal_first(&self, values: &Values, metric: Metric, is_narrow: &[bool]) -> f64 {
         let meter = DistanceMeter { graph: &self.graph, value: |id| values[id as usize], metric };
         let weigh = |(index, constraint): (usize, &Constraint)| match meter.distance(constraint) {

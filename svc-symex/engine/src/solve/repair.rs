@@ -1,5 +1,7 @@
-//! Mending an answer that missed. Its run is traced, and either reaches the goal with fresh witnesses or shows
-//! the branch that turned it away, such as the test of a checksum. That branch is then solved in turn.
+//! Repairs an answer that missed its goal.
+//!
+//! The answer is traced. Its run either reaches the goal with new concrete values, or shows the branch that rejected
+//! the answer, such as a checksum test. That branch is then solved too.
 
 use std::collections::HashMap;
 
@@ -13,7 +15,7 @@ use super::{Method, Path, Solver};
 use crate::Error;
 
 const MAX_STEPS: usize = 6;
-/// A decision on more bytes than this is not kept by locking them.
+/// The bytes of a decision are locked only if there are at most this many.
 const MAX_LOCKED_BYTES: usize = 16;
 
 impl Solver {
@@ -59,8 +61,9 @@ fn decision(trace: &Trace, record: &Record) -> Option<u64> {
     }
 }
 
-/// The last decision in which a run differs from the pursuit's path: its index there, and the goal to undo it.
-/// Earlier ones are mostly harmless, such as the rounds of a checksum's loop.
+/// Finds the last decision at which a run diverged from the original path. Returns the decision's index in that path,
+/// and the goal that undoes the divergence. Earlier divergences, such as iterations of a checksum loop, are usually
+/// harmless.
 fn last_divergence(attempt: &GoalAttempt, missed: &Path, program: &Program) -> Option<(usize, Goal)> {
     let wanted = &attempt.path.trace;
     let before = wanted.records[..attempt.goal.record].iter().enumerate();
@@ -77,7 +80,8 @@ fn last_divergence(attempt: &GoalAttempt, missed: &Path, program: &Program) -> O
     })
 }
 
-/// The bytes that the answer changed, and those that the decisions after the turn are about.
+/// Returns the bytes that a repair must not change: those that the answer changed, and those that decisions after the
+/// divergence depend on.
 fn to_keep(attempt: &GoalAttempt, answer: &Input, diverged_at: usize) -> Vec<Span> {
     let path = &*attempt.path;
     let changed = answer.streams().into_iter().map(|stream| {

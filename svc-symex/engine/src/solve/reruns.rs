@@ -1,5 +1,5 @@
-//! The fuzz solver for functions that keep state or cannot be called alone: it reruns the program with other
-//! text in the slice, and watches how near the goal's branch comes to going the other way.
+//! The fuzz solver for functions that have state or cannot be called on their own. It reruns the program with different
+//! text in the sliced bytes, and measures how close the goal's branch comes to flipping.
 
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ use super::query::{Origin, Query};
 use crate::search::TimedRunner;
 use crate::{Error, Limits};
 
-/// In each round, so many bytes are moved one by one, and then so many random edits are made.
+/// Each round changes this many bytes one by one, and then makes `EDITS_PER_ROUND` random edits.
 const BYTES_PER_ROUND: usize = 12;
 const EDITS_PER_ROUND: usize = 32;
 const MAX_NUMERAL_BYTES: usize = 18;
@@ -64,7 +64,7 @@ impl Reruns<'_, '_> {
             for _ in 0..EDITS_PER_ROUND {
                 let mut text = climb.text.clone();
                 self.mutator.edit(&mut text, whole, limit.min(2 * climb.text.len() + 16));
-                // Moving on level ground too finds steps that need two changes.
+                // Accepting equal distances lets the search cross plateaus that need two changes.
                 self.try_text(&mut climb, text, f64::le)?;
             }
             climb.metric = climb.metric.other();
@@ -123,8 +123,8 @@ impl Reruns<'_, '_> {
         input
     }
 
-    /// The distance of a run from the goal, which is infinite if it does not get there. A probe is quicker than
-    /// a traced run, but sees only the operands of a plain comparison.
+    /// Returns a run's distance from the goal, which is infinite if the run does not reach the goal's site. A probe is
+    /// quicker than a traced run, but sees only the operands of a plain comparison.
     fn measure(&mut self, input: &Input, metric: Metric) -> Result<f64, Error> {
         let (goal, trace) = (self.goal, &self.path.trace);
         let occurrence = trace.records[goal.record].occurrence;
@@ -165,7 +165,7 @@ impl Reruns<'_, '_> {
         }
     }
 
-    /// The bytes of one stream, from the first to the last that the query has.
+    /// Chooses one stream, and the range from the first to the last of the query's bytes in it.
     fn choose_span(&mut self, query: &Query) -> Option<(Stream, Range<usize>)> {
         let bytes = query.leaves.iter().filter_map(|leaf| match leaf.origin {
             Origin::Byte(stream, offset) => Some((stream, offset)),
@@ -179,7 +179,7 @@ impl Reruns<'_, '_> {
     }
 }
 
-/// Where the runs of decimal digits are.
+/// Returns the ranges of consecutive decimal digits.
 fn numerals(text: &[u8]) -> Vec<Range<usize>> {
     let runs = text.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let ranges = runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end));

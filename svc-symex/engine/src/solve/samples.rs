@@ -1,5 +1,5 @@
-//! Text that a closed box is likely to accept. Most parsers report nothing until a whole field fits, so there
-//! is no slope to follow before that.
+//! Generates text that a black-box function is likely to accept. Most parsers report nothing until a whole field
+//! matches, so there is no gradient to follow before that.
 
 use inquest_symex_runner::{BoxArgument, BoxCall, Input, Op};
 use inquest_symex_search::FILLER;
@@ -22,12 +22,12 @@ const COMMON_NOTATIONS: [&str; 10] = [
     "YWFh",
     "[2]",
 ];
-/// Many others are a fixed number of like fields, with one of these between them.
+/// Many other notations are a fixed number of similar fields, separated by one of these.
 const FIELD_SEPARATORS: [&str; 7] = [".", ":", "-", "/", ",", " ", "="];
 const MAX_LIKE_FIELDS: usize = 8;
 const MAX_REPEATS: usize = 64;
 
-/// Inputs in which the text of the goal's closed box follows the format or the pattern that the box is given.
+/// Returns inputs in which the text that the goal's black-box call parses matches the call's format or pattern.
 pub(super) fn by_format(path: &Path, query: &Query) -> Vec<Input> {
     let Some((call, span)) = parsed_text(path, query) else { return Vec::new() };
     let is_constant = |bytes: &&[u32]| bytes.iter().all(|id| path.trace.node(*id).op == Op::Const);
@@ -45,7 +45,7 @@ pub(super) fn by_format(path: &Path, query: &Query) -> Vec<Input> {
     sample.map(|sample| spliced(&path.input, &span, &sample)).into_iter().collect()
 }
 
-/// The same for a box that is given neither.
+/// Returns inputs with common notations, for a black-box call that has no format or pattern.
 pub(super) fn in_common_notations(path: &Path, query: &Query) -> Vec<Input> {
     let text = parsed_text(path, query).filter(|_| by_format(path, query).is_empty());
     let Some((_, span)) = text else { return Vec::new() };
@@ -58,7 +58,8 @@ pub(super) fn in_common_notations(path: &Path, query: &Query) -> Vec<Input> {
     texts.map(|text| spliced(&path.input, &span, text.as_bytes())).collect()
 }
 
-/// The last closed box of the goal that reads the input, and the text that it reads: of a stream, one line.
+/// Returns the goal's last black-box call that reads the input, and the text that it reads. For `scanf`, the text is
+/// one line.
 fn parsed_text<'p>(path: &'p Path, query: &Query) -> Option<(&'p BoxCall, Span)> {
     query.pinned_calls.iter().rev().find_map(|call| {
         let call = &path.trace.calls[*call as usize];
@@ -70,7 +71,7 @@ fn parsed_text<'p>(path: &'p Path, query: &Query) -> Option<(&'p BoxCall, Span)>
     })
 }
 
-/// A `scanf` format with something plain in place of each conversion.
+/// Generates text for a `scanf` format, with a simple value for each conversion.
 fn fields_in(format: &[u8]) -> Vec<u8> {
     let mut sample = Vec::new();
     let mut rest = format.iter().copied();
@@ -86,7 +87,7 @@ fn fields_in(format: &[u8]) -> Vec<u8> {
                 .map_or(width, |digit| (10 * width + digit as usize).min(MAX_REPEATS));
             !byte.is_ascii_digit() && !b"*'hlLjztqm".contains(byte)
         });
-        // A field that another follows directly ends at its width, or else at a blank.
+        // A field that is directly followed by another must fill its width, or else end with a blank.
         let is_followed = rest.clone().next() == Some(b'%');
         match letter {
             None | Some(b'n') => {}
@@ -103,7 +104,7 @@ fn fields_in(format: &[u8]) -> Vec<u8> {
     sample
 }
 
-/// A moment as `strptime` reads it.
+/// Generates a time that matches a `strptime` format.
 fn time_in(format: &[u8]) -> Vec<u8> {
     let mut sample = Vec::new();
     let mut rest = format.iter().copied();
@@ -140,7 +141,7 @@ fn matching_glob(pattern: &[u8]) -> Vec<u8> {
     std::iter::from_fn(next).collect()
 }
 
-/// A string that an extended regular expression matches, by the first of each choice.
+/// Generates a string that matches an extended regular expression, taking the first of each set of alternatives.
 fn matching_expression(pattern: &[u8]) -> Vec<u8> {
     let mut rest = pattern.iter().copied();
     // For each open group, where its text starts, and where its first alternative ended.
@@ -180,7 +181,7 @@ fn matching_expression(pattern: &[u8]) -> Vec<u8> {
     sample
 }
 
-/// Reads what follows a `[` up to its `]`, and gives a byte that the set has.
+/// Consumes a character set after its `[`, up to and including its `]`, and returns a byte that the set matches.
 fn member_of_set(rest: &mut impl Iterator<Item = u8>) -> u8 {
     let mut set = Vec::new();
     for byte in rest {

@@ -1,4 +1,5 @@
-//! What a search turns: each variable, or several bytes together where the program reads them as one number.
+//! The variables that a numeric search changes. Each is one leaf of a query, or several bytes that the program reads as
+//! one number.
 
 use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, ExprId, Node, Op};
@@ -8,7 +9,7 @@ use super::query::{Leaf, Origin, Query, Values, reads_floats};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct SearchVariable {
-    /// The leaves that hold it, the least significant first. Each is a byte if there are several.
+    /// The leaves that make up the variable, least significant first. If there are several, each is a byte.
     parts: Vec<ExprId>,
     width: u8,
     scale: Scale,
@@ -23,7 +24,7 @@ enum Scale {
     Float,
 }
 
-/// For each byte of a value, the leaf that it is a copy of, or zero if it is zero.
+/// For each byte of a value, the leaf that it is a copy of, or zero if the byte is zero.
 type Lanes = [ExprId; 8];
 
 impl SearchVariable {
@@ -45,7 +46,7 @@ impl SearchVariable {
         variables
     }
 
-    /// Some neighbouring bytes in either order, as a closed box might read them.
+    /// Guesses a word of adjacent bytes, in either byte order, that a black-box function might read.
     pub(super) fn guess_word(query: &Query, rng: &mut Rng) -> Option<SearchVariable> {
         let leaves = &query.leaves[rng.choice(0..query.leaves.len())?..];
         let bytes =
@@ -61,7 +62,7 @@ impl SearchVariable {
         self.scale == Scale::Float
     }
 
-    /// The number of different sizes of step.
+    /// The number of distinct step sizes.
     pub(super) fn powers(&self) -> u8 {
         match self.scale {
             Scale::UpTo(maximum) => maximum.checked_ilog2().unwrap_or(0) as u8 + 1,
@@ -84,7 +85,7 @@ impl SearchVariable {
         }
     }
 
-    /// Moves up or down by a power of two. A float moves by so many representable values.
+    /// Moves the variable up or down by a power of two. A float moves by that many representable values.
     pub(super) fn step(&self, values: &mut Values, power: u8, up: bool) {
         let (bits, step) = (self.get(values), if up { 1_i128 << power } else { -(1_i128 << power) });
         let moved = match self.scale {
@@ -128,7 +129,7 @@ impl SearchVariable {
         }
     }
 
-    /// Takes the value that is nearest to a number.
+    /// Sets the variable to the representable value closest to `number`.
     pub(super) fn set_number(&self, values: &mut Values, number: f64) {
         let bits = match self.scale {
             Scale::Float => float_bits(number, self.width),
@@ -140,7 +141,7 @@ impl SearchVariable {
     }
 }
 
-/// The numbers that are put together from bytes and then computed with.
+/// Finds the numbers that the program assembles from several bytes and then computes with.
 fn words(query: &Query) -> Vec<SearchVariable> {
     let graph = &query.graph;
     let mut lanes: Vec<Option<Lanes>> = vec![None; graph.nodes.len()];
@@ -152,7 +153,7 @@ fn words(query: &Query) -> Vec<SearchVariable> {
         let node = graph.node(*id);
         lanes[*id as usize] = moved_lanes(query, node, &lanes);
         if lanes[*id as usize].is_none() {
-            // Taking the sign away is the one operation on a float's bits that is common.
+            // Clearing the sign bit is the only common bitwise operation on a float.
             let is_float = reads_floats(node.op) || (node.op == Op::And && query.has_floats());
             used.extend(node.operands().map(|operand| (operand, is_float)));
         }
@@ -177,7 +178,7 @@ fn words(query: &Query) -> Vec<SearchVariable> {
     words
 }
 
-/// The lanes of a node that only moves whole bytes.
+/// Returns the lanes of a node that only moves whole bytes, or `None` for any other node.
 fn moved_lanes(query: &Query, node: &Node, lanes: &[Option<Lanes>]) -> Option<Lanes> {
     let of = |id: ExprId| lanes[id as usize];
     let constant = || Some(query.graph.node(node.b)).filter(|it| it.op == Op::Const).map(|it| it.value);

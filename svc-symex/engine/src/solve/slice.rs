@@ -1,4 +1,4 @@
-//! The splitter: cuts from a path the small problem that one goal poses.
+//! The splitter, which does constraint slicing: it extracts from a path the small query that one goal needs.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,32 +12,32 @@ use super::query::{Leaf, Notation, Origin, Query};
 use super::text;
 use crate::Limits;
 
-/// The constraints nearest to the goal are kept.
+/// The limit on a query's constraints. The constraints closest to the goal are kept.
 const MAX_CONSTRAINTS: usize = 256;
-/// No further constraint is added to a query of this size, and a goal of this size is given up.
+/// No further constraint is added to a query with this many nodes, and a goal with this many nodes is skipped.
 const MAX_NODES: usize = 20_000;
-/// How often the bytes of related constraints pull in further ones.
+/// The number of rounds in which the bytes of related constraints pull in further constraints.
 const MAX_WIDENINGS: usize = 2;
 
-/// Which constraints come with the goal.
+/// Which path constraints are included with the goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum SliceScope {
-    /// None.
+    /// No path constraints.
     Goal,
-    /// Those on the goal's bytes, with all other bytes as they are.
+    /// The constraints on the goal's bytes. All other bytes keep their values.
     Narrow,
-    /// Those too that share bytes with these, and their bytes may change.
+    /// Also the constraints that share bytes with the narrow slice. Their bytes may change too.
     Wide,
     /// The whole path.
     Whole,
 }
 
-/// How closed-box terms are treated.
+/// How black-box terms are treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Terms {
-    /// A number parsed from the input, or the length of a string in it, is a variable of its own.
+    /// Whether a number parsed from the input, or the length of a string in the input, becomes a variable.
     pub as_text: bool,
-    /// Other terms stay calls. Otherwise they are pinned to their witnesses.
+    /// Whether other terms remain calls. Otherwise they are pinned to their concrete values.
     pub called: bool,
 }
 
@@ -57,12 +57,13 @@ struct Slicer<'a> {
     path: &'a Path,
     limits: &'a Limits,
     terms: Terms,
-    /// Non-zero for the nodes in `gathered`, and in the end their ids in the query.
+    /// Non-zero for the nodes in `gathered`. `build` replaces each mark with the node's id in the query.
     marks: Vec<ExprId>,
     gathered: Vec<(ExprId, Role)>,
 }
 
-/// The query for meeting `goals` in place of what a record decided. `None` if their expressions are too large.
+/// Builds the query for meeting `goals` instead of a record's decision. Returns `None` if their expressions are too
+/// large.
 pub(super) fn slice(
     path: &mut Path,
     record: usize,
@@ -116,7 +117,7 @@ impl Slicer<'_> {
         })
     }
 
-    /// The variables of what has been gathered, sorted.
+    /// The sorted variables of the gathered nodes.
     fn variables(&self) -> Vec<Variable> {
         let variable = |(id, role): &(ExprId, Role)| match role {
             Role::Leaf(variable, ..) => Some(*variable),
@@ -128,7 +129,7 @@ impl Slicer<'_> {
         variables
     }
 
-    /// Adds an expression, or nothing if it does not fit. What depends on none of `free` is constant.
+    /// Adds an expression, or returns `None` if it is too large. Nodes that depend on none of `free` become constants.
     fn gather(&mut self, root: ExprId, free: Option<&[Variable]>) -> Option<()> {
         let before = self.gathered.len();
         let mut pending = vec![root];
@@ -181,7 +182,7 @@ impl Slicer<'_> {
                 Role::Leaf(variable, Origin::Length(stream), self.limits.of(stream) as u64)
             }
             (Op::BoxResult | Op::BoxOutput, _) if !self.terms.called => Role::PinnedTerm,
-            // While a box's numerals are variables, its text is not.
+            // While parsed numbers are variables, the text that a call parses must not be variable too.
             (Op::BoxResult | Op::BoxOutput, _)
                 if self.terms.as_text
                     && self.path.locate_argument(&self.path.trace.calls[node.a as usize]).is_some() =>
@@ -264,12 +265,12 @@ impl<'a> Copier<'a> {
         self.sources.len() as ExprId - 1
     }
 
-    /// Copies only a node's width and witness.
+    /// Copies only a node's width and concrete value.
     fn bare(&mut self, op: Op, id: ExprId) -> ExprId {
         self.push(Node { op, a: 0, b: 0, c: 0, ..*self.from.node(id) }, id)
     }
 
-    /// Neighbouring entries are mostly equal, and then share a node.
+    /// Copies a table entry. Adjacent entries are often equal, and then share a node.
     fn table_entry(&mut self, id: ExprId) -> ExprId {
         let recent = self.sources.iter().enumerate().rev().take(4).find(|(_, source)| **source == id);
         match recent {

@@ -1,4 +1,4 @@
-//! The last resort for arithmetic: a query translated for Z3.
+//! Translates a query for Z3, which is the last resort for arithmetic.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use super::constraint::{Allowed, Constraint};
 use super::query::{Query, Values};
 use super::z3::{self, Context, Logic, Term};
 
-/// Z3 does not watch the clock while it prepares a query, so a larger one could overrun by far.
+/// The limit on a query's size. Z3 ignores its timeout while it preprocesses a query, so a larger query could overrun
+/// by far.
 const MAX_STEPS: usize = 5000;
-/// A context frees its terms only when it ends.
+/// A context is replaced after this many nodes, because it frees its terms only when it is dropped.
 const NODES_PER_CONTEXT: usize = 100_000;
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub(super) struct Smt {
 }
 
 impl Smt {
-    /// `None` if there is no solution, the time runs out or Z3 is not installed.
+    /// Returns `None` if there is no solution, the time runs out or Z3 is not installed.
     pub(super) fn solve(&mut self, query: &Query, timeout: Duration) -> Option<Values> {
         if query.steps.len() + 4 * query.listed > MAX_STEPS {
             return None;
@@ -166,7 +167,7 @@ impl<'a> Translation<'a> {
         z3.float_as_bits(result?)
     }
 
-    /// One comparison for each run of equal entries.
+    /// Translates a table lookup, with one comparison for each run of equal entries.
     fn table(&self, node: &Node) -> Option<Term<'a>> {
         let z3 = self.z3;
         let entries: Vec<u64> =

@@ -1,4 +1,4 @@
-//! The solvers, on expressions that are written by hand.
+//! Tests of the solvers on expressions that the tests construct directly.
 
 use std::time::Duration;
 
@@ -113,7 +113,7 @@ impl Run {
         (path, query)
     }
 
-    /// The standard input on which a condition holds.
+    /// Solves for a condition, and returns the standard input on which it holds.
     fn solve(&self, condition: ExprId, scope: SliceScope, terms: Terms, solve: Solve) -> Option<String> {
         let (path, query) = self.query(condition, 1, scope, terms);
         let mut values = solve(&query)?;

@@ -1,4 +1,4 @@
-//! Numbers and strings as they are written in the input, and the way from a solution back to an input.
+//! Locates numbers and strings in the input's text, and converts a solution back into an input.
 
 use std::cmp::Reverse;
 
@@ -10,11 +10,11 @@ use super::bits::{float, float_bits, mask, signed};
 use super::path::{Span, Variable};
 use super::query::{Notation, Origin, Query, Values};
 
-/// How far into a closed box's buffer a numeral is looked for.
+/// The number of bytes of a black-box call's buffer that are searched for a numeral.
 const MAX_SEARCHED_BYTES: usize = 64;
 const MAX_FIELDS: usize = 16;
 
-/// The text behind a closed-box term that looks like a parsed number, or behind a string's length.
+/// Finds the input text that a node comes from, if the node looks like a parsed number or is a string's length.
 pub(super) fn origin(path: &Path, id: ExprId) -> Option<(Variable, Origin)> {
     let node = path.trace.node(id);
     match node.op {
@@ -28,7 +28,8 @@ pub(super) fn origin(path: &Path, id: ExprId) -> Option<(Variable, Origin)> {
     }
 }
 
-/// The numeral that a term was parsed from. `depth` counts the later outputs that wait for this answer.
+/// Finds the numeral that a black-box term was parsed from. `depth` is the recursion depth over the call's earlier
+/// outputs.
 fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
     use Notation::*;
     let term = path.trace.node(id);
@@ -74,12 +75,12 @@ fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
             }
         }
     }
-    // A parser that finds no number gives zero, so the first word becomes one.
+    // A parser that finds no number returns zero. In that case, treat the first word as the numeral to replace.
     let word = text[first..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     (term.op == Op::BoxResult && term.value == 0).then(|| Origin::Number(within(first, word), notations[0]))
 }
 
-/// The base that `strtol` or one of its kin is given.
+/// Returns the base argument of `strtol` or a related function.
 fn stated_base(path: &Path, call: &BoxCall) -> Option<u64> {
     let is_strto_family = call.function.as_ref()?.contains("strto");
     match call.arguments.get(2)? {
@@ -88,7 +89,7 @@ fn stated_base(path: &Path, call: &BoxCall) -> Option<u64> {
     }
 }
 
-/// The length of the longest numeral at the start of `text` that has the term's witness as its value.
+/// Returns the length of the longest numeral at the start of `text`, if its value equals the term's concrete value.
 fn written_length(text: &[u8], notation: Notation, term: &Node) -> Option<usize> {
     if notation == Notation::Character {
         let first = text.utf8_chunks().next()?.valid().chars().next()?;
@@ -114,7 +115,7 @@ fn written_length(text: &[u8], notation: Notation, term: &Node) -> Option<usize>
         .map(|it| it.0)
 }
 
-/// The inputs that a solution stands for, the likeliest first. They differ in how numbers are written.
+/// Converts a solution into inputs, most likely first. They differ in how numbers are written.
 pub(super) fn inputs(path: &Path, query: &Query, values: &Values) -> Vec<Input> {
     const SPELLINGS: usize = 4;
     let mut inputs: Vec<Input> = Vec::new();
@@ -192,7 +193,7 @@ fn spell(bits: u64, term: &Node, notation: Notation, spelling: usize) -> String 
             }
             spellings[usize::from(spelling == 1)].clone()
         }
-        // A single digit does not tell its base.
+        // A single digit does not reveal its base.
         (Notation::Decimal, 2) if term.value < 10 => format!("{bits:x}"),
         (Notation::Decimal, 1) | (Notation::Hexadecimal | Notation::Octal, 2) => bits.to_string(),
         (Notation::Decimal, _) => signed(bits, width).to_string(),
@@ -209,7 +210,7 @@ fn splice(input: &mut Input, span: &Span, text: &[u8]) {
     }
 }
 
-/// An input with other text in a span.
+/// Returns a copy of the input in which a span is replaced by `text`.
 pub(super) fn spliced(input: &Input, span: &Span, text: &[u8]) -> Input {
     let mut input = input.clone();
     splice(&mut input, span, text);

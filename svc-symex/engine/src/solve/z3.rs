@@ -11,7 +11,7 @@ use std::time::Duration;
 use libloading::Library;
 
 const LIBRARY_NAMES: [&str; 2] = ["libz3.so.4", "libz3.so"];
-/// Z3 gives up on a query rather than take more memory than this.
+/// Z3 abandons a query that needs more memory than this.
 const MAX_MEGABYTES: c_uint = 1024;
 
 type Pointer = *mut c_void;
@@ -114,7 +114,7 @@ api! {
     mk_fpa_to_ubv: ToInteger,
 }
 
-/// The system's Z3, or why there is none.
+/// Returns the system's Z3 library, or the reason why it cannot be loaded.
 pub(crate) fn library() -> Result<&'static Api, &'static str> {
     static API: OnceLock<Result<Api, String>> = OnceLock::new();
     API.get_or_init(|| load(&LIBRARY_NAMES)).as_ref().map_err(String::as_str)
@@ -126,7 +126,7 @@ fn load(names: &[&str]) -> Result<Api, String> {
     Api::bind(library.ok_or_else(|| format!("{} cannot be loaded; install libz3-4", names[0]))?)
 }
 
-/// Owns every term that it makes, until it is dropped.
+/// A Z3 context. It owns every term that it creates, until it is dropped.
 pub(super) struct Context {
     api: &'static Api,
     raw: NonNull<c_void>,
@@ -145,7 +145,7 @@ pub(super) enum Logic {
 /// Without a handler, Z3 ends the process on an error. With one, the call returns null.
 extern "C" fn ignore_error(_context: Pointer, _code: c_int) {}
 
-/// Calls a function of Z3 with the context first, and gives `None` for a null result.
+/// Calls a Z3 function with the context as its first argument. A null result becomes `None`.
 macro_rules! make {
     ($context:ident . $function:ident $(, $argument:expr)*) => {{
         // SAFETY: the context is alive, and every pointer argument is one that it made and still owns.
@@ -269,8 +269,8 @@ impl Context {
         make!(self.mk_string_symbol, name.as_ptr()).map(NonNull::as_ptr)
     }
 
-    /// Values that make the assertions true, with `None` for a variable that may have any. Gives `None`
-    /// if there are none or the time runs out.
+    /// Returns values that satisfy the assertions, with `None` for an unconstrained variable. Returns `None` if there
+    /// is no solution or the time runs out.
     pub(super) fn solve(
         &self,
         logic: Logic,
@@ -286,7 +286,7 @@ impl Context {
             Logic::Floats => c"QF_FPBV",
         })?;
         let milliseconds = c_uint::try_from(timeout.as_millis()).unwrap_or(c_uint::MAX).max(1);
-        // Z3's own count of its work does not depend on the machine, as its time does.
+        // Unlike elapsed time, Z3's resource count does not depend on the machine.
         let (name, limit) = match inquest_symex_search::clock::is_simulated() {
             true => (c"rlimit", milliseconds.saturating_mul(WORK_PER_MILLISECOND)),
             false => (c"timeout", milliseconds),

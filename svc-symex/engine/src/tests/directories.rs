@@ -1,3 +1,5 @@
+//! Tests reading and writing directories of tests.
+
 use std::fs;
 use std::path::Path;
 
@@ -97,7 +99,7 @@ fn a_directory_of_another_format_or_owner_is_refused() {
 #[test]
 fn a_corpus_gives_its_files_and_tests_byte_for_byte() {
     let dir = tempfile::tempdir().unwrap();
-    assert!(given(dir.path()).unwrap_err().contains("holds no input"));
+    assert!(given(dir.path()).unwrap_err().contains("contains no input"));
     assert!(given(&dir.path().join("absent")).unwrap_err().contains("absent"));
     let test = Input { args: vec![b"-x".to_vec()], ..Input::default() };
     write_test(&dir.path().join("queue/test"), &test, None).unwrap();
@@ -152,5 +154,5 @@ fn an_edited_test_is_read_or_its_fault_is_named() {
     assert!(edited("args", &[0; 1000]).unwrap_err().contains("1000 arguments"));
     assert_eq!(edited("files/B", b"b").unwrap().named_files, [("B".to_owned(), b"b".to_vec())]);
     assert!(edited("stdin", &vec![0; MAX_INPUT_BYTES + 1]).unwrap_err().contains("limit"));
-    assert!(read_test(tempfile::tempdir().unwrap().path()).unwrap_err().to_string().contains("no test"));
+    assert!(read_test(tempfile::tempdir().unwrap().path()).unwrap_err().to_string().contains("not a test"));
 }

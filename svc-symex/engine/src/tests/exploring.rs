@@ -1,3 +1,5 @@
+//! Tests undirected search. A gate is a condition that hides a crash, and that random inputs do not meet.
+
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -38,7 +40,7 @@ pub(super) fn find_crashes(binary: &Binary, options: &Options, count: usize) -> 
     exploration
 }
 
-/// Passes the gate of `gates.c` that has this name, with the solvers alone.
+/// Finds the crash behind the named gate of `gates.c`, using only the solvers.
 fn open_gate(name: &str, disabled: &[&str]) -> Exploration {
     let mut options = Options { fixed_args: vec![name.into()], ..options(0, 64) };
     for technique in ["mutation"].iter().chain(disabled) {

@@ -1,4 +1,4 @@
-//! A program that takes too much costs one run.
+//! Tests that a run which exceeds a resource limit does not affect later runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,7 +28,7 @@ fn each_limit_ends_its_run_and_the_next_run_works() {
             ("disk", OverLimit(Disk)),
             ("much", OverLimit(Memory)),
         ] {
-            // Only the loop may be ended by the clock.
+            // Only the loop is expected to time out.
             let time = if expected == TimedOut { Duration::from_millis(200) } else { BUDGET };
             runner.set_timeout(time);
             runner.set_processor_time(time);

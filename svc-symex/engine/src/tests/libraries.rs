@@ -1,10 +1,10 @@
-//! The solvers alone, on gates behind the C and C++ libraries, without and with optimisation.
+//! Tests the solvers without mutation, on conditions that use the C and C++ libraries, at `-O0` and `-O2`.
 
 use super::exploring::find_crashes;
 use super::{build, options};
 use crate::{Input, Options};
 
-/// A gate's name, the kind of its crash, and what the shrunk input must be like.
+/// A gate's name, the kind of its crash, and a check of the shrunk input.
 type Gate = (&'static str, &'static str, fn(&Input) -> bool);
 
 fn open_all(program: &str, flags: &[&str], gates: &[Gate]) {

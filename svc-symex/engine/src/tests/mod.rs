@@ -1,4 +1,4 @@
-//! The engine on the small programs of `tests/programs`, built by the real `inquest-cc`.
+//! Tests the engine on the small programs in `tests/programs`, built by the real `inquest-cc`.
 
 mod directories;
 mod exploring;
@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{Limits, Options};
 
-/// Far more than any search here needs. Each ends as soon as it has what the test is after.
+/// Far more time than any search here needs. Each search ends as soon as it finds what the test expects.
 const BUDGET: Duration = Duration::from_secs(180);
 const RUN_TIMEOUT: Duration = Duration::from_secs(10);
 

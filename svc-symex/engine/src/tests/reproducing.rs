@@ -1,3 +1,5 @@
+//! Tests the directed search for a reported crash.
+
 use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -7,7 +9,7 @@ use inquest_stacktrace::{Format, Frame, Match, Trace};
 use super::{BUDGET, Binary, RUN_TIMEOUT, build, line_of, options};
 use crate::{Build, Control, Input, Miss, Options, Outcome, Replayer, Reproducer, TestRun, reproduce};
 
-/// A report on `stack.c` from another machine, with each frame as its function and a text on its line.
+/// Builds a report on `stack.c` from another machine. Each frame is given as its function and a text on its line.
 fn report(kind: &str, frames: &[(&str, &str)]) -> Trace {
     let frames = frames.iter().map(|(function, text)| Frame {
         function: (*function).to_owned(),

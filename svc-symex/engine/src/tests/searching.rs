@@ -1,3 +1,5 @@
+//! Tests the frontier, the detection of hangs, and the exclusion of system headers.
+
 use std::time::Duration;
 
 use super::exploring::{explore_until, find_crashes};

@@ -1,4 +1,4 @@
-/* Each gate hides a crash behind a condition that chance does not meet. The argument names the gate. */
+/* Each gate hides a crash behind a condition that random inputs do not meet. The argument names the gate. */
 #include <math.h>
 #include <netinet/ether.h>
 #include <regex.h>

@@ -1,4 +1,4 @@
-// Four ways to take too much, and a crash. Each way ends by itself, with UNCHECKED, if nothing stops it.
+// Exceeds one of four resource limits, or crashes. If no limit stops the program, it exits with UNCHECKED.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

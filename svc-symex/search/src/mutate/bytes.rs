@@ -10,7 +10,7 @@ use crate::{FILLER, draw};
 
 type Edit = fn(&mut Editor);
 
-/// The edits, each with how often it is chosen.
+/// The edits, each with its weight in the random choice.
 const EDITS: [(u32, Edit); 25] = [
     (8, |editor| editor.replace_byte()),
     (10, |editor| editor.insert_bytes()),
@@ -39,6 +39,7 @@ const EDITS: [(u32, Edit); 25] = [
     (4, |editor| editor.repeat_name()),
 ];
 
+/// Applies random edits to one byte string.
 pub(super) struct Editor<'a> {
     pub bytes: &'a mut Vec<u8>,
     /// The same stream of another input.
@@ -56,7 +57,7 @@ impl Editor<'_> {
         self.bytes.truncate(self.limit);
     }
 
-    /// A place between two bytes. The end is favoured, since that is where a parser wants more.
+    /// Chooses a position between two bytes. The end is favoured, because a parser often expects more input there.
     fn gap(&mut self) -> usize {
         if self.rng.u8(..6) == 0 { self.bytes.len() } else { self.rng.usize(..=self.bytes.len()) }
     }
@@ -130,13 +131,13 @@ impl Editor<'_> {
         self.replace_run(is_letter, &word);
     }
 
-    /// Makes two words agree, as a name's use and its definition must.
+    /// Copies one word over another, so that a name's use can match its definition.
     fn repeat_name(&mut self) {
         let word = run_of(self.bytes, is_letter, self.rng).map(|range| self.bytes[range].to_vec());
         self.replace_run(is_letter, &word.unwrap_or_else(|| vec![FILLER]));
     }
 
-    /// Puts a token where a word or a few other bytes are.
+    /// Replaces a word, or up to two other bytes, with a token.
     pub(super) fn place_token(&mut self, token: &[u8]) {
         if self.rng.bool() {
             self.replace_run(is_letter, token);
@@ -168,7 +169,7 @@ impl Editor<'_> {
         if self.rng.u8(..4) == 0 { self.overwrite(&piece) } else { self.insert(&piece) }
     }
 
-    /// Repeats a piece in place, which makes the long names, long lists and deep nesting that fill buffers.
+    /// Repeats a piece in place. This creates the long names, long lists and deep nesting that overflow buffers.
     fn repeat(&mut self) {
         let range = match self.rng.u8(..4) {
             0 => line(self.bytes, self.rng),
@@ -200,7 +201,7 @@ impl Editor<'_> {
         self.bytes.extend(&self.donor[self.rng.usize(..=self.donor.len())..]);
     }
 
-    /// Puts a whole input before, after or inside this one, so that the effects of both meet.
+    /// Inserts the whole donor before, after or inside this input, to combine the effects of both.
     fn join_donor(&mut self) {
         match self.rng.u8(..4) {
             0 => drop(self.bytes.splice(..0, self.donor.iter().copied())),
@@ -224,7 +225,8 @@ impl Editor<'_> {
     }
 }
 
-/// A number from 1 to `maximum`, with every order of magnitude equally likely. Zero if `maximum` is.
+/// Returns a number from 1 to `maximum`, with every order of magnitude equally likely. Returns zero if `maximum` is
+/// zero.
 pub(super) fn log_uniform(maximum: usize, rng: &mut Rng) -> usize {
     match maximum.checked_ilog2() {
         Some(bits) => {
@@ -249,7 +251,7 @@ fn line(bytes: &[u8], rng: &mut Rng) -> Range<usize> {
     start..bytes[at..].iter().position(|byte| *byte == b'\n').map_or(bytes.len(), |index| at + index + 1)
 }
 
-/// A random run of bytes of one kind.
+/// Chooses a random run of consecutive bytes that all satisfy `belongs`.
 fn run_of(bytes: &[u8], belongs: fn(u8) -> bool, rng: &mut Rng) -> Option<Range<usize>> {
     let from = rng.usize(..=bytes.len());
     let at = (from..bytes.len()).chain(0..from).find(|index| belongs(bytes[*index]))?;

@@ -7,13 +7,13 @@ use fastrand::Rng;
 
 use crate::outline::is_letter;
 
-/// A piece of a program's code, numbered as its runtime likes.
+/// Identifies a piece of a program's code. Each language chooses its own numbering.
 type BlockId = u32;
 
 const MAX_TOKENS: usize = 4096;
 const MAX_TOKEN_BYTES: usize = 64;
 
-/// Numbers at which the usual integer types and sizes of buffers end.
+/// Limits of common integer types, and common buffer sizes.
 const BOUNDARY_VALUES: [i64; 22] = [
     0,
     1,
@@ -39,32 +39,33 @@ const BOUNDARY_VALUES: [i64; 22] = [
     i64::MAX,
 ];
 
+/// The tokens and numbers that mutation inserts into inputs.
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     tokens: Vec<Vec<u8>>,
     known: HashSet<Vec<u8>>,
-    /// The tokens that a report or the code around its crash suggests. One may be listed several times.
+    /// Tokens suggested by a report or by the code around its crash. Repeating a token increases its weight.
     preferred: Vec<Vec<u8>>,
-    /// The same for lengths.
+    /// Lengths suggested by a report.
     sizes: Vec<usize>,
-    /// A byte is listed once for each place that compares with it.
+    /// The bytes that the program compares with. A byte is listed once for each comparison.
     bytes: Vec<u8>,
     integers: Vec<i64>,
     floats: Vec<f64>,
     /// The tokens that look like command-line options.
     options: Vec<Vec<u8>>,
     hints: Arc<Hints>,
-    /// The blocks whose own tokens, and whose own bytes, are preferred for now.
+    /// The blocks whose tokens (at index `TOKENS`) and bytes (at index `BYTES`) are currently preferred.
     focus: [Vec<BlockId>; 2],
 }
 
-/// For each block the tokens that it uses, and the bytes that it compares with.
+/// For each block, the tokens that it uses (at index `TOKENS`) and the bytes that it compares with (at index `BYTES`).
 type Hints = [HashMap<BlockId, Vec<Vec<u8>>>; 2];
 const TOKENS: usize = 0;
 const BYTES: usize = 1;
 
 impl Dictionary {
-    /// Notes that a block compares something with this integer, which is `width` bits wide.
+    /// Records that a block compares something with this integer, which is `width` bits wide.
     pub fn add_integer(&mut self, block: BlockId, value: u64, width: u8) {
         let unused = 64 - u32::from(width.clamp(1, 64));
         let signed = (value << unused) as i64 >> unused;
@@ -78,12 +79,12 @@ impl Dictionary {
         }
     }
 
-    /// Notes that the program compares something with this number.
+    /// Records that the program compares something with this number.
     pub fn add_float(&mut self, value: f64) {
         self.floats.push(value);
     }
 
-    /// Notes that a block uses this string.
+    /// Records that a block uses this string.
     pub fn add_use(&mut self, block: BlockId, token: &[u8]) {
         Arc::make_mut(&mut self.hints)[TOKENS].entry(block).or_default().push(token.to_vec());
     }
@@ -95,7 +96,7 @@ impl Dictionary {
         }
     }
 
-    /// A token or a byte of a block in focus.
+    /// Chooses a token or a byte from one of the blocks in focus.
     fn hint(&self, kind: usize, rng: &mut Rng) -> Option<&Vec<u8>> {
         let block = rng.choice(&self.focus[kind])?;
         rng.choice(&self.hints[kind][block])
@@ -113,13 +114,13 @@ impl Dictionary {
         }
     }
 
-    /// Notes a token that probably has to do with the wanted crash. Each call makes it more likely.
+    /// Adds a token that is probably related to the target crash. Each call increases the token's weight.
     pub fn prefer(&mut self, token: &[u8]) {
         self.learn(token);
         self.preferred.push(token.to_vec());
     }
 
-    /// Notes a length that probably has to do with the wanted crash.
+    /// Adds a length that is probably related to the target crash.
     pub fn add_size(&mut self, size: usize) {
         self.sizes.push(size);
     }
@@ -132,14 +133,14 @@ impl Dictionary {
         self.known.contains(token)
     }
 
-    /// Whether a text has a word that was preferred.
+    /// Whether a text contains a word that was passed to [`Self::prefer`].
     pub fn has_preferred_word(&self, text: &[u8]) -> bool {
         let mut words = text.split(|byte| !is_letter(*byte)).filter(|word| word.len() > 1);
         !self.preferred.is_empty()
             && words.any(|word| self.preferred.iter().any(|preferred| preferred == word))
     }
 
-    /// A string of the program, or a byte where it has none.
+    /// Chooses one of the program's strings, or a single byte if the program has no strings.
     pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
         let preferred =
             if self.preferred.is_empty() || rng.u8(..4) != 0 { None } else { rng.choice(&self.preferred) };
@@ -149,14 +150,14 @@ impl Dictionary {
         token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
     }
 
-    /// As [`Self::token`], but mostly a name.
+    /// Like [`Self::token`], but chooses a token that looks like an identifier.
     pub(super) fn word(&self, rng: &mut Rng) -> Vec<u8> {
         const ATTEMPTS: usize = 4;
         let mut tokens = (0..ATTEMPTS).map(|_| self.token(rng));
         tokens.find(|token| token.iter().copied().all(is_letter)).unwrap_or_else(|| vec![crate::FILLER])
     }
 
-    /// A length at which something may overflow: one that was added, or one that the program compares with.
+    /// Chooses a length that may cause an overflow: one from [`Self::add_size`], or one that the program compares with.
     pub(super) fn size(&self, rng: &mut Rng) -> Option<usize> {
         const PLAUSIBLE: std::ops::Range<i64> = 24..1 << 17;
         match rng.u8(..4) {
@@ -174,7 +175,7 @@ impl Dictionary {
         rng.choice(&self.options).cloned().unwrap_or_else(|| vec![b'-', self.byte(rng)])
     }
 
-    /// What might stand between two delimiters.
+    /// Generates a value to put between two delimiters.
     pub(super) fn value(&self, rng: &mut Rng) -> Vec<u8> {
         match rng.u8(..8) {
             0 => Vec::new(),
@@ -207,7 +208,7 @@ impl Dictionary {
         if rng.bool() { value } else { value.wrapping_add(rng.i64(-1..=1)) }
     }
 
-    /// A number as a person might write it.
+    /// Generates a number in one of the common textual notations.
     pub(super) fn numeral(&self, rng: &mut Rng) -> String {
         match rng.u8(..12) {
             0..=2 => rng.u8(..20).to_string(),

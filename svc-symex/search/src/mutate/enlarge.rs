@@ -1,15 +1,15 @@
-//! Makes a text far longer by repeating one of its elements, for faults that only a length or a depth brings out.
+//! Makes a text far longer by repeating one of its elements, to trigger faults that need a great length or depth.
 
 use std::ops::Range;
 
 use super::bytes::{Editor, log_uniform};
 use crate::outline::{Kind, Outline};
 
-/// A stretched text passes the size that it aims at by up to this many elements.
+/// An enlarged text differs from its target size by up to this many elements.
 const MAX_EXCESS: usize = 3;
 
 impl Editor<'_> {
-    /// The size may count bytes or elements, so either is tried.
+    /// Enlarges the text to a target size. The program's limit may count bytes or elements, so both are tried.
     pub(super) fn enlarge(&mut self) {
         if self.bytes.is_empty() {
             self.bytes.push(crate::FILLER);
@@ -43,7 +43,8 @@ impl Editor<'_> {
         Some((times + self.rng.usize(..=2 * MAX_EXCESS)).saturating_sub(MAX_EXCESS).min(maximum))
     }
 
-    /// Half of the time one word is numbered in each copy, since names and keys often must differ.
+    /// Repeats an element. Half of the time, one word gets a number in each copy, because names and keys must often be
+    /// unique.
     fn lengthen(&mut self, range: Range<usize>, separator: &[u8], size: usize) -> Option<()> {
         let element = self.bytes[range.clone()].to_vec();
         let outline = Outline::new(&element);
@@ -71,7 +72,7 @@ impl Editor<'_> {
         Some(())
     }
 
-    /// Puts an expression or a statement inside itself again and again.
+    /// Repeatedly nests an expression or a statement inside itself.
     fn deepen(&mut self, outline: &Outline, size: usize) -> Option<()> {
         let (outers, mut inners) = match self.rng.u8(..3) {
             0 => (outline.statements(), outline.statements()),

@@ -1,4 +1,5 @@
-//! Edits of lists, and of what stands in brackets or quotes. They keep text well formed far more often than edits of bytes.
+//! Edits of lists and of groups, where a group is text in brackets or quotes. These edits keep a text well formed far
+//! more often than byte edits do.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ const ITEM_STARTS: &[u8] = b" ,;|\n";
 const ITEM_ENDS: &[u8] = b" ,;|\n)]}>/?";
 
 impl Editor<'_> {
-    /// Adds a group's own items to it again, or those of another group of its kind.
+    /// Extends a group with a copy of its own items, or with the items of another group that has the same brackets.
     pub(super) fn extend_group(&mut self) {
         let Some(group) = self.rng.choice(groups(self.bytes)) else { return self.insert_group() };
         let opening = self.bytes[group.start];
@@ -27,7 +28,7 @@ impl Editor<'_> {
         self.bytes.splice(at..at, piece);
     }
 
-    /// Puts another group in a group's place, beside it or inside it.
+    /// Copies another group over a group, next to it or into it.
     pub(super) fn move_group(&mut self) {
         let source = if self.rng.bool() { self.donor } else { &self.bytes[..] };
         let Some(piece) = self.rng.choice(groups(source)).map(|it| source[it].to_vec()) else {
@@ -43,7 +44,7 @@ impl Editor<'_> {
         self.bytes.splice(range, piece);
     }
 
-    /// Replaces what a group holds, or the whole group.
+    /// Replaces the contents of a group, or the whole group, with a random value.
     pub(super) fn fill_group(&mut self) {
         let Some(group) = self.rng.choice(groups(self.bytes)) else { return self.insert_group() };
         let range = if self.rng.u8(..4) == 0 { group } else { inside(&group) };
@@ -51,7 +52,7 @@ impl Editor<'_> {
         self.bytes.splice(range, content);
     }
 
-    /// Adds an item of a list, from this input or another, after an item or at the end of a group.
+    /// Copies a list item from this input or the donor, and inserts it after an item or at the end of a group.
     pub(super) fn add_item(&mut self) {
         let source = if self.rng.bool() { self.donor } else { &self.bytes[..] };
         let Some(item) = item(source, self.rng).map(|it| source[it].to_vec()) else {
@@ -62,7 +63,8 @@ impl Editor<'_> {
         self.bytes.splice(at..at, item);
     }
 
-    /// Lengthens a list. Half of the time the copies differ in their first letter, as names often must.
+    /// Repeats a list item. Half of the time the copies differ in their first letter, because names must often be
+    /// unique.
     pub(super) fn repeat_item(&mut self) {
         let Some(range) = item(self.bytes, self.rng) else { return self.insert_group() };
         let mut item = self.bytes[range.clone()].to_vec();
@@ -94,7 +96,7 @@ impl Editor<'_> {
     }
 }
 
-/// A separator with what follows it, up to one of the next few places where an item could end.
+/// Chooses a list item: a separator and the text after it, up to one of the next few possible item ends.
 fn item(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
     let starts: Vec<_> = (0..bytes.len()).filter(|at| ITEM_STARTS.contains(&bytes[*at])).collect();
     let start = rng.choice(starts)?;
@@ -110,7 +112,7 @@ fn inside(group: &Range<usize>) -> Range<usize> {
     group.start + 1..group.end - 1
 }
 
-/// The ranges from an opening bracket or quote to its closing one. Those that stay open are passed over.
+/// Returns the ranges from each opening bracket or quote to its closing one. Unclosed groups are skipped.
 fn groups(bytes: &[u8]) -> Vec<Range<usize>> {
     let mut open: [Vec<usize>; PAIRS.len()] = Default::default();
     let mut groups = Vec::new();

@@ -1,4 +1,6 @@
-//! Random changes to inputs: stacked edits, splices with other inputs and the program's own constants.
+//! Random mutation of inputs: stacked edits, splices with other inputs, and insertion of the program's constants.
+//!
+//! A mutation derives a *child* from a *parent* input, and may copy pieces from a second input, the *donor*.
 
 mod bytes;
 mod dictionary;
@@ -15,17 +17,17 @@ pub(crate) use self::structure::with_comma;
 use crate::limits::MAX_GROWN_BYTES;
 use crate::{FILE_NAME, Input, Limits, Stream, draw, extension};
 
-/// A stream may usually grow to twice its length and this much more. Short inputs mutate better.
+/// A stream may usually grow to twice its length plus this many bytes. Mutation works better on short inputs.
 const USUAL_GROWTH: usize = 48;
 /// One child in this many may grow up to the limit at once.
 const FREE_GROWTH_ODDS: u8 = 6;
-/// One child in this many differs only by a token of the code in focus. More edits would mostly spoil it.
+/// One child in this many only gets a token from the code in focus. Further edits would usually destroy the token.
 const TOKEN_ODDS: u8 = 5;
-/// One child in this many only goes on where its parent ends, which is how a parser's next state is found.
+/// One child in this many only extends the end of its parent, which is how a parser's next state is found.
 const EXTENSION_ODDS: u8 = 4;
-/// The share of the best part's attention that a part keeps although it never pays.
+/// The minimum weight of an input part, as a fraction of the weight of the most successful part.
 const MIN_PART_SHARE: f64 = 0.04;
-/// The same for a style of editing.
+/// The minimum weight of each editing style, as a fraction of the weight of the most successful style.
 const MIN_STYLE_SHARE: [f64; 3] = [0.3, 0.1, 0.02];
 
 /// The parts of an input. Few programs read them all.
@@ -39,20 +41,20 @@ enum Part {
 
 const PARTS: [Part; 4] = [Part::Args, Part::Stdin, Part::Files, Part::Env];
 
-/// The ways to change a part. Which of them pays depends on how strict the program's parser is.
+/// The ways to change a part. Which style works best depends on how strict the program's parser is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
     /// Stacked edits of bytes, words and groups.
     Bytes,
     /// A few edits of expressions and statements.
     Structure,
-    /// Another input's whole text, under this one's options.
+    /// Replaces the whole text with the donor's, and keeps the other parts of the input.
     Transplant,
 }
 
 const STYLES: [Style; 3] = [Style::Bytes, Style::Structure, Style::Transplant];
 
-/// Arguments that mean something to the system or by convention, which no comparison in a program would show.
+/// Arguments that have a meaning to the system or by convention, and so do not appear among the program's constants.
 const COMMON_ARGS: [&str; 14] = [
     "-",
     "--",
@@ -70,12 +72,13 @@ const COMMON_ARGS: [&str; 14] = [
     "root",
 ];
 
+/// Creates children of inputs, and learns which input parts and editing styles are the most successful.
 pub struct Mutator {
     pub dictionary: Dictionary,
     rng: Rng,
     part_counts: [SuccessCounts; PARTS.len()],
     style_counts: [SuccessCounts; STYLES.len()],
-    /// How the last child was made.
+    /// The part and the style of the last mutation.
     last: (Part, Style),
 }
 
@@ -97,7 +100,7 @@ impl Mutator {
         Self { dictionary, rng, part_counts, style_counts, last: (Part::Args, Style::Bytes) }
     }
 
-    /// A child of `parent`, perhaps with pieces of `donor`.
+    /// Creates a child of `parent`, possibly with pieces of `donor`.
     pub fn mutate(&mut self, parent: &Input, donor: &Input, limits: &Limits) -> Input {
         const MAX_ATTEMPTS: usize = 4;
         let limits = limits.widened_for(parent);
@@ -126,7 +129,7 @@ impl Mutator {
         child
     }
 
-    /// A child in which one element is repeated far beyond the usual bounds.
+    /// Creates a child in which one element is repeated far beyond the usual size limits.
     pub fn enlarge(&mut self, parent: &Input) -> Input {
         let mut child = parent.clone();
         let part = self.choose_part(parent, &Limits::OPEN);
@@ -140,13 +143,13 @@ impl Mutator {
         child
     }
 
-    /// Tells that the last child of [`Self::mutate`] was worth keeping.
+    /// Records that the last child from [`Self::mutate`] was worth keeping.
     pub fn reward(&mut self) {
         self.part_counts[self.last.0 as usize].finds += 1;
         self.style_counts[self.last.1 as usize].finds += 1;
     }
 
-    /// Makes one edit of a piece of an input.
+    /// Applies one random edit to a piece of an input.
     pub fn edit(&mut self, bytes: &mut Vec<u8>, donor: &[u8], limit: usize) {
         Editor { bytes, donor, limit, dictionary: &self.dictionary, rng: &mut self.rng }.edit();
     }
@@ -158,12 +161,13 @@ impl Mutator {
             Part::Files => input.file_streams().collect(),
             Part::Env => (0..input.env.len() as u32).map(Stream::Variable).collect(),
         };
-        // A long argument or file, such as a script, has more places that are worth an edit.
+        // A long argument or file, such as a script, has more positions that are worth editing.
         let weights = streams.iter().map(|stream| ((input.bytes(*stream).len() + 1) as f64).sqrt());
         draw(weights, &mut self.rng).map(|index| streams[index])
     }
 
-    /// Another file, such as `/dev/null`, may have taken the parent this far. An edit of ours would then go unread.
+    /// Sometimes replaces an argument with the generated file's name. The parent may name another file, such as
+    /// `/dev/null`, and the program would then never read the edited file.
     fn pass_file_as_argument(&mut self, input: &mut Input) {
         let is_named = input.args.iter().any(|arg| arg.ends_with(FILE_NAME.as_bytes()));
         if let Some(index) = self.rng.choice(0..input.args.len()).filter(|_| !is_named && self.rng.bool()) {
@@ -214,7 +218,7 @@ impl Mutator {
         }
     }
 
-    /// The donor's text that is most likely in the same language as this stream of the input.
+    /// Chooses the donor's text that is most likely to be in the same language as this stream of the input.
     fn donated<'d>(&mut self, input: &Input, stream: Stream, donor: &'d Input) -> &'d [u8] {
         let alike = match stream {
             Stream::Arg(_) if self.rng.bool() => self.rng.choice(&donor.args).map(Vec::as_slice),

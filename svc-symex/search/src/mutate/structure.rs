@@ -1,4 +1,4 @@
-//! Edits of whole tokens, expressions and statements, for programs that refuse any text that is not well formed.
+//! Edits of whole tokens, expressions and statements, for programs that reject text that is not well formed.
 
 use std::ops::Range;
 
@@ -9,9 +9,9 @@ use super::bytes::Editor;
 use crate::draw;
 use crate::outline::{Kind, Outline};
 
-/// A longer text is not outlined, since that would take as long as a run.
+/// A longer text gets plain edits, because outlining it would take as long as a run.
 const MAX_TEXT_BYTES: usize = 8 << 10;
-/// Values that many languages can spell, and that code often forgets to expect.
+/// Values that are valid in many languages, and that code often fails to handle.
 const EDGE_CASES: [&str; 22] = [
     "0",
     "-1",
@@ -37,11 +37,11 @@ const EDGE_CASES: [&str; 22] = [
     "",
 ];
 
-/// A piece of the text, and what takes its place.
+/// A range of the text, and its replacement.
 type Change = (Range<usize>, Vec<u8>);
 type Edit = fn(&mut StructureEditor) -> Option<Change>;
 
-/// The edits, each with how often it is chosen.
+/// The edits, each with its weight in the random choice.
 const EDITS: [(u32, Edit); 15] = [
     (12, |it| it.replace_expression()),
     (8, |it| it.use_edge_case()),
@@ -69,7 +69,7 @@ struct StructureEditor<'a> {
 }
 
 impl Editor<'_> {
-    /// Makes one edit along the text's structure, or a plain one where it has too little of that.
+    /// Applies one structural edit, or a byte edit if the text has too little structure.
     pub(super) fn edit_structure(&mut self) {
         const ATTEMPTS: usize = 4;
         let donor = if self.rng.u8(..4) == 0 { &self.bytes[..] } else { self.donor };
@@ -96,7 +96,7 @@ impl StructureEditor<'_> {
         self.rng.choice(all)
     }
 
-    /// Of a few of the donor's pieces, one that names something near the crash, or else any.
+    /// Samples a few of the donor's pieces, and prefers one that contains a word related to the crash.
     fn donor_piece(&mut self, pieces: &[Range<usize>]) -> Option<Range<usize>> {
         const TOURNAMENT_SIZE: usize = 3;
         let sampled: Vec<_> = (0..TOURNAMENT_SIZE).filter_map(|_| self.rng.choice(pieces)).collect();
@@ -105,7 +105,7 @@ impl StructureEditor<'_> {
         sampled.iter().find(is_near).or(sampled.first()).map(|piece| (*piece).clone())
     }
 
-    /// A piece of the donor. Half of the time it speaks of this text's variables in place of its own.
+    /// Copies a piece of the donor. Half of the time, its variables are renamed to variables of this text.
     fn copy_from_donor(&mut self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
         let piece = &self.donor.text[self.donor_piece(pieces)?];
         if self.rng.bool() {
@@ -152,7 +152,7 @@ impl StructureEditor<'_> {
         Some((self.own_expression()?, self.edge_case()))
     }
 
-    /// Makes an expression a part of one of the donor's, such as the argument of a call.
+    /// Nests an expression inside one of the donor's expressions, for example as the argument of a call.
     fn nest_expression(&mut self) -> Option<Change> {
         let (inner, mut outer) = (self.own_expression()?, self.new_expression()?);
         let hole = self.rng.choice(Outline::new(&outer).items())?;
@@ -171,7 +171,7 @@ impl StructureEditor<'_> {
         Some((range, word))
     }
 
-    /// Passes an expression to one of the program's own names, as a function or as a method.
+    /// Wraps an expression in a function call or method call, using a name from the program's dictionary.
     fn call_word(&mut self) -> Option<Change> {
         let (range, word) = (self.own_expression()?, self.dictionary.word(self.rng));
         let (operand, other) = (&self.own.text[range.clone()], self.edge_case());
@@ -191,7 +191,7 @@ impl StructureEditor<'_> {
         ))
     }
 
-    /// A string often holds a language of its own, such as a pattern or a format.
+    /// Edits the contents of a string literal, which often has its own syntax, such as a pattern or a format.
     fn edit_quoted(&mut self) -> Option<Change> {
         const GROWTH: usize = 32;
         let inside = |range: Range<usize>| range.start + 1..range.end - 1;
@@ -231,7 +231,7 @@ impl StructureEditor<'_> {
         Some(self.beside_statement(statement))
     }
 
-    /// Calls one of the program's own names, or sets a member of that name.
+    /// Inserts a statement that calls a name from the program's dictionary, or assigns to a member of that name.
     fn insert_use_of_word(&mut self) -> Option<Change> {
         let word = self.dictionary.word(self.rng);
         let name =
@@ -263,7 +263,7 @@ impl StructureEditor<'_> {
         Some((self.rng.choice(self.own.statements())?, Vec::new()))
     }
 
-    /// Puts a statement into the body of one of the donor's, such as a loop or a function.
+    /// Nests a statement inside the body of one of the donor's statements, such as a loop or a function.
     fn nest_statement(&mut self) -> Option<Change> {
         let (inner, mut outer) = (self.rng.choice(self.own.statements())?, self.new_statement()?);
         let hole = self.rng.choice(Outline::new(&outer).statements().get(1..)?)?.clone();
@@ -271,7 +271,7 @@ impl StructureEditor<'_> {
         Some((inner, outer))
     }
 
-    /// From a token that both have, a line goes on as the donor's does.
+    /// Finds a token that both texts contain, and replaces the rest of its line with the rest of the donor's line.
     fn continue_as_donor(&mut self) -> Option<Change> {
         let first = self.rng.choice(0..self.own.tokens.len())?;
         let token = &self.own.text[self.own.tokens[first].bytes.clone()];
@@ -282,7 +282,7 @@ impl StructureEditor<'_> {
     }
 }
 
-/// The words that the program does not know, and that are no members.
+/// Returns the words that are probably variables: they are not in the dictionary and do not follow a dot.
 fn variables(outline: &Outline, dictionary: &Dictionary) -> Vec<Range<usize>> {
     let mut words = outline.of_kind(|kind| kind == Kind::Word);
     words.retain(|word| {
@@ -291,7 +291,7 @@ fn variables(outline: &Outline, dictionary: &Dictionary) -> Vec<Range<usize>> {
     words
 }
 
-/// An item of a group with the comma that must go if it does.
+/// Extends the range of a list item to include the comma that must be removed with it.
 pub(crate) fn with_comma(text: &[u8], item: Range<usize>) -> Range<usize> {
     match (text[item.start - 1], text[item.end]) {
         (b',', _) => item.start - 1..item.end,

@@ -4,7 +4,7 @@ use super::bytes::Editor;
 use crate::outline::is_letter;
 
 impl Editor<'_> {
-    /// Adds a few marks or words at the end, perhaps in place of the last bytes, which a parser may have refused.
+    /// Appends a few punctuation marks or words. It may first drop the last bytes, which a parser may have rejected.
     pub(super) fn extend(&mut self) {
         const MARKS: &[u8] = b"!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~   \n\naa1";
         let refused = [0, 0, 0, 1, 1, 2][self.rng.usize(..6)];
@@ -19,8 +19,8 @@ impl Editor<'_> {
         }
     }
 
-    /// Takes a piece of the donor, cut where both inputs have the same bytes. A parser tends to be in the same
-    /// state at such places, so the result is often well formed, whatever the grammar.
+    /// Splices in a piece of the donor, cutting where both inputs have the same bytes. A parser tends to be in the same
+    /// state at such positions, so the result is often well formed, whatever the grammar.
     pub(super) fn splice_aligned(&mut self) {
         let Some((from, own_from)) = self.matching_positions((0, 0)) else { return self.insert_from_donor() };
         let (to, own_to) = match self.rng.u8(..4) {
@@ -31,8 +31,8 @@ impl Editor<'_> {
         self.bytes.splice(own_from..own_to, self.donor[from..to].iter().copied());
     }
 
-    /// A position in the donor and one in this input, from `minimum` on, that have the same byte. Of a few such
-    /// pairs, it is the one where most of the bytes around agree too.
+    /// Finds a position in the donor and a position in this input, at or after `minimum`, that have the same byte. It
+    /// samples a few such pairs and returns the pair whose surrounding bytes match best.
     fn matching_positions(&mut self, minimum: (usize, usize)) -> Option<(usize, usize)> {
         const CANDIDATES: usize = 4;
         let (donor, own, rng) = (self.donor, &self.bytes[..], &mut *self.rng);
