@@ -56,6 +56,11 @@ impl Tally {
         }
     }
 
+    /// The number of lines outside system headers that some run has covered.
+    pub(crate) fn covered_line_count(&self, program: &Program) -> usize {
+        self.lines.keys().filter(|line| !is_system_header(program.file_path(line.file))).count()
+    }
+
     /// Formats the tracefile. `name` maps a source path to its path in the tracefile, or to `None` to omit the file.
     pub(crate) fn lcov(&self, program: &Program, name: impl Fn(&str) -> Option<&str>) -> String {
         let mut text = String::new();

@@ -84,6 +84,14 @@ impl Replayer {
         self.tally.lcov(self.runner.program(), name)
     }
 
+    /// The number of lines that the measured runs covered.
+    ///
+    /// A search's own count can be higher. It includes the whole block in which a run crashed, and runs in a reused
+    /// process, which may cover other lines than they do in a new process.
+    pub fn covered_line_count(&self) -> usize {
+        self.tally.covered_line_count(self.runner.program())
+    }
+
     /// Runs an input and returns only its outcome. This is faster than also collecting its lines.
     pub fn outcome(&mut self, input: &Input) -> Result<Outcome, Error> {
         Ok(self.runner.run(input)?)

@@ -1,10 +1,10 @@
-//! Tests the frontier, the detection of hangs, and the exclusion of system headers.
+//! Tests the frontier, the detection of hangs, and the counting of covered lines.
 
 use std::time::Duration;
 
 use super::exploring::{explore_until, find_crashes};
-use super::{build, options};
-use crate::Options;
+use super::{RUN_TIMEOUT, build, options};
+use crate::{Input, Options, Replayer};
 
 #[test]
 fn mutation_alone_gathers_conditions_that_are_not_new_one_by_one() {
@@ -32,4 +32,19 @@ fn the_standard_library_is_in_neither_stacks_nor_the_count_of_lines() {
     lines.sort();
     assert_eq!(lines, [Some(5), Some(6)]);
     assert!((6..=7).contains(&found.summary.total_lines), "{:?}", found.summary);
+}
+
+#[test]
+fn the_count_of_covered_lines_matches_the_tracefile() {
+    let binary = build("stack", &["-O0"]);
+    let mut replayer = Replayer::open(&binary.path, RUN_TIMEOUT).unwrap();
+    // The first input exits, and the second crashes.
+    for stdin in ["push 1\n", "scale 1250.3\nmean\n"] {
+        let before = replayer.covered_line_count();
+        replayer.measure(&Input { stdin: stdin.into(), ..Input::default() }).unwrap();
+        let lcov = replayer.lcov(|path| Some(path));
+        let covered = lcov.lines().filter(|line| line.starts_with("DA:") && !line.ends_with(",0")).count();
+        assert_eq!(replayer.covered_line_count(), covered, "{stdin}");
+        assert!(covered > before, "{stdin}");
+    }
 }
