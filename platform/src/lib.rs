@@ -59,7 +59,7 @@ pub use erasure::{Eraser, Erasing, Erasures, blob_names};
 pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
 pub use memos::Memos;
 pub use nats::NatsConfig;
-pub use paging::Page;
+pub use paging::{Page, newest_first};
 pub use platform::Platform;
 pub use projects::{Projects, USER_KEYS};
 pub use recent_ids::RecentIds;
@@ -68,7 +68,7 @@ pub use replica::Replica;
 pub use sealer::Sealer;
 pub use server::{
     CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
-    SlowBody, bearer, newest_first,
+    SlowBody, bearer,
 };
 pub use store::{Engine, Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};

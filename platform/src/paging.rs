@@ -1,5 +1,8 @@
 //! Page sizes and page tokens of list calls.
 
+use std::cmp::Reverse;
+
+use inquest_proto::Timestamp;
 use tonic::Status;
 
 use crate::invalid_field;
@@ -61,6 +64,11 @@ impl Page {
         }
         Ok((page, String::new()))
     }
+}
+
+/// A sort key that puts later times first.
+pub fn newest_first(time: Option<Timestamp>) -> Reverse<Option<(i64, i32)>> {
+    Reverse(time.map(|time| (time.seconds, time.nanos)))
 }
 
 pub(crate) fn token_of(offset: usize) -> String {

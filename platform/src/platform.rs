@@ -21,7 +21,8 @@ use crate::{
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
     consume::{Consumer, Handler, Position, Upkeep, decode, settled},
-    directory, erasure,
+    directory,
+    erasure::{ErasureState, Erasures},
     hosting::Hosting,
     lock, outbox,
     peers::Peers,
@@ -37,7 +38,7 @@ pub struct Platform {
     pub(crate) data: PathBuf,
     pub(crate) peers: Peers,
     pub(crate) hosting: Hosting,
-    pub(crate) erasure: erasure::Local,
+    pub(crate) erasure: ErasureState,
     /// Where browsers and SDKs reach the HTTP routes, without a final slash.
     pub(crate) public_url: Arc<OnceLock<String>>,
     shared: Arc<Shared>,
@@ -86,8 +87,7 @@ impl Platform {
     }
 
     pub(crate) fn log(&self, topic: Topic) -> &Arc<dyn Log> {
-        let position = TOPICS.iter().position(|known| known.name == topic.name);
-        &self.shared.logs[position.expect("every topic has a log")]
+        self.shared.log(topic)
     }
 
     pub(crate) fn damage(&self) -> DamageLog {
@@ -101,6 +101,20 @@ impl Platform {
     /// Opens a store whose failure stops the server.
     pub(crate) fn open_store(&self, directory: &Path, options: &store::Options) -> Result<Store> {
         Store::open(directory, options).inspect(|store| self.spawn("a store", store.guard()))
+    }
+
+    /// Starts `work` once this process has applied the erasures that it missed.
+    pub(crate) fn after_erasures<F: Future<Output = Result<()>>>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<()>> + use<F> {
+        let (caught_up, stopping) = (self.erasure.caught_up.clone(), self.stopping().clone());
+        async move {
+            match stopping.run_until_cancelled(caught_up.cancelled()).await {
+                Some(()) => work.await,
+                None => Ok(()),
+            }
+        }
     }
 
     /// Publishes what a store's transactions emit.
@@ -153,6 +167,10 @@ impl Platform {
 
     pub fn projects(&self) -> Projects {
         Projects(self.registry().clone())
+    }
+
+    pub fn erasures(&self) -> Erasures {
+        Erasures(self.shared.clone())
     }
 
     pub fn replica(&self) -> Replica {

@@ -13,7 +13,7 @@ use crate::{
     backoff::Backoff,
     blobs,
     bus::{
-        Log, TOPICS,
+        Log, TOPICS, Topic,
         embedded::{self, EmbeddedLog},
         erasable::ErasableLog,
     },
@@ -30,13 +30,18 @@ pub(crate) const PROBE_KEY: &str = "probe";
 
 pub(crate) struct Shared {
     /// In the order of [`TOPICS`].
-    pub(crate) logs: Vec<Arc<dyn Log>>,
+    logs: Vec<Arc<dyn Log>>,
     pub(crate) blobs: Blobs,
     pub(crate) registry: Registry,
     pub(crate) memos: Memos,
 }
 
 impl Shared {
+    pub(crate) fn log(&self, topic: Topic) -> &Arc<dyn Log> {
+        let position = TOPICS.iter().position(|known| known.name == topic.name);
+        &self.logs[position.expect("every topic has a log")]
+    }
+
     pub(crate) fn embedded(data: &Path, stopping: &CancellationToken) -> Result<Self> {
         let buses = TOPICS.map(|topic| format!("bus/{}", topic.short_name()));
         let mut parts = vec![(registry::NAME, REGISTRY_FORMAT_VERSION), ("blobs", blobs::FORMAT_VERSION)];

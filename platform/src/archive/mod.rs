@@ -5,49 +5,29 @@
 //! so that no place is given out twice, even if a power loss took the record that had it.
 
 mod erase;
+mod files;
 mod part;
 mod transfer;
 
 use std::{
-    collections::VecDeque,
-    fs::File,
-    io::{BufWriter, Write},
+    io::Write,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
+pub use files::Place;
+use files::{DAY_SECONDS, Files};
 use inquest_proto::names::ProgramName;
-use part::{Found, Part};
+use part::{Found, Part, is_blank, note_damage};
 pub(crate) use transfer::{Importer, export};
 
 use crate::{DamageLog, Error, Replica, Result, directory, lock, replica::partition};
 
 /// Holds a service's archives, within its directory.
 pub(crate) const DIRECTORY: &str = "archives";
-const DAY_SECONDS: u64 = 24 * 3600;
-const FILES_IN_A_FULL_ARCHIVE: u64 = 32;
-/// Keeps offsets within 32 bits.
-const MAX_FILE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub struct Archive(Arc<Mutex<Files>>);
-
-/// Where a record lies: the file's number in the upper half, the offset in the lower.
-pub type Place = u64;
-
-struct Files {
-    directory: PathBuf,
-    replica: Replica,
-    max_bytes: u64,
-    /// Oldest first.
-    closed: VecDeque<Part>,
-    newest: Part,
-    writer: BufWriter<File>,
-    is_synced: bool,
-    damage: DamageLog,
-    /// Held while a file is copied and replaced, so that one copy cannot undo another.
-    rewriting: Arc<Mutex<()>>,
-}
 
 impl Archive {
     pub(crate) fn open(
@@ -106,7 +86,7 @@ impl Archive {
     /// A record that was synced, unless it has expired. If it cannot be read, that is noted as damage.
     pub fn read(&self, place: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(place)? {
-            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !erase::is_blank(record)),
+            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             Some((Found::Damaged, file)) => {
                 let damage = lock(&self.0).damage.clone();
                 note_damage(&damage, &file);
@@ -122,7 +102,7 @@ impl Archive {
     /// As [`Archive::read`], for a record that a power loss may have taken because nobody synced it.
     pub fn read_unsynced(&self, place: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(place)? {
-            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !erase::is_blank(record)),
+            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             _ => None,
         })
     }
@@ -148,46 +128,37 @@ impl Archive {
         }
         files.remove_before(now.saturating_sub(lifetime) / DAY_SECONDS)
     }
-}
 
-impl Files {
-    fn file_bytes(&self) -> u64 {
-        (self.max_bytes / FILES_IN_A_FULL_ARCHIVE).clamp(1, MAX_FILE_BYTES)
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        if !self.is_synced {
-            let synced = self.writer.flush().and_then(|()| self.writer.get_ref().sync_data());
-            synced.map_err(Error::io("write to", &self.directory))?;
-            self.is_synced = true;
+    /// Begins a new file, and gives its first place. Only records before it can be erased.
+    pub fn seal(&self) -> Result<Place> {
+        let mut files = lock(&self.0);
+        if files.newest.bytes > 0 {
+            let day = files.newest.day;
+            files.start_file(day * DAY_SECONDS)?;
         }
-        Ok(())
+        Ok(files.newest.number << 32)
     }
 
-    fn start_file(&mut self, now: u64) -> Result<()> {
-        self.sync()?;
-        let next = Part::new(self.replica.number_after(self.newest.number), now / DAY_SECONDS);
-        self.writer = next.create(&self.directory)?;
-        self.closed.push_back(std::mem::replace(&mut self.newest, next));
-        Ok(())
-    }
-
-    /// Also removes what leaves no room for the newest file to fill.
-    fn remove_before(&mut self, day: u64) -> Result<()> {
-        let mut bytes = self.file_bytes() + self.closed.iter().map(|part| part.bytes).sum::<u64>();
-        while let Some(oldest) = self.closed.pop_front_if(|part| part.day < day || bytes > self.max_bytes) {
-            oldest.remove(&self.directory)?;
-            bytes -= oldest.bytes;
+    /// Erases each record before `end`, which [`Archive::seal`] has given, that `keep` refuses. It blocks.
+    pub fn retain(&self, end: Place, mut keep: impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
+        let (parts, directory) = {
+            let files = lock(&self.0);
+            (files.closed.clone(), files.directory.clone())
+        };
+        for part in parts.into_iter().filter(|part| part.number << 32 < end) {
+            erase::rewrite(&self.0, part, &mut keep)?;
         }
-        Ok(())
+        directory::remove_drafts(&directory)
     }
-}
 
-fn note_damage(damage: &DamageLog, file: &Path) {
-    damage.lost(
-        file,
-        "Some of the records in this archive cannot be read. The others, and all counts, are whole.",
-    );
+    /// Blanks what cannot be read in the file that holds a place, so that its damage is noted only once.
+    fn repair(&self, place: Place) -> Result<()> {
+        if lock(&self.0).newest.number == place >> 32 {
+            self.seal()?;
+        }
+        let part = lock(&self.0).closed.iter().copied().find(|part| part.number == place >> 32);
+        part.map_or(Ok(()), |part| erase::rewrite(&self.0, part, &mut |_, _| true))
+    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, directory, frame, replica::PARTITIONS};
+use crate::{DamageLog, Error, Result, directory, frame, replica::PARTITIONS};
 
 pub(super) const HEADER_BYTES: usize = 9;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -188,6 +188,18 @@ impl Part {
         }
         Ok(None)
     }
+}
+
+/// Whether a record has been erased, which overwrites it with zeros.
+pub(super) fn is_blank(record: &[u8]) -> bool {
+    record.iter().all(|byte| *byte == 0)
+}
+
+pub(super) fn note_damage(damage: &DamageLog, file: &Path) {
+    damage.lost(
+        file,
+        "Some of the records in this archive cannot be read. The others, and all counts, are whole.",
+    );
 }
 
 fn checksum(partition: u8, record: &[u8]) -> u32 {

@@ -10,8 +10,8 @@ use std::{
 use inquest_proto::internal::v1::{ArchiveFile, Item, Record, item::Kind};
 
 use super::{
-    DIRECTORY, note_damage,
-    part::{Move, Part, Stored, unless_gone},
+    DIRECTORY,
+    part::{Move, Part, Stored, note_damage, unless_gone},
 };
 use crate::{DamageLog, Error, Result, directory};
 

@@ -7,11 +7,10 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use inquest_proto::names::ProjectName;
 
-use super::Blobs;
+use super::{Blobs, backend::DIGITS};
 use crate::{Error, Result, blocking, ids};
 
 const LIFETIME: Duration = Duration::from_secs(4 * 3600);
-const DIGITS: usize = 40;
 
 impl Blobs {
     /// `sha1` must be that of the content, in hex.
@@ -35,10 +34,6 @@ impl Blobs {
         let content = self.get_by_key(&key(project, sha1)?).await?;
         content.ok_or_else(|| Error::BlobMissing(format!("the chunk {sha1}")))
     }
-}
-
-pub(crate) fn is_chunk(key: &str) -> bool {
-    key.rsplit_once('.').is_some_and(|(_, digest)| digest.len() == DIGITS)
 }
 
 fn key(project: &ProjectName, sha1: &str) -> Result<String> {

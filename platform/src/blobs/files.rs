@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use humantime::Timestamp;
 
-use super::Shelf;
+use super::backend::Shelf;
 use crate::{DamageLog, Error, Result, blocking, directory, value_file};
 
 pub(crate) const FORMAT_VERSION: u32 = 2;

@@ -1,10 +1,13 @@
 //! Large content, named by its hash, within a project, until it expires.
 
+mod backend;
 mod chunks;
 mod files;
 mod objects;
 
-pub(crate) use chunks::is_chunk;
+pub use backend::MAX_BLOB_BYTES;
+use backend::Shelf;
+pub(crate) use backend::is_chunk;
 pub(crate) use files::FORMAT_VERSION;
 
 use std::{
@@ -14,7 +17,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use inquest_proto::{names::ProjectName, v1::Blob};
 use prost::Message;
@@ -22,9 +24,6 @@ use prost::Message;
 use crate::{
     DamageLog, Error, Registry, Result, backoff::Backoff, blocking, consume::settled, ids, nats::Nats,
 };
-
-/// A blob is held in memory whole.
-pub const MAX_BLOB_BYTES: usize = 512 << 20;
 
 const COLLECTION: &str = "blobs";
 /// Reports may fill this much of the room for blobs. The rest lets investigations and uploads of symbols go on.
@@ -39,27 +38,6 @@ pub struct Blobs {
     damage: DamageLog,
     /// The directory or the object store, for notes of damage.
     location: PathBuf,
-}
-
-/// Where blobs lie. A key is `PROJECT.SHA256`, or `PROJECT.SHA1` for a chunk.
-#[async_trait]
-trait Shelf: Send + Sync {
-    /// Stores the content, or only moves its expiry on if it is there.
-    async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()>;
-    /// Moves the expiry on, and says whether the content is there.
-    async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool>;
-    /// Damaged content may come back cut short or changed.
-    async fn get(&self, key: &str) -> Result<Option<Bytes>>;
-    async fn remove(&self, key: &str) -> Result<()>;
-    /// As [`Shelf::remove`], and leaves none of the content in any file.
-    async fn erase(&self, key: &str) -> Result<()>;
-    async fn remove_expired(&self, now: SystemTime) -> Result<()>;
-    /// Each key with its expiry.
-    async fn list(&self) -> Result<Vec<(String, SystemTime)>>;
-    /// The bytes that all blobs take and the most that they may, if there is a limit.
-    async fn usage(&self) -> Result<Option<(u64, u64)>> {
-        Ok(None)
-    }
 }
 
 impl Blobs {

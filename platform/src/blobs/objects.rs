@@ -26,7 +26,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::Shelf;
+use super::backend::{MAX_BLOB_BYTES, Shelf};
 use crate::{
     Error, Result,
     bus::erasable::erase_message,
@@ -112,7 +112,7 @@ impl Objects {
     }
 
     async fn read_chunks(&self, info: &ObjectInfo) -> Result<Bytes> {
-        let mut content = Vec::with_capacity(info.size.min(super::MAX_BLOB_BYTES));
+        let mut content = Vec::with_capacity(info.size.min(MAX_BLOB_BYTES));
         if info.size > 0 {
             let mut chunks = self.read(format!("{CHUNKS}{}", info.nuid)).await?;
             while content.len() < info.size {

@@ -18,13 +18,12 @@ use futures_util::{StreamExt, stream::BoxStream};
 
 use super::{
     Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic,
+    alias::{alias, original_id},
     released_ids::ReleasedIds,
 };
 use crate::{Error, Replica, Result, ids, nats::Nats, telemetry::TRACEPARENT};
 
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// Joins an id and the number of an alias.
-const ALIAS_MARK: &str = "~retry-";
 const MAX_ALIASES: usize = 16;
 /// More than a stored message takes beside its payload.
 const OVERHEAD_BYTES: u64 = 512;
@@ -111,7 +110,7 @@ impl JetStreamLog {
             return Err(Error::Full);
         }
         for number in 1..=MAX_ALIASES {
-            let alias = format!("{}{ALIAS_MARK}{number}", message.id);
+            let alias = alias(&message.id, number);
             let Some(appended) = self.publish_once(message, &alias).await? else { continue };
             // Only the leader has the note of the id, so the next leader would store a retry under it.
             if let Some(released) = &self.released {
@@ -121,11 +120,6 @@ impl JetStreamLog {
         }
         Err(Error::nats("publish")("the stream has refused this message many times"))
     }
-}
-
-/// The id of a message that may have been stored under an alias.
-pub(super) fn original_id(id: &str) -> &str {
-    id.rsplit_once(ALIAS_MARK).map_or(id, |(original, _)| original)
 }
 
 #[async_trait]

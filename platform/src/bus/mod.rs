@@ -3,6 +3,7 @@
 //! A log does not track its readers. Each service keeps its place in its own store, in the same
 //! transaction as the effects of what it read, so that the two cannot disagree after a crash.
 
+mod alias;
 #[cfg(test)]
 mod contract;
 pub(crate) mod embedded;

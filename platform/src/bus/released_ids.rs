@@ -21,7 +21,7 @@ use futures_util::StreamExt;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{DUPLICATE_WINDOW, jetstream::original_id};
+use super::{DUPLICATE_WINDOW, alias::original_id};
 use crate::{
     Error, RecentIds, Result,
     backoff::Backoff,

@@ -15,10 +15,10 @@ use tonic::Status;
 
 use super::{
     Erasing, blob_names,
-    erasing::{add, add_findings},
     messages::{self, Screen},
-    records::{self, LATEST_CHANGE},
+    records::LATEST_CHANGE,
     replica::drop_old_findings,
+    transaction::{add, add_findings},
 };
 use crate::{
     Platform, Result, Store,
@@ -69,7 +69,7 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
 async fn carry_out_all(platform: &Platform, store: &Store, attempts: &mut Attempts) -> Result<bool> {
     let (pending, mut have_all_ended) = (platform.erasures().pending().await?, true);
     drop_old_findings(store, &pending).await?;
-    attempts.retain(|name, _| pending.iter().any(|record| records::name(record) == name));
+    attempts.retain(|name, _| pending.iter().any(|record| record.name() == name));
     for record in pending {
         let mut run = Run { platform, store, stored: record.clone(), record };
         if let Err(status) = run.carry_out(attempts).await {
@@ -101,7 +101,7 @@ struct Run<'a> {
 impl Run<'_> {
     async fn carry_out(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
         let (platform, reach) = (self.platform, Screen::of(&self.record)?.reach);
-        let name = records::name(&self.record).to_owned();
+        let name = self.record.name().to_owned();
         // A project of the same name may have been made since.
         let removes_project = reach.is_of_project() && self.record.services.is_empty();
         if !attempts.contains_key(&name) {
@@ -202,7 +202,7 @@ impl Run<'_> {
         })
         .await?;
         // The blobs are noted first, since nothing else may refer to them.
-        let (mut txn, name) = (self.store.begin().await, bus_findings(records::name(&self.record)));
+        let (mut txn, name) = (self.store.begin().await, bus_findings(self.record.name()));
         let note = move || {
             let mut erasing = Erasing::new(&mut txn, &screen.reach, &name);
             for (_, blobs) in &erased {
@@ -262,7 +262,7 @@ impl Run<'_> {
 
     async fn save(&mut self) -> Result<(), Status> {
         let erasures = self.platform.erasures();
-        if erasures.find(records::name(&self.record)).await?.as_ref() != Some(&self.stored) {
+        if erasures.find(self.record.name()).await?.as_ref() != Some(&self.stored) {
             return Err(Status::aborted("a restore has begun it anew"));
         }
         erasures.put(&self.record).await?;

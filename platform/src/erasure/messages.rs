@@ -15,7 +15,6 @@ use inquest_proto::{
     v1::Event,
 };
 
-use super::records;
 use crate::{
     Error, Result,
     bus::{ADVICE, EVENTS, Entry, Log, Message, Topic, WORK},
@@ -73,7 +72,7 @@ pub(crate) struct Screens(Arc<Mutex<BTreeMap<String, Arc<Screen>>>>);
 impl Screens {
     pub(super) fn set(&self, record: &ErasureRecord) -> Result<Arc<Screen>> {
         let screen = Arc::new(Screen::of(record)?);
-        lock(&self.0).insert(records::name(record).to_owned(), screen.clone());
+        lock(&self.0).insert(record.name().to_owned(), screen.clone());
         Ok(screen)
     }
 

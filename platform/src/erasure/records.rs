@@ -1,5 +1,7 @@
 //! The erasures in the registry. They are kept for ever, so that they can be repeated after a restore.
 
+use std::sync::Arc;
+
 use inquest_proto::{
     Timestamp,
     internal::{
@@ -13,9 +15,10 @@ use inquest_proto::{
 use tonic::Status;
 
 use crate::{
-    Platform, Result,
+    Result,
     bus::{Topic, WORK},
     ids, newest_first, not_found,
+    shared::Shared,
     store::decode,
 };
 
@@ -27,7 +30,7 @@ const COLLECTION: &str = "erasures";
 
 /// The installation's erasures.
 #[derive(Clone)]
-pub struct Erasures(pub(super) Platform);
+pub struct Erasures(pub(crate) Arc<Shared>);
 
 impl Erasures {
     /// Stores a request, which is then carried out in the background.
@@ -59,8 +62,7 @@ impl Erasures {
 
     /// Newest first.
     pub async fn list(&self, project: &ProjectName) -> Result<Vec<Erasure>> {
-        let records =
-            self.0.registry().list::<ErasureRecord>(&format!("{ERASURES}{}.", project.id())).await?;
+        let records = self.0.registry.list::<ErasureRecord>(&format!("{ERASURES}{}.", project.id())).await?;
         let mut erasures: Vec<_> = records.into_iter().filter_map(|(_, record)| record.erasure).collect();
         erasures.sort_by_key(|erasure| newest_first(erasure.create_time));
         Ok(erasures)
@@ -85,13 +87,13 @@ impl Erasures {
         let mut pending_in_backup = Vec::new();
         for (key, record) in records {
             let record: ErasureRecord = decode(&record)?;
-            self.0.registry().create(&key, &record).await?;
-            pending_in_backup.extend(end_time(&record).is_none().then(|| name(&record).to_owned()));
+            self.0.registry.create(&key, &record).await?;
+            pending_in_backup.extend(end_time(&record).is_none().then(|| record.name().to_owned()));
         }
         for mut record in self.all().await? {
             let is_repetition = end_time(&record).is_none() && !record.services.is_empty();
             let has_ended_since = has_ended_after(&record, header.time)
-                || (end_time(&record).is_some() && pending_in_backup.iter().any(|it| it == name(&record)));
+                || (end_time(&record).is_some() && pending_in_backup.iter().any(|it| it == record.name()));
             if !is_repetition && !has_ended_since {
                 continue;
             }
@@ -112,11 +114,11 @@ impl Erasures {
     /// Reads past the registry's cache.
     pub(super) async fn find(&self, name: &str) -> Result<Option<ErasureRecord>> {
         let Some(key) = key(name)? else { return Ok(None) };
-        self.0.registry().read(&key).await?.map(|bytes| decode(&bytes)).transpose()
+        self.0.registry.read(&key).await?.map(|bytes| decode(&bytes)).transpose()
     }
 
     pub(super) async fn put(&self, record: &ErasureRecord) -> Result<()> {
-        self.0.registry().put(&key(name(record))?.unwrap_or_default(), record).await
+        self.0.registry.put(&key(record.name())?.unwrap_or_default(), record).await
     }
 
     pub(super) async fn end_of(&self, topic: Topic) -> Result<Cut> {
@@ -124,21 +126,12 @@ impl Erasures {
     }
 
     async fn all(&self) -> Result<Vec<ErasureRecord>> {
-        Ok(self.0.registry().list(ERASURES).await?.into_iter().map(|(_, record)| record).collect())
+        Ok(self.0.registry.list(ERASURES).await?.into_iter().map(|(_, record)| record).collect())
     }
 
     async fn wake_coordinator(&self) -> Result<()> {
-        self.0.registry().put(LATEST_CHANGE, &ids::random()).await
+        self.0.registry.put(LATEST_CHANGE, &ids::random()).await
     }
-}
-
-pub(super) fn name(record: &ErasureRecord) -> &str {
-    record.erasure.as_ref().map_or("", |erasure| &erasure.name)
-}
-
-/// Whether a service has anything to erase. After a restore, only the restored ones have.
-pub(super) fn applies_to(record: &ErasureRecord, service: &str) -> bool {
-    record.services.is_empty() || record.services.iter().any(|it| it == service)
 }
 
 fn end_time(record: &ErasureRecord) -> Option<Timestamp> {

@@ -16,9 +16,9 @@ use prost::Message as _;
 
 use super::{
     Eraser, Erasing, blob_names,
-    erasing::{add_findings, findings_table},
+    eraser::RecordsOnly,
     messages::Screen,
-    records::{self, applies_to},
+    transaction::{add_findings, findings_table},
 };
 use crate::{
     Error, Key, Platform, Result, Store, Txn,
@@ -28,7 +28,7 @@ use crate::{
     consume::{DeadLetter, PUBLISHERS, Position, inbox},
     directory,
     hosting::{self, Hosted},
-    outbox,
+    lock, outbox,
     store::{Owner, decode},
 };
 
@@ -40,10 +40,10 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
         false => platform.erasures().pending().await?,
     };
     for (service, hosted) in platform.hosting.all().into_iter().filter(|(_, hosted)| hosted.rest.is_none()) {
-        for record in pending.iter().filter(|record| applies_to(record, service)) {
+        for record in pending.iter().filter(|record| record.applies_to(service)) {
             let screen = platform.erasure.screens.set(record)?;
             if screen.reach.whole().is_some() {
-                remove_records(platform, &hosted.store, records::name(record), screen).await?;
+                remove_records(platform, &hosted.store, record.name(), screen).await?;
             }
         }
         drop_old_findings(&hosted.store, &pending).await?;
@@ -54,9 +54,9 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
 
 /// Removes the erasure's records, and returns all that has been found for it so far.
 pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureRecord) -> Result<Findings> {
-    let (store, name, mut findings) = (&hosted.store, records::name(&record), Findings::default());
+    let (store, name, mut findings) = (&hosted.store, record.name(), Findings::default());
     let screen = platform.erasure.screens.set(&record)?;
-    if applies_to(&record, store.name()) {
+    if record.applies_to(store.name()) {
         remove_records(platform, store, name, screen).await?;
     }
     unless_stopping(platform, until_published(store)).await?;
@@ -72,7 +72,7 @@ pub(crate) async fn scrub(
     blobs: Vec<String>,
 ) -> Result<Vec<String>> {
     let (reach, store) = (Reach::of(record)?, hosted.store.clone());
-    let elsewhere = platform.eraser(store.name())?.scrub(&reach).await?;
+    let elsewhere = eraser_of(platform, store.name())?.scrub(&reach).await?;
     store.compact().await?;
     let (damage, staged) = (platform.damage(), hosting::staging_directory(&hosted.directory));
     blocking(move || {
@@ -98,7 +98,7 @@ pub(crate) async fn scrub(
 
 /// Removes the findings of the erasures that have ended.
 pub(super) async fn drop_old_findings(store: &Store, pending: &[ErasureRecord]) -> Result<()> {
-    let start = |record| findings_table().text_starting_with(records::name(record));
+    let start = |record: &ErasureRecord| findings_table().text_starting_with(record.name());
     let needed: Vec<_> = pending.iter().map(start).collect();
     let (snapshot, mut txn) = (store.snapshot(), store.begin().await);
     let drop_old = move || {
@@ -116,8 +116,17 @@ pub(super) async fn drop_old_findings(store: &Store, pending: &[ErasureRecord]) 
     blocking(drop_old).await
 }
 
+/// The eraser that a service has registered, or the default one.
+fn eraser_of(platform: &Platform, service: &str) -> Result<Arc<dyn Eraser>> {
+    let eraser = lock(&platform.erasure.erasers).get(service).cloned();
+    match platform.stopping().is_cancelled() {
+        true => Err(Error::Stopping),
+        false => Ok(eraser.unwrap_or_else(|| Arc::new(RecordsOnly))),
+    }
+}
+
 async fn remove_records(platform: &Platform, store: &Store, name: &str, screen: Arc<Screen>) -> Result<()> {
-    let eraser = platform.eraser(store.name())?;
+    let eraser = eraser_of(platform, store.name())?;
     unless_stopping(platform, eraser.prepare(&screen.reach)).await?;
     let (mut txn, name) = (store.begin().await, name.to_owned());
     let remove = move || {

@@ -4,11 +4,8 @@ use axum::{body::Body, extract::Request, http::HeaderValue, response::Response};
 use tonic::Status;
 use tower::ServiceExt;
 
-use super::measure::Methods;
+use super::{headers::PASSED_ON, measure::Methods};
 use crate::{Platform, peers::unreachable};
-
-/// Marks a call that came by another process, so that a stale address cannot send it round in a circle.
-pub(super) const PASSED_ON: &str = "inquest-passed-on";
 
 pub(super) async fn call(platform: Platform, methods: Methods, request: Request) -> Response {
     forward(&platform, &methods, request).await.unwrap_or_else(Status::into_http)

@@ -9,6 +9,7 @@ use axum::{
 };
 use tonic::Code;
 
+use super::headers::PASSED_ON;
 use crate::metrics;
 
 /// The path of every gRPC method, with whether it answers in a stream.
@@ -21,7 +22,7 @@ pub(super) fn methods(extra: &[&str]) -> Methods {
 
 pub(super) async fn call(State(methods): State<Methods>, request: Request, next: Next) -> Response {
     // A call that was passed on is counted where it came in, and a path that a client made up is no label.
-    let is_own = !request.headers().contains_key(super::forward::PASSED_ON);
+    let is_own = !request.headers().contains_key(PASSED_ON);
     let (known, started) = (methods.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
     let response = next.run(request).await;
     if let Some((path, _)) = known {

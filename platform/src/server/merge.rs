@@ -1,15 +1,14 @@
 //! Makes one answer of those of all replicas.
 
-use std::{cmp::Reverse, collections::VecDeque};
+use std::collections::VecDeque;
 
 use axum::http::{HeaderMap, header::AUTHORIZATION, request::Parts, uri::PathAndQuery};
 use futures_util::future::try_join_all;
-use inquest_proto::Timestamp;
 use prost::Message;
 use tonic::{Extensions, Request, Status, client::Grpc, metadata::MetadataMap};
 use tonic_prost::ProstCodec;
 
-use super::{forward::PASSED_ON, route::ROUTED};
+use super::headers::{PASSED_ON, ROUTED};
 use crate::{
     Page, Platform, invalid_field,
     paging::{self, MAX_BYTES},
@@ -70,10 +69,6 @@ macro_rules! listing {
             })?
         }
     };
-}
-
-pub fn newest_first(time: Option<Timestamp>) -> Reverse<Option<(i64, i32)>> {
-    Reverse(time.map(|time| (time.seconds, time.nanos)))
 }
 
 impl Fan {

@@ -31,12 +31,11 @@ use tonic_types::StatusExt;
 
 use super::{
     forward::pass_on,
+    headers::ROUTED,
     merge::{Fan, Listing},
 };
 use crate::{Caller, Platform, replica::partition};
 
-/// Marks a call that a fellow replica has sent here, to be answered from this one's share alone.
-pub(super) const ROUTED: &str = "inquest-routed";
 const PREFIX_BYTES: usize = 5;
 /// Generated servers refuse a longer message by themselves.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;

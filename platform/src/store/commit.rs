@@ -6,7 +6,7 @@ use prost::Message;
 
 use super::{
     Key, decode,
-    engine::{Entry, Records, Writes},
+    records::{Entry, Records, Writes},
 };
 use crate::Result;
 

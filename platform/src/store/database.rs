@@ -13,8 +13,9 @@ use tokio::sync::watch;
 
 use super::{
     Key, Options, commit,
-    engine::{Entry, Opened, Recovery, Salvage, View, Writes},
     generation::{Generation, Location},
+    records::{Entry, View, Writes},
+    salvage::{Opened, Recovery, Salvage},
 };
 use crate::{Error, Result, directory, lock, value_file::Watermark};
 

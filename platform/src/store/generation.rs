@@ -10,7 +10,8 @@ use std::{
 
 use super::{
     commit,
-    engine::{Engine, Records, Writes},
+    engine::Engine,
+    records::{Records, Writes},
 };
 use crate::{Result, directory, value_file::Watermark};
 

@@ -1,5 +1,6 @@
 //! A service's own database: protobuf records, with one writer at a time and syncs in groups.
 
+mod codec;
 mod commit;
 #[cfg(test)]
 mod contract;
@@ -8,6 +9,9 @@ mod engine;
 mod fjall_engine;
 mod generation;
 mod key;
+mod options;
+mod records;
+mod salvage;
 mod sled_engine;
 mod txn;
 
@@ -16,6 +20,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub(crate) use codec::decode;
 use database::Database;
 pub(crate) use database::Snapshot;
 pub use engine::Engine;
@@ -23,13 +28,14 @@ use futures_util::{StreamExt, stream};
 use inquest_proto::names::{Programs, ProjectName};
 pub use key::Key;
 pub(crate) use key::Owner;
+pub(crate) use options::Options;
 use prost::Message;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 pub use txn::Txn;
 
 use crate::{
-    DamageLog, Error, Replica, Result, ResultStream,
+    Error, Replica, Result, ResultStream,
     blocking::{blocking, lock},
     ids,
 };
@@ -55,34 +61,6 @@ struct Inner {
     /// New at every start, so that no event id comes again after a restore.
     run_id: String,
     stopping: CancellationToken,
-}
-
-/// How a store is opened.
-#[derive(Clone)]
-pub(crate) struct Options {
-    /// Records that lie in another engine are moved to this one.
-    pub(crate) engine: Engine,
-    /// The newest that can be read. An older directory is marked with it.
-    pub(crate) format_version: u32,
-    pub(crate) replica: Replica,
-    pub(crate) damage: DamageLog,
-    pub(crate) stopping: CancellationToken,
-    /// Records under this prefix grant access. When damage has cost commits, they are dropped, because a lost
-    /// commit may have withdrawn one.
-    pub(crate) unsafe_after_loss: Option<Key>,
-}
-
-impl Options {
-    pub(crate) fn new(format_version: u32, damage: &DamageLog, stopping: &CancellationToken) -> Self {
-        Self {
-            engine: Engine::Sled,
-            format_version,
-            replica: Replica::ONLY,
-            damage: damage.clone(),
-            stopping: stopping.clone(),
-            unsafe_after_loss: None,
-        }
-    }
 }
 
 impl Store {
@@ -140,7 +118,7 @@ impl Store {
     }
 
     /// As [`Store::scan`], from the key `start` on.
-    pub fn scan_from<M: Message + Default>(
+    pub(crate) fn scan_from<M: Message + Default>(
         &self,
         prefix: &Key,
         start: &Key,
@@ -170,11 +148,6 @@ impl Store {
     /// A table's records of all projects.
     pub fn scan_table<M: Message + Default>(&self, table: &str) -> impl Iterator<Item = Result<(Key, M)>> {
         Key::of_table(table).flat_map(|prefix| self.scan(&prefix))
-    }
-
-    /// Waits for its turn as the only writer. Do no slow work while holding the transaction.
-    pub async fn begin(&self) -> Txn {
-        Txn::new(self.clone(), self.0.writer.clone().lock_owned().await)
     }
 
     /// A record now and after each change, until `is_last` says so or the record is gone. Changes
@@ -250,11 +223,7 @@ impl Store {
     }
 }
 
-fn decode_entry<M: Message + Default>(entry: Result<engine::Entry>) -> Result<(Key, M)> {
+fn decode_entry<M: Message + Default>(entry: Result<records::Entry>) -> Result<(Key, M)> {
     let (key, bytes) = entry?;
     Ok((key, decode(&bytes)?))
-}
-
-pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
-    M::decode(bytes).map_err(|error| Error::Corrupt(format!("a {}: {error}", std::any::type_name::<M>())))
 }

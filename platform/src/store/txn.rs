@@ -9,7 +9,7 @@ use inquest_proto::{names::ProgramName, v1::event::Data};
 use prost::Message;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Key, Store, decode, engine::Writes};
+use super::{Key, Store, decode, records::Writes};
 use crate::{
     Error, Result,
     blocking::blocking,
@@ -31,8 +31,15 @@ pub struct Txn {
     pub(crate) changes_tasks: bool,
 }
 
+impl Store {
+    /// Waits for its turn as the only writer. Do no slow work while holding the transaction.
+    pub async fn begin(&self) -> Txn {
+        Txn::new(self.clone(), self.0.writer.clone().lock_owned().await)
+    }
+}
+
 impl Txn {
-    pub(super) fn new(store: Store, turn: OwnedMutexGuard<()>) -> Self {
+    fn new(store: Store, turn: OwnedMutexGuard<()>) -> Self {
         Self {
             store,
             turn,

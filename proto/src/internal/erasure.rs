@@ -9,6 +9,18 @@ use crate::{
     v1::{erasure::Kind, report::Origin},
 };
 
+impl ErasureRecord {
+    /// The erasure's resource name.
+    pub fn name(&self) -> &str {
+        self.erasure.as_ref().map_or("", |erasure| &erasure.name)
+    }
+
+    /// Whether a service has anything to erase. After a restore, only the restored services do.
+    pub fn applies_to(&self, service: &str) -> bool {
+        self.services.is_empty() || self.services.iter().any(|it| it == service)
+    }
+}
+
 /// What is to be erased, within a project.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::{Child, Command, Error, Exit, Limit, sys};
+use crate::{Backend, Child, Command, Error, Exit, Limit, sys};
 
 const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 const CHUNK_BYTES: usize = 64 << 10;
@@ -25,12 +25,17 @@ pub struct Output {
     pub truncated: bool,
 }
 
-pub(crate) fn run(command: &Command, stdin: &[u8], cancel: &AtomicBool) -> Result<Output, Error> {
+pub(crate) fn run(
+    command: &Command,
+    backend: Backend,
+    stdin: &[u8],
+    cancel: &AtomicBool,
+) -> Result<Output, Error> {
     let stdin = sealed_file(stdin)?;
     let (mut stdout, stdout_end) = Stream::open(command.limits.output_bytes)?;
     let (mut stderr, stderr_end) = Stream::open(command.limits.output_bytes)?;
     let error_end = if command.merge_output { &stdout_end } else { &stderr_end };
-    let mut child = Child::spawn(command, &[(0, &stdin), (1, &stdout_end), (2, error_end)])?;
+    let mut child = Child::spawn(command, backend, &[(0, &stdin), (1, &stdout_end), (2, error_end)])?;
     drop((stdout_end, stderr_end));
 
     let mut chunk = vec![0; CHUNK_BYTES];

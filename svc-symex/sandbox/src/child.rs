@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::broker::Broker;
+use crate::control::Control;
 use crate::handshake::{self, EXECUTE, Message};
 use crate::identity::Identity;
 use crate::plan::Plan;
@@ -26,8 +27,11 @@ pub struct Child {
 }
 
 impl Child {
-    pub(crate) fn spawn(command: &Command, streams: &[(RawFd, &OwnedFd)]) -> Result<Self, Error> {
-        let backend = command.backend.map_or_else(Backend::detect, Ok)?;
+    pub(crate) fn spawn(
+        command: &Command,
+        backend: Backend,
+        streams: &[(RawFd, &OwnedFd)],
+    ) -> Result<Self, Error> {
         let (handshake, their_handshake) = handshake::pair()?;
         let (lifeline, their_lifeline) = UnixStream::pair()?;
         let plan = Plan::new(command, backend, streams, &their_handshake, &their_lifeline)?;
@@ -123,33 +127,6 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
         let _ = self.wait();
-    }
-}
-
-/// What the caller and the watchdog share.
-#[derive(Debug)]
-pub(crate) struct Control {
-    pub(crate) session: Session,
-    lifeline: UnixStream,
-    /// The first reason for which the sandbox was ended from outside.
-    verdict: OnceLock<Exit>,
-    breach: Mutex<Option<Limit>>,
-}
-
-impl Control {
-    pub(crate) fn end(&self, verdict: Exit) {
-        self.verdict.get_or_init(|| verdict);
-        // This fails only if the supervisor has gone already.
-        let _ = self.lifeline.shutdown(Shutdown::Write);
-    }
-
-    /// Holds the lock meanwhile, so that a caller who asks why a run died starts no other in the line of fire.
-    pub(crate) fn end_descendants(&self, limit: Limit) {
-        let mut breach = self.breach.lock().unwrap_or_else(PoisonError::into_inner);
-        *breach = Some(limit);
-        if !self.session.kill_descendants() {
-            self.end(Exit::Exceeded(limit));
-        }
     }
 }
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 
-use crate::{Backend, Child, Error, Limits, Output, capture};
+use crate::{Backend, Limits};
 
 /// A program to run in the sandbox. Paths are the same inside and outside.
 #[derive(Debug)]
@@ -142,24 +141,9 @@ impl Command {
     }
 
     /// Spares the program itself when its descendants pass the cap on memory, processes or disk space.
-    /// [`Child::take_breach`] tells when that has happened.
+    /// [`Child::take_breach`](crate::Child::take_breach) tells when that has happened.
     pub fn fork_server(&mut self) -> &mut Self {
         self.fork_server = true;
         self
-    }
-
-    /// Starts the program and returns once it is running.
-    pub fn spawn(&self) -> Result<Child, Error> {
-        Child::spawn(self, &[])
-    }
-
-    /// Runs the program to its end on `stdin`, and captures its output.
-    pub fn run(&self, stdin: &[u8]) -> Result<Output, Error> {
-        self.run_cancellable(stdin, &AtomicBool::new(false))
-    }
-
-    /// As [`run`](Self::run), but ends the program soon after `cancel` is set.
-    pub fn run_cancellable(&self, stdin: &[u8], cancel: &AtomicBool) -> Result<Output, Error> {
-        capture::run(self, stdin, cancel)
     }
 }

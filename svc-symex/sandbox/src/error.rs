@@ -1,3 +1,5 @@
+//! The sandbox's errors.
+
 use std::io;
 use std::path::PathBuf;
 

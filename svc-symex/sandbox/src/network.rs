@@ -46,6 +46,13 @@ impl Sockets {
     }
 }
 
+impl Backend {
+    /// Whether a program can listen on Unix sockets in its writable directories.
+    pub fn has_unix_sockets(self) -> bool {
+        Sockets::of(self) != Sockets::Pairs
+    }
+}
+
 /// Brings up the loopback interface of a new network namespace. Does not allocate.
 pub(crate) fn start_loopback() -> io::Result<()> {
     // SAFETY: `socket` makes a new descriptor, a zeroed request is valid, and the kernel only reads it.

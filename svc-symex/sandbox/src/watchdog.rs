@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crate::child::Control;
+use crate::control::Control;
 use crate::session::{self, Usage};
 use crate::sys::Pid;
 use crate::{Exit, Limit, Limits, scratch};

@@ -3,6 +3,7 @@
 mod recent;
 mod repair;
 mod segment;
+mod state;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -10,7 +11,6 @@ mod writer;
 use std::{
     path::Path,
     sync::{Arc, Mutex},
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use async_trait::async_trait;
@@ -19,6 +19,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use segment::{Marker, Segment};
+use state::State;
 use tokio::sync::{mpsc, oneshot, watch};
 use writer::Writer;
 
@@ -38,27 +39,6 @@ pub(crate) struct EmbeddedLog {
     requests: mpsc::Sender<Request>,
     writer: Arc<Mutex<Writer>>,
     state: watch::Receiver<State>,
-}
-
-/// What is on the disk and may be read. There is always a segment.
-struct State {
-    segments: Vec<Segment>,
-    last: u64,
-}
-
-impl State {
-    fn newest(&self) -> &Segment {
-        &self.segments[self.segments.len() - 1]
-    }
-
-    /// The segment that has this sequence, or the oldest if that is gone.
-    fn holding(&self, sequence: u64) -> &Segment {
-        &self.segments[self.segments.partition_point(|segment| segment.first <= sequence).saturating_sub(1)]
-    }
-
-    fn bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.bytes).sum()
-    }
 }
 
 impl EmbeddedLog {
@@ -196,8 +176,4 @@ async fn write_in_groups(writer: Arc<Mutex<Writer>>, mut waiting: mpsc::Receiver
             });
         }
     }
-}
-
-fn seconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use prost::Message as _;
@@ -81,7 +82,7 @@ impl Segment {
                 let first = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
                 if let Some(first) = first.filter(|_| path.extension().is_some_and(|it| it == EXTENSION)) {
                     let metadata = fs::metadata(&path)?;
-                    let time = super::seconds(metadata.modified()?);
+                    let time = seconds(metadata.modified()?);
                     segments.push(Self { path, first, bytes: metadata.len(), time, revision: 0 });
                 }
             }
@@ -122,4 +123,8 @@ impl Records<'_> {
     pub(super) fn offset(&self) -> u64 {
         self.frames.offset
     }
+}
+
+pub(super) fn seconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

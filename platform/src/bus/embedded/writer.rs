@@ -12,10 +12,10 @@ use prost::Message as _;
 use tokio::sync::watch;
 
 use super::{
-    State,
     recent::RecentIds,
-    repair, seconds,
-    segment::{Marker, Record, Segment},
+    repair,
+    segment::{Marker, Record, Segment, seconds},
+    state::State,
 };
 use crate::{
     DamageLog, Error, Result,

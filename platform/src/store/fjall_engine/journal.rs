@@ -11,7 +11,7 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Key, Result, directory, store::engine::Writes};
+use crate::{Key, Result, directory, store::records::Writes};
 
 // The tags of the journal's entries, in fjall's format 3.
 const START: u8 = 1;

@@ -22,7 +22,7 @@ pub(super) use recovery::open;
 
 use super::{
     Key,
-    engine::{Entries, KeyRange, Records, View, Writes},
+    records::{Entries, KeyRange, Records, View, Writes},
 };
 use crate::{Error, Result};
 

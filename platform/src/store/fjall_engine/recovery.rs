@@ -15,7 +15,8 @@ use crate::{
     Error, Result, directory,
     store::{
         commit,
-        engine::{ALL_KEYS, Entry, Opened, Records, Recovery, Salvage, View},
+        records::{ALL_KEYS, Entry, Records, View},
+        salvage::{Opened, Recovery, Salvage},
     },
 };
 

@@ -12,7 +12,7 @@ use prost::Message;
 
 use crate::{
     Error, Key, Result, directory, frame,
-    store::{commit, decode, engine::Writes},
+    store::{commit, decode, records::Writes},
 };
 
 #[derive(Clone, PartialEq, Message)]

@@ -13,10 +13,12 @@ use std::{path::Path, sync::Arc};
 use bytes::Bytes;
 use journal::Journal;
 use tree::Tree;
+use view::TreeView;
 
 use super::{
     Key, commit,
-    engine::{Opened, Records, Recovery, Salvage, View, Writes},
+    records::{Records, View, Writes},
+    salvage::{Opened, Recovery, Salvage},
 };
 use crate::{Error, Result};
 
@@ -106,5 +108,28 @@ impl Records for Sled {
 
     fn is_bloated(&self) -> bool {
         self.journal.bytes() > 2 * self.tree.live_bytes() + SLACK_BYTES
+    }
+}
+
+/// The tree without its journal, which recovery reads and updates.
+impl Records for Arc<Tree> {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        Tree::get(self, key)
+    }
+
+    fn view(&self) -> Box<dyn View> {
+        Box::new(TreeView { tree: self.clone(), overwritten: self.track_overwrites() })
+    }
+
+    fn apply(&self, writes: Writes) -> Result<()> {
+        Tree::apply(self, writes)
+    }
+
+    fn sync(&self) -> Result<()> {
+        Tree::sync(self)
+    }
+
+    fn copy_bytes(&self) -> u64 {
+        Tree::copy_bytes(self)
     }
 }

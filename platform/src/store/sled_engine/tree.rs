@@ -4,6 +4,7 @@
 //! entries, so a large value is cut into chunks, and sled never holds one.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::ErrorKind,
     ops::Bound,
@@ -14,10 +15,9 @@ use std::{
 use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::view::{Overwritten, TreeView};
 use crate::{
     Error, Key, Result, directory, ids, lock,
-    store::engine::{Entry, KeyRange, Records, View, Writes},
+    store::records::{Entry, KeyRange, Writes},
 };
 
 const CACHE_BYTES: u64 = 8 << 20;
@@ -34,6 +34,9 @@ const CHUNK: u8 = 1;
 /// The [`Digest`] of all other entries.
 const DIGEST: u8 = 2;
 
+/// The keys that were written since a view began, each with the value that it had then.
+pub(super) type Overwritten = Mutex<BTreeMap<Vec<u8>, Option<Bytes>>>;
+
 pub(super) struct Tree {
     db: sled::Db,
     log: File,
@@ -43,6 +46,9 @@ pub(super) struct Tree {
     /// What each open view needs to know of later writes.
     views: Mutex<Vec<Weak<Overwritten>>>,
 }
+
+/// See [`Tree::hold_writes`].
+pub(super) struct Hold<'t>(RwLockReadGuard<'t, Digest>);
 
 /// The sums of the entries' hashes and sizes. They can be kept up to date, since the order does not matter.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -154,26 +160,22 @@ impl Tree {
         }
         Ok(value.into())
     }
-}
 
-/// See [`Tree::hold_writes`].
-pub(super) struct Hold<'t>(RwLockReadGuard<'t, Digest>);
-
-impl Records for Arc<Tree> {
-    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+    pub(super) fn get(&self, key: &Key) -> Result<Option<Bytes>> {
         let _hold = self.hold_writes();
         self.record(key)
     }
 
-    fn view(&self) -> Box<dyn View> {
+    /// Starts collecting the old values of overwritten keys, for a new view.
+    pub(super) fn track_overwrites(&self) -> Arc<Overwritten> {
         let (_hold, overwritten) = (self.hold_writes(), Arc::default());
         let mut views = lock(&self.views);
         views.retain(|view| view.strong_count() > 0);
         views.push(Arc::downgrade(&overwritten));
-        Box::new(TreeView { tree: self.clone(), overwritten })
+        overwritten
     }
 
-    fn apply(&self, writes: Writes) -> Result<()> {
+    pub(super) fn apply(&self, writes: Writes) -> Result<()> {
         let mut stored = self.digest.write().unwrap_or_else(PoisonError::into_inner);
         let views: Vec<_> = lock(&self.views).iter().filter_map(Weak::upgrade).collect();
         let (mut batch, mut digest) = (sled::Batch::default(), *stored);
@@ -198,12 +200,12 @@ impl Records for Arc<Tree> {
     }
 
     /// sled writes each page several times as it fills.
-    fn copy_bytes(&self) -> u64 {
+    pub(super) fn copy_bytes(&self) -> u64 {
         4 * self.live_bytes()
     }
 
     /// sled's own `flush` hands its writes to the kernel, and no further.
-    fn sync(&self) -> Result<()> {
+    pub(super) fn sync(&self) -> Result<()> {
         self.db.flush().map_err(failed(&self.directory))?;
         self.log.sync_data().map_err(Error::io("sync", &self.directory))
     }

@@ -1,22 +1,13 @@
 //! A view of sled's records at one moment. sled has no snapshots, so the writer hands each open view the old
 //! value of what it overwrites.
 
-use std::{
-    collections::BTreeMap,
-    ops::Bound,
-    sync::{Arc, Mutex},
-};
+use std::{ops::Bound, sync::Arc};
 
-use bytes::Bytes;
-
-use super::tree::Tree;
+use super::tree::{Overwritten, Tree};
 use crate::{
     Key, Result, lock,
-    store::engine::{Entries, Entry, KeyRange, View},
+    store::records::{Entries, Entry, KeyRange, View},
 };
-
-/// The keys that were written since a view began, each with the value that it had then.
-pub(super) type Overwritten = Mutex<BTreeMap<Vec<u8>, Option<Bytes>>>;
 
 #[derive(Clone)]
 pub(super) struct TreeView {

@@ -3,6 +3,8 @@
 //! A handler queues a task in its transaction. A worker runs it, again after an error or a restart,
 //! until it finishes the task in the transaction that stores the result.
 
+mod record;
+
 use std::{
     collections::{BTreeMap, HashMap},
     panic::AssertUnwindSafe,
@@ -13,6 +15,8 @@ use std::{
 use futures_util::FutureExt;
 use inquest_proto::names::{ProgramName, ProjectName};
 use prost::Message;
+use record::Record;
+pub(crate) use record::put;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -40,17 +44,6 @@ pub struct Backlog {
 
 /// Gets the input of a task that cannot be done, and the reason.
 type GiveUp<M> = fn(&mut Txn, M, &str) -> Result<()>;
-
-#[derive(Clone, PartialEq, Message)]
-struct Record {
-    /// Gives the order, and tells a task from a later one with its id.
-    #[prost(uint64, tag = "1")]
-    number: u64,
-    #[prost(string, tag = "2")]
-    traceparent: String,
-    #[prost(bytes = "bytes", tag = "3")]
-    input: bytes::Bytes,
-}
 
 impl<M: Message + Default + 'static> TaskQueue<M> {
     pub const fn new(table: &'static str) -> Self {
@@ -159,13 +152,6 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
             Ok(())
         }
     }
-}
-
-pub(crate) fn put(txn: &mut Txn, key: Key, input: bytes::Bytes, traceparent: String) -> Result<()> {
-    let record = Record { number: txn.next_number()?, traceparent, input };
-    txn.put(key, &record);
-    txn.changes_tasks = true;
-    Ok(())
 }
 
 #[derive(Clone)]

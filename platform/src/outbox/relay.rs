@@ -1,47 +1,17 @@
-//! Events wait in the store, beside the state that they tell of, until the bus has them.
+//! Moves messages from a store's outbox to the bus.
 
 use std::sync::Arc;
 
-use inquest_proto::{
-    events,
-    names::ProgramName,
-    v1::{Event, event::Data},
-};
-
+use super::key;
 use crate::{
-    Error, Key, Result, Store,
+    Result, Store,
     backoff::Backoff,
     blocking,
     bus::{Log, Message, Topic},
-    metrics, telemetry,
+    metrics,
 };
 
 const BATCH: usize = 512;
-
-pub(crate) fn table() -> Key {
-    Key::local("outbox")
-}
-
-pub(crate) fn key(topic: Topic) -> Key {
-    table().text(topic.name)
-}
-
-/// Within one run of one store the numbers rise, so a consumer knows a repeat by its number.
-pub(crate) fn event_id(run_id: &str, number: u64) -> String {
-    format!("{run_id}-{number}")
-}
-
-pub(crate) fn split_event_id(id: &str) -> Option<(&str, u64)> {
-    let (run_id, number) = id.split_once('-')?;
-    Some((run_id, number.parse().ok()?))
-}
-
-pub(crate) fn message(id: String, data: Data) -> Result<Message> {
-    let subject = events::subject(&ProgramName::of(data.resource())?, data.noun_and_verb());
-    let event = Event { traceparent: telemetry::traceparent(), ..Event::new(id, data)? };
-    let payload = event.to_cloud_event().map_err(|error| Error::Invalid(format!("an event: {error}")))?;
-    Message { id: event.id, subject, traceparent: event.traceparent, payload: payload.into() }.checked()
-}
 
 /// Publishes a store's messages of one topic in order, for ever. It ends only when the store fails.
 pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Result<()> {

@@ -1,0 +1,22 @@
+//! The in-memory state that a process keeps for erasures.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Eraser, Screens};
+
+/// What a process knows of erasures.
+#[derive(Clone, Default)]
+pub(crate) struct ErasureState {
+    pub(super) erasers: Arc<Mutex<BTreeMap<&'static str, Arc<dyn Eraser>>>>,
+    pub(crate) screens: Screens,
+    /// Fires once the process has applied the erasures that it missed. Consumers, tasks and outboxes wait for that,
+    /// so that they neither spread erased data nor store new data that would then be erased.
+    pub(crate) caught_up: CancellationToken,
+    /// Fires once the process answers calls, and its services are in the registry.
+    pub(crate) serving: CancellationToken,
+}

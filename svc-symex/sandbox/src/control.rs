@@ -1,0 +1,35 @@
+//! The handle through which a running sandbox is ended from outside.
+
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use crate::session::Session;
+use crate::{Exit, Limit};
+
+/// What the caller and the watchdog share.
+#[derive(Debug)]
+pub(crate) struct Control {
+    pub(crate) session: Session,
+    pub(crate) lifeline: UnixStream,
+    /// The first reason for which the sandbox was ended from outside.
+    pub(crate) verdict: OnceLock<Exit>,
+    pub(crate) breach: Mutex<Option<Limit>>,
+}
+
+impl Control {
+    pub(crate) fn end(&self, verdict: Exit) {
+        self.verdict.get_or_init(|| verdict);
+        // This fails only if the supervisor has gone already.
+        let _ = self.lifeline.shutdown(Shutdown::Write);
+    }
+
+    /// Holds the lock meanwhile, so that a caller who asks why a run died starts no other in the line of fire.
+    pub(crate) fn end_descendants(&self, limit: Limit) {
+        let mut breach = self.breach.lock().unwrap_or_else(PoisonError::into_inner);
+        *breach = Some(limit);
+        if !self.session.kill_descendants() {
+            self.end(Exit::Exceeded(limit));
+        }
+    }
+}
