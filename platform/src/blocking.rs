@@ -20,9 +20,9 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 /// A thread for work that comes again and again with much memory. An allocator keeps a heap for each
 /// thread, so on a pool's changing threads such work would leave that much behind in every one.
-pub(crate) struct OwnThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+pub(crate) struct DedicatedThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 
-impl OwnThread {
+impl DedicatedThread {
     pub(crate) fn new() -> Self {
         let (jobs, waiting) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         std::thread::spawn(move || waiting.into_iter().for_each(|job| job()));

@@ -44,7 +44,7 @@ pub(crate) fn with_token(channel: Channel, token: &str) -> Result<Connection> {
 }
 
 pub(crate) fn channel(address: &str, tls: &Tls) -> Result<Channel> {
-    let (address, scheme) = (address.trim(), if tls.is_wanted() { "https" } else { "http" });
+    let (address, scheme) = (address.trim(), if tls.is_configured() { "https" } else { "http" });
     let url = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
     let endpoint = match Endpoint::from_shared(url) {
         Ok(plain) if plain.uri().scheme_str() == Some("http") => plain,

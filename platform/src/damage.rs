@@ -39,7 +39,7 @@ impl DamageLog {
     }
 
     /// A new path beside the notes, where what is left of a damaged file or directory can be kept.
-    pub(crate) fn place_for_remains(&self, of: &Path) -> Result<PathBuf> {
+    pub(crate) fn quarantine_path(&self, of: &Path) -> Result<PathBuf> {
         directory::create(&self.0)?;
         Ok(self.0.join(format!("{}.{}", of.file_name().unwrap_or_default().display(), ids::random())))
     }
@@ -65,10 +65,10 @@ impl DamageLog {
     }
 
     /// Removes the remains, which nothing can search for the data that an erasure is about. The notes stay.
-    pub(crate) fn remove_remains(&self) -> Result<()> {
-        let is_remains =
+    pub(crate) fn remove_quarantined(&self) -> Result<()> {
+        let is_quarantined =
             |path: &PathBuf| path.extension().is_none_or(|extension| extension != NOTE_EXTENSION);
-        let mut remains = directory::list(&self.0)?.into_iter().filter(is_remains);
+        let mut remains = directory::list(&self.0)?.into_iter().filter(is_quarantined);
         remains.try_for_each(|path| {
             if path.is_dir() { directory::remove(&path) } else { directory::remove_file(&path) }
         })

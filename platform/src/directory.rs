@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const FORMAT_FILE: &str = "FORMAT";
 /// A database that has just been closed gives up its lock a moment later.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Makes the directory if need be, and returns the format version of what it holds. A directory of a
 /// version newer than `supported` is refused untouched.
@@ -54,10 +54,10 @@ pub(crate) fn lock(directory: &Path, lock_file: &Path) -> Result<File> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", lock_file)(error)),
-            Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_PATIENCE => {
+            Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_TIMEOUT => {
                 return Err(Error::InUse(directory.to_owned()));
             }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PATIENCE / 100),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_TIMEOUT / 100),
         }
     }
 }
@@ -104,10 +104,10 @@ pub(crate) fn remove(directory: &Path) -> Result<()> {
 }
 
 /// Removes the temporary files that a kill has left in a directory. Nobody may be writing one there.
-pub(crate) fn remove_drafts(directory: &Path) -> Result<()> {
-    let is_draft =
+pub(crate) fn remove_temp_files(directory: &Path) -> Result<()> {
+    let is_temp_file =
         |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"));
-    list(directory)?.into_iter().filter(is_draft).try_for_each(|path| remove_file(&path))?;
+    list(directory)?.into_iter().filter(is_temp_file).try_for_each(|path| remove_file(&path))?;
     sync(directory)
 }
 

@@ -31,14 +31,14 @@ pub(crate) struct Hosted {
     pub(crate) options: store::Options,
     pub(crate) archives: Vec<Archive>,
     /// What it was started under. A service that keeps only a cache has none, and is not backed up.
-    pub(crate) orders: Option<Orders>,
+    pub(crate) desired: Option<DesiredState>,
     /// Why it rests, if it does.
-    pub(crate) rest: Option<Rest>,
+    pub(crate) suspension: Option<Suspension>,
 }
 
 /// Why a replica does no work.
 #[derive(Clone)]
-pub(crate) struct Rest {
+pub(crate) struct Suspension {
     pub(crate) reason: RestReason,
     /// The cause and what to do about it, for people.
     pub(crate) message: String,
@@ -46,12 +46,12 @@ pub(crate) struct Rest {
 
 /// What the registry says of a service.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Orders {
+pub(crate) struct DesiredState {
     pub(crate) size: Option<u32>,
     pub(crate) pause: Option<String>,
 }
 
-impl Orders {
+impl DesiredState {
     pub(crate) async fn of(registry: &Registry, service: &str) -> Result<Self> {
         let size = registry.get(&format!("{SIZES}{service}")).await?;
         Ok(Self { size, pause: registry.get(&format!("{PAUSES}{service}")).await? })
@@ -67,36 +67,37 @@ impl Orders {
     }
 
     /// Why a replica must rest, if it must, and whose partitions its directory holds.
-    pub(crate) fn judge(
+    pub(crate) fn check_replica(
         &self,
         service: &str,
         directory: &Path,
-        told: Replica,
+        configured: Replica,
         damage: &DamageLog,
-    ) -> Result<(Option<Rest>, Replica)> {
-        let (path, size) = (directory.join(SHARE_FILE), self.size.unwrap_or(told.count()));
+    ) -> Result<(Option<Suspension>, Replica)> {
+        let (path, size) = (directory.join(SHARE_FILE), self.size.unwrap_or(configured.count()));
         let stored = value_file::read(&path, damage)?;
-        if stored.is_none() && size == told.count() {
-            value_file::write(&path, told)?;
+        if stored.is_none() && size == configured.count() {
+            value_file::write(&path, configured)?;
         }
-        let held = stored.unwrap_or(told);
+        let held = stored.unwrap_or(configured);
         let resize = "go back to that, or resize with a backup and a restore";
-        let rest = if self.pause.is_some() {
+        let suspension = if self.pause.is_some() {
             let message = format!("{service} is paused; end that with `inquest services resume {service}`");
-            Some(Rest { reason: RestReason::Paused, message })
-        } else if size != told.count() {
+            Some(Suspension { reason: RestReason::Paused, message })
+        } else if size != configured.count() {
             let message = format!(
                 "the state of {service} is dealt out to {size} replicas, not {}; {resize}",
-                told.count()
+                configured.count()
             );
-            Some(Rest { reason: RestReason::ResizeNeeded, message })
-        } else if held != told {
-            let message = format!("replica {told} of {service} has the data of replica {held}; {resize}");
-            Some(Rest { reason: RestReason::ResizeNeeded, message })
+            Some(Suspension { reason: RestReason::ResizeNeeded, message })
+        } else if held != configured {
+            let message =
+                format!("replica {configured} of {service} has the data of replica {held}; {resize}");
+            Some(Suspension { reason: RestReason::ResizeNeeded, message })
         } else {
             None
         };
-        Ok((rest, held))
+        Ok((suspension, held))
     }
 }
 
@@ -146,7 +147,7 @@ pub(crate) fn switch(directory: &Path) -> Result<bool> {
 }
 
 /// A crash at any point leaves this to be done again.
-pub(crate) fn take_on_restored(directory: &Path) -> Result<()> {
+pub(crate) fn activate_restored(directory: &Path) -> Result<()> {
     let restored = directory.with_extension("restored");
     if restored.exists() {
         directory::remove(directory)?;

@@ -10,23 +10,23 @@ use tonic::Status;
 use crate::{
     Connection, Platform, Result,
     backup::MAX_FRAME_BYTES,
-    hosting::Orders,
+    hosting::DesiredState,
     not_found,
-    peers::{HOSTS, relayed, unreachable},
+    peers::{HOSTS, map_peer_error, unreachable},
 };
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub(crate) struct Installed {
+pub(crate) struct InstalledService {
     pub(crate) name: String,
-    pub(crate) orders: Orders,
+    pub(crate) desired: DesiredState,
     platform: Platform,
     /// The name of its processes.
     host: String,
 }
 
-impl Installed {
+impl InstalledService {
     /// By name.
     pub(crate) async fn all(platform: &Platform) -> Result<Vec<Self>, Status> {
         let mut all = Vec::new();
@@ -43,23 +43,23 @@ impl Installed {
         let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
         let host = if is_word { platform.peers.host_of(name).await? } else { None };
         let host = host.ok_or_else(|| not_found("service", name))?;
-        let orders = Orders::of(platform.registry(), name).await?;
-        Ok(Self { name: name.to_owned(), orders, platform: platform.clone(), host })
+        let desired = DesiredState::of(platform.registry(), name).await?;
+        Ok(Self { name: name.to_owned(), desired, platform: platform.clone(), host })
     }
 
     /// One that keeps only a cache has no state to pause or to back up.
     pub(crate) fn has_state(&self) -> bool {
-        self.orders.size.is_some()
+        self.desired.size.is_some()
     }
 
     /// How many replicas its state is dealt out to.
     pub(crate) fn size(&self) -> u32 {
-        self.orders.size.unwrap_or(0)
+        self.desired.size.unwrap_or(0)
     }
 
     /// The id of its pause, or nothing.
     pub(crate) fn pause(&self) -> String {
-        self.orders.pause.clone().unwrap_or_default()
+        self.desired.pause.clone().unwrap_or_default()
     }
 
     pub(crate) async fn configured_count(&self) -> Result<u32> {
@@ -78,9 +78,11 @@ impl Installed {
 
     pub(crate) async fn describe(&self, ordinal: u32) -> Result<DescribeResponse, Status> {
         let mut replica = self.replica(ordinal).await?;
-        let answer =
-            tokio::time::timeout(PATIENCE, replica.describe(DescribeRequest { service: self.name.clone() }));
+        let answer = tokio::time::timeout(
+            DESCRIBE_TIMEOUT,
+            replica.describe(DescribeRequest { service: self.name.clone() }),
+        );
         let answer = answer.await.map_err(|_| unreachable(&self.name, ordinal))?;
-        Ok(answer.map_err(relayed(&self.name, ordinal))?.into_inner())
+        Ok(answer.map_err(map_peer_error(&self.name, ordinal))?.into_inner())
     }
 }

@@ -2,7 +2,6 @@
 //! start-up and telemetry. It knows nothing about debugging. This crate is internal to Inquest.
 
 mod access;
-mod allowance;
 mod api;
 mod archive;
 mod backoff;
@@ -29,10 +28,11 @@ mod paging;
 mod peers;
 mod platform;
 mod projects;
+mod rate_limiter;
 mod recent_ids;
 mod registry;
 mod replica;
-mod sealer;
+mod secret_cipher;
 mod server;
 mod shared;
 mod store;
@@ -45,7 +45,6 @@ mod tls;
 mod value_file;
 
 pub use access::{Access, Caller, Role, TokenRecord, WRONG_PROJECT};
-pub use allowance::{Allowance, Rate};
 pub use archive::{Archive, Place};
 pub use backup::{BackupSummary, check_backup};
 pub use blobs::{Blobs, MAX_BLOB_BYTES};
@@ -62,10 +61,11 @@ pub use nats::NatsConfig;
 pub use paging::{Page, newest_first};
 pub use platform::Platform;
 pub use projects::{Projects, USER_KEYS};
+pub use rate_limiter::{Allowance, Rate};
 pub use recent_ids::RecentIds;
 pub use registry::Registry;
 pub use replica::Replica;
-pub use sealer::Sealer;
+pub use secret_cipher::Sealer;
 pub use server::{
     CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
     SlowBody, bearer,

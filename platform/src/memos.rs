@@ -23,7 +23,7 @@ impl Memos {
         self.0.put(id, memo).await
     }
 
-    pub(crate) async fn sweep_regularly(self) -> Result<()> {
+    pub(crate) async fn sweep_periodically(self) -> Result<()> {
         loop {
             tokio::time::sleep(LIFETIME / 3).await;
             self.0.remove_older(LIFETIME).await?;

@@ -118,6 +118,6 @@ impl Nats {
 }
 
 /// Bounds a wait for a consumer, which stays silent if its server leaves the cluster.
-pub(crate) async fn patiently<T>(action: &str, read: impl Future<Output = T>) -> Result<T> {
+pub(crate) async fn with_read_timeout<T>(action: &str, read: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(READ_TIMEOUT, read).await.map_err(Error::nats(action))
 }

@@ -20,7 +20,7 @@ use crate::{Connection, Registry, Replica, Result, Tls, connection, lock};
 pub(crate) const HOSTS: &str = "hosts.";
 pub(crate) const ADDRESSES: &str = "addresses.";
 /// How long a health check may take, and how long its answer holds.
-const HEALTH_TIME: Duration = Duration::from_secs(1);
+const HEALTH_CHECK_TIME: Duration = Duration::from_secs(1);
 /// To each peer, used in turn. One carries only so many calls at once, and watches last.
 const CONNECTIONS: usize = 8;
 
@@ -127,14 +127,14 @@ impl Peers {
     async fn is_healthy(&self, host: &str, ordinal: u32) -> bool {
         let id = format!("{host}.{ordinal}");
         if let Some((_, known)) =
-            lock(&self.0.health).get(&id).filter(|(time, _)| time.elapsed() < HEALTH_TIME)
+            lock(&self.0.health).get(&id).filter(|(time, _)| time.elapsed() < HEALTH_CHECK_TIME)
         {
             return *known;
         }
         let check = async {
             HealthClient::new(self.channel(host, ordinal).await?).check(HealthCheckRequest::default()).await
         };
-        let answer = tokio::time::timeout(HEALTH_TIME, check).await;
+        let answer = tokio::time::timeout(HEALTH_CHECK_TIME, check).await;
         let is_healthy =
             matches!(answer, Ok(Ok(answer)) if answer.get_ref().status() == ServingStatus::Serving);
         lock(&self.0.health).insert(id, (Instant::now(), is_healthy));
@@ -147,7 +147,7 @@ pub(crate) fn unreachable(host: &str, ordinal: u32) -> Status {
 }
 
 /// A status that the transport made, and not the peer, would tell a client that its own server is down.
-pub(crate) fn relayed(host: &str, ordinal: u32) -> impl Fn(Status) -> Status {
+pub(crate) fn map_peer_error(host: &str, ordinal: u32) -> impl Fn(Status) -> Status {
     move |status| match std::error::Error::source(&status) {
         Some(_) => unreachable(host, ordinal),
         None => status,

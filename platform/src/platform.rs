@@ -20,7 +20,7 @@ use crate::{
     Registry, Replica, Result, ServerConfig, Store, Task, TaskQueue, Txn, archive,
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
-    consume::{Consumer, Handler, Position, Upkeep, decode, settled},
+    consume::{Consumer, Handler, LogMaintenance, Position, decode, settled},
     directory,
     erasure::{ErasureState, Erasures},
     hosting::Hosting,
@@ -55,7 +55,7 @@ impl Platform {
         directory::refuse_newer(&data, &config.formats)?;
         let stopping = CancellationToken::new();
         let shared = match &config.nats {
-            Some(nats) => Shared::await_nats(nats, &DamageLog::of(&data)).await?,
+            Some(nats) => Shared::connect_with_retries(nats, &DamageLog::of(&data)).await?,
             None => Shared::embedded(&data, &stopping)?,
         };
         let secret = Access(shared.registry.clone()).install_for_service(name, replica.ordinal()).await?;
@@ -79,10 +79,10 @@ impl Platform {
             platform.erasure.caught_up.cancel();
         }
         if let Some(store) = platform.registry().store() {
-            platform.spawn("the registry", store.guard());
+            platform.spawn("the registry", store.until_failure());
         }
-        platform.spawn("the registry's watch", platform.registry().clone().follow_changes());
-        platform.spawn("the sweep of memos", platform.memos().clone().sweep_regularly());
+        platform.spawn("the registry's watch", platform.registry().clone().watch_changes());
+        platform.spawn("the sweep of memos", platform.memos().clone().sweep_periodically());
         Ok(platform)
     }
 
@@ -100,7 +100,7 @@ impl Platform {
 
     /// Opens a store whose failure stops the server.
     pub(crate) fn open_store(&self, directory: &Path, options: &store::Options) -> Result<Store> {
-        Store::open(directory, options).inspect(|store| self.spawn("a store", store.guard()))
+        Store::open(directory, options).inspect(|store| self.spawn("a store", store.until_failure()))
     }
 
     /// Starts `work` once this process has applied the erasures that it missed.
@@ -131,9 +131,13 @@ impl Platform {
     pub(crate) fn measure_lag(&self, store: &Store) -> Result<()> {
         for topic in TOPICS {
             if store.get::<Position>(&Position::key(topic))?.is_some() {
-                let upkeep =
-                    Upkeep::new(store.clone(), self.log(topic).clone(), topic, self.registry().clone());
-                self.spawn("the measuring of a log", upkeep.only_measuring().run());
+                let maintenance = LogMaintenance::new(
+                    store.clone(),
+                    self.log(topic).clone(),
+                    topic,
+                    self.registry().clone(),
+                );
+                self.spawn("the measuring of a log", maintenance.measure_only().run());
             }
         }
         Ok(())
@@ -272,9 +276,9 @@ impl Platform {
         let Consumer { store, log, topic, .. } = &consumer;
         self.spawn(
             "the upkeep of a log",
-            Upkeep::new(store.clone(), log.clone(), *topic, self.registry().clone()).run(),
+            LogMaintenance::new(store.clone(), log.clone(), *topic, self.registry().clone()).run(),
         );
-        let consumer = Consumer { screens: self.erasure.screens.clone(), ..consumer };
+        let consumer = Consumer { message_filters: self.erasure.message_filters.clone(), ..consumer };
         self.spawn("a consumer", self.after_erasures(consumer.run()));
     }
 

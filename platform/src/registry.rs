@@ -19,7 +19,7 @@ use crate::{
     Error, Key, Result, Store,
     backoff::Backoff,
     lock,
-    nats::{Nats, patiently},
+    nats::{Nats, with_read_timeout},
 };
 
 pub(crate) const NAME: &str = "registry";
@@ -129,7 +129,7 @@ impl Registry {
                 .collect::<Result<_>>()?,
             Backend::Nats(bucket) => {
                 let keys = bucket.keys().await.map_err(Error::nats("list the registry"))?;
-                patiently("list the registry", keys.try_collect())
+                with_read_timeout("list the registry", keys.try_collect())
                     .await?
                     .map_err(Error::nats("list the registry"))?
             }
@@ -230,7 +230,7 @@ impl Registry {
     }
 
     /// Keeps the cache in step with other processes' changes, for ever.
-    pub(crate) async fn follow_changes(self) -> Result<()> {
+    pub(crate) async fn watch_changes(self) -> Result<()> {
         let Backend::Nats(bucket) = &self.backend else { return Ok(()) };
         let mut backoff = Backoff::default();
         loop {

@@ -35,7 +35,7 @@ pub(crate) fn subject_tokens(partition: u8) -> String {
 }
 
 impl Replica {
-    pub const ONLY: Self = Self { ordinal: 0, count: 1 };
+    pub const SINGLE: Self = Self { ordinal: 0, count: 1 };
 
     pub fn new(ordinal: u32, count: u32) -> Result<Self> {
         match u8::try_from(count) {
@@ -87,7 +87,7 @@ impl Replica {
     }
 
     /// As [`Replica::number_after`], and in the order of the time at which any replica asks.
-    pub(crate) fn number_now(self, floor: u64) -> u64 {
+    pub(crate) fn time_ordered_number(self, floor: u64) -> u64 {
         let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.number_after(floor.max(since_1970.as_micros() as u64 * MAX_COUNT))
     }

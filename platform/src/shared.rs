@@ -50,7 +50,7 @@ impl Shared {
         // The registry comes first, because its lock keeps a second process off the bus's files.
         let damage = DamageLog::of(data);
         let options = store::Options {
-            unsafe_after_loss: Some(Key::local(registry::NAME).text_starting_with(access::KEY_PREFIX)),
+            drop_after_loss: Some(Key::local(registry::NAME).text_starting_with(access::KEY_PREFIX)),
             ..store::Options::new(REGISTRY_FORMAT_VERSION, &damage, stopping)
         };
         let store = Store::open(&data.join(registry::NAME), &options)?;
@@ -81,15 +81,15 @@ impl Shared {
         shared.registry.delete(PROBE_KEY).await.map(|()| shared)
     }
 
-    pub(crate) async fn await_nats(config: &NatsConfig, damage: &DamageLog) -> Result<Self> {
+    pub(crate) async fn connect_with_retries(config: &NatsConfig, damage: &DamageLog) -> Result<Self> {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            let (opened, patience) = match config.connect().await {
+            let (opened, timeout) = match config.connect().await {
                 Ok(nats) => (Self::on_nats(&nats, damage).await, config.patience.max(ELECTION_TIME)),
                 Err(error) => (Err(error), config.patience),
             };
             match opened {
-                Err(error @ Error::Nats { .. }) if started.elapsed() < patience => {
+                Err(error @ Error::Nats { .. }) if started.elapsed() < timeout => {
                     tracing::warn!(%error, "waiting for NATS");
                     backoff.wait().await;
                 }

@@ -24,7 +24,7 @@ pub struct Tls {
 
 impl Tls {
     /// Whether an address without a scheme is called with TLS.
-    pub(crate) fn is_wanted(&self) -> bool {
+    pub(crate) fn is_configured(&self) -> bool {
         self.identity.is_some() || self.authority.is_some() || self.name.is_some()
     }
 
@@ -42,7 +42,7 @@ impl Tls {
     pub(crate) fn for_server(&self) -> Result<Option<ServerTlsConfig>> {
         match (self.identity()?.map(|it| ServerTlsConfig::new().identity(it)), &self.client_authority) {
             (Some(config), Some(path)) => Ok(Some(config.client_ca_root(certificates(path)?))),
-            (None, _) if self.client_authority.is_some() || self.is_wanted() => {
+            (None, _) if self.client_authority.is_some() || self.is_configured() => {
                 Err(Error::Invalid("a server needs --tls-cert and --tls-key to use TLS".into()))
             }
             (config, _) => Ok(config),

@@ -260,7 +260,7 @@ mod tests {
     }
 
     #[test]
-    fn types_and_fields_of_a_later_release_are_passed_over() {
+    fn types_and_fields_of_a_later_release_are_ignored() {
         let mut json: Value = serde_json::from_slice(&bucket_created().to_cloud_event().unwrap()).unwrap();
         json["data"]["bucket"]["mood"] = "calm".into();
         assert!(Event::from_cloud_event(json.to_string().as_bytes()).unwrap().data.is_some());

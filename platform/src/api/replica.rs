@@ -25,7 +25,7 @@ const MAX_REASON_BYTES: usize = 1000;
 /// Older letters are listed once these are settled.
 const MAX_LISTED_LETTERS: usize = 10_000;
 
-type Answer<T> = Result<Response<T>, Status>;
+type CallResult<T> = Result<Response<T>, Status>;
 
 pub(super) struct ReplicaApi(pub(super) Platform);
 
@@ -33,13 +33,16 @@ pub(super) struct ReplicaApi(pub(super) Platform);
 impl ReplicaService for ReplicaApi {
     type SnapshotStream = ResultStream<Items>;
 
-    async fn describe(&self, request: Request<DescribeRequest>) -> Answer<DescribeResponse> {
-        let (hosted, count) = (self.hosted(&of_service(request)?.service)?, self.0.replica().count());
+    async fn describe(&self, request: Request<DescribeRequest>) -> CallResult<DescribeResponse> {
+        let (hosted, count) = (self.hosted(&from_service(request)?.service)?, self.0.replica().count());
         Ok(Response::new(blocking(move || describe(hosted, count)).await?))
     }
 
-    async fn list_letters(&self, request: Request<ListLettersRequest>) -> Answer<ListDeadLettersResponse> {
-        let service = of_service(request)?.service;
+    async fn list_letters(
+        &self,
+        request: Request<ListLettersRequest>,
+    ) -> CallResult<ListDeadLettersResponse> {
+        let service = from_service(request)?.service;
         let (store, ordinal) = (self.hosted(&service)?.store, self.0.replica().ordinal());
         let present = move |(_, mut letter): (Key, DeadLetter)| {
             letter.reason.truncate(letter.reason.floor_char_boundary(MAX_REASON_BYTES));
@@ -63,10 +66,10 @@ impl ReplicaService for ReplicaApi {
         Ok(Response::new(ListDeadLettersResponse { dead_letters: listed.await?, ..Default::default() }))
     }
 
-    async fn settle_letter(&self, request: Request<SettleLetterRequest>) -> Answer<Empty> {
-        let SettleLetterRequest { service, number, replay } = of_service(request)?;
+    async fn settle_letter(&self, request: Request<SettleLetterRequest>) -> CallResult<Empty> {
+        let SettleLetterRequest { service, number, replay } = from_service(request)?;
         let (hosted, key) = (self.hosted(&service)?, DeadLetter::table().number(number));
-        if let Some(reason) = hosted.rest.map(|rest| rest.message) {
+        if let Some(reason) = hosted.suspension.map(|suspension| suspension.message) {
             return Err(Status::unavailable(reason));
         }
         let (mut txn, id) =
@@ -80,38 +83,38 @@ impl ReplicaService for ReplicaApi {
         Ok(Response::new(Empty {}))
     }
 
-    async fn clear_damage(&self, request: Request<ClearDamageRequest>) -> Answer<Empty> {
-        let damage = of_service(request).map(|_| self.0.damage())?;
+    async fn clear_damage(&self, request: Request<ClearDamageRequest>) -> CallResult<Empty> {
+        let damage = from_service(request).map(|_| self.0.damage())?;
         blocking(move || damage.clear()).await?;
         Ok(Response::new(Empty {}))
     }
 
-    async fn snapshot(&self, request: Request<SnapshotRequest>) -> Answer<Self::SnapshotStream> {
-        Ok(Response::new(backup::snapshot(self.hosted(&of_service(request)?.service)?).await?))
+    async fn snapshot(&self, request: Request<SnapshotRequest>) -> CallResult<Self::SnapshotStream> {
+        Ok(Response::new(backup::snapshot(self.hosted(&from_service(request)?.service)?).await?))
     }
 
-    async fn stage(&self, request: Request<Streaming<StageRequest>>) -> Answer<Empty> {
-        let mut requests = of_service(request)?;
+    async fn stage(&self, request: Request<Streaming<StageRequest>>) -> CallResult<Empty> {
+        let mut requests = from_service(request)?;
         let first = requests.message().await?.unwrap_or_default();
         let hosted = self.hosted(first.part.as_ref().map_or("", |part| &part.service))?;
         backup::stage(&hosted, self.0.replica(), first, requests).await.map(|()| Response::new(Empty {}))
     }
 
-    async fn erase(&self, request: Request<EraseRequest>) -> Answer<Findings> {
-        let EraseRequest { service, record } = of_service(request)?;
-        let hosted = self.working(&service)?;
+    async fn erase(&self, request: Request<EraseRequest>) -> CallResult<Findings> {
+        let EraseRequest { service, record } = from_service(request)?;
+        let hosted = self.hosted_and_active(&service)?;
         Ok(Response::new(erasure::replica::erase(&self.0, &hosted, record.unwrap_or_default()).await?))
     }
 
-    async fn scrub(&self, request: Request<ScrubRequest>) -> Answer<ScrubResponse> {
-        let ScrubRequest { service, record, blobs } = of_service(request)?;
-        let (hosted, record) = (self.working(&service)?, record.unwrap_or_default());
+    async fn scrub(&self, request: Request<ScrubRequest>) -> CallResult<ScrubResponse> {
+        let ScrubRequest { service, record, blobs } = from_service(request)?;
+        let (hosted, record) = (self.hosted_and_active(&service)?, record.unwrap_or_default());
         let blobs_in_use = erasure::replica::scrub(&self.0, &hosted, &record, blobs).await?;
         Ok(Response::new(ScrubResponse { blobs_in_use }))
     }
 
-    async fn switch(&self, request: Request<SwitchRequest>) -> Answer<Empty> {
-        match hosting::switch(&self.hosted(&of_service(request)?.service)?.directory)? {
+    async fn switch(&self, request: Request<SwitchRequest>) -> CallResult<Empty> {
+        match hosting::switch(&self.hosted(&from_service(request)?.service)?.directory)? {
             true => Ok(Response::new(Empty {})),
             false => Err(failed_precondition("NOT_STAGED", "the replica has lost its share; restore again")),
         }
@@ -119,9 +122,12 @@ impl ReplicaService for ReplicaApi {
 }
 
 impl ReplicaApi {
-    fn working(&self, service: &str) -> Result<Hosted, Status> {
+    fn hosted_and_active(&self, service: &str) -> Result<Hosted, Status> {
         let hosted = self.hosted(service)?;
-        hosted.rest.clone().map_or(Ok(hosted), |rest| Err(Status::unavailable(rest.message)))
+        hosted
+            .suspension
+            .clone()
+            .map_or(Ok(hosted), |suspension| Err(Status::unavailable(suspension.message)))
     }
 
     fn hosted(&self, service: &str) -> Result<Hosted, Status> {
@@ -132,20 +138,20 @@ impl ReplicaApi {
     }
 }
 
-fn of_service<T>(request: Request<T>) -> Result<T, Status> {
+fn from_service<T>(request: Request<T>) -> Result<T, Status> {
     let (caller, message) = Caller::of(request)?;
     caller.must_be_service().map(|()| message)
 }
 
 fn describe(
-    Hosted { store, options, orders, rest, .. }: Hosted,
+    Hosted { store, options, desired, suspension, .. }: Hosted,
     configured_count: u32,
 ) -> Result<DescribeResponse> {
     let (held, logs) = (store.replica(), TOPICS.map(|topic| [store.name(), topic.short_name()]));
     let replica = v1::Replica {
-        state: if rest.is_some() { State::Resting } else { State::Serving }.into(),
-        rest_reason: rest.as_ref().map(|rest| rest.reason).unwrap_or_default().into(),
-        problem: rest.map(|rest| rest.message).unwrap_or_default(),
+        state: if suspension.is_some() { State::Resting } else { State::Serving }.into(),
+        rest_reason: suspension.as_ref().map(|suspension| suspension.reason).unwrap_or_default().into(),
+        problem: suspension.map(|suspension| suspension.message).unwrap_or_default(),
         version: env!("CARGO_PKG_VERSION").into(),
         partition_count: (0..PARTITIONS).filter(|partition| held.owns(*partition)).count() as u32,
         handled_count: logs.iter().map(|labels| metrics::HANDLED.with_label_values(labels).get()).sum(),
@@ -161,7 +167,7 @@ fn describe(
         let mut keys = snapshot.scan(&Key(vec![partition])).map(|entry| entry.map(|(key, _)| key));
         has_data |= keys.find(|key| !key.as_ref().is_ok_and(is_watermark)).transpose()?.is_some();
     }
-    let pause = orders.and_then(|orders| orders.pause).unwrap_or_default();
+    let pause = desired.and_then(|desired| desired.pause).unwrap_or_default();
     Ok(DescribeResponse {
         replica: Some(replica),
         format_version: options.format_version,

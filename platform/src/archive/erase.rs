@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::{
     files::{Files, Place},
-    part::{HEADER_BYTES, Part, is_blank, note_damage, unless_gone},
+    part::{HEADER_BYTES, Part, ignore_not_found, is_blank, note_damage},
 };
 use crate::{Error, Result, lock};
 
@@ -29,7 +29,7 @@ pub(super) fn rewrite(
     let (mut erased, mut readable) = (Vec::new(), Vec::new());
     let is_whole = part.walk(&directory, |it| {
         readable.push((it.offset, it.offset + (HEADER_BYTES + it.record.len()) as u32));
-        if !is_blank(&it.record) && !keep(part.number << 32 | u64::from(it.given), &it.record) {
+        if !is_blank(&it.record) && !keep(part.number << 32 | u64::from(it.original_offset), &it.record) {
             erased.push((it.offset, it.partition, it.record.len()));
         }
         Ok(())
@@ -47,7 +47,7 @@ pub(super) fn rewrite(
     if erased.is_empty() {
         return Ok(());
     }
-    let copy = unless_gone(blanked_copy(part, &directory, &erased)).map_err(Error::io("copy", &path))?;
+    let copy = ignore_not_found(blanked_copy(part, &directory, &erased)).map_err(Error::io("copy", &path))?;
     // The file may have expired meanwhile, and must not come back.
     let files = lock(files);
     if let Some(copy) = copy.filter(|_| files.closed.contains(&part)) {

@@ -63,13 +63,13 @@ impl Archive {
             files.start_file(now)?;
             files.remove_before(0)?;
         }
-        let place = files.newest.number << 32 | files.newest.bytes;
+        let position = files.newest.number << 32 | files.newest.bytes;
         files
             .newest
             .append(&mut files.writer, partition(program), record)
             .map_err(Error::io("write to", &files.directory))?;
         files.is_synced = false;
-        Ok(place)
+        Ok(position)
     }
 
     /// Returns once all records are on the disk.
@@ -84,13 +84,13 @@ impl Archive {
     }
 
     /// A record that was synced, unless it has expired. If it cannot be read, that is noted as damage.
-    pub fn read(&self, place: Place) -> Result<Option<Vec<u8>>> {
-        Ok(match self.find(place)? {
+    pub fn read(&self, position: Place) -> Result<Option<Vec<u8>>> {
+        Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             Some((Found::Damaged, file)) => {
                 let damage = lock(&self.0).damage.clone();
                 note_damage(&damage, &file);
-                if let Err(error) = self.repair(place) {
+                if let Err(error) = self.repair(position) {
                     tracing::warn!(%error, "a damaged archive stays as it is");
                 }
                 None
@@ -100,23 +100,23 @@ impl Archive {
     }
 
     /// As [`Archive::read`], for a record that a power loss may have taken because nobody synced it.
-    pub fn read_unsynced(&self, place: Place) -> Result<Option<Vec<u8>>> {
-        Ok(match self.find(place)? {
+    pub fn read_unsynced(&self, position: Place) -> Result<Option<Vec<u8>>> {
+        Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             _ => None,
         })
     }
 
     /// What lies at a place, and in which file.
-    fn find(&self, place: Place) -> Result<Option<(Found, PathBuf)>> {
+    fn find(&self, position: Place) -> Result<Option<(Found, PathBuf)>> {
         let (part, directory) = {
             let files = &mut *lock(&self.0);
             files.writer.flush().map_err(Error::io("write to", &files.directory))?;
-            let part = files.closed.iter().chain([&files.newest]).find(|part| part.number == place >> 32);
+            let part = files.closed.iter().chain([&files.newest]).find(|part| part.number == position >> 32);
             let Some(part) = part else { return Ok(None) };
             (*part, files.directory.clone())
         };
-        let found = part.read(&directory, place as u32).map_err(Error::io("read in", &directory))?;
+        let found = part.read(&directory, position as u32).map_err(Error::io("read in", &directory))?;
         Ok(found.map(|found| (found, part.path(&directory))))
     }
 
@@ -148,15 +148,15 @@ impl Archive {
         for part in parts.into_iter().filter(|part| part.number << 32 < end) {
             erase::rewrite(&self.0, part, &mut keep)?;
         }
-        directory::remove_drafts(&directory)
+        directory::remove_temp_files(&directory)
     }
 
     /// Blanks what cannot be read in the file that holds a place, so that its damage is noted only once.
-    fn repair(&self, place: Place) -> Result<()> {
-        if lock(&self.0).newest.number == place >> 32 {
+    fn repair(&self, position: Place) -> Result<()> {
+        if lock(&self.0).newest.number == position >> 32 {
             self.seal()?;
         }
-        let part = lock(&self.0).closed.iter().copied().find(|part| part.number == place >> 32);
+        let part = lock(&self.0).closed.iter().copied().find(|part| part.number == position >> 32);
         part.map_or(Ok(()), |part| erase::rewrite(&self.0, part, &mut |_, _| true))
     }
 }
@@ -167,10 +167,10 @@ mod tests {
     use crate::tests::ledger;
 
     #[test]
-    fn records_outlast_a_restart_and_go_by_age() {
+    fn records_survive_a_restart_and_expire_by_age() {
         let directory = tempfile::tempdir().unwrap();
         let archive =
-            Archive::open(directory.path(), Replica::ONLY, 1 << 20, 0, DamageLog::of(directory.path()))
+            Archive::open(directory.path(), Replica::SINGLE, 1 << 20, 0, DamageLog::of(directory.path()))
                 .unwrap();
         let old = archive.append(&ledger(), b"old", 5).unwrap();
         let young = archive.append(&ledger(), b"young", 3 * DAY_SECONDS).unwrap();
@@ -178,7 +178,7 @@ mod tests {
 
         let archive = Archive::open(
             directory.path(),
-            Replica::ONLY,
+            Replica::SINGLE,
             1 << 20,
             3 * DAY_SECONDS,
             DamageLog::of(directory.path()),
@@ -197,38 +197,38 @@ mod tests {
         for (damaged, is_read) in [(0, true), (1, false), (2, true), (2, false)] {
             let data = tempfile::tempdir().unwrap();
             let (directory, damage) = (data.path().join("archive"), DamageLog::of(data.path()));
-            let archive = Archive::open(&directory, Replica::ONLY, 1 << 20, 0, damage.clone()).unwrap();
+            let archive = Archive::open(&directory, Replica::SINGLE, 1 << 20, 0, damage.clone()).unwrap();
             let texts = ["first secret", "second secret", "third secret"];
-            let places = texts.map(|text| archive.append(&ledger(), text.as_bytes(), 0).unwrap());
+            let positions = texts.map(|text| archive.append(&ledger(), text.as_bytes(), 0).unwrap());
             archive.sync().unwrap();
             let path = Part::list(&directory).unwrap()[0].path(&directory);
             let mut bytes = std::fs::read(&path).unwrap();
-            bytes[places[damaged] as u32 as usize + 5] ^= 1;
+            bytes[positions[damaged] as u32 as usize + 5] ^= 1;
             std::fs::write(&path, bytes).unwrap();
 
             match is_read {
-                true => assert_eq!(archive.read(places[damaged]).unwrap(), None),
+                true => assert_eq!(archive.read(positions[damaged]).unwrap(), None),
                 false => archive.retain(archive.seal().unwrap(), |_, _| true).unwrap(),
             }
             assert_eq!(damage.list().unwrap().len(), 1);
             assert!(!String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(texts[damaged]));
             damage.clear().unwrap();
-            let left = places.map(|place| archive.read(place).unwrap().is_some());
+            let left = positions.map(|position| archive.read(position).unwrap().is_some());
             assert!(left == [0, 1, 2].map(|at| at != damaged) && damage.list().unwrap().is_empty());
         }
     }
 
     #[test]
-    fn the_oldest_records_make_room() {
+    fn a_full_archive_drops_its_oldest_records() {
         let directory = tempfile::tempdir().unwrap();
         let archive =
-            Archive::open(directory.path(), Replica::ONLY, 32 << 10, 0, DamageLog::of(directory.path()))
+            Archive::open(directory.path(), Replica::SINGLE, 32 << 10, 0, DamageLog::of(directory.path()))
                 .unwrap();
-        let places: Vec<_> = (0..100).map(|n| archive.append(&ledger(), &[n; 1015], 0).unwrap()).collect();
+        let positions: Vec<_> = (0..100).map(|n| archive.append(&ledger(), &[n; 1015], 0).unwrap()).collect();
         archive.sync().unwrap();
         let on_disk: u64 = Part::list(directory.path()).unwrap().iter().map(|part| part.bytes).sum();
         assert_eq!(on_disk, 32 << 10);
-        assert_eq!(archive.read(places[67]).unwrap(), None);
-        assert_eq!(archive.read(places[68]).unwrap().unwrap(), [68; 1015]);
+        assert_eq!(archive.read(positions[67]).unwrap(), None);
+        assert_eq!(archive.read(positions[68]).unwrap().unwrap(), [68; 1015]);
     }
 }

@@ -39,7 +39,7 @@ pub(super) enum Found {
 /// A record that a walk through a file has found.
 pub(super) struct Stored {
     /// The offset in its place.
-    pub(super) given: u32,
+    pub(super) original_offset: u32,
     /// Where it lies now.
     pub(super) offset: u32,
     pub(super) partition: u8,
@@ -61,7 +61,7 @@ impl Part {
             if let Some((Ok(number), Ok(day))) = numbers.map(|(number, day)| (number.parse(), day.parse())) {
                 let part = Self::new(number, day);
                 let is_packed = part.index_path(directory).exists();
-                parts.extend(unless_gone(entry.metadata())?.map(|it| Self {
+                parts.extend(ignore_not_found(entry.metadata())?.map(|it| Self {
                     bytes: it.len(),
                     is_packed,
                     ..part
@@ -98,9 +98,12 @@ impl Part {
 
     /// The record that was given this offset. It is `None` if the file is gone.
     pub(super) fn read(self, directory: &Path, offset: u32) -> io::Result<Option<Found>> {
-        let Some(file) = unless_gone(File::open(self.path(directory)))? else { return Ok(None) };
-        let offset =
-            if self.is_packed { unless_gone(self.look_up(directory, offset))? } else { Some(Some(offset)) };
+        let Some(file) = ignore_not_found(File::open(self.path(directory)))? else { return Ok(None) };
+        let offset = if self.is_packed {
+            ignore_not_found(self.look_up(directory, offset))?
+        } else {
+            Some(Some(offset))
+        };
         offset
             .map(|offset| offset.map_or(Ok(Found::Damaged), |offset| self.read_at(&file, offset)))
             .transpose()
@@ -127,16 +130,16 @@ impl Part {
     /// Visits every record that can be read, and says whether the file is undamaged. A torn end is no damage.
     pub(super) fn walk(self, directory: &Path, mut visit: impl FnMut(Stored) -> Result<()>) -> Result<bool> {
         let path = self.path(directory);
-        let index =
-            unless_gone(fs::read(self.index_path(directory))).map_err(Error::io("read beside", &path))?;
-        let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else {
+        let index = ignore_not_found(fs::read(self.index_path(directory)))
+            .map_err(Error::io("read beside", &path))?;
+        let Some(file) = ignore_not_found(File::open(&path)).map_err(Error::io("read", &path))? else {
             return Ok(true);
         };
-        let mut visit_at = |given: u32, offset: u32| -> Result<Option<usize>> {
+        let mut visit_at = |original_offset: u32, offset: u32| -> Result<Option<usize>> {
             let found = self.read_at(&file, offset).map_err(Error::io("read", &path))?;
             let Found::Record { partition, record } = found else { return Ok(None) };
             let bytes = record.len();
-            visit(Stored { given, offset, partition, record }).map(|()| Some(bytes))
+            visit(Stored { original_offset, offset, partition, record }).map(|()| Some(bytes))
         };
         let mut is_whole = true;
         if self.is_packed {
@@ -210,7 +213,7 @@ fn checksum(partition: u8, record: &[u8]) -> u32 {
 }
 
 /// A file may expire at any time.
-pub(super) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn ignore_not_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

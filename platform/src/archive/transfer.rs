@@ -11,7 +11,7 @@ use inquest_proto::internal::v1::{ArchiveFile, Item, Record, item::Kind};
 
 use super::{
     DIRECTORY,
-    part::{Move, Part, Stored, note_damage, unless_gone},
+    part::{Move, Part, Stored, ignore_not_found, note_damage},
 };
 use crate::{DamageLog, Error, Result, directory};
 
@@ -21,7 +21,8 @@ pub(crate) fn export(
     send: &mut impl FnMut(Item) -> Result<()>,
 ) -> Result<()> {
     let all = service.join(DIRECTORY);
-    for entry in unless_gone(fs::read_dir(&all)).map_err(Error::io("list", &all))?.into_iter().flatten() {
+    for entry in ignore_not_found(fs::read_dir(&all)).map_err(Error::io("list", &all))?.into_iter().flatten()
+    {
         let entry = entry.map_err(Error::io("list", &all))?;
         let (archive, directory) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
         for part in Part::list(&directory).map_err(Error::io("list", &directory))? {
@@ -42,8 +43,8 @@ pub(crate) fn export(
 
 /// Sends every record that can be read, and says whether the file is undamaged.
 fn export_records(part: Part, directory: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
-    part.walk(directory, |Stored { given, partition, record, .. }| {
-        let record = Record { key: given.to_be_bytes().into(), value: record };
+    part.walk(directory, |Stored { original_offset, partition, record, .. }| {
+        let record = Record { key: original_offset.to_be_bytes().into(), value: record };
         send(Item { partition: Some(partition.into()), kind: Some(Kind::Archived(record)) })
     })
 }

@@ -25,15 +25,15 @@ use crate::{
     consume::{PROGRESS, Position, settled::SETTLED},
     erasure, failed_precondition,
     hosting::{PAUSES, SIZES},
-    installation::Installed,
-    nats::patiently,
-    peers::{ADDRESSES, HOSTS, relayed},
-    sealer,
+    installation::InstalledService,
+    nats::with_read_timeout,
+    peers::{ADDRESSES, HOSTS, map_peer_error},
+    secret_cipher,
     store::decode,
 };
 
 /// These records of the registry belong to one installation, and not to its data.
-const OF_INSTALLATION: [&str; 10] = [
+const INSTALLATION_KEYS: [&str; 10] = [
     access::SERVICE_KEY_PREFIX,
     ADDRESSES,
     HOSTS,
@@ -42,7 +42,7 @@ const OF_INSTALLATION: [&str; 10] = [
     RESTORED,
     SETTLED,
     SIZES,
-    sealer::KEY_RECORD,
+    secret_cipher::KEY_RECORD,
     erasure::records::LATEST_CHANGE,
 ];
 
@@ -62,7 +62,7 @@ struct Writer {
 /// With `is_whole`, the backup also has what belongs to no service.
 pub(crate) async fn create(
     platform: &Platform,
-    services: Vec<Installed>,
+    services: Vec<InstalledService>,
     is_whole: bool,
 ) -> Result<ResultStream<CreateBackupResponse>, Status> {
     let (mut header, mut sources) = (Header { time: Some(time::now()), parts: Vec::new() }, Vec::new());
@@ -83,7 +83,7 @@ pub(crate) async fn create(
                 .await?
                 .snapshot(SnapshotRequest { service: service.name.clone() })
                 .await;
-            let frames = snapshot.map_err(relayed(&service.name, ordinal))?.into_inner();
+            let frames = snapshot.map_err(map_peer_error(&service.name, ordinal))?.into_inner();
             let (service, replica) = (service.name.clone(), Replica::new(ordinal, size)?);
             sources.push(Source { service, replica, frames, unread: VecDeque::new() });
         }
@@ -106,7 +106,7 @@ impl Source {
     async fn next(&mut self) -> Result<Option<Item>, Status> {
         while self.unread.is_empty() {
             let frame =
-                self.frames.message().await.map_err(relayed(&self.service, self.replica.ordinal()))?;
+                self.frames.message().await.map_err(map_peer_error(&self.service, self.replica.ordinal()))?;
             self.unread =
                 frame.ok_or_else(|| Status::unavailable("a replica stopped during the backup"))?.items.into();
         }
@@ -127,12 +127,12 @@ impl Writer {
         // The logs come first, before what the replicas have handled since their snapshots is released.
         for replicas in sources.chunk_by_mut(|a, b| a.service == b.service) {
             self.add(item(None, Kind::Service(replicas[0].service.clone()))).await?;
-            let mut places = BTreeMap::<String, Vec<(Replica, Position)>>::new();
+            let mut positions = BTreeMap::<String, Vec<(Replica, Position)>>::new();
             for source in replicas {
                 while let Some(item) = source.next().await? {
                     match item.kind {
                         Some(Kind::Place(place)) => {
-                            places
+                            positions
                                 .entry(place.topic)
                                 .or_default()
                                 .push((source.replica, decode(&place.position)?));
@@ -141,8 +141,8 @@ impl Writer {
                     }
                 }
             }
-            for (topic, places) in places {
-                self.add_unhandled(platform, Topic::named(&topic)?, places).await?;
+            for (topic, positions) in positions {
+                self.add_unhandled(platform, Topic::named(&topic)?, positions).await?;
             }
         }
         for mut source in sources {
@@ -162,14 +162,14 @@ impl Writer {
         &mut self,
         platform: &Platform,
         topic: Topic,
-        places: Vec<(Replica, Position)>,
+        positions: Vec<(Replica, Position)>,
     ) -> Result<(), Status> {
         let (log, mut handled) = (platform.log(topic), Vec::new());
         let extent = log.extent().await?;
         let mut end = Position { epoch: extent.epoch, ..Position::default() };
-        for ordinal in 0..places[0].0.count() {
+        for ordinal in 0..positions[0].0.count() {
             let place =
-                places.iter().find(|(it, place)| it.ordinal() == ordinal && place.epoch == extent.epoch);
+                positions.iter().find(|(it, place)| it.ordinal() == ordinal && place.epoch == extent.epoch);
             handled.push(place.map_or(0, |(_, place)| place.sequence));
             end = place.map(|(_, place)| *place).filter(|place| place.sequence > end.sequence).unwrap_or(end);
         }
@@ -177,7 +177,7 @@ impl Writer {
         let mut batches = log.read_after(read).await?;
         while read < extent.last {
             let broken = || Status::unavailable("the bus stopped during the backup");
-            for entry in patiently("read a log", batches.next()).await?.ok_or_else(broken)?? {
+            for entry in with_read_timeout("read a log", batches.next()).await?.ok_or_else(broken)?? {
                 if entry.sequence > read + 1 && topic.name == WORK.name {
                     return Err(Status::aborted(
                         "reports left the bus before the backup had them; try again",
@@ -187,7 +187,7 @@ impl Writer {
                     (entry.sequence, if entry.sequence > end.sequence { end.at(&entry) } else { end });
                 let partition = topic.partition_of(&entry.message.subject);
                 let is_handled =
-                    partition.is_some_and(|it| entry.sequence <= handled[places[0].0.owner(it) as usize]);
+                    partition.is_some_and(|it| entry.sequence <= handled[positions[0].0.owner(it) as usize]);
                 if !is_handled && !entry.message.is_blank() {
                     let waiting =
                         Waiting { topic: topic.name.into(), message: entry.message.encode_to_vec() };
@@ -203,7 +203,7 @@ impl Writer {
         for (key, value) in platform.registry().list_encoded("").await? {
             let is_own_token =
                 key.starts_with(access::KEY_PREFIX) && decode::<TokenRecord>(&value)?.role() != Role::Project;
-            if !is_own_token && !OF_INSTALLATION.iter().any(|prefix| key.starts_with(prefix)) {
+            if !is_own_token && !INSTALLATION_KEYS.iter().any(|prefix| key.starts_with(prefix)) {
                 self.add(item(None, Kind::Setting(Record { key: key.into(), value: value.into() }))).await?;
             }
         }

@@ -81,7 +81,7 @@ impl Reader {
 
     pub(super) fn finish(&self) -> Result<()> {
         match (self.has_begun, self.has_ended, self.unread.is_empty()) {
-            (false, ..) => Err(foreign()),
+            (false, ..) => Err(not_a_backup()),
             (_, false, _) => Err(Error::Invalid("the backup is cut off".into())),
             (.., is_all) => is_all.then_some(()).ok_or_else(damaged),
         }
@@ -90,10 +90,11 @@ impl Reader {
     fn read_first_line(&mut self) -> Result<bool> {
         let start = &self.unread[..self.unread.len().min(2 * MAGIC.len())];
         let Some(end) = start.iter().position(|byte| *byte == b'\n') else {
-            return if start.len() < 2 * MAGIC.len() { Ok(false) } else { Err(foreign()) };
+            return if start.len() < 2 * MAGIC.len() { Ok(false) } else { Err(not_a_backup()) };
         };
         let line = String::from_utf8_lossy(&start[..end]);
-        let version: u32 = line.strip_prefix(MAGIC).and_then(|it| it.parse().ok()).ok_or_else(foreign)?;
+        let version: u32 =
+            line.strip_prefix(MAGIC).and_then(|it| it.parse().ok()).ok_or_else(not_a_backup)?;
         if version > FORMAT_VERSION {
             return Err(Error::Invalid(format!(
                 "the backup has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade Inquest"
@@ -105,7 +106,7 @@ impl Reader {
     }
 }
 
-fn foreign() -> Error {
+fn not_a_backup() -> Error {
     Error::Invalid("this is no backup of Inquest, or it was changed by a transfer as text".into())
 }
 

@@ -23,8 +23,8 @@ use crate::{
     erasure::records::ERASURES,
     failed_precondition,
     hosting::SIZES,
-    installation::Installed,
-    peers::relayed,
+    installation::InstalledService,
+    peers::map_peer_error,
     projects::{self, NUMBERS},
 };
 
@@ -34,7 +34,7 @@ struct Restore<'p> {
     header: Header,
     /// The projects that were erased after the backup was made.
     erased: Vec<ProjectName>,
-    services: BTreeMap<String, (Installed, Vec<Target>)>,
+    services: BTreeMap<String, (InstalledService, Vec<Target>)>,
     current: String,
     settings: Vec<(String, Vec<u8>)>,
     blob: Option<(StoredBlob, Vec<u8>)>,
@@ -60,7 +60,7 @@ pub(crate) async fn restore(
         reader.push(&request.chunk);
         while let Some(items) = reader.next_frame()? {
             for item in items {
-                restore.take(item).await?;
+                restore.restore_item(item).await?;
             }
         }
         next = chunks.message().await?;
@@ -70,11 +70,11 @@ pub(crate) async fn restore(
 }
 
 impl Restore<'_> {
-    async fn take(&mut self, item: Item) -> Result<(), Status> {
+    async fn restore_item(&mut self, item: Item) -> Result<(), Status> {
         match item.kind.ok_or_else(damaged)? {
             Kind::Header(header) => {
                 for part in &header.parts {
-                    let service = Installed::find(self.platform, &part.service).await?;
+                    let service = InstalledService::find(self.platform, &part.service).await?;
                     let targets = self.begin(&service, part).await?;
                     self.services.insert(part.service.clone(), (service, targets));
                 }
@@ -111,7 +111,7 @@ impl Restore<'_> {
         Ok(())
     }
 
-    async fn begin(&self, service: &Installed, part: &Part) -> Result<Vec<Target>, Status> {
+    async fn begin(&self, service: &InstalledService, part: &Part) -> Result<Vec<Target>, Status> {
         let (name, count, mut targets) = (&service.name, service.configured_count().await?, Vec::new());
         // A backup from the present pause holds all that there is.
         let loses_nothing = !part.pause.is_empty() && part.pause == service.pause();
@@ -164,7 +164,7 @@ impl Restore<'_> {
             for ordinal in 0..targets.len() as u32 {
                 let switched =
                     service.replica(ordinal).await?.switch(SwitchRequest { service: name.clone() }).await;
-                switched.map_err(relayed(&name, ordinal))?;
+                switched.map_err(map_peer_error(&name, ordinal))?;
             }
             registry.put(&format!("{SIZES}{name}"), &(targets.len() as u32)).await?;
         }
@@ -173,13 +173,13 @@ impl Restore<'_> {
 }
 
 impl Target {
-    async fn begin(service: &Installed, replica: Replica, part: Part) -> Result<Self, Status> {
+    async fn begin(service: &InstalledService, replica: Replica, part: Part) -> Result<Self, Status> {
         let (requests, mut waiting) = mpsc::channel(2);
         let (mut client, name) = (service.replica(replica.ordinal()).await?, service.name.clone());
         let _ = requests.send(StageRequest { part: Some(part), items: Vec::new() }).await;
         let call = tokio::spawn(async move {
             let staged = client.stage(stream::poll_fn(move |context| waiting.poll_recv(context))).await;
-            staged.map(drop).map_err(relayed(&name, replica.ordinal()))
+            staged.map(drop).map_err(map_peer_error(&name, replica.ordinal()))
         });
         Ok(Self { replica, batch: Batch::default(), requests, call: AbortOnDropHandle::new(call) })
     }

@@ -16,12 +16,12 @@ use crate::{
     store::{self, decode},
 };
 
-/// `first` is the message of `rest` that has been read already.
+/// `first` is the message of `remaining` that has been read already.
 pub(crate) async fn stage(
     hosted: &Hosted,
     replica: Replica,
     first: StageRequest,
-    mut rest: Streaming<StageRequest>,
+    mut remaining: Streaming<StageRequest>,
 ) -> Result<(), Status> {
     let directory = hosting::staging_directory(&hosted.directory);
     directory::remove(&directory)?;
@@ -31,7 +31,7 @@ pub(crate) async fn stage(
         let (is_last, mut txn) =
             (matches!(items.last(), Some(Item { kind: Some(Kind::End(_)), .. })), store.begin().await);
         let write = move || {
-            items.into_iter().try_for_each(|item| take(&mut txn, &mut importer, item))?;
+            items.into_iter().try_for_each(|item| write_item(&mut txn, &mut importer, item))?;
             txn.apply().map(|_| importer)
         };
         importer = blocking(write).await?;
@@ -42,11 +42,11 @@ pub(crate) async fn stage(
                 blocking(move || importer.finish().and_then(|()| hosting::seal(&directory, replica))).await?
             );
         }
-        items = rest.message().await?.ok_or_else(|| Status::aborted("the restore was given up"))?.items;
+        items = remaining.message().await?.ok_or_else(|| Status::aborted("the restore was given up"))?.items;
     }
 }
 
-fn take(txn: &mut Txn, importer: &mut Importer, Item { partition, kind }: Item) -> Result<()> {
+fn write_item(txn: &mut Txn, importer: &mut Importer, Item { partition, kind }: Item) -> Result<()> {
     let waiting = |it: Waiting| Result::Ok((Topic::named(&it.topic)?, decode::<Message>(&it.message)?));
     match kind.ok_or_else(damaged)? {
         Kind::Record(record) => txn.put_encoded(Key(record.key), record.value),
@@ -55,7 +55,7 @@ fn take(txn: &mut Txn, importer: &mut Importer, Item { partition, kind }: Item) 
             let ((topic, message), number) = (waiting(it)?, txn.next_number()?);
             txn.put(outbox::key(topic).number(number), &message);
         }
-        Kind::Letter(letter) => decode::<DeadLetter>(&letter)?.file(txn)?,
+        Kind::Letter(letter) => decode::<DeadLetter>(&letter)?.insert(txn)?,
         Kind::Place(place) => txn.put_encoded(Position::key(Topic::named(&place.topic)?), place.position),
         Kind::ArchiveFile(file) => importer.begin_file(file)?,
         Kind::Archived(record) => importer.add(partition.unwrap_or_default() as u8, record)?,

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use inquest_proto::names::ProjectName;
 
-use super::{Blobs, backend::DIGITS};
+use super::{Blobs, backend::SHA1_DIGITS};
 use crate::{Error, Result, blocking, ids};
 
 const LIFETIME: Duration = Duration::from_secs(4 * 3600);
@@ -20,14 +20,14 @@ impl Blobs {
             return Err(Error::Invalid(format!("the chunk {sha1} does not have that SHA-1")));
         }
         let _no_sweep = self.sweeping.read().await;
-        self.shelf.put(&key, content, SystemTime::now() + LIFETIME).await
+        self.backend.put(&key, content, SystemTime::now() + LIFETIME).await
     }
 
     /// Says whether the chunk is there, and if so keeps it for a while longer.
     pub async fn keep_chunk(&self, project: &ProjectName, sha1: &str) -> Result<bool> {
         let key = key(project, sha1)?;
         let _no_sweep = self.sweeping.read().await;
-        self.shelf.extend(&key, SystemTime::now() + LIFETIME).await
+        self.backend.extend(&key, SystemTime::now() + LIFETIME).await
     }
 
     pub async fn get_chunk(&self, project: &ProjectName, sha1: &str) -> Result<Bytes> {
@@ -37,8 +37,8 @@ impl Blobs {
 }
 
 fn key(project: &ProjectName, sha1: &str) -> Result<String> {
-    match sha1.len() == DIGITS && sha1.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    match sha1.len() == SHA1_DIGITS && sha1.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         true => Ok(format!("{}.{}", project.id(), sha1.to_ascii_lowercase())),
-        false => Err(Error::Invalid(format!("a chunk is named by its SHA-1, in {DIGITS} hex digits"))),
+        false => Err(Error::Invalid(format!("a chunk is named by its SHA-1, in {SHA1_DIGITS} hex digits"))),
     }
 }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use humantime::Timestamp;
 
-use super::backend::Shelf;
+use super::backend::Backend;
 use crate::{DamageLog, Error, Result, blocking, directory, value_file};
 
 pub(crate) const FORMAT_VERSION: u32 = 2;
@@ -27,7 +27,7 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn open(path: &Path, damage: &DamageLog) -> Result<Self> {
         directory::set_format(path, FORMAT_VERSION)?;
-        directory::remove_drafts(path)?;
+        directory::remove_temp_files(path)?;
         Ok(Self { directory: path.to_owned(), damage: damage.clone() })
     }
 
@@ -64,7 +64,7 @@ impl Files {
 }
 
 #[async_trait]
-impl Shelf for Files {
+impl Backend for Files {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
         self.with_files(key, move |files, path, expiry_path| {
             // The expiry goes first, so that a crash leaves no blob that a sweep would miss.

@@ -5,8 +5,8 @@ mod chunks;
 mod files;
 mod objects;
 
+use backend::Backend;
 pub use backend::MAX_BLOB_BYTES;
-use backend::Shelf;
 pub(crate) use backend::is_chunk;
 pub(crate) use files::FORMAT_VERSION;
 
@@ -27,12 +27,12 @@ use crate::{
 
 const COLLECTION: &str = "blobs";
 /// Reports may fill this much of the room for blobs. The rest lets investigations and uploads of symbols go on.
-const SHARE_OF_REPORTS: f64 = 0.9;
+const REPORTS_SHARE: f64 = 0.9;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub struct Blobs {
-    shelf: Arc<dyn Shelf>,
+    backend: Arc<dyn Backend>,
     /// Keeps a sweep from removing a blob whose life is being extended.
     sweeping: Arc<tokio::sync::RwLock<()>>,
     damage: DamageLog,
@@ -54,9 +54,9 @@ impl Blobs {
         Ok(Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage))
     }
 
-    fn new(shelf: impl Shelf + 'static, location: &Path, damage: &DamageLog) -> Self {
+    fn new(backend: impl Backend + 'static, location: &Path, damage: &DamageLog) -> Self {
         Self {
-            shelf: Arc::new(shelf),
+            backend: Arc::new(backend),
             sweeping: Arc::default(),
             damage: damage.clone(),
             location: location.into(),
@@ -77,7 +77,9 @@ impl Blobs {
         let digest = digest(content.clone()).await;
         let blob = Blob { name: project.child(COLLECTION, &digest), size_bytes: content.len() as u64 };
         let _no_sweep = self.sweeping.read().await;
-        self.shelf.put(&format!("{}.{digest}", project.id()), content, SystemTime::now() + lifetime).await?;
+        self.backend
+            .put(&format!("{}.{digest}", project.id()), content, SystemTime::now() + lifetime)
+            .await?;
         Ok(blob)
     }
 
@@ -92,7 +94,7 @@ impl Blobs {
     pub async fn extend(&self, project: &ProjectName, blob: &Blob, lifetime: Duration) -> Result<()> {
         let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
         let _no_sweep = self.sweeping.read().await;
-        let is_there = self.shelf.extend(&key, SystemTime::now() + lifetime).await?;
+        let is_there = self.backend.extend(&key, SystemTime::now() + lifetime).await?;
         if is_there { Ok(()) } else { Err(Error::BlobMissing(blob.name.clone())) }
     }
 
@@ -100,13 +102,13 @@ impl Blobs {
     pub async fn delete(&self, project: &ProjectName, blob: &Blob) -> Result<()> {
         let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
         let _no_put = self.sweeping.write().await;
-        self.shelf.remove(&key).await
+        self.backend.remove(&key).await
     }
 
     /// As [`Blobs::delete`], by its key, and leaves none of its bytes in any file.
     pub(crate) async fn erase(&self, key: &str) -> Result<()> {
         let _no_put = self.sweeping.write().await;
-        self.shelf.erase(key).await
+        self.backend.erase(key).await
     }
 
     /// Removes each of a project's blobs, unless somebody has asked to keep it past the time beside it.
@@ -118,7 +120,7 @@ impl Blobs {
         if blobs.is_empty() {
             return Ok(());
         }
-        let expiries: HashMap<_, _> = self.shelf.list().await?.into_iter().collect();
+        let expiries: HashMap<_, _> = self.backend.list().await?.into_iter().collect();
         for (blob, time) in blobs {
             let key = format!("{}.{}", project.id(), digest_in(project, &blob)?);
             if expiries.get(&key).is_some_and(|expiry| *expiry <= time) {
@@ -146,30 +148,29 @@ impl Blobs {
 
     /// How many more bytes of reports' dumps and attachments fit.
     pub async fn room_for_reports(&self) -> Result<u64> {
-        let room =
-            |(used, limit): (u64, u64)| ((limit as f64 * SHARE_OF_REPORTS) as u64).saturating_sub(used);
-        Ok(self.shelf.usage().await?.map_or(u64::MAX, room))
+        let room = |(used, limit): (u64, u64)| ((limit as f64 * REPORTS_SHARE) as u64).saturating_sub(used);
+        Ok(self.backend.usage().await?.map_or(u64::MAX, room))
     }
 
     /// The share of their room that blobs take, if there is a limit.
     pub(crate) async fn fullness(&self) -> Result<Option<f64>> {
-        Ok(self.shelf.usage().await?.map(|(used, limit)| used as f64 / limit as f64))
+        Ok(self.backend.usage().await?.map(|(used, limit)| used as f64 / limit as f64))
     }
 
     /// For a backup: each key with its expiry.
     pub(crate) async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
-        self.shelf.list().await
+        self.backend.list().await
     }
 
     /// A damaged blob is [`Error::Corrupt`]. It is then removed, so that the same content can be stored again.
     pub(crate) async fn get_by_key(&self, key: &str) -> Result<Option<Bytes>> {
-        let Some(content) = self.shelf.get(key).await? else { return Ok(None) };
-        if fits_key(key, &content).await {
+        let Some(content) = self.backend.get(key).await? else { return Ok(None) };
+        if matches_key(key, &content).await {
             return Ok(Some(content));
         }
-        self.set_aside(key, content).await;
+        self.quarantine(key, content).await;
         let _no_put = self.sweeping.write().await;
-        self.shelf.remove(key).await?;
+        self.backend.remove(key).await?;
         Err(Error::Corrupt(format!("the blob {key} does not match its hash")))
     }
 
@@ -182,20 +183,20 @@ impl Blobs {
         {
             return Err(Error::Corrupt(format!("{key:?} is no key of a blob")));
         }
-        if !fits_key(key, &content).await {
-            self.set_aside(key, content).await;
+        if !matches_key(key, &content).await {
+            self.quarantine(key, content).await;
             return Ok(());
         }
         let _no_sweep = self.sweeping.read().await;
-        self.shelf.put(key, content, expiry).await
+        self.backend.put(key, content, expiry).await
     }
 
     /// Most of a damaged attachment can often still be read, so its bytes are kept beside the note.
-    async fn set_aside(&self, key: &str, content: Bytes) {
+    async fn quarantine(&self, key: &str, content: Bytes) {
         let (damage, file) = (self.damage.clone(), self.location.join(key));
         blocking(move || {
             let keep = |path: PathBuf| crate::write_atomically(&path, &content).map(|()| path);
-            let remains = match damage.place_for_remains(&file).and_then(keep) {
+            let remains = match damage.quarantine_path(&file).and_then(keep) {
                 Ok(path) => format!("Its bytes are in {}.", path.display()),
                 Err(error) => format!("Its bytes could not be kept: {error}."),
             };
@@ -207,11 +208,11 @@ impl Blobs {
 
     pub(crate) async fn sweep(&self, now: SystemTime) -> Result<()> {
         let _no_put = self.sweeping.write().await;
-        self.shelf.remove_expired(now).await
+        self.backend.remove_expired(now).await
     }
 
     /// Removes a blob only once all the work that came before its expiry is settled.
-    pub(crate) async fn sweep_regularly(self, registry: Registry) -> Result<()> {
+    pub(crate) async fn sweep_periodically(self, registry: Registry) -> Result<()> {
         let (mut last, mut backoff) = (None, Backoff::default());
         loop {
             let sweep = async {
@@ -233,7 +234,7 @@ impl Blobs {
     }
 }
 
-async fn fits_key(key: &str, content: &Bytes) -> bool {
+async fn matches_key(key: &str, content: &Bytes) -> bool {
     let (hash, content) = (if is_chunk(key) { ids::sha1_hex } else { ids::sha256_hex }, content.clone());
     key.rsplit('.').next() == Some(&blocking(move || hash(&content)).await)
 }

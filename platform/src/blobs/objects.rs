@@ -26,12 +26,12 @@ use base64::{Engine, engine::general_purpose::URL_SAFE};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::backend::{MAX_BLOB_BYTES, Shelf};
+use super::backend::{Backend, MAX_BLOB_BYTES};
 use crate::{
     Error, Result,
     bus::erasable::erase_message,
     ids,
-    nats::{Nats, patiently},
+    nats::{Nats, with_read_timeout},
 };
 
 const BUCKET: &str = "inquest_blobs";
@@ -39,10 +39,10 @@ const RECORDS: &str = "$O.inquest_blobs.M.";
 const CHUNKS: &str = "$O.inquest_blobs.C.";
 const CHUNK_BYTES: usize = 128 << 10;
 /// Chunks that have no record belong to an upload in progress, until the last of them is this old.
-const UPLOAD_TIME: Duration = Duration::from_secs(3600);
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(3600);
 /// A listing that is silent for this long asks the leader whether more is to come.
-const SILENCE: Duration = Duration::from_secs(1);
-const MAX_SILENCES: usize = 20;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_IDLE_TIMEOUTS: usize = 20;
 
 pub(super) struct Objects {
     context: Context,
@@ -116,7 +116,7 @@ impl Objects {
         if info.size > 0 {
             let mut chunks = self.read(format!("{CHUNKS}{}", info.nuid)).await?;
             while content.len() < info.size {
-                let chunk = patiently("read a blob", chunks.next()).await?;
+                let chunk = with_read_timeout("read a blob", chunks.next()).await?;
                 let chunk = chunk.ok_or("the stream ended").map_err(Error::nats("read a blob"))?;
                 content.extend_from_slice(&chunk.map_err(Error::nats("read a blob"))?.payload);
             }
@@ -155,24 +155,24 @@ impl Objects {
     async fn records(&self) -> Result<HashMap<String, Record>> {
         let all = format!("{RECORDS}>");
         let end = async || Ok::<_, Error>(self.last_message(&all).await?.map_or(0, |last| last.sequence));
-        let (mut records, mut read, mut silences, first_end) = (HashMap::new(), 0, 0, end().await?);
+        let (mut records, mut read, mut idle_timeouts, first_end) = (HashMap::new(), 0, 0, end().await?);
         if first_end == 0 {
             return Ok(records);
         }
         let mut messages = self.read(all.clone()).await?;
-        while silences < MAX_SILENCES {
-            match tokio::time::timeout(SILENCE, messages.next()).await {
+        while idle_timeouts < MAX_IDLE_TIMEOUTS {
+            match tokio::time::timeout(IDLE_TIMEOUT, messages.next()).await {
                 Ok(Some(message)) => {
                     let message = message.map_err(Error::nats("list the blobs"))?;
-                    let place = message.info().map_err(Error::nats("list the blobs"))?;
-                    (read, silences) = (place.stream_sequence, 0);
+                    let delivery = message.info().map_err(Error::nats("list the blobs"))?;
+                    (read, idle_timeouts) = (delivery.stream_sequence, 0);
                     records.insert(message.subject.to_string(), Record::decode(&message.payload, read)?);
-                    if place.pending == 0 && read >= first_end {
+                    if delivery.pending == 0 && read >= first_end {
                         return Ok(records);
                     }
                 }
                 _ if end().await? <= read => return Ok(records),
-                _ => silences += 1,
+                _ => idle_timeouts += 1,
             }
         }
         Err(Error::nats("list the blobs")("the listing stopped before its end"))
@@ -199,7 +199,7 @@ impl Objects {
         }
         for subject in orphans {
             let last = self.last_message(&subject).await?;
-            if last.is_some_and(|last| SystemTime::from(last.time) + UPLOAD_TIME < now) {
+            if last.is_some_and(|last| SystemTime::from(last.time) + MAX_UPLOAD_TIME < now) {
                 self.purge_chunks(&subject).await?;
             }
         }
@@ -208,7 +208,7 @@ impl Objects {
 }
 
 #[async_trait]
-impl Shelf for Objects {
+impl Backend for Objects {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
         if self.extend(key, expiry).await? {
             return Ok(());
@@ -397,7 +397,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_removal_spares_a_blob_whose_life_was_extended_meanwhile() {
+    async fn a_removal_skips_a_blob_whose_expiry_was_extended_meanwhile() {
         let server = NatsServer::start();
         let (objects, key) = (Objects::open(&server.connect().await).await.unwrap(), key(b"log"));
         objects.put(&key, "log".into(), in_hours(1)).await.unwrap();
@@ -408,7 +408,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn objects_of_the_usual_client_are_read_and_what_it_has_leaked_is_swept() {
+    async fn objects_of_the_standard_client_are_read_and_its_leaked_chunks_are_swept() {
         let server = NatsServer::start();
         let nats = server.connect().await;
         let config = object_store::Config { bucket: BUCKET.into(), ..Default::default() };

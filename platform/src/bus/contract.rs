@@ -14,12 +14,12 @@ use crate::{
     testing::{NatsServer, PATIENCE},
 };
 
-enum Home {
+enum Bus {
     Directory(TempDir),
     Nats(NatsServer),
 }
 
-impl Home {
+impl Bus {
     async fn open(&self, topic: Topic) -> Arc<dyn Log> {
         match self {
             Self::Directory(directory) => Arc::new(
@@ -41,10 +41,10 @@ impl Home {
 macro_rules! on_both_buses {
     ($($test:ident),* $(,)?) => {
         mod embedded {
-            $(#[tokio::test] async fn $test() { super::$test(super::Home::Directory(tempfile::tempdir().unwrap())).await })*
+            $(#[tokio::test] async fn $test() { super::$test(super::Bus::Directory(tempfile::tempdir().unwrap())).await })*
         }
         mod jetstream {
-            $(#[tokio::test] async fn $test() { super::$test(super::Home::Nats(super::NatsServer::start())).await })*
+            $(#[tokio::test] async fn $test() { super::$test(super::Bus::Nats(super::NatsServer::start())).await })*
         }
     };
 }
@@ -81,8 +81,8 @@ fn sequences(entries: &[Entry]) -> Vec<u64> {
     entries.iter().map(|entry| entry.sequence).collect()
 }
 
-async fn messages_come_whole_and_in_order(home: Home) {
-    let log = home.open(EVENTS).await;
+async fn messages_come_whole_and_in_order(bus: Bus) {
+    let log = bus.open(EVENTS).await;
     let traced = Message { traceparent: "00-ab-cd-01".into(), ..message(EVENTS, "a", vec![0, 255, 10]) };
     let sent = [traced, message(EVENTS, "", ""), message(EVENTS, "", "")];
     for message in &sent {
@@ -93,8 +93,8 @@ async fn messages_come_whole_and_in_order(home: Home) {
     assert_eq!(entries.into_iter().map(|entry| entry.message).collect::<Vec<_>>(), sent);
 }
 
-async fn a_reader_starts_anywhere_and_waits_for_more(home: Home) {
-    let log = home.open(EVENTS).await;
+async fn a_reader_starts_anywhere_and_waits_for_more(bus: Bus) {
+    let log = bus.open(EVENTS).await;
     let empty = log.extent().await.unwrap();
     assert_eq!((empty.first, empty.last), (1, 0));
     for _ in 0..3 {
@@ -106,13 +106,13 @@ async fn a_reader_starts_anywhere_and_waits_for_more(home: Home) {
     assert_eq!(sequences(&take(&mut level, 1).await), [4]);
 }
 
-async fn an_id_is_stored_once_even_across_a_restart(mut home: Home) {
-    let log = home.open(WORK).await;
+async fn an_id_is_stored_once_even_across_a_restart(mut bus: Bus) {
+    let log = bus.open(WORK).await;
     assert_eq!(log.append(message(WORK, "a", "first")).await.unwrap(), Appended::New);
     assert_eq!(log.append(message(WORK, "a", "again")).await.unwrap(), Appended::Duplicate);
     let epoch = log.extent().await.unwrap().epoch;
 
-    let log = home.restart(log, WORK).await;
+    let log = bus.restart(log, WORK).await;
     assert_eq!(log.extent().await.unwrap().epoch, epoch);
     assert_eq!(log.append(message(WORK, "a", "again")).await.unwrap(), Appended::Duplicate);
     assert_eq!(log.append(message(WORK, "b", "second")).await.unwrap(), Appended::New);
@@ -123,26 +123,26 @@ async fn an_id_is_stored_once_even_across_a_restart(mut home: Home) {
     );
 }
 
-async fn an_id_is_known_after_its_message_is_released_and_the_log_restarts(mut home: Home) {
+async fn an_id_is_known_after_its_message_is_released_and_the_log_restarts(mut bus: Bus) {
     let topic = Topic { max_bytes: 64 << 10, ..WORK };
     let (log, numbered) =
-        (home.open(topic).await, |number: u32| message(topic, &number.to_string(), vec![1; 4000]));
+        (bus.open(topic).await, |number: u32| message(topic, &number.to_string(), vec![1; 4000]));
     for number in 1..=10 {
         log.append(numbered(number)).await.unwrap();
     }
     log.release(4).await.unwrap();
     log.release(9).await.unwrap();
     assert_eq!(log.extent().await.unwrap().first, 10);
-    let log = home.restart(log, topic).await;
+    let log = bus.restart(log, topic).await;
     for number in 1..=10 {
         assert_eq!(log.append(numbered(number)).await.unwrap(), Appended::Duplicate, "{number}");
     }
     assert_eq!(log.append(numbered(11)).await.unwrap(), Appended::New);
 }
 
-async fn concurrent_writers_lose_nothing(home: Home) {
+async fn concurrent_writers_lose_nothing(bus: Bus) {
     let topic = Topic { max_bytes: 1 << 20, ..WORK };
-    let log = home.open(topic).await;
+    let log = bus.open(topic).await;
     let mut reader = log.read_after(0).await.unwrap();
     let appends = (0..1200).map(|n| log.append(message(topic, &(n / 2).to_string(), vec![7; 100])));
     let new =
@@ -151,9 +151,9 @@ async fn concurrent_writers_lose_nothing(home: Home) {
     assert_eq!(sequences(&take(&mut reader, 600).await), (1..=600).collect::<Vec<_>>());
 }
 
-async fn a_full_queue_refuses_until_it_is_released(home: Home) {
+async fn a_full_queue_refuses_until_it_is_released(bus: Bus) {
     let topic = Topic { max_bytes: 64 << 10, ..WORK };
-    let log = home.open(topic).await;
+    let log = bus.open(topic).await;
     let mut stored = 0;
     let refusal = loop {
         match log.append(message(topic, "", vec![1; 4000])).await {
@@ -170,9 +170,9 @@ async fn a_full_queue_refuses_until_it_is_released(home: Home) {
     assert_eq!(sequences(&kept), (11..=stored as u64 + 1).collect::<Vec<_>>());
 }
 
-async fn a_full_history_drops_its_oldest(home: Home) {
+async fn a_full_history_drops_its_oldest(bus: Bus) {
     let topic = Topic { max_bytes: 64 << 10, retention: Retention::Age(Duration::from_secs(3600)), ..EVENTS };
-    let log = home.open(topic).await;
+    let log = bus.open(topic).await;
     for _ in 0..40 {
         log.append(message(topic, "", vec![1; 4000])).await.unwrap();
     }
@@ -181,8 +181,8 @@ async fn a_full_history_drops_its_oldest(home: Home) {
     assert_eq!(take(&mut log.read_after(0).await.unwrap(), 1).await[0].sequence, extent.first);
 }
 
-async fn the_largest_message_fits(home: Home) {
-    let log = home.open(WORK).await;
+async fn the_largest_message_fits(bus: Bus) {
+    let log = bus.open(WORK).await;
     log.append(message(WORK, "big", vec![3; MAX_PAYLOAD_BYTES]).checked().unwrap()).await.unwrap();
     assert_eq!(
         take(&mut log.read_after(0).await.unwrap(), 1).await[0].message.payload.len(),

@@ -155,7 +155,7 @@ impl Log for JetStreamLog {
     }
 
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
-        self.read_share(sequence, Replica::ONLY).await
+        self.read_share(sequence, Replica::SINGLE).await
     }
 
     async fn read_share(

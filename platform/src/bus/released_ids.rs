@@ -26,7 +26,7 @@ use crate::{
     Error, RecentIds, Result,
     backoff::Backoff,
     lock,
-    nats::{Nats, patiently},
+    nats::{Nats, with_read_timeout},
     recent_ids::{Fingerprint, GENERATION_SECONDS, fingerprint},
 };
 
@@ -84,7 +84,7 @@ impl ReleasedIds {
         let (mut messages, mut batch) = (consumer.messages().await.map_err(Error::nats(ACTION))?, Vec::new());
         let mut batch_time = 0;
         loop {
-            let message = patiently(ACTION, messages.next()).await?;
+            let message = with_read_timeout(ACTION, messages.next()).await?;
             let message = message.ok_or("the stream ended").map_err(Error::nats(ACTION))?;
             let message = message.map_err(Error::nats(ACTION))?;
             let info = message.info().map_err(Error::nats(ACTION))?;
@@ -162,7 +162,7 @@ async fn catch_up(stream: &Stream, known: &Mutex<RecentIds>, read: &mut u64) -> 
     let mut messages =
         consumer.map_err(Error::nats(ACTION))?.messages().await.map_err(Error::nats(ACTION))?;
     while *read < state.last_sequence {
-        let message = patiently(ACTION, messages.next()).await?;
+        let message = with_read_timeout(ACTION, messages.next()).await?;
         let message = message.ok_or("the stream ended").map_err(Error::nats(ACTION))?;
         let message = message.map_err(Error::nats(ACTION))?;
         let info = message.info().map_err(Error::nats(ACTION))?;

@@ -46,10 +46,10 @@ impl DeadLetter {
     pub(crate) fn store(self, txn: &mut Txn) -> Result<()> {
         tracing::error!(source = self.source, subject = self.message.subject, self.reason, "set work aside");
         metrics::DROPS.with_label_values(&[txn.store().name(), "dead_letter"]).inc();
-        self.file(txn)
+        self.insert(txn)
     }
 
-    pub(crate) fn file(self, txn: &mut Txn) -> Result<()> {
+    pub(crate) fn insert(self, txn: &mut Txn) -> Result<()> {
         let counter = Key::local("dead-letter-count");
         let number = txn.get::<u64>(&counter)?.unwrap_or(0);
         txn.put(counter, &(number + 1));

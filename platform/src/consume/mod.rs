@@ -6,9 +6,9 @@
 mod dead_letter;
 mod group;
 pub(crate) mod inbox;
+mod maintenance;
 mod position;
 pub(crate) mod settled;
-mod upkeep;
 
 use std::{slice, sync::Arc, time::Duration};
 
@@ -17,19 +17,19 @@ use futures_util::{StreamExt, stream::BoxStream};
 pub(crate) use group::decode;
 pub use group::{Cause, Group};
 use inquest_proto::events::ResourceKind;
+pub(crate) use maintenance::{LogMaintenance, PROGRESS};
 pub(crate) use position::Position;
 use tokio::{
     task::JoinSet,
     time::{Instant, MissedTickBehavior, timeout_at},
 };
-pub(crate) use upkeep::{PROGRESS, Upkeep};
 
 use crate::{
     Backlog, Error, Key, Result, Store, Txn,
     backoff::Backoff,
-    blocking::OwnThread,
+    blocking::DedicatedThread,
     bus::{Entry, Log, Message, Topic},
-    erasure::Screens,
+    erasure::MessageFilters,
     metrics, outbox,
 };
 
@@ -63,8 +63,8 @@ pub(crate) struct Consumer {
     pub(crate) ignored: Option<ResourceKind>,
     /// While this is reached, messages wait on the bus, which has a bound.
     pub(crate) backlog: Option<Backlog>,
-    pub(crate) screens: Screens,
-    pub(crate) thread: OwnThread,
+    pub(crate) message_filters: MessageFilters,
+    pub(crate) thread: DedicatedThread,
 }
 
 /// Tells the bus's errors, which pass, from the store's, which do not.
@@ -82,8 +82,8 @@ impl Consumer {
             handler,
             ignored: None,
             backlog: None,
-            screens: Screens::default(),
-            thread: OwnThread::new(),
+            message_filters: MessageFilters::default(),
+            thread: DedicatedThread::new(),
         }
     }
 
@@ -190,7 +190,7 @@ impl Consumer {
             (entries, position) = self
                 .thread
                 .run(move || {
-                    consumer.screens.blank_erased(consumer.topic, position.epoch, &mut entries);
+                    consumer.message_filters.blank_erased(consumer.topic, position.epoch, &mut entries);
                     let blank = entries.iter().take_while(|entry| entry.message.is_blank()).count();
                     let whole = entries.iter().take_while(|entry| !entry.message.is_blank()).count();
                     let taken = if blank > 0 { blank } else { consumer.take(&mut txn, &entries[..whole])? };

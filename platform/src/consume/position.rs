@@ -9,7 +9,7 @@ use crate::{
     Error, Key, Replica, Result,
     bus::{Entry, Log, Topic},
     metrics,
-    nats::patiently,
+    nats::with_read_timeout,
 };
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -75,7 +75,9 @@ impl Position {
         let mut batches = log.read_after(start).await?;
         while found.sequence < end {
             let interrupted = || Error::Invalid("the bus stopped while its log was read".into());
-            for entry in patiently("read a log", batches.try_next()).await??.ok_or_else(interrupted)? {
+            for entry in
+                with_read_timeout("read a log", batches.try_next()).await??.ok_or_else(interrupted)?
+            {
                 if entry.time > self.time || entry.sequence > end {
                     return Ok(found);
                 }

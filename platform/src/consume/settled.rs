@@ -17,7 +17,7 @@ use crate::{
     Registry, Result, Store,
     backoff::Backoff,
     bus::{Log, WORK},
-    hosting::Orders,
+    hosting::DesiredState,
     tasks,
 };
 
@@ -53,7 +53,7 @@ pub(crate) async fn earliest(registry: &Registry) -> Result<Option<SystemTime>> 
     let services: BTreeSet<_> = keys.iter().filter_map(|(key, _)| key.split('.').nth(1)).collect();
     let mut times = Vec::new();
     for service in services {
-        let count = Orders::of(registry, service).await?.size.unwrap_or(1);
+        let count = DesiredState::of(registry, service).await?.size.unwrap_or(1);
         for ordinal in 0..count {
             times.push(
                 registry.get::<Timestamp>(&key(service, count, ordinal)).await?.and_then(time::system_time),
@@ -76,9 +76,10 @@ pub(crate) async fn until_settled(store: &Store, log: &dyn Log) -> Result<()> {
     let (epoch, last) = (log.extent().await?.epoch, log.last_of_share(store.replica()).await?);
     let mut backoff = Backoff::default();
     loop {
-        let place = store.get::<Position>(&Position::key(WORK))?.filter(|place| place.epoch == epoch);
+        let position =
+            store.get::<Position>(&Position::key(WORK))?.filter(|position| position.epoch == epoch);
         let has_inbox = store.scan::<()>(&inbox::key(WORK)).next().is_some();
-        if !has_inbox && place.is_some_and(|place| place.sequence >= last) {
+        if !has_inbox && position.is_some_and(|position| position.sequence >= last) {
             break;
         }
         backoff.wait().await;
@@ -88,7 +89,7 @@ pub(crate) async fn until_settled(store: &Store, log: &dyn Log) -> Result<()> {
         }
     }
     for _ in 0..TASK_GENERATIONS {
-        tasks::until_present_ones_end(store).await?;
+        tasks::until_current_tasks_end(store).await?;
     }
     Ok(())
 }

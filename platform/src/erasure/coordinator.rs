@@ -15,7 +15,7 @@ use tonic::Status;
 
 use super::{
     Erasing, blob_names,
-    messages::{self, Screen},
+    messages::{self, MessageFilter},
     records::LATEST_CHANGE,
     replica::drop_old_findings,
     transaction::{add, add_findings},
@@ -24,9 +24,9 @@ use crate::{
     Platform, Result, Store,
     bus::{ADVICE, EVENTS, PEERS, TOPICS, Topic, WORK},
     ids,
-    installation::Installed,
+    installation::InstalledService,
     outbox,
-    peers::relayed,
+    peers::map_peer_error,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -48,7 +48,7 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
     let mut attempts = Attempts::new();
     loop {
         let (seen, started) = (latest_change().await, Instant::now());
-        let interval = match carry_out_all(&platform, &store, &mut attempts).await {
+        let interval = match execute_all(&platform, &store, &mut attempts).await {
             Ok(true) => IDLE_INTERVAL,
             Ok(false) => {
                 started.elapsed() + (started.elapsed() * RETRY_FACTOR).clamp(RETRY_INTERVAL, IDLE_INTERVAL)
@@ -66,13 +66,13 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
 }
 
 /// Says whether all have ended.
-async fn carry_out_all(platform: &Platform, store: &Store, attempts: &mut Attempts) -> Result<bool> {
+async fn execute_all(platform: &Platform, store: &Store, attempts: &mut Attempts) -> Result<bool> {
     let (pending, mut have_all_ended) = (platform.erasures().pending().await?, true);
     drop_old_findings(store, &pending).await?;
     attempts.retain(|name, _| pending.iter().any(|record| record.name() == name));
     for record in pending {
         let mut run = Run { platform, store, stored: record.clone(), record };
-        if let Err(status) = run.carry_out(attempts).await {
+        if let Err(status) = run.execute(attempts).await {
             have_all_ended = false;
             if run.erasure().waiting_for != status.message() {
                 tracing::warn!(
@@ -99,11 +99,11 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn carry_out(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
-        let (platform, reach) = (self.platform, Screen::of(&self.record)?.reach);
+    async fn execute(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
+        let (platform, reach) = (self.platform, MessageFilter::of(&self.record)?.reach);
         let name = self.record.name().to_owned();
         // A project of the same name may have been made since.
-        let removes_project = reach.is_of_project() && self.record.services.is_empty();
+        let removes_project = reach.is_whole_project() && self.record.services.is_empty();
         if !attempts.contains_key(&name) {
             if removes_project {
                 platform.access().revoke_all(&reach.project).await?;
@@ -145,7 +145,7 @@ impl Run<'_> {
             let (record, candidates) = (Some(self.record.clone()), blobs.iter().cloned().collect());
             let request = ScrubRequest { service: service.name.clone(), record, blobs: candidates };
             let answer = service.replica(ordinal).await?.scrub(request).await;
-            for blob in answer.map_err(relayed(&service.name, ordinal))?.into_inner().blobs_in_use {
+            for blob in answer.map_err(map_peer_error(&service.name, ordinal))?.into_inner().blobs_in_use {
                 blobs.remove(&blob);
             }
         }
@@ -176,7 +176,7 @@ impl Run<'_> {
         for (service, ordinal) in self.replicas().await? {
             let request = EraseRequest { service: service.name.clone(), record: Some(self.record.clone()) };
             let erase = async { service.replica(ordinal).await?.erase(request).await };
-            match erase.await.map_err(relayed(&service.name, ordinal)) {
+            match erase.await.map_err(map_peer_error(&service.name, ordinal)) {
                 Ok(answer) => add(&mut found, answer.into_inner()),
                 Err(status) => failure = failure.or(Some(status)),
             }
@@ -191,11 +191,11 @@ impl Run<'_> {
 
     /// Erases a log's messages, and returns the project's blobs that its other messages refer to.
     async fn erase_messages(&self, topic: Topic, is_handled: bool) -> Result<HashSet<String>> {
-        let (screen, log) = (Screen::of(&self.record)?, self.platform.log(topic));
+        let (filter, log) = (MessageFilter::of(&self.record)?, self.platform.log(topic));
         let (mut erased, mut in_use) = (Vec::new(), HashSet::new());
         messages::read_all(&**log, |epoch, entry| {
-            let blobs = blob_names(&screen.reach.project, &entry.message.payload);
-            match screen.covers_entry(topic, epoch, &entry, is_handled) {
+            let blobs = blob_names(&filter.reach.project, &entry.message.payload);
+            match filter.covers_entry(topic, epoch, &entry, is_handled) {
                 true => erased.push((entry.sequence, blobs)),
                 false => in_use.extend(blobs),
             }
@@ -204,7 +204,7 @@ impl Run<'_> {
         // The blobs are noted first, since nothing else may refer to them.
         let (mut txn, name) = (self.store.begin().await, bus_findings(self.record.name()));
         let note = move || {
-            let mut erasing = Erasing::new(&mut txn, &screen.reach, &name);
+            let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
             for (_, blobs) in &erased {
                 erasing.note_removed(blobs.concat().as_bytes())?;
                 erasing.flush_if_large()?;
@@ -251,9 +251,9 @@ impl Run<'_> {
         Ok(reasons)
     }
 
-    async fn replicas(&self) -> Result<Vec<(Installed, u32)>, Status> {
+    async fn replicas(&self) -> Result<Vec<(InstalledService, u32)>, Status> {
         let mut replicas = Vec::new();
-        for service in Installed::all(self.platform).await? {
+        for service in InstalledService::all(self.platform).await? {
             let count = service.configured_count().await?.max(service.size());
             replicas.extend((0..count).map(|ordinal| (service.clone(), ordinal)));
         }

@@ -19,18 +19,18 @@ use crate::{
     Error, Result,
     bus::{ADVICE, EVENTS, Entry, Log, Message, Topic, WORK},
     lock,
-    nats::patiently,
+    nats::with_read_timeout,
 };
 
 /// Tells an erasure's messages from all others.
-pub(super) struct Screen {
+pub(super) struct MessageFilter {
     pub(super) reach: Reach,
     /// The resources whose events are erased.
     resources: HashSet<String>,
     cuts: BTreeMap<String, Cut>,
 }
 
-impl Screen {
+impl MessageFilter {
     pub(super) fn of(record: &ErasureRecord) -> Result<Self> {
         let resources = record.dependents.iter().chain(&record.changed).cloned().collect();
         Ok(Self { reach: Reach::of(record)?, resources, cuts: record.cuts.clone() })
@@ -67,23 +67,24 @@ impl Screen {
 /// The erasures that this process has taken part in. Its consumers pass over their messages, since they may
 /// have read one before it was erased from the bus.
 #[derive(Clone, Default)]
-pub(crate) struct Screens(Arc<Mutex<BTreeMap<String, Arc<Screen>>>>);
+pub(crate) struct MessageFilters(Arc<Mutex<BTreeMap<String, Arc<MessageFilter>>>>);
 
-impl Screens {
-    pub(super) fn set(&self, record: &ErasureRecord) -> Result<Arc<Screen>> {
-        let screen = Arc::new(Screen::of(record)?);
-        lock(&self.0).insert(record.name().to_owned(), screen.clone());
-        Ok(screen)
+impl MessageFilters {
+    pub(super) fn set(&self, record: &ErasureRecord) -> Result<Arc<MessageFilter>> {
+        let filter = Arc::new(MessageFilter::of(record)?);
+        lock(&self.0).insert(record.name().to_owned(), filter.clone());
+        Ok(filter)
     }
 
     /// `entries` are in order, and of the log with this epoch.
     pub(crate) fn blank_erased(&self, topic: Topic, epoch: u64, entries: &mut [Entry]) {
         let first = entries.first().map_or(0, |entry| entry.sequence);
-        let may_apply =
-            |screen: &&Arc<Screen>| screen.cuts.get(topic.name).is_none_or(|cut| first <= cut.sequence);
-        let screens: Vec<_> = lock(&self.0).values().filter(may_apply).cloned().collect();
+        let may_apply = |filter: &&Arc<MessageFilter>| {
+            filter.cuts.get(topic.name).is_none_or(|cut| first <= cut.sequence)
+        };
+        let message_filters: Vec<_> = lock(&self.0).values().filter(may_apply).cloned().collect();
         for entry in entries {
-            if screens.iter().any(|screen| screen.covers_entry(topic, epoch, entry, false)) {
+            if message_filters.iter().any(|filter| filter.covers_entry(topic, epoch, entry, false)) {
                 entry.message = Message::default();
             }
         }
@@ -97,7 +98,7 @@ pub(super) async fn read_all(log: &dyn Log, mut visit: impl FnMut(u64, Entry)) -
     let mut batches = log.read_after(read).await?;
     while read < extent.last {
         let interrupted = || Error::Invalid("the bus stopped while its log was read".into());
-        for entry in patiently("read a log", batches.next()).await?.ok_or_else(interrupted)?? {
+        for entry in with_read_timeout("read a log", batches.next()).await?.ok_or_else(interrupted)?? {
             read = entry.sequence;
             if !entry.message.is_blank() {
                 visit(extent.epoch, entry);

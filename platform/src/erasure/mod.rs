@@ -17,7 +17,7 @@ mod transaction;
 use std::sync::Arc;
 
 pub use eraser::Eraser;
-pub(crate) use messages::Screens;
+pub(crate) use messages::MessageFilters;
 pub use records::Erasures;
 pub(crate) use state::ErasureState;
 pub use transaction::{Erasing, blob_names};

@@ -79,7 +79,7 @@ impl Erasures {
     pub(crate) async fn projects_erased_after(&self, time: Option<Timestamp>) -> Result<Vec<ProjectName>> {
         let later = self.all().await?.into_iter().filter(|record| has_ended_after(record, time));
         let reaches = later.filter_map(|record| Reach::of(&record).ok());
-        Ok(reaches.filter(Reach::is_of_project).map(|reach| reach.project).collect())
+        Ok(reaches.filter(Reach::is_whole_project).map(|reach| reach.project).collect())
     }
 
     /// Takes on a backup's erasures, and has those that ended after the backup was made repeated on its services.

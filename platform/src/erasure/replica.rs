@@ -17,7 +17,7 @@ use prost::Message as _;
 use super::{
     Eraser, Erasing, blob_names,
     eraser::RecordsOnly,
-    messages::Screen,
+    messages::MessageFilter,
     transaction::{add_findings, findings_table},
 };
 use crate::{
@@ -39,11 +39,13 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
         true => Vec::new(),
         false => platform.erasures().pending().await?,
     };
-    for (service, hosted) in platform.hosting.all().into_iter().filter(|(_, hosted)| hosted.rest.is_none()) {
+    for (service, hosted) in
+        platform.hosting.all().into_iter().filter(|(_, hosted)| hosted.suspension.is_none())
+    {
         for record in pending.iter().filter(|record| record.applies_to(service)) {
-            let screen = platform.erasure.screens.set(record)?;
-            if screen.reach.whole().is_some() {
-                remove_records(platform, &hosted.store, record.name(), screen).await?;
+            let filter = platform.erasure.message_filters.set(record)?;
+            if filter.reach.whole().is_some() {
+                remove_records(platform, &hosted.store, record.name(), filter).await?;
             }
         }
         drop_old_findings(&hosted.store, &pending).await?;
@@ -55,9 +57,9 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
 /// Removes the erasure's records, and returns all that has been found for it so far.
 pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureRecord) -> Result<Findings> {
     let (store, name, mut findings) = (&hosted.store, record.name(), Findings::default());
-    let screen = platform.erasure.screens.set(&record)?;
+    let filter = platform.erasure.message_filters.set(&record)?;
     if record.applies_to(store.name()) {
-        remove_records(platform, store, name, screen).await?;
+        remove_records(platform, store, name, filter).await?;
     }
     unless_stopping(platform, until_published(store)).await?;
     unless_stopping(platform, until_advised(platform, store, &record)).await?;
@@ -78,7 +80,7 @@ pub(crate) async fn scrub(
     blocking(move || {
         // A replica that works has no restore under way, so that directory is left from one that failed.
         directory::remove(&staged)?;
-        damage.remove_remains()?;
+        damage.remove_quarantined()?;
         let (mut unseen, snapshot): (HashSet<_>, _) = (blobs.into_iter().collect(), store.snapshot());
         let mut in_use: Vec<_> = elsewhere.into_iter().filter(|name| unseen.remove(name)).collect();
         let mut entries = snapshot.scan(&Key(Vec::new()));
@@ -125,29 +127,34 @@ fn eraser_of(platform: &Platform, service: &str) -> Result<Arc<dyn Eraser>> {
     }
 }
 
-async fn remove_records(platform: &Platform, store: &Store, name: &str, screen: Arc<Screen>) -> Result<()> {
+async fn remove_records(
+    platform: &Platform,
+    store: &Store,
+    name: &str,
+    filter: Arc<MessageFilter>,
+) -> Result<()> {
     let eraser = eraser_of(platform, store.name())?;
-    unless_stopping(platform, eraser.prepare(&screen.reach)).await?;
+    unless_stopping(platform, eraser.prepare(&filter.reach)).await?;
     let (mut txn, name) = (store.begin().await, name.to_owned());
     let remove = move || {
         // It is no part of a backup, so a restored replica erases again.
         let applied = Key::local("applied-erasures").text(&name);
         let is_first_time = txn.get::<bool>(&applied)?.is_none();
-        let mut erasing = Erasing::new(&mut txn, &screen.reach, &name);
+        let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
         if is_first_time {
             eraser.erase(&mut erasing)?;
-            if let Some(programs) = screen.reach.whole() {
+            if let Some(programs) = filter.reach.whole() {
                 remove_programs(&mut erasing, &*eraser, programs)?;
             }
         }
-        if !screen.reach.dependents.is_empty() {
+        if !filter.reach.dependents.is_empty() {
             erasing.txn.flush()?;
             eraser.erase_dependents(&mut erasing)?;
             erasing.txn.flush()?;
             remove_dependents(&mut erasing, &*eraser)?;
         }
-        if is_first_time || screen.reach.whole().is_none() {
-            remove_messages(&mut erasing, &*eraser, &screen)?;
+        if is_first_time || filter.reach.whole().is_none() {
+            remove_messages(&mut erasing, &*eraser, &filter)?;
         }
         txn.put(applied, &true);
         txn.changes_tasks = true;
@@ -176,7 +183,7 @@ fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Optio
 fn is_erased(key: &Key, reach: &Reach, eraser: &dyn Eraser) -> bool {
     match (locate(key, reach, eraser), reach.whole()) {
         (None, _) => false,
-        (Some((None, _)), _) => reach.is_of_project(),
+        (Some((None, _)), _) => reach.is_whole_project(),
         (Some((Some(program), _)), Some(programs)) => programs.contains(&program),
         (Some((Some(program), id)), None) => {
             reach.dependents.iter().any(|(own, own_id)| own_id.as_bytes() == id && *own == program)
@@ -218,12 +225,12 @@ fn remove_dependents(erasing: &mut Erasing<'_>, eraser: &dyn Eraser) -> Result<(
 }
 
 /// Removes the erasure's messages from the inboxes, the outboxes and the dead letters.
-fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, screen: &Screen) -> Result<()> {
+fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, filter: &MessageFilter) -> Result<()> {
     let snapshot = erasing.txn.store().snapshot();
     for topic in TOPICS {
         for entry in [inbox::key(topic), outbox::key(topic)].iter().flat_map(|table| snapshot.scan(table)) {
             let (key, value) = entry?;
-            if screen.covers(topic, &decode::<Message>(&value)?, false) {
+            if filter.covers(topic, &decode::<Message>(&value)?, false) {
                 erasing.txn.delete(key);
                 erasing.note_removed(&value)?;
                 erasing.flush_if_large()?;
@@ -235,14 +242,14 @@ fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, screen: &Scre
         let letter: DeadLetter = decode(&entry?.1)?;
         let is_covered = match topics.get(letter.source.as_str()) {
             // A report that was set aside is in no bucket, so it outlasts the erasure of one.
-            Some(topic) if matches!(screen.reach.target, Target::Bucket(..)) => {
-                screen.covers(*topic, &letter.message, false)
+            Some(topic) if matches!(filter.reach.target, Target::Bucket(..)) => {
+                filter.covers(*topic, &letter.message, false)
             }
             // Any other letter goes as soon as it may hold erased data, even beside others' hits.
-            Some(topic) => screen.covers(*topic, &letter.message, true),
+            Some(topic) => filter.covers(*topic, &letter.message, true),
             None => {
-                is_erased(&Key(letter.task_key.clone()), &screen.reach, eraser)
-                    || screen.reach.covers_task(&letter.message.payload)
+                is_erased(&Key(letter.task_key.clone()), &filter.reach, eraser)
+                    || filter.reach.covers_task(&letter.message.payload)
             }
         };
         if is_covered {
@@ -271,9 +278,9 @@ async fn until_published(store: &Store) -> Result<()> {
 /// Returns once the replica has handled the advice that will be erased, which may be about other data too.
 async fn until_advised(platform: &Platform, store: &Store, record: &ErasureRecord) -> Result<()> {
     let (Some(cut), mut backoff) = (record.cuts.get(ADVICE.name), Backoff::default()) else { return Ok(()) };
-    while let Some(place) = store.get::<Position>(&Position::key(ADVICE))? {
+    while let Some(position) = store.get::<Position>(&Position::key(ADVICE))? {
         let last = platform.log(ADVICE).last_of_share(store.replica()).await?;
-        if place.epoch != cut.epoch || place.sequence >= cut.sequence.min(last) {
+        if position.epoch != cut.epoch || position.sequence >= cut.sequence.min(last) {
             break;
         }
         backoff.wait().await;

@@ -7,13 +7,13 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Eraser, Screens};
+use super::{Eraser, MessageFilters};
 
 /// What a process knows of erasures.
 #[derive(Clone, Default)]
 pub(crate) struct ErasureState {
     pub(super) erasers: Arc<Mutex<BTreeMap<&'static str, Arc<dyn Eraser>>>>,
-    pub(crate) screens: Screens,
+    pub(crate) message_filters: MessageFilters,
     /// Fires once the process has applied the erasures that it missed. Consumers, tasks and outboxes wait for that,
     /// so that they neither spread erased data nor store new data that would then be erased.
     pub(crate) caught_up: CancellationToken,

@@ -34,7 +34,7 @@ impl<'a> Erasing<'a> {
     /// As [`Erasing::remove`], for encoded data that the caller has removed.
     pub fn note_removed(&mut self, encoded: &[u8]) -> Result<()> {
         // All blobs of an erased project go anyway.
-        if !self.reach.is_of_project() {
+        if !self.reach.is_whole_project() {
             for blob in blob_names(&self.reach.project, encoded) {
                 self.note("blob", &blob, Findings { blobs: vec![blob.clone()], ..Findings::default() });
             }

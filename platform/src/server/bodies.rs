@@ -31,10 +31,10 @@ impl SlowBody {
 
 /// A request's body with a time allowance. Waiting for the client uses the allowance up, and each byte that
 /// arrives gives a little back.
-pub(super) struct Timed<B> {
+pub(super) struct TimedBody<B> {
     body: B,
     timeout: Duration,
-    allowance: Duration,
+    time_left: Duration,
     /// Set while it waits for the client.
     timer: Option<Pin<Box<Sleep>>>,
     /// Set for gRPC, whose streams may pause between messages for as long as they like.
@@ -48,9 +48,9 @@ struct Framing {
     missing: u32,
 }
 
-impl<B> Timed<B> {
+impl<B> TimedBody<B> {
     pub(super) fn http(body: B, timeout: Duration) -> Self {
-        Self { body, timeout, allowance: timeout, timer: None, framing: None }
+        Self { body, timeout, time_left: timeout, timer: None, framing: None }
     }
 
     pub(super) fn grpc(body: B, timeout: Duration) -> Self {
@@ -59,10 +59,10 @@ impl<B> Timed<B> {
 
     fn note_bytes(&mut self, bytes: &[u8]) {
         if let Some(timer) = self.timer.take() {
-            self.allowance = timer.deadline().saturating_duration_since(Instant::now());
+            self.time_left = timer.deadline().saturating_duration_since(Instant::now());
         }
         let earned = Duration::from_secs(bytes.len() as u64) / MIN_BYTES_PER_SECOND;
-        self.allowance = self.timeout.min(self.allowance + earned);
+        self.time_left = self.timeout.min(self.time_left + earned);
         if let Some(framing) = &mut self.framing {
             framing.advance(bytes);
         }
@@ -89,7 +89,7 @@ impl Framing {
     }
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Timed<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for TimedBody<B> {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -105,10 +105,10 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Timed<B> {
             return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
         }
         if this.framing.as_ref().is_some_and(|framing| framing.prefix_read == 0) {
-            this.allowance = this.timeout;
+            this.time_left = this.timeout;
             return Poll::Pending;
         }
-        let timer = this.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(this.allowance)));
+        let timer = this.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(this.time_left)));
         ready!(timer.as_mut().poll(context));
         let mut status = tonic::Status::unavailable(SlowBody.to_string());
         status.set_source(std::sync::Arc::new(SlowBody));
@@ -125,18 +125,18 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Timed<B> {
 }
 
 /// An answer's body that keeps a value alive until it is dropped.
-pub(super) struct Holding<B, T> {
+pub(super) struct BodyWithGuard<B, T> {
     body: B,
     _held: T,
 }
 
-impl<B, T> Holding<B, T> {
+impl<B, T> BodyWithGuard<B, T> {
     pub(super) fn new(body: B, held: T) -> Self {
         Self { body, _held: held }
     }
 }
 
-impl<B: Body + Unpin, T: Unpin> Body for Holding<B, T> {
+impl<B: Body + Unpin, T: Unpin> Body for BodyWithGuard<B, T> {
     type Data = B::Data;
     type Error = B::Error;
 

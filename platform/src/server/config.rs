@@ -38,7 +38,7 @@ impl ServerConfig {
         let free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         Self {
             name: "all".into(),
-            replica: Replica::ONLY,
+            replica: Replica::SINGLE,
             data: data.into(),
             formats: Vec::new(),
             grpc: free_port,

@@ -36,7 +36,7 @@ const EVICTABLE_IDLE_TIME: Duration = Duration::from_millis(500);
 /// or once it is this old.
 const EVICTABLE_AGE: Duration = Duration::from_secs(5);
 /// One scan of the table evicts up to one connection in this many.
-const EVICTED_PART: usize = 64;
+const EVICTION_DIVISOR: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// The address of a request's client. It is in the extensions of each request that came over the network.
@@ -168,7 +168,8 @@ impl Listener {
         });
         let mut ranked = Vec::from_iter(ranked);
         ranked.sort_unstable_by_key(|(rank, _)| *rank);
-        for (_, connection) in ranked.into_iter().take(self.limits.max_connections.div_ceil(EVICTED_PART)) {
+        for (_, connection) in ranked.into_iter().take(self.limits.max_connections.div_ceil(EVICTION_DIVISOR))
+        {
             metrics::DROPS.with_label_values(&[self.name, "evicted_connection"]).inc();
             connection.close();
         }

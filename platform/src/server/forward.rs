@@ -4,7 +4,7 @@ use axum::{body::Body, extract::Request, http::HeaderValue, response::Response};
 use tonic::Status;
 use tower::ServiceExt;
 
-use super::{headers::PASSED_ON, measure::Methods};
+use super::{call_metrics::Methods, headers::FORWARDED};
 use crate::{Platform, peers::unreachable};
 
 pub(super) async fn call(platform: Platform, methods: Methods, request: Request) -> Response {
@@ -17,22 +17,23 @@ async fn forward(platform: &Platform, methods: &Methods, request: Request) -> Re
     }
     let service = request.uri().path().split('/').nth(1).unwrap_or_default();
     let host = platform.peers.host_of(service).await?.filter(|host| host != platform.peers.name());
-    match host.filter(|_| !request.headers().contains_key(PASSED_ON)) {
-        Some(host) => pass_on(platform, &host, platform.peers.any_ordinal(&host).await?, request).await,
+    match host.filter(|_| !request.headers().contains_key(FORWARDED)) {
+        Some(host) => forward_to(platform, &host, platform.peers.any_ordinal(&host).await?, request).await,
         None => {
-            let rest = platform.hosting.all().into_values().find_map(|hosted| Some(hosted.rest?.message));
-            Err(Status::unavailable(rest.unwrap_or_else(|| format!("{service} is not running"))))
+            let suspension =
+                platform.hosting.all().into_values().find_map(|hosted| Some(hosted.suspension?.message));
+            Err(Status::unavailable(suspension.unwrap_or_else(|| format!("{service} is not running"))))
         }
     }
 }
 
-pub(super) async fn pass_on(
+pub(super) async fn forward_to(
     platform: &Platform,
     host: &str,
     ordinal: u32,
     mut request: Request,
 ) -> Result<Response, Status> {
-    request.headers_mut().insert(PASSED_ON, HeaderValue::from_static("1"));
+    request.headers_mut().insert(FORWARDED, HeaderValue::from_static("1"));
     let channel = platform.peers.channel(host, ordinal).await?;
     let response = channel.oneshot(request.map(tonic::body::Body::new)).await;
     Ok(response.map_err(|_| unreachable(host, ordinal))?.map(Body::new))

@@ -8,11 +8,11 @@ use prost::Message;
 use tonic::{Extensions, Request, Status, client::Grpc, metadata::MetadataMap};
 use tonic_prost::ProstCodec;
 
-use super::headers::{PASSED_ON, ROUTED};
+use super::headers::{FORWARDED, ROUTED};
 use crate::{
     Page, Platform, invalid_field,
     paging::{self, MAX_BYTES},
-    peers::{relayed, unreachable},
+    peers::{map_peer_error, unreachable},
     telemetry::TRACEPARENT,
 };
 
@@ -80,7 +80,7 @@ impl Fan {
             .filter(|(name, _)| kept.contains(&name.as_str()))
             .map(|(a, b)| (a.clone(), b.clone()))
             .collect();
-        headers.insert(PASSED_ON, 1.into());
+        headers.insert(FORWARDED, 1.into());
         Self {
             platform,
             path: call.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
@@ -108,7 +108,7 @@ impl Fan {
         client.ready().await.map_err(|_| unreachable(peers.name(), ordinal))?;
         let request = Request::from_parts(metadata, Extensions::default(), request);
         let answer = client.unary(request, self.path.clone(), ProstCodec::default()).await;
-        Ok(answer.map_err(relayed(peers.name(), ordinal))?.into_inner())
+        Ok(answer.map_err(map_peer_error(peers.name(), ordinal))?.into_inner())
     }
 
     /// The token of a merged page says how many items each replica has given.

@@ -1,17 +1,17 @@
 //! Starts a process's gRPC and HTTP listeners, for one service or for all five.
 //!
-//! `connections` bounds what clients may hold open, and `ports` speaks the two protocols. A call passes the `gate`,
+//! `connections` bounds what clients may hold open, and `ports` speaks the two protocols. A call passes the `auth`,
 //! is sent on by `route` if another replica owns its program, and by `forward` if
 //! its service runs elsewhere. Calls about all programs are answered by `merge`.
 
+mod auth;
 mod bodies;
+mod call_metrics;
 mod config;
 mod connections;
 mod forward;
-mod gate;
 mod headers;
 mod limits;
-mod measure;
 mod merge;
 mod ports;
 mod probes;
@@ -28,12 +28,12 @@ use std::{
     time::Duration,
 };
 
+pub use auth::bearer;
 use axum::{Router, middleware, response::IntoResponse};
 pub use bodies::SlowBody;
 pub use config::ServerConfig;
 pub use connections::ClientAddress;
 use futures_util::{FutureExt, stream::BoxStream};
-pub use gate::bearer;
 pub use limits::ConnectionLimits;
 pub use merge::{Fan, Listing};
 pub use ports::CallGuard;
@@ -50,12 +50,12 @@ use tonic_health::{ServingStatus, server::health_reporter};
 
 use crate::{
     Engine, Error, Platform, Result, Store, Tls, api, connection, directory,
-    hosting::{self, Hosted, Orders, SIZES},
+    hosting::{self, DesiredState, Hosted, SIZES},
     store,
 };
 
 /// The longest request to the services that need no token.
-const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
+const MAX_PUBLIC_REQUEST_BYTES: usize = 4 << 10;
 /// Notices a client that has vanished under a long call.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -63,7 +63,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub struct Server {
     platform: Platform,
     config: ServerConfig,
-    orders: BTreeMap<String, Orders>,
+    desired: BTreeMap<String, DesiredState>,
     grpc: (TcpListener, SocketAddr),
     http: (TcpListener, SocketAddr),
     secured: transport::Server,
@@ -74,7 +74,7 @@ pub struct Server {
     services: Vec<&'static str>,
     http_routes: Router,
     /// Why the process cannot do its work, if it cannot.
-    defect: Option<String>,
+    unready_reason: Option<String>,
 }
 
 impl Server {
@@ -92,13 +92,13 @@ impl Server {
         let public_url = config.public_url.clone().unwrap_or_else(|| format!("http://{}", reachable(http.1)));
         platform.public_url.get_or_init(|| public_url.trim_end_matches('/').to_owned());
         Ok(Self {
-            orders: Orders::of_all(platform.registry()).await?,
+            desired: DesiredState::of_all(platform.registry()).await?,
             routes: api::routes(&platform),
             routings: BTreeMap::new(),
             guards: BTreeMap::new(),
             services: Vec::new(),
             http_routes: Router::new(),
-            defect: None,
+            unready_reason: None,
             platform,
             config,
             grpc,
@@ -129,25 +129,26 @@ impl Server {
         service: &'static str,
         format_version: u32,
     ) -> Result<Option<Store>> {
-        let (directory, told) = (self.platform.data.join(service), self.platform.replica());
-        hosting::take_on_restored(&directory)?;
+        let (directory, configured) = (self.platform.data.join(service), self.platform.replica());
+        hosting::activate_restored(&directory)?;
         directory::open(&directory, format_version)?;
-        let orders = self.orders.get(service).cloned().unwrap_or_default();
-        let (rest, held) = orders.judge(service, &directory, told, &self.platform.damage())?;
+        let desired = self.desired.get(service).cloned().unwrap_or_default();
+        let (suspension, held) =
+            desired.check_replica(service, &directory, configured, &self.platform.damage())?;
         let options = store::Options { engine, replica: held, ..self.platform.store_options(format_version) };
         let store = self.platform.open_store(&directory, &options)?;
-        match rest.as_ref().map(|rest| &rest.message) {
+        match suspension.as_ref().map(|suspension| &suspension.message) {
             Some(reason) => {
                 tracing::warn!("{reason}");
                 self.platform.measure_lag(&store)?;
             }
             None => self.platform.relay(&store),
         }
-        let working = rest.is_none().then(|| store.clone());
-        let orders = Some(Orders { size: orders.size.or(Some(held.count())), ..orders });
+        let working = suspension.is_none().then(|| store.clone());
+        let desired = Some(DesiredState { size: desired.size.or(Some(held.count())), ..desired });
         self.platform
             .hosting
-            .add(service, Hosted { store, directory, options, archives: Vec::new(), orders, rest });
+            .add(service, Hosted { store, directory, options, archives: Vec::new(), desired, suspension });
         Ok(working)
     }
 
@@ -161,8 +162,8 @@ impl Server {
             directory,
             options,
             archives: Vec::new(),
-            orders: None,
-            rest: None,
+            desired: None,
+            suspension: None,
         };
         self.platform.hosting.add(service, hosted);
         Ok(store)
@@ -204,7 +205,7 @@ impl Server {
     /// Keeps the process from ever being ready, for this reason.
     pub fn note_defect(&mut self, reason: String) {
         tracing::error!("{reason}");
-        self.defect = Some(reason);
+        self.unready_reason = Some(reason);
     }
 
     /// Has each call of a gRPC service answered by the replicas that hold what it is about.
@@ -219,7 +220,7 @@ impl Server {
 
     /// Adds routes to the HTTP listener. They check tokens, and the size of each body, themselves.
     pub fn add_http_routes(&mut self, routes: Router) {
-        self.add_metered_http_routes(ports::with_few_large_bodies(routes));
+        self.add_metered_http_routes(ports::limit_large_bodies(routes));
     }
 
     /// As [`Server::add_http_routes`], for routes that also bound the memory of all their bodies together.
@@ -234,25 +235,25 @@ impl Server {
         }
         crate::erasure::replica::catch_up(&platform).await?;
         // A process without state, such as the console's, may have no right to remove blobs.
-        if platform.replica().is_first() && platform.hosting.all().values().any(|it| it.orders.is_some()) {
+        if platform.replica().is_first() && platform.hosting.all().values().any(|it| it.desired.is_some()) {
             platform.spawn(
                 "the sweep of blobs",
-                platform.blobs().clone().sweep_regularly(platform.registry().clone()),
+                platform.blobs().clone().sweep_periodically(platform.registry().clone()),
             );
         }
-        let table = Arc::new(route::Table { platform: platform.clone(), routings: self.routings });
-        let methods = measure::methods(self.config.extra_methods);
+        let table = Arc::new(route::RoutingTable { platform: platform.clone(), routings: self.routings });
+        let methods = call_metrics::methods(self.config.extra_methods);
         let (forwarder, forwarded) = (platform.clone(), methods.clone());
         let routes = with_reflection(self.routes)?
-            .add_service(health_service.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
+            .add_service(health_service.max_decoding_message_size(MAX_PUBLIC_REQUEST_BYTES))
             .into_axum_router()
             .fallback(move |request| forward::call(forwarder, forwarded, request))
             .layer(middleware::from_fn_with_state(table, route::dispatch))
             .layer(middleware::from_fn_with_state(
-                gate::Gate::new(platform.access(), methods.clone()),
-                gate::admit,
+                auth::Authenticator::new(platform.access(), methods.clone()),
+                auth::authenticate_call,
             ))
-            .layer(middleware::from_fn_with_state(methods, measure::call));
+            .layer(middleware::from_fn_with_state(methods, call_metrics::call));
         let (stopped, failed) = (
             || platform.stopping().clone().cancelled_owned(),
             |error: transport::Error| Error::Invalid(error.to_string()),
@@ -274,18 +275,20 @@ impl Server {
 
         let running =
             Running::new(platform.clone(), reachable(self.grpc.1), reachable(self.http.1), &self.config);
-        let probes = probes::Probes::new(platform.clone(), running.draining.clone(), self.defect);
+        let probes = probes::Probes::new(platform.clone(), running.draining.clone(), self.unready_reason);
         platform.spawn("the health service", probes.clone().report_to(health));
         let http_routes =
-            self.http_routes.layer(middleware::from_fn(measure::request)).merge(probes.routes());
+            self.http_routes.layer(middleware::from_fn(call_metrics::request)).merge(probes.routes());
         let http_routes = http_routes.layer(middleware::from_fn(unknown_routes::explain));
         let http = ports::serve_http(self.http.0, http_routes, limits, stopping.clone());
         platform.supervise("the HTTP listener", http.map(Ok));
 
         for (service, hosted) in platform.hosting.all() {
             self.services.push(service);
-            if let Some(size) =
-                hosted.orders.and_then(|orders| orders.size).filter(|_| !self.orders.contains_key(service))
+            if let Some(size) = hosted
+                .desired
+                .and_then(|desired| desired.size)
+                .filter(|_| !self.desired.contains_key(service))
             {
                 platform.registry().create(&format!("{SIZES}{service}"), &size).await?;
             }
@@ -328,8 +331,10 @@ fn with_reflection(routes: Routes) -> Result<Routes> {
     let damaged =
         |error: tonic_reflection::server::Error| Error::Corrupt(format!("the API's descriptors: {error}"));
     Ok(routes
-        .add_service(builder().build_v1().map_err(damaged)?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
         .add_service(
-            builder().build_v1alpha().map_err(damaged)?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES),
+            builder().build_v1().map_err(damaged)?.max_decoding_message_size(MAX_PUBLIC_REQUEST_BYTES),
+        )
+        .add_service(
+            builder().build_v1alpha().map_err(damaged)?.max_decoding_message_size(MAX_PUBLIC_REQUEST_BYTES),
         ))
 }

@@ -20,7 +20,7 @@ use tower::{Layer, Service};
 
 use super::{
     ConnectionLimits,
-    bodies::{Holding, Timed},
+    bodies::{BodyWithGuard, TimedBody},
     connections::{Listener, Socket},
     limits::{CALLS_PER_CONNECTION, LARGE_BODIES_PER_ROUTE, MAX_HEADER_BYTES, SMALL_BODY_BYTES},
 };
@@ -30,7 +30,7 @@ use super::{
 pub type CallGuard = Arc<dyn Fn(&mut Request) -> Option<Response> + Send + Sync>;
 
 /// Has each route read only a few large bodies at once. Further ones wait unread, and take no memory.
-pub(super) fn with_few_large_bodies(routes: Router) -> Router {
+pub(super) fn limit_large_bodies(routes: Router) -> Router {
     async fn take_turn(State(turns): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
         let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES);
         let _turn = if is_small { None } else { Some(turns.acquire().await) };
@@ -55,14 +55,14 @@ pub(super) async fn serve_http(
         let closing = connection.closing.clone();
         let service = hyper::service::service_fn(move |request: Request<hyper::body::Incoming>| {
             let (active, is_full) = (connection.begin_request(), connection.is_port_full());
-            let mut request = request.map(|body| Body::new(Timed::http(body, limits.body_timeout)));
+            let mut request = request.map(|body| Body::new(TimedBody::http(body, limits.body_timeout)));
             request.extensions_mut().insert(connection.client);
             routes.clone().call(request).map(move |Ok(mut response)| {
                 // Busy connections take turns with those that wait to be accepted.
                 if is_full {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                Ok::<_, Infallible>(response.map(|body| Holding::new(body, active)))
+                Ok::<_, Infallible>(response.map(|body| BodyWithGuard::new(body, active)))
             })
         });
         async move {
@@ -97,14 +97,16 @@ pub(super) async fn serve_grpc(
         let closing = connection.closing.clone().cancelled_owned();
         let service = tower::service_fn(move |request: Request<tonic::body::Body>| {
             let active = connection.begin_request();
-            let mut request = request.map(|body| Body::new(Timed::grpc(body, limits.body_timeout)));
+            let mut request = request.map(|body| Body::new(TimedBody::grpc(body, limits.body_timeout)));
             request.extensions_mut().insert(connection.client);
             let guard = request.uri().path().split('/').nth(1).and_then(|service| guards.get(service));
             let response = match guard.and_then(|guard| guard(&mut request)) {
                 Some(refusal) => future::ready(Ok(refusal)).left_future(),
                 None => routes.call(request).right_future(),
             };
-            response.map(|Ok(response)| Ok::<_, Infallible>(response.map(|body| Holding::new(body, active))))
+            response.map(|Ok(response)| {
+                Ok::<_, Infallible>(response.map(|body| BodyWithGuard::new(body, active)))
+            })
         });
         // Each connection has a server of its own, since that is how tonic closes one connection gracefully.
         let only = stream::once(future::ready(io::Result::Ok(socket))).chain(stream::pending());

@@ -23,12 +23,16 @@ const MIN_FREE_BYTES: u64 = 16 << 20;
 pub(super) struct Probes {
     platform: Platform,
     draining: CancellationToken,
-    defect: Option<String>,
+    unready_reason: Option<String>,
 }
 
 impl Probes {
-    pub(super) fn new(platform: Platform, draining: CancellationToken, defect: Option<String>) -> Self {
-        Self { platform, draining, defect }
+    pub(super) fn new(
+        platform: Platform,
+        draining: CancellationToken,
+        unready_reason: Option<String>,
+    ) -> Self {
+        Self { platform, draining, unready_reason }
     }
 
     pub(super) fn routes(self) -> Router {
@@ -81,14 +85,14 @@ impl Probes {
             }
         }
         let is_full = directory::free_bytes(&self.platform.data).is_ok_and(|free| free < MIN_FREE_BYTES);
-        is_full.then(|| "the disk is full".into()).or_else(|| self.defect.clone())
+        is_full.then(|| "the disk is full".into()).or_else(|| self.unready_reason.clone())
     }
 
     fn measure(&self) -> Vec<u8> {
         for (service, hosted) in self.platform.hosting.all() {
             let count = |table: &Key| hosted.store.scan::<()>(table).count() as f64;
             metrics::REPLICAS.with_label_values(&[service]).set(self.platform.replica().count().into());
-            metrics::RESTING.with_label_values(&[service]).set(f64::from(hosted.rest.is_some()));
+            metrics::RESTING.with_label_values(&[service]).set(f64::from(hosted.suspension.is_some()));
             metrics::DEAD_LETTERS.with_label_values(&[service]).set(count(&DeadLetter::table()));
             metrics::OUTBOX.with_label_values(&[service]).set(count(&crate::outbox::table()));
             for (queue, length) in hosted.store.queue_lengths() {

@@ -30,7 +30,7 @@ use tonic_prost::ProstCodec;
 use tonic_types::StatusExt;
 
 use super::{
-    forward::pass_on,
+    forward::forward_to,
     headers::ROUTED,
     merge::{Fan, Listing},
 };
@@ -40,14 +40,14 @@ const PREFIX_BYTES: usize = 5;
 /// Generated servers refuse a longer message by themselves.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
-type Naming = Box<dyn Fn(&[u8]) -> Option<String> + Send + Sync>;
-type Merging = Box<dyn Fn(Fan, Request) -> BoxFuture<'static, Response> + Send + Sync>;
+type NameExtractor = Box<dyn Fn(&[u8]) -> Option<String> + Send + Sync>;
+type Merger = Box<dyn Fn(Fan, Request) -> BoxFuture<'static, Response> + Send + Sync>;
 
 /// The methods of a gRPC service that differ from the usual.
 #[derive(Default)]
 pub struct Routing {
-    names: HashMap<&'static str, Naming>,
-    merges: HashMap<&'static str, Merging>,
+    names: HashMap<&'static str, NameExtractor>,
+    merges: HashMap<&'static str, Merger>,
 }
 
 impl Routing {
@@ -93,16 +93,20 @@ impl Routing {
     }
 }
 
-pub(super) struct Table {
+pub(super) struct RoutingTable {
     pub(super) platform: Platform,
     pub(super) routings: BTreeMap<&'static str, Routing>,
 }
 
-pub(super) async fn dispatch(State(table): State<Arc<Table>>, request: Request, next: Next) -> Response {
+pub(super) async fn dispatch(
+    State(table): State<Arc<RoutingTable>>,
+    request: Request,
+    next: Next,
+) -> Response {
     table.dispatch(request, next).await.unwrap_or_else(Status::into_http)
 }
 
-impl Table {
+impl RoutingTable {
     async fn dispatch(&self, request: Request, next: Next) -> Result<Response, Status> {
         let (platform, uri) = (&self.platform, request.uri().clone());
         let (service, method) = uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
@@ -128,11 +132,11 @@ impl Table {
         }
         let is_routed =
             head.headers.insert(ROUTED, HeaderValue::from_static("1")).is_some() || replica.count() == 1;
-        let is_sought = words.len() > 4 && words[2..4] == ["programs", "-"];
+        let is_lookup = words.len() > 4 && words[2..4] == ["programs", "-"];
         let owner = match (ProgramName::of(name.as_deref().unwrap_or_default()), routing.merges.get(method)) {
             (Ok(program), _) => replica.owner(partition(&program)),
-            (_, merge) if is_routed && (is_sought || merge.is_some()) => replica.ordinal(),
-            _ if is_sought => return self.seek(head, first, &words.join("/")).await,
+            (_, merge) if is_routed && (is_lookup || merge.is_some()) => replica.ordinal(),
+            _ if is_lookup => return self.find_resource(head, first, &words.join("/")).await,
             (_, Some(merge)) => {
                 return Ok(merge(Fan::new(platform.clone(), &head), Request::from_parts(head, body)).await);
             }
@@ -144,16 +148,16 @@ impl Table {
             false if is_routed => {
                 Err(Status::unavailable("the replicas disagree on how many they are; retry later"))
             }
-            false => pass_on(platform, platform.peers.name(), owner, request).await,
+            false => forward_to(platform, platform.peers.name(), owner, request).await,
         }
     }
 
     /// Asks one replica after the other, until one has the resource.
-    async fn seek(&self, head: Parts, message: Bytes, name: &str) -> Result<Response, Status> {
+    async fn find_resource(&self, head: Parts, message: Bytes, name: &str) -> Result<Response, Status> {
         let (mut absent, mut down) = (None, None);
         for ordinal in 0..self.platform.replica().count() {
             let request = Request::from_parts(head.clone(), Body::from(message.clone()));
-            let response = pass_on(&self.platform, self.platform.peers.name(), ordinal, request).await;
+            let response = forward_to(&self.platform, self.platform.peers.name(), ordinal, request).await;
             let response = response.unwrap_or_else(Status::into_http);
             let is_of_name =
                 |it: &Status| it.get_details_resource_info().is_some_and(|it| it.resource_name == name);

@@ -4,7 +4,7 @@ use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Platform, Result, ServerConfig, hosting::Orders, lock};
+use crate::{Error, Platform, Result, ServerConfig, hosting::DesiredState, lock};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -19,7 +19,7 @@ pub struct Running {
     /// Where a client on this machine reaches HTTP.
     pub http: SocketAddr,
     pub(super) draining: CancellationToken,
-    outdated: CancellationToken,
+    restart_needed: CancellationToken,
     drain_delay: Duration,
 }
 
@@ -28,13 +28,13 @@ pub struct Running {
 pub enum Ending {
     Interrupted,
     /// A pause, a restore or a renewed certificate takes effect at a new start.
-    Outdated,
+    RestartNeeded,
 }
 
 impl Running {
     pub(super) fn new(platform: Platform, grpc: SocketAddr, http: SocketAddr, config: &ServerConfig) -> Self {
-        let (draining, outdated) = (platform.stopping().child_token(), CancellationToken::new());
-        Self { platform, grpc, http, draining, outdated, drain_delay: config.drain_delay }
+        let (draining, restart_needed) = (platform.stopping().child_token(), CancellationToken::new());
+        Self { platform, grpc, http, draining, restart_needed, drain_delay: config.drain_delay }
     }
 
     /// Serves until `interrupted` completes, a part fails or a new start is needed, and then shuts down.
@@ -42,7 +42,7 @@ impl Running {
         let ending = tokio::select! {
             () = interrupted => Ending::Interrupted,
             () = self.platform.stopping().cancelled() => Ending::Interrupted,
-            () = self.outdated.cancelled() => Ending::Outdated,
+            () = self.restart_needed.cancelled() => Ending::RestartNeeded,
         };
         self.draining.cancel();
         self.platform.stopping().run_until_cancelled(tokio::time::sleep(self.drain_delay)).await;
@@ -62,11 +62,11 @@ impl Running {
     }
 
     pub(super) fn watch_for_changes(&self, files: Vec<PathBuf>) {
-        let (platform, outdated) = (self.platform.clone(), self.outdated.clone());
+        let (platform, restart_needed) = (self.platform.clone(), self.restart_needed.clone());
         self.platform.spawn("the watch for changes", async move {
             let contents = || files.iter().map(|path| fs::read(path).ok()).collect::<Option<Vec<_>>>();
             let first = contents();
-            while !has_new_orders(&platform).await {
+            while !desired_state_has_changed(&platform).await {
                 if contents().is_some_and(|now| Some(now) != first) {
                     tracing::info!("a certificate or a key has changed");
                     // The first waits too, since a certificate and its key may be written one after the other.
@@ -76,19 +76,20 @@ impl Running {
                 }
                 tokio::time::sleep(WATCH_INTERVAL).await;
             }
-            outdated.cancel();
+            restart_needed.cancel();
             Ok(())
         });
     }
 }
 
-async fn has_new_orders(platform: &Platform) -> bool {
+async fn desired_state_has_changed(platform: &Platform) -> bool {
     for (service, hosted) in platform.hosting.all() {
-        let Some(old) = hosted.orders else { continue };
+        let Some(old) = hosted.desired else { continue };
         // While a pause lasts, a restore may change the size. A registry that was lost says nothing.
-        let differs =
-            |new: Orders| new.pause != old.pause || (new.pause.is_none() && new.size.is_some() && new != old);
-        if Orders::of(platform.registry(), service).await.is_ok_and(differs) {
+        let differs = |new: DesiredState| {
+            new.pause != old.pause || (new.pause.is_none() && new.size.is_some() && new != old)
+        };
+        if DesiredState::of(platform.registry(), service).await.is_ok_and(differs) {
             return true;
         }
     }

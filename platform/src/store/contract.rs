@@ -11,12 +11,12 @@ use crate::{CancellationToken, DamageLog, Error, directory, tests::ledger};
 
 type Model = BTreeMap<Key, Vec<u8>>;
 
-struct Site {
+struct TestEnv {
     data: tempfile::TempDir,
     engine: Engine,
 }
 
-impl Site {
+impl TestEnv {
     fn new(engine: Engine) -> Self {
         Self { data: tempfile::tempdir().unwrap(), engine }
     }
@@ -112,18 +112,18 @@ async fn fill(store: &Store, commits: u64) -> Vec<Model> {
 macro_rules! on_both_engines {
     ($($test:ident),* $(,)?) => {
         mod sled {
-            $(#[tokio::test] async fn $test() { super::$test(super::Site::new(super::Engine::Sled)).await })*
+            $(#[tokio::test] async fn $test() { super::$test(super::TestEnv::new(super::Engine::Sled)).await })*
         }
         mod fjall {
-            $(#[tokio::test] async fn $test() { super::$test(super::Site::new(super::Engine::Fjall)).await })*
+            $(#[tokio::test] async fn $test() { super::$test(super::TestEnv::new(super::Engine::Fjall)).await })*
         }
     };
 }
 
 on_both_engines!(
     records_of_any_size_survive_reopening,
-    a_scan_sees_one_moment_from_both_ends,
-    a_key_past_the_limit_is_refused_and_the_store_goes_on,
+    a_scan_sees_one_snapshot_from_both_ends,
+    a_key_past_the_limit_is_refused_and_the_store_stays_usable,
     a_newer_format_is_refused_untouched,
     a_directory_serves_one_process,
     compaction_leaves_nothing_deleted_on_the_disk,
@@ -132,26 +132,26 @@ on_both_engines!(
     no_flipped_bit_changes_a_record_without_a_note,
     no_flipped_bit_costs_a_closed_store_anything,
     a_second_flip_after_a_repair_costs_nothing_either,
-    what_grants_access_is_dropped_when_commits_are_lost,
+    access_records_are_dropped_when_commits_are_lost,
 );
 
-async fn records_of_any_size_survive_reopening(site: Site) {
+async fn records_of_any_size_survive_reopening(env: TestEnv) {
     let value = |size: usize| Some((0..size).map(|at| (at % 251) as u8).collect());
-    let store = site.open();
+    let store = env.open();
     commit(&store, (0..40).map(|number| (number, value(600_000)))).await;
     commit(&store, [(0, value(0)), (1, value(4096)), (2, value(9000)), (3, None)]).await;
     let before = content(&store);
     drop(store);
 
     assert_eq!(before.values().map(Vec::len).take(4).collect::<Vec<_>>(), [0, 4096, 9000, 600_000]);
-    assert!(content(&site.open()) == before);
-    assert!(site.damage().list().unwrap().is_empty());
+    assert!(content(&env.open()) == before);
+    assert!(env.damage().list().unwrap().is_empty());
     // sled never syncs the files in which it keeps large pages.
-    assert!(!files(&site.directory()).iter().any(|file| file.parent().unwrap().ends_with("blobs")));
+    assert!(!files(&env.directory()).iter().any(|file| file.parent().unwrap().ends_with("blobs")));
 }
 
-async fn a_scan_sees_one_moment_from_both_ends(site: Site) {
-    let store = site.open();
+async fn a_scan_sees_one_snapshot_from_both_ends(env: TestEnv) {
+    let store = env.open();
     commit(&store, (0..100).map(|number| (number * 2, Some(vec![number as u8; 5000])))).await;
     let (before, mut scan) = (content(&store), store.scan::<Vec<u8>>(&table()));
     let mut seen = Model::new();
@@ -165,8 +165,8 @@ async fn a_scan_sees_one_moment_from_both_ends(site: Site) {
     assert_eq!(store.scan_from::<Vec<u8>>(&table(), &Key(vec![0xfe])).count(), 0);
 }
 
-async fn a_key_past_the_limit_is_refused_and_the_store_goes_on(site: Site) {
-    let store = site.open();
+async fn a_key_past_the_limit_is_refused_and_the_store_stays_usable(env: TestEnv) {
+    let store = env.open();
     for (length, fits) in [(70_000, false), (60_000, true)] {
         let (key, mut txn) = (table().text(&"a".repeat(length)), store.begin().await);
         txn.put(key.clone(), &1u32);
@@ -176,45 +176,45 @@ async fn a_key_past_the_limit_is_refused_and_the_store_goes_on(site: Site) {
     }
 }
 
-async fn a_newer_format_is_refused_untouched(site: Site) {
-    fs::create_dir(site.directory()).unwrap();
-    fs::write(site.directory().join("FORMAT"), "3\n").unwrap();
-    let refusal = Store::open(&site.directory(), &site.options()).err().unwrap();
+async fn a_newer_format_is_refused_untouched(env: TestEnv) {
+    fs::create_dir(env.directory()).unwrap();
+    fs::write(env.directory().join("FORMAT"), "3\n").unwrap();
+    let refusal = Store::open(&env.directory(), &env.options()).err().unwrap();
     assert!(matches!(refusal, Error::NewerFormat { found: 3, supported: 2, .. }), "{refusal}");
-    assert_eq!(files(&site.directory()).len(), 1);
+    assert_eq!(files(&env.directory()).len(), 1);
 }
 
-async fn a_directory_serves_one_process(site: Site) {
-    let _first = site.open();
-    assert!(matches!(Store::open(&site.directory(), &site.options()), Err(Error::InUse(_))));
+async fn a_directory_serves_one_process(env: TestEnv) {
+    let _first = env.open();
+    assert!(matches!(Store::open(&env.directory(), &env.options()), Err(Error::InUse(_))));
 }
 
-async fn compaction_leaves_nothing_deleted_on_the_disk(site: Site) {
-    let store = site.open();
+async fn compaction_leaves_nothing_deleted_on_the_disk(env: TestEnv) {
+    let store = env.open();
     commit(&store, [(1, Some(b"to be erased".into())), (2, Some(b"to be kept".into()))]).await;
     commit(&store, [(1, None)]).await;
     let mut scan = store.scan::<Vec<u8>>(&table());
-    assert!(site.holds_on_disk(b"to be erased"));
+    assert!(env.holds_on_disk(b"to be erased"));
 
     store.compact().await.unwrap();
     assert_eq!(scan.next().unwrap().unwrap().1, b"to be kept");
     drop(scan);
-    assert!(!site.holds_on_disk(b"to be erased") && site.holds_on_disk(b"to be kept"));
+    assert!(!env.holds_on_disk(b"to be erased") && env.holds_on_disk(b"to be kept"));
     commit(&store, [(3, Some(b"later".into()))]).await;
     drop(store);
-    assert_eq!(content(&site.open()).len(), 2);
+    assert_eq!(content(&env.open()).len(), 2);
 }
 
-async fn records_move_to_the_other_engine_whatever_a_kill_has_left(site: Site) {
-    let store = site.open();
+async fn records_move_to_the_other_engine_whatever_a_kill_has_left(env: TestEnv) {
+    let store = env.open();
     commit(&store, (0..2000).map(|number| (number, Some(vec![7; 100])))).await;
     let before = content(&store);
     drop(store);
-    let other = if site.engine == Engine::Sled { Engine::Fjall } else { Engine::Sled };
-    let (old, new) = (format!("{}-1", site.engine), format!("{other}-2"));
+    let other = if env.engine == Engine::Sled { Engine::Fjall } else { Engine::Sled };
+    let (old, new) = (format!("{}-1", env.engine), format!("{other}-2"));
 
     // A kill during the copy leaves it unfinished.
-    let moved = Site { engine: other, ..site.copy() };
+    let moved = TestEnv { engine: other, ..env.copy() };
     fs::write(moved.directory().join(format!("{new}.unfinished")), "").unwrap();
     fs::create_dir(moved.directory().join(&new)).unwrap();
     fs::write(moved.directory().join(&new).join("journal"), "half a copy").unwrap();
@@ -223,17 +223,17 @@ async fn records_move_to_the_other_engine_whatever_a_kill_has_left(site: Site) {
 
     // A kill after the copy leaves the old records, which the later commits have outdated.
     commit(&moved.open(), [(0, None)]).await;
-    fs::rename(site.directory().join(&old), moved.directory().join(&old)).unwrap();
+    fs::rename(env.directory().join(&old), moved.directory().join(&old)).unwrap();
     assert_eq!(content(&moved.open()).len(), before.len() - 1);
     assert!(!moved.directory().join(&old).exists() && moved.damage().list().unwrap().is_empty());
 }
 
-async fn a_torn_write_is_no_damage(site: Site) {
-    let store = site.open();
+async fn a_torn_write_is_no_damage(env: TestEnv) {
+    let store = env.open();
     let before = fill(&store, 5).await.pop().unwrap();
-    let synced = site.copy();
+    let synced = env.copy();
     commit(&store, [(77, Some(vec![7; 3000]))]).await;
-    let (whole, start) = (written_part(&site.journal()), written_part(&synced.journal()).len());
+    let (whole, start) = (written_part(&env.journal()), written_part(&synced.journal()).len());
 
     for sector in (start..whole.len()).step_by(512) {
         let mut with_hole = whole.clone();
@@ -252,99 +252,99 @@ async fn a_torn_write_is_no_damage(site: Site) {
 }
 
 /// Opens copies of a store with one flipped bit each, spread over every file that holds records.
-fn with_flipped_bits(site: &Site, mut check: impl FnMut(&Site, Model, &str)) {
-    for file in files(&site.directory()).into_iter().filter(|file| !file.ends_with("FORMAT")) {
-        let (bytes, name) = (written_part(&file), file.strip_prefix(site.directory()).unwrap());
+fn with_flipped_bits(env: &TestEnv, mut check: impl FnMut(&TestEnv, Model, &str)) {
+    for file in files(&env.directory()).into_iter().filter(|file| !file.ends_with("FORMAT")) {
+        let (bytes, name) = (written_part(&file), file.strip_prefix(env.directory()).unwrap());
         let flips = if bytes.len() < 1000 { 3 } else { 16 };
         for at in (0..flips).map(|n| (bytes.len() * n / flips + 5 + n) % bytes.len().max(1)).take(bytes.len())
         {
-            let (copy, mut bytes) = (site.copy(), bytes.clone());
+            let (copy, mut bytes) = (env.copy(), bytes.clone());
             bytes[at] ^= 1 << (at % 8);
             fs::write(copy.directory().join(name), bytes).unwrap();
-            let (found, place) = (content(&copy.open()), format!("{} at {at}", name.display()));
-            check(&copy, found.clone(), &place);
+            let (found, location) = (content(&copy.open()), format!("{} at {at}", name.display()));
+            check(&copy, found.clone(), &location);
             copy.damage().clear().unwrap();
-            assert!(content(&copy.open()) == found, "{place}");
-            assert_eq!(copy.damage().list().unwrap(), [], "{place} was not repaired for good");
+            assert!(content(&copy.open()) == found, "{location}");
+            assert_eq!(copy.damage().list().unwrap(), [], "{location} was not repaired for good");
         }
     }
 }
 
-async fn no_flipped_bit_changes_a_record_without_a_note(site: Site) {
-    let store = site.open();
+async fn no_flipped_bit_changes_a_record_without_a_note(env: TestEnv) {
+    let store = env.open();
     let history = fill(&store, 40).await;
     let mut noted = 0;
-    with_flipped_bits(&site.copy(), |copy, found, place| {
+    with_flipped_bits(&env.copy(), |copy, found, location| {
         let notes = copy.damage().list().unwrap();
         noted += notes.len();
         // Whatever was saved is the state after some commit. sled has a second copy, so it loses nothing.
-        let reached = history.iter().rposition(|state| *state == found).expect(place);
-        assert_eq!(reached < 40, notes.iter().any(|note| note.data_lost), "{place}: {notes:?}");
-        assert!(reached == 40 || site.engine == Engine::Fjall, "{place}");
+        let reached = history.iter().rposition(|state| *state == found).expect(location);
+        assert_eq!(reached < 40, notes.iter().any(|note| note.data_lost), "{location}: {notes:?}");
+        assert!(reached == 40 || env.engine == Engine::Fjall, "{location}");
     });
     assert!(noted >= 16, "{noted}");
 }
 
-async fn no_flipped_bit_costs_a_closed_store_anything(site: Site) {
-    let store = site.open();
+async fn no_flipped_bit_costs_a_closed_store_anything(env: TestEnv) {
+    let store = env.open();
     let whole = fill(&store, 40).await.pop().unwrap();
     store.close().unwrap();
     drop(store);
     // sled writes its snapshot at a start.
-    drop(site.open());
-    with_flipped_bits(&site, |copy, found, place| {
+    drop(env.open());
+    with_flipped_bits(&env, |copy, found, location| {
         assert!(
             found == whole && copy.damage().list().unwrap().iter().all(|note| !note.data_lost),
-            "{place}"
+            "{location}"
         );
     });
 }
 
-async fn what_grants_access_is_dropped_when_commits_are_lost(site: Site) {
-    let store = site.open();
+async fn access_records_are_dropped_when_commits_are_lost(env: TestEnv) {
+    let store = env.open();
     commit(&store, [(1, Some(b"a project".into())), (2, Some(b"a token".into()))]).await;
-    let before_revocation = site.copy();
+    let before_revocation = env.copy();
     commit(&store, [(2, None)]).await;
-    let watermark = files(&site.directory()).into_iter().find(|file| file.ends_with("SYNCED")).unwrap();
-    let site_watermark =
-        before_revocation.directory().join(watermark.strip_prefix(site.directory()).unwrap());
-    fs::copy(watermark, site_watermark).unwrap();
+    let watermark = files(&env.directory()).into_iter().find(|file| file.ends_with("SYNCED")).unwrap();
+    let copied_watermark =
+        before_revocation.directory().join(watermark.strip_prefix(env.directory()).unwrap());
+    fs::copy(watermark, copied_watermark).unwrap();
 
-    let options = Options { unsafe_after_loss: Some(table().number(2)), ..before_revocation.options() };
+    let options = Options { drop_after_loss: Some(table().number(2)), ..before_revocation.options() };
     let found = content(&Store::open(&before_revocation.directory(), &options).unwrap());
     assert_eq!(found.into_values().collect::<Vec<_>>(), [b"a project"]);
     assert!(before_revocation.damage().list().unwrap().iter().all(|note| note.data_lost));
     assert_eq!(before_revocation.damage().list().unwrap().len(), 2);
 }
 
-async fn a_second_flip_after_a_repair_costs_nothing_either(site: Site) {
-    let store = site.open();
+async fn a_second_flip_after_a_repair_costs_nothing_either(env: TestEnv) {
+    let store = env.open();
     fill(&store, 20).await;
     store.close().unwrap();
     drop(store);
-    let mut journal = written_part(&site.journal());
+    let mut journal = written_part(&env.journal());
     let middle = journal.len() / 2;
     journal[middle] ^= 1;
-    fs::write(site.journal(), journal).unwrap();
+    fs::write(env.journal(), journal).unwrap();
 
-    let store = site.open();
+    let store = env.open();
     commit(&store, [(77, Some(vec![7]))]).await;
     let whole = content(&store);
     store.close().unwrap();
     drop(store);
-    with_flipped_bits(&site, |_, found, place| assert!(found == whole, "{place}"));
+    with_flipped_bits(&env, |_, found, location| assert!(found == whole, "{location}"));
 }
 
 #[tokio::test]
-async fn sled_gives_back_the_room_of_overwritten_records() {
-    let site = Site::new(Engine::Sled);
-    let store = site.open();
+async fn sled_reclaims_the_space_of_overwritten_records() {
+    let env = TestEnv::new(Engine::Sled);
+    let store = env.open();
     for round in 0..40 {
         commit(&store, [(1, Some(vec![round; 1 << 20]))]).await;
     }
     assert!(
-        fs::metadata(site.journal()).unwrap().len() < 10 << 20 && !site.directory().join("sled-1").exists()
+        fs::metadata(env.journal()).unwrap().len() < 10 << 20 && !env.directory().join("sled-1").exists()
     );
     drop(store);
-    assert!(content(&site.open()).into_values().eq([vec![39; 1 << 20]]));
+    assert!(content(&env.open()).into_values().eq([vec![39; 1 << 20]]));
 }

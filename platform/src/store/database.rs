@@ -218,14 +218,14 @@ fn recover(store: &Path, location: Location, options: &Options) -> Result<Genera
             }
             Opened::Salvaged(salvage) => salvage,
         };
-    let unsafe_after_loss = options.unsafe_after_loss.as_ref().filter(|_| !is_complete);
+    let drop_after_loss = options.drop_after_loss.as_ref().filter(|_| !is_complete);
     let batches = batches.map(|writes| {
         let mut writes = writes?;
-        writes.retain(|key, _| unsafe_after_loss.is_none_or(|prefix| !key.0.starts_with(&prefix.0)));
+        writes.retain(|key, _| drop_after_loss.is_none_or(|prefix| !key.0.starts_with(&prefix.0)));
         Ok(writes)
     });
     let generation = location.next(options.engine).build(batches, || {
-        if unsafe_after_loss.is_some() {
+        if drop_after_loss.is_some() {
             let problem = "A revocation may be among what was lost, so the projects' tokens no longer work. \
                            A restore brings them back, and `inquest tokens create` makes new ones.";
             damage.lost(store, problem);
@@ -234,7 +234,7 @@ fn recover(store: &Path, location: Location, options: &Options) -> Result<Genera
     })?;
     match is_complete {
         true => location.remove()?,
-        false => directory::rename(&location.directory, &damage.place_for_remains(store)?)?,
+        false => directory::rename(&location.directory, &damage.quarantine_path(store)?)?,
     }
     Ok(generation)
 }

@@ -88,7 +88,7 @@ impl Store {
         self.0.replica
     }
 
-    pub(crate) fn note_queue(&self, table: &'static str) {
+    pub(crate) fn register_queue(&self, table: &'static str) {
         lock(&self.0.queues).push(table);
     }
 
@@ -201,7 +201,7 @@ impl Store {
     }
 
     /// Fails once the engine has failed. Only a new start checks and repairs its files.
-    pub(crate) fn guard(&self) -> impl Future<Output = Result<()>> + use<> {
+    pub(crate) fn until_failure(&self) -> impl Future<Output = Result<()>> + use<> {
         let failure = self.0.db.failure();
         async move { failure.await.map_or(Ok(()), |cause| Err(Error::Invalid(cause))) }
     }

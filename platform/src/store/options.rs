@@ -17,7 +17,7 @@ pub(crate) struct Options {
     pub(crate) stopping: CancellationToken,
     /// Records under this prefix grant access. When damage has cost commits, they are dropped, because a lost
     /// commit may have withdrawn one.
-    pub(crate) unsafe_after_loss: Option<Key>,
+    pub(crate) drop_after_loss: Option<Key>,
 }
 
 impl Options {
@@ -25,10 +25,10 @@ impl Options {
         Self {
             engine: Engine::Sled,
             format_version,
-            replica: Replica::ONLY,
+            replica: Replica::SINGLE,
             damage: damage.clone(),
             stopping: stopping.clone(),
-            unsafe_after_loss: None,
+            drop_after_loss: None,
         }
     }
 }

@@ -21,12 +21,12 @@ use crate::{
 /// Dropping a transaction discards it.
 pub struct Txn {
     store: Store,
-    turn: OwnedMutexGuard<()>,
+    writer_lock: OwnedMutexGuard<()>,
     /// Writes of steps that have succeeded; see [`Txn::step`].
-    settled: Writes,
+    earlier_writes: Writes,
     writes: Writes,
     /// See [`Txn::on_apply`].
-    followers: Vec<Box<dyn FnOnce() + Send + Sync>>,
+    apply_hooks: Vec<Box<dyn FnOnce() + Send + Sync>>,
     emits: bool,
     pub(crate) changes_tasks: bool,
 }
@@ -39,13 +39,13 @@ impl Store {
 }
 
 impl Txn {
-    fn new(store: Store, turn: OwnedMutexGuard<()>) -> Self {
+    fn new(store: Store, writer_lock: OwnedMutexGuard<()>) -> Self {
         Self {
             store,
-            turn,
-            settled: Writes::new(),
+            writer_lock,
+            earlier_writes: Writes::new(),
             writes: Writes::new(),
-            followers: Vec::new(),
+            apply_hooks: Vec::new(),
             emits: false,
             changes_tasks: false,
         }
@@ -53,7 +53,7 @@ impl Txn {
 
     /// Sees this transaction's own writes, which the store's scans do not.
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
-        match self.writes.get(key).or_else(|| self.settled.get(key)) {
+        match self.writes.get(key).or_else(|| self.earlier_writes.get(key)) {
             Some(written) => written.as_deref().map(decode).transpose(),
             None => self.store.0.db.get_as_writer(key)?.as_deref().map(decode).transpose(),
         }
@@ -62,7 +62,7 @@ impl Txn {
     /// The records whose keys start with `prefix`, with this transaction's own writes.
     pub fn scan<M: Message + Default>(&self, prefix: &Key) -> Result<Vec<(Key, M)>> {
         let mut records = self.store.scan(prefix).collect::<Result<BTreeMap<Key, M>>>()?;
-        for writes in [&self.settled, &self.writes] {
+        for writes in [&self.earlier_writes, &self.writes] {
             for (key, written) in
                 writes.range(prefix.clone()..).take_while(|(key, _)| key.0.starts_with(&prefix.0))
             {
@@ -121,29 +121,29 @@ impl Txn {
         Ok(())
     }
 
-    /// Runs `follow` once the writes are in the store and before the next writer starts, to keep
+    /// Runs `hook` once the writes are in the store and before the next writer starts, to keep
     /// what is in memory in step with it. It is discarded with the writes.
-    pub fn on_apply(&mut self, follow: impl FnOnce() + Send + Sync + 'static) {
-        self.followers.push(Box::new(follow));
+    pub fn on_apply(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+        self.apply_hooks.push(Box::new(hook));
     }
 
     /// A number higher than any that this store has given before, and that no other replica gives.
     pub fn next_number(&mut self) -> Result<u64> {
         let key = Key::local("counter");
-        let number = self.store.replica().number_now(self.get(&key)?.unwrap_or(0));
+        let number = self.store.replica().time_ordered_number(self.get(&key)?.unwrap_or(0));
         self.put(key, &number);
         Ok(number)
     }
 
     /// Runs one step. If it fails or panics, its writes alone are discarded.
     pub(crate) fn step<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let followers = self.followers.len();
-        self.settled.extend(std::mem::take(&mut self.writes));
+        let apply_hooks = self.apply_hooks.len();
+        self.earlier_writes.extend(std::mem::take(&mut self.writes));
         let result = catch_unwind(AssertUnwindSafe(|| step(self)))
             .unwrap_or_else(|_| Err(Error::Invalid("its handler panicked".into())));
         if result.is_err() {
             self.writes.clear();
-            self.followers.truncate(followers);
+            self.apply_hooks.truncate(apply_hooks);
         }
         result
     }
@@ -157,11 +157,11 @@ impl Txn {
     /// Stores what has been written so far, and stays the only writer. It is for work that is too large for one
     /// transaction, and that is done again after a crash. It may block.
     pub fn flush(&mut self) -> Result<()> {
-        self.settled.append(&mut self.writes);
-        if !self.settled.is_empty() {
-            self.store.0.db.apply(std::mem::take(&mut self.settled))?;
+        self.earlier_writes.append(&mut self.writes);
+        if !self.earlier_writes.is_empty() {
+            self.store.0.db.apply(std::mem::take(&mut self.earlier_writes))?;
         }
-        self.followers.drain(..).for_each(|follow| follow());
+        self.apply_hooks.drain(..).for_each(|hook| hook());
         Ok(())
     }
 
@@ -169,7 +169,7 @@ impl Txn {
     pub(crate) fn apply(mut self) -> Result<Store> {
         self.flush()?;
         let inner = &self.store.0;
-        drop(self.turn);
+        drop(self.writer_lock);
         if self.emits {
             inner.outbox_changed.send_replace(());
         }

@@ -27,7 +27,7 @@ use crate::{Key, Result, Store, Txn, backoff::Backoff, bus, consume::DeadLetter,
 /// With the longest pause between attempts, this outlasts a peer that is down for half an hour.
 const MAX_ATTEMPTS: u32 = 360;
 /// How long a worker may clean up after it is told to stop.
-const GRACE: Duration = Duration::from_secs(5);
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 /// A table of tasks whose input is an `M`.
 pub struct TaskQueue<M> {
@@ -107,7 +107,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         stopping: CancellationToken,
         work: impl Fn(Task<M>) -> F + Send + Sync + 'static,
     ) -> impl Future<Output = Result<()>> + Send + 'static {
-        store.note_queue(self.table);
+        store.register_queue(self.table);
         let (table, give_up, work) = (self.table, self.give_up, Arc::new(work));
         async move {
             let mut changes = store.task_changes();
@@ -121,10 +121,10 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
                         signals.stop.cancel();
                     }
                 }
-                let mut has_looked = false;
+                let mut has_scanned = false;
                 while running.len() < workers.max(1) {
                     // Tasks that come later have higher numbers, so a backlog is listed only once.
-                    if waiting.is_empty() && !std::mem::replace(&mut has_looked, true) {
+                    if waiting.is_empty() && !std::mem::replace(&mut has_scanned, true) {
                         for entry in store.scan_table::<Record>(table) {
                             let (key, record) = entry?;
                             waiting.insert(record.number, key);
@@ -213,7 +213,7 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
             key: key.clone(),
             number,
         };
-        let overdue = stop.cancelled().then(|()| tokio::time::sleep(GRACE));
+        let overdue = stop.cancelled().then(|()| tokio::time::sleep(STOP_GRACE_PERIOD));
         let outcome = tokio::select! {
             outcome = AssertUnwindSafe(async { work(task).await }).catch_unwind() => outcome,
             () = overdue => return Ok(number),
@@ -250,7 +250,7 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
 }
 
 /// Returns once the tasks that a store's queues hold now have ended or been replaced.
-pub(crate) async fn until_present_ones_end(store: &Store) -> Result<()> {
+pub(crate) async fn until_current_tasks_end(store: &Store) -> Result<()> {
     let mut backoff = Backoff::default();
     for table in store.queues() {
         let numbers =

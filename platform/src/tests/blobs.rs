@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use inquest_proto::names::ProjectName;
 
-use super::{Site, ledger, on_both_buses};
+use super::{TestEnv, ledger, on_both_buses};
 use crate::Error;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -12,12 +12,12 @@ const HOUR: Duration = Duration::from_secs(3600);
 on_both_buses!(
     content_of_any_size_comes_back,
     another_project_sees_nothing,
-    the_longest_life_holds,
-    a_life_is_extended_or_ended
+    the_latest_expiry_applies,
+    a_blob_can_be_extended_or_deleted
 );
 
-async fn content_of_any_size_comes_back(site: Site) {
-    let (running, _) = site.start().await;
+async fn content_of_any_size_comes_back(env: TestEnv) {
+    let (running, _) = env.start().await;
     let (blobs, program) = (running.platform.blobs(), ledger());
     for size in [0, 1, 3 << 20] {
         let content: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
@@ -26,8 +26,8 @@ async fn content_of_any_size_comes_back(site: Site) {
     }
 }
 
-async fn another_project_sees_nothing(site: Site) {
-    let (running, _) = site.start().await;
+async fn another_project_sees_nothing(env: TestEnv) {
+    let (running, _) = env.start().await;
     let (blobs, other) = (running.platform.blobs(), ProjectName::new("other").unwrap());
     let mut blob = blobs.put(ledger().project(), "secret", HOUR).await.unwrap();
     assert!(matches!(blobs.get(&other, &blob).await, Err(Error::BlobMissing(_))));
@@ -35,8 +35,8 @@ async fn another_project_sees_nothing(site: Site) {
     assert!(matches!(blobs.get(&other, &blob).await, Err(Error::BlobMissing(_))));
 }
 
-async fn the_longest_life_holds(site: Site) {
-    let (running, _) = site.start().await;
+async fn the_latest_expiry_applies(env: TestEnv) {
+    let (running, _) = env.start().await;
     let (blobs, program) = (running.platform.blobs(), ledger());
     let short = blobs.put(program.project(), "short", HOUR).await.unwrap();
     let long = blobs.put(program.project(), "long", HOUR).await.unwrap();
@@ -51,8 +51,8 @@ async fn the_longest_life_holds(site: Site) {
     assert_eq!(blobs.get(program.project(), &short).await.unwrap(), "short");
 }
 
-async fn a_life_is_extended_or_ended(site: Site) {
-    let (running, _) = site.start().await;
+async fn a_blob_can_be_extended_or_deleted(env: TestEnv) {
+    let (running, _) = env.start().await;
     let (blobs, program) = (running.platform.blobs(), ledger());
     let blob = blobs.put(program.project(), "kept", HOUR).await.unwrap();
     blobs.extend(program.project(), &blob, 5 * HOUR).await.unwrap();

@@ -48,8 +48,8 @@ fn health(running: &Running) -> HealthClient<tonic::transport::Channel> {
 async fn connections_without_a_request_are_closed_and_an_open_stream_is_not() {
     let (running, _data) = start(ConnectionLimits { idle_timeout: SHORT, ..Default::default() }).await;
     let mut watch = health(&running).watch(HealthCheckRequest::default()).await.unwrap().into_inner();
-    let mut resting = health(&running);
-    resting.check(HealthCheckRequest::default()).await.unwrap();
+    let mut idle_client = health(&running);
+    idle_client.check(HealthCheckRequest::default()).await.unwrap();
     let mut streams = Vec::new();
     for (address, sent) in [
         (running.http, &b""[..]),
@@ -64,14 +64,14 @@ async fn connections_without_a_request_are_closed_and_an_open_stream_is_not() {
     for stream in streams {
         until_closed(stream).await;
     }
-    resting.check(HealthCheckRequest::default()).await.unwrap();
+    idle_client.check(HealthCheckRequest::default()).await.unwrap();
     while let Ok(message) = tokio::time::timeout(SHORT / 4, watch.message()).await {
         assert!(message.unwrap().is_some());
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn at_the_limit_a_new_client_takes_the_place_of_an_idle_one() {
+async fn at_the_limit_a_new_connection_replaces_an_idle_one() {
     let limits = ConnectionLimits { max_connections: 4, idle_timeout: 2 * PATIENCE, ..Default::default() };
     let (running, _data) = start(limits).await;
     let mut idle = Vec::new();

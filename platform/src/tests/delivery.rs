@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use inquest_proto::names::id_of;
 
-use super::{Site, bucket_created, eventually, ledger, on_both_buses};
+use super::{TestEnv, bucket_created, eventually, ledger, on_both_buses};
 use crate::{
     Error, Key, NatsConfig, Platform, Replica, Result, Server, ServerConfig, Store, Txn,
     bus::{EVENTS, Message, WORK},
@@ -16,8 +16,8 @@ use crate::{
 
 on_both_buses!(
     work_takes_effect_once_across_a_restart,
-    a_message_that_cannot_be_handled_is_set_aside_alone,
-    an_event_that_is_published_again_is_passed_over,
+    only_the_message_that_cannot_be_handled_becomes_a_dead_letter,
+    an_event_that_is_published_again_is_skipped,
     only_committed_events_are_published,
     a_handler_of_groups_gets_what_it_left_in_its_next_transaction,
     advice_reaches_its_consumer_in_order,
@@ -52,8 +52,8 @@ async fn submit(platform: &Platform, texts: &[&str]) {
     }
 }
 
-async fn work_takes_effect_once_across_a_restart(site: Site) {
-    let (running, store) = site.start().await;
+async fn work_takes_effect_once_across_a_restart(env: TestEnv) {
+    let (running, store) = env.start().await;
     submit(&running.platform, &["a"]).await;
     note_work(&running.platform, &store);
     submit(&running.platform, &["b"]).await;
@@ -61,15 +61,15 @@ async fn work_takes_effect_once_across_a_restart(site: Site) {
     running.shutdown().await.unwrap();
     drop(store);
 
-    let (running, store) = site.start().await;
+    let (running, store) = env.start().await;
     submit(&running.platform, &["c"]).await;
     note_work(&running.platform, &store);
     eventually(async || seen(&store).ends_with('c')).await;
     assert_eq!(seen(&store), "abc");
 }
 
-async fn a_message_that_cannot_be_handled_is_set_aside_alone(site: Site) {
-    let (running, store) = site.start().await;
+async fn only_the_message_that_cannot_be_handled_becomes_a_dead_letter(env: TestEnv) {
+    let (running, store) = env.start().await;
     submit(&running.platform, &["a", "error", "b", "panic"]).await;
     let garbage =
         Message { subject: "inquest.work.1".into(), payload: vec![0xff; 9].into(), ..Message::default() };
@@ -85,8 +85,8 @@ async fn a_message_that_cannot_be_handled_is_set_aside_alone(site: Site) {
     assert_eq!(letters[2].message.payload, vec![0xff; 9]);
 }
 
-async fn an_event_that_is_published_again_is_passed_over(site: Site) {
-    let (running, store) = site.start().await;
+async fn an_event_that_is_published_again_is_skipped(env: TestEnv) {
+    let (running, store) = env.start().await;
     // The bus has not seen the id of the third, as when an outbox repeats itself after a long time.
     for (number, id) in [(2, "a"), (3, "b"), (1, "x"), (4, "c")] {
         let message =
@@ -98,8 +98,8 @@ async fn an_event_that_is_published_again_is_passed_over(site: Site) {
     assert_eq!(seen(&store), "abc");
 }
 
-async fn only_committed_events_are_published(site: Site) {
-    let (running, store) = site.start().await;
+async fn only_committed_events_are_published(env: TestEnv) {
+    let (running, store) = env.start().await;
     store.begin().await.emit(bucket_created(&ledger(), "dropped")).unwrap();
     let mut txn = store.begin().await;
     txn.emit(bucket_created(&ledger(), "a")).unwrap();
@@ -113,13 +113,13 @@ async fn only_committed_events_are_published(site: Site) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn consumers_and_outboxes_outlast_a_restart_of_nats() {
-    let mut site = Site::on_nats();
-    let (running, store) = site.start().await;
+    let mut env = TestEnv::on_nats();
+    let (running, store) = env.start().await;
     running.platform.consume_events(&store, |txn, data| note(txn, &id_of(data.resource())));
     publish(&running.platform, bucket_created(&ledger(), "a")).await;
     eventually(async || seen(&store) == "a").await;
 
-    site.nats.as_mut().unwrap().restart();
+    env.nats.as_mut().unwrap().restart();
     let mut txn = store.begin().await;
     txn.emit(bucket_created(&ledger(), "b")).unwrap();
     txn.commit().await.unwrap();
@@ -129,24 +129,24 @@ async fn consumers_and_outboxes_outlast_a_restart_of_nats() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_service_that_moves_to_another_bus_reads_it_from_the_start() {
-    let mut site = Site::embedded();
-    let (running, store) = site.start().await;
+    let mut env = TestEnv::embedded();
+    let (running, store) = env.start().await;
     note_work(&running.platform, &store);
     submit(&running.platform, &["a", "b"]).await;
     eventually(async || seen(&store) == "ab").await;
     running.shutdown().await.unwrap();
     drop(store);
 
-    site.nats = Site::on_nats().nats;
-    let (running, store) = site.start().await;
+    env.nats = TestEnv::on_nats().nats;
+    let (running, store) = env.start().await;
     submit(&running.platform, &["c", "d", "e"]).await;
     note_work(&running.platform, &store);
     eventually(async || seen(&store).ends_with('e')).await;
     assert_eq!(seen(&store), "abcde");
 }
 
-async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(site: Site) {
-    let (running, store) = site.start().await;
+async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(env: TestEnv) {
+    let (running, store) = env.start().await;
     submit(&running.platform, &["a", "b", "c", "d", "e"]).await;
     running.platform.consume_work_in_groups(&store, None, |txn, group| {
         for _ in 0..2 {
@@ -161,8 +161,8 @@ async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(site: Sit
 
 #[tokio::test(flavor = "multi_thread")]
 async fn prepared_messages_are_handled_once_and_in_order_beside_one_that_fails() {
-    let site = Site::embedded();
-    let (running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (running, store) = env.start().await;
     let texts: Vec<String> = (0..200).map(|number| format!("{number} ")).collect();
     submit(&running.platform, &texts.iter().map(String::as_str).collect::<Vec<_>>()).await;
     running.platform.consume_work_in_groups(&store, None, |txn, group| {
@@ -176,8 +176,8 @@ async fn prepared_messages_are_handled_once_and_in_order_beside_one_that_fails()
     assert_eq!(seen(&store), texts.concat().replace("170 ", ""));
 }
 
-async fn advice_reaches_its_consumer_in_order(site: Site) {
-    let (running, store) = site.start().await;
+async fn advice_reaches_its_consumer_in_order(env: TestEnv) {
+    let (running, store) = env.start().await;
     let mut txn = store.begin().await;
     for text in ["a", "b"] {
         txn.advise(&ledger(), &text.to_owned()).unwrap();
@@ -198,11 +198,11 @@ async fn nothing_is_repeated_or_skipped_when_nats_loses_the_end_of_its_log() {
     };
     // Fewer and more new messages than were lost.
     for (later, expected) in [(&["x"][..], "abcdx"), (&["v", "w", "x"], "abcdvwx")] {
-        let (mut site, saved) = (Site::on_nats(), tempfile::tempdir().unwrap());
-        let (running, store) = site.start().await;
+        let (mut env, saved) = (TestEnv::on_nats(), tempfile::tempdir().unwrap());
+        let (running, store) = env.start().await;
         note_work(&running.platform, &store);
         submit(&running.platform, &["a", "b"]).await;
-        let nats = site.nats.as_mut().unwrap();
+        let nats = env.nats.as_mut().unwrap();
         let submit_when_back = async |text: &str| {
             let work = text.to_owned();
             eventually(async || running.platform.submit_work(&ledger(), text, &work).await.is_ok()).await;
@@ -221,8 +221,8 @@ async fn nothing_is_repeated_or_skipped_when_nats_loses_the_end_of_its_log() {
     }
 }
 
-async fn a_dead_letter_that_is_replayed_takes_effect_once(site: Site) {
-    let (running, store) = site.start().await;
+async fn a_dead_letter_that_is_replayed_takes_effect_once(env: TestEnv) {
+    let (running, store) = env.start().await;
     running.platform.consume_events(&store, |txn, data| match id_of(data.resource()).as_str() {
         "early" if seen(txn.store()).is_empty() => Err(Error::Invalid("too soon".into())),
         id => note(txn, id),
@@ -243,15 +243,15 @@ async fn a_dead_letter_that_is_replayed_takes_effect_once(site: Site) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_divide_the_work_and_release_only_what_all_have_handled() {
-    let site = Site::on_nats();
-    site.nats.as_ref().unwrap().size_work_stream(8 << 10).await;
+    let env = TestEnv::on_nats();
+    env.nats.as_ref().unwrap().size_work_stream(8 << 10).await;
     let start = async |ordinal| {
         let (nats, replica) =
-            (Some(site.nats.as_ref().unwrap().url.clone().into()), Replica::new(ordinal, 2).unwrap());
+            (Some(env.nats.as_ref().unwrap().url.clone().into()), Replica::new(ordinal, 2).unwrap());
         let config = ServerConfig {
             nats,
             replica,
-            ..ServerConfig::embedded(site.data.path().join(ordinal.to_string()))
+            ..ServerConfig::embedded(env.data.path().join(ordinal.to_string()))
         };
         let server = Server::bind(config).await.unwrap();
         let store = server.host("service", 1).unwrap().unwrap();

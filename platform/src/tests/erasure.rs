@@ -6,7 +6,7 @@ use inquest_proto::{
     v1::{Report, erasure::Kind},
 };
 
-use super::Site;
+use super::TestEnv;
 use crate::{Error, Key, Platform, consume::DeadLetter, testing::PATIENCE};
 
 async fn until(holds: impl AsyncFn() -> bool) {
@@ -24,9 +24,9 @@ async fn erase(platform: &Platform, of: &ProgramName, kind: Kind, target: String
 }
 
 #[tokio::test]
-async fn records_dead_letters_and_remains_go_and_those_of_others_stay() {
-    for site in [Site::embedded(), Site::on_nats()] {
-        let server = site.bind("sorter").await;
+async fn erasure_deletes_records_dead_letters_and_quarantined_files_but_keeps_other_data() {
+    for env in [TestEnv::embedded(), TestEnv::on_nats()] {
+        let server = env.bind("sorter").await;
         let (platform, store) = (server.platform().clone(), server.host("sorter", 2).unwrap().unwrap());
         platform.consume_work(&store, |_, _: Work| Err(Error::Invalid("it is refused".into())));
         platform.coordinate_erasures(&store);
@@ -48,7 +48,7 @@ async fn records_dead_letters_and_remains_go_and_those_of_others_stay() {
         let counts =
             || (store.scan::<()>(&DeadLetter::table()).count(), store.scan_table::<bool>("things").count());
         until(async || counts() == (6, 3)).await;
-        let remains = platform.damage().place_for_remains("blob".as_ref()).unwrap();
+        let remains = platform.damage().quarantine_path("blob".as_ref()).unwrap();
         std::fs::write(&remains, "anything").unwrap();
 
         erase(&platform, &programs[0], Kind::User, "1".into()).await;

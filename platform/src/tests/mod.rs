@@ -22,12 +22,12 @@ use crate::{
 };
 
 /// Where servers run: a data directory, and perhaps NATS.
-struct Site {
+struct TestEnv {
     data: TempDir,
     nats: Option<NatsServer>,
 }
 
-impl Site {
+impl TestEnv {
     fn embedded() -> Self {
         Self { data: tempfile::tempdir().unwrap(), nats: None }
     }
@@ -53,10 +53,10 @@ impl Site {
 macro_rules! on_both_buses {
     ($($test:ident),* $(,)?) => {
         mod embedded {
-            $(#[tokio::test(flavor = "multi_thread")] async fn $test() { super::$test(super::Site::embedded()).await })*
+            $(#[tokio::test(flavor = "multi_thread")] async fn $test() { super::$test(super::TestEnv::embedded()).await })*
         }
         mod jetstream {
-            $(#[tokio::test(flavor = "multi_thread")] async fn $test() { super::$test(super::Site::on_nats()).await })*
+            $(#[tokio::test(flavor = "multi_thread")] async fn $test() { super::$test(super::TestEnv::on_nats()).await })*
         }
     };
 }

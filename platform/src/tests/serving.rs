@@ -15,12 +15,12 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{Site, bucket_created, eventually, ledger, on_both_buses};
+use super::{TestEnv, bucket_created, eventually, ledger, on_both_buses};
 use crate::{Caller, Running, TokenRecord, connect, connection, testing::publish};
 
 on_both_buses!(
     a_token_opens_its_own_project_and_scopes_only,
-    a_watch_goes_on_from_its_cursor,
+    a_watch_resumes_from_its_cursor,
     racing_updates_of_the_registry_all_count
 );
 
@@ -42,8 +42,8 @@ async fn code(running: &Running, secret: &str, project: &str) -> Code {
     events.watch_events(watch(project)).await.map_or_else(|status| status.code(), |_| Code::Ok)
 }
 
-async fn a_token_opens_its_own_project_and_scopes_only(site: Site) {
-    let (running, _) = site.start().await;
+async fn a_token_opens_its_own_project_and_scopes_only(env: TestEnv) {
+    let (running, _) = env.start().await;
     let access = running.platform.access();
     access.install("reader", &token("r", Scope::Read)).await.unwrap();
     access.install("sender", &token("s", Scope::Ingest)).await.unwrap();
@@ -65,8 +65,8 @@ async fn a_token_opens_its_own_project_and_scopes_only(site: Site) {
     );
 }
 
-async fn a_watch_goes_on_from_its_cursor(site: Site) {
-    let (running, _) = site.start().await;
+async fn a_watch_resumes_from_its_cursor(env: TestEnv) {
+    let (running, _) = env.start().await;
     let elsewhere = ProgramName::parse("projects/shop2/programs/ledger").unwrap();
     for (program, id) in [(&elsewhere, "x"), (&ledger(), "a"), (&elsewhere, "y"), (&ledger(), "b")] {
         publish(&running.platform, bucket_created(program, id)).await;
@@ -119,8 +119,8 @@ impl IngestService for Echo {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn any_process_of_a_cluster_serves_every_call_with_the_same_tokens() {
-    let site = Site::on_nats();
-    let front = site.bind("front").await.serve().await.unwrap();
+    let env = TestEnv::on_nats();
+    let front = env.bind("front").await.serve().await.unwrap();
     front.platform.access().install("sender", &token("s", Scope::Ingest)).await.unwrap();
     let call = async || {
         let mut client = IngestServiceClient::new(connect(&front.grpc.to_string(), "sender").unwrap());
@@ -133,7 +133,7 @@ async fn any_process_of_a_cluster_serves_every_call_with_the_same_tokens() {
     };
     assert_eq!(call().await, Err(Code::Unavailable));
 
-    let mut back = site.bind("back").await;
+    let mut back = env.bind("back").await;
     back.add_service(IngestServiceServer::new(Echo));
     let back = back.serve().await.unwrap();
     assert_eq!(call().await, Ok("hello".into()));
@@ -142,8 +142,8 @@ async fn any_process_of_a_cluster_serves_every_call_with_the_same_tokens() {
     eventually(async || code(&front, "sender", "shop").await == Code::Unauthenticated).await;
 }
 
-async fn racing_updates_of_the_registry_all_count(site: Site) {
-    let (running, _) = site.start().await;
+async fn racing_updates_of_the_registry_all_count(env: TestEnv) {
+    let (running, _) = env.start().await;
     let registry = running.platform.registry();
     for _ in 0..2 {
         let updates = (0..10).map(|_| registry.update("counter", |count: &mut u32| *count += 1));

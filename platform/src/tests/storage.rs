@@ -3,13 +3,13 @@
 use futures_util::StreamExt;
 use inquest_proto::names::Programs;
 
-use super::{Site, ledger};
+use super::{TestEnv, ledger};
 use crate::Key;
 
 #[tokio::test]
 async fn a_transaction_sees_its_own_writes_and_nobody_else_does() {
-    let site = Site::embedded();
-    let (_running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (_running, store) = env.start().await;
     let key = |id| Key::new(&ledger(), "t").text(id);
     let mut txn = store.begin().await;
     txn.put(key("a"), &1u32);
@@ -27,8 +27,8 @@ async fn a_transaction_sees_its_own_writes_and_nobody_else_does() {
 
 #[tokio::test]
 async fn scans_keep_programs_and_projects_apart() {
-    let site = Site::embedded();
-    let (_running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (_running, store) = env.start().await;
     let mut txn = store.begin().await;
     for name in ["shop/programs/ledger", "shop/programs/ledger2", "shop2/programs/ledger"] {
         let program = inquest_proto::names::ProgramName::parse(&format!("projects/{name}")).unwrap();
@@ -44,8 +44,8 @@ async fn scans_keep_programs_and_projects_apart() {
 
 #[tokio::test]
 async fn a_watch_ends_with_the_last_change() {
-    let site = Site::embedded();
-    let (_running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (_running, store) = env.start().await;
     let key = Key::new(&ledger(), "t");
     let set = async |value: u32| {
         let mut txn = store.begin().await;

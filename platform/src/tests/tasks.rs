@@ -3,7 +3,7 @@
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use super::{Site, eventually, ledger};
+use super::{TestEnv, eventually, ledger};
 use crate::{Key, Store, Task, TaskQueue, consume::DeadLetter};
 
 const QUEUE: TaskQueue<String> = TaskQueue::new("tasks").on_giving_up(|txn, input, reason| {
@@ -33,8 +33,8 @@ fn done(store: &Store) -> String {
 
 #[tokio::test]
 async fn tasks_run_oldest_first_and_again_after_an_error() {
-    let site = Site::embedded();
-    let (running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (running, store) = env.start().await;
     for input in ["z", "flaky", "panic", "a"] {
         enqueue(&store, input, input).await;
     }
@@ -57,30 +57,30 @@ async fn tasks_run_oldest_first_and_again_after_an_error() {
 
 #[tokio::test]
 async fn a_task_that_is_replaced_stores_nothing_and_one_that_is_stopped_runs_again() {
-    let site = Site::embedded();
-    let (running, store) = site.start().await;
-    let (say, mut said) = mpsc::unbounded_channel();
+    let env = TestEnv::embedded();
+    let (running, store) = env.start().await;
+    let (sender, mut received) = mpsc::unbounded_channel();
     let shared = store.clone();
     running.platform.run_tasks(&store, &QUEUE, 1, move |task| {
-        let (store, say) = (shared.clone(), say.clone());
+        let (store, sender) = (shared.clone(), sender.clone());
         async move {
-            say.send(format!("{} started", task.input)).unwrap();
+            sender.send(format!("{} started", task.input)).unwrap();
             task.stop.cancelled().await;
-            say.send(format!("cancelled: {}", task.cancelled.is_cancelled())).unwrap();
+            sender.send(format!("cancelled: {}", task.cancelled.is_cancelled())).unwrap();
             finish(store, task).await
         }
     });
     enqueue(&store, "id", "old").await;
-    assert_eq!(said.recv().await.unwrap(), "old started");
+    assert_eq!(received.recv().await.unwrap(), "old started");
     enqueue(&store, "id", "new").await;
-    assert_eq!(said.recv().await.unwrap(), "cancelled: true");
-    assert_eq!(said.recv().await.unwrap(), "new started");
+    assert_eq!(received.recv().await.unwrap(), "cancelled: true");
+    assert_eq!(received.recv().await.unwrap(), "new started");
     running.shutdown().await.unwrap();
-    assert_eq!(said.recv().await.unwrap(), "cancelled: false");
+    assert_eq!(received.recv().await.unwrap(), "cancelled: false");
     assert_eq!(done(&store), "");
     drop(store);
 
-    let (running, store) = site.start().await;
+    let (running, store) = env.start().await;
     let shared = store.clone();
     running.platform.run_tasks(&store, &QUEUE, 1, move |task| finish(shared.clone(), task));
     eventually(async || done(&store) == "new1 ").await;
@@ -88,8 +88,8 @@ async fn a_task_that_is_replaced_stores_nothing_and_one_that_is_stopped_runs_aga
 
 #[tokio::test]
 async fn work_waits_on_the_bus_while_its_queue_is_full() {
-    let site = Site::embedded();
-    let (running, store) = site.start().await;
+    let env = TestEnv::embedded();
+    let (running, store) = env.start().await;
     let (platform, shared) = (&running.platform, store.clone());
     enqueue(&store, "a", "first").await;
     platform.consume_work_in_groups(&store, Some(QUEUE.backlog(1)), move |txn, group| {

@@ -74,7 +74,7 @@ impl Reach {
         }
     }
 
-    pub fn is_of_project(&self) -> bool {
+    pub fn is_whole_project(&self) -> bool {
         matches!(self.target, Target::Whole(Programs::All(_)))
     }
 
@@ -118,7 +118,8 @@ impl Reach {
 
     /// Whether an encoded [`ProjectChange`] is to be erased.
     pub fn covers_project_change(&self, change: &[u8]) -> bool {
-        self.is_of_project() && ProjectChange::decode(change).is_ok_and(|it| it.project == self.project.id())
+        self.is_whole_project()
+            && ProjectChange::decode(change).is_ok_and(|it| it.project == self.project.id())
     }
 
     fn covers_report(&self, accepted: &AcceptedReport, is_handled: bool) -> bool {

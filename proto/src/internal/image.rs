@@ -128,7 +128,7 @@ mod tests {
     }
 
     #[test]
-    fn a_registry_allows_only_what_lies_below_it() {
+    fn a_registry_allows_only_images_under_its_path() {
         let allows = |registry: &str, image: &str| {
             let shop = ProjectName::new("shop").unwrap();
             registry.parse::<ImageRegistry>().unwrap().allows(&shop, &image.parse().unwrap())

@@ -7,7 +7,7 @@ pub struct Method {
     /// Such as `inquest.v1.BucketService`.
     pub service: String,
     pub name: String,
-    pub answers_in_a_stream: bool,
+    pub is_server_streaming: bool,
 }
 
 impl Method {
@@ -26,7 +26,7 @@ pub fn methods() -> Vec<Method> {
             methods.extend(service.method.iter().map(|method| Method {
                 service: format!("{}.{}", file.package(), service.name()),
                 name: method.name().to_owned(),
-                answers_in_a_stream: method.server_streaming(),
+                is_server_streaming: method.server_streaming(),
             }));
         }
     }

@@ -52,14 +52,14 @@ impl Label {
 
     /// The label of a report with this trace: where its innermost frame is.
     pub fn of(report: &Report, trace: &Trace) -> Self {
-        let (place, offset) = match trace.frames.first() {
+        let (location, offset) = match trace.frames.first() {
             Some(top) if top.offset.is_some() || top.file.is_empty() => {
                 (top.module.as_str(), top.offset.unwrap_or(0))
             }
             Some(top) => (top.file.as_str(), top.line.into()),
             None => ("", 0),
         };
-        let module = inquest_stacktrace::file_name(place);
+        let module = inquest_stacktrace::file_name(location);
         let kind = [report.kind(), trace.report_kind()].into_iter().find(|it| *it != ReportKind::Unspecified);
         Self {
             program: report.program.clone(),
@@ -90,12 +90,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_label_names_the_point_of_failure() {
-        let place = |text: &str| {
+    fn a_crash_key_names_the_failure_location() {
+        let location = |text: &str| {
             let label = Label::of(&Report::default(), &(&inquest_stacktrace::parse(text).unwrap()).into());
             (label.module, label.offset)
         };
-        assert_eq!(place("#0 0x5f in memcpy (/lib/libc.so.6+0x40)"), ("libc.so.6".into(), 64));
-        assert_eq!(place("#0  put () at src/shop.c:7"), ("shop.c".into(), 7));
+        assert_eq!(location("#0 0x5f in memcpy (/lib/libc.so.6+0x40)"), ("libc.so.6".into(), 64));
+        assert_eq!(location("#0  put () at src/shop.c:7"), ("shop.c".into(), 7));
     }
 }

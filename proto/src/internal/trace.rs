@@ -69,8 +69,8 @@ impl From<&parsed::Trace> for Trace {
             let stack = &trace.related[position];
             RelatedStack {
                 role: to_message(&ROLES, stack.role).into(),
-                title: cut(&stack.title, FIELD_BYTES),
-                message: cut(&stack.message, FIELD_BYTES),
+                title: truncate_text(&stack.title, FIELD_BYTES),
+                message: truncate_text(&stack.message, FIELD_BYTES),
                 frames: frames_within(
                     &stack.frames,
                     if Some(position) == last { STACK_BYTES } else { OTHER_STACK_BYTES },
@@ -79,31 +79,31 @@ impl From<&parsed::Trace> for Trace {
         });
         let mut context = TraceContext::from(&*trace.context);
         context.frames.retain_mut(|frame| {
-            let place = kept.iter().position(|position| position + 1 == frame.stack as usize);
-            frame.stack == 0 || place.map(|place| frame.stack = place as u32 + 1).is_some()
+            let index = kept.iter().position(|position| position + 1 == frame.stack as usize);
+            frame.stack == 0 || index.map(|index| frame.stack = index as u32 + 1).is_some()
         });
         let evidence = trace.evidence.iter().take(LIST_ITEMS).map(|evidence| Evidence {
             cause: to_message(&CAUSES, evidence.cause).into(),
-            detail: cut(&evidence.detail, NAME_BYTES),
+            detail: truncate_text(&evidence.detail, NAME_BYTES),
         });
         let values = trace.values.iter().take(LIST_ITEMS).map(|value| TraceValue {
-            name: cut(&value.name, NAME_BYTES),
+            name: truncate_text(&value.name, NAME_BYTES),
             content: value.content.iter().copied().take(FIELD_BYTES).collect(),
         });
         Self {
             context: (context != TraceContext::default()).then_some(context),
-            command_line: cut(&trace.command_line, FIELD_BYTES),
+            command_line: truncate_text(&trace.command_line, FIELD_BYTES),
             values: values.collect(),
             format: trace.format.name().to_owned(),
             report_kind: ReportKind::from(trace.report_kind).into(),
-            kind: cut(&trace.kind, FIELD_BYTES),
-            message: cut(&trace.message, MESSAGE_BYTES),
+            kind: truncate_text(&trace.kind, FIELD_BYTES),
+            message: truncate_text(&trace.message, MESSAGE_BYTES),
             frames: frames_within(&trace.frames, STACK_BYTES),
             related: related.collect(),
-            fingerprint: cut_all(&trace.fingerprint, FIELD_BYTES),
-            modules: kept_modules(trace),
+            fingerprint: truncate_list(&trace.fingerprint, FIELD_BYTES),
+            modules: modules_within_limit(trace),
             thread: (trace.thread != parsed::ThreadState::default()).then(|| (&trace.thread).into()),
-            threads: kept_threads(trace),
+            threads: threads_within_limit(trace),
             fault_address: trace.fault_address,
             evidence: evidence.collect(),
         }
@@ -165,10 +165,10 @@ impl From<ReportKind> for parsed::ReportKind {
 impl From<&parsed::Frame> for Frame {
     fn from(frame: &parsed::Frame) -> Self {
         Self {
-            function: cut(&frame.function, FIELD_BYTES),
-            file: cut(&frame.file, FIELD_BYTES),
+            function: truncate_text(&frame.function, FIELD_BYTES),
+            file: truncate_text(&frame.file, FIELD_BYTES),
             line: frame.line.unwrap_or(0),
-            module: cut(&frame.module, FIELD_BYTES),
+            module: truncate_text(&frame.module, FIELD_BYTES),
             column: frame.column.unwrap_or(0),
             address: frame.address,
             offset: frame.offset,
@@ -199,10 +199,10 @@ impl From<&Frame> for parsed::Frame {
 impl From<&parsed::Module> for Module {
     fn from(module: &parsed::Module) -> Self {
         Self {
-            path: cut(&module.path, FIELD_BYTES),
-            build_id: cut(&module.build_id, NAME_BYTES),
-            debug_id: cut(&module.debug_id, NAME_BYTES),
-            version: cut(&module.version, NAME_BYTES),
+            path: truncate_text(&module.path, FIELD_BYTES),
+            build_id: truncate_text(&module.build_id, NAME_BYTES),
+            debug_id: truncate_text(&module.debug_id, NAME_BYTES),
+            version: truncate_text(&module.version, NAME_BYTES),
             base: module.base,
             size: module.size,
         }
@@ -219,11 +219,11 @@ impl From<&Module> for parsed::Module {
 impl From<&parsed::ThreadState> for ThreadState {
     fn from(state: &parsed::ThreadState) -> Self {
         Self {
-            id: cut(&state.id, NAME_BYTES),
-            name: cut(&state.name, NAME_BYTES),
-            holds: cut_all(&state.holds, NAME_BYTES),
-            waits_for: cut(&state.waits_for, NAME_BYTES),
-            blocked_by: cut(&state.blocked_by, NAME_BYTES),
+            id: truncate_text(&state.id, NAME_BYTES),
+            name: truncate_text(&state.name, NAME_BYTES),
+            holds: truncate_list(&state.holds, NAME_BYTES),
+            waits_for: truncate_text(&state.waits_for, NAME_BYTES),
+            blocked_by: truncate_text(&state.blocked_by, NAME_BYTES),
         }
     }
 }
@@ -243,7 +243,7 @@ fn from_message<P: Copy, M: PartialEq>(pairs: &[(P, M)], value: M) -> Option<P> 
     pairs.iter().find(|pair| pair.1 == value).map(|pair| pair.0)
 }
 
-fn kept_threads(trace: &parsed::Trace) -> Vec<Thread> {
+fn threads_within_limit(trace: &parsed::Trace) -> Vec<Thread> {
     let holders = trace.wait_chain().holders;
     let threads = trace.threads.iter().enumerate().map(|(position, thread)| {
         let frames = frames_within(&thread.frames, OTHER_STACK_BYTES);
@@ -252,7 +252,7 @@ fn kept_threads(trace: &parsed::Trace) -> Vec<Thread> {
     kept(threads.collect(), THREADS_BYTES, |thread| OVERHEAD_BYTES * (1 + thread.frames.len()))
 }
 
-fn kept_modules(trace: &parsed::Trace) -> Vec<Module> {
+fn modules_within_limit(trace: &parsed::Trace) -> Vec<Module> {
     if trace.modules.is_empty() {
         return Vec::new();
     }
@@ -285,11 +285,11 @@ fn frames_within(frames: &[parsed::Frame], max_bytes: usize) -> Vec<Frame> {
     frames.iter().map(Frame::from).take_while(fits).collect()
 }
 
-fn cut_all(texts: &[String], max_bytes: usize) -> Vec<String> {
-    texts.iter().take(LIST_ITEMS).map(|text| cut(text, max_bytes)).collect()
+fn truncate_list(texts: &[String], max_bytes: usize) -> Vec<String> {
+    texts.iter().take(LIST_ITEMS).map(|text| truncate_text(text, max_bytes)).collect()
 }
 
-fn cut(text: &str, max_bytes: usize) -> String {
+fn truncate_text(text: &str, max_bytes: usize) -> String {
     text[..text.floor_char_boundary(max_bytes)].to_owned()
 }
 
@@ -329,7 +329,7 @@ mod tests {
     }
 
     #[test]
-    fn the_lock_holder_and_the_modules_on_the_stack_outlast_the_rest() {
+    fn truncation_keeps_the_lock_holder_and_the_modules_on_the_stack() {
         let frame = parsed::Frame {
             module: "lib4999.so".into(),
             in_app: Some(false),

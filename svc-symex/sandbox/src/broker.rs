@@ -20,7 +20,7 @@ use crate::session::Session;
 use crate::sys::{self, Pid, check};
 
 const OWN_PROC_FILES: &[&str] = &["auxv", "cmdline", "environ", "maps", "stat", "statm", "status"];
-const HERE: u64 = libc::AT_FDCWD as u64;
+const CURRENT_DIRECTORY: u64 = libc::AT_FDCWD as u64;
 /// Has the kernel run the broker on the caller's core, which makes an answer several times faster.
 const SYNC_WAKE_UP: u64 = 1;
 
@@ -53,12 +53,12 @@ impl Broker {
             };
             // Receiving fails when the caller was killed meanwhile.
             if let Ok(request) = received {
-                self.reply(request.id, self.judge(&request));
+                self.reply(request.id, self.decide(&request));
             }
         }
     }
 
-    fn judge(&self, request: &libc::seccomp_notif) -> io::Result<Answer> {
+    fn decide(&self, request: &libc::seccomp_notif) -> io::Result<Answer> {
         let caller = Caller(request.pid as Pid);
         let [first, second, third, fourth, ..] = request.data.args;
         let pin =
@@ -68,10 +68,10 @@ impl Broker {
             libc::SYS_open => Ok(caller.open_own_proc_file(first)),
             libc::SYS_openat => Ok(caller.open_own_proc_file(second)),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_chmod => set_mode(&pin(HERE, first, 0)?, second),
+            libc::SYS_chmod => set_mode(&pin(CURRENT_DIRECTORY, first, 0)?, second),
             libc::SYS_fchmod => set_mode(&pin(first, 0, 0)?, second),
             libc::SYS_fchmodat => set_mode(&pin(first, second, 0)?, third),
-            libc::SYS_truncate => self.set_length(&pin(HERE, first, 0)?, second),
+            libc::SYS_truncate => self.set_length(&pin(CURRENT_DIRECTORY, first, 0)?, second),
             libc::SYS_utimensat => {
                 let follows = fourth as i32 & libc::AT_SYMLINK_NOFOLLOW == 0;
                 set_times(
@@ -79,13 +79,13 @@ impl Broker {
                     caller.times(third)?,
                 )
             }
-            call if SIGNAL_CALLS.contains(&call) => self.judge_signal(first as Pid),
+            call if SIGNAL_CALLS.contains(&call) => self.decide_signal(first as Pid),
             _ => Err(io::Error::from_raw_os_error(libc::ENOSYS)),
         }
     }
 
     /// A target outside the sandbox does not exist, as in a PID namespace.
-    fn judge_signal(&self, target: Pid) -> io::Result<Answer> {
+    fn decide_signal(&self, target: Pid) -> io::Result<Answer> {
         let is_own_group = target == 0 || target == -self.session.program;
         if is_own_group || (target > 0 && self.session.contains(target)) {
             Ok(Answer::Proceed)
@@ -109,7 +109,7 @@ impl Broker {
             match answer {
                 Answer::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
                 Answer::Done => {}
-                Answer::Opened(file) => response.val = self.hand_over(id, &file)?,
+                Answer::Opened(file) => response.val = self.add_fd(id, &file)?,
             }
             Ok(())
         });
@@ -123,7 +123,7 @@ impl Broker {
     }
 
     /// Gives the number that the file has in the caller.
-    fn hand_over(&self, id: u64, file: &File) -> io::Result<i64> {
+    fn add_fd(&self, id: u64, file: &File) -> io::Result<i64> {
         let addition = libc::seccomp_notif_addfd {
             id,
             flags: 0,

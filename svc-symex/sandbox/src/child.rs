@@ -48,8 +48,12 @@ impl Child {
             let _ = sys::reap(supervisor, 0);
         })?;
         let session = Session { supervisor, program };
-        let control =
-            Arc::new(Control { session, lifeline, verdict: OnceLock::new(), breach: Mutex::new(None) });
+        let control = Arc::new(Control {
+            session,
+            lifeline,
+            forced_exit: OnceLock::new(),
+            exceeded_limit: Mutex::new(None),
+        });
         let mut child = Self { control: control.clone(), watchdog: None, exit: None };
         if let Some(listener) = listener {
             let writable = writable.iter().chain([&scratch]).cloned().collect();
@@ -77,7 +81,7 @@ impl Child {
 
     /// The cap for which a fork server's descendants were killed since this was last asked.
     pub fn take_breach(&self) -> Option<Limit> {
-        self.control.breach.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.control.exceeded_limit.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Waits until the program has ended and nothing is left inside.
@@ -101,7 +105,7 @@ impl Child {
             let _ = thread.join();
         }
         let was_killed = ended == Exit::Signal(libc::SIGKILL);
-        let exit = self.control.verdict.get().copied().filter(|_| was_killed).unwrap_or(ended);
+        let exit = self.control.forced_exit.get().copied().filter(|_| was_killed).unwrap_or(ended);
         self.exit = Some(exit);
         sys::reap(session.supervisor, 0)?;
         Ok(exit)
@@ -113,8 +117,8 @@ impl Child {
         if events == 0 && self.exit.is_none() { Ok(None) } else { self.wait().map(Some) }
     }
 
-    pub(crate) fn end(&self, verdict: Exit) {
-        self.control.end(verdict);
+    pub(crate) fn end(&self, forced_exit: Exit) {
+        self.control.end(forced_exit);
     }
 
     /// A descriptor that becomes readable when the sandbox has ended.

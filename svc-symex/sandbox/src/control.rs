@@ -13,21 +13,21 @@ pub(crate) struct Control {
     pub(crate) session: Session,
     pub(crate) lifeline: UnixStream,
     /// The first reason for which the sandbox was ended from outside.
-    pub(crate) verdict: OnceLock<Exit>,
-    pub(crate) breach: Mutex<Option<Limit>>,
+    pub(crate) forced_exit: OnceLock<Exit>,
+    pub(crate) exceeded_limit: Mutex<Option<Limit>>,
 }
 
 impl Control {
-    pub(crate) fn end(&self, verdict: Exit) {
-        self.verdict.get_or_init(|| verdict);
+    pub(crate) fn end(&self, forced_exit: Exit) {
+        self.forced_exit.get_or_init(|| forced_exit);
         // This fails only if the supervisor has gone already.
         let _ = self.lifeline.shutdown(Shutdown::Write);
     }
 
     /// Holds the lock meanwhile, so that a caller who asks why a run died starts no other in the line of fire.
     pub(crate) fn end_descendants(&self, limit: Limit) {
-        let mut breach = self.breach.lock().unwrap_or_else(PoisonError::into_inner);
-        *breach = Some(limit);
+        let mut exceeded_limit = self.exceeded_limit.lock().unwrap_or_else(PoisonError::into_inner);
+        *exceeded_limit = Some(limit);
         if !self.session.kill_descendants() {
             self.end(Exit::Exceeded(limit));
         }

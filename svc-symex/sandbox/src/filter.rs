@@ -66,7 +66,7 @@ const FORBIDDEN: &[c_long] = &[
 ];
 
 /// Calls whose arguments a filter cannot see, or that dodge a cap, and that callers can do without.
-const ABSENT: &[c_long] = &[
+const UNIMPLEMENTED: &[c_long] = &[
     libc::SYS_clone3,
     libc::SYS_io_uring_setup,
     libc::SYS_memfd_create,
@@ -156,7 +156,7 @@ const OPEN_CALLS: &[(c_long, u32)] = &[
 pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
     let mut filter = Filter::new();
     filter.always(FORBIDDEN, FORBID);
-    filter.always(ABSENT, fail(libc::ENOSYS));
+    filter.always(UNIMPLEMENTED, fail(libc::ENOSYS));
     filter.always(UNSUPPORTED, fail(libc::EOPNOTSUPP));
     // The watchdog knows the sandbox's processes by their session, so none may leave it.
     filter.always(&[libc::SYS_setsid], PRETEND_SUCCESS);
@@ -185,13 +185,13 @@ pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
     let owners = [libc::F_SETOWN, F_SETOWN_EX, libc::F_SETLEASE].map(|command| Case::equal(command, FORBID));
     filter.by_argument(libc::SYS_fcntl, 1, &owners, ALLOW);
     if backend == Backend::Landlock {
-        add_what_landlock_lacks(&mut filter);
+        add_landlock_rules(&mut filter);
     }
-    filter.0.push(give(ALLOW));
+    filter.0.push(ret(ALLOW));
     filter.0
 }
 
-fn add_what_landlock_lacks(filter: &mut Filter) {
+fn add_landlock_rules(filter: &mut Filter) {
     // With no PID namespace, one process group is the only way to kill everything at once.
     filter.always(&[libc::SYS_setpgid, libc::SYS_setpriority], PRETEND_SUCCESS);
     filter.always(SIGNAL_CALLS, ASK_BROKER);
@@ -238,16 +238,16 @@ impl Filter {
         Self(vec![
             load(Self::ARCH),
             jump(libc::BPF_JEQ, AUDIT_ARCH, 1, 0),
-            give(libc::SECCOMP_RET_KILL_PROCESS),
+            ret(libc::SECCOMP_RET_KILL_PROCESS),
             load(Self::NUMBER),
             jump(libc::BPF_JGE, FIRST_UNKNOWN_CALL, 0, 1),
-            give(fail(libc::ENOSYS)),
+            ret(fail(libc::ENOSYS)),
         ])
     }
 
     fn always(&mut self, calls: &[c_long], action: u32) {
         for &call in calls {
-            self.0.extend([jump(libc::BPF_JEQ, call as u32, 0, 1), give(action)]);
+            self.0.extend([jump(libc::BPF_JEQ, call as u32, 0, 1), ret(action)]);
         }
     }
 
@@ -258,10 +258,10 @@ impl Filter {
                 load(Self::ARGUMENTS + 8 * position),
                 instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, case.mask as u32),
                 jump(libc::BPF_JEQ, case.value as u32, 0, 1),
-                give(case.action),
+                ret(case.action),
             ]);
         }
-        body.push(give(otherwise));
+        body.push(ret(otherwise));
         self.0.push(jump(libc::BPF_JEQ, call as u32, 0, body.len() as u8));
         self.0.extend(body);
     }
@@ -275,7 +275,7 @@ fn load(offset: u32) -> sock_filter {
     instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
 }
 
-fn give(action: u32) -> sock_filter {
+fn ret(action: u32) -> sock_filter {
     instruction(libc::BPF_RET | libc::BPF_K, action)
 }
 

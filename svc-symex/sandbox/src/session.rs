@@ -32,18 +32,18 @@ impl Session {
     pub(crate) fn members(self) -> Vec<Pid> {
         // The supervisor adopts orphans, so all descend from it. Some kernels do not list children.
         let Ok(list) = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor)) else {
-            return self.members_among_all();
+            return self.scan_all_processes();
         };
         let (mut pending, mut members) = (Vec::from_iter(ids_in(&list)), HashSet::new());
         while let Some(pid) = pending.pop() {
             if self.contains(pid) && members.insert(pid) {
-                threads_files(pid, "children").for_each(|list| pending.extend(ids_in(&list)));
+                read_thread_files(pid, "children").for_each(|list| pending.extend(ids_in(&list)));
             }
         }
         members.into_iter().collect()
     }
 
-    fn members_among_all(self) -> Vec<Pid> {
+    fn scan_all_processes(self) -> Vec<Pid> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         pids.filter(|&pid| self.contains(pid)).collect()
@@ -54,7 +54,7 @@ impl Session {
         let mut handled = HashSet::from([self.program]);
         (0..MAX_KILL_ROUNDS).any(|_| {
             let fresh: Vec<_> =
-                self.members_among_all().into_iter().filter(|&pid| handled.insert(pid)).collect();
+                self.scan_all_processes().into_iter().filter(|&pid| handled.insert(pid)).collect();
             fresh.iter().copied().for_each(sys::kill);
             fresh.is_empty()
         })
@@ -68,7 +68,7 @@ pub(crate) fn usage(pid: Pid) -> Usage {
     let mut usage = Usage { threads: field(&status, "Threads:"), resident_bytes: own * 1024 };
     if own == 0 && usage.threads > 1 {
         // The main thread has left, and only the others show the memory.
-        let statuses = threads_files(pid, "status");
+        let statuses = read_thread_files(pid, "status");
         usage.resident_bytes = statuses.map(|status| field(&status, "RssAnon:") * 1024).max().unwrap_or(0);
     }
     usage
@@ -93,7 +93,7 @@ pub(crate) fn deleted_file_bytes(members: &[Pid], device: u64) -> u64 {
 }
 
 /// The text of this file for each of a process's threads.
-fn threads_files(pid: Pid, file: &str) -> impl Iterator<Item = String> {
+fn read_thread_files(pid: Pid, file: &str) -> impl Iterator<Item = String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     threads.map(move |thread| read(pid, &format!("task/{}/{file}", thread.file_name().display())))
 }

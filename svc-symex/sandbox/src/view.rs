@@ -77,7 +77,7 @@ impl View {
         }
         for (paths, access) in [(SYSTEM_PATHS, Access::Read), (DEVICES, Access::Device)] {
             for path in paths.iter().map(Path::new).filter(|path| path.exists()) {
-                view.share_all_but(path, access, hidden).map_err(|cause| unusable(path, cause))?;
+                view.share_except(path, access, hidden).map_err(|cause| unusable(path, cause))?;
             }
         }
         for path in read_only {
@@ -91,13 +91,13 @@ impl View {
     }
 
     /// A directory that holds the hidden one is shared entry by entry.
-    fn share_all_but(&mut self, path: &Path, access: Access, hidden: Option<&Path>) -> io::Result<()> {
+    fn share_except(&mut self, path: &Path, access: Access, hidden: Option<&Path>) -> io::Result<()> {
         let Some(hidden) = hidden else { return self.share(path, access).map(drop) };
         match path.canonicalize() {
             Ok(real) if real.starts_with(hidden) => Ok(()),
             Ok(real) if !hidden.starts_with(&real) => self.share(path, access).map(drop),
             Ok(real) if real == path => fs::read_dir(path)?
-                .try_for_each(|entry| self.share_all_but(&entry?.path(), access, Some(hidden))),
+                .try_for_each(|entry| self.share_except(&entry?.path(), access, Some(hidden))),
             // The directory behind such a link is shared under its real path.
             Ok(_) => self.add_route(path),
             Err(_) => Ok(()),
@@ -122,12 +122,12 @@ impl View {
         for step in path.ancestors() {
             let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else { continue };
             let parent = parent.canonicalize()?;
-            let place = parent.join(name);
-            let Ok(target) = fs::read_link(&place) else {
-                self.0.entry(place).or_insert(Node::Directory);
+            let entry = parent.join(name);
+            let Ok(target) = fs::read_link(&entry) else {
+                self.0.entry(entry).or_insert(Node::Directory);
                 continue;
             };
-            if self.0.insert(place, Node::Link(target.clone())).is_none() {
+            if self.0.insert(entry, Node::Link(target.clone())).is_none() {
                 self.add_route(&parent.join(target))?;
             }
         }
@@ -158,8 +158,8 @@ impl View {
                 Access::Write => AccessFs::from_all(abi),
             };
             let rights = if *is_directory { rights } else { rights & AccessFs::from_file(abi) };
-            let place = PathFd::new(path).map_err(io::Error::other)?;
-            rules = rules.add_rule(PathBeneath::new(place, rights)).map_err(io::Error::other)?;
+            let entry = PathFd::new(path).map_err(io::Error::other)?;
+            rules = rules.add_rule(PathBeneath::new(entry, rights)).map_err(io::Error::other)?;
         }
         Option::from(rules).ok_or_else(|| io::Error::other("the kernel does not offer Landlock"))
     }

@@ -68,8 +68,8 @@ impl Watchdog {
                 self.control.end(Exit::Exceeded(Limit::WallTime));
             }
             let members = self.control.session.members();
-            if let Some(limit) = self.passed_by(&members) {
-                let program_alone_fits = self.passed_by(&[self.control.session.program]).is_none();
+            if let Some(limit) = self.limit_exceeded_by(&members) {
+                let program_alone_fits = self.limit_exceeded_by(&[self.control.session.program]).is_none();
                 self.enforce(limit, program_alone_fits);
             } else if Instant::now() >= self.next_disk_check {
                 self.check_disk(&members);
@@ -86,7 +86,7 @@ impl Watchdog {
         }
     }
 
-    fn passed_by(&self, members: &[Pid]) -> Option<Limit> {
+    fn limit_exceeded_by(&self, members: &[Pid]) -> Option<Limit> {
         let usages: Vec<Usage> = members.iter().map(|&pid| session::usage(pid)).collect();
         if usages.iter().map(|usage| usage.threads).sum::<u64>() > self.limits.processes.into() {
             return Some(Limit::Processes);

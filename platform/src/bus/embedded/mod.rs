@@ -82,21 +82,21 @@ impl Log for EmbeddedLog {
     }
 
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
-        let place = Place { wanted: sequence + 1, segment: (0, 0), sequence: 0, offset: 0 };
-        let start = (self.state.clone(), Arc::downgrade(&self.writer), place);
-        let batches = stream::try_unfold(start, |(mut state, writer, place)| async move {
+        let cursor = Cursor { wanted: sequence + 1, segment: (0, 0), sequence: 0, offset: 0 };
+        let start = (self.state.clone(), Arc::downgrade(&self.writer), cursor);
+        let batches = stream::try_unfold(start, |(mut state, writer, cursor)| async move {
             loop {
-                let segment = match state.wait_for(|state| state.last >= place.wanted).await {
-                    Ok(state) => state.holding(place.wanted).clone(),
+                let segment = match state.wait_for(|state| state.last >= cursor.wanted).await {
+                    Ok(state) => state.holding(cursor.wanted).clone(),
                     Err(_) => return Ok(None),
                 };
-                let (outcome, segment) = blocking(move || (place.read(&segment), segment)).await;
+                let (outcome, segment) = blocking(move || (cursor.read(&segment), segment)).await;
                 // What was read while the file was being replaced means nothing.
-                if state.borrow().holding(place.wanted).id() != segment.id() {
+                if state.borrow().holding(cursor.wanted).id() != segment.id() {
                     continue;
                 }
                 match (outcome, writer.upgrade()) {
-                    (Ok((entries, place)), _) => return Ok(Some((entries, (state, writer, place)))),
+                    (Ok((entries, cursor)), _) => return Ok(Some((entries, (state, writer, cursor)))),
                     (Err(Error::Damaged { .. }), Some(writer)) => {
                         blocking(move || lock(&writer).repair(&segment)).await?
                     }
@@ -124,7 +124,7 @@ impl Log for EmbeddedLog {
 
 /// Where a reader is.
 #[derive(Clone, Copy)]
-struct Place {
+struct Cursor {
     /// The next sequence to hand out.
     wanted: u64,
     /// The segment that `offset` lies in.
@@ -134,7 +134,7 @@ struct Place {
     offset: u64,
 }
 
-impl Place {
+impl Cursor {
     fn read(mut self, segment: &Segment) -> Result<(Vec<Entry>, Self)> {
         if self.segment != segment.id() {
             let first = segment.first;

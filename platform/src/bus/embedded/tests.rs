@@ -13,16 +13,16 @@ use crate::{
 /// Its segments are closed at 1,000 bytes.
 const SMALL: Topic = Topic { max_bytes: 64_000, ..WORK };
 
-struct Site(tempfile::TempDir);
+struct TestEnv(tempfile::TempDir);
 
-impl Site {
+impl TestEnv {
     async fn with_messages(count: usize) -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
-        let log = site.open();
+        let env = Self(tempfile::tempdir().unwrap());
+        let log = env.open();
         for number in 1..=count {
             log.append(message(number)).await.unwrap();
         }
-        site
+        env
     }
 
     fn open(&self) -> EmbeddedLog {
@@ -60,71 +60,71 @@ async fn blanks(log: &EmbeddedLog, count: usize) -> Vec<usize> {
 
 #[tokio::test]
 async fn a_flipped_bit_costs_one_message_and_leaves_a_note() {
-    let record_bytes = fs::read(Site::with_messages(1).await.segment(1)).unwrap().len();
+    let record_bytes = fs::read(TestEnv::with_messages(1).await.segment(1)).unwrap().len();
     // The length, the checksum, the marker and the payload, of the first, a middle and the last record.
     for (lost, offset) in
         [1, 3, 5].into_iter().flat_map(|lost| [0, 2, 5, 10, 80].map(|offset| (lost, offset)))
     {
-        let site = Site::with_messages(5).await;
-        let mut bytes = fs::read(site.segment(1)).unwrap();
+        let env = TestEnv::with_messages(5).await;
+        let mut bytes = fs::read(env.segment(1)).unwrap();
         let start =
             (1..lost).fold(0, |start, _| start + 8 + crate::frame::header(&bytes[start..]).unwrap().0);
         assert!(offset < record_bytes);
         bytes[start + offset] ^= 4;
-        fs::write(site.segment(1), bytes).unwrap();
+        fs::write(env.segment(1), bytes).unwrap();
 
-        let log = site.open();
+        let log = env.open();
         log.append(message(6)).await.unwrap();
         assert_eq!(blanks(&log, 6).await, [lost]);
-        let notes = site.damage().list().unwrap();
+        let notes = env.damage().list().unwrap();
         assert!(notes.len() == 1 && notes[0].data_lost && notes[0].file.ends_with("01.log"), "{notes:?}");
     }
 }
 
 #[tokio::test]
 async fn damage_that_a_reader_meets_is_repaired_while_the_log_runs() {
-    let site = Site::with_messages(20).await;
-    let log = site.open();
-    let mut bytes = fs::read(site.segment(1)).unwrap();
+    let env = TestEnv::with_messages(20).await;
+    let log = env.open();
+    let mut bytes = fs::read(env.segment(1)).unwrap();
     bytes[200..400].fill(0);
-    fs::write(site.segment(1), bytes).unwrap();
+    fs::write(env.segment(1), bytes).unwrap();
 
     assert_eq!(blanks(&log, 20).await, [2, 3]);
-    assert_eq!(site.damage().list().unwrap().len(), 1);
+    assert_eq!(env.damage().list().unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn a_file_that_has_lost_its_end_keeps_its_sequences() {
-    let site = Site::with_messages(5).await;
-    let bytes = fs::read(site.segment(1)).unwrap();
-    fs::write(site.segment(1), &bytes[..8 + crate::frame::header(&bytes).unwrap().0]).unwrap();
-    assert_eq!(blanks(&site.open(), 5).await, [2, 3, 4, 5]);
-    assert_eq!(site.damage().list().unwrap().len(), 1);
+    let env = TestEnv::with_messages(5).await;
+    let bytes = fs::read(env.segment(1)).unwrap();
+    fs::write(env.segment(1), &bytes[..8 + crate::frame::header(&bytes).unwrap().0]).unwrap();
+    assert_eq!(blanks(&env.open(), 5).await, [2, 3, 4, 5]);
+    assert_eq!(env.damage().list().unwrap().len(), 1);
 }
 
 #[tokio::test]
-async fn a_hole_in_a_write_that_was_not_acknowledged_takes_the_rest_of_it() {
-    let site = Site::with_messages(2).await;
-    let (watermark, synced) = (site.0.path().join("SYNCED"), fs::read(site.segment(1)).unwrap().len());
+async fn a_hole_in_an_unacknowledged_write_discards_the_rest_of_that_write() {
+    let env = TestEnv::with_messages(2).await;
+    let (watermark, synced) = (env.0.path().join("SYNCED"), fs::read(env.segment(1)).unwrap().len());
     let acknowledged = fs::read(&watermark).unwrap();
-    site.open().append_all((3..6).map(message).collect()).await.unwrap();
-    let mut bytes = fs::read(site.segment(1)).unwrap();
+    env.open().append_all((3..6).map(message).collect()).await.unwrap();
+    let mut bytes = fs::read(env.segment(1)).unwrap();
     bytes[synced + 20..synced + 60].fill(0);
-    fs::write(site.segment(1), bytes).unwrap();
+    fs::write(env.segment(1), bytes).unwrap();
     fs::write(watermark, acknowledged).unwrap();
 
-    assert!(blanks(&site.open(), 2).await.is_empty() && site.damage().list().unwrap().is_empty());
+    assert!(blanks(&env.open(), 2).await.is_empty() && env.damage().list().unwrap().is_empty());
 }
 
 #[tokio::test]
 async fn a_flipped_bit_does_not_change_the_epoch() {
-    let (site, mut epochs) = (Site::with_messages(1).await, Vec::new());
+    let (env, mut epochs) = (TestEnv::with_messages(1).await, Vec::new());
     for _ in 0..2 {
-        epochs.push(site.open().extent().await.unwrap().epoch);
-        let mut bytes = fs::read(site.0.path().join("EPOCH")).unwrap();
+        epochs.push(env.open().extent().await.unwrap().epoch);
+        let mut bytes = fs::read(env.0.path().join("EPOCH")).unwrap();
         bytes[5] ^= 1;
-        fs::write(site.0.path().join("EPOCH"), bytes).unwrap();
+        fs::write(env.0.path().join("EPOCH"), bytes).unwrap();
     }
     assert_eq!(epochs[0], epochs[1]);
-    assert!(!site.damage().list().unwrap()[0].data_lost);
+    assert!(!env.damage().list().unwrap()[0].data_lost);
 }

@@ -144,7 +144,7 @@ impl Writer {
             records.push(record);
         }
         self.replace(index, &records)?;
-        directory::remove_drafts(&self.directory)
+        directory::remove_temp_files(&self.directory)
     }
 
     fn replace(&mut self, index: usize, records: &[Record]) -> Result<()> {

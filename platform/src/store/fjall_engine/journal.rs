@@ -48,9 +48,9 @@ pub(super) fn files(directory: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// How many of the first bytes fjall can safely replay.
-pub(super) fn sound_length(bytes: &[u8]) -> usize {
+pub(super) fn valid_length(bytes: &[u8]) -> usize {
     let (mut offset, mut previous) = (0, None::<(usize, u64)>);
-    while let Some(batch) = Batch::parse(&bytes[offset..]).filter(Batch::fits_its_stamp) {
+    while let Some(batch) = Batch::parse(&bytes[offset..]).filter(Batch::matches_stamp) {
         match previous {
             // Either of the two sequence numbers may be the damaged one.
             Some((start, sequence)) if batch.sequence <= sequence => return start,
@@ -100,7 +100,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Batches of format 1 have no stamp.
-    fn fits_its_stamp(&self) -> bool {
+    fn matches_stamp(&self) -> bool {
         let stamp = self.items.iter().rfind(|(key, _)| *key == STAMP.0).and_then(|(_, value)| *value);
         stamp.map(number).is_none_or(|stamp| (stamp..=stamp + MAX_SEQUENCE_LEAD).contains(&self.sequence))
     }

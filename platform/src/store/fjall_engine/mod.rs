@@ -34,7 +34,7 @@ const JOURNAL_BYTES: u64 = 64 << 20;
 /// Twice fjall's own number, which halves how often the older records are written again.
 const FLUSHES_PER_COMPACTION: u8 = 8;
 const MAX_OPEN_FILES: usize = 100;
-const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Fjall {
     records: Keyspace,
@@ -117,7 +117,7 @@ impl Records for Fjall {
     fn checkpoint(&self) -> Result<()> {
         self.records.rotate_memtable().map_err(failed(&self.directory))?;
         let started = Instant::now();
-        while self.records.sealed_memtable_count() > 0 && started.elapsed() < FLUSH_PATIENCE {
+        while self.records.sealed_memtable_count() > 0 && started.elapsed() < FLUSH_TIMEOUT {
             std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
@@ -137,12 +137,12 @@ impl View for FjallView {
 /// Tells a failure of the system, such as a full disk, from damage to fjall's files.
 fn failed(directory: &Path) -> impl Fn(fjall::Error) -> Error {
     move |error| {
-        let is_of_system = |cause: &&io::Error| {
+        let is_system_error = |cause: &&io::Error| {
             cause.raw_os_error().is_some()
                 && !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
         };
         let mut causes = iter::successors(error.source(), |cause| (*cause).source());
-        let cause = match (causes.find_map(|cause| cause.downcast_ref().filter(is_of_system)), &error) {
+        let cause = match (causes.find_map(|cause| cause.downcast_ref().filter(is_system_error)), &error) {
             (Some(cause), _) => cause.to_string(),
             (None, fjall::Error::Locked) => return Error::InUse(directory.to_owned()),
             (None, fjall::Error::Poisoned) => "an earlier write failed; the log has the cause".to_owned(),

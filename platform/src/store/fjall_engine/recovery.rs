@@ -37,7 +37,7 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
     let Recovery { directory, synced, damage } = recovery;
     // A server of format 1 holds only fjall's own lock.
     drop(directory::lock(directory, &directory.join(LOCK_FILE))?);
-    let cut_journal = cut_unsound_end(directory)?;
+    let cut_journal = cut_invalid_tail(directory)?;
     let records = match open_guarded(directory) {
         Ok(records) => records,
         Err(Error::Damaged { cause, .. }) => return salvage(None, &cause, recovery),
@@ -89,11 +89,11 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
 }
 
 /// Moves all that follows the journal's last sound batch to [`CUT_FILE`].
-fn cut_unsound_end(directory: &Path) -> Result<Option<Cut>> {
+fn cut_invalid_tail(directory: &Path) -> Result<Option<Cut>> {
     let mut files = journal::files(directory)?.into_iter();
     while let Some(path) = files.next() {
         let bytes = read(&path)?;
-        let (sound, rest) = bytes.split_at(journal::sound_length(&bytes));
+        let (sound, rest) = bytes.split_at(journal::valid_length(&bytes));
         if written(rest).is_empty() {
             continue;
         }

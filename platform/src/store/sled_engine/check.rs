@@ -16,7 +16,7 @@ use super::tree::Tree;
 use crate::{Error, Result, directory};
 
 /// sled counts as stuck when it reads no entry for this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Before its first entry it replays its log, at no less than this rate.
 const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 
@@ -24,7 +24,7 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 pub(super) fn open(path: &Path) -> Result<Tree> {
     let size = |file| fs::metadata(file).map_or(0, |metadata| metadata.len());
     let bytes: u64 = directory::list(path)?.into_iter().map(size).sum();
-    let patience = PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND);
+    let timeout = STALL_TIMEOUT + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND);
     let ((sender, outcome), entries) = (mpsc::channel(), Arc::new(AtomicU64::new(0)));
     let (owned_path, counter) = (path.to_owned(), entries.clone());
     thread::spawn(move || {
@@ -33,7 +33,7 @@ pub(super) fn open(path: &Path) -> Result<Tree> {
     });
     let mut seen = 0;
     loop {
-        match outcome.recv_timeout(patience) {
+        match outcome.recv_timeout(timeout) {
             Ok(outcome) => return outcome,
             Err(RecvTimeoutError::Disconnected) => return Err(Error::damaged(path, "sled panicked on it")),
             Err(RecvTimeoutError::Timeout) if entries.load(Ordering::Relaxed) > seen => {

@@ -45,10 +45,10 @@ fn finish(plan: &Plan, outcome: Result<(), Failure>) -> ! {
 
 fn supervise(plan: &Plan) -> Result<(), Failure> {
     close_all_but(&plan.kept_fds).step("close inherited descriptors")?;
-    let child_signals = take_over_signals().step("block signals")?;
+    let child_signals = block_signals().step("block signals")?;
     call(libc::SYS_setsid, []).step("start a session")?;
     prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0).step("adopt orphans")?;
-    volunteer_for_the_oom_killer();
+    raise_oom_score();
     if let Confinement::Namespaces(mounts) = &plan.confinement {
         mounts.enter()?;
         network::start_loopback().step("start its loopback interface")?;
@@ -94,7 +94,7 @@ fn wait_for_end(program: Pid, lifeline: RawFd, child_signals: RawFd) -> Option<i
 }
 
 /// Blocks all signals, forgets the caller's handlers, and gives a descriptor that tells of ended children.
-fn take_over_signals() -> io::Result<OwnedFd> {
+fn block_signals() -> io::Result<OwnedFd> {
     // SAFETY: a zeroed set is valid and outlives the calls, and `signalfd` makes a new descriptor.
     unsafe {
         let mut set: libc::sigset_t = zeroed();
@@ -110,7 +110,7 @@ fn take_over_signals() -> io::Result<OwnedFd> {
 }
 
 /// Should the machine run out of memory before the watchdog looks, the sandbox goes and the caller stays.
-fn volunteer_for_the_oom_killer() {
+fn raise_oom_score() {
     let _ = mounts::write_file(c"/proc/self/oom_score_adj", b"1000");
 }
 

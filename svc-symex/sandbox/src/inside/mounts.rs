@@ -14,7 +14,7 @@ use crate::view::{Access, Node, View};
 use crate::{Limits, network};
 
 /// Where the new root is put together. This directory always exists, and nothing is shared from it.
-const STAGE: &CStr = c"/proc";
+const STAGING_DIRECTORY: &CStr = c"/proc";
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 const PAGE_BYTES: u64 = 4096;
@@ -37,7 +37,7 @@ enum Entry {
     /// An empty file system in memory, with these mount options.
     Temporary(CString),
     /// Covers a socket, to which a program could connect even on a read-only mount.
-    Cover,
+    MaskSocket,
 }
 
 pub(crate) struct MountTable {
@@ -57,19 +57,22 @@ impl MountTable {
             c_string(format!("mode=1777,size={bytes},nr_inodes={}", bytes / PAGE_BYTES + SPARE_INODES))?;
         for path in TEMPORARY_DIRECTORIES.map(Path::new) {
             if !matches!(view.0.get(path), Some(Node::Link(_))) {
-                entries.push((place_of(path)?, Entry::Directory));
-                entries.push((place_of(path)?, Entry::Temporary(options.clone())));
+                entries.push((mount_point_of(path)?, Entry::Directory));
+                entries.push((mount_point_of(path)?, Entry::Temporary(options.clone())));
             }
         }
         entries.push((c"etc/hosts".to_owned(), Entry::Text(network::hosts_file())));
         entries.push((c"etc/nsswitch.conf".to_owned(), Entry::Text(network::NAME_SERVICES.to_owned())));
         for (path, node) in &view.0 {
-            let place = place_of(path)?;
+            let mount_point = mount_point_of(path)?;
             let entry = match node {
                 Node::Directory => Entry::Directory,
                 Node::Link(target) => Entry::Link { target: c_string(target)? },
                 Node::Shared { access, is_directory } => {
-                    entries.push((place.clone(), if *is_directory { Entry::Directory } else { Entry::File }));
+                    entries.push((
+                        mount_point.clone(),
+                        if *is_directory { Entry::Directory } else { Entry::File },
+                    ));
                     let attributes = match access {
                         Access::Read => READ_ONLY,
                         Access::Device => READ_ONLY & !libc::MOUNT_ATTR_NODEV,
@@ -78,11 +81,11 @@ impl MountTable {
                     Entry::Bind { source: c_string(path)?, attributes }
                 }
             };
-            entries.push((place, entry));
+            entries.push((mount_point, entry));
         }
         for socket in network::bound_sockets() {
             if view.access_to(&socket) == Some(Access::Read) {
-                entries.push((place_of(&socket)?, Entry::Cover));
+                entries.push((mount_point_of(&socket)?, Entry::MaskSocket));
             }
         }
         let id_maps = match identity {
@@ -103,11 +106,11 @@ impl MountTable {
         }
         let inert = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
         mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"").step("make its mounts private")?;
-        mount(c"tmpfs", STAGE, inert, c"mode=755").step("mount a new root")?;
+        mount(c"tmpfs", STAGING_DIRECTORY, inert, c"mode=755").step("mount a new root")?;
         // SAFETY: the path is a C string.
-        check(unsafe { libc::chdir(STAGE.as_ptr()) }).step("enter its new root")?;
-        for (place, entry) in &self.entries {
-            match entry.make(place) {
+        check(unsafe { libc::chdir(STAGING_DIRECTORY.as_ptr()) }).step("enter its new root")?;
+        for (mount_point, entry) in &self.entries {
+            match entry.create(mount_point) {
                 // It is inside a directory that is shared already.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 result => result.step("mount a shared path")?,
@@ -127,48 +130,62 @@ impl MountTable {
 }
 
 impl Entry {
-    fn make(&self, place: &CStr) -> io::Result<()> {
+    fn create(&self, mount_point: &CStr) -> io::Result<()> {
         match self {
             // SAFETY: the path is a C string.
-            Self::Directory => check(unsafe { libc::mkdir(place.as_ptr(), 0o755) }).map(drop),
-            // SAFETY: the path is a C string.
-            Self::File => check(unsafe { libc::mknod(place.as_ptr(), libc::S_IFREG | 0o644, 0) }).map(drop),
+            Self::Directory => check(unsafe { libc::mkdir(mount_point.as_ptr(), 0o755) }).map(drop),
+            Self::File => {
+                // SAFETY: the path is a C string.
+                check(unsafe { libc::mknod(mount_point.as_ptr(), libc::S_IFREG | 0o644, 0) }).map(drop)
+            }
             Self::Link { target } => {
                 // SAFETY: both paths are C strings.
-                check(unsafe { libc::symlink(target.as_ptr(), place.as_ptr()) }).map(drop)
+                check(unsafe { libc::symlink(target.as_ptr(), mount_point.as_ptr()) }).map(drop)
             }
             Self::Bind { source, attributes } => {
-                mount(source, place, libc::MS_BIND | libc::MS_REC, c"")?;
-                set_attributes(place, *attributes, libc::AT_RECURSIVE)
+                mount(source, mount_point, libc::MS_BIND | libc::MS_REC, c"")?;
+                set_attributes(mount_point, *attributes, libc::AT_RECURSIVE)
             }
-            Self::Text(text) => Self::File.make(place).and_then(|()| write_file(place, text.as_bytes())),
-            Self::Temporary(options) => mount(c"tmpfs", place, libc::MS_NOSUID | libc::MS_NODEV, options),
-            Self::Cover => match mount(c"/dev/null", place, libc::MS_BIND, c"") {
+            Self::Text(text) => {
+                Self::File.create(mount_point).and_then(|()| write_file(mount_point, text.as_bytes()))
+            }
+            Self::Temporary(options) => {
+                mount(c"tmpfs", mount_point, libc::MS_NOSUID | libc::MS_NODEV, options)
+            }
+            Self::MaskSocket => match mount(c"/dev/null", mount_point, libc::MS_BIND, c"") {
                 // Its listener has gone meanwhile.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-                result => result.and_then(|()| set_attributes(place, READ_ONLY, 0)),
+                result => result.and_then(|()| set_attributes(mount_point, READ_ONLY, 0)),
             },
         }
     }
 }
 
-fn place_of(path: &Path) -> io::Result<CString> {
+fn mount_point_of(path: &Path) -> io::Result<CString> {
     c_string(Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))
 }
 
 /// `source` is also the type of file system, which the kernel ignores unless it makes a new one.
-fn mount(source: &CStr, place: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
+fn mount(source: &CStr, mount_point: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
     let options = if options.is_empty() { null() } else { options.as_ptr().cast() };
     // SAFETY: every pointer is a C string or null.
-    check(unsafe { libc::mount(source.as_ptr(), place.as_ptr(), source.as_ptr(), flags, options) }).map(drop)
+    check(unsafe { libc::mount(source.as_ptr(), mount_point.as_ptr(), source.as_ptr(), flags, options) })
+        .map(drop)
 }
 
-fn set_attributes(place: &CStr, attributes: u64, flags: i32) -> io::Result<()> {
+fn set_attributes(mount_point: &CStr, attributes: u64, flags: i32) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let size = size_of::<libc::mount_attr>();
     // SAFETY: the path is a C string, and the kernel reads `size` bytes of `change`.
     check(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, place.as_ptr(), flags, &raw const change, size)
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            mount_point.as_ptr(),
+            flags,
+            &raw const change,
+            size,
+        )
     })
     .map(drop)
 }

@@ -9,22 +9,22 @@ use crate::{MIB, on_each_backend, printed, run, set_mode};
 
 #[test]
 fn files_that_were_not_given_cannot_be_read_or_listed() {
-    on_each_backend(|lab| {
-        fs::write(lab.outside("token"), "secret").unwrap();
+    on_each_backend(|fixture| {
+        fs::write(fixture.outside("token"), "secret").unwrap();
         for script in
             ["cat \"$1/token\"", "ln -s \"$1/token\" link; cat link", "ln \"$1/token\" hard; cat hard"]
         {
-            let output = run(lab.shell(script).arg(lab.root.path()));
+            let output = run(fixture.shell(script).arg(fixture.root.path()));
             assert!(!output.exit.success() && !output.stdout.starts_with(b"secret"), "{script}");
         }
-        assert!(!String::from_utf8_lossy(&run(&lab.shell("ls ..")).stdout).contains("token"));
+        assert!(!String::from_utf8_lossy(&run(&fixture.shell("ls ..")).stdout).contains("token"));
     });
 }
 
 #[test]
 fn a_read_only_directory_cannot_be_changed_in_any_way() {
-    on_each_backend(|lab| {
-        let (directory, probe) = (lab.outside("shared"), lab.compile_probe(&[]));
+    on_each_backend(|fixture| {
+        let (directory, probe) = (fixture.outside("shared"), fixture.compile_probe(&[]));
         let file = directory.join("file");
         fs::create_dir(&directory).unwrap();
         fs::write(&file, "text").unwrap();
@@ -36,7 +36,7 @@ fn a_read_only_directory_cannot_be_changed_in_any_way() {
         };
         let before = state();
         let attempt =
-            |script| run(lab.shell(script).args([&file, &probe]).read_only(&directory).read_only(&probe));
+            |script| run(fixture.shell(script).args([&file, &probe]).read_only(&directory).read_only(&probe));
         assert_eq!(attempt("cat \"$1\"").stdout, b"text");
         for script in [
             "echo more >>\"$1\"",
@@ -60,24 +60,29 @@ fn a_read_only_directory_cannot_be_changed_in_any_way() {
 
 #[test]
 fn nothing_can_be_made_beside_the_scratch_directory_nor_can_that_be_moved() {
-    on_each_backend(|lab| {
+    on_each_backend(|fixture| {
         // With namespaces, the parent may be a directory of the private /tmp, in which writing is harmless.
-        assert!(!run(&lab.shell("echo >../beside; mv \"$PWD\" ../moved || rmdir \"$PWD\"")).exit.success());
-        assert_eq!(fs::read_dir(lab.root.path()).unwrap().count(), 1);
+        assert!(
+            !run(&fixture.shell("echo >../beside; mv \"$PWD\" ../moved || rmdir \"$PWD\"")).exit.success()
+        );
+        assert_eq!(fs::read_dir(fixture.root.path()).unwrap().count(), 1);
     });
 }
 
 #[test]
 fn the_temporary_directories_are_private_and_bounded() {
-    on_each_backend(|lab| {
+    on_each_backend(|fixture| {
         for directory in ["/tmp", "/dev/shm"] {
             let hosts = tempfile::NamedTempFile::new_in(directory).unwrap();
             fs::write(&hosts, "the host's").unwrap();
             let attempt = |script| {
                 let limits = Limits { disk_bytes: 8 * MIB, ..Limits::default() };
-                run(lab.shell(script).arg(hosts.path()).limits(limits)).exit.success()
+                run(fixture.shell(script).arg(hosts.path()).limits(limits)).exit.success()
             };
-            assert_eq!(attempt("echo own >\"$1\" && grep own \"$1\""), lab.backend == Backend::Namespaces);
+            assert_eq!(
+                attempt("echo own >\"$1\" && grep own \"$1\""),
+                fixture.backend == Backend::Namespaces
+            );
             assert!(!attempt("cat \"$1\""));
             assert!(!attempt("head -c 9M /dev/zero >\"$1\""));
             assert_eq!(fs::read_to_string(&hosts).unwrap(), "the host's");
@@ -87,12 +92,12 @@ fn the_temporary_directories_are_private_and_bounded() {
 
 #[test]
 fn a_writable_directory_keeps_its_files_and_its_growth_is_capped() {
-    on_each_backend(|lab| {
-        let cache = lab.outside("cache");
+    on_each_backend(|fixture| {
+        let cache = fixture.outside("cache");
         fs::create_dir(&cache).unwrap();
         fs::write(cache.join("old"), vec![1; 16 * MIB as usize]).unwrap();
         let limits = Limits { disk_bytes: 8 * MIB, ..Limits::default() };
-        let attempt = |script| run(lab.shell(script).arg(&cache).writable(&cache).limits(limits)).exit;
+        let attempt = |script| run(fixture.shell(script).arg(&cache).writable(&cache).limits(limits)).exit;
         assert_eq!(
             attempt("cd \"$1\"; sleep 0.3; echo new >new && chmod 700 new && touch new"),
             Exit::Code(0)
@@ -105,23 +110,23 @@ fn a_writable_directory_keeps_its_files_and_its_growth_is_capped() {
 
 #[test]
 fn emptying_copes_with_locked_directories_and_follows_no_link() {
-    on_each_backend(|lab| {
-        fs::create_dir(lab.outside("kept")).unwrap();
-        fs::write(lab.outside("kept/file"), "").unwrap();
-        printed(&lab.shell(
+    on_each_backend(|fixture| {
+        fs::create_dir(fixture.outside("kept")).unwrap();
+        fs::write(fixture.outside("kept/file"), "").unwrap();
+        printed(&fixture.shell(
             "mkdir -p a/b/c; : >a/b/c/f; ln -s ../kept l; mkfifo p; chmod 500 a/b/c; chmod 0 a/b a .",
         ));
-        empty_directory(&lab.scratch).unwrap();
-        assert_eq!(fs::read_dir(&lab.scratch).unwrap().count(), 0);
-        assert!(lab.outside("kept/file").exists());
+        empty_directory(&fixture.scratch).unwrap();
+        assert_eq!(fs::read_dir(&fixture.scratch).unwrap().count(), 0);
+        assert!(fixture.outside("kept/file").exists());
     });
 }
 
 #[test]
 fn a_hidden_directory_of_the_system_shows_only_what_is_named_in_it() {
-    on_each_backend(|lab| {
+    on_each_backend(|fixture| {
         let can_read = |file| {
-            let mut command = lab.shell("cat \"$1\"");
+            let mut command = fixture.shell("cat \"$1\"");
             run(command.arg(file).hide("/usr/include").read_only("/usr/include/stdio.h")).exit.success()
         };
         let files = ["/usr/include/stdlib.h", "/usr/include/stdio.h", "/usr/lib/os-release"];

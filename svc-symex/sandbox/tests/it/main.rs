@@ -1,10 +1,10 @@
 //! Every guard is tried on both back ends, against files, processes and listeners that the test makes.
 
 mod callers;
-mod caps;
 mod files;
 mod fork_server;
 mod isolation;
+mod limits;
 mod running;
 
 use std::path::{Path, PathBuf};
@@ -27,20 +27,20 @@ static BACKENDS: LazyLock<Vec<Backend>> = LazyLock::new(|| {
 });
 
 /// A directory that only its owner can enter, with the scratch directory and things outside it.
-struct Lab {
+struct Fixture {
     backend: Backend,
     root: TempDir,
     scratch: PathBuf,
 }
 
-fn on_each_backend(test: impl Fn(&Lab)) {
+fn on_each_backend(test: impl Fn(&Fixture)) {
     for &backend in BACKENDS.iter() {
         println!("back end: {backend}");
         let root = tempfile::tempdir().unwrap();
         set_mode(root.path(), 0o700);
         let scratch = root.path().join("scratch space");
         std::fs::create_dir(&scratch).unwrap();
-        test(&Lab { backend, root, scratch });
+        test(&Fixture { backend, root, scratch });
     }
 }
 
@@ -48,7 +48,7 @@ fn set_mode(path: &Path, mode: u32) {
     std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
 }
 
-impl Lab {
+impl Fixture {
     fn outside(&self, name: &str) -> PathBuf {
         self.root.path().join(name)
     }

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MIB = 1 << 20, PATIENCE_SECONDS = 60, REQUEST_FD = 198, REPLY_FD = 199 };
+enum { MIB = 1 << 20, SLEEP_SECONDS = 60, REQUEST_FD = 198, REPLY_FD = 199 };
 
 static int number(const char *text) { return (int)strtol(text, NULL, 10); }
 
@@ -82,7 +82,7 @@ static int fill_files(int count, int deleted) {
         if (fd < 0 || write(fd, block, sizeof block) < 0) return 1;
         if (deleted) unlink(name);
     }
-    return (int)sleep(PATIENCE_SECONDS);
+    return (int)sleep(SLEEP_SECONDS);
 }
 
 static int overflow(int index) {
@@ -95,11 +95,11 @@ static int overflow(int index) {
 static int serve_one(char request) {
     switch (request) {
     case 'h':
-        return write(REPLY_FD, "\0\0\0", 4) != 4 || sleep(PATIENCE_SECONDS) != 0;
+        return write(REPLY_FD, "\0\0\0", 4) != 4 || sleep(SLEEP_SECONDS) != 0;
     case 'm':
-        return hold_memory(128, PATIENCE_SECONDS);
+        return hold_memory(128, SLEEP_SECONDS);
     case 'p':
-        return hold_processes(40, PATIENCE_SECONDS);
+        return hold_processes(40, SLEEP_SECONDS);
     case 'd':
         return fill_files(24, 0);
     case 'o':
@@ -136,9 +136,9 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "own-tcp")) return reach_own_port();
     if (!strcmp(what, "truncate")) return truncate(arg, 0) != 0;
     if (!strcmp(what, "signal")) return kill(number(arg), SIGKILL) != 0;
-    if (!strcmp(what, "memory")) return hold_memory(number(arg), PATIENCE_SECONDS);
+    if (!strcmp(what, "memory")) return hold_memory(number(arg), SLEEP_SECONDS);
     if (!strcmp(what, "share")) return hold_memory(number(arg), 0) || hold_processes(8, 1);
-    if (!strcmp(what, "processes")) return hold_processes(number(arg), PATIENCE_SECONDS);
+    if (!strcmp(what, "processes")) return hold_processes(number(arg), SLEEP_SECONDS);
     if (!strcmp(what, "files")) return fill_files(number(arg), 0);
     if (!strcmp(what, "deleted")) return fill_files(number(arg), 1);
     if (!strcmp(what, "overflow")) return overflow(number(arg));

@@ -16,7 +16,7 @@ use crate::{
 pub(crate) const PROGRESS: &str = "progress.";
 const INTERVAL: Duration = Duration::from_secs(2);
 
-pub(crate) struct Upkeep {
+pub(crate) struct LogMaintenance {
     store: Store,
     log: Arc<dyn Log>,
     topic: Topic,
@@ -30,20 +30,20 @@ pub(crate) struct Upkeep {
     releases: bool,
 }
 
-impl Upkeep {
+impl LogMaintenance {
     pub(crate) fn new(store: Store, log: Arc<dyn Log>, topic: Topic, registry: Registry) -> Self {
         let (seen, handled, done) = Default::default();
         Self { store, log, topic, registry, seen, handled, done, releases: true }
     }
 
     /// For a replica that rests, whose place may be about to be replaced by a backup's.
-    pub(crate) fn only_measuring(self) -> Self {
+    pub(crate) fn measure_only(self) -> Self {
         Self { releases: false, ..self }
     }
 
     pub(crate) async fn run(mut self) -> Result<()> {
         loop {
-            match self.look().await {
+            match self.tick().await {
                 Err(error) if error.is_storage() => return Err(error),
                 Err(error) => tracing::debug!(%error, topic = self.topic.name, "the log could not be tended"),
                 Ok(()) => {}
@@ -52,34 +52,34 @@ impl Upkeep {
         }
     }
 
-    async fn look(&mut self) -> Result<()> {
+    async fn tick(&mut self) -> Result<()> {
         let stored: Option<Position> = self.store.get(&Position::key(self.topic))?;
         // In this order, so that no entry of this replica can lie between `own_last` and the extent's end.
         let extent = self.log.extent().await?;
         let own_last = self.log.last_of_share(self.store.replica()).await?;
-        let place = stored.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence);
-        self.measure(extent, place.max(extent.first - 1), own_last);
+        let position = stored.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence);
+        self.measure(extent, position.max(extent.first - 1), own_last);
         if !self.releases || !matches!(self.topic.retention, Retention::UntilReleased) {
             return Ok(());
         }
-        if self.done.epoch != extent.epoch || place > extent.last {
+        if self.done.epoch != extent.epoch || position > extent.last {
             (self.done, self.handled) =
                 (Position { epoch: extent.epoch, ..Position::default() }, VecDeque::new());
             return Ok(());
         }
         self.store.sync().await?;
-        self.handled.push_back((Instant::now(), if own_last <= place { extent.last } else { place }));
+        self.handled.push_back((Instant::now(), if own_last <= position { extent.last } else { position }));
         self.release(extent).await
     }
 
-    fn measure(&mut self, extent: Extent, place: u64, own_last: u64) {
+    fn measure(&mut self, extent: Extent, position: u64, own_last: u64) {
         if self.seen.back().is_none_or(|(_, last)| *last < own_last) {
             self.seen.push_back((Instant::now(), own_last));
         }
-        self.seen.retain(|(_, sequence)| *sequence > place && *sequence <= own_last);
+        self.seen.retain(|(_, sequence)| *sequence > position && *sequence <= own_last);
         let labels = [self.store.name(), self.topic.short_name()];
         let waited = self.seen.front().map_or(0.0, |(time, _)| time.elapsed().as_secs_f64());
-        metrics::LAG.with_label_values(&labels).set(own_last.saturating_sub(place) as f64);
+        metrics::LAG.with_label_values(&labels).set(own_last.saturating_sub(position) as f64);
         metrics::LAG_SECONDS.with_label_values(&labels).set(waited);
         metrics::FULLNESS.with_label_values(&labels[1..]).set(extent.bytes as f64 / extent.max_bytes as f64);
     }
@@ -87,8 +87,9 @@ impl Upkeep {
     async fn release(&mut self, extent: Extent) -> Result<()> {
         // A bus that restarts learns recent ids from the messages that it still has, so handled ones stay for
         // the duplicate window. When room is short they go sooner, and the log saves their ids first.
-        let crowded = extent.bytes > extent.max_bytes / 4;
-        let old = self.handled.partition_point(|(time, _)| crowded || time.elapsed() > DUPLICATE_WINDOW);
+        let is_filling_up = extent.bytes > extent.max_bytes / 4;
+        let old =
+            self.handled.partition_point(|(time, _)| is_filling_up || time.elapsed() > DUPLICATE_WINDOW);
         if let Some((_, sequence)) = self.handled.drain(..old).next_back() {
             self.done.sequence = sequence;
         }
@@ -98,11 +99,11 @@ impl Upkeep {
         }
         for ordinal in (0..replica.count()).filter(|_| replica.count() > 1) {
             let key = format!("{PROGRESS}{}.{}.{ordinal}", self.topic.short_name(), replica.count());
-            let told = self.registry.get::<Position>(&key).await?;
+            let published = self.registry.get::<Position>(&key).await?;
             if ordinal != replica.ordinal() {
                 all_done =
-                    all_done.min(told.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence));
-            } else if told != Some(self.done) {
+                    all_done.min(published.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence));
+            } else if published != Some(self.done) {
                 self.registry.put(&key, &self.done).await?;
             }
         }

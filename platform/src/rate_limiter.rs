@@ -35,13 +35,13 @@ impl Allowance {
     pub fn spend(&self, project: &ProjectName, cost: f64, rate: Rate, now: Instant) -> bool {
         let mut all = lock(&self.0);
         let (spent, since) = all.entry(project.clone()).or_insert((0.0, now));
-        let returned = rate.amount * now.saturating_duration_since(*since).div_duration_f64(rate.period);
-        (*spent, *since) = ((*spent - returned).max(0.0), now.max(*since));
-        let passes = *spent + cost <= rate.amount || (*spent == 0.0 && rate.amount > 0.0);
-        if passes {
+        let refilled = rate.amount * now.saturating_duration_since(*since).div_duration_f64(rate.period);
+        (*spent, *since) = ((*spent - refilled).max(0.0), now.max(*since));
+        let is_allowed = *spent + cost <= rate.amount || (*spent == 0.0 && rate.amount > 0.0);
+        if is_allowed {
             *spent += cost;
         }
-        passes
+        is_allowed
     }
 
     /// Gives back a cost that was spent on something that was not stored after all.
@@ -57,17 +57,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_project_has_its_own_room_which_comes_back_with_time() {
-        let (allowance, start) = (Allowance::default(), Instant::now());
-        let passes = |project, cost, hours: u64| {
+    fn each_project_has_its_own_quota_which_refills_over_time() {
+        let (limiter, start) = (Allowance::default(), Instant::now());
+        let is_allowed = |project, cost, hours: u64| {
             let now = start + Duration::from_secs(3600 * hours);
-            allowance.spend(&ProjectName::new(project).unwrap(), cost, Rate::per_day(100), now)
+            limiter.spend(&ProjectName::new(project).unwrap(), cost, Rate::per_day(100), now)
         };
-        assert!(passes("shop", 60.0, 0) && !passes("shop", 60.0, 0));
-        assert!(passes("bank", 160.0, 0) && !passes("bank", 1.0, 0));
-        assert!(!passes("shop", 60.0, 4) && passes("shop", 60.0, 5));
-        allowance.refund(&ProjectName::new("bank").unwrap(), 160.0);
-        assert!(passes("bank", 100.0, 0) && !passes("bank", 1.0, 0));
-        assert!(!allowance.spend(&ProjectName::new("shut").unwrap(), 1.0, Rate::per_minute(0), start));
+        assert!(is_allowed("shop", 60.0, 0) && !is_allowed("shop", 60.0, 0));
+        assert!(is_allowed("bank", 160.0, 0) && !is_allowed("bank", 1.0, 0));
+        assert!(!is_allowed("shop", 60.0, 4) && is_allowed("shop", 60.0, 5));
+        limiter.refund(&ProjectName::new("bank").unwrap(), 160.0);
+        assert!(is_allowed("bank", 100.0, 0) && !is_allowed("bank", 1.0, 0));
+        assert!(!limiter.spend(&ProjectName::new("shut").unwrap(), 1.0, Rate::per_minute(0), start));
     }
 }

@@ -16,34 +16,38 @@ use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
-use super::{bodies::Holding, measure::Methods};
+use super::{bodies::BodyWithGuard, call_metrics::Methods};
 use crate::{Access, telemetry};
 
 /// Probes and tools call these without a token.
-const OPEN_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
+const PUBLIC_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
 /// How long a stream may outlive its token.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// How many calls without a token may be open at once. Anyone can make them, and each takes memory.
-const MAX_OPEN_CALLS: usize = 256;
+const MAX_PUBLIC_CALLS: usize = 256;
 
 #[derive(Clone)]
-pub(super) struct Gate {
+pub(super) struct Authenticator {
     access: Access,
     methods: Methods,
-    open_calls: Arc<Semaphore>,
+    public_calls: Arc<Semaphore>,
 }
 
-impl Gate {
+impl Authenticator {
     pub(super) fn new(access: Access, methods: Methods) -> Self {
-        Self { access, methods, open_calls: Arc::new(Semaphore::new(MAX_OPEN_CALLS)) }
+        Self { access, methods, public_calls: Arc::new(Semaphore::new(MAX_PUBLIC_CALLS)) }
     }
 }
 
-pub(super) async fn admit(State(gate): State<Gate>, mut request: Request, next: Next) -> Response {
-    let Gate { access, methods, open_calls } = gate;
-    if OPEN_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
-        return match open_calls.try_acquire_owned() {
-            Ok(permit) => next.run(request).await.map(|body| Body::new(Holding::new(body, permit))),
+pub(super) async fn authenticate_call(
+    State(auth): State<Authenticator>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let Authenticator { access, methods, public_calls } = auth;
+    if PUBLIC_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
+        return match public_calls.try_acquire_owned() {
+            Ok(permit) => next.run(request).await.map(|body| Body::new(BodyWithGuard::new(body, permit))),
             Err(_) => Status::resource_exhausted("too many calls without a token are open").into_http(),
         };
     }
@@ -63,8 +67,8 @@ pub(super) async fn admit(State(gate): State<Gate>, mut request: Request, next: 
     );
     let traceparent = request.headers().get(telemetry::TRACEPARENT).and_then(|value| value.to_str().ok());
     telemetry::continue_trace(&span, traceparent.unwrap_or_default());
-    let is_lasting = methods.get(request.uri().path()) == Some(&true);
-    let secret = bearer(request.headers()).filter(|_| is_lasting).map(str::to_owned);
+    let is_streaming = methods.get(request.uri().path()) == Some(&true);
+    let secret = bearer(request.headers()).filter(|_| is_streaming).map(str::to_owned);
     let response = next.run(request).instrument(span).await;
     match secret.filter(|_| !response.headers().contains_key("grpc-status")) {
         Some(secret) => response.map(|body| until_revoked(body, access, secret)),

@@ -9,20 +9,20 @@ use axum::{
 };
 use tonic::Code;
 
-use super::headers::PASSED_ON;
+use super::headers::FORWARDED;
 use crate::metrics;
 
 /// The path of every gRPC method, with whether it answers in a stream.
 pub(super) type Methods = Arc<HashMap<String, bool>>;
 
 pub(super) fn methods(extra: &[&str]) -> Methods {
-    let own = inquest_proto::internal::methods().into_iter().map(|it| (it.path(), it.answers_in_a_stream));
+    let own = inquest_proto::internal::methods().into_iter().map(|it| (it.path(), it.is_server_streaming));
     Arc::new(own.chain(extra.iter().map(|path| ((*path).to_owned(), false))).collect())
 }
 
 pub(super) async fn call(State(methods): State<Methods>, request: Request, next: Next) -> Response {
     // A call that was passed on is counted where it came in, and a path that a client made up is no label.
-    let is_own = !request.headers().contains_key(PASSED_ON);
+    let is_own = !request.headers().contains_key(FORWARDED);
     let (known, started) = (methods.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
     let response = next.run(request).await;
     if let Some((path, _)) = known {

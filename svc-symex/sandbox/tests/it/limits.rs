@@ -8,13 +8,18 @@ use crate::{MIB, on_each_backend, run};
 
 #[track_caller]
 fn check_script(script: &str, limits: Limits, expected: Limit) {
-    on_each_backend(|lab| assert_eq!(run(lab.shell(script).limits(limits)).exit, Exit::Exceeded(expected)));
+    on_each_backend(|fixture| {
+        assert_eq!(run(fixture.shell(script).limits(limits)).exit, Exit::Exceeded(expected))
+    });
 }
 
 #[track_caller]
 fn check_probe(flags: &[&str], args: [&str; 2], limits: Limits, expected: Exit) {
-    on_each_backend(|lab| {
-        assert_eq!(run(lab.command(lab.compile_probe(flags)).args(args).limits(limits)).exit, expected);
+    on_each_backend(|fixture| {
+        assert_eq!(
+            run(fixture.command(fixture.compile_probe(flags)).args(args).limits(limits)).exit,
+            expected
+        );
     });
 }
 
@@ -74,8 +79,8 @@ fn disk_space_in_named_deleted_and_locked_away_files() {
 #[test]
 fn the_end_of_long_output_is_kept_and_endless_output_is_stopped() {
     let limits = Limits { output_bytes: 13, ..Limits::default() };
-    on_each_backend(|lab| {
-        let output = run(lab.shell("seq 100000").limits(limits));
+    on_each_backend(|fixture| {
+        let output = run(fixture.shell("seq 100000").limits(limits));
         assert_eq!(
             (output.exit, output.truncated, &*output.stdout),
             (Exit::Code(0), true, &b"99999\n100000\n"[..])
