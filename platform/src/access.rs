@@ -1,4 +1,4 @@
-//! Tokens, and what their bearers may do.
+//! Stores tokens, authenticates callers and checks their permissions.
 
 use std::{
     collections::HashSet,
@@ -16,38 +16,40 @@ use tonic::{Code, Request, Status};
 
 use crate::{Registry, Result, error::with_reason, ids};
 
-/// The `ErrorInfo.reason` of a call about another project than the token's own.
+/// The `ErrorInfo.reason` of a call that names a project other than the token's project.
 pub const WRONG_PROJECT: &str = "WRONG_PROJECT";
 pub(crate) const KEY_PREFIX: &str = "tokens.";
-/// The services' own tokens lie apart, so that a service which may write them can make no other kind.
+/// The registry prefix of service tokens. It differs from `KEY_PREFIX`, so that NATS can let a service write its own
+/// token without letting it create other tokens.
 pub(crate) const SERVICE_KEY_PREFIX: &str = "service-tokens.";
 const SERVICE_SECRET_PREFIX: &str = "service_";
-/// Under the hash of each secret that was revoked or replaced: when that happened. No restore brings it back.
+/// The registry prefix of revocations. The key ends in the hash of a revoked or replaced secret, and the value is the
+/// time of the revocation. A restore skips these secrets.
 const REVOKED_PREFIX: &str = "revoked.";
 
-/// Whom a token speaks for.
+/// The kind of caller that a token authenticates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
 #[repr(i32)]
 pub enum Role {
-    /// One project, within the token's scopes.
+    /// Has access to one project, within the token's scopes.
     Project = 0,
-    /// Everything, including projects and tokens.
+    /// Has access to everything, and can manage projects and tokens.
     Administrator = 1,
-    /// One of Inquest's services, which works for every project but makes none.
+    /// One of Inquest's services. It has access to every project, but cannot create projects.
     Service = 2,
 }
 
-/// A token as it is stored: under the hash of its secret, and without it.
+/// A stored token. Its key holds the hash of the secret; the secret itself is not stored.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct TokenRecord {
     #[prost(message, required, tag = "1")]
     pub token: Token,
     #[prost(enumeration = "Role", tag = "2")]
     pub role: i32,
-    /// The project's id, for that role.
+    /// The project's id if the role is `Project`, and otherwise empty.
     #[prost(string, tag = "3")]
     pub project: String,
-    /// Set on a secret that a rotation has replaced.
+    /// When this secret stops working. It is set only after a rotation has replaced the secret.
     #[prost(message, optional, tag = "4")]
     pub retire_time: Option<Timestamp>,
 }
@@ -64,17 +66,17 @@ impl TokenRecord {
     }
 }
 
-/// The stored tokens.
+/// A handle to the tokens in the registry.
 #[derive(Clone)]
 pub struct Access(pub(crate) Registry);
 
 impl Access {
-    /// A new secret. It holds only word characters, so that it can be the key of a DSN.
+    /// Generates a secret. It has only letters, digits and underscores, so that it can be the key of a DSN.
     pub fn new_secret() -> String {
         format!("inq_{}", hex::encode(ids::random_bytes::<24>()))
     }
 
-    /// Makes `secret` the only one of the token with the record's name.
+    /// Stores a token under `secret`, and revokes all other secrets of the token with that name.
     pub async fn install(&self, secret: &str, record: &TokenRecord) -> Result<()> {
         let key = key(secret);
         self.0.put(&key, record).await?;
@@ -83,14 +85,14 @@ impl Access {
         Ok(())
     }
 
-    /// Gives a replica a new token, in place of the one from its last start, and returns the secret.
+    /// Creates a token for a replica and returns its secret. The token from the replica's previous start is replaced.
     pub(crate) async fn install_for_service(&self, service: &str, ordinal: u32) -> Result<String> {
         let secret = format!("{SERVICE_SECRET_PREFIX}{service}_{ordinal}_{}", Self::new_secret());
         let hash = ids::sha256_hex(secret.as_bytes());
         self.0.put(&format!("{SERVICE_KEY_PREFIX}{service}.{ordinal}"), &hash).await.map(|()| secret)
     }
 
-    /// `name` is what follows the prefix of the secret.
+    /// Checks a service's secret. `name` is the secret without its prefix.
     async fn authenticate_service(&self, secret: &str, name: &str) -> Result<Option<Caller>> {
         let mut words = name.split('_');
         let service = words.next().filter(|it| {
@@ -101,26 +103,26 @@ impl Access {
         };
         let (key, hash) =
             (format!("{SERVICE_KEY_PREFIX}{service}.{ordinal}"), ids::sha256_hex(secret.as_bytes()));
-        // The cache may not have heard of a restart yet.
+        // The cache may still hold the hash from before the service restarted.
         let is_known = self.0.get::<String>(&key).await?.as_ref() == Some(&hash)
             || self.0.read(&key).await?.is_some_and(|stored| stored == hash.encode_to_vec());
         Ok(is_known
             .then(|| Caller(TokenRecord::global(&format!("services/{service}/{ordinal}"), Role::Service))))
     }
 
-    /// As [`Access::install`], for a secret that the caller has chosen. False if another token has that secret.
+    /// Like [`Access::install`], for a secret that the caller chose. Returns false if another token has that secret.
     pub async fn adopt(&self, secret: &str, record: &TokenRecord) -> Result<bool> {
         let key = key(secret);
         let is_retry = |holder: TokenRecord| holder.token.name == record.token.name;
         if !self.0.create(&key, record).await? && !self.0.get(&key).await?.is_some_and(is_retry) {
             return Ok(false);
         }
-        // Otherwise a restore would take the token away, if an earlier one with this secret was revoked.
+        // If an earlier token with this secret was revoked, a restore would otherwise revoke the new token too.
         self.0.delete(&revocation_key(&key)).await?;
         self.install(secret, record).await.map(|()| true)
     }
 
-    /// Revokes the token of that name, and says whether there was one.
+    /// Revokes the token with this name. Returns whether it existed.
     pub async fn revoke(&self, name: &str) -> Result<bool> {
         self.remove_where(|_, record| record.token.name == name).await
     }
@@ -130,7 +132,7 @@ impl Access {
         self.remove_where(|_, record| record.project == project.id()).await.map(drop)
     }
 
-    /// Gives a token a new secret, beside which the old ones work for at most `overlap`.
+    /// Creates a new secret for a token. The old secrets keep working for at most `overlap`.
     pub async fn rotate(&self, name: &str, overlap: Duration) -> Result<Option<Token>> {
         let mut records = self.0.list::<TokenRecord>(KEY_PREFIX).await?;
         records.retain(|(_, record)| record.token.name == name);
@@ -184,15 +186,15 @@ impl Access {
     }
 
     async fn remove(&self, key: &str, record: &TokenRecord) -> Result<()> {
-        // Only the tokens of projects go into backups.
+        // Only project tokens are backed up, so only their revocations need a record.
         if record.role() == Role::Project {
             self.0.put(&revocation_key(key), &time::now()).await?;
         }
         self.0.delete(key).await
     }
 
-    /// Stores a token of a backup, unless it was revoked. One that is here stays as it is, since it may have
-    /// been rotated.
+    /// Stores a token from a backup, unless it was revoked. An existing token is not overwritten, because it may have
+    /// been rotated since the backup.
     pub(crate) async fn restore(&self, key: &str, record: &TokenRecord) -> Result<()> {
         if self.0.read(&revocation_key(key)).await?.is_none() {
             self.0.create(key, record).await?;
@@ -200,7 +202,7 @@ impl Access {
         Ok(())
     }
 
-    /// Removes the tokens whose revocations a backup has brought.
+    /// Deletes every token that has a revocation record, such as a record that a backup has just restored.
     pub(crate) async fn remove_revoked(&self) -> Result<()> {
         let revoked: HashSet<_> =
             self.0.list_encoded(REVOKED_PREFIX).await?.into_iter().map(|(key, _)| key).collect();
@@ -212,7 +214,7 @@ fn has_passed(end: Option<Timestamp>) -> bool {
     end.and_then(time::system_time).is_some_and(|end| end <= SystemTime::now())
 }
 
-/// Secrets are long and random, so a plain hash guards them.
+/// The registry key of a secret. Secrets are long and random, so an unsalted hash is enough.
 fn key(secret: &str) -> String {
     format!("{KEY_PREFIX}{}", ids::sha256_hex(secret.as_bytes()))
 }
@@ -221,33 +223,34 @@ fn revocation_key(token_key: &str) -> String {
     token_key.replacen(KEY_PREFIX, REVOKED_PREFIX, 1)
 }
 
-/// The bearer of a valid token.
+/// An authenticated caller.
 #[derive(Debug, Clone)]
 pub struct Caller(TokenRecord);
 
 impl Caller {
-    /// Splits a request into the caller whom the server has authenticated, and the message.
+    /// Splits a request into its authenticated caller and its message.
     pub fn of<T>(request: Request<T>) -> Result<(Self, T), Status> {
         let (_, mut extensions, message) = request.into_parts();
         let caller = extensions.remove().ok_or_else(|| Status::unauthenticated("the call has no token"))?;
         Ok((caller, message))
     }
 
-    /// The id of the token's project, unless it works for all.
+    /// The id of the token's project, or `None` if the token has access to all projects.
     pub fn project(&self) -> Option<&str> {
         Some(self.0.project.as_str()).filter(|project| !project.is_empty())
     }
 
-    /// The program that the token is tied to, if any.
+    /// The program that the token is restricted to, if any.
     pub fn program(&self) -> Option<&str> {
         Some(self.0.token.program.as_str()).filter(|program| !program.is_empty())
     }
 
-    /// The number by which programs know the token's project, if the token has kept their DSN.
+    /// The project number in the existing DSN that this token was created from, if any.
     pub fn dsn_project(&self) -> Option<&str> {
         Some(self.0.token.dsn_project.as_str()).filter(|number| !number.is_empty())
     }
 
+    /// Checks that the caller has `scope` in `project`.
     pub fn may(&self, scope: Scope, project: &ProjectName) -> Result<(), Status> {
         if self.0.role() != Role::Project {
             Ok(())
@@ -263,12 +266,12 @@ impl Caller {
         }
     }
 
-    /// The name of its token.
+    /// The name of the caller's token.
     pub fn name(&self) -> &str {
         &self.0.token.name
     }
 
-    /// What its token is for, in the words of whoever made it.
+    /// The description that the token's creator wrote.
     pub fn description(&self) -> &str {
         &self.0.token.description
     }

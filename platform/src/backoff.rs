@@ -1,4 +1,4 @@
-//! Pauses between attempts.
+//! Exponential backoff between attempts.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Work that must not hold up the async threads.
+//! Runs blocking work outside the async threads.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::oneshot;
 
-/// Runs work that blocks on the disk or the CPU off the async threads.
+/// Runs work that blocks on the disk or the CPU on a thread for blocking work.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = tracing::Span::current();
     match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
@@ -18,8 +18,8 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
-/// A thread for work that comes again and again with much memory. An allocator keeps a heap for each
-/// thread, so on a pool's changing threads such work would leave that much behind in every one.
+/// A thread for recurring work that uses much memory. The allocator keeps a heap for each thread, so in a thread pool
+/// such work would leave a large heap on every thread.
 pub(crate) struct DedicatedThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 
 impl DedicatedThread {
@@ -29,7 +29,7 @@ impl DedicatedThread {
         Self(jobs)
     }
 
-    /// As [`blocking`].
+    /// Like [`blocking`], but on this thread.
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let ((reply, outcome), span) = (oneshot::channel(), tracing::Span::current());
         let job = move || drop(reply.send(catch_unwind(AssertUnwindSafe(|| span.in_scope(work)))));
@@ -38,7 +38,7 @@ impl DedicatedThread {
     }
 }
 
-/// Locks a mutex whose value stays valid when a holder panics.
+/// Locks a mutex and ignores poisoning. The value must stay valid when a holder panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -18,19 +18,19 @@ use tonic::{
 use crate::{Error, Result, Tls, telemetry};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Notices a peer that has vanished under a long watch.
+/// The keep-alive interval, which detects a peer that disappears during a long watch.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PIPE_BYTES: usize = 256 << 10;
 
-/// What any generated client is made from. Clones share one HTTP/2 connection.
+/// The transport for any generated client. Clones share one HTTP/2 connection.
 pub type Connection = InterceptedService<Channel, Credentials>;
 
-/// A connection to `HOST:PORT` or a URL, made at the first call and again when lost.
+/// Creates a connection to `HOST:PORT` or a URL. It connects at the first call, and reconnects when needed.
 pub fn connect(address: &str, token: &str) -> Result<Connection> {
     connect_with(address, token, &Tls::default())
 }
 
-/// As [`connect`]. An address without a scheme gets TLS if `tls` has any setting.
+/// Like [`connect`]. An address without a scheme uses TLS if `tls` has any setting.
 pub fn connect_with(address: &str, token: &str, tls: &Tls) -> Result<Connection> {
     with_token(channel(address, tls)?, token)
 }
@@ -38,7 +38,7 @@ pub fn connect_with(address: &str, token: &str, tls: &Tls) -> Result<Connection>
 pub(crate) fn with_token(channel: Channel, token: &str) -> Result<Connection> {
     let mut authorization: AsciiMetadataValue = format!("Bearer {}", token.trim())
         .parse()
-        .map_err(|_| Error::Invalid("the token holds characters that no token has".into()))?;
+        .map_err(|_| Error::Invalid("the token contains invalid characters".into()))?;
     authorization.set_sensitive(true);
     Ok(InterceptedService::new(channel, Credentials(authorization)))
 }
@@ -52,14 +52,14 @@ pub(crate) fn channel(address: &str, tls: &Tls) -> Result<Channel> {
             secure.tls_config(tls.for_client()?).map_err(Error::tls)?
         }
         _ => {
-            let problem = format!("{address:?} is no server address; give HOST:PORT or https://HOST:PORT");
+            let problem = format!("{address:?} is not a server address; give HOST:PORT or https://HOST:PORT");
             return Err(Error::Invalid(problem));
         }
     };
     Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL).connect_lazy())
 }
 
-/// A channel within this process, and the server's ends of its connections. It needs no certificate.
+/// Creates a channel within this process, and the server's ends of its connections. The channel needs no certificate.
 pub(crate) fn in_memory() -> (Channel, BoxStream<'static, io::Result<DuplexStream>>) {
     let (accept, mut accepted) = mpsc::unbounded_channel();
     let connector = tower::service_fn(move |_| {

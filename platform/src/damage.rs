@@ -1,5 +1,5 @@
-//! Notes of damaged files. A note is logged, kept in the data directory, and shown by `inquest doctor` and
-//! in a metric until an operator clears it.
+//! Records damage to stored files. Each note is logged and stored in the data directory. `inquest doctor` and a metric
+//! show the note until an operator clears it.
 
 use std::{
     fmt::Display,
@@ -13,13 +13,13 @@ use crate::{Error, Result, directory, ids};
 
 const DIRECTORY: &str = "damage";
 const NOTE_EXTENSION: &str = "json";
-/// A failing disk may damage any number of files. Further damage is only logged.
+/// The most notes to store, because a failing disk may damage any number of files. Further damage is only logged.
 const MAX_NOTES: usize = 200;
 const NOTHING_LOST: &str = "Nothing was lost. Check the disk, and then run `inquest services clear-damage`.";
 const SOMETHING_LOST: &str = "Check the disk. To get back what a backup has, run `inquest restore FILE --replace`. \
                               Then run `inquest services clear-damage`.";
 
-/// The notes of one data directory.
+/// The damage notes of one data directory.
 #[derive(Clone)]
 pub struct DamageLog(PathBuf);
 
@@ -28,17 +28,17 @@ impl DamageLog {
         Self(data.join(DIRECTORY))
     }
 
-    /// Notes damage that was repaired from another copy.
+    /// Records damage that was repaired from another copy.
     pub(crate) fn repaired(&self, file: &Path, problem: impl Display) {
         self.note(file, problem.to_string(), false);
     }
 
-    /// Notes damage that has cost data. The problem says which.
+    /// Records damage that lost data. `problem` describes what was lost.
     pub(crate) fn lost(&self, file: &Path, problem: impl Display) {
         self.note(file, problem.to_string(), true);
     }
 
-    /// A new path beside the notes, where what is left of a damaged file or directory can be kept.
+    /// Returns a new path next to the notes, where a damaged file or directory can be kept for inspection.
     pub(crate) fn quarantine_path(&self, of: &Path) -> Result<PathBuf> {
         directory::create(&self.0)?;
         Ok(self.0.join(format!("{}.{}", of.file_name().unwrap_or_default().display(), ids::random())))
@@ -59,12 +59,13 @@ impl DamageLog {
         Ok(notes)
     }
 
-    /// Removes the notes, and the remains that were kept beside them.
+    /// Deletes the notes and the quarantined files.
     pub(crate) fn clear(&self) -> Result<()> {
         directory::remove(&self.0)
     }
 
-    /// Removes the remains, which nothing can search for the data that an erasure is about. The notes stay.
+    /// Deletes the quarantined files and keeps the notes. An erasure needs this, because it cannot search damaged
+    /// files.
     pub(crate) fn remove_quarantined(&self) -> Result<()> {
         let is_quarantined =
             |path: &PathBuf| path.extension().is_none_or(|extension| extension != NOTE_EXTENSION);
@@ -76,7 +77,7 @@ impl DamageLog {
 
     fn note(&self, file: &Path, problem: String, data_lost: bool) {
         let note = describe(file, problem, data_lost);
-        // The same damage may be met again and again, and gets one note.
+        // The same damage may be found many times, and gets only one note.
         let path = self.0.join(ids::derived(&[&note.file, &note.problem])).with_extension(NOTE_EXTENSION);
         if path.exists() {
             return;
@@ -90,7 +91,7 @@ impl DamageLog {
             directory::write_atomically(&path, &serde_json::to_vec(&note).expect("a note holds only text"))
         };
         if let Err(error) = store() {
-            tracing::error!(%error, "the note of that damage could not be kept");
+            tracing::error!(%error, "the damage note could not be stored");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Data directories: private to their owner, and marked with a format version.
+//! File system operations for data directories, which are private to their owner and marked with a format version.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -11,11 +11,11 @@ use std::{
 use crate::{Error, Result};
 
 const FORMAT_FILE: &str = "FORMAT";
-/// A database that has just been closed gives up its lock a moment later.
+/// How long to wait for a lock. A database that has just been closed releases its lock a moment later.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Makes the directory if need be, and returns the format version of what it holds. A directory of a
-/// version newer than `supported` is refused untouched.
+/// Creates the directory if needed, and returns its format version. A directory with a version newer than `supported`
+/// is refused and left unchanged.
 pub(crate) fn open(directory: &Path, supported: u32) -> Result<u32> {
     create(directory)?;
     let path = directory.join(FORMAT_FILE);
@@ -34,7 +34,7 @@ pub(crate) fn open(directory: &Path, supported: u32) -> Result<u32> {
     }
 }
 
-/// Marks a directory with a format version, which keeps earlier releases away from it.
+/// Marks a directory with a format version, so that older releases refuse to open it.
 pub(crate) fn set_format(directory: &Path, version: u32) -> Result<()> {
     match open(directory, version)? == version {
         true => Ok(()),
@@ -46,7 +46,7 @@ fn write_format(directory: &Path, version: u32) -> Result<()> {
     write_atomically(&directory.join(FORMAT_FILE), format!("{version}\n").as_bytes())
 }
 
-/// Keeps other processes out for as long as the returned file is open.
+/// Locks out other processes for as long as the returned file is open.
 pub(crate) fn lock(directory: &Path, lock_file: &Path) -> Result<File> {
     let file = File::options().write(true).create(true).truncate(false).open(lock_file);
     let (file, started) = (file.map_err(Error::io("open", lock_file))?, Instant::now());
@@ -62,20 +62,20 @@ pub(crate) fn lock(directory: &Path, lock_file: &Path) -> Result<File> {
     }
 }
 
-/// Refuses a data directory in which any part has a newer format, before any other part is opened.
+/// Fails if any of the `parts` of a data directory has a newer format. Call this before opening any part.
 pub(crate) fn refuse_newer(data: &Path, parts: &[(&str, u32)]) -> Result<()> {
     let existing = parts.iter().filter(|(part, _)| data.join(part).join(FORMAT_FILE).exists());
     existing.into_iter().try_for_each(|(part, supported)| open(&data.join(part), *supported).map(drop))
 }
 
-/// The room that is left for a directory's files.
+/// The free space on the file system that holds the directory.
 pub fn free_bytes(directory: &Path) -> Result<u64> {
     let disk =
         rustix::fs::statvfs(directory).map_err(|error| Error::io("measure", directory)(error.into()))?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// The paths in a directory. A missing directory has none.
+/// The paths in a directory. A missing directory counts as empty.
 pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     match fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -83,7 +83,7 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     }
 }
 
-/// Shortens a file, durably.
+/// Truncates a file and syncs it.
 pub(crate) fn truncate(path: &Path, length: u64) -> Result<()> {
     let file = File::options().write(true).open(path);
     file.and_then(|file| file.set_len(length).and_then(|()| file.sync_all())).map_err(Error::io("cut", path))
@@ -103,7 +103,7 @@ pub(crate) fn remove(directory: &Path) -> Result<()> {
     }
 }
 
-/// Removes the temporary files that a kill has left in a directory. Nobody may be writing one there.
+/// Deletes the temporary files that a killed process left in a directory. No such file may be in use.
 pub(crate) fn remove_temp_files(directory: &Path) -> Result<()> {
     let is_temp_file =
         |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"));
@@ -128,7 +128,7 @@ pub(crate) fn create(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// After a crash the file is whole or as it was. Only its owner can read it.
+/// Writes a file so that after a crash it has either its old or its new content. Only its owner can read it.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(parent(path))?;

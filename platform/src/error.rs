@@ -1,4 +1,4 @@
-//! The platform's errors, and the gRPC statuses that all services give alike.
+//! The platform's errors, and the gRPC statuses that all services share.
 
 use std::{
     fmt::Display,
@@ -14,12 +14,12 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The answer of a streaming call.
+/// The response of a streaming call.
 pub type ResultStream<T> = BoxStream<'static, Result<T, Status>>;
 
-/// How long a client that was turned away should wait.
+/// How long a rejected client should wait before it retries.
 pub const RETRY_AFTER: Duration = Duration::from_secs(5);
-/// A status travels in headers, which peers limit.
+/// The longest status message. A status is sent in headers, whose size peers limit.
 const MAX_MESSAGE_BYTES: usize = 1500;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,7 @@ pub enum Error {
     #[error("the queue of reports is full; retry in a few seconds")]
     Full,
     #[error(
-        "the room for dumps, attachments and source is full; the operator must give NATS a larger volume"
+        "the storage for dumps, attachments and source is full; the operator must give NATS a larger volume"
     )]
     NoRoomForBlob,
     #[error("the server is shutting down; retry in a few seconds")]
@@ -58,13 +58,13 @@ pub enum Error {
     CursorExpired,
     #[error(transparent)]
     Name(#[from] NameError),
-    /// A setting or a message that cannot be used, and why.
+    /// An invalid setting or message, with the reason.
     #[error("{0}")]
     Invalid(String),
 }
 
 impl Error {
-    /// For `map_err`: says what could not be done to which file.
+    /// Returns a function for `map_err` that adds the failed action and the path to an I/O error.
     pub fn io(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: format!("{action} {}", path.display()), cause }
     }
@@ -82,7 +82,7 @@ impl Error {
         Self::Invalid(format!("the TLS settings cannot be used: {cause}"))
     }
 
-    /// Whether the disk is at fault, and not the work that met the error.
+    /// Whether the error comes from the storage, and not from the work that was being done.
     pub(crate) fn is_storage(&self) -> bool {
         matches!(self, Self::Io { .. } | Self::Store { .. } | Self::Damaged { .. })
     }

@@ -1,4 +1,5 @@
-//! Files of frames: each is a length and a CRC-32, both little-endian, and then that many bytes.
+//! The framing shared by bus segments, journals and backups. A frame is a length and a CRC-32, both little-endian, and
+//! then the content.
 
 use std::{
     fs::File,
@@ -18,20 +19,20 @@ pub(crate) fn append(buffer: &mut Vec<u8>, write_body: impl FnOnce(&mut Vec<u8>)
     header.copy_from_slice([body.len() as u32, crc32fast::hash(body)].map(u32::to_le_bytes).as_flattened());
 }
 
-/// The length and the checksum that the frame at the start of `bytes` claims.
+/// The length and the checksum in the frame header at the start of `bytes`.
 pub(crate) fn header(bytes: &[u8]) -> Option<(usize, u32)> {
     let [length, checksum] = bytes.as_chunks::<4>().0.first_chunk()?.map(u32::from_le_bytes);
     Some((length as usize, checksum))
 }
 
-/// The content of the frame at the start of `bytes`, unless it is cut off or damaged.
+/// The content of the frame at the start of `bytes`, or `None` if the frame is truncated or damaged.
 pub(crate) fn body(bytes: &[u8]) -> Option<&[u8]> {
     let (length, checksum) = header(bytes)?;
-    // A power loss can leave zeros, which would pass for an empty frame.
+    // A power loss can leave zeros, which would look like a valid empty frame.
     bytes[HEADER_BYTES..].get(..length).filter(|body| length > 0 && crc32fast::hash(body) == checksum)
 }
 
-/// Reads the frames of a file up to its end, or up to the first that is cut off or damaged.
+/// Reads the frames of a file up to its end, or up to the first truncated or damaged frame.
 pub(crate) struct Reader {
     file: BufReader<File>,
     end: u64,
@@ -48,7 +49,7 @@ impl Reader {
         Ok(Self { file: BufReader::with_capacity(READ_BUFFER_BYTES, file), end, offset })
     }
 
-    /// The content of the next frame. After `None` the reader is of no more use.
+    /// The content of the next frame. Do not call this again after it returns `None`.
     pub(crate) fn read(&mut self) -> io::Result<Option<Vec<u8>>> {
         let Some(room) = self.end.checked_sub(self.offset + HEADER_BYTES as u64) else { return Ok(None) };
         let mut bytes = [0; HEADER_BYTES];

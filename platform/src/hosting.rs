@@ -1,8 +1,9 @@
-//! The services of this process, and whether each works or rests.
+//! The services that this process hosts, and whether each is active or suspended.
 //!
-//! A replica rests while its service is paused, and while the state was dealt out for another number of
-//! replicas than it was told. It then only gives and takes backups. The process starts anew to change between
-//! the two, and that is also when restored state replaces the old.
+//! A replica is suspended while its service is paused, or while its state is partitioned for a different number of
+//! replicas than is configured. The API and the metrics call this state "resting". A suspended replica only takes part
+//! in backups and restores. The process restarts to switch between the two states, and restored state replaces the old
+//! state at that restart.
 
 use std::{
     collections::BTreeMap,
@@ -14,37 +15,39 @@ use inquest_proto::v1::replica::RestReason;
 
 use crate::{Archive, DamageLog, Registry, Replica, Result, Store, directory, lock, store, value_file};
 
-/// For each service, the number of replicas that its state is dealt out to.
+/// The registry prefix for the number of replicas that each service's state is partitioned for.
 pub(crate) const SIZES: &str = "sizes.";
-/// For each paused service, an id of the pause.
+/// The registry prefix for the id of each paused service's pause.
 pub(crate) const PAUSES: &str = "pauses.";
-/// Says whose partitions a service's directory holds.
+/// The file that records which replica's partitions a service's directory holds.
 const SHARE_FILE: &str = "SHARE";
 
 #[derive(Clone, Default)]
 pub(crate) struct Hosting(Arc<Mutex<BTreeMap<&'static str, Hosted>>>);
 
+/// One service that this process hosts.
 #[derive(Clone)]
 pub(crate) struct Hosted {
     pub(crate) store: Store,
     pub(crate) directory: PathBuf,
     pub(crate) options: store::Options,
     pub(crate) archives: Vec<Archive>,
-    /// What it was started under. A service that keeps only a cache has none, and is not backed up.
+    /// The desired state when the service started. It is `None` for a service that only keeps a cache, which is not
+    /// backed up.
     pub(crate) desired: Option<DesiredState>,
-    /// Why it rests, if it does.
+    /// Set while the replica is suspended.
     pub(crate) suspension: Option<Suspension>,
 }
 
-/// Why a replica does no work.
+/// Why a replica is suspended.
 #[derive(Clone)]
 pub(crate) struct Suspension {
     pub(crate) reason: RestReason,
-    /// The cause and what to do about it, for people.
+    /// The cause and the remedy, for an operator.
     pub(crate) message: String,
 }
 
-/// What the registry says of a service.
+/// A service's replica count and pause, as stored in the registry.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct DesiredState {
     pub(crate) size: Option<u32>,
@@ -66,7 +69,7 @@ impl DesiredState {
         Ok(all)
     }
 
-    /// Why a replica must rest, if it must, and whose partitions its directory holds.
+    /// Returns the reason to suspend a replica, if any, and the replica whose partitions its directory holds.
     pub(crate) fn check_replica(
         &self,
         service: &str,
@@ -80,13 +83,13 @@ impl DesiredState {
             value_file::write(&path, configured)?;
         }
         let held = stored.unwrap_or(configured);
-        let resize = "go back to that, or resize with a backup and a restore";
+        let resize = "go back to the previous replica settings, or resize with a backup and a restore";
         let suspension = if self.pause.is_some() {
-            let message = format!("{service} is paused; end that with `inquest services resume {service}`");
+            let message = format!("{service} is paused; resume it with `inquest services resume {service}`");
             Some(Suspension { reason: RestReason::Paused, message })
         } else if size != configured.count() {
             let message = format!(
-                "the state of {service} is dealt out to {size} replicas, not {}; {resize}",
+                "the state of {service} is partitioned for {size} replicas, not {}; {resize}",
                 configured.count()
             );
             Some(Suspension { reason: RestReason::ResizeNeeded, message })
@@ -118,7 +121,7 @@ impl Hosting {
         lock(&self.0).clone()
     }
 
-    /// Lets go of the stores, and so of their locks.
+    /// Syncs and closes the stores, which releases their locks.
     pub(crate) fn close(&self) -> Result<()> {
         let all = std::mem::take(&mut *lock(&self.0));
         all.values().flat_map(|hosted| &hosted.archives).try_for_each(Archive::sync)?;
@@ -131,12 +134,12 @@ pub(crate) fn staging_directory(directory: &Path) -> PathBuf {
     directory.with_extension("staged")
 }
 
-/// Marks a staging directory as whole.
+/// Marks a staging directory as complete.
 pub(crate) fn seal(staged: &Path, replica: Replica) -> Result<()> {
     value_file::write(&staged.join(SHARE_FILE), replica)
 }
 
-/// Has the sealed state replace the old at the next start, and says whether there is any.
+/// Schedules the staged state to replace the old state at the next start. Returns false if nothing complete is staged.
 pub(crate) fn switch(directory: &Path) -> Result<bool> {
     let (staged, restored) = (staging_directory(directory), directory.with_extension("restored"));
     if !staged.join(SHARE_FILE).exists() {
@@ -146,7 +149,7 @@ pub(crate) fn switch(directory: &Path) -> Result<bool> {
     directory::rename(&staged, &restored).map(|()| true)
 }
 
-/// A crash at any point leaves this to be done again.
+/// Replaces a service's state with its restored state, if there is any. After a crash, the next start repeats this.
 pub(crate) fn activate_restored(directory: &Path) -> Result<()> {
     let restored = directory.with_extension("restored");
     if restored.exists() {

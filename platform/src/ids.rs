@@ -14,13 +14,13 @@ pub fn derived(parts: &[&str]) -> String {
     hex::encode(&digest_of(parts)[..ID_BYTES])
 }
 
-/// The id for a resource that a request creates. It is the same for every retry with a
-/// `request_id`, so finding the resource already there tells a retry from a first call.
+/// The id for a resource that a request creates. Every retry with the same `request_id` gets the same id, so an
+/// existing resource shows that the call is a retry.
 pub fn for_request(parent: &str, request_id: &str) -> String {
     if request_id.is_empty() { random() } else { derived(&[parent, request_id]) }
 }
 
-/// As [`for_request`], but 32 digits long, for things that come by the billion.
+/// Like [`for_request`], but with 32 digits, for resources that can number in the billions.
 pub fn long_for_request(parent: &str, request_id: &str) -> String {
     if request_id.is_empty() {
         hex::encode(random_bytes::<{ 2 * ID_BYTES }>())
@@ -29,7 +29,7 @@ pub fn long_for_request(parent: &str, request_id: &str) -> String {
     }
 }
 
-/// Stands for a user under a project's key. It is 0 for no user.
+/// Hashes a user's id with a project's key. Returns 0 if there is no user.
 pub fn user_hash(key: &str, user: &str) -> u64 {
     if user.trim().is_empty() {
         return 0;
@@ -46,7 +46,7 @@ pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(sha256(bytes))
 }
 
-/// Only for protocols of others that name content by it.
+/// SHA-1 in hex. Use it only for third-party protocols that name content by SHA-1.
 pub fn sha1_hex(bytes: &[u8]) -> String {
     hex::encode(sha1::Sha1::digest(bytes))
 }

@@ -1,4 +1,4 @@
-//! A service of the installation, wherever its replicas run.
+//! A client for one service of the installation, wherever its replicas run.
 
 use std::time::Duration;
 
@@ -22,16 +22,16 @@ pub(crate) struct InstalledService {
     pub(crate) name: String,
     pub(crate) desired: DesiredState,
     platform: Platform,
-    /// The name of its processes.
+    /// The name of the processes that run the service.
     host: String,
 }
 
 impl InstalledService {
-    /// By name.
+    /// All services, sorted by name.
     pub(crate) async fn all(platform: &Platform) -> Result<Vec<Self>, Status> {
         let mut all = Vec::new();
         for (key, _) in platform.registry().list_encoded(HOSTS).await? {
-            // The others are gRPC services.
+            // Names with a dot are gRPC services.
             if let Some(name) = key.strip_prefix(HOSTS).filter(|name| !name.contains('.')) {
                 all.push(Self::find(platform, name).await?);
             }
@@ -47,17 +47,17 @@ impl InstalledService {
         Ok(Self { name: name.to_owned(), desired, platform: platform.clone(), host })
     }
 
-    /// One that keeps only a cache has no state to pause or to back up.
+    /// Whether the service has state to pause or back up. A service that only keeps a cache has none.
     pub(crate) fn has_state(&self) -> bool {
         self.desired.size.is_some()
     }
 
-    /// How many replicas its state is dealt out to.
+    /// The number of replicas that the service's state is partitioned for.
     pub(crate) fn size(&self) -> u32 {
         self.desired.size.unwrap_or(0)
     }
 
-    /// The id of its pause, or nothing.
+    /// The id of the service's pause, or an empty string if it is not paused.
     pub(crate) fn pause(&self) -> String {
         self.desired.pause.clone().unwrap_or_default()
     }

@@ -1,5 +1,5 @@
-//! What every service stands on: the bus, the store, blobs, access control, replicas, backups, server
-//! start-up and telemetry. It knows nothing about debugging. This crate is internal to Inquest.
+//! The infrastructure that all services share: the bus, the store, blobs, access control, replicas, backups, server
+//! startup and telemetry. It knows nothing about debugging. This crate is internal to Inquest.
 
 mod access;
 mod api;

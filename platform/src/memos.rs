@@ -1,4 +1,4 @@
-//! Notes that all replicas share for a short while, such as what a first try of a request was answered.
+//! Short-lived records that all replicas share, such as the response to a request that may be retried.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use prost::Message;
 use crate::{Registry, Result, bus::DUPLICATE_WINDOW, registry::decode};
 
 pub(crate) const NAME: &str = "memos";
-/// Longer than the bus remembers an id.
+/// How long a memo is kept. This is longer than the bus remembers an id.
 pub(crate) const LIFETIME: Duration = DUPLICATE_WINDOW.saturating_add(Duration::from_secs(5 * 60));
 
-/// Ids are made of letters and digits.
+/// A handle to the memos. Their ids must consist of letters and digits.
 #[derive(Clone)]
 pub struct Memos(pub(crate) Registry);
 

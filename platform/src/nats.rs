@@ -14,30 +14,30 @@ use crate::{Error, Result};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
-/// A server that vanishes without closing its connection is noticed after three of these.
+/// A server that disappears without closing its connection is detected after three of these intervals.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
-/// Reports wait in memory while there is no connection, so the next attempt comes soon.
+/// The reconnect delay grows by this step. It is short, because reports wait in memory while there is no connection.
 const RECONNECT_STEP: Duration = Duration::from_millis(50);
 const MAX_RECONNECT_STEPS: usize = 10;
 
-/// It may hold a password, so it has no `Debug`.
+/// The settings for connecting to NATS. They may hold a password, so this type has no `Debug`.
 #[derive(Clone, Default)]
 pub struct NatsConfig {
-    /// One or several, with commas.
+    /// One or more URLs, separated by commas.
     pub urls: String,
-    /// A user and a password, in place of any in the first URL.
+    /// A user and a password, which override those in the first URL.
     pub login: Option<(String, String)>,
     /// A file with a user's JWT and key.
     pub credentials: Option<PathBuf>,
-    /// What the server's certificate must be signed by, in place of the system's authorities.
+    /// The CA certificate for verifying the server, used instead of the system's roots.
     pub authority: Option<PathBuf>,
     /// A client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
-    /// On how many servers a new stream is kept.
+    /// How many NATS servers keep a copy of a new stream.
     pub copies: usize,
-    /// How long a start waits for NATS.
+    /// How long to wait for NATS at startup.
     pub patience: Duration,
-    /// The most that all blobs together may take, so that they leave room for the streams.
+    /// The most bytes for all blobs together, so that they leave space for the streams.
     pub max_blob_bytes: Option<u64>,
 }
 
@@ -55,12 +55,12 @@ impl From<String> for NatsConfig {
 }
 
 impl NatsConfig {
-    /// Connects, and gives the server's version.
+    /// Connects, and returns the server's version.
     pub async fn check(&self) -> Result<String> {
         Ok(self.connect().await?.context.client().server_info().version)
     }
 
-    /// Errors never show a password.
+    /// Connects to NATS. Errors never contain a password.
     pub(crate) async fn connect(&self) -> Result<Nats> {
         let servers: Vec<ServerAddr> = (self.urls.split(',').map(|url| url.trim().parse()))
             .collect::<Result<_, _>>()
@@ -72,7 +72,7 @@ impl NatsConfig {
         let in_url = servers[0].username().zip(servers[0].password());
         if let Some((user, password)) = self.login.as_ref().map(|(a, b)| (&a[..], &b[..])).or(in_url) {
             options = options.user_and_password(user.into(), password.into());
-            // NATS can then keep one user from reading the answers to another.
+            // With a separate inbox prefix, NATS permissions can stop one user from reading another user's responses.
             if !user.is_empty()
                 && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
             {
@@ -105,19 +105,19 @@ impl NatsConfig {
 }
 
 impl Nats {
-    /// The stream of that name, made with `config` if there is none.
+    /// Opens the stream, or creates it with `config` if it does not exist.
     pub(crate) async fn stream(&self, config: Config) -> Result<Stream> {
         let config = Config { num_replicas: self.copies, ..config };
         let action = format!("open the stream {}", config.name);
         match self.context.get_or_create_stream(config.clone()).await {
             Ok(stream) => Ok(stream),
-            // Services that start together race to make it.
+            // Services that start together race to create the stream, so try once more.
             Err(_) => self.context.get_or_create_stream(config).await.map_err(Error::nats(&action)),
         }
     }
 }
 
-/// Bounds a wait for a consumer, which stays silent if its server leaves the cluster.
+/// Limits the wait for a consumer, which receives neither data nor an error if its server leaves the cluster.
 pub(crate) async fn with_read_timeout<T>(action: &str, read: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(READ_TIMEOUT, read).await.map_err(Error::nats(action))
 }

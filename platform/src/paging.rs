@@ -27,7 +27,7 @@ impl Page {
             Err(_) => return Err(invalid_field("page_size", "must not be negative")),
         };
         let offset = if page_token.is_empty() { Some(0) } else { offset_of(page_token) };
-        let offset = offset.ok_or_else(|| invalid_field("page_token", "is not one that this server gave"))?;
+        let offset = offset.ok_or_else(|| invalid_field("page_token", "was not issued by this server"))?;
         Ok(Self { offset, size })
     }
 
@@ -46,7 +46,7 @@ impl Page {
         page
     }
 
-    /// As [`Page::cut`], loading only the items that are on the page.
+    /// Like [`Page::cut`], but calls `load` only for the items on the page.
     pub fn cut_with<T, M: prost::Message, E>(
         self,
         all: impl IntoIterator<Item = T>,

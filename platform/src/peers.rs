@@ -1,4 +1,4 @@
-//! Finds the other processes of an installation, by what each has entered in the registry.
+//! Finds the other processes of an installation through their entries in the registry.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -16,12 +16,13 @@ use tonic_health::pb::{
 
 use crate::{Connection, Registry, Replica, Result, Tls, connection, lock};
 
-/// For each service, and each gRPC service, the name of the processes that run it.
+/// The registry prefix that maps each service and each gRPC service to the name of the processes that run it.
 pub(crate) const HOSTS: &str = "hosts.";
 pub(crate) const ADDRESSES: &str = "addresses.";
-/// How long a health check may take, and how long its answer holds.
+/// The timeout of a health check, and also how long its result is cached.
 const HEALTH_CHECK_TIME: Duration = Duration::from_secs(1);
-/// To each peer, used in turn. One carries only so many calls at once, and watches last.
+/// How many connections to each peer are used in rotation. A connection carries a limited number of calls at once, and
+/// watches stay open for a long time.
 const CONNECTIONS: usize = 8;
 
 #[derive(Clone)]
@@ -29,7 +30,7 @@ pub(crate) struct Peers(Arc<Inner>);
 
 struct Inner {
     registry: Registry,
-    /// This process.
+    /// The name of this process.
     name: String,
     replica: Replica,
     own: Channel,
@@ -44,7 +45,7 @@ struct Inner {
 pub(crate) struct Address {
     #[prost(string, tag = "1")]
     pub(crate) host_and_port: String,
-    /// How many replicas it was told that there are.
+    /// The number of replicas that this process is configured with.
     #[prost(uint32, tag = "2")]
     pub(crate) count: u32,
 }
@@ -70,7 +71,7 @@ impl Peers {
         self.0.own.clone()
     }
 
-    /// Adds this process's own token.
+    /// Wraps a channel so that it sends this process's token.
     pub(crate) fn connection(&self, channel: Channel) -> Connection {
         connection::with_token(channel, &self.0.secret).expect("a secret has only word characters")
     }
@@ -94,7 +95,7 @@ impl Peers {
         self.0.registry.get(&format!("{ADDRESSES}{host}.{ordinal}")).await
     }
 
-    /// How many replicas there are, as the first has been told.
+    /// The number of replicas, according to the first replica's configuration.
     pub(crate) async fn count(&self, host: &str) -> Result<u32> {
         Ok(self.address(host, 0).await?.map_or(1, |address| address.count))
     }
@@ -113,7 +114,7 @@ impl Peers {
         Ok(channel)
     }
 
-    /// The replicas take turns, and one that does not answer is passed over.
+    /// Picks a replica in round-robin order, skipping replicas that fail their health check.
     pub(crate) async fn any_ordinal(&self, host: &str) -> Result<u32> {
         let (count, turn) = (self.count(host).await?, self.0.turn.fetch_add(1, Ordering::Relaxed));
         for ordinal in (0..count).filter(|_| count > 1).map(|step| turn.wrapping_add(step) % count) {
@@ -146,7 +147,8 @@ pub(crate) fn unreachable(host: &str, ordinal: u32) -> Status {
     Status::unavailable(format!("replica {ordinal} of {host} is not running or cannot be reached"))
 }
 
-/// A status that the transport made, and not the peer, would tell a client that its own server is down.
+/// Replaces a transport error with a status that names the peer. Otherwise the client would conclude that the server it
+/// called is down. A status from the peer itself is unchanged.
 pub(crate) fn map_peer_error(host: &str, ordinal: u32) -> impl Fn(Status) -> Status {
     move |status| match std::error::Error::source(&status) {
         Some(_) => unreachable(host, ordinal),

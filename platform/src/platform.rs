@@ -31,6 +31,7 @@ use crate::{
     store, telemetry,
 };
 
+/// A service's handle to the bus, the registry, the blobs, its peers and its background tasks.
 #[derive(Clone)]
 pub struct Platform {
     pub(crate) background: TaskTracker,
@@ -47,7 +48,7 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// `own` reaches this process's gRPC services.
+    /// Opens the bus, the registry and the blobs. `own` is a channel to this process's gRPC services.
     pub(crate) async fn open(config: &ServerConfig, own: Channel) -> Result<Self> {
         let ServerConfig { name, data, replica, .. } = config;
         directory::create(data)?;
@@ -117,7 +118,7 @@ impl Platform {
         }
     }
 
-    /// Publishes what a store's transactions emit.
+    /// Starts publishing the messages in a store's outbox.
     pub(crate) fn relay(&self, store: &Store) {
         for topic in [EVENTS, ADVICE, PEERS] {
             self.spawn(
@@ -127,7 +128,7 @@ impl Platform {
         }
     }
 
-    /// Measures what piles up for a store whose consumers do not run.
+    /// Starts measuring the lag of a store whose consumers are not running.
     pub(crate) fn measure_lag(&self, store: &Store) -> Result<()> {
         for topic in TOPICS {
             if store.get::<Position>(&Position::key(topic))?.is_some() {
@@ -137,7 +138,7 @@ impl Platform {
                     topic,
                     self.registry().clone(),
                 );
-                self.spawn("the measuring of a log", maintenance.measure_only().run());
+                self.spawn("the lag measurement", maintenance.measure_only().run());
             }
         }
         Ok(())
@@ -150,7 +151,7 @@ impl Platform {
             .inspect(|it| self.hosting.add_archive(service, it))
     }
 
-    /// A directory for what a service can make again, such as builds. It may be emptied between runs.
+    /// A directory for files that a service can recreate, such as builds. It may be emptied between runs.
     pub fn cache_directory(&self, service: &str) -> Result<PathBuf> {
         let path = self.data.join("cache").join(service);
         directory::create(&path)?;
@@ -190,17 +191,17 @@ impl Platform {
         Access(self.registry().clone())
     }
 
-    /// Reaches every service, wherever it runs, with this process's own token.
+    /// A connection to every service, wherever it runs, with this process's token.
     pub fn connection(&self) -> Connection {
         self.peers.connection(self.peers.own())
     }
 
-    /// As [`Platform::connection`], with another's token.
+    /// Like [`Platform::connection`], with the given token.
     pub fn connection_as(&self, token: &str) -> Result<Connection> {
         connection::with_token(self.peers.own(), token)
     }
 
-    /// Reaches one replica of this process's service.
+    /// A connection to one replica of this process's service.
     pub async fn connection_to_replica(&self, ordinal: u32) -> Result<Connection, Status> {
         Ok(self.peers.connection(self.peers.channel(self.peers.name(), ordinal).await?))
     }
@@ -210,9 +211,9 @@ impl Platform {
         &self.stopping
     }
 
-    /// Hands the events of the store's programs to `handler`, in order, each with effect once. The handler may
-    /// block, but it holds up the store's other writers: queue a task for long work. Call this once
-    /// for a store.
+    /// Passes the events of the store's programs to `handler` in order. Each event takes effect exactly once. The
+    /// handler may block, but it delays the store's other writers, so queue a task for long work. Call this once per
+    /// store.
     pub fn consume_events(
         &self,
         store: &Store,
@@ -221,7 +222,7 @@ impl Platform {
         self.consume(self.event_consumer(store, handler));
     }
 
-    /// As [`Platform::consume_events`], but events about the `ignored` kind of resource are not even decoded.
+    /// Like [`Platform::consume_events`], but skips events about the `ignored` kind of resource without decoding them.
     pub fn consume_events_except(
         &self,
         store: &Store,
@@ -244,7 +245,7 @@ impl Platform {
         Consumer::new(store, self.log(EVENTS), EVENTS, handler)
     }
 
-    /// As [`Platform::consume_events`], for what [`Txn::advise`] has sent.
+    /// Like [`Platform::consume_events`], for messages from [`Txn::advise`].
     pub fn consume_advice<M: prost::Message + Default>(
         &self,
         store: &Store,
@@ -254,14 +255,14 @@ impl Platform {
         self.consume(Consumer::new(store, self.log(ADVICE), ADVICE, handler));
     }
 
-    /// As [`Platform::consume_events`], for what [`Txn::tell_peers`] has sent. The latest messages may come
-    /// again, in their order.
+    /// Like [`Platform::consume_events`], for messages from [`Txn::tell_peers`]. The latest messages may be delivered
+    /// again, in their original order.
     pub fn consume_peer_news<M: prost::Message + Default>(
         &self,
         store: &Store,
         handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
     ) {
-        // The first replica reads along, so that its place is there for a backup.
+        // The first replica consumes its own messages without handling them, so that a backup contains its position.
         let (is_sender, subject) =
             (self.replica.is_first(), format!("{}.{}", PEERS.subject_prefix, store.name()));
         let handler =
@@ -275,15 +276,15 @@ impl Platform {
     fn consume(&self, consumer: Consumer) {
         let Consumer { store, log, topic, .. } = &consumer;
         self.spawn(
-            "the upkeep of a log",
+            "the maintenance of a log",
             LogMaintenance::new(store.clone(), log.clone(), *topic, self.registry().clone()).run(),
         );
         let consumer = Consumer { message_filters: self.erasure.message_filters.clone(), ..consumer };
         self.spawn("a consumer", self.after_erasures(consumer.run()));
     }
 
-    /// Queues a message for the one service that consumes work, and returns once it is stored.
-    /// A repeat of a non-empty `id` within ten minutes is not queued again.
+    /// Queues a message for the service that consumes work, and returns once it is stored. A message is not queued if
+    /// the same non-empty `id` was used in the last ten minutes.
     pub async fn submit_work(
         &self,
         program: &ProgramName,
@@ -299,12 +300,12 @@ impl Platform {
         self.log(WORK).append(message.checked()?).await
     }
 
-    /// The bytes that the queue of work holds, and the most that it may.
+    /// The size of the work queue and its limit, in bytes.
     pub async fn work_bytes(&self) -> Result<(u64, u64)> {
         self.log(WORK).extent().await.map(|extent| (extent.bytes, extent.max_bytes))
     }
 
-    /// As [`Platform::consume_events`], for submitted work.
+    /// Like [`Platform::consume_events`], for submitted work.
     pub fn consume_work<M: prost::Message + Default>(
         &self,
         store: &Store,
@@ -318,9 +319,9 @@ impl Platform {
         });
     }
 
-    /// As [`Platform::consume_work`], for a handler that adds up the messages that wait together
-    /// before it writes. It takes as many as suit one transaction, and gets the rest in the next. If
-    /// it fails, it gets them again one by one.
+    /// Like [`Platform::consume_work`], for a handler that aggregates several messages before it writes. The handler
+    /// takes as many messages as suit one transaction, and receives the rest in the next transaction. If the handler
+    /// fails, it receives the messages again one by one.
     pub fn consume_work_in_groups(
         &self,
         store: &Store,
@@ -330,11 +331,11 @@ impl Platform {
         let consumer = Consumer::new(store, self.log(WORK), WORK, Handler::Groups(Box::new(handler)));
         self.consume(Consumer { backlog, ..consumer });
         let settling = settled::advance(store.clone(), self.log(WORK).clone(), self.registry().clone());
-        self.spawn("the watch on waiting work", settling);
+        self.spawn("the tracking of settled work", settling);
     }
 
-    /// Runs a queue's tasks, up to `workers` at once. `work` ends a task with [`Task::finish`]; after
-    /// an error it is called again, so return one only for what may pass, such as a peer that is down.
+    /// Runs a queue's tasks, up to `workers` at once. `work` ends a task with [`Task::finish`]. After an error `work`
+    /// is called again, so return an error only for a temporary failure, such as a peer that is down.
     pub fn run_tasks<M, F>(
         &self,
         store: &Store,
@@ -349,14 +350,14 @@ impl Platform {
         self.supervise("a task queue", self.after_erasures(tasks));
     }
 
-    /// Runs `work` in the background, and drops it at shutdown. If it fails, the server stops: a
-    /// restart from what is stored is safer than going on without a part.
+    /// Runs `work` in the background, and drops it at shutdown. If it fails, the server stops, because restarting from
+    /// the stored state is safer than running without that component.
     pub fn spawn(&self, what: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {
         let until_shutdown = self.stopping.clone().run_until_cancelled_owned(work);
         self.supervise(what, until_shutdown.map(|ended| ended.unwrap_or(Ok(()))));
     }
 
-    /// Runs `work` in the background. A shutdown waits for it, so it must heed [`Platform::stopping`].
+    /// Runs `work` in the background. A shutdown waits for it, so it must end when [`Platform::stopping`] fires.
     pub fn track(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.background.spawn(work);
     }

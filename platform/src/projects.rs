@@ -11,7 +11,7 @@ use crate::{Registry, Result, TokenRecord, access, not_found, store::decode};
 
 pub(crate) const PROJECTS: &str = "projects.";
 pub(crate) const NUMBERS: &str = "project-numbers.";
-/// For each project, the key with which its users' ids are hashed.
+/// The registry prefix for the key with which each project hashes its users' ids.
 pub const USER_KEYS: &str = "user-keys.";
 
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub struct Projects(pub(crate) Registry);
 struct Record {
     #[prost(message, required, tag = "1")]
     project: Project,
-    /// Tells a retry of the call that made it from another call.
+    /// Identifies the call that created the project, so that a retry of that call succeeds.
     #[prost(string, tag = "2")]
     creation_id: String,
 }
@@ -31,7 +31,7 @@ impl Projects {
         self.require(name).await.map(|record| record.project)
     }
 
-    /// A DSN names its project by number.
+    /// Resolves a project's id, or its number as used in a DSN.
     pub async fn by_number_or_id(&self, text: &str) -> Result<ProjectName, Status> {
         let id = match text.parse::<u32>() {
             Ok(number) => self.0.get::<String>(&format!("{NUMBERS}{number}")).await?,
@@ -48,12 +48,12 @@ impl Projects {
         Ok(self.record(name).await?.and_then(|record| record.project.privacy).unwrap_or_default())
     }
 
-    /// By name.
+    /// All projects, sorted by name.
     pub async fn list(&self) -> Result<Vec<Project>> {
         Ok(self.0.list::<Record>(PROJECTS).await?.into_iter().map(|(_, record)| record.project).collect())
     }
 
-    /// A second call with the same `creation_id` returns what the first has made.
+    /// Creates a project. A second call with the same `creation_id` returns the same project.
     pub async fn create(
         &self,
         name: &ProjectName,
@@ -89,7 +89,8 @@ impl Projects {
         Ok(record.project)
     }
 
-    /// Removes a project's records. Its own goes last, so that the name is not free before the rest has gone.
+    /// Deletes a project's registry records. The project record is deleted last, so that the name cannot be reused too
+    /// early.
     pub(crate) async fn remove(&self, name: &ProjectName) -> Result<()> {
         for prefix in [access::KEY_PREFIX, NUMBERS, USER_KEYS, PROJECTS] {
             for (key, value) in self.0.list_encoded(prefix).await? {
@@ -101,7 +102,7 @@ impl Projects {
         Ok(())
     }
 
-    /// Whether this installation has the very project of a backup's record, and not just one of its name.
+    /// Whether this installation has the same project as a backup's record, and not just a project with the same name.
     pub(crate) async fn has_same(&self, key: &str, record: &[u8]) -> Result<bool> {
         let made = decode::<Record>(record)?.project.create_time;
         Ok(self.0.get::<Record>(key).await?.is_some_and(|present| present.project.create_time == made))
@@ -115,7 +116,7 @@ impl Projects {
         self.record(name).await?.ok_or_else(|| not_found("project", name.id()))
     }
 
-    /// Replicas may race for a number, and the registry lets only one have it.
+    /// Reserves the next free project number. Replicas may race for a number, and the registry lets only one succeed.
     async fn claim_number(&self, name: &ProjectName) -> Result<u32> {
         let mut number = self.0.list::<String>(NUMBERS).await?.len() as u32 + 1;
         while !self.0.create(&format!("{NUMBERS}{number}"), &name.id().to_owned()).await? {

@@ -1,4 +1,4 @@
-//! What each project has used of a quota that time renews.
+//! A token-bucket rate limiter with a separate bucket for each project.
 
 use std::{
     collections::HashMap,
@@ -10,10 +10,12 @@ use inquest_proto::names::ProjectName;
 
 use crate::lock;
 
-/// A project may spend a period's amount at once, and gets it back evenly over the period.
+/// Tracks how much of a quota each project has used. A project may spend a whole period's amount at once, and the
+/// amount refills evenly over the period.
 #[derive(Default)]
 pub struct Allowance(Mutex<HashMap<ProjectName, (f64, Instant)>>);
 
+/// An amount that may be spent per period.
 #[derive(Clone, Copy)]
 pub struct Rate {
     amount: f64,
@@ -31,7 +33,8 @@ impl Rate {
 }
 
 impl Allowance {
-    /// Whether there is room for the cost. One above the whole amount passes while nothing is spent.
+    /// Spends `cost` if the quota allows it, and returns whether it did. A cost above the whole amount is allowed if
+    /// nothing is currently spent.
     pub fn spend(&self, project: &ProjectName, cost: f64, rate: Rate, now: Instant) -> bool {
         let mut all = lock(&self.0);
         let (spent, since) = all.entry(project.clone()).or_insert((0.0, now));
@@ -44,7 +47,7 @@ impl Allowance {
         is_allowed
     }
 
-    /// Gives back a cost that was spent on something that was not stored after all.
+    /// Refunds the cost of something that was not stored after all.
     pub fn refund(&self, project: &ProjectName, cost: f64) {
         if let Some((spent, _)) = lock(&self.0).get_mut(project) {
             *spent = (*spent - cost).max(0.0);

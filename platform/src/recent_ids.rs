@@ -1,4 +1,4 @@
-//! The ids of recent messages, for telling a retry from a new message.
+//! A set of recent message ids, for detecting retries.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -8,12 +8,12 @@ use std::{
 
 use crate::{bus::DUPLICATE_WINDOW, ids};
 
-/// Ids are forgotten a generation at a time, so one may be known for this much longer than the window.
+/// Ids expire in groups (generations) of this many seconds, so an id may be kept this much longer than the window.
 pub(crate) const GENERATION_SECONDS: u64 = 60;
 pub(crate) const FINGERPRINT_BYTES: usize = 12;
 
-/// Knows every id for the bus's duplicate window, however many there are. Each takes about 20 bytes.
-/// Times are in seconds since 1970.
+/// Remembers any number of ids for the bus's duplicate window. Each id takes about 20 bytes. Times are in seconds since
+/// 1970.
 #[derive(Default)]
 pub struct RecentIds(BTreeMap<u64, HashSet<Key, BuildHasherDefault<Prehashed>>>);
 
@@ -22,7 +22,8 @@ pub(crate) type Fingerprint = [u8; FINGERPRINT_BYTES];
 #[derive(PartialEq, Eq)]
 struct Key(Fingerprint);
 
-/// A lookup asks every generation, so a key's hash must be cheap. A fingerprint is a digest already.
+/// A hasher that passes its input through. A lookup hashes once per generation, so hashing must be cheap, and a
+/// fingerprint is already a digest.
 #[derive(Default)]
 struct Prehashed(u64);
 
@@ -55,7 +56,7 @@ impl RecentIds {
     }
 }
 
-/// Whether the ids that came at `time` need no longer be known.
+/// Whether the ids that arrived at `time` can be forgotten.
 pub(crate) fn is_expired(time: u64, now: u64) -> bool {
     (time / GENERATION_SECONDS + 1) * GENERATION_SECONDS + DUPLICATE_WINDOW.as_secs() <= now
 }
@@ -67,7 +68,7 @@ pub(crate) fn fingerprint(id: &str) -> Fingerprint {
 
 impl Hash for Key {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        // A secret factor keeps a sender from choosing ids that all fall into one place of the table.
+        // A secret factor prevents a sender from choosing ids that all collide in the hash table.
         static FACTOR: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0) | 1);
         let product =
             u128::from(u64::from_le_bytes(std::array::from_fn(|at| self.0[at]))) * u128::from(*FACTOR);

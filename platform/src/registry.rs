@@ -1,5 +1,5 @@
-//! The small records that all services share: projects, token hashes and each other's addresses.
-//! They lie in a NATS key-value bucket, or in a store when the server is one process.
+//! The small records that all services share: projects, token hashes and the services' addresses. They are stored in a
+//! NATS key-value bucket, or in a local store when the server is one process.
 
 use std::{
     collections::HashMap,
@@ -23,11 +23,11 @@ use crate::{
 };
 
 pub(crate) const NAME: &str = "registry";
-/// Changes are watched. This bounds how long one can go unnoticed when the watch is broken.
+/// How long a cached value is used. A watch normally invalidates the cache, so this matters only if the watch breaks.
 const MAX_CACHE_AGE: Duration = Duration::from_secs(30);
 const READS_AT_ONCE: usize = 64;
 
-/// Keys are words of letters, digits and hyphens, joined by dots.
+/// A cached handle to the registry. Keys are words of letters, digits and hyphens, joined by dots.
 #[derive(Clone)]
 pub struct Registry {
     backend: Backend,
@@ -36,7 +36,7 @@ pub struct Registry {
 
 #[derive(Clone)]
 enum Backend {
-    /// With the start of its keys.
+    /// A store, and the prefix of the registry's keys in it.
     Local(Store, Key),
     Nats(Arc<kv::Store>),
 }
@@ -44,7 +44,7 @@ enum Backend {
 #[derive(Default)]
 struct Cache {
     values: HashMap<String, (Instant, Bytes)>,
-    /// Keeps a read that raced with a change out of the cache.
+    /// Counts changes, so that a read that raced with a change is not cached.
     changes: u64,
 }
 
@@ -54,7 +54,7 @@ struct LocalEntry {
     key: String,
     #[prost(bytes = "bytes", tag = "2")]
     value: Bytes,
-    /// When it was written, in seconds since 1970.
+    /// When the entry was written, in seconds since 1970.
     #[prost(int64, tag = "3")]
     time: i64,
 }
@@ -70,7 +70,7 @@ impl Registry {
         Self { backend: Backend::Local(store, Key::local(name)), cache: Arc::default() }
     }
 
-    /// Records go at `max_age`, unless that is zero.
+    /// Opens a registry on NATS. Records expire at `max_age`, unless that is zero.
     pub(crate) async fn on_nats(nats: &Nats, name: &str, max_age: Duration) -> Result<Self> {
         let bucket = format!("inquest_{name}");
         // Making the bucket's stream directly also works on NATS 2.9, where `create_key_value` fails.
@@ -89,7 +89,7 @@ impl Registry {
         Ok(Self { backend: Backend::Nats(Arc::new(bucket)), cache: Arc::default() })
     }
 
-    /// The store that holds it, when the server is one process.
+    /// The store that holds the registry, if the server is one process.
     pub(crate) fn store(&self) -> Option<&Store> {
         match &self.backend {
             Backend::Local(store, _) => Some(store),
@@ -115,7 +115,7 @@ impl Registry {
         decode(key, value).map(Some)
     }
 
-    /// The records whose keys start with `prefix`, by key.
+    /// The records whose keys start with `prefix`, sorted by key.
     pub async fn list<M: Message + Default>(&self, prefix: &str) -> Result<Vec<(String, M)>> {
         let records = self.list_encoded(prefix).await?.into_iter();
         records.map(|(key, value)| decode(&key, value).map(|record| (key, record))).collect()
@@ -161,7 +161,7 @@ impl Registry {
         Ok(())
     }
 
-    /// Stores the record unless the key has one, and says whether it did.
+    /// Stores the record unless the key exists. Returns whether it was stored.
     pub async fn create(&self, key: &str, record: &impl Message) -> Result<bool> {
         let value = Bytes::from(record.encode_to_vec());
         match &self.backend {
@@ -182,8 +182,8 @@ impl Registry {
         }
     }
 
-    /// Changes a record, which starts as the default, without losing a change that another process makes meanwhile.
-    /// `change` may run several times.
+    /// Changes a record atomically, so that another process's concurrent change is not lost. A missing record starts as
+    /// the default. `change` may run several times.
     pub async fn update<M: Message + Default, T>(
         &self,
         key: &str,
@@ -229,7 +229,7 @@ impl Registry {
         Ok(())
     }
 
-    /// Keeps the cache in step with other processes' changes, for ever.
+    /// Invalidates the cache whenever another process changes a record, until shutdown.
     pub(crate) async fn watch_changes(self) -> Result<()> {
         let Backend::Nats(bucket) = &self.backend else { return Ok(()) };
         let mut backoff = Backoff::default();
@@ -244,7 +244,7 @@ impl Registry {
         }
     }
 
-    /// Does for a store what NATS does by itself.
+    /// Deletes the records that are older than `max_age` from a local store. NATS does this by itself.
     pub(crate) async fn remove_older(&self, max_age: Duration) -> Result<()> {
         let Backend::Local(store, table) = &self.backend else { return Ok(()) };
         let (mut txn, oldest) =
@@ -258,7 +258,7 @@ impl Registry {
         txn.commit().await
     }
 
-    /// Past the cache.
+    /// Reads an encoded record, bypassing the cache.
     pub(crate) async fn read(&self, key: &str) -> Result<Option<Bytes>> {
         match &self.backend {
             Backend::Local(store, table) => {

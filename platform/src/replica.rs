@@ -6,13 +6,13 @@ use inquest_proto::names::ProgramName;
 
 use crate::{Error, Result};
 
-/// Fixed for good: it is part of every stored key and of the subjects of reports.
+/// The number of partitions. It can never change, because every stored key and report subject contains a partition.
 pub(crate) const PARTITIONS: u8 = 64;
-/// The numbers of replicas that there can be, besides one. Each has a token in the subjects of reports.
+/// The supported numbers of replicas, other than one. Each number has a token in the subjects of reports.
 const COUNTS: [u8; 8] = [2, 3, 4, 5, 6, 7, 8, 16];
 const MAX_COUNT: u64 = 16;
 
-/// One of a service's processes. It owns the partitions that leave its ordinal as their remainder.
+/// One of a service's processes. It owns the partitions for which `partition % count == ordinal`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Replica {
     ordinal: u8,
@@ -28,8 +28,9 @@ pub(crate) fn partition(program: &ProgramName) -> u8 {
     (hasher.finalize() % u32::from(PARTITIONS)) as u8
 }
 
-/// The partition, and its owner for each number of replicas. So a replica gets its work by one filter,
-/// which is all that NATS 2.9 takes, and a sender need not know how many there are.
+/// The end of a report's subject: the partition, and then its owner for each supported number of replicas. So a sender
+/// need not know the number of replicas, and a replica selects its work with a single filter, which is all that NATS
+/// 2.9 supports.
 pub(crate) fn subject_tokens(partition: u8) -> String {
     COUNTS.iter().fold(partition.to_string(), |tokens, count| format!("{tokens}.{}", partition % count))
 }
@@ -57,7 +58,7 @@ impl Replica {
         self.count.into()
     }
 
-    /// The first replica decides on what belongs to a whole project.
+    /// Whether this is the first replica, which owns the data that belongs to a whole project.
     pub fn is_first(self) -> bool {
         self.ordinal == 0
     }
@@ -66,7 +67,7 @@ impl Replica {
         (partition % self.count).into()
     }
 
-    /// Whether it holds the program's state.
+    /// Whether this replica holds the program's state.
     pub fn holds(self, program: &ProgramName) -> bool {
         self.owns(partition(program))
     }
@@ -75,18 +76,19 @@ impl Replica {
         self.owner(partition) == self.ordinal()
     }
 
-    /// Matches the [`subject_tokens`] of its partitions. The only replica needs no filter.
+    /// A filter that matches the [`subject_tokens`] of this replica's partitions, or `None` if there is only one
+    /// replica.
     pub(crate) fn subject_filter(self) -> Option<String> {
         let token = |count: &u8| if *count == self.count { self.ordinal.to_string() } else { "*".into() };
         (self.count > 1).then(|| COUNTS.iter().fold("*".into(), |all, it| format!("{all}.{}", token(it))))
     }
 
-    /// A number above `floor` that no other replica would take, so that their states can be joined.
+    /// A number above `floor` that no other replica can generate, so that the replicas' states can be merged.
     pub(crate) fn number_after(self, floor: u64) -> u64 {
         (floor / MAX_COUNT + 1) * MAX_COUNT + u64::from(self.ordinal)
     }
 
-    /// As [`Replica::number_after`], and in the order of the time at which any replica asks.
+    /// Like [`Replica::number_after`], but the numbers of all replicas also increase with time.
     pub(crate) fn time_ordered_number(self, floor: u64) -> u64 {
         let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.number_after(floor.max(since_1970.as_micros() as u64 * MAX_COUNT))

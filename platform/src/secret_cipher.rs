@@ -1,19 +1,21 @@
-//! Encrypts the secrets that a service stores, with a key that no backup holds.
+//! Encrypts the secrets that a service stores, with a key that is not in any backup.
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
 use crate::{Error, Registry, Result, ids};
 
-/// In the registry: the key that the installation has made for itself.
+/// The registry key of the encryption key that the installation has generated.
 pub(crate) const KEY_RECORD: &str = "sealing-key";
 
+/// Authenticated encryption of secrets with ChaCha20-Poly1305.
 pub struct Sealer {
-    /// The first seals, and any of them opens.
+    /// The first key encrypts. All keys are tried for decryption.
     keys: Vec<LessSafeKey>,
 }
 
 impl Sealer {
-    /// An operator's key, which another installation can be given too, goes before the installation's own.
+    /// Loads the installation's key, creating it if needed. An operator's key, which can be shared with another
+    /// installation, takes precedence for encryption.
     pub async fn load(registry: &Registry, operator_key: Option<&str>) -> Result<Self> {
         registry.create(KEY_RECORD, &hex::encode(ids::random_bytes::<32>())).await?;
         let own: Option<String> = registry.get(KEY_RECORD).await?;
@@ -21,7 +23,7 @@ impl Sealer {
         Ok(Self::with_keys(operator_key.into_iter().chain([own.as_str()])))
     }
 
-    /// The result can be opened only for the same `owner`, such as a program's name.
+    /// Encrypts a secret. It can be decrypted only with the same `owner`, such as a program's name.
     pub fn seal(&self, owner: &str, secret: &str) -> Vec<u8> {
         let (nonce, mut sealed) = (ids::random_bytes::<NONCE_LEN>(), secret.as_bytes().to_vec());
         self.keys[0]
@@ -30,17 +32,17 @@ impl Sealer {
         [&nonce[..], &sealed].concat()
     }
 
-    /// `None` if it was sealed with a key that this installation does not have.
+    /// Decrypts a secret. Returns `None` if it was encrypted with a key that this installation does not have.
     pub fn open(&self, owner: &str, sealed: &[u8]) -> Option<String> {
         self.keys.iter().find_map(|key| open_with(key, owner, sealed))
     }
 
-    /// Whether it was sealed with the key that seals now.
+    /// Whether a secret was encrypted with the key that is now used for encryption.
     pub fn is_current(&self, owner: &str, sealed: &[u8]) -> bool {
         open_with(&self.keys[0], owner, sealed).is_some()
     }
 
-    /// Keys are long and random, so a plain hash gives the cipher's key.
+    /// Derives the cipher's keys. The texts are long and random, so a plain hash is enough.
     fn with_keys<'k>(texts: impl IntoIterator<Item = &'k str>) -> Self {
         let key = |text: &str| UnboundKey::new(&CHACHA20_POLY1305, &ids::sha256(text.as_bytes()));
         Self {

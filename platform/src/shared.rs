@@ -1,4 +1,4 @@
-//! What all services share: embedded when they are one process, and on NATS when they are several.
+//! Opens the bus, the blobs and the registry: embedded for a single process, or on NATS for several processes.
 
 use std::{
     path::Path,
@@ -23,13 +23,13 @@ use crate::{
 };
 
 const REGISTRY_FORMAT_VERSION: u32 = 2;
-/// A cluster that answers may still be choosing its leaders.
+/// How long to keep retrying after connecting, because a cluster may still be electing its leaders.
 const ELECTION_TIME: Duration = Duration::from_secs(60);
-/// Written only to find out whether NATS takes writes.
+/// A key that is written only to check that NATS accepts writes.
 pub(crate) const PROBE_KEY: &str = "probe";
 
 pub(crate) struct Shared {
-    /// In the order of [`TOPICS`].
+    /// One log for each topic, in the order of [`TOPICS`].
     logs: Vec<Arc<dyn Log>>,
     pub(crate) blobs: Blobs,
     pub(crate) registry: Registry,
@@ -47,7 +47,7 @@ impl Shared {
         let mut parts = vec![(registry::NAME, REGISTRY_FORMAT_VERSION), ("blobs", blobs::FORMAT_VERSION)];
         parts.extend(buses.iter().map(|bus| (bus.as_str(), embedded::FORMAT_VERSION)));
         directory::refuse_newer(data, &parts)?;
-        // The registry comes first, because its lock keeps a second process off the bus's files.
+        // Open the registry first, because its lock keeps a second process away from the bus's files.
         let damage = DamageLog::of(data);
         let options = store::Options {
             drop_after_loss: Some(Key::local(registry::NAME).text_starting_with(access::KEY_PREFIX)),
@@ -77,7 +77,7 @@ impl Shared {
             registry: Registry::on_nats(nats, registry::NAME, Duration::ZERO).await?,
             memos: Memos(Registry::on_nats(nats, memos::NAME, memos::LIFETIME).await?),
         };
-        // A stream that another process has just made answers for itself before it takes messages.
+        // A stream that another process has just created can be opened before it accepts messages, so test a write.
         shared.registry.delete(PROBE_KEY).await.map(|()| shared)
     }
 

@@ -16,9 +16,9 @@ pub(crate) const TRACEPARENT: &str = "traceparent";
 /// What is logged, and how.
 #[derive(Clone, Copy)]
 pub struct Logging<'a> {
-    /// Such as `warn,inquest=info`.
+    /// The log filter, such as `warn,inquest=info`.
     pub filter: &'a str,
-    /// One JSON object a line, in place of text.
+    /// Whether to log one JSON object per line instead of text.
     pub json: bool,
 }
 
@@ -61,7 +61,7 @@ impl Telemetry {
     }
 }
 
-/// One of OpenTelemetry's variables. The one for traces goes before the general one.
+/// Reads an OpenTelemetry environment variable. The variable for traces takes precedence over the general variable.
 fn otlp_setting(name: &str) -> Option<String> {
     let variables = ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{name}"));
     variables.iter().find_map(|variable| env::var(variable).ok().filter(|value| !value.is_empty()))
@@ -82,7 +82,7 @@ fn exporter(endpoint: &str) -> Result<SpanExporter> {
     builder.build().map_err(|error| Error::Invalid(format!("the OTLP endpoint: {error}")))
 }
 
-/// The W3C trace context of the current span, or nothing.
+/// The W3C trace context of the current span, or an empty string.
 pub(crate) fn traceparent() -> String {
     let span = Span::current();
     if span.is_none() {
@@ -93,8 +93,8 @@ pub(crate) fn traceparent() -> String {
     headers.remove(TRACEPARENT).unwrap_or_default()
 }
 
-/// Makes a span that has not been entered a child of the one that `traceparent` names. Its field
-/// `trace_id` then leads from the logs to the trace.
+/// Makes `span`, which must not have been entered yet, a child of the span that `traceparent` names. Also sets its
+/// field `trace_id`, which links the logs to the trace.
 pub(crate) fn continue_trace(span: &Span, traceparent: &str) {
     if !traceparent.is_empty() {
         let headers = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);

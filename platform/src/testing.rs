@@ -21,7 +21,7 @@ use crate::{
     outbox,
 };
 
-/// Long enough for a machine that is busy with other tests.
+/// The timeout for waits in tests. It is long enough for a machine that is busy with other tests.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 const CONFIG_FILE: &str = "nats.conf";
 
@@ -31,12 +31,12 @@ pub async fn publish(platform: &Platform, data: Data) {
     platform.log(EVENTS).append(message).await.expect("the bus takes the event");
 }
 
-/// A store beside a running service's, for a test that plays another service.
+/// Opens an extra store, for a test that simulates another service.
 pub fn store(platform: &Platform, name: &str) -> Store {
     platform.open_store(&platform.data.join(name), &platform.store_options(1)).expect("the store is new")
 }
 
-/// A project's events, from the first.
+/// A watch of a project's events, starting at the oldest.
 pub struct Events(Streaming<Event>);
 
 impl Events {
@@ -52,7 +52,7 @@ impl Events {
         )
     }
 
-    /// The next event of a kind such as `bucket.created`. Others are passed over.
+    /// The next event of a kind such as `bucket.created`. Other events are skipped.
     pub async fn next(&mut self, noun_and_verb: &str) -> Data {
         let wanted = async {
             loop {
@@ -83,7 +83,7 @@ impl NatsServer {
         Self::cluster_with_config("")
     }
 
-    /// As [`NatsServer::cluster`], with this text in each one's configuration file.
+    /// Like [`NatsServer::cluster`], with this text in each server's configuration file.
     pub fn cluster_with_config(config: &str) -> [Self; 3] {
         let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
         let routes = free.map(|listener| listener.local_addr().expect("an address").to_string());
@@ -96,7 +96,7 @@ impl NatsServer {
         })
     }
 
-    /// With this text as its configuration file.
+    /// Starts a server with this text as its configuration file.
     pub fn with_config(config: &str) -> Self {
         let directory = tempfile::tempdir().expect("a temporary directory");
         fs::write(directory.path().join(CONFIG_FILE), config).expect("the directory is writable");
@@ -108,7 +108,7 @@ impl NatsServer {
         NatsConfig::from(self.url.clone()).connect().await.expect("the server runs")
     }
 
-    /// Makes the stream of work with this much room, as an operator may before Inquest starts.
+    /// Creates the work stream with this size limit, as an operator may do before Inquest starts.
     pub async fn size_work_stream(&self, max_bytes: u64) {
         JetStreamLog::open(&self.connect().await, Topic { max_bytes, ..WORK })
             .await
@@ -120,14 +120,14 @@ impl NatsServer {
         self.restart_after(|_| {});
     }
 
-    /// As [`NatsServer::restart`], with a change to its data directory while it is down.
+    /// Like [`NatsServer::restart`], but calls `change` on the data directory while the server is down.
     pub fn restart_after(&mut self, change: impl FnOnce(&Path)) {
         self.kill();
         change(self.directory.path());
         (self.process, _) = launch(self.directory.path(), self.url.rsplit(':').next().expect("a port"));
     }
 
-    /// The directory that holds its streams.
+    /// The directory that holds the server's streams.
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }

@@ -9,16 +9,16 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
 use crate::{Error, Result};
 
-/// The files are in PEM form.
+/// TLS settings. All files are in PEM format.
 #[derive(Debug, Clone, Default)]
 pub struct Tls {
-    /// This side's certificate and its key. A server also shows it when it calls another.
+    /// This side's certificate and key. A server also presents them when it calls another server.
     pub identity: Option<(PathBuf, PathBuf)>,
-    /// What a server's certificate must be signed by, in place of the system's authorities.
+    /// The CA certificate for verifying servers, used instead of the system's roots.
     pub authority: Option<PathBuf>,
-    /// The name that a server's certificate must have, in place of the host that is called.
+    /// The name that a server's certificate must have, used instead of the host name.
     pub name: Option<String>,
-    /// For a server: what each client's certificate must be signed by.
+    /// The CA certificate with which a server verifies its clients' certificates.
     pub client_authority: Option<PathBuf>,
 }
 

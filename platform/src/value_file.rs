@@ -1,5 +1,5 @@
-//! Small files that hold one value. The value is written twice, each time with a checksum, so that damage
-//! to one line is noticed and costs nothing.
+//! Small files that hold one value. The value is written twice, each time with a checksum, so that damage to one copy
+//! is detected and repaired.
 
 use std::{
     fmt::Display,
@@ -18,7 +18,7 @@ pub(crate) fn write(path: &Path, value: impl Display) -> Result<()> {
     directory::write_atomically(path, encode(value).as_bytes())
 }
 
-/// `None` if there is no such file, and [`Error::Damaged`] if neither line can be read.
+/// Reads the value. Returns `None` if the file does not exist, and [`Error::Damaged`] if neither copy is readable.
 pub(crate) fn read<T: FromStr + Display>(path: &Path, damage: &DamageLog) -> Result<Option<T>> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -35,7 +35,7 @@ pub(crate) fn read<T: FromStr + Display>(path: &Path, damage: &DamageLog) -> Res
             write(path, text)?;
             text
         }
-        // Format 1 has the value alone.
+        // Format 1 stores the value once, without a checksum.
         (None, None) => str::from_utf8(&bytes).unwrap_or_default().trim(),
     };
     text.parse().map(Some).map_err(|_| Error::damaged(path, "neither copy of its value can be read"))
@@ -53,15 +53,15 @@ fn decode(line: &[u8]) -> Option<&str> {
 
 /// The number of the last commit or message that is known to be on the disk.
 ///
-/// It tells a torn write, which nobody was promised, from damage to what was acknowledged. It is set after each
-/// sync and is not synced itself, so after a power loss it may be too low, but it is never too high.
+/// It distinguishes a torn write, which was never acknowledged, from damage to acknowledged data. It is set after each
+/// sync but is not synced itself. So after a power loss it may be too low, but it is never too high.
 pub(crate) struct Watermark {
     file: File,
     path: PathBuf,
 }
 
 impl Watermark {
-    /// The number in a directory, if it has one that can be read.
+    /// Reads a directory's watermark. Returns `None` if it is missing or unreadable.
     pub(crate) fn read(directory: &Path, damage: &DamageLog) -> Result<Option<u64>> {
         match read(&directory.join(WATERMARK_FILE), damage) {
             Err(Error::Damaged { file, .. }) => {
@@ -85,7 +85,7 @@ impl Watermark {
     }
 }
 
-/// A file that keeps its length can be overwritten in one write.
+/// Pads the number, so that the file keeps its length and can be overwritten in one write.
 fn fixed_width(number: u64) -> String {
     format!("{number:020}")
 }

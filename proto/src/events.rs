@@ -48,8 +48,8 @@ pub enum ResourceKind {
 }
 
 impl ResourceKind {
-    /// Tells the kind from an event's subject, so that its payload need not be decoded. An event of a later
-    /// release's type has no kind.
+    /// Reads the kind from an event's subject, so that its payload need not be decoded. Returns `None` for an event
+    /// type from a later release.
     pub fn of_subject(subject: &str) -> Option<Self> {
         let (_project, rest) = subject.strip_prefix(SUBJECT_PREFIX)?.strip_prefix('.')?.split_once('.')?;
         let (noun_and_verb, _program) = rest.rsplit_once('.')?;
@@ -85,7 +85,7 @@ impl Event {
         })
     }
 
-    /// The payload of its message on NATS.
+    /// Encodes the event as the payload of a NATS message.
     pub fn to_cloud_event(&self) -> serde_json::Result<Vec<u8>> {
         serde_json::to_vec(&CloudEvent {
             specversion: "1.0".into(),
@@ -100,7 +100,7 @@ impl Event {
         })
     }
 
-    /// Reads the payload of a message on NATS. An event of a later release's type has no `data`.
+    /// Decodes the payload of a NATS message. An event whose type is from a later release has no `data`.
     pub fn from_cloud_event(payload: &[u8]) -> serde_json::Result<Self> {
         let event: CloudEvent = serde_json::from_slice(payload)?;
         Ok(Self {
@@ -131,14 +131,14 @@ macro_rules! event_kinds {
         }
 
         impl Data {
-            /// Its kind, such as `bucket.created`.
+            /// The event's kind, such as `bucket.created`.
             pub fn noun_and_verb(&self) -> &'static str {
                 match self {
                     $(Self::$variant(_) => $noun_and_verb,)*
                 }
             }
 
-            /// The name of the resource that it is about.
+            /// The name of the resource that the event is about.
             pub fn resource(&self) -> &str {
                 match self {
                     $(Self::$variant(data) => data.$resource.as_ref().map_or("", |it| &it.name),)*
@@ -204,7 +204,7 @@ macro_rules! define_events {
 stage_table!(define_events);
 
 impl Data {
-    /// The message of an event that tells of a change to a bucket.
+    /// The event's data, if the event describes a change to a bucket.
     pub fn bucket_changed(&self) -> Option<&BucketChanged> {
         match self {
             Self::BucketMerged(data)
@@ -223,7 +223,7 @@ impl Data {
         }
     }
 
-    /// The bucket that it concerns.
+    /// The bucket that the event is about.
     pub fn bucket(&self) -> Option<&Bucket> {
         match self {
             Self::BucketCreated(data) => data.bucket.as_ref(),

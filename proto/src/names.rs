@@ -22,7 +22,7 @@ pub enum NameError {
     #[error("expected a name of the form {form}, got {name:?}")]
     Form { name: String, form: String },
     #[error(
-        "a project's id is 1 to 63 lower-case letters, digits and hyphens, the first no hyphen; got {0:?}"
+        "a project's id is 1 to 63 lower-case letters, digits and hyphens, not starting with a hyphen; got {0:?}"
     )]
     Project(String),
     #[error(
@@ -115,7 +115,7 @@ impl ProgramName {
         &self.project
     }
 
-    /// The program's name as reports give it.
+    /// The program's unescaped name, as it appears in reports.
     pub fn id(&self) -> &str {
         &self.program
     }
@@ -204,7 +204,7 @@ fn escape(id: &str) -> impl fmt::Display {
     utf8_percent_encode(id, ESCAPED_IN_NAMES)
 }
 
-/// The unescaped ids of a name that runs through exactly these collections.
+/// The unescaped ids of a name that consists of exactly these collections.
 fn split<const N: usize>(name: &str, collections: [&str; N]) -> Result<[String; N], NameError> {
     let mut parts = name.split('/');
     let ids: Option<Vec<String>> = collections
@@ -222,7 +222,7 @@ fn split<const N: usize>(name: &str, collections: [&str; N]) -> Result<[String; 
     })
 }
 
-/// Errors travel in headers, so they quote only the start of what was sent.
+/// The start of a text. Errors are sent in headers, so they quote only that much.
 fn excerpt(text: &str) -> String {
     text[..text.floor_char_boundary(2 * MAX_ID_BYTES)].to_owned()
 }

@@ -1,4 +1,4 @@
-//! What servers and clients alike need to know of notifications.
+//! Helpers for notifications, which servers and clients share.
 
 use crate::v1::{LeftOut, Notification, NotificationFilter, NotificationType, notification::Format};
 
@@ -6,14 +6,14 @@ impl NotificationType {
     /// The types that a filter may name.
     pub const SELECTABLE: [Self; 4] = [Self::New, Self::Regression, Self::Spike, Self::Verdict];
 
-    /// Such as `regression`.
+    /// The type's lower-case name, such as `regression`.
     pub fn word(self) -> String {
         self.as_str_name().trim_start_matches("NOTIFICATION_TYPE_").to_lowercase()
     }
 }
 
 impl Notification {
-    /// Its format, or the one that its other fields imply if it names none.
+    /// The notification's format. If it is unspecified, it is inferred from the recipients or the host.
     pub fn implied_format(&self) -> Format {
         let host = self.uri.trim().split('/').nth(2).unwrap_or_default().to_ascii_lowercase();
         match (self.format(), host.as_str()) {
@@ -26,14 +26,14 @@ impl Notification {
         }
     }
 
-    /// Whether it is a webhook that has no signing key yet.
+    /// Whether the notification is a webhook that has no signing key yet.
     pub fn needs_signing_key(&self) -> bool {
         self.implied_format() == Format::Webhook && self.secret.is_empty()
     }
 }
 
 impl NotificationFilter {
-    /// Such as `new, spike in production`.
+    /// A short description of the filter, such as `new, spike in production`.
     pub fn summary(&self) -> String {
         let types: Vec<_> = self.types().map(NotificationType::word).collect();
         let mut text = if types.is_empty() { "everything".to_owned() } else { types.join(", ") };
@@ -48,7 +48,7 @@ impl NotificationFilter {
 }
 
 impl LeftOut {
-    /// The messages of all types.
+    /// The number of omitted messages of all types.
     pub fn total(&self) -> u64 {
         [self.new_count, self.regression_count, self.spike_count, self.verdict_count]
             .map(u64::from)

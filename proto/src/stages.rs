@@ -132,17 +132,17 @@ impl Stage {
 }
 
 impl Investigation {
-    /// Whether a stage is at work on what the latest labels have changed.
+    /// Whether stages are running again because someone has labelled lines.
     pub fn is_revising(&self) -> bool {
         let has_ended = |stage: Stage| {
             self.timeline.iter().any(|it| it.revision == self.revision && it.event == stage.event())
         };
-        // An investigation that an earlier release stored has no parts after the proof.
+        // An investigation that an earlier release stored has no parts after verification.
         let last = if Stage::LAST.has_part(self) { Stage::LAST } else { Stage::Verification };
         self.revision > 1 && !has_ended(last)
     }
 
-    /// The manifest that its reproducer was built by, unless the build was discovered.
+    /// The manifest that the reproducer was built with, or `None` if the build was discovered.
     #[doc(hidden)]
     pub fn replay_manifest(&self) -> Option<&Manifest> {
         self.build.as_ref()?.manifest.as_ref()

@@ -7,12 +7,12 @@ use crate::Timestamp;
 /// The last second that protobuf's JSON form can show, in the year 9999.
 const MAX_SECONDS: i64 = 253_402_300_799;
 
-/// The present moment.
+/// The current time.
 pub fn now() -> Timestamp {
     timestamp(SystemTime::now())
 }
 
-/// A time as a timestamp, held to the years 1970 to 9999.
+/// Converts a time to a timestamp, clamped to the years 1970 to 9999.
 pub fn timestamp(time: SystemTime) -> Timestamp {
     let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     Timestamp {

@@ -1,4 +1,4 @@
-//! `BlobService`.
+//! Implements `BlobService`, which uploads and downloads blobs.
 
 use std::time::{Duration, Instant};
 

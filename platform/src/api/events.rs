@@ -1,4 +1,4 @@
-//! `EventService`.
+//! Implements `EventService`, which streams a project's events to clients.
 
 use std::future::ready;
 
@@ -30,12 +30,13 @@ impl EventService for EventApi {
         let programs = Programs::parse(&request.parent)?;
         caller.may(Scope::Read, programs.project())?;
         if let Some(unknown) = request.types.iter().find(|name| !TYPES.contains(&name.as_str())) {
-            return Err(invalid_field("types", format!("{unknown:?} is none of {}", TYPES.join(", "))));
+            return Err(invalid_field("types", format!("{unknown:?} is not one of {}", TYPES.join(", "))));
         }
         let extent = self.0.log(EVENTS).extent().await?;
         let mut last = start(&request, extent)?;
 
-        // The subject decides whose event it is, since that is what NATS's permissions guard.
+        // Take an event's project from its NATS subject, because NATS permissions protect the subject and not the
+        // payload.
         let subject_prefix = format!("{SUBJECT_PREFIX}.{}.", programs.project().id());
         let mut select = move |Entry { sequence, message, .. }| {
             if sequence > last + 1 {
@@ -68,8 +69,7 @@ fn start(request: &WatchEventsRequest, extent: Extent) -> Result<u64, Status> {
     }
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let cursor = request.cursor.split_once('-').and_then(|(epoch, sequence)| hex(epoch).zip(hex(sequence)));
-    let (epoch, sequence) =
-        cursor.ok_or_else(|| invalid_field("cursor", "is not one that this server gave"))?;
+    let (epoch, sequence) = cursor.ok_or_else(|| invalid_field("cursor", "was not issued by this server"))?;
     if epoch == extent.epoch && (extent.first - 1..=extent.last).contains(&sequence) {
         Ok(sequence)
     } else {

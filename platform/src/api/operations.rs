@@ -1,4 +1,4 @@
-//! `OperationsService`.
+//! Implements `OperationsService`: service status, pausing, dead letters and backups.
 
 use futures_util::future::{join_all, try_join_all};
 use inquest_proto::{
@@ -121,7 +121,7 @@ impl OperationsApi {
         service.has_state().then_some(service).ok_or_else(|| failed_precondition("NO_STATE", problem))
     }
 
-    /// A letter's id is its service, its replica's ordinal and its number.
+    /// Replays or deletes a dead letter. Its id has the form `SERVICE-ORDINAL-NUMBER`.
     async fn resolve_dead_letter(&self, name: &str, replay: bool) -> CallResult<Empty> {
         let parts = name.split_once("/deadLetters/").and_then(|(service, id)| {
             let (ordinal, number) = id.split_once('-')?.1.split_once('-')?;

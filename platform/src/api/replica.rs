@@ -1,4 +1,4 @@
-//! `ReplicaService`: what `OperationsService` asks of this process.
+//! Implements the internal `ReplicaService`, through which operations and erasures reach this process.
 
 use inquest_proto::{
     Empty,
@@ -22,7 +22,7 @@ use crate::{
 };
 
 const MAX_REASON_BYTES: usize = 1000;
-/// Older letters are listed once these are settled.
+/// The most dead letters that one replica lists. Older letters appear once newer letters are replayed or deleted.
 const MAX_LISTED_LETTERS: usize = 10_000;
 
 type CallResult<T> = Result<Response<T>, Status>;
@@ -116,7 +116,9 @@ impl ReplicaService for ReplicaApi {
     async fn switch(&self, request: Request<SwitchRequest>) -> CallResult<Empty> {
         match hosting::switch(&self.hosted(&from_service(request)?.service)?.directory)? {
             true => Ok(Response::new(Empty {})),
-            false => Err(failed_precondition("NOT_STAGED", "the replica has lost its share; restore again")),
+            false => {
+                Err(failed_precondition("NOT_STAGED", "the replica has lost its staged data; restore again"))
+            }
         }
     }
 }
@@ -134,7 +136,7 @@ impl ReplicaApi {
         self.0
             .hosting
             .get(service)
-            .ok_or_else(|| Status::unavailable(format!("{service} no longer runs there")))
+            .ok_or_else(|| Status::unavailable(format!("{service} is no longer running on this replica")))
     }
 }
 

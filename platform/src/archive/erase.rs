@@ -1,4 +1,4 @@
-//! Erases records from an archive. Zeros take their places, so that all other places stay good.
+//! Erases records from an archive. They are overwritten with zeros, so that all other records keep their positions.
 
 use std::{
     fs::File,
@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{Error, Result, lock};
 
-/// Blanks the records that `keep` refuses. It also blanks what cannot be read, which may be of any of them.
+/// Zeroes the records of one file for which `keep` returns false. Unreadable bytes are zeroed too, because they may
+/// belong to an erased record.
 pub(super) fn rewrite(
     files: &Mutex<Files>,
     part: Part,
@@ -48,7 +49,7 @@ pub(super) fn rewrite(
         return Ok(());
     }
     let copy = ignore_not_found(blanked_copy(part, &directory, &erased)).map_err(Error::io("copy", &path))?;
-    // The file may have expired meanwhile, and must not come back.
+    // The file may have expired in the meantime, and must not be recreated.
     let files = lock(files);
     if let Some(copy) = copy.filter(|_| files.closed.contains(&part)) {
         copy.persist(&path).map_err(|failure| Error::io("replace", &path)(failure.error))?;
@@ -56,7 +57,7 @@ pub(super) fn rewrite(
     Ok(())
 }
 
-/// A copy of a file with blanks at these offsets. Each comes with its record's partition and length.
+/// Copies a file and zeroes the given records in the copy. Each is given by its offset, partition and length.
 fn blanked_copy(mut part: Part, directory: &Path, erased: &[(u32, u8, usize)]) -> io::Result<NamedTempFile> {
     let mut copy = NamedTempFile::new_in(directory)?;
     io::copy(&mut File::open(part.path(directory))?, copy.as_file_mut())?;

@@ -16,14 +16,15 @@ const FILES_IN_A_FULL_ARCHIVE: u64 = 32;
 /// Keeps offsets within 32 bits.
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-/// Where a record lies: the file's number in the upper half, the offset in the lower.
+/// The position of a record: the file's number in the upper 32 bits, and the offset in the lower 32 bits.
 pub type Place = u64;
 
+/// The closed files of an archive, and the newest file with its writer.
 pub(super) struct Files {
     pub(super) directory: PathBuf,
     pub(super) replica: Replica,
     pub(super) max_bytes: u64,
-    /// Oldest first.
+    /// The files that are no longer appended to, oldest first.
     pub(super) closed: VecDeque<Part>,
     pub(super) newest: Part,
     pub(super) writer: BufWriter<File>,
@@ -55,7 +56,7 @@ impl Files {
         Ok(())
     }
 
-    /// Also removes what leaves no room for the newest file to fill.
+    /// Deletes the files from before `day`, and further old files until the newest file has space to grow to full size.
     pub(super) fn remove_before(&mut self, day: u64) -> Result<()> {
         let mut bytes = self.file_bytes() + self.closed.iter().map(|part| part.bytes).sum::<u64>();
         while let Some(oldest) = self.closed.pop_front_if(|part| part.day < day || bytes > self.max_bytes) {

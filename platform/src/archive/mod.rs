@@ -1,8 +1,8 @@
-//! Records that are too large or too many for the store, and that may be lost to age.
+//! Append-only storage for records that are too large or too many for the store, and that may expire.
 //!
-//! They are appended to numbered files, each behind its length, its CRC-32 and its partition. Space is
-//! given back a file at a time, oldest first, so an archive never needs compacting. Every start begins a new file,
-//! so that no place is given out twice, even if a power loss took the record that had it.
+//! Records are appended to numbered files, each after its length, its CRC-32 and its partition. Space is reclaimed by
+//! deleting whole files, oldest first, so an archive never needs compaction. Every start creates a new file, so that a
+//! position is never reused, even if a power loss destroyed the record that had it.
 
 mod erase;
 mod files;
@@ -23,9 +23,10 @@ pub(crate) use transfer::{Importer, export};
 
 use crate::{DamageLog, Error, Replica, Result, directory, lock, replica::partition};
 
-/// Holds a service's archives, within its directory.
+/// The subdirectory of a service's directory that holds its archives.
 pub(crate) const DIRECTORY: &str = "archives";
 
+/// A handle to one archive. Clones share the same files.
 #[derive(Clone)]
 pub struct Archive(Arc<Mutex<Files>>);
 
@@ -56,7 +57,7 @@ impl Archive {
         Ok(Self(Arc::new(Mutex::new(files))))
     }
 
-    /// Adds a record, which may push the oldest out. `now` is in seconds since 1970.
+    /// Appends a record, which may delete the oldest file. `now` is in seconds since 1970.
     pub fn append(&self, program: &ProgramName, record: &[u8], now: u64) -> Result<Place> {
         let files = &mut *lock(&self.0);
         if files.newest.bytes >= files.file_bytes() || files.newest.day < now / DAY_SECONDS {
@@ -77,13 +78,14 @@ impl Archive {
         lock(&self.0).sync()
     }
 
-    /// Records before this place are gone.
+    /// The position before which all records have been deleted.
     pub fn start(&self) -> Place {
         let files = lock(&self.0);
         files.closed.iter().map(|part| part.number).fold(files.newest.number, u64::min) << 32
     }
 
-    /// A record that was synced, unless it has expired. If it cannot be read, that is noted as damage.
+    /// Reads a synced record, or returns `None` if it has expired or was erased. An unreadable record is reported as
+    /// damage, and also returns `None`.
     pub fn read(&self, position: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
@@ -91,7 +93,7 @@ impl Archive {
                 let damage = lock(&self.0).damage.clone();
                 note_damage(&damage, &file);
                 if let Err(error) = self.repair(position) {
-                    tracing::warn!(%error, "a damaged archive stays as it is");
+                    tracing::warn!(%error, "a damaged archive could not be repaired");
                 }
                 None
             }
@@ -99,7 +101,8 @@ impl Archive {
         })
     }
 
-    /// As [`Archive::read`], for a record that a power loss may have taken because nobody synced it.
+    /// Like [`Archive::read`], for a record that was never synced. A power loss may have destroyed such a record, so no
+    /// damage is reported.
     pub fn read_unsynced(&self, position: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
@@ -107,7 +110,7 @@ impl Archive {
         })
     }
 
-    /// What lies at a place, and in which file.
+    /// Reads the content at a position, and also returns the path of its file.
     fn find(&self, position: Place) -> Result<Option<(Found, PathBuf)>> {
         let (part, directory) = {
             let files = &mut *lock(&self.0);
@@ -129,7 +132,7 @@ impl Archive {
         files.remove_before(now.saturating_sub(lifetime) / DAY_SECONDS)
     }
 
-    /// Begins a new file, and gives its first place. Only records before it can be erased.
+    /// Starts a new file and returns its first position. Only records before that position can be erased.
     pub fn seal(&self) -> Result<Place> {
         let mut files = lock(&self.0);
         if files.newest.bytes > 0 {
@@ -139,7 +142,8 @@ impl Archive {
         Ok(files.newest.number << 32)
     }
 
-    /// Erases each record before `end`, which [`Archive::seal`] has given, that `keep` refuses. It blocks.
+    /// Erases each record before `end` for which `keep` returns false. `end` must come from [`Archive::seal`]. This
+    /// call blocks.
     pub fn retain(&self, end: Place, mut keep: impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
         let (parts, directory) = {
             let files = lock(&self.0);
@@ -151,7 +155,7 @@ impl Archive {
         directory::remove_temp_files(&directory)
     }
 
-    /// Blanks what cannot be read in the file that holds a place, so that its damage is noted only once.
+    /// Zeroes the unreadable bytes of the file that holds `position`, so that the damage is reported only once.
     fn repair(&self, position: Place) -> Result<()> {
         if lock(&self.0).newest.number == position >> 32 {
             self.seal()?;

@@ -1,7 +1,7 @@
-//! One file of an archive, which holds records of one day.
+//! One file of an archive. It holds records of a single day.
 //!
-//! A restore packs a replica's share of a file together. An index beside it then gives each record's new
-//! offset by its old one, so that places stay good.
+//! A restore copies only one replica's records, which changes their offsets. Such a *packed* file has an index that
+//! maps each old offset to the new offset, so that stored positions stay valid.
 
 use std::{
     fs::{self, File},
@@ -15,7 +15,7 @@ use crate::{DamageLog, Error, Result, directory, frame, replica::PARTITIONS};
 pub(super) const HEADER_BYTES: usize = 9;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
-/// An entry of an index: the old offset and the new.
+/// An index entry: a record's old offset and its new offset.
 pub(super) type Move = [[u8; 4]; 2];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,21 +26,21 @@ pub(super) struct Part {
     pub(super) is_packed: bool,
 }
 
-/// What lies at an offset.
+/// The result of reading at an offset.
 pub(super) enum Found {
     Record {
         partition: u8,
         record: Vec<u8>,
     },
-    /// The record is damaged, or a power loss took it before it was synced.
+    /// The record is damaged, or a power loss destroyed it before it was synced.
     Damaged,
 }
 
-/// A record that a walk through a file has found.
+/// A record that [`Part::walk`] has found.
 pub(super) struct Stored {
-    /// The offset in its place.
+    /// The offset at which the record was first written, which is the offset in its position.
     pub(super) original_offset: u32,
-    /// Where it lies now.
+    /// The record's current offset.
     pub(super) offset: u32,
     pub(super) partition: u8,
     pub(super) record: Vec<u8>,
@@ -51,7 +51,7 @@ impl Part {
         Self { day, number, bytes: 0, is_packed: false }
     }
 
-    /// Oldest first.
+    /// Lists the files of an archive, oldest first.
     pub(super) fn list(directory: &Path) -> io::Result<Vec<Self>> {
         let mut parts = Vec::new();
         for entry in fs::read_dir(directory)? {
@@ -80,7 +80,7 @@ impl Part {
         self.path(directory).with_extension("index")
     }
 
-    /// Opens it for appending.
+    /// Creates or opens the file for appending.
     pub(super) fn create(self, directory: &Path) -> Result<BufWriter<File>> {
         let path = self.path(directory);
         let file =
@@ -96,7 +96,7 @@ impl Part {
         Ok(())
     }
 
-    /// The record that was given this offset. It is `None` if the file is gone.
+    /// Reads the record that was first written at `offset`. Returns `None` if the file has been deleted.
     pub(super) fn read(self, directory: &Path, offset: u32) -> io::Result<Option<Found>> {
         let Some(file) = ignore_not_found(File::open(self.path(directory)))? else { return Ok(None) };
         let offset = if self.is_packed {
@@ -109,7 +109,7 @@ impl Part {
             .transpose()
     }
 
-    /// A record by where it lies now.
+    /// Reads the record at a current offset.
     pub(super) fn read_at(self, file: &File, offset: u32) -> io::Result<Found> {
         let mut header = [0; HEADER_BYTES];
         let Some(room) = self.bytes.checked_sub(u64::from(offset) + HEADER_BYTES as u64) else {
@@ -127,7 +127,8 @@ impl Part {
         Ok(if is_whole { Found::Record { partition, record } } else { Found::Damaged })
     }
 
-    /// Visits every record that can be read, and says whether the file is undamaged. A torn end is no damage.
+    /// Visits every readable record, and returns whether the file is undamaged. A torn write at the end does not count
+    /// as damage.
     pub(super) fn walk(self, directory: &Path, mut visit: impl FnMut(Stored) -> Result<()>) -> Result<bool> {
         let path = self.path(directory);
         let index = ignore_not_found(fs::read(self.index_path(directory)))
@@ -147,7 +148,7 @@ impl Part {
                 is_whole &= visit_at(u32::from_be_bytes(*old), u32::from_be_bytes(*now))?.is_some();
             }
         } else {
-            // After damage, the next record is sought byte by byte.
+            // After damage, search for the next record byte by byte.
             let (mut offset, mut last_end) = (0, 0);
             while u64::from(offset) < self.bytes {
                 let Some(bytes) = visit_at(offset, offset)? else {
@@ -162,7 +163,8 @@ impl Part {
         Ok(is_whole)
     }
 
-    /// Whether the length at this offset reaches exactly to the file's end, as that of a torn record does not.
+    /// Whether the header at `offset` gives a length that ends exactly at the end of the file. If so, the record was
+    /// written completely and is not a torn write.
     pub(super) fn ends_with_record_at(self, directory: &Path, offset: u32) -> bool {
         let mut header = [0; HEADER_BYTES];
         File::open(self.path(directory))
@@ -212,7 +214,7 @@ fn checksum(partition: u8, record: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// A file may expire at any time.
+/// Turns a "not found" error into `None`, because a file may expire at any time.
 pub(super) fn ignore_not_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -1,4 +1,4 @@
-//! Takes a service's archives into a backup, and a replica's share of them out of it.
+//! Exports a service's archives to a backup, and imports one replica's records from a backup.
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +26,7 @@ pub(crate) fn export(
         let entry = entry.map_err(Error::io("list", &all))?;
         let (archive, directory) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
         for part in Part::list(&directory).map_err(Error::io("list", &directory))? {
-            // Every replica hears of every file, so that none gives its number to a new one.
+            // Every replica receives every file's number, so that no replica reuses the number for a new file.
             let file = ArchiveFile { archive: archive.clone(), number: part.number, day: part.day };
             send(Item { partition: None, kind: Some(Kind::ArchiveFile(file)) })?;
             if !export_records(part, &directory, send)? {
@@ -41,7 +41,7 @@ pub(crate) fn export(
     Ok(())
 }
 
-/// Sends every record that can be read, and says whether the file is undamaged.
+/// Sends every readable record, and returns whether the file is undamaged.
 fn export_records(part: Part, directory: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
     part.walk(directory, |Stored { original_offset, partition, record, .. }| {
         let record = Record { key: original_offset.to_be_bytes().into(), value: record };
@@ -49,7 +49,7 @@ fn export_records(part: Part, directory: &Path, send: &mut impl FnMut(Item) -> R
     })
 }
 
-/// Writes archives into a new directory of a service. Shares of one file may come from several replicas.
+/// Writes archives into a service's new directory. The records of one file may come from several replicas.
 pub(crate) struct Importer {
     all: PathBuf,
     files: BTreeMap<(PathBuf, u64), (Part, Vec<Move>)>,
@@ -63,7 +63,7 @@ impl Importer {
 
     pub(crate) fn begin_file(&mut self, ArchiveFile { archive, number, day }: ArchiveFile) -> Result<()> {
         if archive.is_empty() || !archive.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') {
-            return Err(Error::Corrupt(format!("{archive:?} is no name of an archive")));
+            return Err(Error::Corrupt(format!("{archive:?} is not a valid archive name")));
         }
         self.close_file()?;
         let id = (self.all.join(archive), number);
@@ -76,7 +76,7 @@ impl Importer {
     pub(crate) fn add(&mut self, partition: u8, Record { key, value }: Record) -> Result<()> {
         let target = self.open.as_mut().and_then(|(id, writer)| Some((self.files.get_mut(id)?, writer)));
         let (Some(((part, moves), writer)), Ok(old)) = (target, key.try_into()) else {
-            return Err(Error::Corrupt("a record of an archive has no place".into()));
+            return Err(Error::Corrupt("an archive record has no file or offset".into()));
         };
         moves.push([old, (part.bytes as u32).to_be_bytes()]);
         part.append(writer, partition, &value).map_err(Error::io("write to", &self.all))

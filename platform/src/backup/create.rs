@@ -1,4 +1,4 @@
-//! Joins the replicas' snapshots, the bus, the registry and the blobs into one backup.
+//! Creates a backup from the replicas' snapshots, the bus, the registry and the blobs.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -32,7 +32,7 @@ use crate::{
     store::decode,
 };
 
-/// These records of the registry belong to one installation, and not to its data.
+/// The prefixes of registry keys that describe one installation and not its data. Backups leave them out.
 const INSTALLATION_KEYS: [&str; 10] = [
     access::SERVICE_KEY_PREFIX,
     ADDRESSES,
@@ -59,7 +59,7 @@ struct Writer {
     chunks: mpsc::Sender<Result<CreateBackupResponse, Status>>,
 }
 
-/// With `is_whole`, the backup also has what belongs to no service.
+/// Streams a backup of `services`. With `is_whole`, the backup also contains the registry and the blobs.
 pub(crate) async fn create(
     platform: &Platform,
     services: Vec<InstalledService>,
@@ -72,8 +72,10 @@ pub(crate) async fn create(
         for ordinal in 0..size {
             let described = service.describe(ordinal).await?;
             if described.stored_count != size {
-                let problem =
-                    format!("replica {ordinal} of {} does not have its share of {size}", service.name);
+                let problem = format!(
+                    "replica {ordinal} of {} does not hold the data for a total of {size} replicas",
+                    service.name
+                );
                 return Err(failed_precondition("SHARE_MISSING", problem));
             }
             part.format_version = described.format_version;
@@ -102,7 +104,7 @@ pub(crate) async fn create(
 }
 
 impl Source {
-    /// `None` at an `end`.
+    /// The snapshot's next item, or `None` at an `end` item.
     async fn next(&mut self) -> Result<Option<Item>, Status> {
         while self.unread.is_empty() {
             let frame =
@@ -124,7 +126,8 @@ impl Writer {
     ) -> Result<(), Status> {
         self.send(frames::first_line()).await?;
         self.add(item(None, Kind::Header(header))).await?;
-        // The logs come first, before what the replicas have handled since their snapshots is released.
+        // Copy the logs first. The replicas keep working after their snapshots, and the bus soon drops the messages
+        // that they handle.
         for replicas in sources.chunk_by_mut(|a, b| a.service == b.service) {
             self.add(item(None, Kind::Service(replicas[0].service.clone()))).await?;
             let mut positions = BTreeMap::<String, Vec<(Replica, Position)>>::new();
@@ -157,7 +160,7 @@ impl Writer {
         self.add(item(None, Kind::End(true))).await
     }
 
-    /// Adds what a log holds for a service's replicas, and the place after it.
+    /// Adds the messages of a log that a service's replicas have not handled, and the position after those messages.
     async fn add_unhandled(
         &mut self,
         platform: &Platform,
@@ -242,7 +245,7 @@ impl Writer {
     async fn send(&self, bytes: Vec<u8>) -> Result<(), Status> {
         for chunk in bytes.chunks(FULL_FRAME_BYTES) {
             let sent = self.chunks.send(Ok(CreateBackupResponse { chunk: chunk.into() })).await;
-            sent.map_err(|_| Status::cancelled("nobody takes the backup"))?;
+            sent.map_err(|_| Status::cancelled("the client stopped reading the backup"))?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The form of a backup's file: a line with its format version, and then frames. Each holds `Items`,
+//! The file format of a backup: a line with the format version, and then frames. Each frame holds one `Items` message,
 //! compressed with zstd.
 
 use inquest_proto::internal::v1::{Item, Items, item::Kind};
@@ -28,7 +28,7 @@ pub(super) fn encode(items: Vec<Item>) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Gathers items until they fill a frame.
+/// Collects items until they fill a frame.
 #[derive(Default)]
 pub(super) struct Batch {
     items: Vec<Item>,
@@ -36,7 +36,7 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    /// Gives all items once they are enough, or have reached an end.
+    /// Adds an item. Returns the collected items if they fill a frame or the item is an `end`.
     pub(super) fn add(&mut self, item: Item) -> Option<Vec<Item>> {
         let is_end = matches!(item.kind, Some(Kind::End(_)));
         self.bytes += item.encoded_len();
@@ -45,7 +45,7 @@ impl Batch {
     }
 }
 
-/// Takes a backup in chunks of any size.
+/// Parses a backup that arrives in chunks of any size.
 #[derive(Default)]
 pub(super) struct Reader {
     unread: Vec<u8>,
@@ -58,7 +58,7 @@ impl Reader {
         self.unread.extend_from_slice(chunk);
     }
 
-    /// `None` until more is pushed.
+    /// The items of the next frame, or `None` if more bytes must be pushed first.
     pub(super) fn next_frame(&mut self) -> Result<Option<Vec<Item>>> {
         if !self.has_begun && !self.read_first_line()? {
             return Ok(None);
@@ -107,7 +107,7 @@ impl Reader {
 }
 
 fn not_a_backup() -> Error {
-    Error::Invalid("this is no backup of Inquest, or it was changed by a transfer as text".into())
+    Error::Invalid("this is not an Inquest backup, or it was corrupted by a text-mode transfer".into())
 }
 
 pub(super) fn damaged() -> Error {

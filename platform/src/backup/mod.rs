@@ -1,10 +1,12 @@
-//! Backups, which are also how a service gets another number of replicas.
+//! Backups and restores, which are also the way to change a service's number of replicas.
 //!
-//! A backup is a sequence of items, each marked with its partition, in compressed `frames`. One process
-//! `create`s it from each replica's `snapshot`, and one deals it out in a `restore` for each replica to `stage`.
+//! A backup is a sequence of items in compressed `frames`, and each item is marked with its partition. `create` joins
+//! the `snapshot` of every replica. `restore` sends each item to the replica that owns its partition, and `stage`
+//! writes the item to that replica's disk.
 //!
-//! A service's share includes the messages that the bus holds for it. After a restore it handles those from its
-//! inbox, and then reads on from the same place if the bus is the same, and from the start if it is a new one.
+//! A backup includes the bus messages that a service has not handled. After a restore, the service handles those
+//! messages from its inbox. It then continues at the saved position if the bus is the same, or from the start if the
+//! bus is new.
 
 mod create;
 mod frames;
@@ -27,14 +29,14 @@ pub(crate) use stage::stage;
 
 use crate::{Error, Result};
 
-/// What a backup holds.
+/// A summary of a backup's contents.
 #[derive(Debug, Default)]
 pub struct BackupSummary {
     pub time: Option<Timestamp>,
     pub services: Vec<String>,
     pub records: u64,
     pub blobs: u64,
-    /// The damaged files, of which the backup lacks all or a part.
+    /// The damaged files that are partly or completely missing from the backup.
     pub omitted: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Deals a backup out to the replicas that there are now. Nothing is replaced until all have their shares.
+//! Distributes a backup among the current replicas. No state is replaced until every replica has its share.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ struct Restore<'p> {
     platform: &'p Platform,
     replaces: bool,
     header: Header,
-    /// The projects that were erased after the backup was made.
+    /// The projects that were erased after the backup was created.
     erased: Vec<ProjectName>,
     services: BTreeMap<String, (InstalledService, Vec<Target>)>,
     current: String,
@@ -113,16 +113,18 @@ impl Restore<'_> {
 
     async fn begin(&self, service: &InstalledService, part: &Part) -> Result<Vec<Target>, Status> {
         let (name, count, mut targets) = (&service.name, service.configured_count().await?, Vec::new());
-        // A backup from the present pause holds all that there is.
+        // A backup that was created during the current pause contains all of the service's data.
         let loses_nothing = !part.pause.is_empty() && part.pause == service.pause();
         for ordinal in 0..count {
             let described = service.describe(ordinal).await?;
             let (reason, problem) = if service.pause().is_empty() || described.pause != service.pause() {
-                ("NOT_PAUSED", format!("pause {name} first, and wait until all its replicas rest"))
+                ("NOT_PAUSED", format!("pause {name} first, and wait until all its replicas have paused"))
             } else if described.configured_count != count {
                 (
                     "RESIZING",
-                    format!("the replicas of {name} disagree on how many they are; wait for the rollout"),
+                    format!(
+                        "the replicas of {name} disagree on the number of replicas; wait for the rollout"
+                    ),
                 )
             } else if part.format_version > described.format_version {
                 let found = part.format_version;
@@ -152,8 +154,9 @@ impl Restore<'_> {
         for (key, value) in self.settings.iter().filter(|(key, _)| key.starts_with(NUMBERS)) {
             if registry.read(key).await?.is_some_and(|present| present != value) {
                 let number = &key[NUMBERS.len()..];
-                let problem =
-                    format!("the number {number} is another project's here; restore into a new installation");
+                let problem = format!(
+                    "the number {number} belongs to another project in this installation; restore into a new installation"
+                );
                 return Err(failed_precondition("PROJECT_NUMBER_TAKEN", problem));
             }
         }

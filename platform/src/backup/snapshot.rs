@@ -1,4 +1,4 @@
-//! One replica's part of a backup.
+//! Exports one replica's state for a backup.
 
 use futures_util::{StreamExt, stream};
 use inquest_proto::internal::v1::{Item, Items, Place, Record, Waiting, item::Kind};
@@ -14,7 +14,7 @@ use crate::{
     store::{Owner, Snapshot, decode},
 };
 
-/// The state as it is when this returns.
+/// Streams the replica's state. Changes that are made after this function returns are not included.
 pub(crate) async fn snapshot(hosted: Hosted) -> Result<ResultStream<Items>> {
     let snapshot = hosted.store.snapshot();
     hosted.store.sync().await?;
@@ -40,7 +40,7 @@ fn copy(hosted: &Hosted, snapshot: &Snapshot, send: &mut impl FnMut(Item) -> Res
                 let (_, message) = entry?;
                 let partition = topic.partition_of(&decode::<Message>(&message)?.subject);
                 let kind = kind(Waiting { topic: topic.name.into(), message: message.to_vec() });
-                // What is for all replicas is published by the first alone.
+                // A message for all replicas is assigned to partition 0, so that only the first replica publishes it.
                 send(item(partition.or(matches!(kind, Kind::Outgoing(_)).then_some(0)), kind))?;
             }
         }

@@ -1,4 +1,4 @@
-//! Writes a replica's share of a backup into a new directory, beside its present state.
+//! Writes a replica's share of a backup into a staging directory next to its current state.
 
 use inquest_proto::internal::v1::{Item, StageRequest, Waiting, item::Kind};
 use tonic::{Status, Streaming};
@@ -16,7 +16,7 @@ use crate::{
     store::{self, decode},
 };
 
-/// `first` is the message of `remaining` that has been read already.
+/// Stages the items of a request stream. The caller has already read `first` from the stream.
 pub(crate) async fn stage(
     hosted: &Hosted,
     replica: Replica,
@@ -42,7 +42,7 @@ pub(crate) async fn stage(
                 blocking(move || importer.finish().and_then(|()| hosting::seal(&directory, replica))).await?
             );
         }
-        items = remaining.message().await?.ok_or_else(|| Status::aborted("the restore was given up"))?.items;
+        items = remaining.message().await?.ok_or_else(|| Status::aborted("the restore was abandoned"))?.items;
     }
 }
 

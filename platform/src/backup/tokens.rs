@@ -6,7 +6,7 @@ use inquest_proto::{Timestamp, internal::v1::Header};
 
 use crate::{Platform, Result, TokenRecord, access, projects, store::decode};
 
-/// In the registry: the time of the backup from which this installation got its projects.
+/// The registry key for the time of the backup from which this installation restored its projects.
 pub(super) const RESTORED: &str = "restored";
 
 pub(super) async fn restore_settings(
@@ -29,8 +29,9 @@ pub(super) async fn restore_settings(
     let restored = registry.get::<Timestamp>(RESTORED).await?;
     for (key, value) in &tokens {
         let record: TokenRecord = decode(value)?;
-        // Format 1 kept no record of a revocation. But if the token's project is here, and the token was made
-        // before the project came here, then the token has been here too, and only a revocation removes one.
+        // Format 1 did not record revocations. But if this installation has the token's project, and the token was
+        // created before the project was restored here, then the installation has had the token too. If the token is
+        // missing now, it was revoked.
         let was_here = is_format_1
             && known_projects.contains(record.project.as_str())
             && restored

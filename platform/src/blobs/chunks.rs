@@ -1,6 +1,6 @@
-//! The pieces of an upload that is under way. Any replica may take a piece, and any may put them together.
+//! Stores the chunks of an upload in progress. Any replica can receive a chunk, and any replica can assemble them.
 //!
-//! A chunk is a blob under its SHA-1, since that is how its sender names it. Backups leave chunks out.
+//! A chunk is a blob whose key is its SHA-1, because that is how the sender names it. Backups leave chunks out.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +13,7 @@ use crate::{Error, Result, blocking, ids};
 const LIFETIME: Duration = Duration::from_secs(4 * 3600);
 
 impl Blobs {
-    /// `sha1` must be that of the content, in hex.
+    /// Stores a chunk. `sha1` must be the SHA-1 of the content, in hex.
     pub async fn put_chunk(&self, project: &ProjectName, sha1: &str, content: Bytes) -> Result<()> {
         let (key, hashed) = (key(project, sha1)?, content.clone());
         if !blocking(move || ids::sha1_hex(&hashed)).await.eq_ignore_ascii_case(sha1) {
@@ -23,7 +23,7 @@ impl Blobs {
         self.backend.put(&key, content, SystemTime::now() + LIFETIME).await
     }
 
-    /// Says whether the chunk is there, and if so keeps it for a while longer.
+    /// Returns whether the chunk exists, and extends its expiry if it does.
     pub async fn keep_chunk(&self, project: &ProjectName, sha1: &str) -> Result<bool> {
         let key = key(project, sha1)?;
         let _no_sweep = self.sweeping.read().await;

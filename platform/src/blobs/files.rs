@@ -1,4 +1,4 @@
-//! Blobs as files. Beside each lies a small file with its expiry, which a copy of the directory keeps.
+//! Stores blobs as files. Each blob's expiry is in a second small file, so that copying the directory preserves it.
 
 use std::{
     io::ErrorKind,
@@ -15,7 +15,7 @@ use crate::{DamageLog, Error, Result, blocking, directory, value_file};
 
 pub(crate) const FORMAT_VERSION: u32 = 2;
 const EXPIRY_SUFFIX: &str = ".expiry";
-/// The life that a blob gets when its expiry can no longer be read.
+/// The lifetime of a blob whose expiry file is unreadable.
 const LIFETIME_AFTER_DAMAGE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Files {
         Ok(Self { directory: path.to_owned(), damage: damage.clone() })
     }
 
-    /// Runs work on a blob's files off the async threads. It gets the paths of the content and of its expiry.
+    /// Runs `work` on a blocking thread, with the paths of a blob's content and of its expiry file.
     async fn with_files<T: Send + 'static>(
         &self,
         key: &str,
@@ -67,7 +67,7 @@ impl Files {
 impl Backend for Files {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
         self.with_files(key, move |files, path, expiry_path| {
-            // The expiry goes first, so that a crash leaves no blob that a sweep would miss.
+            // Write the expiry first, so that a crash cannot leave a blob that the sweep would never find.
             files.postpone(expiry_path, expiry)?;
             if path.exists() { Ok(()) } else { directory::write_atomically(path, &content) }
         })
@@ -92,7 +92,7 @@ impl Backend for Files {
     }
 
     async fn remove(&self, key: &str) -> Result<()> {
-        // The expiry goes last, for the same reason that it comes first.
+        // Delete the expiry last, so that a crash cannot leave a blob that the sweep would never find.
         self.with_files(key, |_, path, expiry_path| {
             [path, expiry_path].into_iter().try_for_each(directory::remove_file)
         })

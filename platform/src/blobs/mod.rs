@@ -1,4 +1,4 @@
-//! Large content, named by its hash, within a project, until it expires.
+//! Content-addressed storage for large data. Each blob belongs to a project and has an expiry.
 
 mod backend;
 mod chunks;
@@ -26,17 +26,18 @@ use crate::{
 };
 
 const COLLECTION: &str = "blobs";
-/// Reports may fill this much of the room for blobs. The rest lets investigations and uploads of symbols go on.
+/// The share of the blob storage that reports may fill. The rest is reserved for investigations and symbol uploads.
 const REPORTS_SHARE: f64 = 0.9;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// A handle to the blob storage.
 #[derive(Clone)]
 pub struct Blobs {
     backend: Arc<dyn Backend>,
-    /// Keeps a sweep from removing a blob whose life is being extended.
+    /// Prevents a sweep from deleting a blob while its expiry is being extended.
     sweeping: Arc<tokio::sync::RwLock<()>>,
     damage: DamageLog,
-    /// The directory or the object store, for notes of damage.
+    /// The directory or the object store, as shown in damage notes.
     location: PathBuf,
 }
 
@@ -45,7 +46,7 @@ impl Blobs {
         Ok(Self::new(files::Files::open(directory, damage)?, directory, damage))
     }
 
-    /// Blobs in a directory, for a process that is no server.
+    /// Opens blob storage in a directory, for a process that is not a server.
     pub fn private(directory: &Path) -> Result<Self> {
         Self::in_directory(&directory.join(COLLECTION), &DamageLog::of(directory))
     }
@@ -83,8 +84,8 @@ impl Blobs {
         Ok(blob)
     }
 
-    /// The content of a blob of this project. Another project's blob is as good as missing, so a
-    /// name from a request needs no other check.
+    /// Reads a blob of this project. Another project's blob is reported as missing, so a name from a request needs no
+    /// other check.
     pub async fn get(&self, project: &ProjectName, blob: &Blob) -> Result<Bytes> {
         let content = self.get_by_key(&format!("{}.{}", project.id(), digest_in(project, blob)?)).await?;
         content.ok_or_else(|| Error::BlobMissing(blob.name.clone()))
@@ -98,20 +99,20 @@ impl Blobs {
         if is_there { Ok(()) } else { Err(Error::BlobMissing(blob.name.clone())) }
     }
 
-    /// Removes a blob of this project before its time, for everybody who has stored that content.
+    /// Deletes a blob of this project before it expires, even if other callers have stored the same content.
     pub async fn delete(&self, project: &ProjectName, blob: &Blob) -> Result<()> {
         let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
         let _no_put = self.sweeping.write().await;
         self.backend.remove(&key).await
     }
 
-    /// As [`Blobs::delete`], by its key, and leaves none of its bytes in any file.
+    /// Like [`Blobs::delete`], but takes a key and leaves none of the blob's bytes in any file.
     pub(crate) async fn erase(&self, key: &str) -> Result<()> {
         let _no_put = self.sweeping.write().await;
         self.backend.erase(key).await
     }
 
-    /// Removes each of a project's blobs, unless somebody has asked to keep it past the time beside it.
+    /// Deletes each blob, unless its expiry has been extended past the time that is paired with it.
     pub async fn delete_unless_kept_longer(
         &self,
         project: &ProjectName,
@@ -146,23 +147,24 @@ impl Blobs {
         })
     }
 
-    /// How many more bytes of reports' dumps and attachments fit.
+    /// How many more bytes of dumps and attachments reports may store.
     pub async fn room_for_reports(&self) -> Result<u64> {
         let room = |(used, limit): (u64, u64)| ((limit as f64 * REPORTS_SHARE) as u64).saturating_sub(used);
         Ok(self.backend.usage().await?.map_or(u64::MAX, room))
     }
 
-    /// The share of their room that blobs take, if there is a limit.
+    /// The share of the blob storage that is in use, or `None` if there is no limit.
     pub(crate) async fn fullness(&self) -> Result<Option<f64>> {
         Ok(self.backend.usage().await?.map(|(used, limit)| used as f64 / limit as f64))
     }
 
-    /// For a backup: each key with its expiry.
+    /// Lists each key with its expiry.
     pub(crate) async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
         self.backend.list().await
     }
 
-    /// A damaged blob is [`Error::Corrupt`]. It is then removed, so that the same content can be stored again.
+    /// Reads a blob and checks its hash. A damaged blob returns [`Error::Corrupt`] and is deleted, so that the same
+    /// content can be stored again.
     pub(crate) async fn get_by_key(&self, key: &str) -> Result<Option<Bytes>> {
         let Some(content) = self.backend.get(key).await? else { return Ok(None) };
         if matches_key(key, &content).await {
@@ -174,14 +176,14 @@ impl Blobs {
         Err(Error::Corrupt(format!("the blob {key} does not match its hash")))
     }
 
-    /// Stores what a backup holds under a key. A blob that was damaged before the backup is left out.
+    /// Stores a blob from a backup. A blob that was already damaged in the backup is quarantined instead.
     pub(crate) async fn restore(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
         let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !key
             .split_once('.')
             .is_some_and(|(project, hash)| ProjectName::new(project).is_ok() && is_hex(hash))
         {
-            return Err(Error::Corrupt(format!("{key:?} is no key of a blob")));
+            return Err(Error::Corrupt(format!("{key:?} is not a valid blob key")));
         }
         if !matches_key(key, &content).await {
             self.quarantine(key, content).await;
@@ -191,7 +193,7 @@ impl Blobs {
         self.backend.put(key, content, expiry).await
     }
 
-    /// Most of a damaged attachment can often still be read, so its bytes are kept beside the note.
+    /// Saves a damaged blob next to its damage note, because most of a damaged attachment is often still readable.
     async fn quarantine(&self, key: &str, content: Bytes) {
         let (damage, file) = (self.damage.clone(), self.location.join(key));
         blocking(move || {
@@ -211,7 +213,8 @@ impl Blobs {
         self.backend.remove_expired(now).await
     }
 
-    /// Removes a blob only once all the work that came before its expiry is settled.
+    /// Deletes expired blobs until shutdown. A blob is deleted only once all work that was submitted before its expiry
+    /// is settled.
     pub(crate) async fn sweep_periodically(self, registry: Registry) -> Result<()> {
         let (mut last, mut backoff) = (None, Backoff::default());
         loop {

@@ -1,9 +1,9 @@
-//! Blobs in JetStream's object store. An object's description is its expiry.
+//! Stores blobs in JetStream's object store. An object's description holds its expiry.
 //!
-//! An object is a record under one subject and its chunks under another. This module reads and writes them itself,
-//! because the client's own calls leave chunks behind when two writers race, keep a marker for each deleted
-//! object, and may ask a replica that lags. Here a record is always read from the stream's leader, and is replaced
-//! only if it is still the one that was read.
+//! An object is a record under one subject and its chunks under another subject. This module reads and writes both
+//! directly, because the NATS client leaks chunks when two writers race, keeps a marker for each deleted object, and
+//! may read from a lagging replica. Here a record is always read from the stream's leader, and is replaced only if it
+//! has not changed since.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -38,16 +38,17 @@ const BUCKET: &str = "inquest_blobs";
 const RECORDS: &str = "$O.inquest_blobs.M.";
 const CHUNKS: &str = "$O.inquest_blobs.C.";
 const CHUNK_BYTES: usize = 128 << 10;
-/// Chunks that have no record belong to an upload in progress, until the last of them is this old.
+/// Chunks without a record count as an upload in progress until the last chunk is this old.
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(3600);
-/// A listing that is silent for this long asks the leader whether more is to come.
+/// If a listing receives nothing for this long, it asks the leader whether more records exist.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_IDLE_TIMEOUTS: usize = 20;
 
 pub(super) struct Objects {
     context: Context,
     stream: Stream,
-    /// It is checked here, since a stream at its own limit would also refuse to move an expiry on.
+    /// The size limit. It is enforced here and not by NATS, because a full stream would also refuse to extend an
+    /// expiry.
     max_bytes: Option<u64>,
 }
 
@@ -89,7 +90,7 @@ impl Objects {
         Ok(self.record(&record_subject(key)).await?.filter(|record| !record.info.deleted))
     }
 
-    /// Writes a record unless another has come since the sequence `replaced`, and says whether it did.
+    /// Writes a record unless another record was written after the sequence `replaced`. Returns whether it was written.
     async fn write_record(&self, info: &ObjectInfo, replaced: u64) -> Result<bool> {
         let message = PublishMessage::build()
             .payload(serde_json::to_vec(info).map_err(Error::nats("store a blob"))?.into())
@@ -151,7 +152,8 @@ impl Objects {
         }
     }
 
-    /// All records and markers, by subject. The replica that is read may lag, so the leader says where they end.
+    /// All records and markers, by subject. They may be read from a lagging replica, so the leader is asked for the
+    /// last sequence.
     async fn records(&self) -> Result<HashMap<String, Record>> {
         let all = format!("{RECORDS}>");
         let end = async || Ok::<_, Error>(self.last_message(&all).await?.map_or(0, |last| last.sequence));
@@ -184,7 +186,7 @@ impl Objects {
         subjects.try_collect().await.map_err(Error::nats("list the blobs"))
     }
 
-    /// Removes the chunks of uploads that failed or were cut off.
+    /// Deletes the chunks of uploads that failed or were interrupted.
     async fn remove_orphans(&self, records: &HashMap<String, Record>, now: SystemTime) -> Result<()> {
         let mut orphans = self.subjects(CHUNKS).await?;
         let mut claim = |Record { info, .. }: &Record| {
@@ -193,7 +195,7 @@ impl Objects {
             }
         };
         records.values().for_each(&mut claim);
-        // A record that the listing has missed must not cost its chunks.
+        // The listing may have missed a record, whose chunks must not be deleted.
         for subject in self.subjects(RECORDS).await?.iter().filter(|it| !records.contains_key(*it)) {
             self.record(subject).await?.iter().for_each(&mut claim);
         }
@@ -254,13 +256,13 @@ impl Backend for Objects {
         let Some(record) = self.live_record(key).await? else { return Ok(None) };
         match self.read_chunks(&record.info).await {
             Err(_) if self.live_record(key).await?.is_none() => Ok(None),
-            // A read waits in vain for a chunk that NATS has lost.
+            // A read times out if NATS has lost a chunk. Empty content fails the hash check, which reports the damage.
             Err(_) if self.count_chunks(&record.info).await? < record.info.chunks => Ok(Some(Bytes::new())),
             content => content.map(Some),
         }
     }
 
-    /// A purge only marks chunks as deleted, so each is overwritten first.
+    /// A purge only marks chunks as deleted, so each chunk is overwritten first.
     async fn erase(&self, key: &str) -> Result<()> {
         if let Some(Record { info, .. }) = self.live_record(key).await? {
             let chunks = format!("{CHUNKS}{}", info.nuid);
@@ -316,7 +318,7 @@ impl Record {
     }
 }
 
-/// A key ends in the SHA-256 of its content, which other clients of the object store check.
+/// Creates an object's record. Its digest, which other clients of the object store check, is taken from the key.
 fn new_object(key: &str, size: usize, expiry: SystemTime) -> ObjectInfo {
     let digest = key.rsplit('.').next().and_then(|digits| hex::decode(digits).ok());
     ObjectInfo {

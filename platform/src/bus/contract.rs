@@ -1,4 +1,4 @@
-//! The promises of a log. Each test runs on the embedded bus and on a real NATS server.
+//! The contract tests of [`Log`]. Each test runs on the embedded bus and on a real NATS server.
 
 use std::{collections::HashMap, fs, io::Write, sync::Arc, time::Duration};
 
@@ -210,7 +210,7 @@ async fn a_torn_write_costs_the_embedded_bus_nothing_that_was_acknowledged() {
     }
 }
 
-/// Fills a queue, has a message refused three times, makes room, and sends the message twice more.
+/// Fills a queue, has a message refused three times, frees space, and sends the message twice more.
 async fn assert_a_refused_message_is_stored_by_its_retry(log: &dyn Log) {
     let (resend, mut stored) = (async || log.append(message(WORK, "resent", vec![2; 4000])).await, 0);
     while log.append(message(WORK, "", vec![1; 4000])).await.is_ok() {
@@ -241,8 +241,8 @@ async fn a_cluster_stores_a_refused_message_at_its_retry() {
     assert_a_refused_message_is_stored_by_its_retry(&log).await;
 }
 
-/// A relay in front of a real stream answers as a cluster of NATS 2.10 does: it notes each id with the sequence 0
-/// before the stream has stored the message, and keeps the note if the stream refuses.
+/// A relay in front of a real stream imitates a cluster of NATS 2.10. It records each id with the sequence 0 before the
+/// stream has stored the message, and keeps that record if the stream refuses the message.
 #[tokio::test]
 async fn a_duplicate_with_the_sequence_0_is_not_taken_as_stored() {
     use async_nats::jetstream::stream::{Config, DiscardPolicy};

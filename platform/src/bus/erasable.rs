@@ -1,7 +1,7 @@
 //! A log on JetStream from which single messages can be erased.
 //!
-//! JetStream leaves a gap for an erased message, and readers take a gap for expiry or loss. So each gap within the
-//! log is filled with blank messages, as the embedded log has them.
+//! JetStream leaves a gap for an erased message, and readers would mistake a gap for expiry or loss. So each gap within
+//! the log is filled with blank messages, as in the embedded log.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ impl ErasableLog {
         Ok(Self { log, stream, topic })
     }
 
-    /// The sequences at the log's end that have been erased. No later message tells a reader of that gap.
+    /// The erased sequences at the end of the log. A reader cannot detect this gap, because no message follows it.
     async fn erased_end(&self) -> Result<Range<u64>> {
         let extent = self.log.extent().await?;
         Ok(match self.last_matching(&format!("{}.>", self.topic.subject_prefix)).await? {
@@ -49,7 +49,8 @@ impl ErasableLog {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => {}
             Err(error) => return Err(Error::nats(ACTION)(error)),
         }
-        // NATS 2.9 also finds none when the last one has been erased. The one before is then found by bisection.
+        // NATS 2.9 also finds no message if the last match has been erased. A binary search then finds the previous
+        // match.
         let first_from = async |start| match self.stream.get_first_raw_message_by_subject(filter, start).await
         {
             Ok(message) => Ok(Some(message.sequence)),
@@ -95,7 +96,8 @@ impl Log for ErasableLog {
                 let mut first_kept = None;
                 for entry in entries {
                     if entry.sequence > next {
-                        // What lies before the stream's first message has expired, and readers must notice that.
+                        // Sequences before the stream's first message have expired. That gap is left, because readers
+                        // must notice it.
                         let first = match first_kept {
                             Some(first) => first,
                             None => *first_kept.insert(first_sequence(&stream).await?),
@@ -139,7 +141,7 @@ impl Log for ErasableLog {
     }
 }
 
-/// Has NATS overwrite a message in its files. One that is gone already is no error.
+/// Makes NATS overwrite a message in its files. It is not an error if the message is already gone.
 pub(crate) async fn erase_message(stream: &Stream, sequence: u64) -> Result<()> {
     let Err(error) = stream.delete_message(sequence).await else { return Ok(()) };
     match stream.get_raw_message(sequence).await {

@@ -25,19 +25,20 @@ use crate::{Error, Replica, Result, ids, nats::Nats, telemetry::TRACEPARENT};
 
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_ALIASES: usize = 16;
-/// More than a stored message takes beside its payload.
+/// An upper bound on the bytes that NATS adds to a stored message's payload.
 const OVERHEAD_BYTES: u64 = 512;
 
 pub(crate) struct JetStreamLog {
     context: Context,
     stream: Stream,
     topic: Topic,
-    /// For a log whose messages may be released within the duplicate window.
+    /// The ids of released messages. It is set if messages may be released within the duplicate window.
     released: Option<ReleasedIds>,
 }
 
 impl JetStreamLog {
-    /// A stream that is there already keeps its settings, so that an operator can size and replicate it.
+    /// Opens or creates the stream. An existing stream keeps its settings, so that an operator can size and replicate
+    /// it.
     pub(crate) async fn open(nats: &Nats, topic: Topic) -> Result<Self> {
         let (max_age, discard) = match topic.retention {
             Retention::Age(age) => (age, DiscardPolicy::Old),
@@ -61,7 +62,7 @@ impl JetStreamLog {
         Ok(Self { context: nats.context.clone(), stream, topic, released })
     }
 
-    /// Keeps the ids of the messages up to this one, which are about to be removed.
+    /// Saves the ids of the messages up to `sequence`, which are about to be deleted.
     pub(super) async fn save_ids(&self, sequence: u64) -> Result<()> {
         match &self.released {
             Some(released) => released.save_up_to(&self.stream, sequence).await,
@@ -82,20 +83,22 @@ impl JetStreamLog {
             self.context.publish_with_headers(message.subject.clone(), headers, message.payload.clone());
         match sent.await.map_err(Error::nats("publish"))?.await {
             Ok(ack) => Ok(ack),
-            // The server's code for this is that of any failure to store.
+            // NATS uses one error code for all storage failures, so only the text identifies a full stream.
             Err(error) if error.to_string().contains("maximum bytes exceeded") => Err(Error::Full),
             Err(error) => Err(Error::nats("publish")(error)),
         }
     }
 
-    /// Gives `None` if the server will not store anything under this id, although it has stored nothing.
+    /// Publishes a message under `id`. Returns `None` if the server treats the id as a duplicate although it has stored
+    /// no such message.
     ///
-    /// A cluster of NATS 2.10 notes an id with the sequence 0 before it stores the message, and keeps the note if
-    /// storing fails. So a duplicate with that sequence is either still on its way, or was refused.
+    /// A cluster of NATS 2.10 records an id with the sequence 0 before it stores the message, and keeps that record if
+    /// storing fails. So a duplicate with the sequence 0 is either still being stored, or was refused.
     async fn publish_once(&self, message: &Message, id: &str) -> Result<Option<Appended>> {
         let mut ack = self.publish(message, id).await?;
         if ack.duplicate && ack.sequence == 0 {
-            // This purge removes nothing. Its answer shows that the cluster has decided on every earlier message.
+            // This purge deletes nothing. Its response shows that the cluster has stored or refused every earlier
+            // message.
             let unused = format!("{}.none", self.topic.subject_prefix);
             self.stream.purge().filter(unused).await.map_err(Error::nats("publish"))?;
             ack = self.publish(message, id).await?;
@@ -103,7 +106,8 @@ impl JetStreamLog {
         Ok((ack.sequence > 0).then_some(if ack.duplicate { Appended::Duplicate } else { Appended::New }))
     }
 
-    /// Stores a message whose id the server has used up. Every retry walks the same aliases, so one is stored.
+    /// Stores a message whose id the server no longer accepts. Every retry tries the same aliases in the same order, so
+    /// only one copy is stored.
     async fn publish_under_alias(&self, message: &Message) -> Result<Appended> {
         let Extent { bytes, max_bytes, .. } = self.extent().await?;
         if self.released.is_some() && bytes + message.payload.len() as u64 + OVERHEAD_BYTES > max_bytes {
@@ -112,7 +116,7 @@ impl JetStreamLog {
         for number in 1..=MAX_ALIASES {
             let alias = alias(&message.id, number);
             let Some(appended) = self.publish_once(message, &alias).await? else { continue };
-            // Only the leader has the note of the id, so the next leader would store a retry under it.
+            // Only the current leader knows the original id, so a new leader would store a retry under that id.
             if let Some(released) = &self.released {
                 released.save_one(&message.id).await?;
             }
@@ -125,7 +129,7 @@ impl JetStreamLog {
 #[async_trait]
 impl Log for JetStreamLog {
     async fn append(&self, message: Message) -> Result<Appended> {
-        // The client would keep the message in its own queue, and let the caller wait for the whole timeout.
+        // While disconnected, the client would buffer the message and make the caller wait for the whole timeout.
         if self.context.client().connection_state() != State::Connected {
             return Err(Error::nats("publish")("there is no connection"));
         }
@@ -145,7 +149,7 @@ impl Log for JetStreamLog {
         let info = self.stream.get_info().await.map_err(Error::nats("read a stream's state"))?;
         let last = info.state.last_sequence;
         Ok(Extent {
-            // The time of its creation will not do: each server of a cluster gives its own.
+            // The creation time cannot be the epoch, because it differs between the servers of a cluster.
             epoch: crc32fast::hash(info.config.description.unwrap_or_default().as_bytes()).into(),
             first: if info.state.messages == 0 { last + 1 } else { info.state.first_sequence },
             last,
@@ -173,7 +177,8 @@ impl Log for JetStreamLog {
         };
         let consumer = self.stream.create_consumer(config).await.map_err(Error::nats("create a consumer"))?;
         let messages = consumer.messages().await.map_err(Error::nats("read a stream"))?;
-        // The client would go on after its last sequence, which a restarted server may give out again.
+        // End the stream at a reconnect. The client would continue after its last sequence, but a restarted server may
+        // reuse sequences.
         let reconnected = {
             let is_same_connection = is_same_connection.clone();
             async move {
@@ -206,7 +211,7 @@ impl Log for JetStreamLog {
     }
 
     async fn release(&self, sequence: u64) -> Result<()> {
-        // Trimming is how a full disk gets room again, so it must go on without the ids.
+        // Trimming is how a full disk recovers, so it must continue even if the ids cannot be saved.
         if let Err(error) = self.save_ids(sequence).await
             // Another replica may have saved the ids and trimmed the stream meanwhile.
             && self.extent().await?.first <= sequence

@@ -1,7 +1,7 @@
 //! The bus: durable, ordered logs of messages, in segment files or on NATS JetStream.
 //!
-//! A log does not track its readers. Each service keeps its place in its own store, in the same
-//! transaction as the effects of what it read, so that the two cannot disagree after a crash.
+//! A log does not track its readers. Each service stores its position in its own store, in the same transaction as the
+//! effects of the messages that it read. So position and effects agree after a crash.
 
 mod alias;
 #[cfg(test)]
@@ -22,13 +22,14 @@ use crate::{
     replica::{PARTITIONS, partition},
 };
 
-/// NATS takes 1 MiB by default, headers included.
+/// NATS accepts 1 MiB by default, including headers.
 const MAX_PAYLOAD_BYTES: usize = 1000 << 10;
 /// The most entries that a reader gets at once.
 const MAX_BATCH: usize = 256;
-/// A message whose id came within this time is not stored again.
+/// A message is not stored if a message with the same id was stored within this time.
 pub(crate) const DUPLICATE_WINDOW: Duration = Duration::from_secs(10 * 60);
 
+/// The public events of all projects.
 pub(crate) const EVENTS: Topic = Topic {
     name: "INQUEST_EVENTS",
     subject_prefix: inquest_proto::events::SUBJECT_PREFIX,
@@ -37,6 +38,7 @@ pub(crate) const EVENTS: Topic = Topic {
     retention: Retention::Age(Duration::from_secs(30 * 24 * 3600)),
 };
 
+/// The queue of submitted work, such as accepted reports.
 pub(crate) const WORK: Topic = Topic {
     name: "INQUEST_WORK",
     subject_prefix: "inquest.work",
@@ -45,7 +47,7 @@ pub(crate) const WORK: Topic = Topic {
     retention: Retention::UntilReleased,
 };
 
-/// What the consumer of work tells those who submit it.
+/// Messages from the service that consumes work to the services that submit work.
 pub(crate) const ADVICE: Topic = Topic {
     name: "INQUEST_ADVICE",
     subject_prefix: "inquest.advice",
@@ -54,7 +56,7 @@ pub(crate) const ADVICE: Topic = Topic {
     retention: Retention::Age(Duration::from_secs(7 * 24 * 3600)),
 };
 
-/// What a service's first replica tells the others.
+/// Messages from a service's first replica to its other replicas.
 pub(crate) const PEERS: Topic = Topic {
     name: "INQUEST_PEERS",
     subject_prefix: "inquest.peers",
@@ -65,6 +67,7 @@ pub(crate) const PEERS: Topic = Topic {
 
 pub(crate) const TOPICS: [Topic; 4] = [EVENTS, WORK, ADVICE, PEERS];
 
+/// The name and settings of one log.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Topic {
     pub(crate) name: &'static str,
@@ -80,14 +83,14 @@ impl Topic {
         found.ok_or_else(|| Error::Corrupt(format!("there is no log {name:?}")))
     }
 
-    /// Its name within the embedded bus, and in metrics.
+    /// The topic's name in the embedded bus and in metrics.
     pub(crate) fn short_name(self) -> &'static str {
         self.subject_prefix.trim_start_matches("inquest.")
     }
 
-    /// The partition of a message. One without is for every replica.
+    /// The partition of a message, or `None` if the message is for every replica.
     pub(crate) fn partition_of(self, subject: &str) -> Option<u8> {
-        // What has no proper subject goes to the first replica, to become its dead letter.
+        // A message with a malformed subject goes to the first replica, where it becomes a dead letter.
         let number = || subject.split('.').nth(2)?.parse().ok().filter(|number| *number < PARTITIONS);
         match self.name {
             name if name == PEERS.name => None,
@@ -102,7 +105,7 @@ impl Topic {
         replica.count() == 1 || self.partition_of(subject).is_none_or(|partition| replica.owns(partition))
     }
 
-    /// Spares a replica the others' messages, where they are many.
+    /// A subject filter that selects only this replica's messages. Only the work topic is large enough to need one.
     pub(crate) fn filter(self, replica: Replica) -> Option<String> {
         let tokens = replica.subject_filter().filter(|_| self.name == WORK.name)?;
         Some(format!("{}.{tokens}", self.subject_prefix))
@@ -111,15 +114,15 @@ impl Topic {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Retention {
-    /// The oldest messages go when they reach this age, or to make room.
+    /// The oldest messages are dropped when they reach this age, or when the log is full.
     Age(Duration),
-    /// Messages stay until their consumer releases them. A full log refuses new ones.
+    /// Messages stay until their consumer releases them. A full log refuses new messages.
     UntilReleased,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Message {
-    /// Empty when repeats need not be detected.
+    /// The id for detecting duplicates. It is empty if they need not be detected.
     #[prost(string, tag = "1")]
     pub(crate) id: String,
     #[prost(string, tag = "2")]
@@ -131,7 +134,7 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    /// A blank message stands in for one that was lost or erased, so that the others keep their sequences.
+    /// Whether this message replaces a lost or erased message, so that the other messages keep their sequences.
     pub(crate) fn is_blank(&self) -> bool {
         self.subject.is_empty() && self.payload.is_empty()
     }
@@ -148,40 +151,41 @@ impl Message {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
-    /// Counted from 1.
+    /// The entry's number in the log, counted from 1.
     pub(crate) sequence: u64,
-    /// When the log stored it, in nanoseconds since 1970.
+    /// When the log stored the message, in nanoseconds since 1970.
     pub(crate) time: u64,
     pub(crate) message: Message,
 }
 
-/// What became of a message that was appended.
+/// The result of appending a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Appended {
     New,
-    /// A message with its id was there already.
+    /// A message with the same id was already stored.
     Duplicate,
 }
 
-/// What a log holds now.
+/// The range and size of a log's current contents.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Extent {
-    /// Differs when the log is made anew, since its sequences then start again.
+    /// Changes when the log is recreated, because its sequences then start again from 1.
     pub(crate) epoch: u64,
     /// The sequence of the oldest entry kept; `last + 1` when there is none.
     pub(crate) first: u64,
     pub(crate) last: u64,
     pub(crate) bytes: u64,
-    /// An operator may have given a stream another size than its topic has.
+    /// The actual size limit. It differs from the topic's limit if an operator has resized the stream.
     pub(crate) max_bytes: u64,
 }
 
+/// A durable, ordered log of messages.
 #[async_trait]
 pub(crate) trait Log: Send + Sync {
     /// Returns once the message is stored.
     async fn append(&self, message: Message) -> Result<Appended>;
 
-    /// Stores messages in order. After an error some of the first may be stored, but none after a gap.
+    /// Stores messages in order. After an error, some leading messages may have been stored, but without gaps.
     async fn append_all(&self, messages: Vec<Message>) -> Result<()> {
         for message in messages {
             self.append(message).await?;
@@ -191,26 +195,26 @@ pub(crate) trait Log: Send + Sync {
 
     async fn extent(&self) -> Result<Extent>;
 
-    /// The entries kept after `sequence`, in order and in batches, waiting for more. After an
-    /// error or the stream's end, read again. A stream never goes on past a restart of the log, which
-    /// may have lost its end.
+    /// Streams the entries after `sequence` in order and in batches, and waits for new entries. After an error or the
+    /// end of the stream, call this again. The stream ends when the log restarts, because the log may have lost its
+    /// newest entries.
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>>;
 
-    /// As [`Log::read_after`]. It may leave out the entries that are other replicas'.
+    /// Like [`Log::read_after`], but may omit the entries that belong to other replicas.
     async fn read_share(&self, sequence: u64, _: Replica) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
         self.read_after(sequence).await
     }
 
-    /// The sequence of the last entry that [`Log::read_share`] would give, or 0.
+    /// The sequence of the last entry that [`Log::read_share`] would return, or 0.
     async fn last_of_share(&self, _: Replica) -> Result<u64> {
         self.extent().await.map(|extent| if extent.first > extent.last { 0 } else { extent.last })
     }
 
-    /// Removes these entries from the disk. Readers get blank messages in their places. The sequences must rise.
+    /// Erases these entries from the disk. Readers receive blank messages instead. The sequences must be sorted.
     async fn erase(&self, _sequences: Vec<u64>) -> Result<()> {
         Err(Error::Invalid("this log cannot erase messages".into()))
     }
 
-    /// Allows the entries up to and with `sequence` to be dropped.
+    /// Allows the entries up to and including `sequence` to be dropped.
     async fn release(&self, sequence: u64) -> Result<()>;
 }

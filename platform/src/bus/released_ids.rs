@@ -1,8 +1,8 @@
-//! The ids that NATS may have forgotten although a retry could still come.
+//! Remembers the ids of released messages, which NATS may forget while a retry can still arrive.
 //!
-//! A server that restarts learns recent ids from the messages that it still has, and under load handled messages
-//! are released early. So their ids first go to a stream of their own, which every publisher follows.
-//! Each message there is a time in seconds since 1970, in eight little-endian bytes, and then fingerprints.
+//! After a restart, NATS rebuilds its recent ids from the messages that it still has. But under load, handled messages
+//! are released early. So their ids are first saved to a separate stream, which every publisher follows. Each message
+//! in that stream holds a time in seconds since 1970, as eight little-endian bytes, and then fingerprints.
 
 use std::{
     sync::{Arc, Mutex},
@@ -40,7 +40,7 @@ pub(super) struct ReleasedIds {
     context: Context,
     stream: Stream,
     known: Arc<Mutex<RecentIds>>,
-    /// Only a process that publishes follows the stream.
+    /// The task that follows the stream. It starts when this process first publishes.
     follower: OnceCell<AbortOnDropHandle<()>>,
 }
 
@@ -66,7 +66,7 @@ impl ReleasedIds {
         Ok(lock(&self.known).contains(id, now()))
     }
 
-    /// Saves the recent ids among a stream's messages up to and with `last`.
+    /// Saves the recent ids of a stream's messages up to and including `last`.
     pub(super) async fn save_up_to(&self, source: &Stream, last: u64) -> Result<()> {
         const ACTION: &str = "read the ids of handled messages";
         let state = source.get_info().await.map_err(Error::nats(ACTION))?.state;
@@ -75,7 +75,7 @@ impl ReleasedIds {
             return Ok(());
         }
         let is_recent = |time: i64| time + DUPLICATE_WINDOW.as_secs() as i64 >= now() as i64;
-        // The message may have been erased. The stream is then read to find out.
+        // This lookup fails if the message was erased. The ages are then checked while the stream is read.
         if source.get_raw_message(last).await.is_ok_and(|newest| !is_recent(newest.time.unix_timestamp())) {
             return Ok(());
         }
@@ -146,11 +146,11 @@ async fn follow(stream: Stream, known: Arc<Mutex<RecentIds>>, mut read: u64) {
     }
 }
 
-/// Learns the ids in the messages after the sequence `read`, and moves it on.
+/// Loads the ids from the messages after the sequence `read`, and advances `read`.
 async fn catch_up(stream: &Stream, known: &Mutex<RecentIds>, read: &mut u64) -> Result<()> {
     const ACTION: &str = "read released ids";
     let state = stream.get_info().await.map_err(Error::nats(ACTION))?.state;
-    // A stream that has lost its end gives the same sequences out again.
+    // A stream that has lost its newest messages reuses their sequences.
     if state.last_sequence < *read {
         *read = 0;
     }

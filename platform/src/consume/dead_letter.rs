@@ -1,4 +1,4 @@
-//! Work that could not be done, kept for an operator.
+//! Dead letters: messages and tasks that could not be processed, stored for an operator to replay or delete.
 
 use inquest_proto::{Timestamp, time};
 use prost::Message as _;
@@ -12,24 +12,24 @@ use crate::{
     tasks,
 };
 
-/// Past this size, each new letter pushes out the oldest.
+/// The most bytes of dead letters in one store. Beyond this size, the oldest letters are dropped.
 const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct DeadLetter {
-    /// The topic or the task queue that it came from.
+    /// The topic or the task queue that the letter came from.
     #[prost(string, tag = "1")]
     pub(crate) source: String,
     #[prost(string, tag = "2")]
     pub(crate) reason: String,
     #[prost(message, required, tag = "3")]
     pub(crate) message: Message,
-    /// Where it was queued, if it is a task.
+    /// The task's key, or empty if the letter is a bus message.
     #[prost(bytes = "vec", tag = "4")]
     pub(crate) task_key: Vec<u8>,
     #[prost(message, optional, tag = "5")]
     pub(crate) time: Option<Timestamp>,
-    /// The end of its key.
+    /// The last part of the letter's key.
     #[prost(uint64, tag = "6")]
     pub(crate) number: u64,
 }
@@ -44,7 +44,12 @@ impl DeadLetter {
     }
 
     pub(crate) fn store(self, txn: &mut Txn) -> Result<()> {
-        tracing::error!(source = self.source, subject = self.message.subject, self.reason, "set work aside");
+        tracing::error!(
+            source = self.source,
+            subject = self.message.subject,
+            self.reason,
+            "stored a dead letter"
+        );
         metrics::DROPS.with_label_values(&[txn.store().name(), "dead_letter"]).inc();
         self.insert(txn)
     }
@@ -76,7 +81,7 @@ impl DeadLetter {
         Ok(())
     }
 
-    /// Holds the size of all letters.
+    /// The key of the total size of all letters.
     fn size_key() -> Key {
         Key::local("dead-letter-bytes")
     }
@@ -91,10 +96,10 @@ impl DeadLetter {
         }
     }
 
-    /// Queues it again where it came from.
+    /// Puts the letter back into its topic's inbox or its task queue.
     pub(crate) fn replay(self, txn: &mut Txn) -> Result<()> {
         if self.task_key.is_empty() {
-            // With its id, it would be taken for a repeat.
+            // Clear the id, or the consumer would skip the message as a duplicate.
             inbox::add(txn, Topic::named(&self.source)?, &Message { id: String::new(), ..self.message })
         } else {
             tasks::put(txn, Key(self.task_key), self.message.payload, self.message.traceparent)

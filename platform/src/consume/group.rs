@@ -1,4 +1,4 @@
-//! Messages as a handler of groups gets them.
+//! A group of messages that a handler processes in one transaction.
 
 use std::sync::mpsc;
 
@@ -8,26 +8,26 @@ use crate::{
     telemetry,
 };
 
-/// Messages are prepared this many at a time. Fewer are not worth a thread.
+/// How many messages are prepared in one chunk. A group with only one chunk is not worth a second thread.
 const PREPARED_AT_ONCE: usize = 32;
 const PREPARED_AHEAD: usize = 4;
 
-/// The messages that wait together.
+/// The waiting messages that a handler may take in one transaction.
 pub struct Group<'e> {
     pub(super) entries: &'e [Entry],
     pub(super) taken: usize,
 }
 
 impl Group<'_> {
-    /// The next message, which counts as handled from now on.
+    /// Takes the next message, which then counts as handled.
     pub fn take<M: prost::Message + Default>(&mut self) -> Result<Option<(M, Cause)>> {
         let Some(Entry { message, .. }) = self.entries.get(self.taken) else { return Ok(None) };
         self.taken += 1;
         Ok(Some((decode(message)?, Cause::of(message))))
     }
 
-    /// Gives messages to `handle` in order, for as long as it answers that it has room for more. Another
-    /// thread decodes and prepares them meanwhile, also some that are then left for the next transaction.
+    /// Passes messages to `handle` in order, until it returns false. Meanwhile another thread decodes later messages
+    /// and calls `prepare` on them, including some that are then left for the next transaction.
     pub fn take_prepared<M: prost::Message + Default, P: Send>(
         &mut self,
         mut prepare: impl FnMut(M) -> Result<P> + Send,
@@ -55,7 +55,7 @@ impl Group<'_> {
     }
 }
 
-/// The trace context of a message, for the events that it leads to.
+/// The tracing context of a message, which the resulting events inherit.
 #[derive(Clone, Default)]
 pub struct Cause(String);
 
@@ -64,7 +64,7 @@ impl Cause {
         Self(message.traceparent.clone())
     }
 
-    /// Runs `work` as a part of the message's trace.
+    /// Runs `work` in a span that continues the message's OpenTelemetry trace.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
         let span = tracing::info_span!("handle", trace_id = tracing::field::Empty);
         telemetry::continue_trace(&span, &self.0);

@@ -1,4 +1,4 @@
-//! Messages that a consumer gets from its own store and not from its log: replayed or restored ones.
+//! The inbox holds replayed and restored messages, which a consumer reads from its own store and not from the bus.
 
 use crate::{
     Key, Result, Txn,

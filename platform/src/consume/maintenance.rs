@@ -1,4 +1,4 @@
-//! Looks at a consumer from outside: measures its lag, and gives back the room of what all replicas have handled.
+//! Background maintenance of a log: measures a consumer's lag, and releases messages that all replicas have handled.
 
 use std::{
     collections::VecDeque,
@@ -13,6 +13,7 @@ use crate::{
     metrics,
 };
 
+/// The registry prefix for the position up to which each replica no longer needs a log.
 pub(crate) const PROGRESS: &str = "progress.";
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -21,11 +22,11 @@ pub(crate) struct LogMaintenance {
     log: Arc<dyn Log>,
     topic: Topic,
     registry: Registry,
-    /// When the log was seen to reach each of the sequences that are not handled yet.
+    /// Sequences that are not handled yet, each with the time at which it was first seen.
     seen: VecDeque<(Instant, u64)>,
-    /// When all was handled up to each of the sequences that are not released yet.
+    /// Handled sequences that are not released yet, each with the time at which it was seen to be handled.
     handled: VecDeque<(Instant, u64)>,
-    /// Up to where this replica has no more use for the log.
+    /// The position up to which this replica no longer needs the log.
     done: Position,
     releases: bool,
 }
@@ -36,7 +37,7 @@ impl LogMaintenance {
         Self { store, log, topic, registry, seen, handled, done, releases: true }
     }
 
-    /// For a replica that rests, whose place may be about to be replaced by a backup's.
+    /// Turns off releasing. This is for a suspended replica, whose position a restore may be about to replace.
     pub(crate) fn measure_only(self) -> Self {
         Self { releases: false, ..self }
     }
@@ -45,7 +46,7 @@ impl LogMaintenance {
         loop {
             match self.tick().await {
                 Err(error) if error.is_storage() => return Err(error),
-                Err(error) => tracing::debug!(%error, topic = self.topic.name, "the log could not be tended"),
+                Err(error) => tracing::debug!(%error, topic = self.topic.name, "log maintenance failed"),
                 Ok(()) => {}
             }
             tokio::time::sleep(INTERVAL).await;
@@ -54,7 +55,7 @@ impl LogMaintenance {
 
     async fn tick(&mut self) -> Result<()> {
         let stored: Option<Position> = self.store.get(&Position::key(self.topic))?;
-        // In this order, so that no entry of this replica can lie between `own_last` and the extent's end.
+        // Read the extent first, so that no entry of this replica can be between `own_last` and the extent's end.
         let extent = self.log.extent().await?;
         let own_last = self.log.last_of_share(self.store.replica()).await?;
         let position = stored.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence);
@@ -85,8 +86,9 @@ impl LogMaintenance {
     }
 
     async fn release(&mut self, extent: Extent) -> Result<()> {
-        // A bus that restarts learns recent ids from the messages that it still has, so handled ones stay for
-        // the duplicate window. When room is short they go sooner, and the log saves their ids first.
+        // After a restart, the bus rebuilds its recent ids from the messages that it still has. So handled messages are
+        // kept for the duplicate window. When the log fills up they are released sooner, and the log saves their ids
+        // first.
         let is_filling_up = extent.bytes > extent.max_bytes / 4;
         let old =
             self.handled.partition_point(|(time, _)| is_filling_up || time.elapsed() > DUPLICATE_WINDOW);

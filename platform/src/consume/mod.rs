@@ -1,7 +1,7 @@
-//! Feeds a log to a service's handler so that each message takes effect once.
+//! Feeds a log to a service's handler, so that each message takes effect exactly once.
 //!
-//! The handler's writes, its outgoing events and the place in the log are one transaction. A
-//! message that the handler cannot use is set aside as a dead letter, and the rest go on.
+//! The handler's writes, its outgoing events and the position in the log are stored in one transaction. A message that
+//! the handler cannot process becomes a dead letter, and the consumer continues with the next message.
 
 mod dead_letter;
 mod group;
@@ -33,15 +33,16 @@ use crate::{
     metrics, outbox,
 };
 
-/// How often a consumer looks into its inbox, and checks that its log is the same and still delivers.
+/// How often a consumer checks its inbox, and checks that its log has not been recreated or stalled.
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
+/// The table that holds the highest handled message number of each publisher.
 pub(crate) const PUBLISHERS: &str = "publishers";
 const INBOX_BATCH: usize = 256;
-/// After a group of several messages, the next gathers for this long for each of them. So a quiet
-/// log is handled at once, and a busy one with few syncs.
+/// How long to collect the next group, for each message after the first in the previous group. So a quiet log is
+/// handled at once, and a busy log needs few syncs.
 const GATHERING_PER_MESSAGE: Duration = Duration::from_millis(10);
 const MAX_GATHERING: Duration = Duration::from_millis(250);
-/// A group that has reached either of these gathers no more.
+/// A group is complete once it reaches this number of messages, or `FULL_GROUP_BYTES`.
 const FULL_GROUP_MESSAGES: usize = 2048;
 const FULL_GROUP_BYTES: usize = 16 << 20;
 
@@ -49,7 +50,7 @@ type HandleEach = dyn Fn(&mut Txn, &Message) -> Result<()> + Send + Sync;
 type HandleGroup = dyn Fn(&mut Txn, &mut Group<'_>) -> Result<()> + Send + Sync;
 
 pub(crate) enum Handler {
-    /// For what outboxes publish.
+    /// Handles one message at a time, and skips duplicates. It is for messages that outboxes publish.
     Each(Box<HandleEach>),
     Groups(Box<HandleGroup>),
 }
@@ -61,13 +62,13 @@ pub(crate) struct Consumer {
     pub(crate) handler: Handler,
     /// Events about this kind of resource are skipped.
     pub(crate) ignored: Option<ResourceKind>,
-    /// While this is reached, messages wait on the bus, which has a bound.
+    /// While this task queue is full, messages wait on the bus, whose size is bounded.
     pub(crate) backlog: Option<Backlog>,
     pub(crate) message_filters: MessageFilters,
     pub(crate) thread: DedicatedThread,
 }
 
-/// Tells the bus's errors, which pass, from the store's, which do not.
+/// Why a consumer stopped reading. A bus error is temporary, and a store error is fatal.
 enum Interruption {
     Bus(Error),
     Store(Error),
@@ -87,7 +88,7 @@ impl Consumer {
         }
     }
 
-    /// Ends only when the store fails, or the log is damaged beyond repair.
+    /// Runs until the store fails or the log is damaged beyond repair.
     pub(crate) async fn run(self) -> Result<()> {
         let (consumer, mut backoff) = (Arc::new(self), Backoff::default());
         loop {
@@ -97,7 +98,7 @@ impl Consumer {
                     return Err(error);
                 }
                 Err(Interruption::Bus(error)) => {
-                    tracing::warn!(%error, topic = consumer.topic.name, "reading again")
+                    tracing::warn!(%error, topic = consumer.topic.name, "reading the log failed; retrying")
                 }
             }
             backoff.wait().await;
@@ -121,7 +122,7 @@ impl Consumer {
         check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut stalled_at = None;
         let mut gathering_end = Instant::now();
-        // A group goes to the disk while the next is handled.
+        // One group is synced to the disk while the next group is handled.
         let mut syncing = JoinSet::<Result<()>>::new();
         loop {
             tokio::select! {
@@ -144,7 +145,7 @@ impl Consumer {
                         synced.map_err(Store)?;
                     }
                     let now = self.log.extent().await.map_err(Bus)?;
-                    // A reader whose server has left a cluster gets nothing, and no error either.
+                    // A reader whose server has left the cluster receives neither messages nor an error.
                     let is_behind = self.log.last_of_share(replica).await.map_err(Bus)? > read;
                     let earlier = std::mem::replace(&mut stalled_at, is_behind.then_some(read));
                     if now.epoch != position.epoch || now.last < read || (is_behind && earlier == stalled_at) {
@@ -155,7 +156,7 @@ impl Consumer {
         }
     }
 
-    /// Handles the inbox from the key `drained` on, which spares a scan the marks of deleted keys.
+    /// Handles the inbox from the key `drained` on. Starting there avoids scanning the tombstones of handled messages.
     async fn drain_inbox(self: &Arc<Self>, drained: &mut Key) -> Result<()> {
         loop {
             let waiting = self.store.scan_from(&inbox::key(self.topic), drained).take(INBOX_BATCH);
@@ -204,7 +205,7 @@ impl Consumer {
         Ok(position)
     }
 
-    /// Handles the first of the entries or more, and says how many.
+    /// Handles at least the first entry, and returns how many entries were handled.
     fn take(&self, txn: &mut Txn, entries: &[Entry]) -> Result<usize> {
         let handled = metrics::HANDLED.with_label_values(&[self.store.name(), self.topic.short_name()]);
         if let Handler::Groups(handle) = &self.handler {
@@ -245,7 +246,7 @@ impl Consumer {
     }
 }
 
-/// Adds what comes until `end`, or until the group is full.
+/// Adds incoming entries until `end`, or until the group is full.
 async fn gather(
     mut entries: Vec<Entry>,
     batches: &mut BoxStream<'static, Result<Vec<Entry>>>,
@@ -262,8 +263,9 @@ async fn gather(
     Ok(entries)
 }
 
-/// An outbox that restarts publishes again what it was not sure of, possibly long after the bus
-/// has forgotten the ids. Each partition has its own watermarks, which move with it.
+/// Whether this message was already handled. After a restart, an outbox publishes its unconfirmed messages again,
+/// possibly long after the bus has forgotten their ids. So the highest number from each publisher is stored. It is
+/// stored per partition, so that it moves with the partition.
 fn is_repeat(txn: &mut Txn, topic: Topic, message: &Message) -> Result<bool> {
     let Some((run_id, number)) = outbox::split_event_id(&message.id) else { return Ok(false) };
     let Some(partition) = topic.partition_of(&message.subject) else { return Ok(false) };

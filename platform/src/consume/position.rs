@@ -1,7 +1,7 @@
-//! A service's place in a log.
+//! A service's position in a log.
 //!
-//! A log that loses its end, as NATS may at a power loss, gives the lost sequences to new messages. So a
-//! place is a sequence and the time at which the log stored that message.
+//! A log that loses its newest messages, as NATS may after a power loss, reuses their sequences. So a position is a
+//! sequence together with the time at which the log stored that message.
 
 use futures_util::TryStreamExt;
 
@@ -18,7 +18,7 @@ pub(crate) struct Position {
     pub(crate) epoch: u64,
     #[prost(uint64, tag = "2")]
     pub(crate) sequence: u64,
-    /// As in an [`Entry`].
+    /// The [`Entry::time`] of the message.
     #[prost(uint64, tag = "3")]
     pub(crate) time: u64,
 }
@@ -33,13 +33,13 @@ impl Position {
         Self { sequence: entry.sequence, time: if entry.time == 0 { self.time } else { entry.time }, ..self }
     }
 
-    /// Whether an entry is yet to be handled.
+    /// Whether an entry has not been handled yet.
     pub(crate) fn is_before(self, entry: &Entry) -> bool {
         entry.sequence > self.sequence || entry.time > self.time
     }
 
-    /// The place in this log, and the sequence of the last handled message that it still has. The place never goes
-    /// back: a server of a cluster that is catching up only seems to have lost its end.
+    /// Returns the position in this log, and the sequence of the last handled message that the log still has. The
+    /// position never moves back, because a cluster's server that is catching up only appears to have lost messages.
     pub(crate) async fn resume(
         stored: Option<Self>,
         log: &dyn Log,
@@ -52,7 +52,7 @@ impl Position {
         };
         if stored.sequence < extent.first {
             let lost = extent.first - stored.sequence - 1;
-            // A replica that reads only its own messages may never have been given these.
+            // For a replica that reads only its own messages, the gap may consist of other replicas' messages.
             if lost > 0 && topic.filter(replica).is_none() {
                 metrics::DROPS.with_label_values(&[topic.short_name(), "expired"]).inc_by(lost);
                 tracing::error!(topic = topic.name, lost, "messages expired before this service read them");
@@ -69,7 +69,7 @@ impl Position {
         Ok((stored, resumed.sequence))
     }
 
-    /// The last of the entries after `start` and up to `end` that were stored no later than this one.
+    /// The position of the last entry in `start + 1..=end` that was stored no later than this position's message.
     async fn last_handled(self, log: &dyn Log, start: u64, end: u64) -> Result<Self> {
         let mut found = Self { sequence: start, ..self };
         let mut batches = log.read_after(start).await?;

@@ -1,8 +1,8 @@
-//! Keeps blobs from expiring while work that may refer to them still waits.
+//! Prevents blobs from expiring while work that may refer to them is still waiting.
 //!
-//! Each replica that consumes work publishes a time up to which all work is settled: handled, with the tasks that
-//! it led to done. The sweep of blobs takes the earliest of these times for the present. So time stands still for
-//! blobs while a service is paused, down or behind.
+//! Work is *settled* when its message has been handled and the resulting tasks have finished. Each replica that
+//! consumes work publishes a time up to which all its work is settled. The blob sweep uses the earliest of these times
+//! as the current time. So no blob expires while a service is paused, down or behind.
 
 use std::{
     collections::BTreeSet,
@@ -21,13 +21,13 @@ use crate::{
     tasks,
 };
 
-/// The keys go on with the service, its number of replicas and the replica's ordinal.
+/// The prefix of the registry keys `settled.SERVICE.COUNT.ORDINAL`.
 pub(crate) const SETTLED: &str = "settled.";
 const INTERVAL: Duration = Duration::from_secs(600);
-/// A message may queue a task that queues another, as a dump is first unwound and then kept.
+/// How many tasks a message can start in a chain. For example, one task unwinds a dump and a second task stores it.
 const TASK_GENERATIONS: usize = 2;
 
-/// Moves a replica's time on, for ever.
+/// Keeps advancing this replica's settled time, until shutdown.
 pub(crate) async fn advance(store: Store, log: Arc<dyn Log>, registry: Registry) -> Result<()> {
     let key = key(store.name(), store.replica().count(), store.replica().ordinal());
     let mut backoff = Backoff::default();
@@ -40,14 +40,14 @@ pub(crate) async fn advance(store: Store, log: Arc<dyn Log>, registry: Registry)
         match settle.await {
             Ok(()) => tokio::time::sleep(INTERVAL).await,
             Err(error) => {
-                tracing::debug!(%error, "it is not known how far work is settled");
+                tracing::debug!(%error, "the settled time could not be updated");
                 backoff.wait().await;
             }
         }
     }
 }
 
-/// The time up to which all replicas have settled their work, if all have said so.
+/// The time up to which all replicas have settled their work, or `None` if a replica has not published a time.
 pub(crate) async fn earliest(registry: &Registry) -> Result<Option<SystemTime>> {
     let keys = registry.list_encoded(SETTLED).await?;
     let services: BTreeSet<_> = keys.iter().filter_map(|(key, _)| key.split('.').nth(1)).collect();
@@ -63,7 +63,8 @@ pub(crate) async fn earliest(registry: &Registry) -> Result<Option<SystemTime>> 
     Ok(times.into_iter().min().flatten())
 }
 
-/// Stops the sweep until the replicas have spoken again, for a restore that brings older work back.
+/// Deletes all settled times, which stops the sweep until the replicas publish new times. A restore needs this, because
+/// it brings back older work.
 pub(crate) async fn forget(registry: &Registry) -> Result<()> {
     for (key, _) in registry.list_encoded(SETTLED).await? {
         registry.delete(&key).await?;
@@ -71,7 +72,7 @@ pub(crate) async fn forget(registry: &Registry) -> Result<()> {
     Ok(())
 }
 
-/// Returns once all the work that waits now is settled.
+/// Returns once all work that is waiting now is settled.
 pub(crate) async fn until_settled(store: &Store, log: &dyn Log) -> Result<()> {
     let (epoch, last) = (log.extent().await?.epoch, log.last_of_share(store.replica()).await?);
     let mut backoff = Backoff::default();

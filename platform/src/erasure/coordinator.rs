@@ -1,4 +1,4 @@
-//! Carries the pending erasures through their steps, and starts one over if a step fails.
+//! Runs the steps of each pending erasure, and restarts an erasure if a step fails.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -33,16 +33,16 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// The registry is listed this often even if nothing seems to have changed.
 const IDLE_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// An attempt holds up writers, so the pause after one that failed is this many times as long as it took.
+/// An attempt blocks writers, so the pause after a failed attempt is this many times as long as the attempt.
 const RETRY_FACTOR: u32 = 4;
 const MAX_ANNOUNCED_RESOURCES: usize = 1000;
 
-/// For each erasure that this process has begun, why replicas could not do their parts at its last attempt.
+/// For each erasure that this process has started, the reasons why replicas were unavailable at the last attempt.
 type Attempts = HashMap<String, Vec<String>>;
 
-/// `store` keeps what is found on the bus.
+/// Runs erasures until shutdown. `store` holds the findings from the bus.
 pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
-    // The server must answer for its own services first.
+    // Wait until this process serves calls, because the coordinator calls its services too.
     platform.erasure.serving.cancelled().await;
     let latest_change = async || platform.registry().get::<String>(LATEST_CHANGE).await.ok().flatten();
     let mut attempts = Attempts::new();
@@ -65,7 +65,7 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
     }
 }
 
-/// Says whether all have ended.
+/// Attempts every pending erasure, and returns whether all have ended.
 async fn execute_all(platform: &Platform, store: &Store, attempts: &mut Attempts) -> Result<bool> {
     let (pending, mut have_all_ended) = (platform.erasures().pending().await?, true);
     drop_old_findings(store, &pending).await?;
@@ -81,7 +81,7 @@ async fn execute_all(platform: &Platform, store: &Store, attempts: &mut Attempts
                     "an erasure has to wait"
                 );
                 run.erasure().waiting_for = status.message().into();
-                // It is said again at the next attempt.
+                // If this fails, the next attempt saves the reason again.
                 let _ = run.save().await;
             }
         }
@@ -94,7 +94,7 @@ struct Run<'a> {
     platform: &'a Platform,
     store: &'a Store,
     record: ErasureRecord,
-    /// The record as the registry should have it.
+    /// The record as it was last read or saved, for detecting a concurrent change.
     stored: ErasureRecord,
 }
 
@@ -102,16 +102,16 @@ impl Run<'_> {
     async fn execute(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
         let (platform, reach) = (self.platform, MessageFilter::of(&self.record)?.reach);
         let name = self.record.name().to_owned();
-        // A project of the same name may have been made since.
+        // A repeated erasure keeps the project, because a new project with the same name may have been created since.
         let removes_project = reach.is_whole_project() && self.record.services.is_empty();
         if !attempts.contains_key(&name) {
             if removes_project {
                 platform.access().revoke_all(&reach.project).await?;
             }
-            // This needs no service, so a paused one never gets to see these.
+            // This step needs no service, so the reports are erased before a paused service can read them.
             self.erase_messages(WORK, false).await?;
         }
-        // An attempt holds up the replicas' writers, so it is not repeated while it would fail as before.
+        // An attempt blocks the replicas' writers, so it is skipped if it would fail for the same reasons as before.
         let obstacles = self.obstacles().await?;
         if attempts.insert(name.clone(), obstacles.clone()).as_ref() == Some(&obstacles)
             && let Some(reason) = obstacles.first()
@@ -121,8 +121,8 @@ impl Run<'_> {
 
         while self.erase_records().await?.is_none() {}
         if !self.record.cuts.contains_key(EVENTS.name) {
-            // No replica sends anything of the erased data any more, so later messages are new data.
-            // Reports that jobs have generated from erased inputs may have come after the request.
+            // The replicas no longer publish erased data, so messages after this point are new data. The cut in the
+            // work log moves too, because jobs may have generated reports from erased inputs after the request.
             let has_later_work = reach.whole().is_none() && self.record.services.is_empty();
             for topic in [EVENTS, ADVICE, PEERS].into_iter().chain(has_later_work.then_some(WORK)) {
                 self.record.cuts.insert(topic.name.into(), platform.erasures().end_of(topic).await?);
@@ -169,8 +169,8 @@ impl Run<'_> {
         self.end(found).await
     }
 
-    /// Has every replica do its part, even if some cannot. It gives `None` if they have found further resources,
-    /// which all must then hear of.
+    /// Asks every replica to erase its records, even if some replicas fail. Returns `None` if they found more
+    /// resources, in which case all replicas must be asked again.
     async fn erase_records(&mut self) -> Result<Option<Findings>, Status> {
         let (mut found, mut failure) = (Findings::default(), None);
         for (service, ordinal) in self.replicas().await? {
@@ -189,7 +189,7 @@ impl Run<'_> {
         failure.map_or(Ok((!has_grown).then_some(found)), Err)
     }
 
-    /// Erases a log's messages, and returns the project's blobs that its other messages refer to.
+    /// Erases the matching messages of a log, and returns the project's blobs that the remaining messages refer to.
     async fn erase_messages(&self, topic: Topic, is_handled: bool) -> Result<HashSet<String>> {
         let (filter, log) = (MessageFilter::of(&self.record)?, self.platform.log(topic));
         let (mut erased, mut in_use) = (Vec::new(), HashSet::new());
@@ -201,7 +201,7 @@ impl Run<'_> {
             }
         })
         .await?;
-        // The blobs are noted first, since nothing else may refer to them.
+        // Record the blobs first, because these messages may be the only references to them.
         let (mut txn, name) = (self.store.begin().await, bus_findings(self.record.name()));
         let note = move || {
             let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
@@ -216,7 +216,7 @@ impl Run<'_> {
         log.erase(sequences).await.map(|()| in_use)
     }
 
-    /// Tells the subscribers, and marks the erasure as ended.
+    /// Publishes `data.erased` events, and marks the erasure as ended.
     async fn end(&mut self, found: Findings) -> Result<(), Status> {
         let is_repetition = !self.record.services.is_empty();
         let erased_count = found.count + if is_repetition { self.erasure().erased_count } else { 0 };
@@ -240,7 +240,7 @@ impl Run<'_> {
         self.save().await.inspect_err(|_| self.record = unfinished)
     }
 
-    /// The reason of each replica that rests or cannot be reached.
+    /// For each replica that is suspended or unreachable, the reason.
     async fn obstacles(&self) -> Result<Vec<String>, Status> {
         let mut reasons = Vec::new();
         for (service, ordinal) in self.replicas().await? {
@@ -263,7 +263,7 @@ impl Run<'_> {
     async fn save(&mut self) -> Result<(), Status> {
         let erasures = self.platform.erasures();
         if erasures.find(self.record.name()).await?.as_ref() != Some(&self.stored) {
-            return Err(Status::aborted("a restore has begun it anew"));
+            return Err(Status::aborted("a restore has restarted the erasure"));
         }
         erasures.put(&self.record).await?;
         self.stored.clone_from(&self.record);
@@ -275,12 +275,12 @@ impl Run<'_> {
     }
 }
 
-/// What is found on the bus is kept apart from what the coordinator's own service finds.
+/// The name under which findings from the bus are stored, separately from those of the coordinator's own service.
 fn bus_findings(erasure: &str) -> String {
     format!("{erasure}/bus")
 }
 
-/// Adds the names that are new, and says whether there were any.
+/// Adds the new names to `known`, and returns whether there were any.
 fn join(known: &mut Vec<String>, found: &[String]) -> bool {
     let (all, before): (BTreeSet<_>, _) = (known.iter().chain(found).cloned().collect(), known.len());
     *known = all.into_iter().collect();

@@ -6,10 +6,10 @@ use inquest_proto::internal::Reach;
 use super::Erasing;
 use crate::Result;
 
-/// A service's own part in an erasure.
+/// The service-specific steps of an erasure.
 #[async_trait]
 pub trait Eraser: Send + Sync + 'static {
-    /// Its tables whose keys are made by [`Key::in_index`](crate::Key::in_index).
+    /// The service's tables whose keys are created by [`Key::in_index`](crate::Key::in_index).
     fn index_tables(&self) -> &'static [&'static str] {
         &[]
     }
@@ -19,25 +19,25 @@ pub trait Eraser: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Removes the erasure's target. It is called until it has succeeded once, and may block.
+    /// Deletes the erasure's target. This is called until it has succeeded once, and may block.
     fn erase(&self, _: &mut Erasing<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Removes what belongs to the erasure's dependents, beside the records that have their ids as keys. It is
-    /// called several times, and may block.
+    /// Deletes the data of the erasure's dependents, except for records that are keyed by a dependent's id, which the
+    /// platform deletes. This is called several times, and may block.
     fn erase_dependents(&self, _: &mut Erasing<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Removes what is erased from the service's archives and caches. It returns the names of the project's blobs that
-    /// the remaining content of those refers to.
+    /// Deletes the erased data from the service's archives and caches. Returns the names of the project's blobs that
+    /// the archives and caches still refer to.
     async fn scrub(&self, _: &Reach) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 }
 
-/// For a service that keeps nothing but records.
+/// The eraser for a service that stores only records.
 pub(super) struct RecordsOnly;
 
 impl Eraser for RecordsOnly {}

@@ -1,4 +1,4 @@
-//! Which messages an erasure applies to, on the bus and on their way from it.
+//! Selects the messages that an erasure applies to, both on the bus and after a consumer has read them.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -22,7 +22,7 @@ use crate::{
     nats::with_read_timeout,
 };
 
-/// Tells an erasure's messages from all others.
+/// Selects the messages of one erasure.
 pub(super) struct MessageFilter {
     pub(super) reach: Reach,
     /// The resources whose events are erased.
@@ -36,7 +36,7 @@ impl MessageFilter {
         Ok(Self { reach: Reach::of(record)?, resources, cuts: record.cuts.clone() })
     }
 
-    /// A message that also holds others' data is erased only once it `is_handled`.
+    /// Whether the erasure applies to a message. A message that also holds other data is erased only if `is_handled`.
     pub(super) fn covers(&self, topic: Topic, message: &Message, is_handled: bool) -> bool {
         match topic.name {
             name if name == WORK.name => self.reach.covers_work(&message.payload, is_handled),
@@ -64,8 +64,8 @@ impl MessageFilter {
     }
 }
 
-/// The erasures that this process has taken part in. Its consumers pass over their messages, since they may
-/// have read one before it was erased from the bus.
+/// The filters of the erasures that this process has taken part in. Consumers skip the matching messages, because they
+/// may have read a message before it was erased from the bus.
 #[derive(Clone, Default)]
 pub(crate) struct MessageFilters(Arc<Mutex<BTreeMap<String, Arc<MessageFilter>>>>);
 
@@ -76,7 +76,7 @@ impl MessageFilters {
         Ok(filter)
     }
 
-    /// `entries` are in order, and of the log with this epoch.
+    /// Blanks the entries that an erasure applies to. `entries` must be in order, and from the log with this epoch.
     pub(crate) fn blank_erased(&self, topic: Topic, epoch: u64, entries: &mut [Entry]) {
         let first = entries.first().map_or(0, |entry| entry.sequence);
         let may_apply = |filter: &&Arc<MessageFilter>| {
@@ -91,7 +91,7 @@ impl MessageFilters {
     }
 }
 
-/// Shows `visit` each message that a log holds now, with the log's epoch.
+/// Calls `visit` with the log's epoch for each message that the log holds now.
 pub(super) async fn read_all(log: &dyn Log, mut visit: impl FnMut(u64, Entry)) -> Result<()> {
     let extent = log.extent().await?;
     let mut read = extent.first - 1;

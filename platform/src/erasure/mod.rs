@@ -1,10 +1,11 @@
-//! Erases data for good.
+//! Erases data permanently.
 //!
-//! An erasure is a record in the registry (`records`). One process is the `coordinator`: it has each `replica` remove
-//! its records, takes the `messages` off the bus, has the replicas rewrite their files, and deletes the blobs that only
-//! erased data referred to. Every step can be repeated, so after any failure the coordinator starts over.
+//! An erasure is a record in the registry (`records`). One process is the `coordinator`. It asks each `replica` to
+//! delete its records, erases the `messages` from the bus, asks the replicas to rewrite their files, and deletes the
+//! blobs that only erased data referred to. Every step is idempotent, so after any failure the coordinator starts
+//! again.
 //!
-//! What lies under a program's keys is removed here. A service adds the rest with an [`Eraser`].
+//! This module deletes the records under a program's keys. A service deletes its other data with an [`Eraser`].
 
 mod coordinator;
 mod eraser;
@@ -25,10 +26,10 @@ pub use transaction::{Erasing, blob_names};
 use crate::{Platform, Result, Store, bus::WORK, consume::settled, lock};
 
 impl Platform {
-    /// Call this before the server serves.
+    /// Registers a service's eraser. Call this before the server starts serving.
     pub fn add_eraser(&self, service: &'static str, eraser: impl Eraser) {
         lock(&self.erasure.erasers).insert(service, Arc::new(eraser));
-        // An eraser holds its service's store, whose lock must be given up at the end.
+        // An eraser holds its service's store, whose lock must be released at shutdown.
         let (erasers, stopping) = (self.erasure.erasers.clone(), self.stopping().clone());
         self.track(async move {
             stopping.cancelled().await;
@@ -36,14 +37,14 @@ impl Platform {
         });
     }
 
-    /// Has the first replica of this service carry out the installation's erasures. One service must call this.
+    /// Makes this service's first replica the coordinator of all erasures. Exactly one service must call this.
     pub fn coordinate_erasures(&self, store: &Store) {
         if self.replica().is_first() {
             self.spawn("the erasures", coordinator::run(self.clone(), store.clone()));
         }
     }
 
-    /// Returns once the work that waits now has been handled, and the tasks that it has led to are done.
+    /// Returns once the work that is waiting now has been handled, and the resulting tasks have finished.
     pub async fn until_work_is_settled(&self, store: &Store) -> Result<()> {
         settled::until_settled(store, &**self.log(WORK)).await
     }

@@ -1,4 +1,4 @@
-//! The erasures in the registry. They are kept for ever, so that they can be repeated after a restore.
+//! The erasure records in the registry. They are kept forever, so that erasures can be repeated after a restore.
 
 use std::sync::Arc;
 
@@ -22,9 +22,9 @@ use crate::{
     store::decode,
 };
 
-/// The keys go on with the project's id and the erasure's.
+/// The prefix of the registry keys `erasures.PROJECT.ID`.
 pub(crate) const ERASURES: &str = "erasures.";
-/// Gets a new value whenever there is new work for the coordinator.
+/// A registry key whose value changes whenever the coordinator has new work.
 pub(crate) const LATEST_CHANGE: &str = "latest-erasure";
 const COLLECTION: &str = "erasures";
 
@@ -33,7 +33,7 @@ const COLLECTION: &str = "erasures";
 pub struct Erasures(pub(crate) Arc<Shared>);
 
 impl Erasures {
-    /// Stores a request, which is then carried out in the background.
+    /// Stores a request. The coordinator then runs the erasure in the background.
     pub async fn request(
         &self,
         project: &ProjectName,
@@ -60,7 +60,7 @@ impl Erasures {
         self.find(name).await?.and_then(|record| record.erasure).ok_or_else(|| not_found("erasure", name))
     }
 
-    /// Newest first.
+    /// A project's erasures, newest first.
     pub async fn list(&self, project: &ProjectName) -> Result<Vec<Erasure>> {
         let records = self.0.registry.list::<ErasureRecord>(&format!("{ERASURES}{}.", project.id())).await?;
         let mut erasures: Vec<_> = records.into_iter().filter_map(|(_, record)| record.erasure).collect();
@@ -68,7 +68,7 @@ impl Erasures {
         Ok(erasures)
     }
 
-    /// Those that have not ended, oldest first.
+    /// The erasures that have not ended, oldest first.
     pub(crate) async fn pending(&self) -> Result<Vec<ErasureRecord>> {
         let mut all = self.all().await?;
         all.retain(|record| end_time(record).is_none());
@@ -82,7 +82,8 @@ impl Erasures {
         Ok(reaches.filter(Reach::is_whole_project).map(|reach| reach.project).collect())
     }
 
-    /// Takes on a backup's erasures, and has those that ended after the backup was made repeated on its services.
+    /// Imports a backup's erasures. Each erasure that ended after the backup was created is scheduled to run again on
+    /// the restored services.
     pub(crate) async fn restore(&self, header: &Header, records: Vec<(String, Vec<u8>)>) -> Result<()> {
         let mut pending_in_backup = Vec::new();
         for (key, record) in records {
@@ -102,7 +103,8 @@ impl Erasures {
             }
             record.services.extend(header.parts.iter().map(|part| part.service.clone()));
             record.erasure.get_or_insert_default().end_time = None;
-            // Restored reports are counted before they are erased, which leads to new events about them.
+            // Restored reports are counted before they are erased. That publishes new events about them, so the old
+            // cuts no longer apply.
             if Reach::of(&record)?.whole().is_none() {
                 record.cuts.retain(|topic, _| topic == WORK.name);
             }
@@ -111,7 +113,7 @@ impl Erasures {
         self.wake_coordinator().await
     }
 
-    /// Reads past the registry's cache.
+    /// Reads a record, bypassing the registry's cache.
     pub(super) async fn find(&self, name: &str) -> Result<Option<ErasureRecord>> {
         let Some(key) = key(name)? else { return Ok(None) };
         self.0.registry.read(&key).await?.map(|bytes| decode(&bytes)).transpose()
@@ -138,7 +140,8 @@ fn end_time(record: &ErasureRecord) -> Option<Timestamp> {
     record.erasure.as_ref()?.end_time
 }
 
-/// A repetition does not count, since data that came after the first end is new.
+/// Whether the erasure first ended after `time`. Repetitions do not count, because data that arrived after the first
+/// end is new.
 fn has_ended_after(record: &ErasureRecord, time: Option<Timestamp>) -> bool {
     record.first_end_time.map(order) > time.map(order)
 }
@@ -147,7 +150,7 @@ fn order(time: Timestamp) -> (i64, i32) {
     (time.seconds, time.nanos)
 }
 
-/// `None` for a name that no erasure can have.
+/// The registry key of an erasure, or `None` if the id is malformed.
 fn key(name: &str) -> Result<Option<String>> {
     let (project, id) = ProjectName::parse_child(name, COLLECTION)?;
     Ok(id.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| format!("{ERASURES}{}.{id}", project.id())))

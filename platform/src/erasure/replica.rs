@@ -1,4 +1,4 @@
-//! One replica's part in an erasure.
+//! The steps of an erasure that each replica runs on its own data.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -32,8 +32,8 @@ use crate::{
     store::{Owner, decode},
 };
 
-/// Applies the pending erasures of whole programs and projects before the process does any work. The others can tell
-/// old data from new, and are left to the coordinator.
+/// Applies the pending erasures of whole programs and projects before the process does any work. Other erasures can
+/// distinguish old data from new data, so they are left to the coordinator.
 pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
     let pending = match platform.erasure.caught_up.is_cancelled() {
         true => Vec::new(),
@@ -54,7 +54,7 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
     Ok(())
 }
 
-/// Removes the erasure's records, and returns all that has been found for it so far.
+/// Deletes the erasure's records, and returns all findings for the erasure so far.
 pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureRecord) -> Result<Findings> {
     let (store, name, mut findings) = (&hosted.store, record.name(), Findings::default());
     let filter = platform.erasure.message_filters.set(&record)?;
@@ -66,7 +66,7 @@ pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureR
     add_findings(store, name, &mut findings).map(|()| findings)
 }
 
-/// Rewrites the replica's files, and returns those of the `blobs` that its other data refers to.
+/// Rewrites the replica's files, and returns the subset of `blobs` that its remaining data refers to.
 pub(crate) async fn scrub(
     platform: &Platform,
     hosted: &Hosted,
@@ -78,7 +78,7 @@ pub(crate) async fn scrub(
     store.compact().await?;
     let (damage, staged) = (platform.damage(), hosting::staging_directory(&hosted.directory));
     blocking(move || {
-        // A replica that works has no restore under way, so that directory is left from one that failed.
+        // An active replica has no restore in progress, so any staging directory is left over from a failed restore.
         directory::remove(&staged)?;
         damage.remove_quarantined()?;
         let (mut unseen, snapshot): (HashSet<_>, _) = (blobs.into_iter().collect(), store.snapshot());
@@ -137,7 +137,7 @@ async fn remove_records(
     unless_stopping(platform, eraser.prepare(&filter.reach)).await?;
     let (mut txn, name) = (store.begin().await, name.to_owned());
     let remove = move || {
-        // It is no part of a backup, so a restored replica erases again.
+        // This marker is not backed up, so a restored replica applies the erasure again.
         let applied = Key::local("applied-erasures").text(&name);
         let is_first_time = txn.get::<bool>(&applied)?.is_none();
         let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
@@ -163,7 +163,8 @@ async fn remove_records(
     blocking(remove).await?.sync().await
 }
 
-/// The program that a record belongs to, if it is one of the project's, and the text that follows it in its key.
+/// Parses a record's key, or returns `None` if the record is not in the erasure's project. Returns the record's
+/// program, if it has one, and the id in the key.
 fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Option<ProgramName>, &'k [u8])> {
     let mut parts = key.parts();
     let (table, project) = (parts.next()?, parts.next()?);
@@ -179,7 +180,7 @@ fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Optio
     Some((Some(reach.project.program(str::from_utf8(program).ok()?).ok()?), id))
 }
 
-/// Whether a key is that of a record of an erased program or project, or of a dependent.
+/// Whether a key belongs to an erased program or project, or to a dependent.
 fn is_erased(key: &Key, reach: &Reach, eraser: &dyn Eraser) -> bool {
     match (locate(key, reach, eraser), reach.whole()) {
         (None, _) => false,
@@ -241,11 +242,11 @@ fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, filter: &Mess
     for entry in snapshot.scan(&DeadLetter::table()) {
         let letter: DeadLetter = decode(&entry?.1)?;
         let is_covered = match topics.get(letter.source.as_str()) {
-            // A report that was set aside is in no bucket, so it outlasts the erasure of one.
+            // A dead-lettered report is in no bucket, so erasing a bucket does not delete it.
             Some(topic) if matches!(filter.reach.target, Target::Bucket(..)) => {
                 filter.covers(*topic, &letter.message, false)
             }
-            // Any other letter goes as soon as it may hold erased data, even beside others' hits.
+            // Any other letter is deleted if it may hold erased data, even if it also holds other users' hits.
             Some(topic) => filter.covers(*topic, &letter.message, true),
             None => {
                 is_erased(&Key(letter.task_key.clone()), &filter.reach, eraser)
@@ -275,7 +276,8 @@ async fn until_published(store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Returns once the replica has handled the advice that will be erased, which may be about other data too.
+/// Returns once the replica has handled the advice that will be erased, because that advice may also concern other
+/// data.
 async fn until_advised(platform: &Platform, store: &Store, record: &ErasureRecord) -> Result<()> {
     let (Some(cut), mut backoff) = (record.cuts.get(ADVICE.name), Backoff::default()) else { return Ok(()) };
     while let Some(position) = store.get::<Position>(&Position::key(ADVICE))? {
@@ -288,7 +290,7 @@ async fn until_advised(platform: &Platform, store: &Store, record: &ErasureRecor
     Ok(())
 }
 
-/// What a wait is for may never come once the server shuts down.
+/// Cancels a wait at shutdown, after which the awaited condition may never become true.
 async fn unless_stopping(platform: &Platform, wait: impl Future<Output = Result<()>>) -> Result<()> {
     platform.stopping().run_until_cancelled(wait).await.unwrap_or(Err(Error::Stopping))
 }

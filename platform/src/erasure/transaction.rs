@@ -1,4 +1,4 @@
-//! The transaction in which a replica erases records, and notes what it finds in them.
+//! The transaction in which a replica erases records and stores its findings.
 
 use inquest_proto::{
     internal::{Reach, v1::Findings},
@@ -9,10 +9,11 @@ use prost::Message;
 use crate::{Key, Result, Store, Txn};
 
 const DIGEST_DIGITS: usize = 64;
-/// sled needs much memory for a large batch.
+/// How many deletions are written in one batch. sled needs much memory for a large batch.
 const REMOVED_AT_ONCE: usize = 512;
 
-/// Findings are stored together with the removals that they come from, so a kill loses none.
+/// A transaction of an erasure. It stores findings (blobs, dependents and counts) together with the deletions that
+/// produced them, so a crash loses no finding.
 pub struct Erasing<'a> {
     pub txn: &'a mut Txn,
     pub reach: &'a Reach,
@@ -25,15 +26,15 @@ impl<'a> Erasing<'a> {
         Self { txn, reach, findings: findings_key(erasure), unflushed: 0 }
     }
 
-    /// Removes a record, and has the blobs that it refers to erased unless other data refers to them too.
+    /// Deletes a record. The blobs that it refers to are erased later, unless other data also refers to them.
     pub fn remove(&mut self, key: Key, record: &impl Message) -> Result<()> {
         self.txn.delete(key);
         self.note_removed(&record.encode_to_vec())
     }
 
-    /// As [`Erasing::remove`], for encoded data that the caller has removed.
+    /// Like [`Erasing::remove`], for encoded data that the caller has deleted itself.
     pub fn note_removed(&mut self, encoded: &[u8]) -> Result<()> {
-        // All blobs of an erased project go anyway.
+        // All blobs of an erased project are deleted anyway.
         if !self.reach.is_whole_project() {
             for blob in blob_names(&self.reach.project, encoded) {
                 self.note("blob", &blob, Findings { blobs: vec![blob.clone()], ..Findings::default() });
@@ -46,23 +47,24 @@ impl<'a> Erasing<'a> {
         Ok(())
     }
 
-    /// Has every service drop what it keeps under this resource's id, and erases the events about it.
+    /// Marks a resource as a dependent. Every service deletes its data under the resource's id, and the events about
+    /// the resource are erased.
     pub fn add_dependent(&mut self, name: &str) {
         self.note("dependent", name, Findings { dependents: vec![name.into()], ..Findings::default() });
     }
 
-    /// Erases the events about this resource up to now.
+    /// Marks a resource as changed, so that its earlier events are erased.
     pub fn add_changed(&mut self, name: &str) {
         self.note("changed", name, Findings { changed: vec![name.into()], ..Findings::default() });
     }
 
-    /// Has the program's subscribers told of the erasure.
+    /// Marks a program as affected, so that its subscribers receive a `data.erased` event.
     pub fn add_program(&mut self, program: &ProgramName) {
         let name = program.to_string();
         self.note("program", &name, Findings { programs: vec![name.clone()], ..Findings::default() });
     }
 
-    /// Keeps the transaction small. Call it only where a kill would leave the erasure able to go on.
+    /// Writes the pending deletions if there are many. Call this only where the erasure could resume after a crash.
     pub fn flush_if_large(&mut self) -> Result<()> {
         if self.unflushed >= REMOVED_AT_ONCE {
             self.unflushed = 0;
@@ -88,7 +90,7 @@ pub fn blob_names(project: &ProjectName, encoded: &[u8]) -> Vec<String> {
     memchr::memmem::find_iter(encoded, &prefix).filter_map(name_at).collect()
 }
 
-/// Adds what a store has found for an erasure so far.
+/// Adds a store's findings for an erasure to `sum`.
 pub(super) fn add_findings(store: &Store, erasure: &str, sum: &mut Findings) -> Result<()> {
     store.scan::<Findings>(&findings_key(erasure)).try_for_each(|entry| entry.map(|(_, part)| add(sum, part)))
 }
@@ -101,7 +103,7 @@ pub(super) fn add(sum: &mut Findings, part: Findings) {
     sum.count += part.count;
 }
 
-/// The start of the keys of all erasures' findings.
+/// The key prefix of all erasures' findings.
 pub(super) fn findings_table() -> Key {
     Key::local("erasure-findings")
 }

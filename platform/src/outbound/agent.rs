@@ -9,7 +9,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 /// How long a request may take, unless it sets its own timeout.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// It trusts the system's certificates, and follows no redirect, which could lead to a host that is not listed.
+/// The shared client. It trusts the system's certificates. It follows no redirects, because a redirect could lead to a
+/// host that is not allowed.
 pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();

@@ -1,15 +1,15 @@
-//! The hosts that an operator lets a service reach.
+//! The allowlist of hosts that a service may connect to.
 
 use std::str::FromStr;
 
 use inquest_proto::names::ProjectName;
 use url::Url;
 
-/// `HOST`, `HOST:PORT`, or either with a path below which a URL must lie.
+/// An allowlist entry: `HOST` or `HOST:PORT`, optionally followed by a path that URLs must be under.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
     name: String,
-    /// Without one, only each scheme's own is allowed.
+    /// The allowed port. If it is `None`, only each scheme's default port is allowed.
     port: Option<u16>,
     path: String,
 }
@@ -19,7 +19,7 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Host, Self::Err> {
         let text = text.trim();
-        // A scheme of no meaning keeps every port as it is written.
+        // Parse with a made-up scheme, because `Url` drops the default port of a known scheme.
         let url =
             Url::parse(&format!("listed://{}", text.split_once("://").map_or(text, |(_, rest)| rest))).ok();
         let url = url.filter(|url| !url.authority().is_empty() && !url.authority().contains(['@', '*']));
@@ -30,7 +30,7 @@ impl FromStr for Host {
 }
 
 impl Host {
-    /// With the project's id in the place of `{project}`, whose braces a URL escapes.
+    /// Replaces `{project}` in the path with the project's id. `Url` has percent-encoded the braces.
     pub fn for_project(&self, project: &ProjectName) -> Host {
         Host { path: self.path.replace("%7Bproject%7D", project.id()), ..self.clone() }
     }
@@ -46,7 +46,7 @@ impl Host {
             .path()
             .strip_prefix(&self.path)
             .filter(|rest| ["", ".git"].contains(rest) || rest.starts_with('/'));
-        // A server may take an escaped slash for a real one, and so be led out of the path.
+        // A server may decode an escaped slash, which would let a URL escape from the allowed path.
         let may_leave = |rest: &str| !self.path.is_empty() && rest.contains('%');
         url.host_str().is_some_and(|name| name.eq_ignore_ascii_case(&self.name))
             && url.port().unwrap_or(own_port) == self.port.unwrap_or(own_port)

@@ -1,4 +1,4 @@
-//! Requests to other people's servers. A URL may be a secret, so no message holds more of it than its origin.
+//! Requests to third-party servers. A URL may be a secret, so messages show only its origin.
 
 mod agent;
 mod hosts;

@@ -1,4 +1,4 @@
-//! Sends one HTTP request, and says whether a failure is worth retrying.
+//! Sends one HTTP request, and classifies a failure as temporary or permanent.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -29,16 +29,16 @@ impl Failure {
     }
 }
 
-/// A server's answer, with any status.
+/// A server's response, with any status.
 pub struct Reply {
-    /// Empty if it was cut off or too long.
+    /// The body. It is empty if it was truncated or too long.
     pub body: Vec<u8>,
     origin: String,
     status: u16,
     headers: HeaderMap,
 }
 
-/// Sends a request with the method and headers of `head`. The caller has checked that the URL is listed.
+/// Sends a request with the method and headers of `head`. The caller must have checked that the URL is allowed.
 pub async fn send(url: &Url, head: Builder, json: Option<String>) -> Result<Reply, Failure> {
     let (origin, head) = (origin(url), head.uri(url.as_str()));
     let answer = blocking(move || {
@@ -63,7 +63,7 @@ pub async fn send(url: &Url, head: Builder, json: Option<String>) -> Result<Repl
 }
 
 impl Reply {
-    /// `None` for a status of success.
+    /// The failure that the status indicates, or `None` for success.
     pub fn failure(&self) -> Option<Failure> {
         let message = format!("{} answered with status {}", self.origin, self.status);
         let retry_after = retry_after(&self.headers, SystemTime::now());
@@ -78,7 +78,8 @@ impl Reply {
     }
 }
 
-/// Reads `Retry-After`, as seconds or a date, or else the end of a rate limit that GitHub says is used up.
+/// Reads `Retry-After`, as seconds or a date. Without that header, uses the reset time of an exhausted GitHub rate
+/// limit.
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds = |text: &str| text.parse().ok().map(Duration::from_secs);

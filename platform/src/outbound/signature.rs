@@ -11,12 +11,13 @@ const MIN_KEY_BYTES: usize = 24;
 pub struct SigningKey(hmac::Key);
 
 impl SigningKey {
-    /// The text of a new random key.
+    /// Generates a random key, in its text form.
     pub fn generate() -> String {
         format!("{PREFIX}{}", STANDARD.encode(ids::random_bytes::<32>()))
     }
 
-    /// Reads `whsec_` and base64, or takes any other text as it is. `None` if the key is malformed or too short.
+    /// Parses `whsec_` followed by base64. Any other text is used as the key directly. Returns `None` if the key is
+    /// malformed or too short.
     pub fn parse(text: &str) -> Option<Self> {
         let bytes = match text.strip_prefix(PREFIX) {
             Some(encoded) => STANDARD.decode(encoded).ok()?,

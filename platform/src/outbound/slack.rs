@@ -5,7 +5,7 @@ pub fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Sets users' text as one line of code, in which it can neither mention anyone nor make a link.
+/// Formats users' text as one line of code, so that it can neither mention anyone nor create a link.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", escaped(text).replace('`', "'").replace(char::is_control, " "))
 }

@@ -1,4 +1,4 @@
-//! Events wait in the store, beside the state that they tell of, until the bus has them.
+//! The transactional outbox: events are stored with the state that they describe, until the bus has them.
 
 mod relay;
 
@@ -23,7 +23,8 @@ pub(crate) fn key(topic: Topic) -> Key {
     table().text(topic.name)
 }
 
-/// Within one run of one store the numbers rise, so a consumer knows a repeat by its number.
+/// The id of an outgoing message. Numbers increase within one run of a store, so a consumer can detect a duplicate by
+/// its number.
 pub(crate) fn event_id(run_id: &str, number: u64) -> String {
     format!("{run_id}-{number}")
 }

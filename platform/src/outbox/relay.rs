@@ -13,10 +13,10 @@ use crate::{
 
 const BATCH: usize = 512;
 
-/// Publishes a store's messages of one topic in order, for ever. It ends only when the store fails.
+/// Publishes a store's messages of one topic in order. It runs until the store fails.
 pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Result<()> {
     let mut changes = store.outbox_changes();
-    // The store keeps a mark of each deleted key for a while, and a scan from the start would walk them all.
+    // The store keeps a tombstone for each deleted key for a while, so a scan from the start would be slow.
     let mut published = key(topic);
     loop {
         let waiting = store.scan_from::<Message>(&key(topic), &published).take(BATCH);
@@ -26,7 +26,7 @@ pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Resu
             continue;
         };
         published = last.clone();
-        // An event must never tell of a state that a crash could still undo.
+        // An event must never describe a state that a crash could still undo.
         store.sync().await?;
         let mut backoff = Backoff::default();
         while let Err(error) = log.append_all(messages.clone()).await {
@@ -36,7 +36,7 @@ pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Resu
         messages.iter().for_each(|message| metrics::count_published(topic, &message.subject));
         let mut txn = store.begin().await;
         keys.into_iter().for_each(|key| txn.delete(key));
-        // If this is lost, the events are published again and consumers pass them over.
+        // If this write is lost, the events are published again and consumers skip them.
         blocking(move || txn.apply()).await?;
     }
 }

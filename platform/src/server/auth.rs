@@ -1,4 +1,4 @@
-//! Stands before every gRPC call: it checks the token before any body is read, and opens the span.
+//! Middleware for every gRPC call: it checks the token before the body is read, and opens the tracing span.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ use tracing::Instrument;
 use super::{bodies::BodyWithGuard, call_metrics::Methods};
 use crate::{Access, telemetry};
 
-/// Probes and tools call these without a token.
+/// The path prefixes that need no token, for probes and tools.
 const PUBLIC_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
 /// How long a stream may outlive its token.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -76,7 +76,7 @@ pub(super) async fn authenticate_call(
     }
 }
 
-/// Ends a stream of answers once its token no longer works.
+/// Ends a response stream once its token is no longer valid.
 fn until_revoked(body: Body, access: Access, secret: String) -> Body {
     let revoked = async move {
         loop {

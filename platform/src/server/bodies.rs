@@ -1,4 +1,4 @@
-//! Wrappers for bodies: one times out a slow request, and one holds a value until an answer has been sent.
+//! Wrappers for HTTP bodies: one times out a slow request, and one keeps a guard alive until a response is sent.
 
 use std::{
     error::Error,
@@ -17,31 +17,31 @@ use super::limits::MIN_BYTES_PER_SECOND;
 /// A gRPC message follows a byte of flags and four bytes of length.
 const PREFIX_BYTES: usize = 5;
 
-/// The error of a request's body that arrived too slowly.
+/// The error for a request body that arrived too slowly.
 #[derive(Debug, thiserror::Error)]
 #[error("the request paused for too long, or came at less than {MIN_BYTES_PER_SECOND} bytes a second")]
 pub struct SlowBody;
 
 impl SlowBody {
-    /// Whether this is what a body failed for.
+    /// Whether `error` was caused by a slow body.
     pub fn is_cause_of(error: &(dyn Error + 'static)) -> bool {
         std::iter::successors(Some(error), |error| (*error).source()).any(|error| error.is::<Self>())
     }
 }
 
-/// A request's body with a time allowance. Waiting for the client uses the allowance up, and each byte that
-/// arrives gives a little back.
+/// A request body with a time budget. Waiting for the client uses the budget up, and each byte that arrives restores a
+/// little of it.
 pub(super) struct TimedBody<B> {
     body: B,
     timeout: Duration,
     time_left: Duration,
-    /// Set while it waits for the client.
+    /// Set while the body waits for the client.
     timer: Option<Pin<Box<Sleep>>>,
-    /// Set for gRPC, whose streams may pause between messages for as long as they like.
+    /// Set for gRPC, whose streams may pause between messages for any length of time.
     framing: Option<Framing>,
 }
 
-/// How far into a gRPC message a body is.
+/// The position of a body within its current gRPC message.
 #[derive(Default)]
 struct Framing {
     prefix_read: usize,
@@ -124,7 +124,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for TimedBody<B>
     }
 }
 
-/// An answer's body that keeps a value alive until it is dropped.
+/// A response body that keeps a guard alive until the body is dropped.
 pub(super) struct BodyWithGuard<B, T> {
     body: B,
     _held: T,

@@ -1,4 +1,4 @@
-//! Counts and times each call, up to the head of its answer.
+//! Middleware that counts each call, and measures the time until its response headers.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -12,7 +12,7 @@ use tonic::Code;
 use super::headers::FORWARDED;
 use crate::metrics;
 
-/// The path of every gRPC method, with whether it answers in a stream.
+/// The path of every gRPC method, with whether the method streams its response.
 pub(super) type Methods = Arc<HashMap<String, bool>>;
 
 pub(super) fn methods(extra: &[&str]) -> Methods {
@@ -21,7 +21,8 @@ pub(super) fn methods(extra: &[&str]) -> Methods {
 }
 
 pub(super) async fn call(State(methods): State<Methods>, request: Request, next: Next) -> Response {
-    // A call that was passed on is counted where it came in, and a path that a client made up is no label.
+    // A forwarded call is counted by the process that first received it. An unknown path is not counted, because it
+    // would become a metric label.
     let is_own = !request.headers().contains_key(FORWARDED);
     let (known, started) = (methods.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
     let response = next.run(request).await;

@@ -1,4 +1,4 @@
-//! How a server is set up.
+//! The configuration of a server.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -10,22 +10,22 @@ use crate::{ConnectionLimits, Error, NatsConfig, Replica, Result, Tls};
 
 #[derive(Clone)]
 pub struct ServerConfig {
-    /// Names this process and its fellow replicas among their peers, such as `bucket`.
+    /// The name that this process and its replicas have in the registry, such as `bucket`.
     pub name: String,
     pub replica: Replica,
     pub data: PathBuf,
-    /// Each service with the newest format version that it reads, so that newer data is refused before any is touched.
+    /// The newest format version that each service can read, so that newer data is refused before any data is changed.
     pub formats: Vec<(&'static str, u32)>,
     pub grpc: SocketAddr,
     pub http: SocketAddr,
-    /// Without it, the bus, the registry and blobs are embedded.
+    /// The NATS settings. If this is `None`, the bus, the registry and the blobs are embedded.
     pub nats: Option<NatsConfig>,
     pub tls: Tls,
-    /// The `HOST:PORT` at which peers reach `grpc`, where that is another.
+    /// The `HOST:PORT` at which peers reach gRPC, if it differs from `grpc`.
     pub advertise: Option<String>,
-    /// Where browsers and SDKs reach `http`, where that is another.
+    /// The URL at which browsers and SDKs reach HTTP, if it differs from `http`.
     pub public_url: Option<String>,
-    /// How long it goes on answering after it has stopped being ready, for balancers to notice.
+    /// How long the server keeps serving after it stops being ready, so that load balancers can notice.
     pub drain_delay: Duration,
     pub limits: ConnectionLimits,
     /// The paths of unary gRPC methods that a service offers beside Inquest's own API. Any process forwards them.
@@ -33,7 +33,7 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
-    /// One process on free loopback ports.
+    /// The configuration for a single process on free loopback ports.
     pub fn embedded(data: impl Into<PathBuf>) -> Self {
         let free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         Self {

@@ -1,7 +1,7 @@
-//! Accepts the connections of one port, keeps their number within a limit, and closes idle ones.
+//! Accepts the connections of one port, limits their number, and closes idle connections.
 //!
-//! At the limit, a new connection takes the place of one from the address that has the most. So clients that
-//! open connections and leave them unused cannot lock others out.
+//! At the limit, a new connection evicts a connection of the address that has the most. So clients that open
+//! connections and leave them unused cannot lock out other clients.
 
 use std::{
     collections::HashMap,
@@ -31,11 +31,11 @@ use crate::{lock, metrics};
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How long an idle client has to close its side after it was asked to.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
-/// A connection may be evicted once it has been idle for this long,
+/// A connection may be evicted once it has been idle for this long.
 const EVICTABLE_IDLE_TIME: Duration = Duration::from_millis(500);
-/// or once it is this old.
+/// A connection may also be evicted once it is this old.
 const EVICTABLE_AGE: Duration = Duration::from_secs(5);
-/// One scan of the table evicts up to one connection in this many.
+/// One eviction pass closes at most the connection limit divided by this number.
 const EVICTION_DIVISOR: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
@@ -45,14 +45,14 @@ pub struct ClientAddress(pub IpAddr);
 
 pub(super) struct Listener {
     socket: TcpListener,
-    /// The source in metrics.
+    /// The value of the metric label `source`.
     name: &'static str,
     limits: ConnectionLimits,
     slots: Arc<Semaphore>,
     open: Vec<Arc<Connection>>,
 }
 
-/// What is known about one open connection.
+/// The state of one open connection.
 pub(super) struct Connection {
     pub(super) client: ClientAddress,
     /// Fires when the connection should finish its requests and close, and also when it has closed.
@@ -69,7 +69,7 @@ struct Activity {
     requests: usize,
     /// When the last request ended.
     idle_since: Instant,
-    /// Since when the client has not read what is written to it.
+    /// When the client stopped reading its responses, if it has.
     blocked_since: Option<Instant>,
 }
 
@@ -90,7 +90,7 @@ impl Listener {
         Self { socket, name, limits, slots, open: Vec::new() }
     }
 
-    /// Serves each connection in its own task. After `stopping`, it returns once all have closed.
+    /// Serves each connection in its own task. After `stopping` fires, returns once all connections have closed.
     pub(super) async fn run<F>(mut self, stopping: CancellationToken, serve: impl Fn(Socket) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
@@ -156,7 +156,8 @@ impl Listener {
         }
     }
 
-    /// Closes a few connections: first by how many their address has, then the longest idle, then the oldest.
+    /// Closes a few connections. It prefers addresses with many connections, then long idle times, then old
+    /// connections.
     fn evict(&mut self) {
         self.open.retain(|connection| !connection.is_closed());
         let mut by_address = HashMap::<IpAddr, usize>::new();
@@ -182,12 +183,12 @@ impl Connection {
         ActiveRequest(self.clone())
     }
 
-    /// Whether the port has as many connections as it may.
+    /// Whether the port has reached its connection limit.
     pub(super) fn is_port_full(&self) -> bool {
         self.slots.available_permits() == 0
     }
 
-    /// For how long it has had no request, or its client has not read the answers.
+    /// How long the connection has had no request, or its client has not read the responses.
     fn idle_time(&self) -> Duration {
         let Activity { requests, idle_since, blocked_since } = *lock(&self.activity);
         blocked_since.or((requests == 0).then_some(idle_since)).map_or(Duration::ZERO, |it| it.elapsed())

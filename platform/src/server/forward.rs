@@ -1,4 +1,4 @@
-//! Passes a call for a service that runs elsewhere on to it, so that any address serves the whole API.
+//! Forwards a call to the process that runs its service, so that any address serves the whole API.
 
 use axum::{body::Body, extract::Request, http::HeaderValue, response::Response};
 use tonic::Status;

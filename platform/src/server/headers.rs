@@ -1,7 +1,7 @@
 //! The request headers with which Inquest's processes mark calls to each other.
 
-/// Marks a call that came by another process, so that a stale address cannot send it round in a circle.
+/// Marks a call that another process has forwarded, so that a stale address cannot cause a forwarding loop.
 pub(super) const FORWARDED: &str = "inquest-passed-on";
 
-/// Marks a call that a fellow replica has sent here, to be answered from this one's share alone.
+/// Marks a call that another replica has routed here. It is answered from this replica's partitions only.
 pub(super) const ROUTED: &str = "inquest-routed";

@@ -1,4 +1,4 @@
-//! Makes one answer of those of all replicas.
+//! Merges the responses of all replicas into one response.
 
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ use crate::{
     telemetry::TRACEPARENT,
 };
 
-/// Repeats a call at every replica, with its caller's token.
+/// Sends a call to every replica, with the original caller's token.
 #[derive(Clone)]
 pub struct Fan {
     platform: Platform,
@@ -24,7 +24,7 @@ pub struct Fan {
     headers: HeaderMap,
 }
 
-/// A method that gives pages of a list. See [`listing!`](crate::listing).
+/// A method that returns pages of a list. See [`listing!`](crate::listing).
 pub trait Listing: 'static {
     const METHOD: &'static str;
     type Request: Message + Default + Clone;
@@ -33,13 +33,13 @@ pub trait Listing: 'static {
 
     fn page(request: &mut Self::Request) -> (i32, &mut String);
     fn items(response: &mut Self::Response) -> (&mut Vec<Self::Item>, &mut String);
-    /// The lowest comes first.
+    /// An item's sort key. The lowest key comes first.
     fn rank(request: &Self::Request, item: &Self::Item) -> impl Ord;
-    /// Adds up what a response has besides its page.
+    /// Adds a response's totals, which are its fields other than the page, to `_sum`.
     fn add(_sum: &mut Self::Response, _part: &Self::Response) {}
 }
 
-/// Declares a [`Listing`] by its messages, its field of items and their rank.
+/// Declares a [`Listing`] from its request, its response, the field of items and their sort key.
 #[macro_export]
 macro_rules! listing {
     ($method:ident: $request:ty => $response:ty, $field:ident: $item:ty, |$r:pat_param, $i:pat_param| $rank:expr
@@ -88,7 +88,8 @@ impl Fan {
         }
     }
 
-    /// Every replica's answer, by ordinal. A part of the truth would mislead, so all must answer.
+    /// Returns every replica's response, by ordinal. Fails if any replica fails, because a partial result would
+    /// mislead.
     pub async fn ask_all<R, A>(&self, request: &R) -> Result<Vec<A>, Status>
     where
         R: Message + Clone + 'static,
@@ -111,7 +112,7 @@ impl Fan {
         Ok(answer.map_err(map_peer_error(peers.name(), ordinal))?.into_inner())
     }
 
-    /// The token of a merged page says how many items each replica has given.
+    /// Merges one page from the replicas' pages. The merged page token holds each replica's offset.
     pub(super) async fn list<L: Listing>(self, mut request: L::Request) -> Result<L::Response, Status> {
         let (count, (size, token)) = (self.platform.replica().count() as usize, L::page(&mut request));
         let offsets = match token.as_str() {
@@ -120,7 +121,7 @@ impl Fan {
         };
         let offsets = offsets.filter(|offsets: &Vec<usize>| offsets.len() == count);
         let mut offsets =
-            offsets.ok_or_else(|| invalid_field("page_token", "is not one that this server gave"))?;
+            offsets.ok_or_else(|| invalid_field("page_token", "was not issued by this server"))?;
         let size = Page::new(size, "")?.end();
         let asked = (0..).zip(&offsets).map(|(ordinal, offset)| {
             let mut request = request.clone();
@@ -134,7 +135,7 @@ impl Fan {
             queues.push((VecDeque::from(std::mem::take(items)), !next.is_empty()));
         }
         let ((page, next), mut bytes) = (L::items(&mut merged), 0);
-        // What follows a replica's page is not known, and may come before all the rest.
+        // Stop when a replica's page runs out, because its next item is unknown and may sort before all others.
         while page.len() < size
             && bytes <= MAX_BYTES
             && queues.iter().all(|(items, more)| !(items.is_empty() && *more))

@@ -1,8 +1,8 @@
 //! Starts a process's gRPC and HTTP listeners, for one service or for all five.
 //!
-//! `connections` bounds what clients may hold open, and `ports` speaks the two protocols. A call passes the `auth`,
-//! is sent on by `route` if another replica owns its program, and by `forward` if
-//! its service runs elsewhere. Calls about all programs are answered by `merge`.
+//! `connections` limits what clients may hold open, and `ports` implements the two protocols. `auth` checks each call's
+//! token. `route` sends the call to the replica that owns its program, and `forward` sends it to another process if its
+//! service runs there. `merge` answers calls about all programs.
 
 mod auth;
 mod bodies;
@@ -54,12 +54,12 @@ use crate::{
     store,
 };
 
-/// The longest request to the services that need no token.
+/// The maximum size of a request to the services that need no token.
 const MAX_PUBLIC_REQUEST_BYTES: usize = 4 << 10;
-/// Notices a client that has vanished under a long call.
+/// The keep-alive interval, which detects a client that disappears during a long call.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A server that has its ports and takes services, but does not answer yet.
+/// A server that has bound its ports and accepts new services, but does not serve yet.
 pub struct Server {
     platform: Platform,
     config: ServerConfig,
@@ -116,13 +116,13 @@ impl Server {
         &self.config
     }
 
-    /// Opens this replica's share of a service's state, and publishes the events that its transactions emit.
-    /// On `None` the replica rests, and the service must not be started.
+    /// Opens this replica's share of a service's state, and publishes the events that its transactions emit. Returns
+    /// `None` if the replica is suspended, in which case the service must not be started.
     pub fn host(&self, service: &'static str, format_version: u32) -> Result<Option<Store>> {
         self.host_in(Engine::Sled, service, format_version)
     }
 
-    /// As [`Server::host`], with a choice of the storage engine.
+    /// Like [`Server::host`], with a choice of storage engine.
     pub fn host_in(
         &self,
         engine: Engine,
@@ -152,7 +152,7 @@ impl Server {
         Ok(working)
     }
 
-    /// As [`Server::host`], for a service whose every replica keeps a cache about all programs.
+    /// Like [`Server::host`], for a service in which every replica keeps a cache about all programs.
     pub fn host_cache(&self, service: &'static str, format_version: u32) -> Result<Store> {
         let directory = self.platform.data.join(service);
         let options = self.platform.store_options(format_version);
@@ -169,7 +169,7 @@ impl Server {
         Ok(store)
     }
 
-    /// Serves a generated gRPC server here, and has peers forward its calls to any replica.
+    /// Adds a generated gRPC server. Other processes forward its calls to any replica of this process.
     pub fn add_service<S>(&mut self, service: S)
     where
         S: tower::Service<http::Request<Body>, Error = Infallible>
@@ -185,8 +185,8 @@ impl Server {
         self.routes = std::mem::take(&mut self.routes).add_service(service);
     }
 
-    /// Serves gRPC services that check their callers themselves on a port of their own, and returns its address.
-    /// The port has the server's certificate, and asks its clients for none.
+    /// Serves gRPC services on a separate port, and returns its address. The services must authenticate their callers
+    /// themselves. The port uses the server's certificate, and requires no client certificate.
     pub fn serve_apart(&self, address: SocketAddr, routes: Routes) -> Result<SocketAddr> {
         let mut server = transport::Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
         if let Some(tls) = (Tls { client_authority: None, ..self.config.tls.clone() }).for_server()? {
@@ -202,28 +202,28 @@ impl Server {
         Ok(address)
     }
 
-    /// Keeps the process from ever being ready, for this reason.
+    /// Makes the readiness probe fail permanently, with this reason.
     pub fn note_defect(&mut self, reason: String) {
         tracing::error!("{reason}");
         self.unready_reason = Some(reason);
     }
 
-    /// Has each call of a gRPC service answered by the replicas that hold what it is about.
+    /// Routes each call of a gRPC service to the replicas that hold the call's resource.
     pub fn route(&mut self, service: &'static str, routing: Routing) {
         self.routings.insert(service, routing);
     }
 
-    /// Shows `guard` each call of a gRPC service that comes over the network, before anything else is done for it.
+    /// Runs `guard` on each network call of a gRPC service, before any other processing.
     pub fn guard(&mut self, service: &'static str, guard: CallGuard) {
         self.guards.insert(service, guard);
     }
 
-    /// Adds routes to the HTTP listener. They check tokens, and the size of each body, themselves.
+    /// Adds routes to the HTTP listener. The routes must check tokens and body sizes themselves.
     pub fn add_http_routes(&mut self, routes: Router) {
         self.add_metered_http_routes(ports::limit_large_bodies(routes));
     }
 
-    /// As [`Server::add_http_routes`], for routes that also bound the memory of all their bodies together.
+    /// Like [`Server::add_http_routes`], for routes that also limit the total memory of their bodies.
     pub fn add_metered_http_routes(&mut self, routes: Router) {
         self.http_routes = std::mem::take(&mut self.http_routes).merge(routes);
     }
@@ -316,7 +316,7 @@ fn reachable(bound: SocketAddr) -> SocketAddr {
     }
 }
 
-/// Both versions are served, since clients in use speak either. Internal services are not listed.
+/// Adds gRPC reflection for the public services. Both versions are served, because clients use either.
 fn with_reflection(routes: Routes) -> Result<Routes> {
     let mut public: BTreeSet<String> =
         inquest_proto::internal::methods().into_iter().map(|it| it.service).collect();

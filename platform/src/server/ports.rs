@@ -1,4 +1,4 @@
-//! Speaks HTTP/1.1 or gRPC on the connections that a listener has accepted.
+//! Serves HTTP/1.1 or gRPC on the connections that a listener has accepted.
 
 use std::{collections::BTreeMap, convert::Infallible, future, io, pin::pin, sync::Arc};
 
@@ -25,11 +25,11 @@ use super::{
     limits::{CALLS_PER_CONNECTION, LARGE_BODIES_PER_ROUTE, MAX_HEADER_BYTES, SMALL_BODY_BYTES},
 };
 
-/// Sees a gRPC call before it is authenticated or given a task, and may answer it at once. Under a flood, only a
-/// refusal that is this cheap leaves time for the calls that are taken.
+/// A check that runs before a gRPC call is authenticated or gets a task, and that may respond at once. Under overload,
+/// rejections must be this cheap to leave time for the accepted calls.
 pub type CallGuard = Arc<dyn Fn(&mut Request) -> Option<Response> + Send + Sync>;
 
-/// Has each route read only a few large bodies at once. Further ones wait unread, and take no memory.
+/// Limits how many large bodies each route reads at once. Further bodies wait unread, and take no memory.
 pub(super) fn limit_large_bodies(routes: Router) -> Router {
     async fn take_turn(State(turns): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
         let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES);
@@ -58,7 +58,7 @@ pub(super) async fn serve_http(
             let mut request = request.map(|body| Body::new(TimedBody::http(body, limits.body_timeout)));
             request.extensions_mut().insert(connection.client);
             routes.clone().call(request).map(move |Ok(mut response)| {
-                // Busy connections take turns with those that wait to be accepted.
+                // Close the connection after this response, so that waiting connections get a turn.
                 if is_full {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
@@ -79,7 +79,7 @@ pub(super) async fn serve_http(
     Listener::new(socket, "http", limits).run(stopping, serve).await;
 }
 
-/// `server` has the settings for TLS. `guards` are by the names of services.
+/// Serves gRPC. `server` holds the TLS settings, and `guards` is keyed by service name.
 pub(super) async fn serve_grpc(
     socket: TcpListener,
     server: transport::Server,

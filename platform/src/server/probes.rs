@@ -1,4 +1,4 @@
-//! What a process tells of itself without a token: that it lives, whether it is ready, and its metrics.
+//! The endpoints that need no token: liveness, readiness and metrics.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::{
 
 const BUS_TIMEOUT: Duration = Duration::from_secs(2);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
-/// With less, the next group of writes may fail.
+/// The free disk space needed for readiness. With less, the next group of writes may fail.
 const MIN_FREE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl Probes {
             .route("/metrics", get(measured))
     }
 
-    /// Keeps gRPC's health service in step with `/readyz`.
+    /// Keeps the status of gRPC's health service equal to `/readyz`.
     pub(super) async fn report_to(self, health: HealthReporter) -> Result<()> {
         loop {
             let is_ready = self.problem().await.is_none();
@@ -68,7 +68,8 @@ impl Probes {
         }
     }
 
-    /// A replica that rests is ready: it takes backups, and passes calls on.
+    /// Why the process is not ready, if it is not. A suspended replica is ready, because it still serves backups and
+    /// forwards calls.
     async fn problem(&self) -> Option<String> {
         if self.draining.is_cancelled() {
             return Some("shutting down".into());
@@ -76,12 +77,12 @@ impl Probes {
         if !matches!(tokio::time::timeout(BUS_TIMEOUT, self.platform.log(WORK).extent()).await, Ok(Ok(_))) {
             return Some("the bus does not answer".into());
         }
-        // A NATS server that is out of room still answers questions.
+        // A NATS server with a full disk still answers reads, so test a write.
         if self.platform.registry().store().is_none() {
             match tokio::time::timeout(BUS_TIMEOUT, self.platform.memos().put(PROBE_KEY, &true)).await {
                 Ok(Ok(())) => {}
-                Ok(Err(error)) => return Some(format!("the bus takes no writes: {error}")),
-                Err(_) => return Some("the bus takes no writes".into()),
+                Ok(Err(error)) => return Some(format!("the bus does not accept writes: {error}")),
+                Err(_) => return Some("the bus does not accept writes".into()),
             }
         }
         let is_full = directory::free_bytes(&self.platform.data).is_ok_and(|free| free < MIN_FREE_BYTES);

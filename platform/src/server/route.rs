@@ -1,13 +1,13 @@
-//! Sends a call to the replica that owns what it is about.
+//! Routes a call to the replica that owns the call's resource.
 //!
-//! That is told by a resource name, which is the first field of a request unless its method says otherwise:
+//! The resource name is the first field of the request, unless the method's [`Routing`] says otherwise.
 //!
-//! | Name | Answered by |
+//! | Resource name | Answered by |
 //! |---|---|
-//! | Of a program, or below one | Its owner |
-//! | Of one resource, with `-` for the program | The replica that finds it |
-//! | Any other, in a method that merges | All replicas together |
-//! | Any other | The first replica |
+//! | A program, or a resource in a program | The program's owner |
+//! | One resource, with `-` for the program | The replica that has the resource |
+//! | Any other name, in a method that merges | All replicas together |
+//! | Any other name | The first replica |
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -37,13 +37,13 @@ use super::{
 use crate::{Caller, Platform, replica::partition};
 
 const PREFIX_BYTES: usize = 5;
-/// Generated servers refuse a longer message by themselves.
+/// A longer message is not inspected here, because generated servers reject it anyway.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 type NameExtractor = Box<dyn Fn(&[u8]) -> Option<String> + Send + Sync>;
 type Merger = Box<dyn Fn(Fan, Request) -> BoxFuture<'static, Response> + Send + Sync>;
 
-/// The methods of a gRPC service that differ from the usual.
+/// The methods of a gRPC service that are not routed by their first field alone.
 #[derive(Default)]
 pub struct Routing {
     names: HashMap<&'static str, NameExtractor>,
@@ -51,7 +51,7 @@ pub struct Routing {
 }
 
 impl Routing {
-    /// For a method whose request does not start with the name that counts.
+    /// Routes a method by the resource name that `name` extracts from its request.
     #[must_use]
     pub fn by<R: Message + Default + 'static>(
         mut self,
@@ -62,7 +62,7 @@ impl Routing {
         self
     }
 
-    /// For a method whose answer about all programs is made of every replica's.
+    /// Answers a method's calls about all programs by merging the responses of all replicas.
     #[must_use]
     pub fn merged<R, A, F>(mut self, method: &'static str, merge: fn(Fan, R) -> F) -> Self
     where
@@ -86,7 +86,7 @@ impl Routing {
         self
     }
 
-    /// For a method that gives pages of a list.
+    /// Like [`Routing::merged`], for a method that returns pages of a list.
     #[must_use]
     pub fn listed<L: Listing>(self) -> Self {
         self.merged(L::METHOD, |fan, request| fan.list::<L>(request))
@@ -123,10 +123,10 @@ impl RoutingTable {
             routing.names.get(method).map_or_else(|| String::decode(message).ok(), |name| name(message));
         let words: Vec<&str> = name.iter().flat_map(|name| name.split('/')).collect();
         let Some(project) = words.get(1).and_then(|id| ProjectName::new(id).ok()) else {
-            // Any replica can say what is wrong with it.
+            // The name is invalid, and any replica can report that.
             return Ok(next.run(Request::from_parts(head, body)).await);
         };
-        // Any other token is refused for a mistyped project, where this one would get empty lists.
+        // Other tokens are refused for a mistyped project, but an administrator would only get empty lists.
         if is_administrator {
             platform.projects().find(&project).await?;
         }
@@ -146,13 +146,13 @@ impl RoutingTable {
         match owner == replica.ordinal() {
             true => Ok(next.run(request).await),
             false if is_routed => {
-                Err(Status::unavailable("the replicas disagree on how many they are; retry later"))
+                Err(Status::unavailable("the replicas disagree on the number of replicas; retry later"))
             }
             false => forward_to(platform, platform.peers.name(), owner, request).await,
         }
     }
 
-    /// Asks one replica after the other, until one has the resource.
+    /// Calls the replicas in turn, until one has the resource.
     async fn find_resource(&self, head: Parts, message: Bytes, name: &str) -> Result<Response, Status> {
         let (mut absent, mut down) = (None, None);
         for ordinal in 0..self.platform.replica().count() {
@@ -173,7 +173,7 @@ impl RoutingTable {
     }
 }
 
-/// The first message with its prefix, as far as it comes, and a body that still starts with it.
+/// Reads the first gRPC message with its prefix, or as much of it as arrives. Also returns the complete body.
 async fn peek(body: Body) -> Result<(Bytes, Body), Status> {
     let (mut rest, mut start, mut wanted) = (body.into_data_stream().fuse(), Vec::new(), PREFIX_BYTES);
     while start.len() < wanted {

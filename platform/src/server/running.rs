@@ -1,4 +1,4 @@
-//! A server that answers, until it is shut down or needs a new start.
+//! A running server, its graceful shutdown, and the changes that require a restart.
 
 use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -8,10 +8,10 @@ use crate::{Error, Platform, Result, ServerConfig, hosting::DesiredState, lock};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
-/// Replicas take on a renewed certificate one after the other.
+/// The delay between the replicas' restarts after a certificate is renewed.
 const RENEWAL_STEP: Duration = Duration::from_secs(15);
 
-/// Dropping it starts a shutdown without waiting for it.
+/// A running server. Dropping it starts a shutdown without waiting for it.
 pub struct Running {
     pub platform: Platform,
     /// Where a client on this machine reaches gRPC.
@@ -23,11 +23,11 @@ pub struct Running {
     drain_delay: Duration,
 }
 
-/// Why a server has ended, if no part failed.
+/// Why a server has shut down, if no component failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Interrupted,
-    /// A pause, a restore or a renewed certificate takes effect at a new start.
+    /// A pause, a restore or a renewed certificate requires a restart to take effect.
     RestartNeeded,
 }
 
@@ -37,7 +37,7 @@ impl Running {
         Self { platform, grpc, http, draining, restart_needed, drain_delay: config.drain_delay }
     }
 
-    /// Serves until `interrupted` completes, a part fails or a new start is needed, and then shuts down.
+    /// Serves until `interrupted` completes, a component fails or a restart is needed, and then shuts down.
     pub async fn serve_until(self, interrupted: impl Future<Output = ()>) -> Result<Ending> {
         let ending = tokio::select! {
             () = interrupted => Ending::Interrupted,
@@ -49,8 +49,8 @@ impl Running {
         self.shutdown().await.map(|()| ending)
     }
 
-    /// Lets calls end, for a while. Unfinished tasks go on at the next start. The error is that of a
-    /// part that failed, if one did.
+    /// Shuts down gracefully, waiting a limited time for open calls. Unfinished tasks resume at the next start. If a
+    /// component has failed, returns its error.
     pub async fn shutdown(self) -> Result<()> {
         self.platform.stopping().cancel();
         self.platform.background.close();
@@ -69,7 +69,8 @@ impl Running {
             while !desired_state_has_changed(&platform).await {
                 if contents().is_some_and(|now| Some(now) != first) {
                     tracing::info!("a certificate or a key has changed");
-                    // The first waits too, since a certificate and its key may be written one after the other.
+                    // The first replica waits too, because a certificate and its key may be written one after the
+                    // other.
                     tokio::time::sleep(WATCH_INTERVAL * 4 + RENEWAL_STEP * platform.replica().ordinal())
                         .await;
                     break;
@@ -85,7 +86,8 @@ impl Running {
 async fn desired_state_has_changed(platform: &Platform) -> bool {
     for (service, hosted) in platform.hosting.all() {
         let Some(old) = hosted.desired else { continue };
-        // While a pause lasts, a restore may change the size. A registry that was lost says nothing.
+        // A restore may change the size during a pause, which needs no restart yet. A missing size means that the
+        // registry was lost, and is ignored.
         let differs = |new: DesiredState| {
             new.pause != old.pause || (new.pause.is_none() && new.size.is_some() && new != old)
         };

@@ -1,4 +1,4 @@
-//! Answers in JSON when a program calls a route that does not exist. The console's pages are for people.
+//! Returns a JSON error when a client calls an API route that does not exist, instead of one of the console's pages.
 
 use axum::{
     Json,

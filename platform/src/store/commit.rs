@@ -1,4 +1,4 @@
-//! Commits are numbered, and each stores its number as a record. Any copy of a store thus says how far it got.
+//! Commit numbers. Each commit stores its number as a record, so every copy of a store shows how recent it is.
 
 use std::{iter, sync::LazyLock};
 
@@ -31,7 +31,7 @@ pub(super) fn number_of(writes: &Writes) -> Option<u64> {
     decode(writes.get(&KEY)?.as_ref()?).ok()
 }
 
-/// Applies those of the batches that directly follow the records' last commit, and gives the new last one.
+/// Applies the batches that directly follow the records' last commit, and returns the new last commit.
 pub(super) fn catch_up(records: &dyn Records, batches: impl Iterator<Item = Result<Writes>>) -> Result<u64> {
     let mut last = last_in(records)?;
     for writes in batches {

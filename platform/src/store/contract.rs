@@ -1,4 +1,4 @@
-//! The promises of a store. Each test runs on both engines.
+//! The contract tests of [`Store`]. Each test runs on both engines.
 
 use std::{
     collections::BTreeMap,
@@ -37,7 +37,7 @@ impl TestEnv {
         Store::open(&self.directory(), &self.options()).unwrap()
     }
 
-    /// A site with the files as they are now, as a kill would leave them.
+    /// Copies the files as they are now, which is the state that a kill would leave.
     fn copy(&self) -> Self {
         let copy = Self::new(self.engine);
         for file in files(&self.directory()) {
@@ -68,7 +68,7 @@ fn files(directory: &Path) -> Vec<PathBuf> {
     all.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
-/// fjall sizes its journal ahead, and these tests write less than a MiB of it.
+/// A file's content without fjall's preallocated zeros. These tests write less than 1 MiB of journal.
 fn written_part(file: &Path) -> Vec<u8> {
     let mut bytes = fs::read(file).unwrap();
     if file.extension().is_some_and(|extension| extension == "jnl") {
@@ -97,7 +97,7 @@ fn content(store: &Store) -> Model {
     store.scan(&table()).collect::<Result<_, _>>().unwrap()
 }
 
-/// Makes commits that add, overwrite and delete, and gives the content after each.
+/// Runs commits that add, overwrite and delete, and returns the content after each commit.
 async fn fill(store: &Store, commits: u64) -> Vec<Model> {
     let mut history = vec![content(store)];
     for n in 0..commits {
@@ -290,7 +290,7 @@ async fn no_flipped_bit_costs_a_closed_store_anything(env: TestEnv) {
     let whole = fill(&store, 40).await.pop().unwrap();
     store.close().unwrap();
     drop(store);
-    // sled writes its snapshot at a start.
+    // sled writes its snapshot file when it opens.
     drop(env.open());
     with_flipped_bits(&env, |copy, found, location| {
         assert!(

@@ -1,4 +1,4 @@
-//! Ordered keys and values on the disk, in either engine. Opening checks them, repairs them, and migrates them.
+//! Ordered keys and values on the disk, in either engine. Opening a database checks, repairs and migrates it.
 
 use std::{
     fs::File,
@@ -25,8 +25,8 @@ const LOCK_FILE: &str = "LOCK";
 
 pub(super) struct Database {
     current: RwLock<Arc<Generation>>,
-    /// The number of the last commit. It is locked while one is applied, so that whoever has read a commit's
-    /// writes also waits for a sync that holds them.
+    /// The number of the last commit. It is locked while a commit is applied, so that a reader who has seen the
+    /// commit's writes also waits for a sync that includes them.
     applied: Mutex<u64>,
     /// The number of the last commit on the disk.
     synced: Mutex<u64>,
@@ -35,7 +35,7 @@ pub(super) struct Database {
     _lock: File,
 }
 
-/// The first failure of the engine. Neither engine can be trusted after one, until it is opened again.
+/// The engine's first failure. After a failure, neither engine can be trusted until it is reopened.
 #[derive(Clone, Default)]
 struct Failure(watch::Sender<Option<String>>);
 
@@ -66,12 +66,12 @@ impl Database {
         })
     }
 
-    /// Sees all of a commit or none of it.
+    /// Reads a value. It sees either all writes of a commit or none.
     pub(super) fn get(&self, key: &Key) -> Result<Option<Bytes>> {
         if fits(key) { self.failure.note(self.current().records.get(key)) } else { Ok(None) }
     }
 
-    /// A quicker [`Database::get`] for the one writer, beside whom no commit is under way.
+    /// A faster [`Database::get`] for the single writer, which cannot race with a commit.
     pub(super) fn get_as_writer(&self, key: &Key) -> Result<Option<Bytes>> {
         if fits(key) { self.failure.note(self.current().records.get_as_writer(key)) } else { Ok(None) }
     }
@@ -81,8 +81,8 @@ impl Database {
         Snapshot { view: generation.records.view(), failure: self.failure.clone(), generation }
     }
 
-    /// Stores all of the writes or none. They survive a kill, and after [`Database::sync`] a power loss.
-    /// Only the one writer may call this.
+    /// Stores all of the writes or none. They survive a kill at once, and a power loss after [`Database::sync`]. Only
+    /// the single writer may call this.
     pub(super) fn apply(&self, writes: Writes) -> Result<()> {
         if let Some(key) = writes.keys().find(|key| !fits(key)) {
             return Err(Error::TooLarge { what: "a name", bytes: key.0.len(), limit: MAX_KEY_BYTES });
@@ -95,7 +95,7 @@ impl Database {
         Ok(())
     }
 
-    /// Returns once all commits are on the disk, and says whether this call put any there.
+    /// Returns once all commits are on the disk. The result is whether this call synced any commit.
     pub(super) fn sync(&self) -> Result<bool> {
         let wanted = *lock(&self.applied);
         let mut synced = lock(&self.synced);
@@ -111,8 +111,8 @@ impl Database {
         Ok(true)
     }
 
-    /// Copies the records into new files, which hold nothing that was deleted or overwritten. Only the one
-    /// writer may call this.
+    /// Copies the records into new files, which contain no deleted or overwritten data. Only the single writer may call
+    /// this.
     pub(super) fn compact(&self) -> Result<()> {
         let old = self.current().clone();
         let Location { directory, engine, .. } = &old.files.location;
@@ -129,7 +129,8 @@ impl Database {
         Ok(())
     }
 
-    /// The present files stay usable if this fails, so it is only tried again later.
+    /// Compacts the files if needed. The current files stay usable after a failure, so compaction is simply retried
+    /// later.
     fn compact_if_bloated(&self) {
         let mut failed_at = lock(&self.compaction_failed_at);
         let is_due = self.current().records.is_bloated();
@@ -147,7 +148,7 @@ impl Database {
         self.current().records.checkpoint()
     }
 
-    /// Gives the cause once the engine has failed.
+    /// Waits until the engine fails, and returns the cause.
     pub(super) fn failure(&self) -> impl Future<Output = Option<String>> + use<> {
         let mut failure = self.failure.0.subscribe();
         async move { failure.wait_for(Option::is_some).await.ok()?.clone() }
@@ -185,7 +186,7 @@ impl Snapshot {
         self.scan_from(prefix, prefix)
     }
 
-    /// As [`Snapshot::scan`], from the key `start` on.
+    /// Like [`Snapshot::scan`], starting at the key `start`.
     pub(super) fn scan_from(
         &self,
         prefix: &Key,
@@ -239,7 +240,7 @@ fn recover(store: &Path, location: Location, options: &Options) -> Result<Genera
     Ok(generation)
 }
 
-/// No record has a longer key, and fjall would panic at one.
+/// Whether a key is within the length limit. fjall would panic on a longer key.
 fn fits(key: &Key) -> bool {
     key.0.len() <= MAX_KEY_BYTES
 }

@@ -1,7 +1,7 @@
-//! A store's records lie in a generation: a directory such as `sled-3`.
+//! Generations: the numbered directories, such as `sled-3`, that hold a store's records.
 //!
-//! A migration, a repair and a compaction all copy the records into the next generation. That one is marked as
-//! unfinished until the copy is on the disk, so after a kill at any point one whole generation is found.
+//! A migration, a repair and a compaction all copy the records into the next generation. The new generation is marked
+//! as unfinished until the copy is on the disk, so a kill at any point leaves one complete generation.
 
 use std::{
     path::{Path, PathBuf},
@@ -19,7 +19,7 @@ use crate::{Result, directory, value_file::Watermark};
 const FORMAT_1_DIRECTORY: &str = "records";
 const UNFINISHED_EXTENSION: &str = "unfinished";
 
-/// Where a generation lies.
+/// The directory, engine and number of a generation.
 #[derive(Clone)]
 pub(super) struct Location {
     pub(super) engine: Engine,
@@ -68,7 +68,7 @@ impl Location {
         directory::create(&self.directory)?;
         let fill = || {
             let records = self.engine.create(&self.directory)?;
-            // The commit's number comes last, so a copy that has it is known to be whole.
+            // The commit number is written last, so a copy that has it is known to be complete.
             let mut last = 0;
             for writes in batches {
                 let mut writes = writes?;
@@ -81,7 +81,7 @@ impl Location {
             let generation = Generation::new(self.clone(), records)?;
             before_finishing().map(|()| generation)
         };
-        // A copy that has filled the disk must give the room back.
+        // Delete a failed copy, because it may have filled the disk.
         let generation = fill().inspect_err(|_| drop(self.remove()))?;
         directory::remove_file(&self.marker())?;
         directory::sync(&self.directory.join("..")).map(|()| generation)
@@ -126,7 +126,7 @@ impl Generation {
         self.watermark.set(commit)
     }
 
-    /// Has the files removed once the last reader is done with them.
+    /// Marks the files for deletion once their last reader has finished.
     pub(super) fn retire(&self) {
         self.files.is_replaced.store(true, Ordering::Relaxed);
     }

@@ -4,16 +4,16 @@ use inquest_proto::names::{ProgramName, Programs, ProjectName};
 
 use crate::replica::{PARTITIONS, partition};
 
-/// Starts the keys of tasks that every replica does for a project.
+/// The first byte of the keys of project-wide tasks, which every replica runs.
 const PROJECT_TASKS: u8 = 0xfd;
-/// Starts the keys of a project's records, of which every replica has a copy.
+/// The first byte of the keys of a project's records, of which every replica has a copy.
 const PROJECT_RECORDS: u8 = 0xfe;
-/// Starts the keys of what belongs to a replica alone.
+/// The first byte of the keys that belong to a single replica.
 const LOCAL: u8 = 0xff;
-/// Ends each text, which makes no text a prefix of another. UTF-8 never holds this byte.
+/// The terminator of each text in a key, so that no text is a prefix of another. UTF-8 never contains this byte.
 const END: u8 = 0xff;
 
-/// Whom a record belongs to.
+/// The owner of a record.
 pub(crate) enum Owner {
     Partition(u8),
     ProjectTasks,
@@ -21,17 +21,17 @@ pub(crate) enum Owner {
     Replica,
 }
 
-/// The key of a record, or the start that several keys share.
+/// The key of a record, or a prefix of several keys.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub(crate) Vec<u8>);
 
 impl Key {
-    /// The start of a program's keys in a table.
+    /// The prefix of a program's keys in a table.
     pub fn new(program: &ProgramName, table: &str) -> Self {
         Self::in_partition(partition(program), table).text(program.project().id()).text(program.id())
     }
 
-    /// As [`Key::new`], in a table that [`Store::scan_index`](super::Store::scan_index) searches by `term`.
+    /// Like [`Key::new`], in a table that [`Store::scan_index`](super::Store::scan_index) searches by `term`.
     pub fn in_index(program: &ProgramName, table: &str, term: &str) -> Self {
         Self::in_partition(partition(program), table)
             .text(program.project().id())
@@ -39,7 +39,7 @@ impl Key {
             .text(program.id())
     }
 
-    /// The start of a project's keys in a table of which every replica has a copy.
+    /// The prefix of a project's keys in a table of which every replica has a copy.
     pub fn of_project(project: &ProjectName, table: &str) -> Self {
         Self::in_partition(PROJECT_RECORDS, table).text(project.id())
     }
@@ -65,7 +65,7 @@ impl Key {
         }
     }
 
-    /// The starts of all keys that may belong to these programs, or to their project if it is all of them.
+    /// Prefixes that cover all keys of these programs. For all programs, they also cover the project's own keys.
     pub(crate) fn ranges_of(programs: &Programs) -> Vec<Self> {
         match programs {
             Programs::One(program) => vec![Self(vec![partition(program)])],
@@ -76,7 +76,7 @@ impl Key {
         }
     }
 
-    /// Its table, its project and its further texts. What follows the program need not be text.
+    /// The key's table, project and further texts. Parts after the program may not be text.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &[u8]> {
         self.0.get(1..).unwrap_or_default().split(|byte| *byte == END)
     }
@@ -92,7 +92,7 @@ impl Key {
         }
     }
 
-    /// The first key after all that start with this one.
+    /// The first key after all keys that start with this key.
     pub(super) fn successor(&self) -> Option<Vec<u8>> {
         let mut next = self.0[..=self.0.iter().rposition(|byte| *byte < u8::MAX)?].to_vec();
         *next.last_mut()? += 1;
@@ -106,13 +106,13 @@ impl Key {
         self
     }
 
-    /// The start that the keys share whose next text begins with `start`.
+    /// The prefix of the keys whose next text begins with `start`.
     pub(crate) fn text_starting_with(mut self, start: &str) -> Self {
         self.0.extend_from_slice(start.as_bytes());
         self
     }
 
-    /// Numbers sort in their natural order.
+    /// Appends a number. Numbers sort in their natural order.
     #[must_use]
     pub fn number(mut self, part: u64) -> Self {
         self.0.extend_from_slice(&part.to_be_bytes());

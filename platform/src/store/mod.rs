@@ -40,14 +40,15 @@ use crate::{
     ids,
 };
 
+/// A handle to one database. Clones share the same files and the same writer lock.
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
 struct Inner {
     db: Database,
-    /// The name of its directory, which is that of its service.
+    /// The name of the store's directory, which is the service's name.
     name: String,
-    /// Whose partitions it holds.
+    /// The replica whose partitions the store holds.
     replica: Replica,
     /// The tables of the task queues that are being run.
     queues: Mutex<Vec<&'static str>>,
@@ -58,7 +59,7 @@ struct Inner {
     tasks_changed: watch::Sender<()>,
     /// Fires after a commit that emits an event.
     outbox_changed: watch::Sender<()>,
-    /// New at every start, so that no event id comes again after a restore.
+    /// A random id for this run of the store, so that event ids are not reused after a restore.
     run_id: String,
     stopping: CancellationToken,
 }
@@ -117,7 +118,7 @@ impl Store {
         self.snapshot().scan(prefix).map(decode_entry)
     }
 
-    /// As [`Store::scan`], from the key `start` on.
+    /// Like [`Store::scan`], starting at the key `start`.
     pub(crate) fn scan_from<M: Message + Default>(
         &self,
         prefix: &Key,
@@ -150,8 +151,8 @@ impl Store {
         Key::of_table(table).flat_map(|prefix| self.scan(&prefix))
     }
 
-    /// A record now and after each change, until `is_last` says so or the record is gone. Changes
-    /// that follow each other closely may come as one.
+    /// Streams a record now and after each change, until `is_last` returns true or the record is deleted. Changes in
+    /// quick succession may be delivered as one.
     pub fn watch<M: Message + Default + PartialEq + Clone + 'static>(
         &self,
         key: Key,
@@ -178,7 +179,7 @@ impl Store {
         .boxed()
     }
 
-    /// Returns once all that has been committed is on the disk. Callers that wait together share one sync.
+    /// Returns once all commits are on the disk. Concurrent callers share one sync.
     pub(crate) fn sync(&self) -> impl Future<Output = Result<()>> + use<> {
         let inner = self.0.clone();
         blocking(move || {
@@ -195,12 +196,12 @@ impl Store {
         blocking(move || inner.db.compact().map(|()| drop(turn))).await
     }
 
-    /// Puts everything on the disk before the process ends.
+    /// Writes everything to the disk before the process ends.
     pub(crate) fn close(&self) -> Result<()> {
         self.0.db.close()
     }
 
-    /// Fails once the engine has failed. Only a new start checks and repairs its files.
+    /// Waits until the engine fails, and returns the error. Only a restart checks and repairs the engine's files.
     pub(crate) fn until_failure(&self) -> impl Future<Output = Result<()>> + use<> {
         let failure = self.0.db.failure();
         async move { failure.await.map_or(Ok(()), |cause| Err(Error::Invalid(cause))) }

@@ -5,18 +5,18 @@ use tokio_util::sync::CancellationToken;
 use super::{Engine, Key};
 use crate::{DamageLog, Replica};
 
-/// How a store is opened.
+/// The options for [`Store::open`](super::Store::open).
 #[derive(Clone)]
 pub(crate) struct Options {
-    /// Records that lie in another engine are moved to this one.
+    /// The engine to use. Records in the other engine are migrated.
     pub(crate) engine: Engine,
-    /// The newest that can be read. An older directory is marked with it.
+    /// The newest format version that can be read. An older directory is upgraded to this version.
     pub(crate) format_version: u32,
     pub(crate) replica: Replica,
     pub(crate) damage: DamageLog,
     pub(crate) stopping: CancellationToken,
-    /// Records under this prefix grant access. When damage has cost commits, they are dropped, because a lost
-    /// commit may have withdrawn one.
+    /// The prefix of records that grant access. They are dropped if damage has lost commits, because a lost commit may
+    /// have revoked one of them.
     pub(crate) drop_after_loss: Option<Key>,
 }
 

@@ -17,28 +17,28 @@ pub(super) const ALL_KEYS: KeyRange = (Bound::Unbounded, Bound::Unbounded);
 
 /// Ordered keys and values on the disk. There is one writer at a time, and any number of readers.
 pub(super) trait Records: Send + Sync {
-    /// Sees all of a batch of writes or none of it.
+    /// Reads a value. It sees either all writes of a batch or none.
     fn get(&self, key: &Key) -> Result<Option<Bytes>>;
 
-    /// As [`Records::get`], for the one writer, beside whom no batch is under way.
+    /// Like [`Records::get`], for the single writer, which cannot race with a batch.
     fn get_as_writer(&self, key: &Key) -> Result<Option<Bytes>> {
         self.get(key)
     }
 
-    /// The records as they are now, however long they take to read.
+    /// A snapshot of the records, which later writes do not affect.
     fn view(&self) -> Box<dyn View>;
 
-    /// Stores all of the writes or none. They survive a kill, and after [`Records::sync`] a power loss.
+    /// Stores all of the writes or none. They survive a kill at once, and a power loss after [`Records::sync`].
     fn apply(&self, writes: Writes) -> Result<()>;
 
     fn sync(&self) -> Result<()>;
 
-    /// Whether so much of its files is dead that the records should be copied into new ones.
+    /// Whether the files hold so much dead data that they should be compacted.
     fn is_bloated(&self) -> bool {
         false
     }
 
-    /// About how much room a copy of the records needs.
+    /// The approximate disk space that a copy of the records needs.
     fn copy_bytes(&self) -> u64;
 
     /// Makes the records that are there now independent of the engine's journal.

@@ -8,20 +8,20 @@ use super::{
 };
 use crate::{DamageLog, Result};
 
-/// What an engine has made of its files.
+/// The result of opening an engine's files.
 pub(super) enum Opened {
     Usable(Box<dyn Records>),
-    /// The files cannot be used any more, and these batches hold what could be saved of them.
+    /// The files are no longer usable, and these batches hold the records that could be saved.
     Salvaged(Salvage),
 }
 
 pub(super) struct Salvage {
     pub(super) batches: Box<dyn Iterator<Item = Result<Writes>>>,
-    /// Whether they are known to hold everything that was acknowledged.
+    /// Whether the batches are known to hold every acknowledged write.
     pub(super) is_complete: bool,
 }
 
-/// What an engine needs to tell damage from a torn write, and to report it.
+/// What an engine needs to distinguish damage from a torn write, and to report the damage.
 #[derive(Clone, Copy)]
 pub(super) struct Recovery<'a> {
     pub(super) directory: &'a Path,
@@ -31,7 +31,7 @@ pub(super) struct Recovery<'a> {
 }
 
 impl Salvage {
-    /// All that these records hold.
+    /// Salvages every entry of `records`.
     pub(super) fn of(records: Box<dyn Records>, is_complete: bool) -> Self {
         let entries = records.view().range(ALL_KEYS).inspect(move |_| {
             // The records stay open for as long as they are read.

@@ -18,11 +18,11 @@ use crate::{
     replica::partition,
 };
 
-/// Dropping a transaction discards it.
+/// A write transaction. Dropping it discards its writes.
 pub struct Txn {
     store: Store,
     writer_lock: OwnedMutexGuard<()>,
-    /// Writes of steps that have succeeded; see [`Txn::step`].
+    /// The writes from before the current step; see [`Txn::step`].
     earlier_writes: Writes,
     writes: Writes,
     /// See [`Txn::on_apply`].
@@ -32,7 +32,7 @@ pub struct Txn {
 }
 
 impl Store {
-    /// Waits for its turn as the only writer. Do no slow work while holding the transaction.
+    /// Starts a transaction, after waiting for the current writer. Do no slow work while holding the transaction.
     pub async fn begin(&self) -> Txn {
         Txn::new(self.clone(), self.0.writer.clone().lock_owned().await)
     }
@@ -51,7 +51,7 @@ impl Txn {
         }
     }
 
-    /// Sees this transaction's own writes, which the store's scans do not.
+    /// Reads a record. Unlike the store's reads, this sees the transaction's own writes.
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
         match self.writes.get(key).or_else(|| self.earlier_writes.get(key)) {
             Some(written) => written.as_deref().map(decode).transpose(),
@@ -92,14 +92,14 @@ impl Txn {
         self.post(EVENTS, |id| outbox::message(id, data))
     }
 
-    /// As [`Txn::emit`], for a message to those who submit the program's work.
+    /// Like [`Txn::emit`], for a message to the services that submit the program's work.
     pub fn advise(&mut self, program: &ProgramName, advice: &impl Message) -> Result<()> {
         let subject = format!("{}.{}", ADVICE.subject_prefix, partition(program));
         let payload = advice.encode_to_vec().into();
         self.post(ADVICE, |id| bus::Message { id, subject, payload, traceparent: String::new() }.checked())
     }
 
-    /// As [`Txn::emit`], for a message of the first replica to the others, if there are any.
+    /// Like [`Txn::emit`], for a message from the first replica to the other replicas, if there are any.
     pub fn tell_peers(&mut self, news: &impl Message) -> Result<()> {
         if self.store.replica().count() == 1 {
             return Ok(());
@@ -121,13 +121,13 @@ impl Txn {
         Ok(())
     }
 
-    /// Runs `hook` once the writes are in the store and before the next writer starts, to keep
-    /// what is in memory in step with it. It is discarded with the writes.
+    /// Runs `hook` after the writes are stored and before the next writer starts, so that in-memory state can follow
+    /// the store. If the writes are discarded, the hook does not run.
     pub fn on_apply(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
         self.apply_hooks.push(Box::new(hook));
     }
 
-    /// A number higher than any that this store has given before, and that no other replica gives.
+    /// A number that is higher than all earlier numbers from this store, and that no other replica generates.
     pub fn next_number(&mut self) -> Result<u64> {
         let key = Key::local("counter");
         let number = self.store.replica().time_ordered_number(self.get(&key)?.unwrap_or(0));
@@ -135,7 +135,7 @@ impl Txn {
         Ok(number)
     }
 
-    /// Runs one step. If it fails or panics, its writes alone are discarded.
+    /// Runs one step. If it fails or panics, only that step's writes are discarded.
     pub(crate) fn step<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let apply_hooks = self.apply_hooks.len();
         self.earlier_writes.extend(std::mem::take(&mut self.writes));
@@ -154,8 +154,8 @@ impl Txn {
         blocking(|| self.apply()).await?.sync().await
     }
 
-    /// Stores what has been written so far, and stays the only writer. It is for work that is too large for one
-    /// transaction, and that is done again after a crash. It may block.
+    /// Stores the writes so far, and keeps the writer's lock. This is for work that is too large for one transaction,
+    /// and that is repeated after a crash. It may block.
     pub fn flush(&mut self) -> Result<()> {
         self.earlier_writes.append(&mut self.writes);
         if !self.earlier_writes.is_empty() {

@@ -1,7 +1,7 @@
-//! Durable queues for work that is too long for a handler.
+//! Durable queues for work that takes too long for a handler.
 //!
-//! A handler queues a task in its transaction. A worker runs it, again after an error or a restart,
-//! until it finishes the task in the transaction that stores the result.
+//! A handler queues a task in its transaction. A worker runs the task, and runs it again after an error or a restart.
+//! The task ends in the transaction that stores its result.
 
 mod record;
 
@@ -24,7 +24,7 @@ use tracing::Instrument;
 
 use crate::{Key, Result, Store, Txn, backoff::Backoff, bus, consume::DeadLetter, telemetry};
 
-/// With the longest pause between attempts, this outlasts a peer that is down for half an hour.
+/// With the longest backoff, this many attempts outlast a peer that is down for half an hour.
 const MAX_ATTEMPTS: u32 = 360;
 /// How long a worker may clean up after it is told to stop.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ pub struct Backlog {
     pub(crate) tasks: usize,
 }
 
-/// Gets the input of a task that cannot be done, and the reason.
+/// A callback that receives the input of a task that has permanently failed, and the reason.
 type GiveUp<M> = fn(&mut Txn, M, &str) -> Result<()>;
 
 impl<M: Message + Default + 'static> TaskQueue<M> {
@@ -50,19 +50,19 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         Self { table, give_up: |_, _, _| Ok(()) }
     }
 
-    /// Has `give_up` tell whoever waits for a task that panicked or used up its attempts. It runs in the
-    /// transaction that makes the task a dead letter.
+    /// Sets the callback for a task that panicked or used up its attempts, so that anyone waiting can be notified. The
+    /// callback runs in the transaction that turns the task into a dead letter.
     #[must_use]
     pub const fn on_giving_up(self, give_up: GiveUp<M>) -> Self {
         Self { give_up, ..self }
     }
 
-    /// Lets a consumer that fills this queue wait while it has this many tasks.
+    /// A limit that makes a consumer wait while this queue has at least `tasks` tasks.
     pub const fn backlog(&self, tasks: usize) -> Backlog {
         Backlog { table: self.table, tasks }
     }
 
-    /// Queues a task. One with the same id is replaced, and cancelled if it is running.
+    /// Queues a task. A task with the same id is replaced, and is cancelled if it is running.
     pub fn enqueue(&self, txn: &mut Txn, program: &ProgramName, id: &str, input: &M) -> Result<()> {
         put(
             txn,
@@ -72,7 +72,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         )
     }
 
-    /// As [`TaskQueue::enqueue`], for this replica's part in work on a whole project.
+    /// Like [`TaskQueue::enqueue`], for this replica's part of work on a whole project.
     pub fn enqueue_for_project(
         &self,
         txn: &mut Txn,
@@ -84,7 +84,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         put(txn, key, input.encode_to_vec().into(), telemetry::traceparent())
     }
 
-    /// Whether a task waits or runs.
+    /// Whether a task is waiting or running.
     pub fn is_queued(&self, store: &Store, program: &ProgramName, id: &str) -> Result<bool> {
         Ok(store.get::<()>(&Key::new(program, self.table).text(id))?.is_some())
     }
@@ -123,7 +123,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
                 }
                 let mut has_scanned = false;
                 while running.len() < workers.max(1) {
-                    // Tasks that come later have higher numbers, so a backlog is listed only once.
+                    // Later tasks have higher numbers, so the table is scanned again only when `waiting` is empty.
                     if waiting.is_empty() && !std::mem::replace(&mut has_scanned, true) {
                         for entry in store.scan_table::<Record>(table) {
                             let (key, record) = entry?;
@@ -163,7 +163,7 @@ struct Signals {
 /// One attempt at a task.
 pub struct Task<M> {
     pub input: M,
-    /// Counted from 1, and anew after a restart.
+    /// The attempt's number. It starts from 1, also after a restart.
     pub attempt: u32,
     /// Fires when the task is cancelled or the server shuts down. The work is dropped soon after.
     pub stop: CancellationToken,
@@ -180,7 +180,7 @@ impl<M> Task<M> {
         Ok(!self.stop.is_cancelled() && stored.is_some_and(|record| record.number == self.number))
     }
 
-    /// Ends the task with this transaction. On `false` it is no longer wanted: store no result.
+    /// Ends the task in this transaction. Returns false if the task is no longer wanted; then store no result.
     pub fn finish(&self, txn: &mut Txn) -> Result<bool> {
         let current = self.is_current(txn)?;
         if current {
@@ -239,7 +239,7 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
         if let Ok(input) = M::decode(record.input.clone())
             && let Err(error) = (queue.give_up)(&mut txn, input, &reason)
         {
-            tracing::error!(%error, "nobody is told of a task that was given up");
+            tracing::error!(%error, "the failure of a task could not be reported");
         }
         let message =
             bus::Message { traceparent: record.traceparent, payload: record.input, ..Default::default() };

@@ -6,7 +6,7 @@ use crate::{Key, Result, Txn};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Record {
-    /// Gives the order, and tells a task from a later one with its id.
+    /// Orders the tasks, and distinguishes this task from a later task with the same id.
     #[prost(uint64, tag = "1")]
     pub(super) number: u64,
     #[prost(string, tag = "2")]

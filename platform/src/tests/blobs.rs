@@ -1,4 +1,4 @@
-//! Blobs keep their content, their project and their expiry.
+//! Tests that blobs keep their content, their project and their expiry.
 
 use std::time::{Duration, SystemTime};
 

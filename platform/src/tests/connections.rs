@@ -1,4 +1,4 @@
-//! The bounds on connections, on both ports.
+//! Tests the connection limits of both ports.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -17,7 +17,7 @@ use tower::ServiceExt;
 use crate::{ConnectionLimits, Running, Server, ServerConfig, connection, testing::PATIENCE};
 
 const REQUEST: &[u8] = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n";
-/// HTTP/2's greeting, and empty settings.
+/// The HTTP/2 connection preface, and an empty settings frame.
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 const SHORT: Duration = Duration::from_secs(1);
 

@@ -1,4 +1,4 @@
-//! Messages take effect once, in order, whatever restarts or repeats.
+//! Tests that messages take effect once and in order, despite restarts and duplicates.
 
 use std::{fs, path::Path, process::Command};
 
@@ -87,7 +87,8 @@ async fn only_the_message_that_cannot_be_handled_becomes_a_dead_letter(env: Test
 
 async fn an_event_that_is_published_again_is_skipped(env: TestEnv) {
     let (running, store) = env.start().await;
-    // The bus has not seen the id of the third, as when an outbox repeats itself after a long time.
+    // The third message has an old number but an id that the bus has not seen, as when an outbox publishes a message
+    // again after a long time.
     for (number, id) in [(2, "a"), (3, "b"), (1, "x"), (4, "c")] {
         let message =
             outbox::message(outbox::event_id("run", number), bucket_created(&ledger(), id)).unwrap();
@@ -196,7 +197,7 @@ async fn nothing_is_repeated_or_skipped_when_nats_loses_the_end_of_its_log() {
         let _ = fs::remove_dir_all(to);
         assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
     };
-    // Fewer and more new messages than were lost.
+    // Test with fewer and with more new messages than were lost.
     for (later, expected) in [(&["x"][..], "abcdx"), (&["v", "w", "x"], "abcdvwx")] {
         let (mut env, saved) = (TestEnv::on_nats(), tempfile::tempdir().unwrap());
         let (running, store) = env.start().await;

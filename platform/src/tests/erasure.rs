@@ -1,4 +1,4 @@
-//! What an erasure does for a service that has no part of its own.
+//! Tests erasures in a service that has no eraser of its own.
 
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},

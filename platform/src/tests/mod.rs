@@ -1,4 +1,4 @@
-//! The platform as a service sees it. Most tests run embedded and on a real NATS server.
+//! Tests the platform through the API that services use. Most tests run both embedded and on a real NATS server.
 
 mod blobs;
 mod connections;
@@ -21,7 +21,7 @@ use crate::{
     testing::{NatsServer, PATIENCE},
 };
 
-/// Where servers run: a data directory, and perhaps NATS.
+/// A data directory for test servers, and optionally a NATS server.
 struct TestEnv {
     data: TempDir,
     nats: Option<NatsServer>,
@@ -75,7 +75,7 @@ fn bucket_created(program: &ProgramName, id: &str) -> Data {
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "it never came to hold");
+        assert!(started.elapsed() < PATIENCE, "the condition never became true");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Tokens, watches of events, and calls that reach their service from any address.
+//! Tests tokens, event watches, and the forwarding of calls between processes.
 
 use inquest_proto::{
     names::{ProgramName, id_of},

@@ -1,4 +1,4 @@
-//! The store's transactions, scans and watches.
+//! Tests the store's transactions, scans and watches.
 
 use futures_util::StreamExt;
 use inquest_proto::names::Programs;

@@ -1,4 +1,4 @@
-//! Tasks run until they are finished or cancelled.
+//! Tests that tasks run until they are finished or cancelled.
 
 use tokio::sync::mpsc;
 use tonic::Status;
@@ -97,7 +97,7 @@ async fn work_waits_on_the_bus_while_its_queue_is_full() {
         QUEUE.enqueue(txn, &ledger(), &id, &format!("after {}", done(&shared)))
     });
     platform.submit_work(&ledger(), "", &"b".to_owned()).await.unwrap();
-    // The consumer gets the time to do wrong.
+    // Give a faulty consumer time to handle the message too early.
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     let shared = store.clone();
     platform.run_tasks(&store, &QUEUE, 1, move |task| finish(shared.clone(), task));

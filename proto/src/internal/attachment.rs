@@ -1,4 +1,4 @@
-//! What the services agree on about attachments.
+//! The limits and checks for attachments, which all services share.
 
 use crate::v1::Attachment;
 use crate::v1::attachment::{Data, Kind};
@@ -6,17 +6,17 @@ use crate::v1::attachment::{Data, Kind};
 impl Attachment {
     /// The most attachments that one message may have.
     pub const MAX_COUNT: usize = 16;
-    /// The longest name.
+    /// The maximum length of a name.
     pub const MAX_NAME_BYTES: usize = 255;
     const MAX_INPUT_BYTES: u64 = 1 << 20;
     const MAX_TESTS_BYTES: u64 = 256 << 20;
 
-    /// Whether test generation can start from it.
+    /// Whether test generation can use the attachment as an initial input.
     pub fn is_input(&self) -> bool {
         matches!(self.kind(), Kind::Input | Kind::Tests)
     }
 
-    /// The length of its content.
+    /// The length of the attachment's content.
     pub fn size_bytes(&self) -> u64 {
         match &self.data {
             Some(Data::Content(content)) => content.len() as u64,
@@ -25,7 +25,7 @@ impl Attachment {
         }
     }
 
-    /// Says what is wrong with a list of attachments, wherever it is.
+    /// Checks a list of attachments. The error is worded to follow the name of the list's field.
     pub fn check_all(attachments: &[Self]) -> Result<(), String> {
         if attachments.len() > Self::MAX_COUNT {
             return Err(format!("there may be at most {}", Self::MAX_COUNT));

@@ -49,8 +49,8 @@ impl From<&TraceContext> for parsed::Context {
 }
 
 impl Trace {
-    /// The trace as it stands for a whole bucket. Of its context only the lines of code stay, since the rest
-    /// belongs to one report and must go when that does.
+    /// A copy without the data of a single report, for storing with a bucket. Only the source lines of the context are
+    /// kept, because the rest must be deleted together with its report.
     #[must_use]
     pub fn without_data(&self) -> Self {
         let frames =

@@ -1,4 +1,4 @@
-//! What an erasure is about, and which internal messages hold such data.
+//! The scope of an erasure, and the checks for which internal messages it applies to.
 
 use prost::Message;
 
@@ -24,24 +24,24 @@ impl ErasureRecord {
 /// What is to be erased, within a project.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
-    /// By the keyed hash.
+    /// A user, by the keyed hash of the user's id.
     User(u64),
-    /// By the report's id.
+    /// A sample, by its report's id.
     Sample(String),
-    /// By its program and its id.
+    /// A bucket, by its program and its id.
     Bucket(ProgramName, String),
     /// One program, or the whole project.
     Whole(Programs),
 }
 
-/// All that an erasure applies to.
+/// Everything that an erasure applies to.
 #[derive(Clone, Debug)]
 pub struct Reach {
     pub project: ProjectName,
     pub target: Target,
-    /// Reports that are received later are new data.
+    /// When the erasure was requested. Reports that are received later are new data.
     pub time: Timestamp,
-    /// The program and the id of each resource that goes with it.
+    /// The program and the id of each resource that is erased together with the target.
     pub dependents: Vec<(ProgramName, String)>,
 }
 
@@ -66,7 +66,7 @@ impl Reach {
         Ok(Self { project, target, time: erasure.create_time.unwrap_or_default(), dependents })
     }
 
-    /// The programs that are erased whole, if any are.
+    /// The programs that are erased completely, if any.
     pub fn whole(&self) -> Option<&Programs> {
         match &self.target {
             Target::Whole(programs) => Some(programs),
@@ -78,7 +78,7 @@ impl Reach {
         matches!(self.target, Target::Whole(Programs::All(_)))
     }
 
-    /// Whether a report of the project is the erased one, or one of the erased user.
+    /// Whether a report of the project is the erased sample, or comes from the erased user.
     pub fn selects(&self, report_id: &str, user_hash: u64, receive_time: Option<Timestamp>) -> bool {
         let is_target = match &self.target {
             Target::User(hash) => *hash == user_hash,
@@ -89,7 +89,8 @@ impl Reach {
             && receive_time.is_none_or(|it| (it.seconds, it.nanos) <= (self.time.seconds, self.time.nanos))
     }
 
-    /// Whether an encoded [`Work`] is to be erased. One that also holds others' hits is only once it `is_handled`.
+    /// Whether an encoded [`Work`] must be erased. Work that also holds other users' hits is erased only if
+    /// `is_handled`.
     pub fn covers_work(&self, work: &[u8], is_handled: bool) -> bool {
         match Work::decode(work).ok().and_then(|work| work.item) {
             Some(Item::Report(accepted)) => self.covers_report(&accepted, is_handled),
@@ -108,7 +109,7 @@ impl Reach {
         AcceptedReport::decode(input).is_ok_and(|accepted| self.covers_report(&accepted, false))
     }
 
-    /// As [`Reach::covers_work`], for an encoded [`AdviceBatch`].
+    /// Like [`Reach::covers_work`], for an encoded [`AdviceBatch`].
     pub fn covers_advice(&self, advice: &[u8], is_handled: bool) -> bool {
         AdviceBatch::decode(advice).is_ok_and(|batch| {
             let mut labels = batch.labels.iter().filter_map(|advice| advice.label.as_ref());
@@ -126,7 +127,7 @@ impl Reach {
         let Some(report) = accepted.report.as_ref().filter(|_| accepted.project == self.project.id()) else {
             return false;
         };
-        // The input of a generated crash may be a variation of an erased one.
+        // The input of a generated crash may be derived from an erased input.
         let is_derived = report.origin() == Origin::Generated
             && self.dependents.iter().any(|(program, _)| program.id() == report.program);
         self.selects(&accepted.report_id, accepted.user_hash, accepted.receive_time)
@@ -134,7 +135,8 @@ impl Reach {
             || (is_derived && is_handled)
     }
 
-    /// A message does not name its bucket, so all handled messages of an erased bucket's program go.
+    /// Whether a message about this program must be erased. A message does not name its bucket, so erasing a bucket
+    /// erases all handled messages of its program.
     fn covers_program(&self, project: &str, program: &str, is_handled: bool) -> bool {
         project == self.project.id()
             && match &self.target {

@@ -36,7 +36,7 @@ impl FromStr for Image {
             || !tag.is_none_or(|tag| is_word(tag.trim_start_matches('_'), "._-"))
             || !digest.is_none_or(is_digest)
         {
-            return Err("is no image reference; give one such as registry.example.com/shop/cart:1.4");
+            return Err("is not an image reference; give one such as registry.example.com/shop/cart:1.4");
         }
         let library = if registry == DEFAULT_REGISTRY && !path.contains('/') { "library/" } else { "" };
         Ok(Self(format!("{registry}/{library}{path}")))
@@ -49,7 +49,7 @@ impl fmt::Display for Image {
     }
 }
 
-/// `HOST`, `HOST:PORT`, or either with a path below which an image must lie.
+/// An allowed registry: `HOST` or `HOST:PORT`, optionally followed by a path that images must be under.
 #[derive(Clone, Debug)]
 pub struct ImageRegistry(String);
 
@@ -71,7 +71,7 @@ impl FromStr for ImageRegistry {
 }
 
 impl ImageRegistry {
-    /// `{project}` in its path stands for the project's id.
+    /// Whether the image is in this registry. `{project}` in the registry's path stands for the project's id.
     pub fn allows(&self, project: &ProjectName, image: &Image) -> bool {
         let rest = image.0.strip_prefix(&self.0.replace(PROJECT_PLACEHOLDER, project.id()));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -79,7 +79,7 @@ impl ImageRegistry {
 }
 
 impl Target {
-    /// Has the work done in the program's build image, or else in the build's own.
+    /// Sets the image that the work runs in: the program's build image if it has one, or else the build's image.
     #[must_use]
     pub fn in_image_of(self, program: &Program, build: &Build) -> Self {
         let image = if program.build_image.is_empty() { &build.image } else { &program.build_image };
@@ -98,7 +98,7 @@ fn is_path_part(part: &str) -> bool {
     is_word(part, "._-") && !part.contains(|letter: char| letter.is_ascii_uppercase())
 }
 
-/// Letters and digits, which may have these marks after the first.
+/// Whether `text` starts with a letter or digit, and otherwise holds only letters, digits and `marks`.
 fn is_word(text: &str, marks: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter))

@@ -1,4 +1,4 @@
-//! Waiting for a job of the symex service.
+//! Runs a job on the symex service and waits for it.
 
 use std::pin::pin;
 
@@ -16,14 +16,14 @@ impl Job {
     /// How many of a job's crashes carry their stack.
     pub const MAX_STACKS: usize = 100;
 
-    /// Whether it will change no more.
+    /// Whether the job has reached a final state.
     pub fn has_ended(&self) -> bool {
         matches!(self.state(), State::Succeeded | State::Failed | State::Cancelled)
     }
 }
 
-/// Creates a job and returns it once it has ended. If `abandoned` completes first, the job is
-/// cancelled. With a `request_id`, calling again after an error goes on with the same job.
+/// Creates a job and returns it once it has ended. If `abandoned` completes first, the job is cancelled. With a
+/// `request_id`, calling this again after an error resumes the same job.
 pub async fn run_job<T>(
     connection: T,
     request: CreateJobRequest,

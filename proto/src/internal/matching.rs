@@ -1,4 +1,4 @@
-//! The messages that a comparison of two failures needs.
+//! Conversions and helpers for the messages that are used to compare two failures.
 
 use inquest_stacktrace as parsed;
 
@@ -15,8 +15,8 @@ impl From<parsed::Match> for Match {
 }
 
 impl Trace {
-    /// Only the failure with its innermost frames, and the exceptions around it. That suits a message which
-    /// carries a trace beside the report's.
+    /// Keeps only the failure, its innermost frames and the related exceptions. This makes the trace small enough for a
+    /// message that also carries the report's trace.
     pub fn abridged(self) -> Self {
         const MAX_FRAMES: usize = 64;
         let Self { format, report_kind, kind, message, mut frames, mut related, .. } = self;
@@ -28,7 +28,7 @@ impl Trace {
 }
 
 impl Target {
-    /// The target on which a job's tests run as they did in the job, which may have chosen a sanitizer or a driver.
+    /// Adds the sanitizer and the driver that a generation job chose, so that its tests run as they did in that job.
     #[must_use]
     pub fn for_tests(self, tests: Option<&GenerateResult>) -> Self {
         let sanitizer = tests.map_or(0, |tests| tests.sanitizer).max(self.sanitizer);

@@ -1,23 +1,23 @@
-//! The methods of all services, as their descriptors give them.
+//! Lists the gRPC methods of all services from their descriptors.
 
 use pbjson_types::FileDescriptorSet;
 use prost::Message;
 
 pub struct Method {
-    /// Such as `inquest.v1.BucketService`.
+    /// The service's full name, such as `inquest.v1.BucketService`.
     pub service: String,
     pub name: String,
     pub is_server_streaming: bool,
 }
 
 impl Method {
-    /// The path of its HTTP/2 request.
+    /// The path of the method's HTTP/2 request.
     pub fn path(&self) -> String {
         format!("/{}/{}", self.service, self.name)
     }
 }
 
-/// Internal ones included.
+/// All gRPC methods, including internal methods.
 pub fn methods() -> Vec<Method> {
     let descriptors = FileDescriptorSet::decode(crate::FILE_DESCRIPTOR_SET).expect("the build wrote them");
     let mut methods = Vec::new();

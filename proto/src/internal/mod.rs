@@ -1,4 +1,4 @@
-//! What Inquest's own services share. It is no part of the contract.
+//! Messages and helpers that Inquest's own services share. They are not part of the public contract.
 
 mod attachment;
 mod context;

@@ -1,4 +1,4 @@
-//! Short ways to say how a stage ended.
+//! Constructors for the outcome of a stage.
 
 use crate::v1::{StageOutcome, stage_outcome::Status};
 
@@ -8,7 +8,7 @@ impl StageOutcome {
         Self::new(Status::Succeeded, summary.into())
     }
 
-    /// The stage has a weaker result than it could have.
+    /// The stage produced only a part of its result.
     pub fn partial(summary: impl Into<String>) -> Self {
         Self::new(Status::Partial, summary.into())
     }

@@ -1,4 +1,4 @@
-//! What the services agree on about reports and their labels.
+//! Helpers for reports and their crash keys, which the API calls `Label`.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Report {
-    /// Its text; empty where it has other content.
+    /// The report's text, or an empty slice if it has other content.
     pub fn text(&self) -> &[u8] {
         match &self.content {
             Some(Content::Text(text)) => text,
@@ -27,7 +27,7 @@ impl Report {
             .map_or("", |value| &value[..value.floor_char_boundary(MAX_BYTES)])
     }
 
-    /// A fingerprint with the variables filled in that the report's attributes answer. Others stay as they are.
+    /// Replaces a fingerprint's variables with values from the report. Variables without a value are unchanged.
     pub fn filled(&self, fingerprint: &[String]) -> Vec<String> {
         let value = |variable: &str| match variable {
             "transaction" | "level" | "logger" => self.attributes.get(variable).cloned(),
@@ -37,7 +37,7 @@ impl Report {
         fingerprint.iter().map(|part| inquest_stacktrace::fill_variables(part, value)).collect()
     }
 
-    /// The blob that holds its dump, once it is accepted.
+    /// The blob that holds the report's dump. Only an accepted report has one.
     pub fn dump_blob(&self) -> Option<&Blob> {
         match &self.content {
             Some(Content::Dump(Dump { data: Some(dump::Data::Blob(blob)), .. })) => Some(blob),
@@ -47,10 +47,10 @@ impl Report {
 }
 
 impl Label {
-    /// The longest name of a module.
+    /// The maximum length of a module's name.
     pub const MAX_MODULE_BYTES: usize = 255;
 
-    /// The label of a report with this trace: where its innermost frame is.
+    /// The crash key of a report with this trace, which holds the location of the innermost frame.
     pub fn of(report: &Report, trace: &Trace) -> Self {
         let (location, offset) = match trace.frames.first() {
             Some(top) if top.offset.is_some() || top.file.is_empty() => {

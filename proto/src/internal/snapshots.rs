@@ -1,11 +1,11 @@
-//! Getting a build's source snapshot back after it has expired.
+//! Recreates a build's source snapshot after it has expired.
 
 use tonic::{Status, body::Body, client::GrpcService, codegen::StdError};
 
 use super::v1::{RestoreSnapshotRequest, snapshot_service_client::SnapshotServiceClient};
 use crate::v1::{Blob, Build};
 
-/// Has the commitsearch service make the snapshot of a build again, and returns it.
+/// Asks the commitsearch service to recreate the snapshot of a build, and returns the snapshot.
 pub async fn restore_snapshot<T>(connection: T, build: &Build) -> Result<Blob, Status>
 where
     T: GrpcService<Body>,
@@ -18,7 +18,7 @@ where
         Ok(answer) => Ok(answer.into_inner().snapshot.unwrap_or_default()),
         Err(status) => {
             let message =
-                format!("the source snapshot has expired, and cannot be made again: {}", status.message());
+                format!("the source snapshot has expired, and cannot be recreated: {}", status.message());
             Err(Status::new(status.code(), message))
         }
     }

@@ -15,9 +15,9 @@ const OTHER_STACK_BYTES: usize = 8 << 10;
 const THREADS_BYTES: usize = 64 << 10;
 const MODULES_BYTES: usize = 64 << 10;
 const RELATED_STACKS: usize = 4;
-/// The most parts of a fingerprint, pieces of evidence, values and locks of a thread.
+/// The most items in a list of fingerprint parts, evidence, values or a thread's locks.
 const LIST_ITEMS: usize = 32;
-/// What the keys and numbers of a frame, a thread or a module take.
+/// The estimated size of the keys and numbers of one frame, thread or module.
 const OVERHEAD_BYTES: usize = 100;
 const NAME_BYTES: usize = 256;
 const FIELD_BYTES: usize = 1024;
@@ -54,9 +54,10 @@ const CAUSES: [(parsed::Cause, Cause); 5] = [
 ];
 
 impl From<&parsed::Trace> for Trace {
-    /// Cuts very long texts and lists, and very deep stacks at their outer end.
+    /// Truncates very long texts and lists, and drops the outermost frames of very deep stacks.
     fn from(trace: &parsed::Trace) -> Self {
-        // A Python test is aimed at the exception that came out last, so that one is kept like the first.
+        // A generated Python test targets the last exception of a chain, so that exception keeps as many frames as the
+        // first.
         let is_last = |stack: &parsed::RelatedStack| {
             stack.role == parsed::Role::Wrapper && trace.format == parsed::Format::Python
         };
@@ -263,7 +264,7 @@ fn modules_within_limit(trace: &parsed::Trace) -> Vec<Module> {
     kept(modules.collect(), MODULES_BYTES, |_| OVERHEAD_BYTES)
 }
 
-/// Keeps what fits, in its order. The items that are marked get their room first.
+/// Keeps the items that fit into `max_bytes`, in their original order. Items marked `true` have priority.
 fn kept<M: prost::Message>(items: Vec<(bool, M)>, max_bytes: usize, overhead: fn(&M) -> usize) -> Vec<M> {
     let mut by_need: Vec<usize> = (0..items.len()).collect();
     by_need.sort_by_key(|position| !items[*position].0);

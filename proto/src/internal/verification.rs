@@ -1,4 +1,4 @@
-//! What a proof means for a ranking of commits.
+//! Helpers that interpret a verification's result, and apply it to a ranking of commits.
 
 use crate::v1::verification::Finding;
 use crate::v1::{CauseHunk, Investigation, Match, Narrowing, Suspect, Verification, verification_step};
@@ -17,7 +17,8 @@ impl Investigation {
         commit.score >= MAIN_SUSPECT_CHANCE && self.commit_ranking.as_ref().is_some_and(|it| !it.guess)
     }
 
-    /// Whether it has a reproducer or a test that has shown the bug, and does more than misuse the code.
+    /// Whether fixes can be checked: a reproducer or a test must have shown the bug, and must not merely misuse the
+    /// code.
     pub fn can_check_fixes(&self) -> bool {
         let verification = self.verification.as_ref();
         if self.options.as_ref().is_some_and(|options| options.test.is_some()) {
@@ -30,7 +31,7 @@ impl Investigation {
         })
     }
 
-    /// The finished proof, or else what it has tried so far.
+    /// The finished verification, or else its progress so far.
     pub fn latest_verification(&self) -> Option<&Verification> {
         self.verification.as_ref().or(self.verification_progress.as_ref())
     }
@@ -44,14 +45,15 @@ impl crate::v1::GenerateResult {
 }
 
 impl Verification {
-    /// Puts the culprit first. Without one, the commits that remain possible lead.
+    /// Moves the culprit to the front of `suspects`. If there is no culprit, the commits that remain possible move to
+    /// the front.
     pub fn apply_to(&self, suspects: &mut Vec<Suspect>) {
         match (self.finding(), &self.culprit) {
             (Finding::Culprit, Some(culprit)) => {
                 suspects.retain(|suspect| suspect.sha != culprit.sha);
                 suspects.insert(0, Suspect { verified: true, ..culprit.clone() });
             }
-            // Every ranked commit is then known to be innocent.
+            // The bug is older than every ranked commit, so none of them is the culprit.
             (Finding::OlderThanGood, _) if !self.is_test_in_doubt() => suspects.clear(),
             _ => suspects.sort_by_key(|suspect| !self.remaining.contains(&suspect.sha)),
         }
@@ -64,11 +66,14 @@ impl Verification {
 }
 
 impl CauseHunk {
-    /// Where its code is at the bad revision, such as `src/tax.py:12-14`.
+    /// The hunk's location at the bad revision, such as `src/tax.py:12-14`.
     pub fn place(&self) -> String {
         match (self.first_line, self.last_line) {
             (0, _) => {
-                format!("{}, where none of it is left", self.hunk.as_ref().map_or("", |hunk| &hunk.file))
+                format!(
+                    "{}, where the code no longer exists",
+                    self.hunk.as_ref().map_or("", |hunk| &hunk.file)
+                )
             }
             (first, last) if first == last => format!("{}:{first}", self.file),
             (first, last) => format!("{}:{first}-{last}", self.file),

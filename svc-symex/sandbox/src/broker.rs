@@ -1,8 +1,8 @@
-//! The thread that answers the calls which Landlock cannot judge: signals, changes of a file's mode, times or
-//! length, and a sanitizer's reading of its own `/proc` files.
+//! The broker thread, which handles the system calls that Landlock cannot check: signals, changes to a file's mode,
+//! times or length, and a sanitizer's reads of its own `/proc` files.
 //!
-//! The program can change its memory after the broker has read it. So the broker makes file changes itself,
-//! and lets a call go on only if it was judged by its registers or if Landlock will judge it next.
+//! The program can change its memory after the broker has read it. So the broker performs file changes itself. It lets
+//! a call continue only if the decision used registers alone, or if Landlock will check the call next.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr};
@@ -21,7 +21,7 @@ use crate::sys::{self, Pid, check};
 
 const OWN_PROC_FILES: &[&str] = &["auxv", "cmdline", "environ", "maps", "stat", "statm", "status"];
 const CURRENT_DIRECTORY: u64 = libc::AT_FDCWD as u64;
-/// Has the kernel run the broker on the caller's core, which makes an answer several times faster.
+/// A flag that makes the kernel run the broker on the caller's core, which makes replies several times faster.
 const SYNC_WAKE_UP: u64 = 1;
 
 pub(crate) struct Broker {
@@ -32,14 +32,14 @@ pub(crate) struct Broker {
 }
 
 enum Answer {
-    /// The kernel carries on with the call.
+    /// The kernel continues with the call.
     Proceed,
     Done,
     Opened(File),
 }
 
 impl Broker {
-    /// Serves until the last process of the sandbox has gone.
+    /// Handles calls until the last process of the sandbox has exited.
     pub(crate) fn run(&self) {
         let listener = self.listener.as_raw_fd();
         // SAFETY: the argument is a number. Kernels before 6.6 refuse it, and are only slower.
@@ -84,7 +84,7 @@ impl Broker {
         }
     }
 
-    /// A target outside the sandbox does not exist, as in a PID namespace.
+    /// Allows a signal only within the sandbox. A target outside appears not to exist, as in a PID namespace.
     fn decide_signal(&self, target: Pid) -> io::Result<Answer> {
         let is_own_group = target == 0 || target == -self.session.program;
         if is_own_group || (target > 0 && self.session.contains(target)) {
@@ -116,13 +116,13 @@ impl Broker {
         if let Err(error) = outcome {
             response.error = -error.raw_os_error().unwrap_or(libc::EINVAL);
         }
-        // SAFETY: the kernel reads the record. The call fails only if nobody is left to hear the answer.
+        // SAFETY: the kernel reads the record. The call fails only if the caller no longer exists.
         unsafe {
             libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
         };
     }
 
-    /// Gives the number that the file has in the caller.
+    /// Adds a file to the caller's descriptors, and returns its number there.
     fn add_fd(&self, id: u64, file: &File) -> io::Result<i64> {
         let addition = libc::seccomp_notif_addfd {
             id,
@@ -170,7 +170,7 @@ impl Caller {
         Ok(OsStr::from_bytes(text.to_bytes()).into())
     }
 
-    /// Gives the broker's path to what the caller names by a descriptor and a path, which may be null.
+    /// Converts the caller's directory descriptor and path, which may be null, to a path that the broker can open.
     fn resolve(self, directory: u64, path: u64) -> io::Result<PathBuf> {
         let start = match directory as i32 {
             libc::AT_FDCWD => self.proc_directory().join("cwd"),
@@ -185,7 +185,7 @@ impl Caller {
             .map_or_else(|_| start.join(&path), |rest| self.proc_directory().join(rest)))
     }
 
-    /// A null address stands for the present.
+    /// Reads the two times of `utimensat`. A null address means the current time.
     fn times(self, address: u64) -> io::Result<[libc::timespec; 2]> {
         if address == 0 {
             return Ok([libc::timespec { tv_sec: 0, tv_nsec: libc::UTIME_NOW }; 2]);
@@ -196,7 +196,7 @@ impl Caller {
         Ok([0, 2].map(|at| libc::timespec { tv_sec: words[at], tv_nsec: words[at + 1] }))
     }
 
-    /// Landlock has no rule for "one's own directory of `/proc`". Any other path is left for it to judge.
+    /// Opens one of the caller's own `/proc` files, for which Landlock has no rule. Any other path is left to Landlock.
     fn open_own_proc_file(self, path: u64) -> Answer {
         let path = self.path(path).unwrap_or_default();
         let name = OWN_PROC_FILES.iter().find(|name| path == Path::new("/proc/self").join(name));

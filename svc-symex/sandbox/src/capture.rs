@@ -1,4 +1,4 @@
-//! Running a program to its end with given input and captured output.
+//! Runs a program to completion with the given input, and captures its output.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -12,7 +12,7 @@ use crate::{Backend, Child, Command, Error, Exit, Limit, sys};
 
 const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 const CHUNK_BYTES: usize = 64 << 10;
-/// A program that prints this much more than is kept is taken to print without end.
+/// A program is killed once this much of its output has been discarded, because it probably prints forever.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 /// How a program ended and what it printed.
@@ -56,7 +56,7 @@ pub(crate) fn run(
             child.end(Exit::Exceeded(Limit::Output));
         }
     }
-    // The streams were polled before the end was, so the last words may have come in between.
+    // The streams were polled before the end signal, so more output may have arrived in between.
     stdout.drain(&mut chunk)?;
     stderr.drain(&mut chunk)?;
     Ok(Output {
@@ -67,7 +67,7 @@ pub(crate) fn run(
     })
 }
 
-/// A file and not a pipe, so that the program can seek in it and need not read it all.
+/// Creates a read-only in-memory file. Unlike with a pipe, the program can seek in it and need not read all of it.
 fn sealed_file(contents: &[u8]) -> io::Result<OwnedFd> {
     let file = File::from(sys::memory_file()?);
     file.write_all_at(contents, 0)?;
@@ -106,7 +106,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Reads what is waiting in the pipe, once nothing is left to write to it.
+    /// Reads the rest of the pipe, after all its writers have exited.
     fn drain(&mut self, chunk: &mut [u8]) -> io::Result<()> {
         while sys::poll([self.fd()], Some(Duration::ZERO))? != [0] {
             self.read(chunk)?;

@@ -1,4 +1,4 @@
-//! A running sandbox.
+//! Starts a sandbox, and waits for it or kills it.
 
 use std::io::{self, Read};
 use std::net::Shutdown;
@@ -72,14 +72,15 @@ impl Child {
         self.end(Exit::Cancelled);
     }
 
-    /// Kills everything inside but the program itself: a fork server's hung child and whatever that started.
+    /// Kills everything inside except the program itself, such as a fork server's hung child and that child's
+    /// descendants.
     pub fn kill_descendants(&self) {
         if self.exit.is_none() && !self.control.session.kill_descendants() {
             self.end(Exit::Exceeded(Limit::Processes));
         }
     }
 
-    /// The cap for which a fork server's descendants were killed since this was last asked.
+    /// The limit for which a fork server's descendants were killed since the last call, if any.
     pub fn take_breach(&self) -> Option<Limit> {
         self.control.exceeded_limit.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
@@ -111,7 +112,7 @@ impl Child {
         Ok(exit)
     }
 
-    /// How the program ended, or nothing while it runs.
+    /// How the program ended, or `None` while it is running.
     pub fn try_wait(&mut self) -> Result<Option<Exit>, Error> {
         let [events] = sys::poll([self.end_signal()], Some(Duration::ZERO))?;
         if events == 0 && self.exit.is_none() { Ok(None) } else { self.wait().map(Some) }
@@ -134,7 +135,7 @@ impl Drop for Child {
     }
 }
 
-/// Gives the program's id and its seccomp listener once it has been executed.
+/// Waits until the program has been executed, and returns its process id and its seccomp listener.
 fn await_program(
     socket: &OwnedFd,
     command: &Command,
@@ -162,7 +163,7 @@ fn start_thread(
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(move || {
-        // Without this the thread still works wherever root may trace other users' processes.
+        // If this fails, the thread still works on hosts where root may trace other users' processes.
         let _ = identity.inspect_from_this_thread();
         work();
     })

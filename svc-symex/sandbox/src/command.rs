@@ -83,29 +83,29 @@ impl Command {
         self
     }
 
-    /// Keeps a directory below the system's directories from the program, but for what [`read_only`](Self::read_only) names
-    /// in it. `directory` is a real path.
+    /// Hides a directory within the system directories, except for the paths in it that are passed to
+    /// [`read_only`](Self::read_only). `directory` must be a canonical path.
     pub fn hide(&mut self, directory: impl Into<PathBuf>) -> &mut Self {
         self.hidden = Some(directory.into());
         self
     }
 
-    /// Lets the program also write in an existing directory that outlives it, such as a compiler's cache.
-    /// What the directory grows by counts towards the cap on disk space.
+    /// Lets the program also write to an existing directory that outlives the run, such as a compiler's cache. The
+    /// directory's growth counts towards the disk limit.
     pub fn writable(&mut self, directory: impl Into<PathBuf>) -> &mut Self {
         self.writable.push(directory.into());
         self
     }
 
-    /// As [`read_only`](Self::read_only), and lets the loader find shared libraries in that directory and in
-    /// its `lib` and `lib64`. A file's own directory is searched, but shows only that file.
+    /// Like [`read_only`](Self::read_only), and also lets the loader find shared libraries in that directory and in its
+    /// `lib` and `lib64`. For a file, its parent directory is searched, but only that file is visible.
     pub fn libraries(&mut self, path: &Path) -> &mut Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let directories = match path.parent() {
             Some(parent) if path.is_file() => vec![parent.to_owned()],
             _ => vec![path.clone(), path.join("lib"), path.join("lib64")],
         };
-        // The variable has no way to hold a colon, and would take the rest for another directory.
+        // `LD_LIBRARY_PATH` cannot escape its separators, so such a path would be read as two directories.
         let is_usable =
             |directory: &&PathBuf| directory.is_dir() && !directory.to_string_lossy().contains([':', ';']);
         for directory in directories.iter().filter(is_usable) {
@@ -128,7 +128,7 @@ impl Command {
         self
     }
 
-    /// Uses this back end in place of [`Backend::detect`]'s choice.
+    /// Uses this back end instead of the one that [`Backend::detect`] finds.
     pub fn backend(&mut self, backend: Backend) -> &mut Self {
         self.backend = Some(backend);
         self
@@ -140,8 +140,8 @@ impl Command {
         self
     }
 
-    /// Spares the program itself when its descendants pass the cap on memory, processes or disk space.
-    /// [`Child::take_breach`](crate::Child::take_breach) tells when that has happened.
+    /// Keeps the program itself alive when its descendants exceed the limit on memory, processes or disk space.
+    /// [`Child::take_breach`](crate::Child::take_breach) reports when that has happened.
     pub fn fork_server(&mut self) -> &mut Self {
         self.fork_server = true;
         self

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use crate::session::Session;
 use crate::{Exit, Limit};
 
-/// What the caller and the watchdog share.
+/// The state that the caller and the watchdog share.
 #[derive(Debug)]
 pub(crate) struct Control {
     pub(crate) session: Session,
@@ -24,7 +24,8 @@ impl Control {
         let _ = self.lifeline.shutdown(Shutdown::Write);
     }
 
-    /// Holds the lock meanwhile, so that a caller who asks why a run died starts no other in the line of fire.
+    /// Kills everything but the program. The lock is held meanwhile, so that a caller who asks why a run died cannot
+    /// start another run that would be killed too.
     pub(crate) fn end_descendants(&self, limit: Limit) {
         let mut exceeded_limit = self.exceeded_limit.lock().unwrap_or_else(PoisonError::into_inner);
         *exceeded_limit = Some(limit);

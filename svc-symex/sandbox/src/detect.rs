@@ -31,12 +31,12 @@ impl Backend {
         named.map(|backend| vec![backend]).ok_or(Error::UnknownBackend(wanted))
     }
 
-    /// Sets up a whole sandbox, since a namespace can often be made where mounting in it is forbidden.
+    /// Sets up a whole sandbox, because a host often allows creating a namespace but forbids mounting in it.
     fn probe(self) -> Result<(), Error> {
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::Path { path: std::env::temp_dir(), cause })?;
         match Child::spawn(&Command::new("true", scratch.path()), self, &[]) {
-            // Starting the program is the last step, so an image with no `true` has still passed the others.
+            // Starting the program is the last step, so an image without `true` has still passed all other steps.
             Ok(_) | Err(Error::Start { .. }) => Ok(()),
             Err(error) => Err(error),
         }

@@ -1,7 +1,7 @@
-//! The seccomp filter: which system calls are refused, and which go to the broker.
+//! The seccomp filter, which decides which system calls are refused and which go to the broker.
 //!
-//! The BPF is assembled here because `seccompiler` has neither notifications nor an action for each rule.
-//! A call that no rule names is allowed without a look at its arguments, so the kernel skips the filter for it.
+//! The BPF is assembled here because `seccompiler` supports neither notifications nor a separate action for each rule.
+//! A call that no rule names is allowed without checking its arguments, so the kernel can skip the filter for it.
 
 use libc::{c_long, sock_filter};
 
@@ -13,7 +13,7 @@ const AUDIT_ARCH: u32 = 0xC000_003E;
 #[cfg(target_arch = "aarch64")]
 const AUDIT_ARCH: u32 = 0xC000_00B7;
 
-/// `fchmodat2`. It and all later calls are answered as an older kernel would, and C libraries fall back.
+/// The number of `fchmodat2`. It and all later calls fail as on an older kernel, and C libraries fall back.
 const FIRST_UNKNOWN_CALL: u32 = 452;
 
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
@@ -25,7 +25,7 @@ const fn fail(errno: i32) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
 
-/// Calls that reach other processes, the kernel's state, or memory that no cap would count.
+/// Calls that reach other processes, the kernel's state, or memory that no limit would count.
 const FORBIDDEN: &[c_long] = &[
     libc::SYS_add_key,
     libc::SYS_bpf,
@@ -65,7 +65,8 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_userfaultfd,
 ];
 
-/// Calls whose arguments a filter cannot see, or that dodge a cap, and that callers can do without.
+/// Calls that fail with `ENOSYS`. A filter cannot see their arguments, or they evade a limit, and callers can do
+/// without them.
 const UNIMPLEMENTED: &[c_long] = &[
     libc::SYS_clone3,
     libc::SYS_io_uring_setup,
@@ -74,7 +75,7 @@ const UNIMPLEMENTED: &[c_long] = &[
     libc::SYS_openat2,
 ];
 
-/// Calls that are allowed only on the caller itself, which their first argument names as 0.
+/// Calls that are allowed only on the calling process, which a first argument of 0 selects.
 const ONLY_ON_SELF: &[c_long] = &[
     libc::SYS_prlimit64,
     libc::SYS_sched_setaffinity,
@@ -86,7 +87,7 @@ const ONLY_ON_SELF: &[c_long] = &[
 const HARMLESS_IOCTLS: &[libc::Ioctl] =
     &[libc::FIOCLEX, libc::FIONBIO, libc::FIONCLEX, libc::FIONREAD, libc::TCGETS, libc::TIOCGWINSZ];
 
-/// Requests that only read how the network's interfaces are set up. Java makes them to find the loopback.
+/// Requests that only read the network interfaces' settings. Java uses them to find the loopback interface.
 const INTERFACE_IOCTLS: &[libc::c_ulong] = &[
     libc::SIOCGIFADDR,
     libc::SIOCGIFBRDADDR,
@@ -135,7 +136,7 @@ const UNGUARDED_FILE_CALLS: &[c_long] = &[
     libc::SYS_fchownat,
 ];
 
-/// Refused as a file system without the feature would, so that `cp` and `install` go on without it.
+/// Calls that fail as on a file system without the feature, so that `cp` and `install` continue without it.
 const UNSUPPORTED: &[c_long] = &[
     libc::SYS_fallocate,
     libc::SYS_fremovexattr,
@@ -158,9 +159,9 @@ pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
     filter.always(FORBIDDEN, FORBID);
     filter.always(UNIMPLEMENTED, fail(libc::ENOSYS));
     filter.always(UNSUPPORTED, fail(libc::EOPNOTSUPP));
-    // The watchdog knows the sandbox's processes by their session, so none may leave it.
+    // The watchdog finds the sandbox's processes by their session, so no process may leave the session.
     filter.always(&[libc::SYS_setsid], PRETEND_SUCCESS);
-    // These would stall on, and slow down, all that the host has written.
+    // These calls would wait for all of the host's pending writes, and slow the host down.
     filter.always(&[libc::SYS_sync, libc::SYS_syncfs], PRETEND_SUCCESS);
     for &call in ONLY_ON_SELF {
         filter.by_argument(call, 0, &[Case::equal(0, ALLOW)], FORBID);
@@ -169,7 +170,7 @@ pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
     let families: Vec<_> = sockets.families().iter().map(|&family| Case::equal(family, ALLOW)).collect();
     filter.by_argument(libc::SYS_socket, 0, &families, FORBID);
     if sockets == Sockets::Pairs {
-        // A datagram socket of a pair could still be aimed at any address.
+        // A datagram socket from a pair could still send to any address.
         let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| Case::masked(0xF, kind, ALLOW));
         filter.by_argument(libc::SYS_socketpair, 1, &connected, FORBID);
     } else {
@@ -181,7 +182,7 @@ pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
         ioctls.extend(INTERFACE_IOCTLS.iter().map(|&request| Case::equal(request as i32, ALLOW)));
     }
     filter.by_argument(libc::SYS_ioctl, 1, &ioctls, fail(libc::ENOTTY));
-    // These have the kernel signal or stall another process.
+    // These commands make the kernel signal or block another process.
     let owners = [libc::F_SETOWN, F_SETOWN_EX, libc::F_SETLEASE].map(|command| Case::equal(command, FORBID));
     filter.by_argument(libc::SYS_fcntl, 1, &owners, ALLOW);
     if backend == Backend::Landlock {
@@ -200,7 +201,8 @@ fn add_landlock_rules(filter: &mut Filter) {
     let opens = [
         // This is how sanitizers open `/proc/self/maps`.
         Case::equal(libc::O_RDONLY, ASK_BROKER),
-        // Landlock does not see an open for neither reading nor writing, nor truncation before Linux 6.2.
+        // Landlock does not check an open for neither reading nor writing. Before Linux 6.2 it does not check
+        // truncation either.
         Case::masked(0b11, 0b11, FORBID),
         Case::masked(0b11 | libc::O_TRUNC, libc::O_RDONLY | libc::O_TRUNC, FORBID),
     ];
@@ -209,7 +211,7 @@ fn add_landlock_rules(filter: &mut Filter) {
     }
 }
 
-/// An action for arguments whose low 32 bits, masked, have a value.
+/// An action that applies if an argument's low 32 bits, after masking, equal a value.
 struct Case {
     mask: i32,
     value: i32,
@@ -226,7 +228,7 @@ impl Case {
     }
 }
 
-/// A BPF program that has the call's number loaded between rules.
+/// A BPF program under construction. Between rules, its accumulator holds the call's number.
 struct Filter(Vec<sock_filter>);
 
 impl Filter {

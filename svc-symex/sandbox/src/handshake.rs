@@ -1,7 +1,7 @@
-//! How the forked processes tell the caller that the program runs, or which step failed.
+//! The protocol with which the forked processes report that the program is running, or which step failed.
 //!
-//! A message is an error number, 0 for none, and then the step's name. The kernel adds the sender's process
-//! id as the caller sees it. The socket closes when the program is executed.
+//! A message is an error number (0 for success) and then the step's name. The kernel adds the sender's process id as
+//! the caller sees it. The socket closes when the program is executed.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -10,11 +10,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use crate::sys::{Pid, check, owned};
 
-/// The name of the last step, whose failure is the program's and not the sandbox's.
+/// The name of the last step. Its failure is an error of the program and not of the sandbox.
 pub(crate) const EXECUTE: &str = "execute the program";
 
 const MAX_MESSAGE: usize = 128;
-/// Aligned room for one descriptor and one set of credentials.
+/// An aligned buffer for one descriptor and one set of credentials.
 type Ancillary = [u64; 8];
 
 pub(crate) struct Failure {
@@ -22,7 +22,7 @@ pub(crate) struct Failure {
     pub(crate) cause: io::Error,
 }
 
-/// Names the step that an error belongs to.
+/// Adds the name of the failed step to an error.
 pub(crate) trait Step<T> {
     fn step(self, step: &'static str) -> Result<T, Failure>;
 }
@@ -39,7 +39,7 @@ pub(crate) enum Message {
     Closed,
 }
 
-/// Gives the caller's end and the sandbox's end.
+/// Creates the socket pair, and returns the caller's end and the sandbox's end.
 pub(crate) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
     let mut fds = [0; 2];
     let on = 1i32;
@@ -58,12 +58,12 @@ pub(crate) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
     }
 }
 
-/// Does not allocate.
+/// Reports that the program is confined. Does not allocate.
 pub(crate) fn send_confined(socket: &OwnedFd, listener: Option<&OwnedFd>) -> io::Result<()> {
     send(socket, 0, "", listener)
 }
 
-/// Does not allocate. If even this fails, the caller sees the socket close too early.
+/// Reports a failed step. Does not allocate. If sending fails, the caller sees the socket close early.
 pub(crate) fn send_failure(socket: &OwnedFd, failure: &Failure) {
     let _ = send(socket, failure.cause.raw_os_error().unwrap_or(libc::EIO), failure.step, None);
 }

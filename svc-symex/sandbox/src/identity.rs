@@ -1,8 +1,8 @@
-//! The user that the program runs as.
+//! Chooses and assumes the user that the program runs as.
 //!
-//! Root's programs get a user id that nobody else has. They keep `CAP_DAC_OVERRIDE` alone, so that they can
-//! reach what they were given inside directories that only root may enter. It opens nothing else: what is in
-//! sight, and what is writable, is decided by mounts or by Landlock and never by file modes.
+//! When the caller is root, the program gets a user id that nobody else has. It keeps only `CAP_DAC_OVERRIDE`, so that
+//! it can reach its files inside directories that only root may enter. The capability grants nothing else, because
+//! mounts or Landlock, and never file modes, decide what is visible and writable.
 #![allow(unsafe_code)]
 
 use std::hash::{BuildHasher, RandomState};
@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use crate::sys::{call, check, prctl};
 
-/// Ids from here on are above those of accounts and of the usual container ranges.
+/// The first id for sandbox users. It is above the ids of accounts and the usual container ranges.
 const FIRST_PRIVATE_ID: u32 = 0x7100_0000;
 const PRIVATE_IDS: u32 = 1 << 24;
 const NOBODY: u32 = 65534;
@@ -40,12 +40,12 @@ impl Identity {
         other.map_or(Self::Caller { uid, gid }, Self::Other)
     }
 
-    /// Whether the kernel's count of this user's processes is the sandbox's alone.
+    /// Whether only the sandbox uses this user, so that the kernel's process count covers nothing else.
     pub(crate) fn is_private(self) -> bool {
         matches!(self, Self::Other(id) if id != NOBODY)
     }
 
-    /// Becomes this user for good. Does not allocate.
+    /// Switches to this user permanently. Does not allocate.
     pub(crate) fn assume(self) -> io::Result<()> {
         let Self::Other(id) = self else {
             return set_capabilities([Sets::default(); 2]);
@@ -61,7 +61,7 @@ impl Identity {
     }
 
     /// Lets the calling thread inspect this user's processes in `/proc`. Root in a container usually lacks
-    /// `CAP_SYS_PTRACE`, and then its file-system ids must equal theirs.
+    /// `CAP_SYS_PTRACE`, and then needs the same file system ids as those processes.
     pub(crate) fn inspect_from_this_thread(self) -> io::Result<()> {
         let Self::Other(id) = self else { return Ok(()) };
         let before = capabilities()?;

@@ -1,12 +1,12 @@
-//! Internal to Inquest: the sandbox for builds and runs of users' code.
+//! The sandbox for builds and runs of users' code. This crate is internal to Inquest.
 //!
-//! A [`Command`] starts two processes. The *supervisor* leads a new session, starts the *program*, and kills
-//! everything inside when the program ends or the caller goes away. Both are prepared by `plan`, because the
-//! code in `inside` runs between fork and exec, where it may not allocate.
+//! A [`Command`] starts two processes. The *supervisor* leads a new session, starts the *program*, and kills everything
+//! inside when the program ends or the caller exits. `plan` prepares the data for both processes, because the code in
+//! `inside` runs between fork and exec, where it must not allocate.
 //!
-//! Both [`Backend`]s show the same files (`view`), run under the same user (`identity`) and refuse the same
-//! system calls (`filter`). A `watchdog` thread of the caller enforces the caps that the kernel has no
-//! unprivileged means for. With Landlock, a `broker` thread answers the few calls that Landlock cannot judge.
+//! Both [`Backend`]s show the same files (`view`), run as the same user (`identity`) and refuse the same system calls
+//! (`filter`). A `watchdog` thread in the caller enforces the limits that the kernel cannot enforce without privileges.
+//! With Landlock, a `broker` thread handles the few calls that Landlock cannot check.
 
 mod backend;
 mod broker;
@@ -39,6 +39,6 @@ pub use limits::{Exit, Limit, Limits};
 pub use scratch::empty_directory;
 pub use view::SYSTEM_PATHS;
 
-/// What AddressSanitizer needs in here. The sandbox refuses the tracing that its search for leaks does, and a
-/// program may hold a second copy of a library that it also loads.
+/// The options that AddressSanitizer needs in the sandbox. Leak detection needs `ptrace`, which the sandbox refuses.
+/// The ODR check is off because a program may contain a second copy of a library that it also loads.
 pub const ASAN_OPTIONS: &str = "detect_leaks=0:detect_odr_violation=0";

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 const MIB: u64 = 1 << 20;
 
-/// Caps on everything inside one sandbox.
+/// The limits for all processes in one sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// Time from start to end. A fork server has none.
+    /// The time from start to end. It is `None` for a fork server.
     pub wall_time: Option<Duration>,
     /// Processor time of each process, rounded up to whole seconds.
     pub cpu_time: Option<Duration>,
-    /// Resident memory of all processes. Reserved address space, such as a sanitizer's, is free.
+    /// Resident memory of all processes. Reserved address space, such as a sanitizer's, does not count.
     pub memory_bytes: u64,
     /// Processes and threads alive at once.
     pub processes: u32,
@@ -95,7 +95,7 @@ impl fmt::Display for Exit {
         match self {
             Self::Code(code) => write!(f, "exited with status {code}"),
             Self::Signal(signal) => write!(f, "was ended by signal {signal}"),
-            Self::Exceeded(limit) => write!(f, "passed its limit on {limit}"),
+            Self::Exceeded(limit) => write!(f, "exceeded its limit on {limit}"),
             Self::Cancelled => f.write_str("was cancelled"),
         }
     }

@@ -1,4 +1,4 @@
-//! The sockets that a program may have. None of them leads out of the sandbox.
+//! The sockets that a program may use. None of them can reach outside the sandbox.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;

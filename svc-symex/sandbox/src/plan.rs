@@ -1,4 +1,4 @@
-//! Everything that the forked processes need, made beforehand because they may not allocate.
+//! The data that the forked processes need. It is prepared before the fork, because they must not allocate.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char};
@@ -17,7 +17,7 @@ use crate::{Backend, Command, Error, Limits, filter, scratch};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const MAX_OPEN_FILES: u64 = 1024;
-/// Room for the caller's other processes to grow, where the kernel counts them with the sandbox's.
+/// Extra processes allowed when the kernel counts the caller's other processes together with the sandbox's.
 const SHARED_USER_HEADROOM: u64 = 512;
 
 pub(crate) enum Confinement {
@@ -35,22 +35,23 @@ pub(crate) struct Plan {
     /// The real paths of the other writable directories.
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) current_dir: CString,
-    /// Where the program may be, in the order to try.
+    /// The possible paths of the program, in the order to try.
     pub(crate) candidates: Vec<CString>,
     pub(crate) args: CStrings,
     pub(crate) env: CStrings,
-    /// Descriptors to pass and their numbers. All of the plan's descriptors lie above all of these numbers.
+    /// The descriptors to pass, with their target numbers. Every descriptor of the plan is higher than every target
+    /// number.
     pub(crate) fds: Vec<(OwnedFd, RawFd)>,
     /// Carries the program's [`handshake`](crate::handshake).
     pub(crate) handshake: OwnedFd,
     /// The supervisor ends the sandbox when the other end closes, and writes the program's status to it.
     pub(crate) lifeline: OwnedFd,
-    /// All descriptors of the plan, in rising order.
+    /// All descriptors of the plan, in ascending order.
     pub(crate) kept_fds: Vec<RawFd>,
 }
 
 impl Plan {
-    /// `streams` are passed besides the command's descriptors, and win over them.
+    /// Prepares a run. `streams` are passed in addition to the command's descriptors, and take precedence.
     pub(crate) fn new(
         command: &Command,
         backend: Backend,
@@ -129,13 +130,13 @@ fn environment(command: &Command, home: &Path) -> BTreeMap<OsString, OsString> {
 }
 
 fn rlimits(limits: &Limits, identity: Identity) -> Vec<(i32, libc::rlimit)> {
-    // The watchdog enforces and reports the cap on processes. This one holds a fork bomb until it looks.
+    // The watchdog enforces and reports the process limit. This rlimit only contains a fork bomb until the next check.
     let others = if identity.is_private() { 0 } else { threads_on_this_system() + SHARED_USER_HEADROOM };
     let mut caps = vec![
         (libc::RLIMIT_NPROC, 2 * u64::from(limits.processes) + others, 0),
         (libc::RLIMIT_FSIZE, limits.file_bytes, 0),
         (libc::RLIMIT_NOFILE, MAX_OPEN_FILES, 0),
-        // One byte, unlike none, also stops dumps that are piped to a crash handler of the host.
+        // A limit of one byte, unlike zero, also stops dumps that are piped to the host's crash handler.
         (libc::RLIMIT_CORE, 1, 0),
     ];
     if let Some(time) = limits.cpu_time {
@@ -146,7 +147,7 @@ fn rlimits(limits: &Limits, identity: Identity) -> Vec<(i32, libc::rlimit)> {
     caps.into_iter().map(|(resource, soft, grace)| (resource as i32, limit(soft, grace))).collect()
 }
 
-/// An upper bound of the caller's threads that also holds for other containers with the same user id.
+/// An upper bound on the threads of the caller's user, including those in other containers with the same user id.
 fn threads_on_this_system() -> u64 {
     let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
     let total = load.split_once('/').and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());

@@ -15,7 +15,7 @@ impl Command {
         self.run_cancellable(stdin, &AtomicBool::new(false))
     }
 
-    /// As [`run`](Self::run), but ends the program soon after `cancel` is set.
+    /// Like [`run`](Self::run), but kills the program soon after `cancel` is set.
     pub fn run_cancellable(&self, stdin: &[u8], cancel: &AtomicBool) -> Result<Output, Error> {
         capture::run(self, self.chosen_backend()?, stdin, cancel)
     }

@@ -1,4 +1,4 @@
-//! The scratch directory, seen from outside. The program may have left any modes and links in it.
+//! Prepares, measures and empties the scratch directory. The program may have left any modes and links in it.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::identity::Identity;
 
-/// Every entry counts for at least this much, so that the cap on disk space also bounds their number.
+/// Every entry counts as at least this size, so that the disk limit also limits the number of entries.
 const MIN_ENTRY_BYTES: u64 = 4096;
 
 /// Removes all that is in `directory`, without following links. Nothing may be running in it.
@@ -20,7 +20,7 @@ pub fn empty_directory(directory: impl AsRef<Path>) -> io::Result<()> {
         unlock(&directory, &directory)?;
         walk(&directory, |path, metadata| {
             if metadata.is_dir() {
-                // What cannot be unlocked is reported when it cannot be removed.
+                // If a directory cannot be unlocked, its removal reports the error.
                 let _ = unlock(path, &directory);
             }
             ControlFlow::Continue(())
@@ -41,7 +41,7 @@ fn remove_entries(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Checks the directory, gives it to the sandbox's user, and returns its real path.
+/// Checks the directory, makes the sandbox's user its owner, and returns its real path.
 pub(crate) fn prepare(directory: &Path, identity: Identity) -> io::Result<PathBuf> {
     let directory = directory.canonicalize()?;
     let metadata = directory.metadata()?;
@@ -52,7 +52,7 @@ pub(crate) fn prepare(directory: &Path, identity: Identity) -> io::Result<PathBu
     if let Identity::Other(id) = identity {
         lchown(&directory, Some(id), Some(id))?;
         walk(&directory, |path, metadata| {
-            // A file with a second name also lives outside. Ownership only serves `chmod`, so a failure can pass.
+            // Skip hard links, which may also exist outside. Ownership matters only for `chmod`, so errors are ignored.
             if metadata.is_dir() || metadata.nlink() == 1 {
                 let _ = lchown(path, Some(id), Some(id));
             }
@@ -62,7 +62,7 @@ pub(crate) fn prepare(directory: &Path, identity: Identity) -> io::Result<PathBu
     Ok(directory)
 }
 
-/// The space that `directory` takes, counted only until it passes `enough`.
+/// The disk space that `directory` uses. Counting stops once it exceeds `enough`.
 pub(crate) fn size(directory: &Path, enough: u64) -> u64 {
     let mut total = 0;
     let walked = walk(directory, |_, metadata| {

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use crate::scratch::space_taken;
 use crate::sys::{self, Pid};
 
-/// How often to look again for processes that were forked while others were being killed.
+/// How many times to look for processes that were forked while others were being killed.
 const MAX_KILL_ROUNDS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +27,10 @@ impl Session {
         pid != self.supervisor && sys::session_of(pid) == Some(self.supervisor)
     }
 
-    /// The members, at a cost that does not grow with the host's other processes. One that changes its
-    /// parent meanwhile may be missed, until the next look.
+    /// Lists the session's processes, at a cost that does not depend on the host's other processes. A process that
+    /// changes its parent during the call may be missed until the next call.
     pub(crate) fn members(self) -> Vec<Pid> {
-        // The supervisor adopts orphans, so all descend from it. Some kernels do not list children.
+        // The supervisor adopts orphans, so all members descend from it. Some kernels do not list children.
         let Ok(list) = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor)) else {
             return self.scan_all_processes();
         };
@@ -61,27 +61,27 @@ impl Session {
     }
 }
 
-/// A process that has ended uses nothing.
+/// The threads and memory of a process. They are zero if it has exited.
 pub(crate) fn usage(pid: Pid) -> Usage {
     let status = read(pid, "status");
     let own = field(&status, "RssAnon:") + field(&status, "RssShmem:") + field(&status, "VmSwap:");
     let mut usage = Usage { threads: field(&status, "Threads:"), resident_bytes: own * 1024 };
     if own == 0 && usage.threads > 1 {
-        // The main thread has left, and only the others show the memory.
+        // The main thread has exited, so only the other threads report the memory.
         let statuses = read_thread_files(pid, "status");
         usage.resident_bytes = statuses.map(|status| field(&status, "RssAnon:") * 1024).max().unwrap_or(0);
     }
     usage
 }
 
-/// Memory with each shared page divided among its users, which is slower to measure than [`usage`].
+/// A process's memory with each shared page divided among its users. This is slower to measure than [`usage`].
 pub(crate) fn proportional_bytes(pid: Pid) -> Option<u64> {
     let rollup = read(pid, "smaps_rollup");
     let kibibytes = field(&rollup, "Pss_Anon:") + field(&rollup, "Pss_Shmem:") + field(&rollup, "SwapPss:");
     (kibibytes > 0).then_some(kibibytes * 1024)
 }
 
-/// The space of files that the members hold open after deleting them, which no walk of a directory finds.
+/// The size of the deleted files that the members still hold open, which a directory walk cannot find.
 pub(crate) fn deleted_file_bytes(members: &[Pid], device: u64) -> u64 {
     let mut seen = HashSet::new();
     let fds =
@@ -102,7 +102,7 @@ fn ids_in(list: &str) -> impl Iterator<Item = Pid> {
     list.split_whitespace().filter_map(|id| id.parse().ok())
 }
 
-/// A process's name may be any bytes.
+/// Reads a file in `/proc/PID`. The decoding is lossy, because a process's name may be any bytes.
 fn read(pid: Pid, file: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
 }

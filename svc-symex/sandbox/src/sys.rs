@@ -18,7 +18,8 @@ pub(crate) fn check(result: impl Into<i64>) -> io::Result<i64> {
 
 /// Makes a system call whose arguments are all plain numbers, never addresses.
 ///
-/// The C library's wrappers of some of these take locks or signal other threads, which a forked child has lost.
+/// The C library's wrappers for some of these calls take locks or signal other threads, which do not exist in a forked
+/// child.
 pub(crate) fn call<const N: usize>(number: libc::c_long, given: [i64; N]) -> io::Result<i64> {
     let mut args = [0; 5];
     args[..N].copy_from_slice(&given);
@@ -30,7 +31,7 @@ pub(crate) fn prctl(option: i32, first: i64, second: i64) -> io::Result<i64> {
     call(libc::SYS_prctl, [option.into(), first, second])
 }
 
-/// Sends SIGKILL. The target may have ended already, which is as good.
+/// Sends SIGKILL. It is not an error if the target has already exited.
 pub(crate) fn kill(target: Pid) {
     let _ = call(libc::SYS_kill, [target.into(), libc::SIGKILL.into()]);
 }
@@ -39,7 +40,7 @@ pub(crate) fn session_of(pid: Pid) -> Option<Pid> {
     call(libc::SYS_getsid, [pid.into()]).ok().map(|session| session as Pid)
 }
 
-/// Reaps a child and gives its id and status. The id is 0 if `WNOHANG` found none.
+/// Reaps a child and returns its id and status. The id is 0 if `WNOHANG` found no child to reap.
 pub(crate) fn reap(pid: Pid, flags: i32) -> io::Result<(Pid, i32)> {
     let mut status = 0;
     loop {
@@ -51,7 +52,8 @@ pub(crate) fn reap(pid: Pid, flags: i32) -> io::Result<(Pid, i32)> {
     }
 }
 
-/// Waits until a descriptor is readable or closed, and gives each one's events. Negative ones are ignored.
+/// Waits until a descriptor is readable or closed, and returns each descriptor's events. Negative descriptors are
+/// ignored.
 pub(crate) fn poll<const N: usize>(fds: [RawFd; N], timeout: Option<Duration>) -> io::Result<[i16; N]> {
     let mut entries = fds.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
     let timeout = timeout.map_or(-1, |timeout| timeout.as_millis() as i32);
@@ -84,7 +86,7 @@ pub(crate) fn memory_file() -> io::Result<OwnedFd> {
     unsafe { owned(libc::memfd_create(c"stdin".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)) }
 }
 
-/// The exception to this module's rule: it allocates.
+/// Converts text to a C string. Unlike the rest of this module, it allocates.
 pub(crate) fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| {
         io::Error::new(io::ErrorKind::InvalidInput, "a path, argument or variable holds a NUL byte")

@@ -11,7 +11,7 @@ use landlock::{
 
 use crate::Error;
 
-/// What compilers and ordinary programs need. Those that this system lacks are left out.
+/// The paths that compilers and ordinary programs need. Paths that do not exist on this system are skipped.
 pub const SYSTEM_PATHS: &[&str] = &[
     "/bin",
     "/etc/alternatives",
@@ -50,7 +50,7 @@ pub(crate) enum Access {
 
 #[derive(Debug)]
 pub(crate) enum Node {
-    /// An empty directory on the way to something else.
+    /// An empty directory that is an ancestor of another node.
     Directory,
     Link(PathBuf),
     Shared {
@@ -85,12 +85,12 @@ impl View {
         }
         view.0
             .extend(DESCRIPTOR_LINKS.iter().map(|&(path, target)| (path.into(), Node::Link(target.into()))));
-        // Landlock cannot take a right away further down, so neither back end does.
+        // Landlock cannot restrict a path inside a writable directory, so neither back end does.
         view.0.retain(|path, _| roots.iter().all(|root| path == root || !path.starts_with(root)));
         Ok(view)
     }
 
-    /// A directory that holds the hidden one is shared entry by entry.
+    /// Shares a path except for `hidden`. A directory that contains `hidden` is shared entry by entry.
     fn share_except(&mut self, path: &Path, access: Access, hidden: Option<&Path>) -> io::Result<()> {
         let Some(hidden) = hidden else { return self.share(path, access).map(drop) };
         match path.canonicalize() {
@@ -104,7 +104,7 @@ impl View {
         }
     }
 
-    /// Adds a path with the directories and links that lead to it, and gives its real path.
+    /// Adds a path with the directories and links that lead to it, and returns its real path.
     fn share(&mut self, path: &Path, access: Access) -> io::Result<PathBuf> {
         let real = path.canonicalize()?;
         if real.parent().is_none() {
@@ -117,7 +117,8 @@ impl View {
         Ok(real)
     }
 
-    /// The recursion is bounded by the kernel's limit on links, since the path has been resolved once.
+    /// Adds the directories and links that lead to a path. The path has been resolved once, so the kernel's limit on
+    /// links bounds the recursion.
     fn add_route(&mut self, path: &Path) -> io::Result<()> {
         for step in path.ancestors() {
             let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else { continue };
@@ -134,7 +135,7 @@ impl View {
         Ok(())
     }
 
-    /// Whether `path` is a shared path or lies in one, and with which access.
+    /// The access to `path`, if it is a shared path or is inside one.
     pub(crate) fn access_to(&self, path: &Path) -> Option<Access> {
         path.ancestors().find_map(|above| match self.0.get(above) {
             Some(Node::Shared { access, .. }) => Some(*access),
@@ -142,7 +143,8 @@ impl View {
         })
     }
 
-    /// Makes the rule set, with as much of it as this kernel knows. The filter covers what old kernels lack.
+    /// Builds the rule set, with the features that this kernel supports. The seccomp filter covers what old kernels
+    /// lack.
     pub(crate) fn landlock_rules(&self) -> io::Result<OwnedFd> {
         let abi = ABI::V9;
         let mut rules = Ruleset::default()

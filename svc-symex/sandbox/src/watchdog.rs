@@ -1,7 +1,7 @@
-//! The thread that enforces the caps on wall time, memory, processes and disk space.
+//! The thread that enforces the limits on wall time, memory, processes and disk space.
 //!
-//! Control groups are rarely open to an ordinary user, and a limit on address space breaks sanitizers, so the
-//! watchdog measures. A program can overshoot a cap by what it takes between two looks.
+//! An ordinary user can rarely use control groups, and a limit on address space breaks sanitizers, so the watchdog
+//! polls. A program can exceed a limit by what it uses between two checks.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -17,7 +17,8 @@ use crate::{Exit, Limit, Limits, scratch};
 
 const PROCESS_INTERVAL: Duration = Duration::from_millis(25);
 const DISK_INTERVAL: Duration = Duration::from_millis(100);
-/// A large scratch directory is measured less often, so that all watchdogs together take no more than one part in this many.
+/// A large scratch directory is measured less often, so that all watchdogs together measure for at most 1/N of the
+/// time.
 const DISK_TIME_SHARE: u32 = 10;
 const MAX_DISK_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -34,7 +35,7 @@ pub(crate) struct Watchdog {
     fork_server: bool,
     started: Instant,
     next_disk_check: Instant,
-    /// The overfull scratch directory's size when a fork server was last seen alone with it.
+    /// The disk usage at the previous check, if it was over the limit while a fork server had no children.
     idle_disk_bytes: Option<u64>,
 }
 
@@ -94,7 +95,7 @@ impl Watchdog {
         if usages.iter().map(|usage| usage.resident_bytes).sum::<u64>() <= self.limits.memory_bytes {
             return None;
         }
-        // That sum counts pages which forks share once for each of them.
+        // The sum above counts a shared page once for each process that shares it.
         let exact =
             |&pid| session::proportional_bytes(pid).unwrap_or_else(|| session::usage(pid).resident_bytes);
         (members.iter().map(exact).sum::<u64>() > self.limits.memory_bytes).then_some(Limit::Memory)
@@ -119,7 +120,7 @@ impl Watchdog {
             return;
         }
         if self.fork_server && members.len() <= 1 {
-            // The files may be those of a run that has ended. If they grow, the server itself is writing.
+            // The files may be left from a finished run. If they grow, the fork server itself is writing.
             self.idle_disk_bytes = Some(used);
             if before.is_some_and(|before| used > before) {
                 self.enforce(Limit::Disk, false);

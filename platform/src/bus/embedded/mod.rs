@@ -91,7 +91,7 @@ impl Log for EmbeddedLog {
                     Err(_) => return Ok(None),
                 };
                 let (outcome, segment) = blocking(move || (cursor.read(&segment), segment)).await;
-                // What was read while the file was being replaced means nothing.
+                // If the file was replaced during the read, the result is invalid.
                 if state.borrow().holding(cursor.wanted).id() != segment.id() {
                     continue;
                 }
@@ -109,7 +109,7 @@ impl Log for EmbeddedLog {
 
     async fn erase(&self, sequences: Vec<u64>) -> Result<()> {
         let (writer, segments) = (self.writer.clone(), self.state.borrow().segments.clone());
-        // Senders get their turn between the segments.
+        // The lock is released between segments, so that appends can continue.
         blocking(move || {
             segments.iter().try_for_each(|segment| lock(&writer).erase(segment.first, &sequences))
         })
@@ -122,12 +122,12 @@ impl Log for EmbeddedLog {
     }
 }
 
-/// Where a reader is.
+/// A reader's position in the log.
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// The next sequence to hand out.
+    /// The next sequence to return.
     wanted: u64,
-    /// The segment that `offset` lies in.
+    /// The id of the segment that `offset` refers to.
     segment: (u64, u64),
     /// The sequence of the record at `offset`.
     sequence: u64,

@@ -1,7 +1,8 @@
-//! The ids of an embedded log's recent messages.
+//! The ids of an embedded log's recent messages, for detecting duplicates.
 //!
-//! A start learns them from the segments. Under load a segment is removed while its ids are still needed, so they
-//! are first saved in a small file: fingerprints and their CRC-32, named for the time of the newest.
+//! At startup the ids are read from the segments. Under load a segment may be deleted while its ids are still needed,
+//! so the ids are first saved in a small file. The file holds fingerprints and their CRC-32, and is named after the
+//! time of its newest id.
 
 use std::{
     fs,
@@ -18,7 +19,7 @@ const EXTENSION: &str = "ids";
 pub(super) struct RecentIds {
     directory: PathBuf,
     known: recent_ids::RecentIds,
-    /// What no file holds yet, in runs of one generation, each with the time of its newest.
+    /// The fingerprints that are not in a file yet, grouped by generation. Each group has the time of its newest id.
     unsaved: Vec<(u64, Vec<Fingerprint>)>,
 }
 
@@ -36,7 +37,7 @@ impl RecentIds {
                     "It holds the ids of recent messages, so a retry of one of them may count twice.",
                 );
             }
-            // A damaged fingerprint matches no id, and the others are still of use.
+            // A damaged fingerprint matches no id, and the other fingerprints are still useful.
             fingerprints.as_chunks().0.iter().for_each(|it| recent.known.insert_fingerprint(*it, time));
         }
         Ok(recent)
@@ -64,8 +65,8 @@ impl RecentIds {
         }
     }
 
-    /// Call this before removing a segment that was last written at `segment_time`. A failure is only logged,
-    /// since removing segments is how a full disk gets room again.
+    /// Saves the ids. Call this before deleting a segment that was last written at `segment_time`. A failure is only
+    /// logged, because deleting segments is how a full disk recovers.
     pub(super) fn save(&mut self, segment_time: u64, now: u64) {
         if let Err(error) = self.try_save(segment_time, now) {
             tracing::warn!(%error, "recent ids are not saved, so a retry after a restart may count twice");
@@ -86,7 +87,7 @@ impl RecentIds {
         Ok(())
     }
 
-    /// Lists the files with their times, and removes those that have expired.
+    /// Lists the id files with their times, and deletes the expired files.
     fn current_files(&self, now: u64) -> Result<Vec<(u64, PathBuf)>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.directory).map_err(Error::io("list", &self.directory))? {

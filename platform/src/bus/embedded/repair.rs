@@ -8,15 +8,16 @@ use prost::Message as _;
 use super::segment::{Marker, Record, Segment};
 use crate::{Error, Result, frame};
 
-/// A segment's records, without gaps: a blank one stands in for each that was lost.
+/// A segment's records, without gaps: each lost record is replaced by a blank record.
 pub(super) struct Repaired {
     pub(super) records: Vec<Record>,
     pub(super) lost: u64,
-    /// Where the first damage lies that is not just a torn write.
+    /// The offset of the first damage that is more than a torn write.
     pub(super) damaged_at: Option<usize>,
 }
 
-/// `acknowledged` is the last sequence that the segment is known to have had on the disk.
+/// Reads all recoverable records of a segment. `acknowledged` is the segment's last sequence that is known to have
+/// reached the disk.
 pub(super) fn read(segment: &Segment, marker: Marker, acknowledged: u64) -> Result<Repaired> {
     let bytes = Bytes::from(fs::read(&segment.path).map_err(Error::io("read", &segment.path))?);
     let (found, mut end) = (find_records(&bytes, marker), 0);
@@ -28,8 +29,8 @@ pub(super) fn read(segment: &Segment, marker: Marker, acknowledged: u64) -> Resu
         let (start, length, record) = entry;
         let due = segment.first + repaired.records.len() as u64;
         if start > end {
-            // A power loss can leave a hole in the last write. Nobody was told that it was stored, and a sender
-            // who relies on the order must not find its later messages without the earlier ones.
+            // A power loss can leave a hole in the last write, which was never acknowledged. Discard the rest of that
+            // write: a sender that relies on the order must not find its later messages without the earlier messages.
             if due > acknowledged && is_in_last_write {
                 break;
             }
@@ -43,9 +44,10 @@ pub(super) fn read(segment: &Segment, marker: Marker, acknowledged: u64) -> Resu
 }
 
 impl Repaired {
-    /// Adds blank records up to and with the sequence `last`.
+    /// Adds blank records up to and including the sequence `last`.
     fn fill(&mut self, segment: &Segment, last: u64, offset: usize) {
-        // A consumer takes a record with a later time than its own place for a new one.
+        // Reuse the previous record's time, because a consumer treats a record with a later time than its position as
+        // new.
         let (time, nanos) = self.records.last().map_or((0, 0), |record| (record.time, record.nanos));
         for sequence in segment.first + self.records.len() as u64..=last {
             self.records.push(Record { time, nanos, sequence, ..Record::default() });
@@ -55,7 +57,7 @@ impl Repaired {
     }
 }
 
-/// Each record that can be read, after its offset and its length.
+/// The offset, length and content of each readable record.
 fn find_records(bytes: &Bytes, marker: Marker) -> Vec<(usize, usize, Record)> {
     let record_at = |offset: usize| {
         let body = frame::body(bytes.get(offset..)?)?;
@@ -64,7 +66,7 @@ fn find_records(bytes: &Bytes, marker: Marker) -> Vec<(usize, usize, Record)> {
     let record_after = |damaged: usize| {
         let by_marker = memchr::memmem::find_iter(&bytes[damaged..], &marker.0)
             .find_map(|at| record_at(damaged + at.checked_sub(frame::HEADER_BYTES)?));
-        // Among records of format 1, only the damaged one's length leads on.
+        // Records of format 1 have no marker, so only the damaged record's length can locate the next record.
         let by_length = frame::header(&bytes[damaged..])
             .and_then(|(length, _)| record_at(damaged + frame::HEADER_BYTES + length))
             .filter(|(_, _, record)| {

@@ -11,11 +11,11 @@ use prost::Message as _;
 use crate::{Error, Result, bus::Message, frame};
 
 const EXTENSION: &str = "log";
-/// The protobuf key of field 5 as a `fixed64`, which [`Record`] passes over.
+/// The protobuf key of field 5 as a `fixed64`. [`Record`] has no such field, so decoding skips it.
 const MARKER_KEY: u8 = 5 << 3 | 1;
 
-/// The bytes that start each record of a log, by which records are found again after damage. They hold the
-/// log's random epoch, so no sender can hide a false record in a message. Records of format 1 lack them.
+/// The bytes that start each record, which are used to find the next record after damage. They contain the log's random
+/// epoch, so a sender cannot hide a forged record in a message. Records of format 1 have no marker.
 #[derive(Clone, Copy)]
 pub(super) struct Marker(pub(super) [u8; 9]);
 
@@ -37,7 +37,7 @@ pub(super) struct Record {
     /// Nanoseconds within that second.
     #[prost(uint32, tag = "3")]
     pub(super) nanos: u32,
-    /// It is 0 in format 1, where only the record's place in its file gives it.
+    /// The record's sequence. It is 0 in format 1, where the sequence follows from the record's index in its file.
     #[prost(uint64, tag = "4")]
     pub(super) sequence: u64,
 }
@@ -46,7 +46,7 @@ impl Record {
     pub(super) fn write_to(&self, buffer: &mut Vec<u8>, marker: Marker) {
         frame::append(buffer, |body| {
             body.extend(marker.0);
-            self.encode(body).expect("memory takes every write");
+            self.encode(body).expect("writing to memory cannot fail");
         });
     }
 }
@@ -57,9 +57,9 @@ pub(super) struct Segment {
     pub(super) first: u64,
     /// The length of the part that is synced, and so may be read.
     pub(super) bytes: u64,
-    /// When it was last written, in seconds since 1970.
+    /// When the segment was last written, in seconds since 1970.
     pub(super) time: u64,
-    /// Rises when the file is replaced, which moves its records.
+    /// Increases when the file is replaced, which changes the offsets of its records.
     pub(super) revision: u64,
 }
 
@@ -68,7 +68,7 @@ impl Segment {
         Self { path: directory.join(format!("{first:020}.{EXTENSION}")), first, bytes: 0, time, revision: 0 }
     }
 
-    /// Tells this file from all others of its log, and from its own earlier revisions.
+    /// Identifies this file among the log's other files and its own earlier revisions.
     pub(super) fn id(&self) -> (u64, u64) {
         (self.first, self.revision)
     }
@@ -92,7 +92,7 @@ impl Segment {
         list().map_err(Error::io("list", directory))
     }
 
-    /// Reads from the start of a record.
+    /// Reads records from `offset`, which must be the start of a record.
     pub(super) fn records_from(&self, offset: u64) -> Result<Records<'_>> {
         let frames =
             frame::Reader::open(&self.path, offset, self.bytes).map_err(Error::io("open", &self.path))?;
@@ -106,7 +106,7 @@ pub(super) struct Records<'s> {
 }
 
 impl Records<'_> {
-    /// The next record, or `None` at the end. A torn or damaged one is [`Error::Damaged`].
+    /// The next record, or `None` at the end. A torn or damaged record returns [`Error::Damaged`].
     pub(super) fn read(&mut self) -> Result<Option<Record>> {
         let (offset, path) = (self.offset(), &self.segment.path);
         if offset >= self.segment.bytes {

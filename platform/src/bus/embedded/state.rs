@@ -2,7 +2,7 @@
 
 use super::segment::Segment;
 
-/// What is on the disk and may be read. There is always a segment.
+/// The synced part of the log, which readers may see. There is always at least one segment.
 pub(super) struct State {
     pub(super) segments: Vec<Segment>,
     pub(super) last: u64,
@@ -13,7 +13,7 @@ impl State {
         &self.segments[self.segments.len() - 1]
     }
 
-    /// The segment that has this sequence, or the oldest if that is gone.
+    /// The segment that contains `sequence`, or the oldest segment if that sequence has been dropped.
     pub(super) fn holding(&self, sequence: u64) -> &Segment {
         &self.segments[self.segments.partition_point(|segment| segment.first <= sequence).saturating_sub(1)]
     }

@@ -1,4 +1,4 @@
-//! Damage to the embedded bus costs only the messages that it touches, and is never silent.
+//! Tests that damage to the embedded bus loses only the damaged messages, and is always reported.
 
 use std::{fs, path::PathBuf};
 
@@ -10,7 +10,7 @@ use crate::{
     bus::{Log, Message, Topic, WORK},
 };
 
-/// Its segments are closed at 1,000 bytes.
+/// A topic whose segments are closed at 1,000 bytes.
 const SMALL: Topic = Topic { max_bytes: 64_000, ..WORK };
 
 struct TestEnv(tempfile::TempDir);
@@ -43,7 +43,7 @@ fn message(number: usize) -> Message {
     Message { id, subject, payload: vec![number as u8; 100].into(), ..Message::default() }
 }
 
-/// The sequences of the blank entries. All others must be as they were sent.
+/// The sequences of the blank entries. Asserts that all other entries are unchanged.
 async fn blanks(log: &EmbeddedLog, count: usize) -> Vec<usize> {
     assert_eq!(log.extent().await.unwrap().last, count as u64);
     let (mut batches, mut entries) = (log.read_after(0).await.unwrap(), Vec::new());

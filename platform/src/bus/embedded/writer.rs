@@ -24,9 +24,9 @@ use crate::{
     value_file::Watermark,
 };
 
-/// Space is given back a segment at a time.
+/// Space is reclaimed one segment at a time.
 const SEGMENTS_IN_A_FULL_LOG: u64 = 64;
-/// What a record takes beside its message, at most.
+/// The most bytes that a record adds to its message.
 const RECORD_BYTES: usize = 48;
 
 pub(super) struct Writer {
@@ -86,7 +86,7 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Reads a segment, and gives its last sequence.
+    /// Adds a segment's ids to the recent ids, and returns the segment's last sequence.
     fn remember_ids(&mut self, index: usize) -> Result<u64> {
         let segment = self.state.borrow().segments[index].clone();
         let (mut records, mut last) = (segment.records_from(0)?, segment.first - 1);
@@ -97,8 +97,8 @@ impl Writer {
         Ok(last)
     }
 
-    /// Cuts a torn write off a segment, and blanks the records that damage has cost. It does nothing to a segment
-    /// that has been replaced or dropped meanwhile.
+    /// Removes a torn write from a segment, and replaces damaged records with blank records. Does nothing if the
+    /// segment has been replaced or dropped in the meantime.
     pub(super) fn repair(&mut self, segment: &Segment) -> Result<()> {
         let (index, acknowledged) = {
             let state = self.state.borrow();
@@ -124,8 +124,8 @@ impl Writer {
         self.replace(index, &repaired.records)
     }
 
-    /// Blanks those of the sorted `sequences` that lie in the segment which starts at `first`. Their ids stay, so
-    /// that a repeat is still known.
+    /// Blanks the messages with the sorted `sequences` in the segment that starts at `first`. Their ids are kept, so
+    /// that duplicates are still detected.
     pub(super) fn erase(&mut self, first: u64, sequences: &[u64]) -> Result<()> {
         let (index, segment, end) = {
             let state = self.state.borrow();
@@ -191,7 +191,7 @@ impl Writer {
         let file = self.file.take().map_or_else(|| open_for_writing(&newest.path), Ok)?;
         let file = self.file.insert(file);
         if let Err(error) = file.write_all_at(&buffer, newest.bytes).and_then(|()| file.sync_data()) {
-            // Refused messages must not come back at the next start.
+            // Remove the partial write, so that the refused messages do not appear after a restart.
             let _ = file.set_len(newest.bytes);
             return Err(Error::io("write", &newest.path)(error));
         }
@@ -229,7 +229,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The newest segment always stays, since its name carries the sequence on.
+    /// Deletes old segments while `should_go` returns true. The newest segment is always kept, because its name
+    /// preserves the current sequence.
     fn drop_oldest_while(&mut self, should_go: impl Fn(&State) -> bool) -> Result<()> {
         loop {
             let mut oldest = None;

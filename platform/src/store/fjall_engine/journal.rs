@@ -1,7 +1,7 @@
-//! Reads fjall's journal before fjall does.
+//! Checks fjall's journal before fjall reads it.
 //!
-//! fjall refuses to start on some torn writes, and takes other damage for the journal's end without a word. Its
-//! checksum also leaves out a batch's sequence number, which decides whether the batch is replayed.
+//! fjall refuses to start after some torn writes, and silently treats other damage as the end of the journal. Its
+//! checksum also omits a batch's sequence number, which decides whether the batch is replayed.
 
 use std::{
     iter,
@@ -21,17 +21,17 @@ const TRAILER: &[u8] = b"FJL\x03";
 const START_BYTES: usize = 13;
 const ITEM_HEADER_BYTES: usize = 21;
 const END_BYTES: usize = 13;
-/// fjall's flushes and compactions also take sequence numbers, so a batch may get one a little above its stamp.
+/// fjall's flushes and compactions also use sequence numbers, so a batch's number may be slightly above its stamp.
 const MAX_SEQUENCE_LEAD: u64 = 8;
 
-/// Each batch holds the sequence number that was due when it was made.
+/// The key under which each batch stores its expected sequence number (its stamp), which the checksum does cover.
 static STAMP: LazyLock<Key> = LazyLock::new(|| Key::local("sequence"));
 
 pub(super) fn stamp(writes: &mut Writes, sequence: u64) {
     writes.insert(STAMP.clone(), Some(sequence.to_le_bytes().into()));
 }
 
-/// A batch whose checksum holds.
+/// A batch with a valid checksum.
 struct Batch<'a> {
     sequence: u64,
     items: Vec<(&'a [u8], Option<&'a [u8]>)>,
@@ -47,7 +47,7 @@ pub(super) fn files(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// How many of the first bytes fjall can safely replay.
+/// The length of the prefix that fjall can safely replay.
 pub(super) fn valid_length(bytes: &[u8]) -> usize {
     let (mut offset, mut previous) = (0, None::<(usize, u64)>);
     while let Some(batch) = Batch::parse(&bytes[offset..]).filter(Batch::matches_stamp) {
@@ -61,7 +61,7 @@ pub(super) fn valid_length(bytes: &[u8]) -> usize {
     offset
 }
 
-/// Every batch that can be read, also after damage.
+/// Every readable batch, including batches after damage.
 pub(super) fn batches(bytes: Vec<u8>) -> impl Iterator<Item = Writes> {
     let mut offset = 0;
     iter::from_fn(move || {
@@ -99,7 +99,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// Batches of format 1 have no stamp.
+    /// Whether the batch's sequence number agrees with its stamp. Batches of format 1 have no stamp.
     fn matches_stamp(&self) -> bool {
         let stamp = self.items.iter().rfind(|(key, _)| *key == STAMP.0).and_then(|(_, value)| *value);
         stamp.map(number).is_none_or(|stamp| (stamp..=stamp + MAX_SEQUENCE_LEAD).contains(&self.sequence))

@@ -29,9 +29,9 @@ use crate::{Error, Result};
 const CACHE_BYTES: u64 = 16 << 20;
 /// Writes of this size are sorted in memory before they go to a file.
 const MEMTABLE_BYTES: u64 = 16 << 20;
-/// The least that fjall allows. It is read again at every start.
+/// The smallest journal limit that fjall allows. The journal is read at every start.
 const JOURNAL_BYTES: u64 = 64 << 20;
-/// Twice fjall's own number, which halves how often the older records are written again.
+/// Twice fjall's default, which halves how often older records are rewritten.
 const FLUSHES_PER_COMPACTION: u8 = 8;
 const MAX_OPEN_FILES: usize = 100;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -59,10 +59,10 @@ impl Fjall {
             .max_journaling_size(JOURNAL_BYTES)
             .journal_compression(CompressionType::None)
             .max_cached_files(Some(MAX_OPEN_FILES))
-            // A second one spins while the first compacts.
+            // A second worker would spin while the first worker compacts.
             .worker_threads(1);
         let whole = builder.open().map_err(failed(directory))?;
-        // Filters and indexes are small, and reading one back would cost more than the record that is sought.
+        // Filters and indexes are small, and reloading one would cost more than reading the record itself.
         let options = || {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(MEMTABLE_BYTES)
@@ -113,7 +113,7 @@ impl Records for Fjall {
         2 * (self.records.disk_space() + MEMTABLE_BYTES) + JOURNAL_BYTES
     }
 
-    /// Writes the newest records to a table as well, so that damage to the journal costs nothing.
+    /// Also writes the newest records to a table, so that damage to the journal loses nothing.
     fn checkpoint(&self) -> Result<()> {
         self.records.rotate_memtable().map_err(failed(&self.directory))?;
         let started = Instant::now();
@@ -134,7 +134,7 @@ impl View for FjallView {
     }
 }
 
-/// Tells a failure of the system, such as a full disk, from damage to fjall's files.
+/// Converts an error, distinguishing a system failure, such as a full disk, from damage to fjall's files.
 fn failed(directory: &Path) -> impl Fn(fjall::Error) -> Error {
     move |error| {
         let is_system_error = |cause: &&io::Error| {

@@ -1,7 +1,7 @@
-//! Opens fjall's files, and saves what it can of damaged ones.
+//! Opens fjall's files, and salvages the readable records if the files are damaged.
 //!
-//! The newest records are in the journal, the older ones in tables, and many in both. Damage to the journal takes
-//! the store back to the last whole commit, and so keeps its records consistent with each other.
+//! The newest records are in the journal, older records are in tables, and many are in both. Damage to the journal
+//! rolls the store back to the last intact commit, which keeps its records consistent with each other.
 
 use std::{
     fs,
@@ -20,10 +20,10 @@ use crate::{
     },
 };
 
-/// Holds what was cut off the journal, until that has been looked through.
+/// The file that holds the invalid end of the journal, until recovery has examined it.
 const CUT_FILE: &str = "cut-journal";
 const LOCK_FILE: &str = "lock";
-/// This file of the journal is there for as long as the journal holds every write since the first.
+/// This journal file exists for as long as the journal holds every write since the store was created.
 const FIRST_JOURNAL: &str = "0.jnl";
 
 /// Where the journal was cut.
@@ -35,7 +35,7 @@ struct Cut {
 
 pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
     let Recovery { directory, synced, damage } = recovery;
-    // A server of format 1 holds only fjall's own lock.
+    // A server that uses format 1 holds only fjall's own lock, so wait for that lock too.
     drop(directory::lock(directory, &directory.join(LOCK_FILE))?);
     let cut_journal = cut_invalid_tail(directory)?;
     let records = match open_guarded(directory) {
@@ -60,7 +60,7 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
     let file = cut_journal.as_ref().map_or(directory, |cut| &cut.file);
     let loss = match synced {
         Some(synced) if last < synced => Some(format!("from commit {synced} to commit {last}")),
-        // Without commit numbers, only whole batches behind the cut tell damage from a torn write.
+        // Without commit numbers, only intact batches after the cut distinguish damage from a torn write.
         None if later_batches > 0 && last == 0 => Some(format!("by about {} commits", later_batches + 1)),
         _ => None,
     };
@@ -79,7 +79,7 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
                 file,
                 "It was damaged in a part that was not needed, or that could be read all the same.",
             );
-            // A journal with a hole must not pass for a whole copy of the records later.
+            // Copy the records, so that a journal with a hole is not later mistaken for a complete copy.
             return Ok(Opened::Salvaged(Salvage::of(Box::new(records), true)));
         }
         records.sync()?;
@@ -88,7 +88,7 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
     Ok(Opened::Usable(Box::new(records)))
 }
 
-/// Moves all that follows the journal's last sound batch to [`CUT_FILE`].
+/// Moves everything after the journal's last valid batch to [`CUT_FILE`].
 fn cut_invalid_tail(directory: &Path) -> Result<Option<Cut>> {
     let mut files = journal::files(directory)?.into_iter();
     while let Some(path) = files.next() {
@@ -101,7 +101,7 @@ fn cut_invalid_tail(directory: &Path) -> Result<Option<Cut>> {
         for later in files.as_slice() {
             cut.extend(written(&read(later)?));
         }
-        // After a kill during this, the earlier copy is the more complete one.
+        // If an earlier attempt was killed here, its copy is the more complete one.
         if !directory.join(CUT_FILE).exists() {
             directory::write_atomically(&directory.join(CUT_FILE), &cut)?;
         }
@@ -113,7 +113,7 @@ fn cut_invalid_tail(directory: &Path) -> Result<Option<Cut>> {
     Ok(None)
 }
 
-/// A journal is sized ahead, so it ends in zeros.
+/// Strips the trailing zeros of a preallocated journal.
 fn written(bytes: &[u8]) -> &[u8] {
     const ZEROS: [u8; 4096] = [0; 4096];
     let blank = bytes.rchunks(ZEROS.len()).take_while(|chunk| ZEROS.starts_with(chunk)).map(<[u8]>::len);
@@ -126,7 +126,7 @@ fn open_guarded(directory: &Path) -> Result<Fjall> {
         .unwrap_or_else(|_| Err(Error::damaged(directory, "fjall panicked on it")))
 }
 
-/// Joins what can be read of the tables with the journal.
+/// Combines the readable records of the tables with the journal.
 fn salvage(
     records: Option<Fjall>,
     cause: &str,

@@ -1,4 +1,4 @@
-//! Opens sled's files on a thread of their own, because on damaged ones sled may panic or loop for ever.
+//! Opens and checks sled's files on a separate thread, because sled may panic or loop forever on damaged files.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ use crate::{Error, Result, directory};
 
 /// sled counts as stuck when it reads no entry for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Before its first entry it replays its log, at no less than this rate.
+/// The slowest expected rate at which sled replays its log before it returns the first entry.
 const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 
 /// The verified tree, or [`Error::Damaged`].
@@ -44,8 +44,8 @@ pub(super) fn open(path: &Path) -> Result<Tree> {
     }
 }
 
-/// The stuck thread holds a lock that all of sled's trees share, so only a new process can go on. That one finds
-/// the tree set aside, and builds it again from the journal.
+/// Renames the tree's directory and returns a fatal error. The stuck thread holds a lock that all of sled's trees
+/// share, so the process must restart. The next start finds no tree, and rebuilds it from the journal.
 fn give_up(path: &Path) -> Error {
     let aside = path.with_extension("damaged");
     let cause =

@@ -1,4 +1,5 @@
-//! The second copy of the records in sled: every batch of writes, as one frame of an append-only file.
+//! The journal, which is a second copy of the records in sled. Each batch of writes is one frame of an append-only
+//! file.
 
 use std::{
     fs::File,
@@ -35,7 +36,7 @@ pub(super) struct Journal {
     bytes: AtomicU64,
 }
 
-/// How far a journal can be read.
+/// The readable part of a journal.
 #[derive(Default)]
 pub(super) struct Extent {
     pub(super) bytes: u64,
@@ -44,14 +45,14 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    /// Whether it holds everything up to this commit.
+    /// Whether the journal holds everything up to this commit.
     pub(super) fn is_whole(&self, commit: u64) -> bool {
         self.commit >= commit
     }
 }
 
 impl Journal {
-    /// Opens it for appending after its first `bytes`. A torn write beyond them is cut off.
+    /// Opens the journal for appending after its first `bytes`. A torn write beyond them is truncated.
     pub(super) fn open(path: &Path, bytes: u64) -> Result<Self> {
         let file = File::options().write(true).create(true).truncate(false).open(path);
         let file = file.map_err(Error::io("open", path))?;
@@ -65,7 +66,7 @@ impl Journal {
         }
         let writes = writes.iter().map(|(key, value)| Write { key: key.0.clone(), value: value.clone() });
         let (batch, mut buffer) = (Batch { writes: writes.collect() }, Vec::new());
-        frame::append(&mut buffer, |body| batch.encode(body).expect("memory takes every write"));
+        frame::append(&mut buffer, |body| batch.encode(body).expect("writing to memory cannot fail"));
         self.file.write_all_at(&buffer, self.bytes()).map_err(Error::io("write", &self.path))?;
         self.bytes.fetch_add(buffer.len() as u64, Ordering::Relaxed);
         Ok(())
@@ -87,12 +88,12 @@ pub(super) fn measure(path: &Path) -> Result<Extent> {
     })
 }
 
-/// The batches up to the first that is torn or damaged.
+/// The batches before the first torn or damaged batch.
 pub(super) fn batches(path: &Path) -> Result<impl Iterator<Item = Result<Writes>> + use<>> {
     Ok(frames(path)?.map(|frame| frame.map(|(writes, _)| writes)))
 }
 
-/// Each batch, with the offset of its end. A missing file has none.
+/// Each batch, with the offset of its end. A missing file has no batches.
 fn frames(path: &Path) -> Result<impl Iterator<Item = Result<(Writes, u64)>> + use<>> {
     let reader = path.exists().then(|| frame::Reader::open(path, 0, u64::MAX)).transpose();
     let (mut reader, path) = (reader.map_err(Error::io("open", path))?, path.to_owned());

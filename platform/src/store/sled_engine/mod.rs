@@ -1,7 +1,7 @@
-//! Records in sled, with a journal beside it as their second copy.
+//! Records in sled, with a journal as their second copy.
 //!
-//! sled takes a damaged byte for the end of its log, and silently drops all that follows. So a digest of all
-//! entries is checked at each start, and whichever of the two copies is whole repairs the other.
+//! sled treats a damaged byte as the end of its log, and silently drops everything after it. So a digest of all entries
+//! is checked at each start, and the intact copy repairs the damaged copy.
 
 mod check;
 mod journal;
@@ -70,7 +70,7 @@ pub(super) fn open(Recovery { directory, synced, damage }: Recovery<'_>) -> Resu
     }
     Ok(match tree {
         Some(tree) if tree_problem.is_none() && extent.is_whole(tree_commit) => {
-            // A kill may have come between the write to the journal and that to sled.
+            // The process may have been killed after the write to the journal and before the write to sled.
             if tree_commit < extent.commit {
                 commit::catch_up(&tree, journal::batches(&journal_path)?)?;
             }

@@ -1,7 +1,7 @@
-//! How records lie in sled.
+//! The layout of records in sled.
 //!
-//! sled moves a page of more than 128 KiB into a file of its own, which it never syncs. A page has up to 17
-//! entries, so a large value is cut into chunks, and sled never holds one.
+//! sled moves a page of more than 128 KiB into a separate file, which it never syncs. A page has up to 17 entries, so
+//! large values are split into chunks that keep every page below that size.
 
 use std::{
     collections::BTreeMap,
@@ -27,30 +27,30 @@ const LOG_FILE: &str = "db";
 const SETTINGS_FILE: &str = "conf";
 
 // The first byte of a key in sled says what the entry is.
-/// A record: the number of its further chunks, and then its first.
+/// A record. Its value is the number of further chunks, followed by the first chunk.
 const RECORD: u8 = 0;
-/// A further chunk, under the hash of its record's key and its own number.
+/// A further chunk. Its key holds the hash of the record's key, and the chunk's number.
 const CHUNK: u8 = 1;
 /// The [`Digest`] of all other entries.
 const DIGEST: u8 = 2;
 
-/// The keys that were written since a view began, each with the value that it had then.
+/// The keys that were written since a view was created, each with the value that it had then.
 pub(super) type Overwritten = Mutex<BTreeMap<Vec<u8>, Option<Bytes>>>;
 
 pub(super) struct Tree {
     db: sled::Db,
     log: File,
     directory: PathBuf,
-    /// Writing locks this, so that no reader sees a part of a batch.
+    /// The current digest. A write locks it exclusively, so that no reader sees part of a batch.
     digest: RwLock<Digest>,
-    /// What each open view needs to know of later writes.
+    /// The overwritten values of each open view.
     views: Mutex<Vec<Weak<Overwritten>>>,
 }
 
 /// See [`Tree::hold_writes`].
 pub(super) struct Hold<'t>(RwLockReadGuard<'t, Digest>);
 
-/// The sums of the entries' hashes and sizes. They can be kept up to date, since the order does not matter.
+/// The sums of all entries' hashes and sizes. Sums do not depend on order, so they can be updated incrementally.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Digest {
     hash: u64,
@@ -74,12 +74,12 @@ impl Digest {
 }
 
 impl Tree {
-    /// An existing tree must pass [`Tree::verify`] before it is used.
+    /// Opens or creates a tree. An existing tree must pass [`Tree::verify`] before it is used.
     pub(super) fn open(directory: &Path) -> Result<Self> {
         directory::create(directory)?;
         let path = directory.join(LOG_FILE);
-        // sled does not wait for its lock, and a tree that has just been closed holds it a moment longer.
-        // Closing the file would not be enough, since a child that another thread is starting may share it.
+        // sled does not wait for its lock, and a tree that has just been closed holds the lock a moment longer. Unlock
+        // explicitly, because a child process that another thread is starting may share the open file.
         directory::lock(directory, &path)?.unlock().map_err(Error::io("unlock", &path))?;
         let db = sled::Config::new()
             .path(directory)
@@ -119,7 +119,7 @@ impl Tree {
         self.hold_writes().0.bytes
     }
 
-    /// No batch is applied for as long as the result lives.
+    /// Blocks writes until the returned guard is dropped.
     pub(super) fn hold_writes(&self) -> Hold<'_> {
         Hold(self.digest.read().unwrap_or_else(PoisonError::into_inner))
     }
@@ -204,7 +204,7 @@ impl Tree {
         4 * self.live_bytes()
     }
 
-    /// sled's own `flush` hands its writes to the kernel, and no further.
+    /// sled's own `flush` only passes its writes to the kernel, so the file is synced here.
     pub(super) fn sync(&self) -> Result<()> {
         self.db.flush().map_err(failed(&self.directory))?;
         self.log.sync_data().map_err(Error::io("sync", &self.directory))
@@ -228,7 +228,7 @@ fn chunk_key(key: &Key, number: u32) -> Vec<u8> {
     [&[CHUNK], &ids::sha256(&key.0)[..16], &number.to_be_bytes()].concat()
 }
 
-/// Tells a failure of the system, such as a full disk, from damage to sled's files.
+/// Converts an error, distinguishing a system failure, such as a full disk, from damage to sled's files.
 fn failed(directory: &Path) -> impl Fn(sled::Error) -> Error {
     move |error| match error {
         sled::Error::Io(cause) if !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) => {

@@ -1,5 +1,5 @@
-//! A view of sled's records at one moment. sled has no snapshots, so the writer hands each open view the old
-//! value of what it overwrites.
+//! A snapshot of sled's records. sled has no snapshots, so the writer saves the old value of each overwritten key for
+//! every open view.
 
 use std::{ops::Bound, sync::Arc};
 
@@ -17,7 +17,7 @@ pub(super) struct TreeView {
 
 struct Scan {
     view: TreeView,
-    /// What has not been read yet. It is `None` after an error.
+    /// The range that has not been read yet. It is `None` after an error or the end.
     range: Option<KeyRange>,
 }
 

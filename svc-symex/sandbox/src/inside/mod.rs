@@ -1,4 +1,4 @@
-//! The supervisor. It is a fork of a process with threads, so nothing that it runs may allocate or lock.
+//! The supervisor process. It is forked from a multi-threaded process, so it must not allocate or take locks.
 #![allow(unsafe_code)]
 
 mod mounts;
@@ -16,7 +16,7 @@ use crate::network;
 use crate::plan::{Confinement, Plan};
 use crate::sys::{self, Pid, call, prctl};
 
-/// Starts the supervisor and gives its id, which is also the id of the sandbox's session.
+/// Starts the supervisor and returns its id, which is also the id of the sandbox's session.
 pub(crate) fn start(plan: &Plan) -> io::Result<Pid> {
     let all = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
     let namespaces = match (&plan.confinement, plan.identity) {
@@ -30,7 +30,8 @@ pub(crate) fn start(plan: &Plan) -> io::Result<Pid> {
     }
 }
 
-/// Forks without the C library's handlers, which take locks that a lost thread may hold.
+/// Forks without the C library's fork handlers, which take locks that another thread may have held during the first
+/// fork.
 fn fork(namespaces: i32) -> io::Result<Pid> {
     call(libc::SYS_clone, [(namespaces | libc::SIGCHLD).into()]).map(|pid| pid as Pid)
 }
@@ -60,14 +61,14 @@ fn supervise(plan: &Plan) -> Result<(), Failure> {
         0 => finish(plan, Err(program::execute(plan))),
         program => program,
     };
-    // The program does this too; whichever is first, the group exists before it is needed.
+    // The program makes this call too, so the group exists in time whichever process runs first.
     let _ = call(libc::SYS_setpgid, [program.into(), program.into()]);
     let (lifeline, child_signals) = (plan.lifeline.as_raw_fd(), child_signals.as_raw_fd());
     let _ = close_all_but(&[lifeline.min(child_signals), lifeline.max(child_signals)]);
 
     let status = wait_for_end(program, lifeline, child_signals).unwrap_or(libc::SIGKILL);
     let is_init = matches!(plan.confinement, Confinement::Namespaces(_));
-    // To the first process of a PID namespace, -1 means the rest of that namespace and nothing else.
+    // For the first process of a PID namespace, -1 means all other processes of that namespace and nothing else.
     sys::kill(if is_init { -1 } else { -program });
     while sys::reap(-1, 0).is_ok() {}
     // SAFETY: the call reads the four bytes of `status`.
@@ -75,7 +76,7 @@ fn supervise(plan: &Plan) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Reaps orphans until the program ends, giving its status, or until the lifeline closes.
+/// Reaps orphans until the program ends, and returns its status. Returns `None` if the lifeline closes first.
 fn wait_for_end(program: Pid, lifeline: RawFd, child_signals: RawFd) -> Option<i32> {
     loop {
         match sys::reap(-1, libc::WNOHANG).ok()? {
@@ -93,7 +94,7 @@ fn wait_for_end(program: Pid, lifeline: RawFd, child_signals: RawFd) -> Option<i
     }
 }
 
-/// Blocks all signals, forgets the caller's handlers, and gives a descriptor that tells of ended children.
+/// Blocks all signals, resets the caller's handlers, and returns a descriptor that reports exited children.
 fn block_signals() -> io::Result<OwnedFd> {
     // SAFETY: a zeroed set is valid and outlives the calls, and `signalfd` makes a new descriptor.
     unsafe {
@@ -109,12 +110,12 @@ fn block_signals() -> io::Result<OwnedFd> {
     }
 }
 
-/// Should the machine run out of memory before the watchdog looks, the sandbox goes and the caller stays.
+/// Makes the kernel kill the sandbox, and not the caller, if memory runs out before the watchdog notices.
 fn raise_oom_score() {
     let _ = mounts::write_file(c"/proc/self/oom_score_adj", b"1000");
 }
 
-/// `kept` is in rising order.
+/// Closes all descriptors except `kept`, which must be in ascending order.
 fn close_all_but(kept: &[RawFd]) -> io::Result<()> {
     let mut first = 0;
     for next in kept.iter().map(|&fd| i64::from(fd)).chain([i64::from(u32::MAX)]) {

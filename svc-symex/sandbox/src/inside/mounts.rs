@@ -13,15 +13,15 @@ use crate::sys::{c_string, check, owned};
 use crate::view::{Access, Node, View};
 use crate::{Limits, network};
 
-/// Where the new root is put together. This directory always exists, and nothing is shared from it.
+/// Where the new root is assembled. This directory always exists, and nothing in it is shared.
 const STAGING_DIRECTORY: &CStr = c"/proc";
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 const PAGE_BYTES: u64 = 4096;
-/// Room for the mount points of shared paths, however small the limits are.
+/// Extra inodes for the mount points of shared paths, however small the limits are.
 const SPARE_INODES: u64 = 4096;
 
-/// What to make at a path, which is relative to the new root.
+/// What to create at a path, which is relative to the new root.
 enum Entry {
     Directory,
     File,
@@ -36,12 +36,12 @@ enum Entry {
     Text(String),
     /// An empty file system in memory, with these mount options.
     Temporary(CString),
-    /// Covers a socket, to which a program could connect even on a read-only mount.
+    /// Mounts `/dev/null` over a socket, because a program could connect to the socket even on a read-only mount.
     MaskSocket,
 }
 
 pub(crate) struct MountTable {
-    /// What to write to which file of `/proc` to be oneself in a new user namespace.
+    /// The `/proc` files and contents that map the caller's ids to themselves in a new user namespace.
     id_maps: Vec<(&'static CStr, String)>,
     entries: Vec<(CString, Entry)>,
 }
@@ -50,8 +50,8 @@ impl MountTable {
     pub(crate) fn new(view: &View, identity: Identity, limits: &Limits) -> io::Result<Self> {
         let mut entries = vec![(c"proc".to_owned(), Entry::Directory)];
         entries.extend([c"dev", c"etc"].map(|directory| (directory.to_owned(), Entry::Directory)));
-        // These come first, since shared paths may lie below them. The watchdog cannot see into them, so
-        // their own size bounds them.
+        // Mount the temporary directories first, because shared paths may be inside them. The watchdog cannot see into
+        // them, so they get a size limit of their own.
         let bytes = (limits.disk_bytes.min(limits.memory_bytes) / 2).max(PAGE_BYTES);
         let options =
             c_string(format!("mode=1777,size={bytes},nr_inodes={}", bytes / PAGE_BYTES + SPARE_INODES))?;
@@ -99,7 +99,7 @@ impl MountTable {
         Ok(Self { id_maps, entries })
     }
 
-    /// Builds the new root and leaves the old one behind.
+    /// Builds the new root, switches to it and detaches the old root.
     pub(super) fn enter(&self) -> Result<(), Failure> {
         for (file, text) in &self.id_maps {
             write_file(file, text.as_bytes()).step("map its user id")?;
@@ -111,7 +111,7 @@ impl MountTable {
         check(unsafe { libc::chdir(STAGING_DIRECTORY.as_ptr()) }).step("enter its new root")?;
         for (mount_point, entry) in &self.entries {
             match entry.create(mount_point) {
-                // It is inside a directory that is shared already.
+                // The path is inside a directory that is already shared.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 result => result.step("mount a shared path")?,
             }
@@ -123,7 +123,7 @@ impl MountTable {
         // SAFETY: every path is a C string.
         unsafe {
             check(libc::syscall(libc::SYS_pivot_root, here, here)).step("switch to its new root")?;
-            check(libc::umount2(here, libc::MNT_DETACH)).step("let go of the old root")?;
+            check(libc::umount2(here, libc::MNT_DETACH)).step("detach the old root")?;
         }
         set_attributes(c"/", READ_ONLY, 0).step("make its root read-only")
     }
@@ -153,7 +153,7 @@ impl Entry {
                 mount(c"tmpfs", mount_point, libc::MS_NOSUID | libc::MS_NODEV, options)
             }
             Self::MaskSocket => match mount(c"/dev/null", mount_point, libc::MS_BIND, c"") {
-                // Its listener has gone meanwhile.
+                // The socket has been deleted in the meantime.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 result => result.and_then(|()| set_attributes(mount_point, READ_ONLY, 0)),
             },
@@ -165,7 +165,7 @@ fn mount_point_of(path: &Path) -> io::Result<CString> {
     c_string(Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))
 }
 
-/// `source` is also the type of file system, which the kernel ignores unless it makes a new one.
+/// Calls `mount`. `source` is also passed as the file system type, which the kernel uses only for a new file system.
 fn mount(source: &CStr, mount_point: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
     let options = if options.is_empty() { null() } else { options.as_ptr().cast() };
     // SAFETY: every pointer is a C string or null.

@@ -8,7 +8,7 @@ use crate::handshake::{self, EXECUTE, Failure, Step};
 use crate::plan::{Confinement, Plan};
 use crate::sys::{call, check, owned, prctl};
 
-/// Returns only if a step fails.
+/// Confines this process and executes the program. Returns only if a step fails.
 pub(super) fn execute(plan: &Plan) -> Failure {
     if let Err(failure) = confine(plan) {
         return failure;
@@ -60,7 +60,7 @@ fn place_descriptors(plan: &Plan) -> io::Result<()> {
     Ok(())
 }
 
-/// A limit that is already lower stays as it is.
+/// Applies the resource limits. A limit that is already lower is unchanged.
 fn lower_rlimits(plan: &Plan) -> io::Result<()> {
     for &(resource, wanted) in &plan.rlimits {
         let mut limit = wanted;

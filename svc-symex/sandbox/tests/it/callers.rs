@@ -1,4 +1,4 @@
-//! Tests that need another caller, for which this test binary runs itself.
+//! Tests that need a separate calling process. The test binary runs itself as that process.
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsFd;
@@ -14,7 +14,7 @@ use crate::BACKENDS;
 const ROLE: &str = "INQUEST_SANDBOX_TEST_CALLER";
 const NOBODY: u32 = 65534;
 
-/// This path needs no right to enter the directories that hold the binary.
+/// A command that runs this binary. `/proc/self/exe` needs no permission on the directories that hold the binary.
 fn this_binary(args: &[&str]) -> process::Command {
     let mut command = process::Command::new("/proc/self/exe");
     command.args(args).arg("--nocapture").current_dir("/");
@@ -68,7 +68,7 @@ fn the_environment_picks_the_back_end() {
     assert!(answer("none").contains("set it to `namespaces` or `landlock`"));
 }
 
-/// A sandbox forbids what a further one needs, and so stands in for a host that offers neither back end.
+/// A sandbox forbids what a nested sandbox needs, so it simulates a host that offers neither back end.
 #[test]
 fn a_host_with_no_back_end_is_refused_with_advice() {
     if std::env::var_os(ROLE).is_some() {

@@ -1,4 +1,4 @@
-//! What can be read and changed.
+//! Tests which files a program can read and change.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,4 @@
-//! A fork server's bad child costs one run.
+//! Tests that a misbehaving child of a fork server ends only its own run.
 
 use std::fs;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};

@@ -1,4 +1,4 @@
-//! The program cannot reach the network, other processes or the caller's secrets.
+//! Tests that the program cannot reach the network, other processes or the caller's secrets.
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::fd::AsRawFd;

@@ -1,4 +1,4 @@
-//! Each cap ends the run and is named.
+//! Tests that exceeding each limit ends the run and reports that limit.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Every guard is tried on both back ends, against files, processes and listeners that the test makes.
+//! Tests every guard on both back ends, against files, processes and listeners that the test creates.
 
 mod callers;
 mod files;
@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 const MIB: u64 = 1 << 20;
 
-/// Namespaces are left out only where `unshare` shows that the host forbids them.
+/// The back ends to test. Namespaces are skipped only if `unshare` shows that the host forbids them.
 static BACKENDS: LazyLock<Vec<Backend>> = LazyLock::new(|| {
     let mut unshare = process::Command::new("unshare");
     let output = unshare.args(["-Urmnpf", "--mount-proc", "true"]).output().expect("util-linux is installed");
@@ -26,7 +26,7 @@ static BACKENDS: LazyLock<Vec<Backend>> = LazyLock::new(|| {
         .collect()
 });
 
-/// A directory that only its owner can enter, with the scratch directory and things outside it.
+/// A private directory that holds the scratch directory, and files outside the scratch directory.
 struct Fixture {
     backend: Backend,
     root: TempDir,

@@ -1,4 +1,4 @@
-//! Ordinary programs and builds work as they do outside.
+//! Tests that ordinary programs and builds work as they do outside the sandbox.
 
 use std::fs;
 use std::io::Read;
