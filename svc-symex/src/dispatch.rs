@@ -30,18 +30,18 @@ pub(crate) fn start(platform: &Platform, jobs: &Jobs, workers: &Arc<dyn Workers>
 }
 
 async fn attempt(workers: &dyn Workers, jobs: &Jobs, task: &Task<String>) -> Result<(), Status> {
-    let (id, wind_up) = (JobId::parse(&task.input)?, CancellationToken::new());
+    let (id, finish_early) = (JobId::parse(&task.input)?, CancellationToken::new());
     let fail =
         async |failure: Failure| Ok(jobs.finish(task, &id, job::Result::Failure(failure.into())).await?);
     let job = match jobs.load(&id).await {
         Ok(job) => job.unwrap_or_default(),
-        Err(error) if crate::failure::may_pass(&error) => return Err(error.into()),
+        Err(error) if crate::failure::is_retryable(&error) => return Err(error.into()),
         Err(error) => return fail(Failure::Input(error.to_string())).await,
     };
     let investigation = job.investigation.clone();
     let is_search = matches!(job.work, Some(job::Work::Generate(_)));
-    let mut news = workers.carry_out(job, task.attempt, wind_up.clone()).await?;
-    let _hang_up = wind_up.clone().drop_guard();
+    let mut news = workers.carry_out(job, task.attempt, finish_early.clone()).await?;
+    let _cancel_on_drop = finish_early.clone().drop_guard();
     if jobs.begin(task, &id).await? > MAX_STARTS {
         return fail(Failure::Internal(format!(
             "the service stopped {MAX_STARTS} times while it worked on this job"
@@ -51,7 +51,7 @@ async fn attempt(workers: &dyn Workers, jobs: &Jobs, task: &Task<String>) -> Res
     let (progress, mut is_cancelled) = (jobs.progress_of(&id), Arc::<AtomicBool>::default());
     loop {
         if is_cancelled.load(Ordering::Relaxed) {
-            wind_up.cancel();
+            finish_early.cancel();
         }
         let Ok(next) = tokio::time::timeout(POLL_INTERVAL, news.try_next()).await else { continue };
         match next?.ok_or_else(|| Status::unavailable("the job's worker has stopped"))? {

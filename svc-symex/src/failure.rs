@@ -70,7 +70,7 @@ impl From<Failure> for JobFailure {
 }
 
 /// Whether the store or the bus is out of order, rather than the job at fault.
-pub(crate) fn may_pass(error: &inquest_platform::Error) -> bool {
+pub(crate) fn is_retryable(error: &inquest_platform::Error) -> bool {
     use inquest_platform::Error;
     matches!(error, Error::Io { .. } | Error::Store { .. } | Error::Nats { .. } | Error::Stopping)
 }

@@ -14,7 +14,7 @@ use inquest_stacktrace::report_text;
 use inquest_symex_engine::Crash;
 use tonic::{Code, Status};
 
-use crate::failure::may_pass;
+use crate::failure::is_retryable;
 use crate::inputs::as_suite;
 use crate::jobs::{BLOB_LIFETIME, Jobs};
 
@@ -118,7 +118,7 @@ async fn send(platform: Platform, jobs: Jobs, task: Task<Blob>) -> Result<(), St
             }
             Err(status) => return Err(status),
         },
-        Err(error) if may_pass(&error) => return Err(error.into()),
+        Err(error) if is_retryable(&error) => return Err(error.into()),
         Err(error) => tracing::warn!(%error, "the report of a generated crash is lost"),
     }
     let mut txn = jobs.store.begin().await;

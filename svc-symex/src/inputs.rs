@@ -12,8 +12,9 @@ use inquest_symex_engine::{self as engine, Crash, Finding, Input, Outcome};
 use prost::Message;
 use walkdir::WalkDir;
 
-use crate::{in_repository, validate};
+use crate::in_repository;
 
+pub(crate) const MAX_TESTS: usize = 20_000;
 /// The directory in a test's directory that holds its driver, under the path of the file that it was made from.
 const DRIVER_DIRECTORY: &str = "driver";
 
@@ -89,7 +90,7 @@ pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
             suite.tests.into_iter().filter_map(|test| test.input).collect()
         }
     };
-    validate::inputs(inputs.iter(), 0)?;
+    check_inputs(inputs.iter(), 0)?;
     Ok(inputs.iter().map(input_of).collect())
 }
 
@@ -97,6 +98,22 @@ pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
 pub(crate) fn input_of(input: &TestInput) -> Input {
     let env = input.env.clone().into_iter().collect();
     Input { env, ..Input::new(input.args.clone(), input.stdin.clone(), input.files.clone()) }
+}
+
+/// Checks the number of tests and the size of each. `fixed_args` is the number of arguments that the manifest adds.
+pub(crate) fn check_inputs<'a>(
+    inputs: impl Iterator<Item = &'a TestInput>,
+    fixed_args: usize,
+) -> Result<(), String> {
+    for (index, input) in inputs.enumerate() {
+        if index == MAX_TESTS {
+            return Err(format!("there are more than {MAX_TESTS} tests"));
+        }
+        let mut input = input_of(input);
+        input.args.resize(input.args.len() + fixed_args, Vec::new());
+        input.check().map_err(|problem| format!("test {} {problem}", index + 1))?;
+    }
+    Ok(())
 }
 
 pub(crate) struct FixedArgs(pub(crate) Vec<Vec<u8>>);

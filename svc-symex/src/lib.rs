@@ -6,26 +6,26 @@
 //! `feedback` reports the crashes that jobs find.
 
 mod api;
+mod attempt;
 mod build;
+mod config;
 mod dispatch;
 mod erasure;
 mod examples;
 mod execute;
 mod failure;
 mod feedback;
+mod initial_state;
 mod inputs;
 mod jobs;
 mod kubernetes;
-mod outset;
 mod pool;
 mod shell_test;
 mod stage;
 mod validate;
 mod work;
-mod worker;
 mod workers;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use inquest_platform::{Result, Routing, Server, metrics};
@@ -33,6 +33,7 @@ use inquest_proto::internal::v1::capacity_service_server::{self, CapacityService
 use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
 pub use build::{Builder, Caller, Executable, Recipe, find_compiler, find_compiler_for};
+pub use config::Config;
 pub use examples::examples_in;
 pub use execute::PlainExecutor;
 pub use failure::Failure;
@@ -47,36 +48,6 @@ pub use work::{Scripts, check};
 
 pub const NAME: &str = "symex";
 pub const FORMAT_VERSION: u32 = 2;
-
-/// The operator's settings.
-#[derive(Clone)]
-pub struct Config {
-    /// Jobs that generate tests at once. Jobs that run given tests have workers of their own.
-    pub workers: usize,
-    /// The engine's threads in each of those jobs.
-    pub threads: usize,
-    /// The path of `inquest-cc`. By default it is looked for beside this program, and then on `PATH`.
-    pub wrapper: Option<PathBuf>,
-    /// Where builds and runs find toolchains and dependencies.
-    pub host: Host,
-    /// An existing directory for the executables of recent builds. By default it is in the data directory.
-    pub cache: Option<PathBuf>,
-    /// Where to carry out jobs, in place of this process's own sandbox.
-    pub cluster: Option<Cluster>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self { workers: 1, threads: 1, wrapper: None, host: Host::default(), cache: None, cluster: None }
-    }
-}
-
-impl Config {
-    /// At least two, so that one slow build does not hold up every other investigation.
-    fn run_workers(&self) -> usize {
-        self.workers.max(2)
-    }
-}
 
 /// Adds the service to a server, and starts its workers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {

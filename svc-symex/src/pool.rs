@@ -15,7 +15,7 @@ use inquest_proto::v1::{Job, job::Work};
 use tokio::sync::{Semaphore, mpsc};
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use crate::worker::Attempt;
+use crate::attempt::Attempt;
 use crate::workers::Workers;
 use crate::{Builder, Config};
 
@@ -58,7 +58,7 @@ impl Workers for Pool {
         &self,
         job: Job,
         _: u32,
-        wind_up: CancellationToken,
+        finish_early: CancellationToken,
     ) -> Result<ResultStream<News>, Status> {
         let (own, count) = (self.platform.replica().ordinal(), self.platform.replica().count());
         loop {
@@ -66,8 +66,10 @@ impl Workers for Pool {
                 let Ok(connection) = self.platform.connection_to_replica(ordinal).await else { continue };
                 let mut client =
                     WorkerServiceClient::new(connection).max_decoding_message_size(MAX_BLOB_BYTES);
-                match client.carry_out(requests(job.clone(), wind_up.clone())).await {
-                    Ok(told) => return Ok(told.into_inner().try_filter_map(async |it| Ok(it.news)).boxed()),
+                match client.carry_out(requests(job.clone(), finish_early.clone())).await {
+                    Ok(updates) => {
+                        return Ok(updates.into_inner().try_filter_map(async |it| Ok(it.news)).boxed());
+                    }
                     Err(status) if ordinal != own || status.code() == Code::ResourceExhausted => {}
                     Err(status) => return Err(status),
                 }
@@ -81,9 +83,12 @@ impl Workers for Pool {
     }
 }
 
-fn requests(job: Job, wind_up: CancellationToken) -> impl Stream<Item = CarryOutRequest> + Send + 'static {
+fn requests(
+    job: Job,
+    finish_early: CancellationToken,
+) -> impl Stream<Item = CarryOutRequest> + Send + 'static {
     let later = async move {
-        wind_up.cancelled().await;
+        finish_early.cancelled().await;
         CarryOutRequest::default()
     };
     stream::iter([CarryOutRequest { job: Some(job) }]).chain(stream::once(later))
@@ -105,8 +110,8 @@ impl WorkerService for Pool {
             .clone()
             .try_acquire_owned()
             .map_err(|_| Status::resource_exhausted("no worker is free"))?;
-        let ((news, mut told), stop) =
-            (mpsc::channel(Attempt::UNSENT_NEWS), self.platform.stopping().child_token());
+        let ((news, mut updates), stop) =
+            (mpsc::channel(Attempt::NEWS_BUFFER_SIZE), self.platform.stopping().child_token());
         let program = ProgramName::of(&job.name)?;
         let attempt = Attempt {
             builder: self.builder.clone().for_project(program.project().to_string()),
@@ -114,22 +119,22 @@ impl WorkerService for Pool {
             blobs: self.platform.blobs().clone(),
             threads: self.threads,
             stop: stop.clone(),
-            wind_up: Arc::default(),
+            finish_early: Arc::default(),
             progress: Arc::default(),
             news,
         };
-        let wind_up = attempt.wind_up.clone();
+        let finish_early = attempt.finish_early.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             if let Ok(Some(_)) = requests.message().await {
-                wind_up.store(true, Ordering::Relaxed);
+                finish_early.store(true, Ordering::Relaxed);
             }
         }));
         self.platform.track(attempt.carry_out(job, Some(worker)));
         // The work stops when its owner hangs up.
-        let hang_up = stop.drop_guard();
+        let cancel_on_drop = stop.drop_guard();
         let news = stream::poll_fn(move |context| {
-            let _ = &hang_up;
-            told.poll_recv(context)
+            let _ = &cancel_on_drop;
+            updates.poll_recv(context)
         });
         Ok(Response::new(news.boxed()))
     }

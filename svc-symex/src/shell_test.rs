@@ -44,7 +44,7 @@ impl Expected {
 
 impl fmt::Display for ShellTest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.heading(f)?;
+        self.write_header(f)?;
         writeln!(f, "{HARNESS}\n# The input.\nset --")?;
         for arg in &self.input.args {
             if arg.iter().all(|byte| is_literal(*byte)) && arg.len() <= MAX_LINE_BYTES {
@@ -87,7 +87,7 @@ impl fmt::Display for ShellTest {
 }
 
 impl ShellTest {
-    fn heading(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_header(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "#!/bin/sh\n{SHELL_TEST_MARK} A regression test: it exits with 0 if it passes.")?;
         writeln!(f, "# Usage: sh THIS-FILE PROGRAM\n#")?;
         if let Expected::NoCrash(Some(crash)) = &self.expected {
@@ -110,7 +110,7 @@ impl ShellTest {
 
 /// Writes the commands that make a file below `$work`.
 fn write_file(out: &mut impl Write, name: &str, bytes: &[u8]) -> fmt::Result {
-    let lines = formats(bytes);
+    let lines = printf_formats(bytes);
     match &lines[..] {
         [] => write!(out, ":")?,
         [line] => write!(out, "printf '{line}'")?,
@@ -124,7 +124,7 @@ fn write_file(out: &mut impl Write, name: &str, bytes: &[u8]) -> fmt::Result {
 }
 
 /// Formats for `printf` that together print these bytes. They are printable ASCII without quotes.
-fn formats(bytes: &[u8]) -> Vec<String> {
+fn printf_formats(bytes: &[u8]) -> Vec<String> {
     let (mut lines, mut line) = (Vec::new(), String::new());
     for byte in bytes {
         match byte {

@@ -22,7 +22,7 @@ use crate::workers::Workers;
 
 const QUEUE: TaskQueue<Investigation> =
     TaskQueue::new("stage-queue").on_giving_up(|txn, investigation, reason| {
-        announce(
+        publish_result(
             txn,
             &investigation,
             without_job(StageOutcome::failed(format!("no tests were generated: {reason}"))),
@@ -54,12 +54,12 @@ pub(crate) fn start(platform: &Platform, jobs: &Jobs, workers: &Arc<dyn Workers>
         if let Data::InvestigationFinished(_) = data {
             workers.release(data.resource());
         }
-        hear(&shared, txn, data)
+        handle_event(&shared, txn, data)
     });
     platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| generate(stage.clone(), task));
 }
 
-fn hear(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
+fn handle_event(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
     let Some(investigation) = data.investigation() else { return Ok(()) };
     match data {
         Data::InvestigationOpened(_) => match plan(investigation) {
@@ -67,7 +67,7 @@ fn hear(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
                 let id = job_id(investigation)?;
                 QUEUE.enqueue(txn, &id.program, &id.id, investigation)
             }
-            Err(reason) => announce(txn, investigation, without_job(StageOutcome::skipped(reason))),
+            Err(reason) => publish_result(txn, investigation, without_job(StageOutcome::skipped(reason))),
         },
         // It was cancelled or has passed its deadline, and nobody waits for its tests.
         Data::InvestigationFinished(_) => {
@@ -141,7 +141,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
 }
 
 /// Has the build's source snapshot made again if it has expired, and keeps it for the time of the job.
-async fn keep_snapshot(
+async fn renew_snapshot(
     jobs: &Jobs,
     connection: Connection,
     id: &JobId,
@@ -191,7 +191,7 @@ async fn in_image(
 async fn create_job(stage: &Stage, id: &JobId, investigation: &mut Investigation) -> Result<(), Status> {
     let Stage { jobs, connection, uses_images, preparing } = stage;
     let _turn = preparing.acquire().await;
-    keep_snapshot(jobs, connection.clone(), id, investigation).await?;
+    renew_snapshot(jobs, connection.clone(), id, investigation).await?;
     let mut job = plan(investigation).map_err(Status::invalid_argument)?;
     let mut target = job.target.take().unwrap_or_default();
     if *uses_images {
@@ -219,7 +219,7 @@ async fn generate(stage: Stage, mut task: Task<Investigation>) -> Result<(), Sta
     };
     let mut txn = jobs.store.begin().await;
     if task.finish(&mut txn)? {
-        announce(&mut txn, &task.input, reproduction)?;
+        publish_result(&mut txn, &task.input, reproduction)?;
     }
     Ok(txn.commit().await?)
 }
@@ -249,7 +249,7 @@ fn without_job(outcome: StageOutcome) -> Reproduction {
     Reproduction { outcome: Some(outcome), ..Reproduction::default() }
 }
 
-fn announce(txn: &mut Txn, investigation: &Investigation, reproduction: Reproduction) -> Result<()> {
+fn publish_result(txn: &mut Txn, investigation: &Investigation, reproduction: Reproduction) -> Result<()> {
     let investigation = Investigation { reproduction: Some(reproduction), ..investigation.clone() };
     txn.emit(Data::TestsGenerated(TestsGenerated { investigation: Some(investigation) }))
 }

@@ -12,9 +12,8 @@ use inquest_proto::v1::{job::Work, target::Program};
 use inquest_symex_engine::Options;
 use tonic::Status;
 
-use crate::inputs::input_of;
+use crate::inputs::check_inputs;
 
-pub(crate) const MAX_TESTS: usize = 20_000;
 const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_RUN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,7 +35,7 @@ pub(crate) fn job(job: &Job) -> Result<(), Status> {
         return Err(invalid_field("job.round_count", format!("must be at most {}", Job::MAX_ROUNDS)));
     }
     let inputs = |field: &str, inputs: &[TestInput]| {
-        self::inputs(inputs.iter(), fixed_arg_count(target)).map_err(|problem| invalid_field(field, problem))
+        check_inputs(inputs.iter(), fixed_arg_count(target)).map_err(|problem| invalid_field(field, problem))
     };
     match work {
         Work::Generate(generate) => {
@@ -89,21 +88,6 @@ pub(crate) fn fixed_arg_count(target: &Target) -> usize {
 
 pub(crate) fn stays_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-}
-
-pub(crate) fn inputs<'a>(
-    inputs: impl Iterator<Item = &'a TestInput>,
-    fixed_args: usize,
-) -> Result<(), String> {
-    for (index, input) in inputs.enumerate() {
-        if index == MAX_TESTS {
-            return Err(format!("there are more than {MAX_TESTS} tests"));
-        }
-        let mut input = input_of(input);
-        input.args.resize(input.args.len() + fixed_args, Vec::new());
-        input.check().map_err(|problem| format!("test {} {problem}", index + 1))?;
-    }
-    Ok(())
 }
 
 fn target(target: &Target) -> Result<(), Status> {

@@ -15,12 +15,12 @@ pub(crate) trait Workers: Send + Sync + 'static {
     fn queue_sizes(&self) -> [usize; 2];
 
     /// Waits for a free worker, and gives what that tells of the job. Dropping the stream stops the work, and after an
-    /// error the job is tried again. `wind_up` asks a search to hand in what it has. `attempt` counts from 1.
+    /// error the job is tried again. `finish_early` asks a search to hand in what it has. `attempt` counts from 1.
     async fn carry_out(
         &self,
         job: Job,
         attempt: u32,
-        wind_up: CancellationToken,
+        finish_early: CancellationToken,
     ) -> Result<ResultStream<News>, Status>;
 
     /// How many more jobs of this investigation could run beside its next one, and keep no other job waiting.

@@ -77,7 +77,7 @@ pub(crate) fn for_submodules(missing: &[String]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_missing_thing_is_named() {
+    fn advice_names_the_missing_dependency() {
         for (output, name) in [
             ("ModuleNotFoundError: No module named 'six'", "import `six`"),
             ("Error: Cannot find module '@scope/pad'", "`@scope/pad`"),

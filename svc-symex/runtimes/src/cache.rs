@@ -82,11 +82,11 @@ pub(crate) fn short_hash(text: &str) -> String {
 fn evict(root: &Path, max_bytes: u64) -> io::Result<()> {
     let modified =
         |path: &Path| path.metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-    let stamp = root.join("evicted");
-    if modified(&stamp).elapsed().is_ok_and(|age| age < EVICTION_INTERVAL) {
+    let marker = root.join("evicted");
+    if modified(&marker).elapsed().is_ok_and(|age| age < EVICTION_INTERVAL) {
         return Ok(());
     }
-    File::create(stamp)?;
+    File::create(marker)?;
     let mut projects: Vec<_> =
         entries(root).into_iter().map(|(_, path)| path).filter(|it| it.is_dir()).collect();
     projects.sort_by_key(|project| std::cmp::Reverse(modified(&project.with_extension("lock"))));

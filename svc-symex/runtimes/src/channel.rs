@@ -11,9 +11,9 @@ use inquest_sandbox::{Child, Command, Limits};
 use crate::{Error, LIMITS};
 
 const DESCRIPTOR: i32 = 3;
-const MAX_ANSWER_BYTES: u64 = 64 << 20;
+const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 const MAX_LOG_BYTES: u64 = 128 << 10;
-const WRITING_TIME: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Channel {
     stream: BufReader<UnixStream>,
@@ -24,7 +24,7 @@ pub(crate) struct Channel {
 
 /// Why there is no answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Silence {
+pub(crate) enum NoResponse {
     TimedOut,
     Ended,
 }
@@ -33,7 +33,7 @@ impl Channel {
     pub(crate) fn open(mut command: Command) -> Result<Self, Error> {
         let streams = || -> io::Result<_> {
             let (log, (ours, theirs)) = (tempfile::tempfile()?, UnixStream::pair()?);
-            ours.set_write_timeout(Some(WRITING_TIME))?;
+            ours.set_write_timeout(Some(WRITE_TIMEOUT))?;
             Ok((ours, theirs, log.try_clone()?, log))
         };
         let (ours, theirs, their_log, log) =
@@ -44,26 +44,26 @@ impl Channel {
     }
 
     /// The request is one line, without its end.
-    pub(crate) fn ask(&mut self, request: &str, time: Duration) -> Result<Vec<u8>, Silence> {
-        let mut answer = Vec::new();
+    pub(crate) fn ask(&mut self, request: &str, time: Duration) -> Result<Vec<u8>, NoResponse> {
+        let mut response = Vec::new();
         let mut exchange = || -> io::Result<usize> {
             let mut stream = self.stream.get_ref();
             stream.set_read_timeout(Some(time))?;
             stream.write_all(format!("{request}\n").as_bytes())?;
-            (&mut self.stream).take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)
+            (&mut self.stream).take(MAX_RESPONSE_BYTES).read_until(b'\n', &mut response)
         };
         match exchange() {
-            Ok(_) if answer.ends_with(b"\n") => {
+            Ok(_) if response.ends_with(b"\n") => {
                 self.log.1 = self.log.0.metadata().map_or(0, |it| it.len());
-                Ok(answer)
+                Ok(response)
             }
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Silence::TimedOut),
-            _ => Err(Silence::Ended),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(NoResponse::TimedOut),
+            _ => Err(NoResponse::Ended),
         }
     }
 
     /// What the agent has printed since its last answer.
-    pub(crate) fn last_words(&self) -> String {
+    pub(crate) fn recent_stderr(&self) -> String {
         let mut bytes = vec![0; MAX_LOG_BYTES as usize];
         let length = self.log.0.read_at(&mut bytes, self.log.1).unwrap_or(0);
         String::from_utf8_lossy(&bytes[..length]).into_owned()

@@ -37,7 +37,7 @@ impl Error {
     }
 
     /// Whether the commit is at fault, so that another way of building it is worth trying.
-    pub fn is_of_commit(&self) -> bool {
+    pub fn is_caused_by_commit(&self) -> bool {
         matches!(
             self,
             Self::Build { exit: Exit::Code(_) | Exit::Signal(_), .. }

@@ -9,11 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fmt};
 
 use crate::source::{entries, read_text};
+use crate::system_paths::{SYSTEM_PATH, is_system, prefix_of};
 use crate::{Downloads, Image};
 
-pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-/// The directories that every sandbox can read.
-const SYSTEM_DIRECTORIES: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 /// Directories of the home directory that hold settings and secrets beside programs.
 const PRIVATE_DIRECTORIES: [&str; 9] =
     [".cache", ".cargo", ".config", ".gem", ".gradle", ".local", ".local/share", ".m2", ".ssh"];
@@ -34,7 +32,7 @@ struct Shell {
     /// The image whose environment this is, if it is no developer's.
     image: Option<Image>,
     /// What toolchains have said about themselves, by the command that asked.
-    answers: Mutex<HashMap<String, Option<String>>>,
+    cached_outputs: Mutex<HashMap<String, Option<String>>>,
 }
 
 /// The variables may hold secrets.
@@ -55,8 +53,12 @@ impl Host {
     pub fn shell(read_only: Vec<PathBuf>, repository: &Path) -> Self {
         let repository = repository.canonicalize().unwrap_or_default();
         let clone = repository.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
-        let shell =
-            Shell { variables: env::vars_os().collect(), clone, image: None, answers: Mutex::default() };
+        let shell = Shell {
+            variables: env::vars_os().collect(),
+            clone,
+            image: None,
+            cached_outputs: Mutex::default(),
+        };
         Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
     }
 
@@ -71,7 +73,7 @@ impl Host {
             variables.insert("HOME".into(), home.into());
         }
         let clone = image.application.as_ref().map(|it| it.directory.clone());
-        let shell = Shell { variables, clone, image: Some(image), answers: Mutex::default() };
+        let shell = Shell { variables, clone, image: Some(image), cached_outputs: Mutex::default() };
         Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
     }
 
@@ -90,7 +92,7 @@ impl Host {
 
     /// The variables with which an image sets up its application. Those that say where code is found, or that load
     /// more of it, are left to each runtime. `root` is that of the commit which takes the application's place.
-    pub(crate) fn settings_of_image(&self, root: &Path) -> BTreeMap<String, OsString> {
+    pub(crate) fn image_variables(&self, root: &Path) -> BTreeMap<String, OsString> {
         let left_out =
             regex!(r"^(HOME|HOSTNAME|PWD|TMPDIR|LD_PRELOAD|(PYTHON|NODE_|CLASS)?PATH|.*_(OPTS|OPTIONS))$");
         let Some((shell, image)) = self.shell.as_ref().zip(self.image()) else { return BTreeMap::new() };
@@ -185,13 +187,13 @@ impl Host {
         };
         // A server runs for long, and should notice what is installed meanwhile.
         let Some(shell) = &self.shell else { return run() };
-        let mut answers = shell.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        answers.entry(format!("{program:?} {args:?}")).or_insert_with(run).clone()
+        let mut cached_outputs = shell.cached_outputs.lock().unwrap_or_else(PoisonError::into_inner);
+        cached_outputs.entry(format!("{program:?} {args:?}")).or_insert_with(run).clone()
     }
 
     /// Whether a directory may be opened as a whole: it holds neither the home directory, nor a tool's
     /// settings there, nor the work tree with its uncommitted files.
-    pub(crate) fn may_open(&self, path: &Path) -> bool {
+    pub(crate) fn is_safe_to_expose(&self, path: &Path) -> bool {
         let Ok(real) = path.canonicalize() else { return false };
         let home = self.home().or_else(env::home_dir).unwrap_or_default();
         let private = PRIVATE_DIRECTORIES.iter().map(|name| home.join(name));
@@ -202,19 +204,6 @@ impl Host {
 
 pub(crate) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-}
-
-pub(crate) fn is_system(path: &Path) -> bool {
-    SYSTEM_DIRECTORIES.iter().any(|directory| path.starts_with(directory))
-}
-
-pub(crate) fn is_on_system_path(directory: &Path) -> bool {
-    env::split_paths(SYSTEM_PATH).any(|listed| listed == directory)
-}
-
-/// The directory above the `bin` that holds a program.
-pub(crate) fn prefix_of(program: &Path) -> Option<&Path> {
-    program.parent().filter(|directory| directory.ends_with("bin"))?.parent()
 }
 
 /// The installation that a virtual environment was made from, which holds its standard library.

@@ -13,7 +13,8 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::source::{entries, write_below};
-use crate::{Error, SYSTEM_PATH, Workspace};
+use crate::system_paths::SYSTEM_PATH;
+use crate::{Error, Source};
 
 /// These belong to the container, and not to its image.
 const HIDDEN: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
@@ -22,13 +23,13 @@ const PACKAGE_DIRECTORIES: [&str; 3] = ["dist-packages", "node_modules", "site-p
 /// What lies in these was compiled from the image's own commit, and would hide another commit's source.
 const OUTPUT_DIRECTORIES: [&str; 9] =
     [".git", ".next", ".nuxt", ".output", "__pycache__", "build", "dist", "out", "target"];
-const COMPILED_ENDINGS: [&str; 8] = [".a", ".class", ".jar", ".map", ".node", ".o", ".pyc", ".so"];
-const JAVASCRIPT_ENDINGS: [&str; 4] = [".cjs", ".d.ts", ".js", ".mjs"];
+const COMPILED_EXTENSIONS: [&str; 8] = [".a", ".class", ".jar", ".map", ".node", ".o", ".pyc", ".so"];
+const JAVASCRIPT_EXTENSIONS: [&str; 4] = [".cjs", ".d.ts", ".js", ".mjs"];
 /// So many of the source's files are looked for in the image.
 const SAMPLE_FILES: usize = 2000;
 /// How deep in its repository an application may lie.
 const MAX_DEPTH: usize = 4;
-const MAX_OWN_BYTES: u64 = 256 << 20;
+const MAX_EXTRA_BYTES: u64 = 256 << 20;
 
 /// The files that an image was built from: each path, with the digest of its content.
 pub type SourceFiles = BTreeMap<String, [u8; 32]>;
@@ -46,7 +47,7 @@ pub(crate) struct Application {
     /// The directory of the repository that it is a copy of.
     pub(crate) origin: String,
     /// The files below it that the repository lacks, such as generated modules and settings.
-    own_files: Vec<String>,
+    extra_files: Vec<String>,
     /// The files below it that come from elsewhere in the repository, each with its path there.
     copies: Vec<(String, String)>,
 }
@@ -62,12 +63,12 @@ impl Image {
     }
 
     /// Commits then get no file that the repository lacks.
-    pub fn omit_own_files(&mut self) {
-        self.application.iter_mut().for_each(|application| application.own_files.clear());
+    pub fn omit_extra_files(&mut self) {
+        self.application.iter_mut().for_each(|application| application.extra_files.clear());
     }
 
     /// The application's directory, which no commit may read. It stays open if the system's programs are in it.
-    pub(crate) fn closed_directory(&self) -> Option<&Path> {
+    pub(crate) fn hidden_directory(&self) -> Option<&Path> {
         let directory = &self.application.as_ref()?.directory;
         std::env::split_paths(SYSTEM_PATH).all(|it| !it.starts_with(directory)).then_some(directory)
     }
@@ -94,18 +95,18 @@ impl Application {
         }
         let ((directory, origin), _) =
             counts.into_iter().max_by_key(|((_, origin), count)| (*count, Reverse(origin.len())))?;
-        let (mut own_files, mut copies) = (Vec::new(), Vec::new());
+        let (mut extra_files, mut copies) = (Vec::new(), Vec::new());
         let mut by_content = BTreeMap::<_, Vec<&str>>::new();
         source.iter().for_each(|(path, digest)| by_content.entry(digest).or_default().push(path));
-        for file in further_files(directory, origin, source) {
+        for file in files_not_in_source(directory, origin, source) {
             let content = fs::read(directory.join(&file)).unwrap_or_default();
             let alike = by_content.get(&digest(&content)).map_or(&[][..], Vec::as_slice);
             match original_of(&file, alike, content.is_empty()) {
                 Some(original) => copies.push((file, original.to_owned())),
-                None => own_files.push(file),
+                None => extra_files.push(file),
             }
         }
-        Some(Self { directory: directory.to_owned(), origin: origin.to_owned(), own_files, copies })
+        Some(Self { directory: directory.to_owned(), origin: origin.to_owned(), extra_files, copies })
     }
 }
 
@@ -121,10 +122,11 @@ fn original_of<'s>(file: &str, alike: &[&'s str], is_empty: bool) -> Option<&'s 
 }
 
 /// The files below the application's directory that its origin lacks.
-fn further_files(directory: &Path, origin: &str, source: &SourceFiles) -> Vec<String> {
+fn files_not_in_source(directory: &Path, origin: &str, source: &SourceFiles) -> Vec<String> {
     let has_typescript = source.keys().any(|path| path.ends_with(".ts") && !path.ends_with(".d.ts"));
     let is_compiled = |path: &str| {
-        let endings = COMPILED_ENDINGS.iter().chain(JAVASCRIPT_ENDINGS.iter().filter(|_| has_typescript));
+        let endings =
+            COMPILED_EXTENSIONS.iter().chain(JAVASCRIPT_EXTENSIONS.iter().filter(|_| has_typescript));
         endings.into_iter().any(|ending| path.ends_with(ending))
     };
     let is_left_out = |entry: &walkdir::DirEntry| {
@@ -140,10 +142,10 @@ fn further_files(directory: &Path, origin: &str, source: &SourceFiles) -> Vec<St
         files.filter(|(_, path)| !source.contains_key(&join(origin, path)) && !is_compiled(path)).collect();
     // Modules and settings are small, so they go before a model's weights.
     files.sort();
-    let mut room = MAX_OWN_BYTES;
+    let mut remaining = MAX_EXTRA_BYTES;
     files
         .into_iter()
-        .map_while(|(bytes, path)| room.checked_sub(bytes).map(|left| (room = left, path).1))
+        .map_while(|(bytes, path)| remaining.checked_sub(bytes).map(|left| (remaining = left, path).1))
         .collect()
 }
 
@@ -161,23 +163,23 @@ fn all_but(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
 
 /// Gives a commit the files that only the image has, and its own version of those that the image has copied from
 /// elsewhere in the repository. They do not count as the commit's own.
-pub(crate) fn add_own_files(workspace: &Workspace) -> Result<(), Error> {
-    let Some(application) = workspace.host.image().and_then(|it| it.application.as_ref()) else {
+pub(crate) fn add_extra_files(image: Option<&Image>, source: &Source) -> Result<(), Error> {
+    let Some(application) = image.and_then(|it| it.application.as_ref()) else {
         return Ok(());
     };
-    let own = application.own_files.iter().map(|file| (file, application.directory.join(file)));
+    let own = application.extra_files.iter().map(|file| (file, application.directory.join(file)));
     let copies = application.copies.iter();
-    let copies = copies.filter_map(|(file, original)| Some((file, workspace.source.resolve(original)?)));
+    let copies = copies.filter_map(|(file, original)| Some((file, source.resolve(original)?)));
     for (file, content) in own.chain(copies) {
         let path = join(&application.origin, file);
         let mut places =
             std::iter::successors(Some(path.as_str()), |it| Some(split(it).0).filter(|it| !it.is_empty()));
         // The image's user may have had files that this one cannot read.
-        if !places.any(|place| workspace.source.has(place))
-            && workspace.source.resolve(&path).is_none()
+        if !places.any(|place| source.has(place))
+            && source.resolve(&path).is_none()
             && let Ok(content) = fs::read(content)
         {
-            write_below(workspace.source.root(), &path, &content)?;
+            write_below(source.root(), &path, &content)?;
         }
     }
     Ok(())
@@ -219,7 +221,7 @@ mod tests {
         Some((
             found.directory.strip_prefix(&root).unwrap().display().to_string(),
             found.origin,
-            found.own_files,
+            found.extra_files,
         ))
     }
 
@@ -240,7 +242,7 @@ mod tests {
     }
 
     #[test]
-    fn compiled_typescript_and_installed_packages_are_not_the_application_s_own() {
+    fn compiled_typescript_and_installed_packages_are_not_extra_files() {
         let files = ["app/package.json", "app/lib/main.js", "app/node_modules/a/a.json", "app/local.json"];
         let found = find(&["package.json", "src/main.ts"], &files, "app").unwrap();
         assert_eq!(found, ("app".into(), String::new(), vec!["local.json".into()]));
@@ -257,10 +259,10 @@ mod tests {
     }
 
     #[test]
-    fn variables_lead_to_the_commit_s_files() {
-        let (own_files, copies) = Default::default();
+    fn paths_in_variables_are_redirected_to_the_commit() {
+        let (extra_files, copies) = Default::default();
         let application =
-            Application { directory: "/srv/app".into(), origin: "cart".into(), own_files, copies };
+            Application { directory: "/srv/app".into(), origin: "cart".into(), extra_files, copies };
         let image = Image { application: Some(application), readable: Vec::new() };
         for (value, expected) in [
             ("/srv/app", "/commit/cart"),
@@ -274,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn the_application_s_directory_stays_closed_and_its_neighbours_open() {
+    fn the_application_directory_is_hidden_and_its_siblings_are_readable() {
         let parent = tempfile::tempdir().unwrap();
         let at = |path: &str| parent.path().join(path);
         for file in ["opt/a", "srv/app/a", "srv/data/a"] {

@@ -1,22 +1,19 @@
 //! Decides which runtimes a test needs, and has them prepare a commit for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use inquest_manifest::{BuildSystem, Project, Runtime, Tree, discover, split};
 use inquest_proto::v1::{Manifest, TestCommand, Trace};
 use inquest_stacktrace::Format;
 
-use crate::host::{is_on_system_path, is_system};
+use crate::context::BuildContext;
+use crate::system_paths::{is_on_system_path, is_system};
 use crate::workspace::quote;
-use crate::{Artifact, Error, Source, Workspace, go, jvm, native, node, python, ruby, rust};
+use crate::{Artifact, Error, Source, Workspace, languages};
 
 /// Variables of the developer's shell that change how programs behave, and that hold no secrets.
 const INHERITED: &[&str] = &["TZ"];
-
-/// The command of a commit that runs generated tests. The name of the runtime's program follows, which brings that
-/// runtime even where there is no report.
-pub(crate) const AGENT_COMMAND: &str = "exec \"$@\" # ";
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -25,37 +22,6 @@ pub struct Request<'a> {
     /// Says which runtime and which part of the repository matter.
     pub report: Option<&'a Trace>,
     pub cancel: &'a AtomicBool,
-}
-
-/// What a runtime knows of the test that it prepares for.
-pub(crate) struct Context<'a> {
-    /// The test's shell command, and the directory in which it runs.
-    pub(crate) script: &'a str,
-    pub(crate) directory: &'a str,
-    /// The names of the programs that the test may run.
-    programs: &'a [&'a str],
-    /// The test's own files.
-    pub(crate) files: &'a BTreeMap<String, Vec<u8>>,
-    pub(crate) report: Option<&'a Trace>,
-    /// The runtime's build systems in the directory that matters, best first.
-    pub(crate) projects: Vec<Project>,
-    /// All of the runtime's projects.
-    pub(crate) all_projects: Vec<Project>,
-    pub(crate) cancel: &'a AtomicBool,
-}
-
-impl Context<'_> {
-    pub(crate) fn runs(&self, programs: &[&str]) -> bool {
-        self.programs.iter().any(|program| programs.contains(program))
-    }
-
-    pub(crate) fn is_for_generated_tests(&self) -> bool {
-        self.script.starts_with(AGENT_COMMAND)
-    }
-
-    pub(crate) fn project_directory(&self) -> &str {
-        self.projects.first().map_or(self.directory, |project| &project.directory)
-    }
 }
 
 /// Adds the test's files to a commit, gives it its toolchains and dependencies, and builds it.
@@ -77,7 +43,7 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
     let by_test = by_test.chain(test.files.keys().filter_map(|path| Runtime::of_file(path)));
     let needed: BTreeSet<_> = reported.into_iter().chain(by_test).collect();
     let others: Vec<_> = programs_in(build.map_or("", |it| it.1)).chain(programs_in(&manifest.run)).collect();
-    let context = |runtime| Context {
+    let context = |runtime| BuildContext {
         script: &script,
         directory: &directory,
         programs: &programs,
@@ -99,7 +65,7 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
         let is_named = others.iter().any(|program| Runtime::of_program(program) == Some(runtime));
         let is_present = discovered.iter().any(|project| project.system.runtime() == runtime);
         if needed.contains(&runtime) || is_named || is_present {
-            provide(runtime, &mut workspace, &context(runtime))?;
+            languages::set_up(runtime, &mut workspace, &context(runtime))?;
         }
     }
     workspace
@@ -112,9 +78,9 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
         workspace.add_to_path(directory);
     }
     for program in programs.iter().chain(&others) {
-        workspace.offer(program)?;
+        workspace.expose_program(program)?;
         if ["mcs", "mono"].contains(program) {
-            workspace.open("/etc/mono");
+            workspace.allow_read("/etc/mono");
         }
     }
     if !manifest.run.is_empty() {
@@ -130,37 +96,13 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
         None => {
             // Other runtimes may load what the native build makes, so it goes first.
             for &runtime in needed.iter().chain(&guessed).collect::<BTreeSet<_>>().into_iter().rev() {
-                let built = self::build(runtime, &mut workspace, &context(runtime));
+                let built = languages::build(runtime, &mut workspace, &context(runtime));
                 if needed.contains(&runtime) { built } else { workspace.tolerate(built).map(drop) }?;
             }
         }
     }
     workspace.require_directory(&directory)?;
     Ok(Artifact { workspace, directory, script })
-}
-
-fn provide(runtime: Runtime, workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
-    match runtime {
-        Runtime::Rust => rust::provide(workspace, context),
-        Runtime::Go => go::provide(workspace, context),
-        Runtime::Jvm => jvm::provide(workspace, context),
-        Runtime::Python => python::provide(workspace, context),
-        Runtime::Node => node::provide(workspace, context),
-        Runtime::Ruby => ruby::provide(workspace, context),
-        Runtime::Native => native::provide(workspace, context),
-    }
-}
-
-fn build(runtime: Runtime, workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
-    match runtime {
-        Runtime::Rust => rust::build(workspace, context),
-        Runtime::Go => go::build(workspace, context),
-        Runtime::Jvm => jvm::build(workspace, context),
-        Runtime::Python => python::build(workspace, context),
-        Runtime::Node => node::build(workspace, context),
-        Runtime::Ruby => Ok(()),
-        Runtime::Native => native::build(workspace, context),
-    }
 }
 
 /// The build that the user wrote, with its directory. A test's own commands run at the root.

@@ -10,7 +10,7 @@ struct Requirement {
     /// What makes it print its version.
     option: &'static str,
     /// The oldest version that will do.
-    least: (u32, u32),
+    min_version: (u32, u32),
     purpose: &'static str,
 }
 
@@ -18,26 +18,31 @@ const REQUIREMENTS: [Requirement; 5] = [
     Requirement {
         program: "python3",
         option: "--version",
-        least: (3, 9),
+        min_version: (3, 9),
         purpose: "generating tests for Python",
     },
     Requirement {
         program: "node",
         option: "--version",
-        least: (20, 6),
+        min_version: (20, 6),
         purpose: "generating tests for JavaScript and TypeScript",
     },
-    Requirement { program: "go", option: "version", least: (1, 19), purpose: "generating tests for Go" },
+    Requirement {
+        program: "go",
+        option: "version",
+        min_version: (1, 19),
+        purpose: "generating tests for Go",
+    },
     Requirement {
         program: "javac",
         option: "--version",
-        least: (9, 0),
+        min_version: (9, 0),
         purpose: "generating tests for Java and Kotlin",
     },
     Requirement {
         program: "cargo",
         option: "--version",
-        least: (1, 71),
+        min_version: (1, 71),
         purpose: "generating tests for Rust",
     },
 ];
@@ -52,7 +57,7 @@ pub struct Finding {
 
 /// Checks the toolchain of each language.
 pub fn toolchains(host: &Host) -> Vec<Finding> {
-    let check = |Requirement { program, option, least, .. }: &Requirement| {
+    let check = |Requirement { program, option, min_version, .. }: &Requirement| {
         let path =
             host.find(program).ok_or("it is not on PATH; install it, or name its prefix with --read-only")?;
         let printed = host.ask(&path, &[option]).unwrap_or_default();
@@ -60,8 +65,10 @@ pub fn toolchains(host: &Host) -> Vec<Finding> {
         match found
             .and_then(|found| Some((found[0].to_owned(), (found[1].parse().ok()?, found[2].parse().ok()?))))
         {
-            Some((text, version)) if version >= *least => Ok(format!("{text}, at {}", path.display())),
-            Some((text, _)) => Err(format!("it is {text}; install {}.{} or later", least.0, least.1)),
+            Some((text, version)) if version >= *min_version => Ok(format!("{text}, at {}", path.display())),
+            Some((text, _)) => {
+                Err(format!("it is {text}; install {}.{} or later", min_version.0, min_version.1))
+            }
             None => Err(format!("{} does not tell its version; install it again", path.display())),
         }
     };
@@ -93,5 +100,5 @@ pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Findi
 
 /// The version of LLVM whose bitcode the machine's `rustc` gives.
 pub fn llvm_of_rust(host: &Host) -> Option<u32> {
-    crate::rust::llvm_of(&host.ask(&host.find("rustc")?, &["-vV"])?)
+    crate::languages::rust::llvm_of(&host.ask(&host.find("rustc")?, &["-vV"])?)
 }

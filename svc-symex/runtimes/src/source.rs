@@ -57,7 +57,7 @@ impl Source {
 
     pub(crate) fn remove(&mut self, path: &str) -> Result<(), Error> {
         self.paths.remove(path);
-        vacate(&self.root, path).map(drop).map_err(Error::io("remove", path))
+        clear_path(&self.root, path).map(drop).map_err(Error::io("remove", path))
     }
 
     fn present(&self) -> impl Iterator<Item = String> {
@@ -97,7 +97,7 @@ pub(crate) fn entries(directory: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
 /// Writes an executable file.
 pub(crate) fn write_below(root: &Path, path: &str, content: &[u8]) -> Result<PathBuf, Error> {
     let write = || {
-        let path = vacate(root, path)?;
+        let path = clear_path(root, path)?;
         fs::write(&path, content)?;
         fs::set_permissions(&path, Permissions::from_mode(0o755))?;
         Ok(path)
@@ -106,20 +106,20 @@ pub(crate) fn write_below(root: &Path, path: &str, content: &[u8]) -> Result<Pat
 }
 
 /// Makes room for a new entry at `path`, with real directories above it. Links on the way are replaced.
-pub(crate) fn vacate(root: &Path, path: &str) -> io::Result<PathBuf> {
-    let mut place = root.to_owned();
-    if !place.symlink_metadata()?.is_dir() {
+pub(crate) fn clear_path(root: &Path, path: &str) -> io::Result<PathBuf> {
+    let mut destination = root.to_owned();
+    if !destination.symlink_metadata()?.is_dir() {
         return Err(io::Error::other("a link has taken the place of its directory"));
     }
     for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
         let Component::Normal(name) = part else {
             return Err(io::Error::other("it leads out of the source"));
         };
-        fs::create_dir_all(&place)?;
-        place.push(name);
-        if place.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-            fs::remove_file(&place)?;
+        fs::create_dir_all(&destination)?;
+        destination.push(name);
+        if destination.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs::remove_file(&destination)?;
         }
     }
-    Ok(place)
+    Ok(destination)
 }

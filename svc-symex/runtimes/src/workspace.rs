@@ -12,9 +12,9 @@ use std::{env, io};
 use inquest_sandbox::{Command, Limits, Output, empty_directory};
 
 use crate::cache::Slot;
-use crate::host::{is_on_system_path, is_system, prefix_of};
-use crate::source::{SOURCE_DIRECTORY, vacate, write_below};
-use crate::{CompilerCache, Error, Host, Image, SYSTEM_PATH, Source, advice, in_repository, unpack};
+use crate::source::{SOURCE_DIRECTORY, clear_path, write_below};
+use crate::system_paths::{SYSTEM_PATH, is_on_system_path, is_system, prefix_of};
+use crate::{CompilerCache, Error, Host, Image, Source, advice, in_repository, unpack};
 
 /// The caps of a build, and by default of a test.
 pub const LIMITS: Limits = Limits {
@@ -61,7 +61,7 @@ impl Workspace {
         let root = scratch.0.join(SOURCE_DIRECTORY);
         let missing_submodules = unpack::unpack(snapshot, &root)?;
         Ok(Self {
-            variables: host.settings_of_image(&root),
+            variables: host.image_variables(&root),
             source: Source::scan(root),
             host: host.clone(),
             tolerated: None,
@@ -118,15 +118,15 @@ impl Workspace {
     pub(crate) fn inherit_search_path(&mut self, name: &str, directories: impl IntoIterator<Item = PathBuf>) {
         for directory in directories {
             let own = self.host.in_clone(&directory).map(|inside| self.source.root().join(inside));
-            let usable = own.or_else(|| self.open(&directory).then_some(directory));
+            let usable = own.or_else(|| self.allow_read(&directory).then_some(directory));
             self.extend(name, usable);
         }
     }
 
     /// Lets commands read a path, unless it is missing or holds the developer's own files.
-    pub fn open(&mut self, path: impl AsRef<Path>) -> bool {
+    pub fn allow_read(&mut self, path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
-        let is_allowed = self.host.may_open(path);
+        let is_allowed = self.host.is_safe_to_expose(path);
         let is_open = |path: &Path| is_system(path) && self.host.in_clone(path).is_none();
         if is_allowed && !path.canonicalize().is_ok_and(|real| is_open(&real) && is_open(path)) {
             self.readable.insert(path.to_owned());
@@ -135,10 +135,10 @@ impl Workspace {
     }
 
     /// Opens the programs and libraries that are installed at `prefix`.
-    pub(crate) fn open_installation(&mut self, prefix: &Path) -> bool {
-        let is_allowed = self.host.may_open(prefix);
+    pub(crate) fn allow_installation(&mut self, prefix: &Path) -> bool {
+        let is_allowed = self.host.is_safe_to_expose(prefix);
         for part in INSTALLATION_PARTS.iter().filter(|_| is_allowed) {
-            self.open(prefix.join(part));
+            self.allow_read(prefix.join(part));
         }
         is_allowed
     }
@@ -150,27 +150,27 @@ impl Workspace {
     }
 
     /// Opens a program of the host with its installation, and gives the path at which it can be run.
-    pub(crate) fn open_program(&mut self, program: &Path) -> Option<PathBuf> {
+    pub(crate) fn allow_program(&mut self, program: &Path) -> Option<PathBuf> {
         let real = program.canonicalize().ok()?;
         // A script of Node needs the packages beside it.
         let modules = real.ancestors().filter(|above| above.ends_with("node_modules")).last();
         match (modules, prefix_of(&real)) {
-            (Some(modules), _) => self.open(modules),
-            (None, Some(prefix)) => self.open_installation(prefix),
+            (Some(modules), _) => self.allow_read(modules),
+            (None, Some(prefix)) => self.allow_installation(prefix),
             (None, None) => false,
         };
-        (self.open(&real) && self.open(program)).then(|| program.to_owned())
+        (self.allow_read(&real) && self.allow_read(program)).then(|| program.to_owned())
     }
 
     /// Lets commands run the program that the host has under this name, unless a tool has the name already.
-    pub(crate) fn offer(&mut self, name: &str) -> Result<(), Error> {
+    pub(crate) fn expose_program(&mut self, name: &str) -> Result<(), Error> {
         let Some(found) = self.host.find(name) else { return Ok(()) };
         let is_provided = self.programs.iter().chain([&self.tool_path("")]).any(|it| it.join(name).exists());
         // A version manager's shim cannot work without the manager's own files.
         if is_provided || found.parent().is_some_and(|directory| directory.ends_with("shims")) {
             return Ok(());
         }
-        match self.open_program(&found) {
+        match self.allow_program(&found) {
             Some(program) if !program.parent().is_some_and(is_on_system_path) => {
                 self.link_tool(name, &program)
             }
@@ -198,7 +198,9 @@ impl Workspace {
 
     /// Makes a link at a path of the scratch directory.
     pub(crate) fn link(&self, path: &str, target: &Path) -> Result<(), Error> {
-        vacate(self.scratch(), path).and_then(|place| symlink(target, place)).map_err(Error::io("link", path))
+        clear_path(self.scratch(), path)
+            .and_then(|destination| symlink(target, destination))
+            .map_err(Error::io("link", path))
     }
 
     /// A writable directory that lasts from commit to commit. Other workspaces may use it at the same time.
@@ -219,7 +221,7 @@ impl Workspace {
     pub(crate) fn private_cache(&self, name: &str) -> Result<PathBuf, Error> {
         let directory = match &self.slot {
             Some(slot) => Ok(slot.directory.join(name)),
-            None => vacate(self.scratch(), &format!("cache/{name}")),
+            None => clear_path(self.scratch(), &format!("cache/{name}")),
         };
         directory
             .and_then(|it| fs::create_dir_all(&it).map(|()| it))
@@ -241,7 +243,7 @@ impl Workspace {
         for path in &self.readable {
             command.read_only(path);
         }
-        if let Some(directory) = self.host.image().and_then(Image::closed_directory) {
+        if let Some(directory) = self.host.image().and_then(Image::hidden_directory) {
             command.hide(directory);
         }
         for directory in &self.writable {
@@ -251,14 +253,14 @@ impl Workspace {
     }
 
     /// Runs a step of a build, which may fail.
-    pub fn attempt(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
+    pub fn try_run(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
         self.require_directory(directory)?;
         Ok(self.command(directory, script).run_cancellable(b"", cancel)?)
     }
 
     /// Runs a step of a build, which must succeed.
     pub fn run(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
-        let output = self.attempt(directory, script, cancel)?;
+        let output = self.try_run(directory, script, cancel)?;
         if output.exit.success() { Ok(output) } else { Err(self.failure(&output)) }
     }
 
@@ -295,7 +297,7 @@ impl Workspace {
     pub(crate) fn tolerate<T>(&mut self, step: Result<T, Error>) -> Result<bool, Error> {
         match step {
             Ok(_) => Ok(true),
-            Err(error) if error.is_of_commit() => {
+            Err(error) if error.is_caused_by_commit() => {
                 self.tolerated.get_or_insert(error);
                 Ok(false)
             }

@@ -160,7 +160,7 @@ fn archive_library(
         script,
         "ar qc {DIRECTORY}/library.a && xargs -0 -r ar qcs {DIRECTORY}/library.a <{DIRECTORY}/objects"
     );
-    workspace.attempt("", &script, cancel).map(drop)
+    workspace.try_run("", &script, cancel).map(drop)
 }
 
 /// Gives the compiler's output if nothing usable is left of the unit.
@@ -182,7 +182,7 @@ fn compile(
             break;
         }
         workspace.source.write(&path, unit.source(function))?;
-        let output = workspace.attempt("", &script, cancel)?;
+        let output = workspace.try_run("", &script, cancel)?;
         if output.exit.success() {
             return Ok(None);
         }
@@ -240,7 +240,7 @@ fn link(
         "for name in {libraries}; do case $($CC -print-file-name=lib$name.so) in /*) set -- \"$@\" -l$name ;; esac; done
          $CC {inputs} {DIRECTORY}/library.a -Wl,--allow-multiple-definition,--as-needed \"$@\" -lm -pthread -o {PROGRAM}"
     );
-    workspace.attempt("", &script, cancel)
+    workspace.try_run("", &script, cancel)
 }
 
 /// The names that the build files give with `-l`, without those of the libraries that the build makes itself.
@@ -286,7 +286,7 @@ fn include_options(unit: &Unit, all: &[String], reported: &BTreeSet<String>) -> 
             .min_by_key(|it| (is_auxiliary(it), it.len()))
     };
     let named = unit.includes().filter_map(holding);
-    let usual = ["", "include", "src"].into_iter().chain(reported.iter().map(|path| split(path).0));
+    let conventional = ["", "include", "src"].into_iter().chain(reported.iter().map(|path| split(path).0));
     let generated = headers
         .iter()
         .filter(|path| path.starts_with("build/") && !path.contains("CMakeFiles"))
@@ -295,7 +295,7 @@ fn include_options(unit: &Unit, all: &[String], reported: &BTreeSet<String>) -> 
             [directory, split(directory).0]
         });
     let mut seen = BTreeSet::new();
-    let directories = [split(&unit.origin).0].into_iter().chain(named).chain(usual).chain(generated);
+    let directories = [split(&unit.origin).0].into_iter().chain(named).chain(conventional).chain(generated);
     let directories =
         directories.filter(|it| seen.insert(it.trim_end_matches('/'))).take(MAX_INCLUDE_DIRECTORIES);
     directories.map(|directory| quote(format!("-I./{directory}"))).collect::<Vec<_>>().join(" ")

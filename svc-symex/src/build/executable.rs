@@ -41,11 +41,11 @@ impl Executable {
         })
     }
 
-    pub(super) fn made_of(self, drivers: Option<Drivers>) -> Self {
+    pub(super) fn with_drivers(self, drivers: Option<Drivers>) -> Self {
         Self { drivers, ..self }
     }
 
-    pub(crate) fn is_made_of_tests(&self) -> bool {
+    pub(crate) fn has_drivers(&self) -> bool {
         self.drivers.is_some()
     }
 

@@ -3,8 +3,8 @@
 mod cache;
 mod driver;
 mod executable;
+mod metadata_hash;
 mod selection;
-mod stamp;
 mod steps;
 mod toolchain;
 
@@ -21,7 +21,7 @@ use crate::Failure;
 use cache::Cache;
 use driver::Drivers;
 pub use executable::Executable;
-use selection::{Library, Wanted};
+use selection::{Library, Selector};
 use steps::Steps;
 use toolchain::Toolchain;
 
@@ -115,45 +115,45 @@ impl Builder {
         let is_given = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
         let report = report.filter(|_| !is_given || manifest.binary.is_empty());
         let mut workspace = self.workspace(snapshot)?;
-        let wanted = Wanted::new(&workspace.source, manifest, report, !self.is_other_compiler);
-        let may_lift = wanted.library.as_ref().zip(report).filter(|_| caller == Caller::OwnOrLifted);
+        let selector = Selector::new(&workspace.source, manifest, report, !self.is_other_compiler);
+        let may_lift = selector.library.as_ref().zip(report).filter(|_| caller == Caller::OwnOrLifted);
         let key = self.key(snapshot, Recipe { report, ..recipe }, &toolchain);
         let cached = self.cache.as_ref().zip(key).filter(|_| may_lift.is_none());
         if let Some((binary, content)) = cached.as_ref().and_then(|(cache, key)| cache.fetch(key)) {
             return Executable::new(&binary, &content, &self.host);
         }
 
-        native::provide_build_tools(&mut workspace)?;
-        toolchain.provide(&mut workspace, sanitizer)?;
+        native::set_up_build_tools(&mut workspace)?;
+        toolchain.set_up(&mut workspace, sanitizer)?;
         workspace.set_all(&manifest.env);
         let mut steps = Steps { workspace, manifest, report, is_given, cancel };
         let (mut drivers, no_library) = (None, Library::default());
         let (binary, path) = match (caller, may_lift) {
             (Caller::Given(driver), _) => {
-                let library = wanted.library.as_ref().unwrap_or(&no_library);
-                steps.make_driver(&mut Drivers::given(driver), &wanted, library, true)?
+                let library = selector.library.as_ref().unwrap_or(&no_library);
+                steps.build_driver(&mut Drivers::given(driver), &selector, library, true)?
             }
             (_, Some((library, report))) => {
-                let (made, lifted) = steps.make_caller(&wanted, library, report)?;
+                let (program, lifted) = steps.build_caller(&selector, library, report)?;
                 drivers = lifted;
-                made
+                program
             }
-            _ => steps.make_program(&wanted)?,
+            _ => steps.build_program(&selector)?,
         };
         let content = fs::read(&path).map_err(Failure::io("read", &path))?;
         if let Some(Err(error)) = cached.map(|(cache, key)| cache.store(&key, &binary, &content)) {
             tracing::warn!(%error, "a build is not cached");
         }
-        Ok(Executable::new(&binary, &content, &self.host)?.made_of(drivers))
+        Ok(Executable::new(&binary, &content, &self.host)?.with_drivers(drivers))
     }
 
     /// Lets a build run `inquest-cc` on the bitcode of this version of LLVM.
-    pub(crate) fn provide_for_bitcode(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), Failure> {
-        Toolchain::find_for(self.wrapper.as_deref(), llvm)?.offer(workspace)
+    pub(crate) fn set_up_for_bitcode(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), Failure> {
+        Toolchain::find_for(self.wrapper.as_deref(), llvm)?.expose_program(workspace)
     }
 
     /// Takes an executable that was built elsewhere.
-    pub(crate) fn adopt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
+    pub(crate) fn use_prebuilt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
         Executable::new(&manifest.binary, content, &self.host)
     }
 
@@ -194,9 +194,9 @@ impl Builder {
             "{:?}",
             (self.owner(), program, build, binary, workdir, env, sanitizer, report, driver)
         ));
-        stamp::add_files(&mut digest, toolchain.files());
-        stamp::add_installed_libraries(&mut digest);
-        stamp::add_trees(&mut digest, &self.host.read_only)?;
+        metadata_hash::add_files(&mut digest, toolchain.files());
+        metadata_hash::add_installed_libraries(&mut digest);
+        metadata_hash::add_trees(&mut digest, &self.host.read_only)?;
         Some(format!("{}-{}", self.owner_digest(), hex::encode(digest.finalize())))
     }
 }

@@ -15,7 +15,7 @@ use inquest_symex_seeds::{is_auxiliary, is_native_code};
 const ENTRY_POINTS: [&str; 2] = ["main", "LLVMFuzzerTestOneInput"];
 const MAX_NAMED_CANDIDATES: usize = 8;
 
-pub(super) struct Wanted<'a> {
+pub(super) struct Selector<'a> {
     manifest: &'a Manifest,
     is_instrumented: bool,
     /// The names of the report's functions.
@@ -51,7 +51,7 @@ struct Fit {
     has_programs_name: bool,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> Selector<'a> {
     pub(super) fn new(
         source: &Source,
         manifest: &'a Manifest,

@@ -10,10 +10,10 @@ use inquest_runtimes::{Error, Workspace, log_of, projects_for};
 use inquest_symex_seeds::is_auxiliary;
 
 use super::driver::{self, Drivers};
-use super::selection::{Library, Wanted};
+use super::selection::{Library, Selector};
 
 /// An executable's path in the repository, and its real path.
-type Made = (String, PathBuf);
+type BuiltProgram = (String, PathBuf);
 
 pub(super) struct Steps<'a> {
     pub workspace: Workspace,
@@ -26,54 +26,55 @@ pub(super) struct Steps<'a> {
 
 impl Steps<'_> {
     /// Builds the repository's own program.
-    pub(super) fn make_program(&mut self, wanted: &Wanted) -> Result<Made, Error> {
-        self.run_build(wanted.goal(), |workspace, output| wanted.select(workspace, output))
+    pub(super) fn build_program(&mut self, selector: &Selector) -> Result<BuiltProgram, Error> {
+        self.run_build(selector.goal(), |workspace, output| selector.select(workspace, output))
     }
 
     /// Builds a program for a report that shows no `main` in the repository.
-    pub(super) fn make_caller(
+    pub(super) fn build_caller(
         &mut self,
-        wanted: &Wanted,
+        selector: &Selector,
         library: &Library,
         report: &Trace,
-    ) -> Result<(Made, Option<Drivers>), Error> {
+    ) -> Result<(BuiltProgram, Option<Drivers>), Error> {
         // A stack that was cut short may well be that of the repository's own program.
-        let own = (self.is_given || !library.has_foreign_main).then(|| self.make_program(wanted));
+        let own = (self.is_given || !library.has_foreign_main).then(|| self.build_program(selector));
         let own = match own {
-            Some(Ok(made)) if self.is_given || !is_auxiliary(&made.0) => return Ok((made, None)),
+            Some(Ok(program)) if self.is_given || !is_auxiliary(&program.0) => return Ok((program, None)),
             own => own,
         };
         let mut drivers = Drivers::lift(&self.workspace, report, &library.names);
-        match self.make_driver(&mut drivers, wanted, library, false) {
-            Ok(made) => Ok((made, Some(drivers))),
-            Err(error) if error.is_of_commit() => {
+        match self.build_driver(&mut drivers, selector, library, false) {
+            Ok(program) => Ok((program, Some(drivers))),
+            Err(error) if error.is_caused_by_commit() => {
                 // A suite of tests takes no input, so beside a caller of its own it is of no use.
-                let made = own.unwrap_or_else(|| self.make_program(wanted)).ok();
-                let made = made.filter(|made| !library.has_foreign_main || !is_auxiliary(&made.0));
-                made.map(|made| (made, None)).ok_or(error)
+                let program = own.unwrap_or_else(|| self.build_program(selector)).ok();
+                let program =
+                    program.filter(|program| !library.has_foreign_main || !is_auxiliary(&program.0));
+                program.map(|program| (program, None)).ok_or(error)
             }
             Err(error) => Err(error),
         }
     }
 
     /// Builds the library, and the drivers with it. `is_given` says that there is one, with a `main` of its own.
-    pub(super) fn make_driver(
+    pub(super) fn build_driver(
         &mut self,
         drivers: &mut Drivers,
-        wanted: &Wanted,
+        selector: &Selector,
         library: &Library,
         is_given: bool,
-    ) -> Result<Made, Error> {
+    ) -> Result<BuiltProgram, Error> {
         let has_sources =
             self.workspace.source.paths().iter().any(|path| is_c_source(path) && !is_auxiliary(path));
         if has_sources && !driver::has_objects(&self.workspace) {
             let library_files: Vec<String> = library.files.iter().cloned().collect();
-            let goal = Goal { library_files: &library_files, ..wanted.goal() };
+            let goal = Goal { library_files: &library_files, ..selector.goal() };
             let built = self.run_build(goal, |workspace, _| {
                 driver::has_objects(workspace).then_some(()).ok_or_else(String::new)
             });
             // A library that cannot be built by its own rules may still be simple enough to compile without them.
-            built.or_else(|error| if error.is_of_commit() { Ok(()) } else { Err(error) })?;
+            built.or_else(|error| if error.is_caused_by_commit() { Ok(()) } else { Err(error) })?;
         }
         let path = drivers.build(&mut self.workspace, &library.files, is_given, self.cancel)?;
         Ok((driver::PROGRAM.to_owned(), path))

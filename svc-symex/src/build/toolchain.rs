@@ -68,22 +68,22 @@ impl Toolchain {
     }
 
     /// Lets a build run the wrapper by its own name.
-    pub(super) fn offer(&self, workspace: &mut Workspace) -> Result<(), Failure> {
+    pub(super) fn expose_program(&self, workspace: &mut Workspace) -> Result<(), Failure> {
         workspace.link_tool(WRAPPER, &self.wrapper)?;
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
         let prefix = clang.parent().and_then(Path::parent).filter(|prefix| prefix.join("lib/clang").is_dir());
         let parts =
             prefix.iter().flat_map(|prefix| PREFIX_DIRECTORIES.map(|directory| prefix.join(directory)));
         for path in parts.chain(self.files().map(Path::to_owned)) {
-            workspace.open(path);
+            workspace.allow_read(path);
         }
         workspace.set("INQUEST_CLANG", &self.clang);
         Ok(())
     }
 
     /// Makes the wrapper the compiler of a build.
-    pub(super) fn provide(&self, workspace: &mut Workspace, sanitizer: Sanitizer) -> Result<(), Failure> {
-        self.offer(workspace)?;
+    pub(super) fn set_up(&self, workspace: &mut Workspace, sanitizer: Sanitizer) -> Result<(), Failure> {
+        self.expose_program(workspace)?;
         for name in NAMES {
             workspace.link_tool(name, &self.wrapper)?;
         }

@@ -55,9 +55,10 @@ impl CrashHandler {
 
 /// Names the frames that are only an offset in one of the binaries that were built in `scratch`.
 pub(super) fn name_frames(trace: &mut Trace, scratch: &Path) {
-    let place = |frame: &Frame| Some((frame.module.clone(), frame.offset.filter(|_| frame.file.is_empty())?));
+    let module_offset =
+        |frame: &Frame| Some((frame.module.clone(), frame.offset.filter(|_| frame.file.is_empty())?));
     let mut offsets: BTreeMap<String, Vec<u64>> = BTreeMap::new();
-    for (module, offset) in trace.frames.iter().filter_map(place) {
+    for (module, offset) in trace.frames.iter().filter_map(module_offset) {
         offsets.entry(module).or_default().push(offset);
     }
     let mut named = BTreeMap::new();
@@ -67,8 +68,9 @@ pub(super) fn name_frames(trace: &mut Trace, scratch: &Path) {
         named.extend(found.map(|(offset, frames)| ((module.clone(), *offset), frames)));
     }
     let frames = std::mem::take(&mut trace.frames).into_iter();
-    trace.frames =
-        frames.flat_map(|it| place(&it).and_then(|at| named.get(&at).cloned()).unwrap_or(vec![it])).collect();
+    trace.frames = frames
+        .flat_map(|it| module_offset(&it).and_then(|at| named.get(&at).cloned()).unwrap_or(vec![it]))
+        .collect();
 }
 
 /// The test chose what is at this path, and may have linked it to a file that it cannot read itself.

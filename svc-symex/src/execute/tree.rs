@@ -16,7 +16,7 @@ impl Listing {
     pub(crate) fn of(root: &Path, build_start: SystemTime) -> io::Result<Self> {
         let entries = WalkDir::new(root).into_iter().map(|entry| {
             let entry = entry?;
-            Ok((entry.path().to_owned(), stamp(&entry)?.filter(|(_, time)| *time < build_start)))
+            Ok((entry.path().to_owned(), size_and_mtime(&entry)?.filter(|(_, time)| *time < build_start)))
         });
         entries.collect::<io::Result<_>>().map(Self)
     }
@@ -26,7 +26,7 @@ impl Listing {
         let (mut entries, mut unchanged) = (WalkDir::new(root).follow_root_links(false).into_iter(), 0);
         while let Some(entry) = entries.next().transpose()? {
             match self.0.get(entry.path()) {
-                Some(known) if known.is_none() || *known == stamp(&entry)? => unchanged += 1,
+                Some(known) if known.is_none() || *known == size_and_mtime(&entry)? => unchanged += 1,
                 Some(_) => return Ok(false),
                 None if entry.file_type().is_dir() => {
                     entries.skip_current_dir();
@@ -39,7 +39,7 @@ impl Listing {
     }
 }
 
-fn stamp(entry: &DirEntry) -> io::Result<Option<(u64, SystemTime)>> {
+fn size_and_mtime(entry: &DirEntry) -> io::Result<Option<(u64, SystemTime)>> {
     let metadata = entry.metadata()?;
     Ok(Some((metadata.len(), metadata.modified()?)).filter(|_| !metadata.is_dir()))
 }

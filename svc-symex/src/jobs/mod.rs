@@ -32,7 +32,7 @@ pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE).on_giv
 pub(crate) const MAX_WAITING_JOBS: usize = 256;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a cancelled search may take to hand in its tests. After that, its last checkpoint has to do.
-const WIND_UP_TIME: Duration = Duration::from_secs(10);
+const FINISH_EARLY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_SWEPT_AT_ONCE: usize = 10_000;
@@ -74,7 +74,7 @@ impl Jobs {
                 Job { name: id.name(), investigation, create_time: Some(time::now()), ..Job::default() };
             head.set_state(State::Queued);
             let mut record = Record { head, request, number: txn.next_number()?, ..Record::default() };
-            record.note_blobs(&record.request.clone());
+            record.record_blobs(&record.request.clone());
             txn.put(id.key(), &record);
             queue.enqueue(&mut txn, &id.program, &id.id, &id.name())?;
         }
@@ -115,7 +115,7 @@ impl Jobs {
             let mut order = order.collect::<Result<Vec<_>>>()?;
             order.sort();
             let records = order.iter().filter_map(|(_, key)| jobs.store.get::<Record>(key).transpose());
-            page.cut_with(records, |record| Ok(jobs.with_progress(record?.outline()?)))
+            page.cut_with(records, |record| Ok(jobs.with_progress(record?.without_blobs()?)))
         })
         .await
     }
@@ -144,7 +144,7 @@ impl Jobs {
         if let Some(search) = search {
             search.store(true, Ordering::Relaxed);
             let changes = self.store.watch::<Record>(id.key(), |record| record.head.has_ended());
-            let _ = tokio::time::timeout(WIND_UP_TIME, changes.count()).await;
+            let _ = tokio::time::timeout(FINISH_EARLY_TIMEOUT, changes.count()).await;
         }
         let mut txn = self.store.begin().await;
         self.cancel_in(&mut txn, id)?;
@@ -205,7 +205,7 @@ impl Jobs {
         let result = self.store_result(id, job::Result::Generated(found)).await?;
         self.update(task, id, |record| {
             record.head = self.with_progress(std::mem::take(&mut record.head));
-            record.note_blobs(&result);
+            record.record_blobs(&result);
             record.result = result;
         })
         .await
@@ -222,7 +222,7 @@ impl Jobs {
         let result = self.store_result(id, result).await?;
         let mut txn = self.store.begin().await;
         if let (true, Some(mut record)) = (task.finish(&mut txn)?, txn.get::<Record>(&id.key())?) {
-            record.note_blobs(&result);
+            record.record_blobs(&result);
             self.end(&mut txn, id, Record { result, ..record }, state);
         }
         txn.commit().await

@@ -56,7 +56,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn note_blobs(&mut self, part: &Part) {
+    pub(super) fn record_blobs(&mut self, part: &Part) {
         self.blobs.extend_from_slice(&part.blobs);
         self.blobs.sort_unstable();
         self.blobs.dedup();
@@ -76,7 +76,7 @@ impl Record {
     }
 
     /// The job without the parts that are in blobs.
-    pub(super) fn outline(self) -> Result<Job> {
+    pub(super) fn without_blobs(self) -> Result<Job> {
         let mut job = self.head;
         let parts = [self.request.inline, self.result.inline].concat();
         job.merge(&parts[..]).map_err(|error| Error::Corrupt(format!("{}: {error}", job.name)))?;

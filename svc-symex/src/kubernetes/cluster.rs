@@ -16,7 +16,7 @@ use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::Notify;
 
-use super::diagnosis::{Trouble, diagnose};
+use super::diagnosis::{PodProblem, diagnose};
 use super::{KubernetesConfig, spec};
 
 /// Network policies select pods by these two.
@@ -27,7 +27,7 @@ const PROJECT_LABEL: &str = "inquest/project";
 const ID_LABEL: &str = "inquest/id";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
 /// A pod whose node answers is gone long before this.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(30);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// With the project's digest and the place, a name must fit a label.
 const MAX_INSTANCE_BYTES: usize = 44;
@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     /// The names that new Jobs of a project may take, first place first.
-    pub(super) async fn free_places(
+    pub(super) async fn free_slots(
         &self,
         project: &ProjectName,
         quota: u32,
@@ -106,7 +106,7 @@ impl Cluster {
         let taken: HashSet<_> =
             listed.iter().map(ResourceExt::name_any).filter(|it| it.starts_with(&prefix)).collect();
         let free =
-            (0..quota).map(|place| (place, format!("{prefix}{place}"))).filter(|(_, it)| !taken.contains(it));
+            (0..quota).map(|slot| (slot, format!("{prefix}{slot}"))).filter(|(_, it)| !taken.contains(it));
         // After a quota has been lowered, Jobs may hold places beyond it.
         Ok(free.take((quota as usize).saturating_sub(taken.len())).collect())
     }
@@ -116,7 +116,7 @@ impl Cluster {
         &self,
         name: String,
         (replica, project): (Replica, &ProjectName),
-        mut order: spec::Order,
+        mut parameters: spec::JobParameters,
     ) -> kube::Result<Option<Lease>> {
         // The lease comes first, so that a Job whose answer is lost is removed too.
         let lease = Lease { cluster: self.clone(), id: ids::random(), name: name.clone() };
@@ -128,8 +128,8 @@ impl Cluster {
             (PROJECT_LABEL, label_of(project)),
             (ID_LABEL, &lease.id),
         ];
-        order.labels.extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let job = spec::job(name, &self.0.template, &self.config().runner_image, &order);
+        parameters.labels.extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let job = spec::job(name, &self.0.template, &self.config().runner_image, &parameters);
         match self.0.jobs.create(&PostParams::default(), &job).await {
             Ok(_) => Ok(Some(lease)),
             Err(kube::Error::Api(status))
@@ -162,7 +162,7 @@ impl Cluster {
             let removal = match &job.metadata.deletion_timestamp {
                 None => DeleteParams::foreground(),
                 // The pod of a lost node never goes, and would hold its Job's place in the quota for ever.
-                Some(since) if SystemTime::from(since.0).elapsed().is_ok_and(|it| it > REMOVAL_PATIENCE) => {
+                Some(since) if SystemTime::from(since.0).elapsed().is_ok_and(|it| it > REMOVAL_TIMEOUT) => {
                     DeleteParams::background()
                 }
                 Some(_) => continue,
@@ -185,7 +185,7 @@ impl Cluster {
 
 impl Lease {
     /// What keeps its pod from running, if anything does.
-    pub(super) async fn trouble(&self) -> kube::Result<Option<Trouble>> {
+    pub(super) async fn problem(&self) -> kube::Result<Option<PodProblem>> {
         let Inner { jobs, pods, events, .. } = &*self.cluster.0;
         let job = jobs.get_opt(&self.name).await?.filter(|job| job.labels().get(ID_LABEL) == Some(&self.id));
         let pod =

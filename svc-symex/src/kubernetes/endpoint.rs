@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::transfer::{MAX_MESSAGE_BYTES, UNSENT_MESSAGES};
+use super::transfer::{MAX_MESSAGE_BYTES, MESSAGE_BUFFER_SIZE};
 
 /// The awaited runners, by the digests of their tokens.
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ pub(super) struct Link {
 
 impl Endpoint {
     /// A new token, which works until the receiver is dropped.
-    pub(super) fn invite(&self) -> (String, oneshot::Receiver<Link>) {
+    pub(super) fn issue_token(&self) -> (String, oneshot::Receiver<Link>) {
         let (token, (sender, receiver), mut awaited) =
             (Access::new_secret(), oneshot::channel(), lock(&self.0));
         awaited.retain(|_, sender| !sender.is_closed());
@@ -49,11 +49,11 @@ impl RunnerService for Endpoint {
         let (metadata, _, incoming) = request.into_parts();
         let digest = bearer(&metadata.into_headers()).map(|token| Sha256::digest(token).to_vec());
         let awaited = digest.and_then(|digest| lock(&self.0).remove(&digest));
-        let (outgoing, mut unsent) = mpsc::channel(UNSENT_MESSAGES);
+        let (outgoing, mut receiver) = mpsc::channel(MESSAGE_BUFFER_SIZE);
         awaited
             .and_then(|sender| sender.send(Link { incoming, outgoing }).ok())
             .ok_or_else(|| Status::unauthenticated("the token has been used, or its job is over"))?;
-        let answers = stream::poll_fn(move |context| unsent.poll_recv(context));
+        let answers = stream::poll_fn(move |context| receiver.poll_recv(context));
         Ok(Response::new(answers.map(|content| Ok(ServeResponse { content: Some(content) })).boxed()))
     }
 }

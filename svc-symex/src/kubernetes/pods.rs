@@ -17,12 +17,12 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tonic::{Status, service::Routes};
 
 use super::cluster::{Cluster, Lease};
-use super::diagnosis::Outlook;
+use super::diagnosis::ProblemKind;
 use super::endpoint::{Endpoint, Link};
-use super::session::{Broken, Session};
-use super::spec::Order;
-use crate::failure::may_pass;
-use crate::worker::Attempt;
+use super::session::{Session, SessionError};
+use super::spec::JobParameters;
+use crate::attempt::Attempt;
+use crate::failure::is_retryable;
 use crate::workers::Workers;
 use crate::{Config, Failure, validate};
 
@@ -34,15 +34,15 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a pod waits for its investigation's next job: while other jobs want its place, and otherwise.
 const IDLE_TIMES: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 /// How long a job waits for its new pod before it would rather take one that has become idle.
-const START_PATIENCE: Duration = Duration::from_secs(5);
+const PREFER_IDLE_POD_AFTER: Duration = Duration::from_secs(5);
 /// The kubelet tries a pull twice in this time.
-const PULL_PATIENCE: Duration = Duration::from_secs(30);
+const PULL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long Kubernetes may take to tell why a pod has gone.
-const REASON_PATIENCE: Duration = Duration::from_secs(15);
+const DIAGNOSIS_TIMEOUT: Duration = Duration::from_secs(15);
 /// A job that loses its pod this often may be the cause.
 const MAX_ATTEMPTS: u32 = 4;
 
-type Owner = mpsc::Sender<Result<News, Status>>;
+type NewsSender = mpsc::Sender<Result<News, Status>>;
 
 pub(crate) struct Pods {
     this: Weak<Self>,
@@ -53,24 +53,24 @@ pub(crate) struct Pods {
     variables: Vec<(&'static str, String)>,
     /// The operator's settings, without a job.
     assignment: Assignment,
-    lines: Mutex<HashMap<ProjectName, Weak<Line>>>,
+    wait_queues: Mutex<HashMap<ProjectName, Weak<WaitQueue>>>,
     idle: Mutex<Vec<(Instant, Pod)>>,
     became_idle: Notify,
 }
 
 /// A project's jobs that wait for a place: its searches, and its other jobs.
 #[derive(Default)]
-struct Line {
+struct WaitQueue {
     turns: [tokio::sync::Mutex<()>; 2],
     others_waiting: AtomicUsize,
 }
 
 /// What a job needs of its pod.
 #[derive(Clone)]
-struct Need {
+struct PodRequirements {
     program: ProgramName,
     /// The name of the job's investigation, or else of the job.
-    user: String,
+    used_by: String,
     image: String,
     /// A runner settles this at its first job.
     omits_image_files: bool,
@@ -79,13 +79,13 @@ struct Need {
 }
 
 struct Pod {
-    need: Need,
+    requirements: PodRequirements,
     lease: Lease,
     end: Instant,
     /// The runner's call, once it has come.
     link: Result<Link, oneshot::Receiver<Link>>,
     /// The names of the blobs that the runner has.
-    held: HashSet<String>,
+    cached_blobs: HashSet<String>,
 }
 
 impl Pods {
@@ -113,7 +113,7 @@ impl Pods {
             },
         };
         platform.spawn("the sweep of Jobs", cluster.clone().sweep_regularly(platform.replica()));
-        let (lines, idle, became_idle) = Default::default();
+        let (wait_queues, idle, became_idle) = Default::default();
         let pods = Arc::new_cyclic(|this| Self {
             this: this.clone(),
             platform,
@@ -121,7 +121,7 @@ impl Pods {
             endpoint,
             variables,
             assignment,
-            lines,
+            wait_queues,
             idle,
             became_idle,
         });
@@ -135,7 +135,7 @@ impl Pods {
         Ok(pods)
     }
 
-    fn need_of(&self, job: &Job) -> Result<Need, String> {
+    fn requirements_of(&self, job: &Job) -> Result<PodRequirements, String> {
         let (config, program) =
             (self.cluster.config(), ProgramName::of(&job.name).map_err(|it| it.to_string())?);
         let image = job.target.as_ref().map(|target| target.image.clone()).unwrap_or_default();
@@ -151,9 +151,9 @@ impl Pods {
             Some(job::Work::Generate(work)) => Some(validate::budget(work)?),
             _ => None,
         };
-        let user = if job.investigation.is_empty() { &job.name } else { &job.investigation }.clone();
+        let used_by = if job.investigation.is_empty() { &job.name } else { &job.investigation }.clone();
         let omits_image_files = job.target.as_ref().is_some_and(|target| target.omit_image_files);
-        Ok(Need { program, user, image, omits_image_files, budget })
+        Ok(PodRequirements { program, used_by, image, omits_image_files, budget })
     }
 
     async fn quota(&self, project: &ProjectName) -> Result<u32, Status> {
@@ -162,29 +162,30 @@ impl Pods {
     }
 
     /// Waits for an idle pod that fits, or for a place for a new one.
-    async fn find(&self, need: &Need) -> Result<Result<Pod, String>, Status> {
+    async fn find(&self, requirements: &PodRequirements) -> Result<Result<Pod, String>, Status> {
         tokio::select! {
             biased;
-            pod = self.await_idle(need) => Ok(Ok(pod)),
-            pod = self.create_in_turn(need) => pod,
+            pod = self.await_idle(requirements) => Ok(Ok(pod)),
+            pod = self.create_in_turn(requirements) => pod,
         }
     }
 
-    async fn await_idle(&self, need: &Need) -> Pod {
+    async fn await_idle(&self, requirements: &PodRequirements) -> Pod {
         loop {
             let became_idle = self.became_idle.notified();
-            match self.take_idle(need) {
+            match self.take_idle(requirements) {
                 Some(pod) => return pod,
                 None => became_idle.await,
             }
         }
     }
 
-    fn take_idle(&self, need: &Need) -> Option<Pod> {
-        let time = need.budget.unwrap_or_default() + self.cluster.config().time_limit / 2;
-        let fits = |Pod { need: other, end, .. }: &Pod| {
-            (&other.program, &other.user, &other.image) == (&need.program, &need.user, &need.image)
-                && other.omits_image_files == need.omits_image_files
+    fn take_idle(&self, requirements: &PodRequirements) -> Option<Pod> {
+        let time = requirements.budget.unwrap_or_default() + self.cluster.config().time_limit / 2;
+        let fits = |Pod { requirements: other, end, .. }: &Pod| {
+            (&other.program, &other.used_by, &other.image)
+                == (&requirements.program, &requirements.used_by, &requirements.image)
+                && other.omits_image_files == requirements.omits_image_files
                 && Instant::now() + time < *end
         };
         let mut idle = lock(&self.idle);
@@ -193,30 +194,30 @@ impl Pods {
     }
 
     /// Short jobs go first, since they finish what has begun. Searches also leave the last place to them.
-    async fn create_in_turn(&self, need: &Need) -> Result<Result<Pod, String>, Status> {
-        let (project, is_search) = (need.program.project(), need.budget.is_some());
-        let line = self.line(project);
-        let _counted = (!is_search).then(|| Counted::new(&line.others_waiting));
-        let _turn = line.turns[usize::from(is_search)].lock().await;
+    async fn create_in_turn(&self, requirements: &PodRequirements) -> Result<Result<Pod, String>, Status> {
+        let (project, is_search) = (requirements.program.project(), requirements.budget.is_some());
+        let wait_queue = self.wait_queue(project);
+        let _counted = (!is_search).then(|| CountGuard::new(&wait_queue.others_waiting));
+        let _turn = wait_queue.turns[usize::from(is_search)].lock().await;
         loop {
             let quota = self.quota(project).await?;
             if quota == 0 {
                 return Ok(Err("the project's quota allows no Kubernetes Jobs".into()));
             }
-            if !is_search || line.others_waiting.load(Relaxed) == 0 {
+            if !is_search || wait_queue.others_waiting.load(Relaxed) == 0 {
                 let created = async {
-                    let free = self.cluster.free_places(project, quota).await?;
-                    let place = match is_search {
-                        true => free.first().filter(|(place, _)| *place + 1 < quota.max(2)),
+                    let free = self.cluster.free_slots(project, quota).await?;
+                    let slot = match is_search {
+                        true => free.first().filter(|(slot, _)| *slot + 1 < quota.max(2)),
                         false => free.last(),
                     };
-                    let Some((_, name)) = place else { return Ok(None) };
-                    self.create(name.clone(), need).await
+                    let Some((_, name)) = slot else { return Ok(None) };
+                    self.create(name.clone(), requirements).await
                 };
                 match created.await {
                     Ok(Some(pod)) => return Ok(Ok(pod)),
                     Ok(None) => lock(&self.idle).retain(|(since, pod)| {
-                        pod.need.program.project() != project || since.elapsed() < IDLE_TIMES.0
+                        pod.requirements.program.project() != project || since.elapsed() < IDLE_TIMES.0
                     }),
                     Err(kube::Error::Api(status)) if [400, 403, 404, 422].contains(&status.code) => {
                         return Ok(Err(format!("Kubernetes refuses the Job: {}", status.message)));
@@ -230,28 +231,37 @@ impl Pods {
         }
     }
 
-    fn line(&self, project: &ProjectName) -> Arc<Line> {
-        let mut lines = lock(&self.lines);
-        lines.retain(|_, line| line.strong_count() > 0);
-        let line = lines.get(project).and_then(Weak::upgrade).unwrap_or_default();
-        lines.insert(project.clone(), Arc::downgrade(&line));
-        line
+    fn wait_queue(&self, project: &ProjectName) -> Arc<WaitQueue> {
+        let mut wait_queues = lock(&self.wait_queues);
+        wait_queues.retain(|_, wait_queue| wait_queue.strong_count() > 0);
+        let wait_queue = wait_queues.get(project).and_then(Weak::upgrade).unwrap_or_default();
+        wait_queues.insert(project.clone(), Arc::downgrade(&wait_queue));
+        wait_queue
     }
 
-    async fn create(&self, name: String, need: &Need) -> kube::Result<Option<Pod>> {
-        let (config, (token, call)) = (self.cluster.config(), self.endpoint.invite());
-        let lifetime = config.start_timeout + config.time_limit + need.budget.unwrap_or_default();
-        let order = Order {
+    async fn create(&self, name: String, requirements: &PodRequirements) -> kube::Result<Option<Pod>> {
+        let (config, (token, call)) = (self.cluster.config(), self.endpoint.issue_token());
+        let lifetime = config.start_timeout + config.time_limit + requirements.budget.unwrap_or_default();
+        let parameters = JobParameters {
             labels: BTreeMap::new(),
-            annotations: [("inquest/for".to_owned(), need.user.clone())].into(),
-            image: if need.image.is_empty() { &config.default_image } else { &need.image }.clone(),
+            annotations: [("inquest/for".to_owned(), requirements.used_by.clone())].into(),
+            image: if requirements.image.is_empty() { &config.default_image } else { &requirements.image }
+                .clone(),
             variables: self.variables.iter().cloned().chain([("INQUEST_RUNNER_TOKEN", token)]).collect(),
             lifetime,
         };
-        let lease =
-            self.cluster.create(name, (self.platform.replica(), need.program.project()), order).await?;
+        let lease = self
+            .cluster
+            .create(name, (self.platform.replica(), requirements.program.project()), parameters)
+            .await?;
         let end = Instant::now() + lifetime;
-        Ok(lease.map(|lease| Pod { need: need.clone(), lease, end, link: Err(call), held: HashSet::new() }))
+        Ok(lease.map(|lease| Pod {
+            requirements: requirements.clone(),
+            lease,
+            end,
+            link: Err(call),
+            cached_blobs: HashSet::new(),
+        }))
     }
 
     /// Returns the job's last news.
@@ -260,11 +270,11 @@ impl Pods {
         mut pod: Pod,
         job: Job,
         attempt: u32,
-        wind_up: &CancellationToken,
-        owner: &Owner,
+        finish_early: &CancellationToken,
+        dispatcher: &NewsSender,
     ) -> Result<News, Status> {
-        let without_pod = |when: &str, (outlook, reason)| match outlook {
-            Outlook::Disrupted if attempt < MAX_ATTEMPTS => {
+        let without_pod = |when: &str, (kind, reason)| match kind {
+            ProblemKind::Disrupted if attempt < MAX_ATTEMPTS => {
                 Err(Status::unavailable(format!("a pod was lost: {reason}")))
             }
             _ => Ok(failed(Failure::Pod(format!("the job's pod {when}: {reason}")))),
@@ -276,11 +286,11 @@ impl Pods {
             };
             // The cluster may have less room than the quota, and the investigation's other pods may be free by now.
             let other = async {
-                tokio::time::sleep(START_PATIENCE).await;
-                self.await_idle(&pod.need).await
+                tokio::time::sleep(PREFER_IDLE_POD_AFTER).await;
+                self.await_idle(&pod.requirements).await
             };
             let started = tokio::select! {
-                started = self.await_call(&pod.lease, call, owner) => Ok(started),
+                started = self.await_call(&pod.lease, call, dispatcher) => Ok(started),
                 other = other => Err(other),
             };
             let count = |outcome| metrics::KUBERNETES_JOBS.with_label_values(&[outcome]).inc();
@@ -289,9 +299,9 @@ impl Pods {
                     count("started");
                     break link;
                 }
-                Ok(Err(trouble)) => {
+                Ok(Err(problem)) => {
                     count("failed");
-                    return without_pod("did not start", trouble);
+                    return without_pod("did not start", problem);
                 }
                 Err(other) => pod = other,
             }
@@ -299,11 +309,14 @@ impl Pods {
         let is_wanted_again = !job.investigation.is_empty();
         let session = Session {
             link: &mut link,
-            held: &mut pod.held,
+            cached_blobs: &mut pod.cached_blobs,
             blobs: self.platform.blobs(),
-            program: &pod.need.program,
+            program: &pod.requirements.program,
         };
-        match session.run(Assignment { job: Some(job), ..self.assignment.clone() }, wind_up, owner).await {
+        match session
+            .run(Assignment { job: Some(job), ..self.assignment.clone() }, finish_early, dispatcher)
+            .await
+        {
             Ok(last) => {
                 if is_wanted_again {
                     lock(&self.idle).push((Instant::now(), Pod { link: Ok(link), ..pod }));
@@ -311,9 +324,9 @@ impl Pods {
                 }
                 Ok(last)
             }
-            Err(Broken::Platform(error)) if may_pass(&error) => Err(error.into()),
-            Err(Broken::Platform(error)) => Ok(failed(Failure::Pod(error.to_string()))),
-            Err(Broken::Lost) => without_pod("ended early", why_lost(&pod.lease).await),
+            Err(SessionError::Platform(error)) if is_retryable(&error) => Err(error.into()),
+            Err(SessionError::Platform(error)) => Ok(failed(Failure::Pod(error.to_string()))),
+            Err(SessionError::Lost) => without_pod("ended early", diagnose_lost_pod(&pod.lease).await),
         }
     }
 
@@ -321,42 +334,42 @@ impl Pods {
         &self,
         lease: &Lease,
         call: oneshot::Receiver<Link>,
-        owner: &Owner,
-    ) -> Result<Link, (Outlook, String)> {
+        dispatcher: &NewsSender,
+    ) -> Result<Link, (ProblemKind, String)> {
         let watch = async {
             let (started, mut first_failed_pull) = (Instant::now(), None);
             let mut reason = "Kubernetes gives no reason; a network policy may keep it from symex".to_owned();
             let mut activity = "waiting for a pod".to_owned();
             while started.elapsed() < self.cluster.config().start_timeout {
-                let _ = owner
+                let _ = dispatcher
                     .send(Ok(News::Progress(JobProgress {
                         activity: activity.clone(),
                         ..Default::default()
                     })))
                     .await;
                 tokio::time::sleep(CHECK_INTERVAL).await;
-                let Ok(Some(trouble)) = lease.trouble().await else { continue };
-                let is_final = match trouble.outlook {
-                    Outlook::Waiting => false,
-                    Outlook::FailedPull => {
-                        first_failed_pull.get_or_insert_with(Instant::now).elapsed() > PULL_PATIENCE
+                let Ok(Some(problem)) = lease.problem().await else { continue };
+                let is_final = match problem.kind {
+                    ProblemKind::Waiting => false,
+                    ProblemKind::FailedPull => {
+                        first_failed_pull.get_or_insert_with(Instant::now).elapsed() > PULL_TIMEOUT
                     }
-                    Outlook::Disrupted | Outlook::Hopeless => true,
+                    ProblemKind::Disrupted | ProblemKind::Permanent => true,
                 };
                 // Older kubelets leave the cause out of what they say between two pulls.
-                if trouble.outlook != Outlook::FailedPull || !reason.starts_with("ErrImagePull") {
-                    reason = trouble.reason;
+                if problem.kind != ProblemKind::FailedPull || !reason.starts_with("ErrImagePull") {
+                    reason = problem.reason;
                 }
                 if is_final {
-                    return (trouble.outlook, reason);
+                    return (problem.kind, reason);
                 }
                 activity = format!("waiting for a pod: {reason}");
             }
-            (Outlook::Hopeless, reason)
+            (ProblemKind::Permanent, reason)
         };
         tokio::select! {
             Ok(link) = call => Ok(link),
-            trouble = watch => Err(trouble),
+            problem = watch => Err(problem),
         }
     }
 }
@@ -371,36 +384,37 @@ impl Workers for Pods {
         &self,
         job: Job,
         attempt: u32,
-        wind_up: CancellationToken,
+        finish_early: CancellationToken,
     ) -> Result<ResultStream<News>, Status> {
-        let found = match self.need_of(&job) {
-            Ok(need) => self.find(&need).await?,
+        let found = match self.requirements_of(&job) {
+            Ok(requirements) => self.find(&requirements).await?,
             Err(problem) => Err(problem),
         };
         let pod = match found {
             Ok(pod) => pod,
             Err(problem) => return Ok(stream::iter([Ok(failed(Failure::Pod(problem)))]).boxed()),
         };
-        let (pods, (owner, mut news)) =
-            (self.this.upgrade().ok_or(Error::Stopping)?, mpsc::channel(Attempt::UNSENT_NEWS));
+        let (pods, (dispatcher, mut news)) =
+            (self.this.upgrade().ok_or(Error::Stopping)?, mpsc::channel(Attempt::NEWS_BUFFER_SIZE));
         tokio::spawn(async move {
             // The pod is dropped with the work, which removes its Job.
             let last = tokio::select! {
-                last = pods.work(pod, job, attempt, &wind_up, &owner) => last,
-                () = owner.closed() => return,
+                last = pods.work(pod, job, attempt, &finish_early, &dispatcher) => last,
+                () = dispatcher.closed() => return,
             };
-            let _ = owner.send(last).await;
+            let _ = dispatcher.send(last).await;
         });
         Ok(stream::poll_fn(move |context| news.poll_recv(context)).boxed())
     }
 
     async fn count_spare(&self, investigation: &str) -> Result<usize, Status> {
         let project = ProgramName::of(investigation)?.project().clone();
-        if lock(&self.lines).get(&project).is_some_and(|line| line.strong_count() > 0) {
+        if lock(&self.wait_queues).get(&project).is_some_and(|wait_queue| wait_queue.strong_count() > 0) {
             return Ok(0);
         }
-        let free = self.cluster.free_places(&project, self.quota(&project).await?).await;
-        let own = lock(&self.idle).iter().filter(|(_, pod)| pod.need.user == investigation).count();
+        let free = self.cluster.free_slots(&project, self.quota(&project).await?).await;
+        let own =
+            lock(&self.idle).iter().filter(|(_, pod)| pod.requirements.used_by == investigation).count();
         Ok((free.map_or(0, |free| free.len()) + own).saturating_sub(1))
     }
 
@@ -409,21 +423,21 @@ impl Workers for Pods {
     }
 
     fn release(&self, investigation: &str) {
-        lock(&self.idle).retain(|(_, pod)| pod.need.user != investigation);
+        lock(&self.idle).retain(|(_, pod)| pod.requirements.used_by != investigation);
     }
 }
 
-async fn why_lost(lease: &Lease) -> (Outlook, String) {
+async fn diagnose_lost_pod(lease: &Lease) -> (ProblemKind, String) {
     let started = Instant::now();
-    while started.elapsed() < REASON_PATIENCE {
-        match lease.trouble().await {
-            Ok(Some(trouble)) if trouble.outlook != Outlook::Waiting => {
-                return (trouble.outlook, trouble.reason);
+    while started.elapsed() < DIAGNOSIS_TIMEOUT {
+        match lease.problem().await {
+            Ok(Some(problem)) if problem.kind != ProblemKind::Waiting => {
+                return (problem.kind, problem.reason);
             }
             _ => tokio::time::sleep(CHECK_INTERVAL).await,
         }
     }
-    (Outlook::Disrupted, "it stopped answering".into())
+    (ProblemKind::Disrupted, "it stopped answering".into())
 }
 
 fn failed(failure: Failure) -> News {
@@ -431,16 +445,16 @@ fn failed(failure: Failure) -> News {
 }
 
 /// Adds one to a count for as long as it exists.
-struct Counted<'a>(&'a AtomicUsize);
+struct CountGuard<'a>(&'a AtomicUsize);
 
-impl<'a> Counted<'a> {
+impl<'a> CountGuard<'a> {
     fn new(count: &'a AtomicUsize) -> Self {
         count.fetch_add(1, Relaxed);
         Self(count)
     }
 }
 
-impl Drop for Counted<'_> {
+impl Drop for CountGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }

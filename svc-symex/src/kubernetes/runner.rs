@@ -11,8 +11,8 @@ use futures_util::{StreamExt, stream};
 use inquest_platform::{Blobs, CancellationToken, Connection, Error, blocking};
 use inquest_proto::internal::v1::carry_out_response::News;
 use inquest_proto::internal::v1::runner_service_client::RunnerServiceClient;
-use inquest_proto::internal::v1::serve_request::Content as Told;
-use inquest_proto::internal::v1::serve_response::Content as Sent;
+use inquest_proto::internal::v1::serve_request::Content as FromRunner;
+use inquest_proto::internal::v1::serve_response::Content as ToRunner;
 use inquest_proto::internal::v1::{Assignment, CarryOutResponse, ServeRequest, ServeResponse};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Blob, Job, job};
@@ -20,8 +20,8 @@ use inquest_runtimes::{Downloads, Host, Image, files_in, python_installation};
 use tokio::sync::mpsc;
 use tonic::{Code, Status, Streaming};
 
-use super::transfer::{self, Assembly, MAX_MESSAGE_BYTES, UNSENT_MESSAGES};
-use crate::worker::Attempt;
+use super::transfer::{self, BlobAssembler, MAX_MESSAGE_BYTES, MESSAGE_BUFFER_SIZE};
+use crate::attempt::Attempt;
 use crate::{Builder, Failure};
 
 /// A network policy may take some seconds to let a new pod through.
@@ -31,10 +31,10 @@ const MAX_HINTS: usize = 64;
 
 struct Runner {
     incoming: Streaming<ServeResponse>,
-    outgoing: mpsc::Sender<Told>,
+    outgoing: mpsc::Sender<FromRunner>,
     blobs: Blobs,
     /// All that `blobs` holds.
-    held: Vec<Blob>,
+    cached_blobs: Vec<Blob>,
     cache: PathBuf,
     /// It is set up for the first job, since all have the same image and settings.
     builder: Option<Builder>,
@@ -47,27 +47,29 @@ pub async fn run_in_pod(connection: Connection) -> Result<(), Status> {
     fs::create_dir(&cache).map_err(Error::io("make", &cache))?;
     let blobs = Blobs::private(directory.path())?;
     let (incoming, outgoing) = call(connection).await?;
-    let mut runner = Runner { incoming, outgoing, blobs, held: Vec::new(), cache, builder: None };
-    let (mut assembly, mut received) = (Assembly::default(), Vec::new());
+    let mut runner = Runner { incoming, outgoing, blobs, cached_blobs: Vec::new(), cache, builder: None };
+    let (mut assembler, mut received) = (BlobAssembler::default(), Vec::new());
     while let Some(sent) = runner.incoming.message().await? {
         match sent.content {
-            Some(Sent::BlobPart(part)) => received.extend(assembly.add(part)?),
-            Some(Sent::Assignment(assignment)) => {
+            Some(ToRunner::BlobPart(part)) => received.extend(assembler.add(part)?),
+            Some(ToRunner::Assignment(assignment)) => {
                 runner.take(assignment, std::mem::take(&mut received)).await?
             }
-            Some(Sent::WindUp(_)) | None => {}
+            Some(ToRunner::WindUp(_)) | None => {}
         }
     }
     Ok(())
 }
 
-async fn call(connection: Connection) -> Result<(Streaming<ServeResponse>, mpsc::Sender<Told>), Status> {
+async fn call(
+    connection: Connection,
+) -> Result<(Streaming<ServeResponse>, mpsc::Sender<FromRunner>), Status> {
     let mut client = RunnerServiceClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let mut attempt = 1;
     loop {
-        let (outgoing, mut unsent) = mpsc::channel(UNSENT_MESSAGES);
-        let told = stream::poll_fn(move |context| unsent.poll_recv(context));
-        match client.serve(told.map(|content| ServeRequest { content: Some(content) })).await {
+        let (outgoing, mut receiver) = mpsc::channel(MESSAGE_BUFFER_SIZE);
+        let updates = stream::poll_fn(move |context| receiver.poll_recv(context));
+        match client.serve(updates.map(|content| ServeRequest { content: Some(content) })).await {
             Err(status) if status.code() == Code::Unavailable && attempt < CALL_ATTEMPTS => attempt += 1,
             answer => return Ok((answer?.into_inner(), outgoing)),
         }
@@ -80,13 +82,15 @@ impl Runner {
         let job = assignment.job.take().unwrap_or_default();
         let program = ProgramName::of(&job.name)?;
         let (project, inputs) = (program.project(), transfer::inputs(&job));
-        for old in
-            self.held.extract_if(.., |blob| !inputs.iter().any(|it| it.name == blob.name)).collect::<Vec<_>>()
+        for old in self
+            .cached_blobs
+            .extract_if(.., |blob| !inputs.iter().any(|it| it.name == blob.name))
+            .collect::<Vec<_>>()
         {
             self.blobs.delete(project, &old).await?;
         }
         for content in received {
-            self.held.push(self.blobs.put(project, content, Duration::ZERO).await?);
+            self.cached_blobs.push(self.blobs.put(project, content, Duration::ZERO).await?);
         }
         let builder = match self.builder.clone() {
             Some(builder) => builder,
@@ -95,26 +99,27 @@ impl Runner {
                 self.builder.insert(Builder::new(&self.cache, None).on(host)).clone()
             }
         };
-        let ((news, mut told), stop) = (mpsc::channel(Attempt::UNSENT_NEWS), CancellationToken::new());
+        let ((news, mut updates), stop) =
+            (mpsc::channel(Attempt::NEWS_BUFFER_SIZE), CancellationToken::new());
         let attempt = Attempt {
             program: program.clone(),
             blobs: self.blobs.clone(),
             builder,
             threads: assignment.thread_count.max(1) as usize,
             stop: stop.clone(),
-            wind_up: Arc::default(),
+            finish_early: Arc::default(),
             progress: Arc::default(),
             news,
         };
-        let (wind_up, mut sent) = (attempt.wind_up.clone(), HashSet::new());
+        let (finish_early, mut sent) = (attempt.finish_early.clone(), HashSet::new());
         let working = tokio::spawn(attempt.carry_out(job, None));
         let relaying = async {
             loop {
                 let news = tokio::select! {
-                    news = told.recv() => news.unwrap_or_else(|| Err(Status::internal("the work has stopped"))),
+                    news = updates.recv() => news.unwrap_or_else(|| Err(Status::internal("the work has stopped"))),
                     order = self.incoming.message() => {
                         order?.ok_or_else(|| Status::cancelled("symex has hung up"))?;
-                        wind_up.store(true, Ordering::Relaxed);
+                        finish_early.store(true, Ordering::Relaxed);
                         continue;
                     }
                 };
@@ -124,7 +129,7 @@ impl Runner {
                     continue;
                 };
                 let has_ended = matches!(news, News::Ended(_));
-                self.tell(&program, news, &mut sent).await?;
+                self.send_news(&program, news, &mut sent).await?;
                 if has_ended {
                     return Ok(());
                 }
@@ -132,13 +137,13 @@ impl Runner {
         };
         let relayed = relaying.await;
         stop.cancel();
-        drop(told);
+        drop(updates);
         let _ = working.await;
         relayed
     }
 
     /// `sent` holds the names of the blobs that symex has of this job.
-    async fn tell(
+    async fn send_news(
         &mut self,
         program: &ProgramName,
         news: News,
@@ -150,12 +155,12 @@ impl Runner {
         for blob in transfer::outputs(&news) {
             if sent.insert(blob.name.clone()) {
                 for part in transfer::parts(&self.blobs.get(program.project(), blob).await?) {
-                    send(Told::BlobPart(part)).await?;
+                    send(FromRunner::BlobPart(part)).await?;
                 }
-                self.held.push(blob.clone());
+                self.cached_blobs.push(blob.clone());
             }
         }
-        send(Told::News(CarryOutResponse { news: Some(news) })).await
+        send(FromRunner::News(CarryOutResponse { news: Some(news) })).await
     }
 
     async fn host(&mut self, program: &ProgramName, job: &Job, assignment: &Assignment) -> Host {
@@ -176,7 +181,7 @@ impl Runner {
                 let files = source.and_then(|it| files_in(&it).ok()).unwrap_or_default();
                 let mut image = Image::examine(&files, &hints);
                 if target.omit_image_files {
-                    image.omit_own_files();
+                    image.omit_extra_files();
                 }
                 image
             };

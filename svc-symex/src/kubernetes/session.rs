@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use inquest_platform::{Blobs, CancellationToken, Error};
 use inquest_proto::internal::v1::carry_out_response::News;
-use inquest_proto::internal::v1::serve_request::Content as Told;
-use inquest_proto::internal::v1::serve_response::Content as Sent;
+use inquest_proto::internal::v1::serve_request::Content as FromRunner;
+use inquest_proto::internal::v1::serve_response::Content as ToRunner;
 use inquest_proto::internal::v1::{Assignment, CarryOutResponse};
 use inquest_proto::names::{MAX_ID_BYTES, ProgramName};
 use inquest_proto::v1::report::Origin;
@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::endpoint::Link;
-use super::transfer::{self, Assembly};
+use super::transfer::{self, BlobAssembler};
 use crate::jobs::{BLOB_LIFETIME, RETENTION};
 
 /// What one job may store and report, with all its checkpoints.
@@ -24,13 +24,13 @@ const MAX_BLOBS: usize = 20_000;
 const MAX_CRASHES: usize = 1000;
 
 /// Why a session has no result.
-pub(super) enum Broken {
+pub(super) enum SessionError {
     /// The runner has hung up, or cannot be reached.
     Lost,
     Platform(Error),
 }
 
-impl From<Error> for Broken {
+impl From<Error> for SessionError {
     fn from(error: Error) -> Self {
         Self::Platform(error)
     }
@@ -39,7 +39,7 @@ impl From<Error> for Broken {
 pub(super) struct Session<'a> {
     pub(super) link: &'a mut Link,
     /// The names of the blobs that the runner has from its last job.
-    pub(super) held: &'a mut HashSet<String>,
+    pub(super) cached_blobs: &'a mut HashSet<String>,
     pub(super) blobs: &'a Blobs,
     pub(super) program: &'a ProgramName,
 }
@@ -49,25 +49,25 @@ impl Session<'_> {
     pub(super) async fn run(
         mut self,
         assignment: Assignment,
-        wind_up: &CancellationToken,
-        owner: &mpsc::Sender<Result<News, Status>>,
-    ) -> Result<News, Broken> {
+        finish_early: &CancellationToken,
+        dispatcher: &mpsc::Sender<Result<News, Status>>,
+    ) -> Result<News, SessionError> {
         self.assign(assignment).await?;
         let project = self.program.project();
-        let (mut assembly, mut stored, mut stored_bytes) = (Assembly::default(), HashSet::new(), 0);
-        let (mut crashes, mut is_winding_up) = (HashSet::new(), false);
+        let (mut assembler, mut stored, mut stored_bytes) = (BlobAssembler::default(), HashSet::new(), 0);
+        let (mut crashes, mut is_finishing_early) = (HashSet::new(), false);
         loop {
-            let told = tokio::select! {
-                told = self.link.incoming.message() => told.ok().flatten().and_then(|it| it.content).ok_or(Broken::Lost)?,
-                () = wind_up.cancelled(), if !is_winding_up => {
-                    is_winding_up = true;
-                    self.send(Sent::WindUp(true)).await?;
+            let message = tokio::select! {
+                message = self.link.incoming.message() => message.ok().flatten().and_then(|it| it.content).ok_or(SessionError::Lost)?,
+                () = finish_early.cancelled(), if !is_finishing_early => {
+                    is_finishing_early = true;
+                    self.send(ToRunner::WindUp(true)).await?;
                     continue;
                 }
             };
-            let mut news = match told {
-                Told::News(CarryOutResponse { news }) => news.ok_or(Broken::Lost)?,
-                Told::BlobPart(part) => {
+            let mut news = match message {
+                FromRunner::News(CarryOutResponse { news }) => news.ok_or(SessionError::Lost)?,
+                FromRunner::BlobPart(part) => {
                     stored_bytes += part.data.len() as u64;
                     if stored_bytes > MAX_STORED_BYTES || stored.len() > MAX_BLOBS {
                         return Err(Error::Invalid(
@@ -75,7 +75,7 @@ impl Session<'_> {
                         )
                         .into());
                     }
-                    if let Some(content) = assembly.add(part)? {
+                    if let Some(content) = assembler.add(part)? {
                         stored.insert(self.blobs.put(project, content, RETENTION).await?.name);
                     }
                     continue;
@@ -103,31 +103,31 @@ impl Session<'_> {
                 }
                 _ => {}
             }
-            owner.send(Ok(news)).await.map_err(|_| Error::Stopping)?;
+            dispatcher.send(Ok(news)).await.map_err(|_| Error::Stopping)?;
         }
     }
 
     /// A blob that is gone is not sent, and the work then misses it as it would anywhere.
-    async fn assign(&mut self, assignment: Assignment) -> Result<(), Broken> {
+    async fn assign(&mut self, assignment: Assignment) -> Result<(), SessionError> {
         let inputs = assignment.job.iter().flat_map(transfer::inputs).collect::<Vec<_>>();
-        self.held.retain(|name| inputs.iter().any(|blob| blob.name == *name));
+        self.cached_blobs.retain(|name| inputs.iter().any(|blob| blob.name == *name));
         for blob in inputs {
-            if self.held.contains(&blob.name) {
+            if self.cached_blobs.contains(&blob.name) {
                 continue;
             }
             let content = match self.blobs.get(self.program.project(), blob).await {
-                Err(error) if !crate::failure::may_pass(&error) => continue,
+                Err(error) if !crate::failure::is_retryable(&error) => continue,
                 content => content?,
             };
             for part in transfer::parts(&content) {
-                self.send(Sent::BlobPart(part)).await?;
+                self.send(ToRunner::BlobPart(part)).await?;
             }
-            self.held.insert(blob.name.clone());
+            self.cached_blobs.insert(blob.name.clone());
         }
-        self.send(Sent::Assignment(assignment)).await
+        self.send(ToRunner::Assignment(assignment)).await
     }
 
-    async fn send(&mut self, content: Sent) -> Result<(), Broken> {
-        self.link.outgoing.send(content).await.map_err(|_| Broken::Lost)
+    async fn send(&mut self, content: ToRunner) -> Result<(), SessionError> {
+        self.link.outgoing.send(content).await.map_err(|_| SessionError::Lost)
     }
 }

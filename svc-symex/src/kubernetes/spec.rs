@@ -33,7 +33,7 @@ const LIMITS: [(&str, &str); 3] = [("cpu", "2"), ("memory", "8Gi"), ("ephemeral-
 const SECONDS_AFTER_END: i32 = 60;
 
 /// What differs from one Job to the next.
-pub(super) struct Order {
+pub(super) struct JobParameters {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) image: String,
@@ -42,7 +42,12 @@ pub(super) struct Order {
 }
 
 /// The template chooses the pod's place, resources, volumes and user. It cannot loosen what `restricted` asks for.
-pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, order: &Order) -> Job {
+pub(super) fn job(
+    name: String,
+    template: &PodTemplateSpec,
+    runner_image: &str,
+    parameters: &JobParameters,
+) -> Job {
     let mut pod = template.spec.clone().unwrap_or_default();
     let mut main = pod.containers.first().cloned().unwrap_or_default();
     main.resources = Some(with_defaults(main.resources.unwrap_or_default()));
@@ -63,7 +68,7 @@ pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, 
         ..main.clone()
     };
     let variables =
-        order.variables.iter().map(|(name, value)| (*name, value.as_str())).chain([("TMPDIR", "/tmp")]);
+        parameters.variables.iter().map(|(name, value)| (*name, value.as_str())).chain([("TMPDIR", "/tmp")]);
     let variable = |(name, value): (&str, &str)| EnvVar {
         name: name.into(),
         value: Some(value.into()),
@@ -80,7 +85,7 @@ pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, 
     let command = Some(COMMAND.map(String::from).into());
     pod.containers = vec![Container {
         name: "runner".into(),
-        image: Some(order.image.clone()),
+        image: Some(parameters.image.clone()),
         command,
         args: None,
         ..main
@@ -102,15 +107,15 @@ pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, 
     pod.termination_grace_period_seconds = Some(2);
 
     let mut metadata = template.metadata.clone().unwrap_or_default();
-    metadata.labels.get_or_insert_default().extend(order.labels.clone());
-    metadata.annotations.get_or_insert_default().extend(order.annotations.clone());
+    metadata.labels.get_or_insert_default().extend(parameters.labels.clone());
+    metadata.annotations.get_or_insert_default().extend(parameters.annotations.clone());
     Job {
         metadata: ObjectMeta { name: Some(name), ..metadata.clone() },
         spec: Some(JobSpec {
             backoff_limit: Some(0),
             // A second pod would have no use for the token, and would count against no quota.
             pod_replacement_policy: Some("Failed".into()),
-            active_deadline_seconds: Some(order.lifetime.as_secs() as i64),
+            active_deadline_seconds: Some(parameters.lifetime.as_secs() as i64),
             ttl_seconds_after_finished: Some(SECONDS_AFTER_END),
             template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
             ..JobSpec::default()

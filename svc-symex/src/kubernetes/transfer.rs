@@ -6,7 +6,7 @@ use inquest_proto::internal::v1::carry_out_response::News;
 use inquest_proto::v1::{Blob, GenerateResult, Job, attachment, job, target::Program};
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 20;
-pub(super) const UNSENT_MESSAGES: usize = 4;
+pub(super) const MESSAGE_BUFFER_SIZE: usize = 4;
 const PART_BYTES: usize = 1 << 20;
 
 /// The blobs that a job reads.
@@ -54,9 +54,9 @@ pub(super) fn parts(content: &[u8]) -> impl Iterator<Item = BlobPart> {
 
 /// The parts of the blob that is on its way.
 #[derive(Default)]
-pub(super) struct Assembly(Vec<u8>);
+pub(super) struct BlobAssembler(Vec<u8>);
 
-impl Assembly {
+impl BlobAssembler {
     /// Gives the blob's content with its last part.
     pub(super) fn add(&mut self, BlobPart { data, is_last }: BlobPart) -> Result<Option<Vec<u8>>, Error> {
         let bytes = self.0.len() + data.len();

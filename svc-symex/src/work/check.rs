@@ -14,7 +14,7 @@ use crate::execute::{ArtifactExecutor, Details, Listing};
 use crate::{Builder, Failure};
 
 /// `git bisect run`'s status for a commit to skip, and the shell's for a command that it cannot run or find.
-const SKIPPING: [i32; 3] = [125, 126, 127];
+const SKIP_STATUSES: [i32; 3] = [125, 126, 127];
 /// What a shell adds to the number of the signal that ended a command.
 const SIGNAL_BASE: i32 = 128;
 
@@ -67,7 +67,7 @@ fn run_once(executor: &mut ArtifactExecutor, artifact: &Artifact) -> Result<Chec
     let outcome = match run.outcome {
         Outcome::Exited(0) => check_result::Outcome::Passed,
         Outcome::TimedOut | Outcome::OverLimit(_) => check_result::Outcome::Skipped,
-        _ if SKIPPING.contains(&exit_code) => check_result::Outcome::Skipped,
+        _ if SKIP_STATUSES.contains(&exit_code) => check_result::Outcome::Skipped,
         Outcome::Exited(_) | Outcome::Failed(_) | Outcome::Killed(_) => check_result::Outcome::Failed,
     };
     let advice = artifact.advice(&run.stdout).filter(|_| outcome != check_result::Outcome::Passed);

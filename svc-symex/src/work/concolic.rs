@@ -16,13 +16,13 @@ pub(super) struct Concolic<'a> {
 }
 
 impl ConcolicEngine for Concolic<'_> {
-    fn provide(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), String> {
-        self.builder.provide_for_bitcode(workspace, llvm).map_err(|failure| failure.to_string())
+    fn set_up(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), String> {
+        self.builder.set_up_for_bitcode(workspace, llvm).map_err(|failure| failure.to_string())
     }
 
     fn explore(&self, program: &[u8], seed: Input, limits: Limits, budget: Duration) -> Vec<Input> {
         let run = || -> Result<Vec<Input>, Box<dyn std::error::Error>> {
-            let executable = self.builder.adopt(program, &Manifest::default())?;
+            let executable = self.builder.use_prebuilt(program, &Manifest::default())?;
             let (env, readable) = (self.manifest.env.clone(), executable.readable().to_vec());
             let options = Options { limits, seeds: vec![seed], env, readable, ..Options::default() };
             let found = explore(

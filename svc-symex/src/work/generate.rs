@@ -15,8 +15,8 @@ use inquest_symex_engine::{
 };
 use prost::Message;
 
-use super::Report;
-use super::harvest::Harvest;
+use super::ProgressCallback;
+use super::findings::Findings;
 use crate::inputs::{FixedArgs, with_repository_paths};
 use crate::{Executable, Failure, validate};
 
@@ -40,19 +40,19 @@ pub(crate) struct Generation<'a> {
     pub(crate) has_driver: bool,
     pub(crate) manifest: &'a Manifest,
     pub(crate) work: &'a GenerateWork,
-    pub(crate) start: &'a Start,
+    pub(crate) start: &'a InitialState,
     pub(crate) threads: usize,
     /// Asks for what was found so far.
     pub(crate) cancel: &'a AtomicBool,
     /// Says that nobody wants the result.
     pub(crate) abandon: &'a AtomicBool,
-    pub(crate) report: Report<'a>,
+    pub(crate) on_progress: ProgressCallback<'a>,
     pub(crate) checkpoint: &'a (dyn Fn(Generated) + Sync),
 }
 
 /// What a search starts from.
 #[derive(Clone, Default)]
-pub(crate) struct Start {
+pub(crate) struct InitialState {
     pub(crate) given: Vec<Input>,
     pub(crate) examples: Arc<Examples>,
     /// The tests, the time and the runs of the job's last checkpoint.
@@ -76,32 +76,32 @@ pub(crate) struct Generated {
     pub(crate) handed_over: Option<u64>,
 }
 
-enum Ending {
+enum SearchResult {
     Explored(engine::Summary),
-    Aimed(Box<Reproduction>),
+    Directed(Box<Reproduction>),
 }
 
 impl Generation<'_> {
     pub(crate) fn run(&self) -> Result<Generated, Failure> {
         let (options, budget) = (self.options()?, self.budget()?);
-        let mut harvest = Harvest::new(self.executable, self.manifest, options.run_timeout)?;
+        let mut collected = Findings::new(self.executable, self.manifest, options.run_timeout)?;
         let (started, stop) = (Instant::now(), AtomicBool::new(false));
-        let ending = thread::scope(|scope| {
+        let search_result = thread::scope(|scope| {
             let (sender, findings) = mpsc::channel();
             let (options, stop) = (&options, &stop);
             let search = scope.spawn(move || {
-                let progress = |now: &engine::Progress| (self.report)(progress_of(now, self.start.runs));
+                let progress = |now: &engine::Progress| (self.on_progress)(progress_of(now, self.start.runs));
                 let found = |finding| drop(sender.send(finding));
                 self.search(options, &Control { budget, cancel: stop, progress: &progress, found: &found })
             });
-            let gathered = self.gather(&findings, &mut harvest, stop, started);
+            let collection = self.collect_findings(&findings, &mut collected, stop, started);
             stop.store(true, Relaxed);
-            let ending = search.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            gathered.map(|()| ending)
+            let search_result = search.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            collection.map(|()| search_result)
         })?;
-        let (generated, summary) = match ending {
-            Ending::Explored(summary) => (self.explored(&harvest, &summary), summary),
-            Ending::Aimed(it) => (self.aimed(&harvest, &it), it.summary),
+        let (generated, summary) = match search_result {
+            SearchResult::Explored(summary) => (self.explored_result(&collected, &summary), summary),
+            SearchResult::Directed(it) => (self.directed_result(&collected, &it), it.summary),
         };
         Ok(self.complete(generated, summary.elapsed, &summary.notes))
     }
@@ -145,21 +145,21 @@ impl Generation<'_> {
         Ok(whole.saturating_sub(self.start.elapsed).max(whole.min(MIN_RESUMED_BUDGET)))
     }
 
-    fn search(&self, options: &Options, control: &Control) -> Result<Ending, engine::Error> {
+    fn search(&self, options: &Options, control: &Control) -> Result<SearchResult, engine::Error> {
         let binary = self.executable.path();
         Ok(match &self.work.reproduce {
             Some(trace) => {
-                Ending::Aimed(Box::new(engine::reproduce(binary, &trace.into(), options, control)?))
+                SearchResult::Directed(Box::new(engine::reproduce(binary, &trace.into(), options, control)?))
             }
-            None => Ending::Explored(engine::explore(binary, options, control)?.summary),
+            None => SearchResult::Explored(engine::explore(binary, options, control)?.summary),
         })
     }
 
     /// Takes in the last checkpoint's tests and then the search's, until the search has ended.
-    fn gather(
+    fn collect_findings(
         &self,
         findings: &Receiver<Finding>,
-        harvest: &mut Harvest,
+        collected: &mut Findings,
         stop: &AtomicBool,
         started: Instant,
     ) -> Result<(), Failure> {
@@ -169,14 +169,14 @@ impl Generation<'_> {
         while !self.abandon.load(Relaxed) {
             stop.fetch_or(self.cancel.load(Relaxed), Relaxed);
             match resumed.next().map_or_else(|| findings.recv_timeout(CANCEL_INTERVAL), Ok) {
-                Ok(finding) => harvest.add(finding)?,
+                Ok(finding) => collected.add(finding)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
             let elapsed = started.elapsed();
             if elapsed >= checkpoint_at && resumed.len() == 0 {
-                let summary = format!("{} so far", harvest.describe());
-                (self.checkpoint)(self.complete(self.harvested(harvest, summary), elapsed, &[]));
+                let summary = format!("{} so far", collected.describe());
+                (self.checkpoint)(self.complete(self.collected_result(collected, summary), elapsed, &[]));
                 let interval = (self.start.elapsed + elapsed) / 10;
                 checkpoint_at = elapsed + interval.clamp(CHECKPOINT_INTERVAL.0, CHECKPOINT_INTERVAL.1);
             }
@@ -184,30 +184,32 @@ impl Generation<'_> {
         Ok(())
     }
 
-    fn harvested(&self, harvest: &Harvest, summary: String) -> Generated {
+    fn collected_result(&self, collected: &Findings, summary: String) -> Generated {
         // Until a directed search ends, its crashes are not shrunk, and may be the report's own.
         let is_undirected = self.work.reproduce.is_none();
         Generated {
             result: GenerateResult { summary, ..GenerateResult::default() },
-            tests: harvest.crashing_tests().chain(harvest.passing_tests()).collect(),
-            lcov: is_undirected.then(|| harvest.lcov()),
-            reportable: harvest.crashes().filter(|_| is_undirected).cloned().collect(),
+            tests: collected.crashing_tests().chain(collected.passing_tests()).collect(),
+            lcov: is_undirected.then(|| collected.lcov()),
+            reportable: collected.crashes().filter(|_| is_undirected).cloned().collect(),
             ..Generated::default()
         }
     }
 
-    fn explored(&self, harvest: &Harvest, summary: &engine::Summary) -> Generated {
+    fn explored_result(&self, collected: &Findings, summary: &engine::Summary) -> Generated {
         let engine::Summary { covered_lines, total_lines, runs, .. } = summary;
         let runs = self.start.runs + runs;
-        let mut text =
-            format!("covered {covered_lines} of {total_lines} lines in {runs} runs; {}", harvest.describe());
-        if !harvest.has_address_sanitizer() {
+        let mut text = format!(
+            "covered {covered_lines} of {total_lines} lines in {runs} runs; {}",
+            collected.describe()
+        );
+        if !collected.has_address_sanitizer() {
             text += ". Most memory errors show only in a build with AddressSanitizer, which this is not";
         }
-        self.harvested(harvest, text)
+        self.collected_result(collected, text)
     }
 
-    fn aimed(&self, harvest: &Harvest, reproduction: &Reproduction) -> Generated {
+    fn directed_result(&self, collected: &Findings, reproduction: &Reproduction) -> Generated {
         let fixed_args = FixedArgs::of(self.manifest);
         let mut result = GenerateResult::default();
         let tests: Vec<Test> = match &reproduction.result {
@@ -244,7 +246,7 @@ impl Generation<'_> {
             }
             Err(miss) => {
                 result.summary = miss.to_string();
-                harvest.passing_tests().collect()
+                collected.passing_tests().collect()
             }
         };
         let others = &reproduction.other_crashes;

@@ -2,8 +2,8 @@
 
 mod check;
 mod concolic;
+mod findings;
 mod generate;
-mod harvest;
 mod output;
 mod regression;
 mod run;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use inquest_proto::v1::JobProgress;
 
 pub use check::check;
-pub(crate) use generate::{Generated, Generation, Start};
+pub(crate) use generate::{Generated, Generation, InitialState};
 pub(crate) use regression::native_regression_test;
 pub(crate) use run::run;
 pub use scripts::Scripts;
@@ -24,4 +24,4 @@ pub use scripts::Scripts;
 /// For tests that are given. It is generous, since a false time-out would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Report<'a> = &'a (dyn Fn(JobProgress) + Sync);
+type ProgressCallback<'a> = &'a (dyn Fn(JobProgress) + Sync);

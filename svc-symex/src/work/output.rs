@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_usual_runners_name_their_failures() {
+    fn failed_tests_are_parsed_from_common_runners() {
         for (line, name) in [
             ("FAILED tests/test_a.py::test_b[1] - KeyError: 1", "tests/test_a.py::test_b[1]"),
             ("FAIL: test_b (tests.A.test_b)", "test_b (tests.A.test_b)"),
@@ -86,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn outputs_that_differ_late_stay_different() {
+    fn outputs_that_differ_after_the_cut_stay_different() {
         for start in ["x".repeat(1000), "x\n".repeat(1000)] {
             let [a, b] = ["a", "b"].map(|end| abridged(&format!("{start}{end}")));
             assert!(a != b && a.len() < 200, "{a}");

@@ -10,7 +10,7 @@ use inquest_symex_engine::{Build, Replayer};
 use inquest_symex_search::Executor;
 
 use super::spectra::Collector;
-use super::{RUN_TIMEOUT, Report, output};
+use super::{ProgressCallback, RUN_TIMEOUT, output};
 use crate::inputs::{FixedArgs, result_of};
 use crate::{Executable, Failure};
 
@@ -24,7 +24,7 @@ pub(crate) fn run(
     tests: &[Test],
     rounds: u32,
     cancel: &AtomicBool,
-    report: Report,
+    on_progress: ProgressCallback,
 ) -> Result<(Vec<TestResult>, Option<Spectra>), Failure> {
     let started = Instant::now();
     let fixed_args = FixedArgs::of(manifest);
@@ -74,7 +74,7 @@ pub(crate) fn run(
             collector.add(&test.name, result.outcome() == Outcome::Failed, run.lines);
         }
         results.push(result);
-        report(JobProgress {
+        on_progress(JobProgress {
             run_count: results.len() as u64,
             test_count: all as u32,
             activity: "running tests".to_owned(),

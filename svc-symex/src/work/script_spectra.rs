@@ -8,18 +8,18 @@ use inquest_symex_calls::RanLines;
 /// A test's name, whether it failed, and its lines.
 pub(super) type Row<'a> = (&'a str, bool, Vec<RanLines>);
 /// A file and a line.
-type Place<'a> = (&'a str, u32);
+type Location<'a> = (&'a str, u32);
 
 pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
-    fn places(functions: &[RanLines]) -> impl Iterator<Item = (Place<'_>, &str)> {
+    fn locations(functions: &[RanLines]) -> impl Iterator<Item = (Location<'_>, &str)> {
         functions
             .iter()
             .flat_map(|it| it.lines.iter().map(|line| ((it.path.as_str(), *line), it.function.as_str())))
     }
-    let all: BTreeMap<_, _> = rows.iter().flat_map(|row| places(&row.2)).collect();
+    let all: BTreeMap<_, _> = rows.iter().flat_map(|row| locations(&row.2)).collect();
     let positions: BTreeMap<_, u32> = all.keys().copied().zip(0..).collect();
     let differences = value_differences(rows);
-    let element = |(&(file, line), function): (&Place, &&str)| Element {
+    let element = |(&(file, line), function): (&Location, &&str)| Element {
         name: format!("{file}:{line}"),
         file: file.to_owned(),
         line,
@@ -28,7 +28,7 @@ pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
         value_difference: differences.get(&(file, line)).cloned(),
     };
     let coverage = |(name, failed, lines): &Row| {
-        let mut elements: Vec<u32> = places(lines).map(|(place, _)| positions[&place]).collect();
+        let mut elements: Vec<u32> = locations(lines).map(|(location, _)| positions[&location]).collect();
         elements.sort_unstable();
         elements.dedup();
         TestCoverage { name: (*name).to_owned(), failed: *failed, elements }
@@ -37,8 +37,8 @@ pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
 }
 
 /// For each line, of the values that it has in every failing test, the one that the fewest passing tests share.
-fn value_differences<'r>(rows: &'r [Row]) -> BTreeMap<Place<'r>, ValueDifference> {
-    let mut counts: BTreeMap<(Place, &str), [u32; 2]> = BTreeMap::new();
+fn value_differences<'r>(rows: &'r [Row]) -> BTreeMap<Location<'r>, ValueDifference> {
+    let mut counts: BTreeMap<(Location, &str), [u32; 2]> = BTreeMap::new();
     for (_, failed, functions) in rows {
         let values = functions
             .iter()
@@ -48,10 +48,10 @@ fn value_differences<'r>(rows: &'r [Row]) -> BTreeMap<Place<'r>, ValueDifference
         }
     }
     let all_failing = rows.iter().filter(|row| row.1).count().max(1) as u32;
-    let mut best = BTreeMap::<Place, ValueDifference>::new();
-    for ((place, description), [passing_count, failing]) in counts {
-        if failing == all_failing && best.get(&place).is_none_or(|it| passing_count < it.passing_count) {
-            best.insert(place, ValueDifference { description: description.to_owned(), passing_count });
+    let mut best = BTreeMap::<Location, ValueDifference>::new();
+    for ((location, description), [passing_count, failing]) in counts {
+        if failing == all_failing && best.get(&location).is_none_or(|it| passing_count < it.passing_count) {
+            best.insert(location, ValueDifference { description: description.to_owned(), passing_count });
         }
     }
     best

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use inquest_proto::v1::test_result::Outcome as Ending;
+use inquest_proto::v1::test_result::Outcome as TestOutcome;
 use inquest_proto::v1::{
     CheckResult, GenerateResult, GenerateWork, Job, JobProgress, Manifest, RegressionFile, RunWork, Spectra,
     Target, Test, TestInput, TestResult, check_result,
@@ -19,7 +19,7 @@ use inquest_symex_engine::Outcome;
 
 use super::concolic::Concolic;
 use super::script_spectra::spectra_of;
-use super::{Generated, Report, check, output, regression};
+use super::{Generated, ProgressCallback, check, output, regression};
 use crate::inputs::result_of;
 use crate::{Builder, Failure, validate};
 
@@ -61,17 +61,17 @@ impl<'a> Scripts<'a> {
         Ok(self
             .start()?
             .run(test, Wants { timeout, is_exact: true, ..Wants::default() })
-            .map_err(stopped)?
+            .map_err(runner_failure)?
             .outcome)
     }
 
-    /// `wind_up` asks for what has been found so far.
+    /// `finish_early` asks for what has been found so far.
     pub(crate) fn generate(
         &self,
         work: &GenerateWork,
         baseline: Option<&[u8]>,
-        wind_up: &AtomicBool,
-        report: Report,
+        finish_early: &AtomicBool,
+        on_progress: ProgressCallback,
     ) -> Result<Generated, Failure> {
         let without_tests = |summary: &str| Generated {
             result: GenerateResult { summary: summary.to_owned(), ..GenerateResult::default() },
@@ -106,9 +106,9 @@ impl<'a> Scripts<'a> {
         };
         let progress = |now: calls::Progress| {
             // The search hears only one flag.
-            wind_up.fetch_or(self.cancel.load(Relaxed), Relaxed);
+            finish_early.fetch_or(self.cancel.load(Relaxed), Relaxed);
             let activity = now.activity.to_owned();
-            report(JobProgress {
+            on_progress(JobProgress {
                 run_count: now.runs,
                 test_count: now.kept as u32,
                 activity,
@@ -118,10 +118,12 @@ impl<'a> Scripts<'a> {
         let budget = validate::budget(work).map_err(|it| Failure::Input(format!("the budget {it}")))?;
         let mut baseline =
             baseline.map(|snapshot| Baseline { scripts: Scripts { snapshot, ..*self }, runner: None });
-        let (baseline, control) =
-            (baseline.as_mut().map(|it| it as _), Control { budget, cancel: wind_up, progress: &progress });
+        let (baseline, control) = (
+            baseline.as_mut().map(|it| it as _),
+            Control { budget, cancel: finish_early, progress: &progress },
+        );
         let reproduction = calls::reproduce(&aim, self.runtime, &mut *runner, baseline, &options, control)
-            .map_err(stopped)?;
+            .map_err(runner_failure)?;
 
         let passing = reproduction.passing.iter().map(|test| (test, &Outcome::Exited(0)));
         let failing =
@@ -156,16 +158,16 @@ impl<'a> Scripts<'a> {
 
     /// Runs the reproducer as its user would. Gives a sentence if that does not show the failure.
     fn confirm(&self, test: &str, aim: &Aim, runner: &mut dyn Runner) -> Result<Option<String>, Failure> {
-        let (framework, test) = self.runtime.framework(test);
+        let (framework, test) = self.runtime.framework_command(test);
         let CheckResult { traces, exit_code, outcome, .. } =
             check(self.builder, self.snapshot, self.target, &test, 1, self.cancel)?;
-        let place = |aim: &Aim| {
+        let location = |aim: &Aim| {
             let top = aim.places().next().map(|(frame, _)| (frame.file.clone(), frame.function.clone()));
             // Where the stack runs out is a matter of chance.
             (aim.exception().fault(), top.filter(|_| aim.exception().fault() != FaultKind::StackOverflow))
         };
         let is_same =
-            |trace| runner.aim(&Trace::from(trace)).is_some_and(|found| place(&found) == place(aim));
+            |trace| runner.aim(&Trace::from(trace)).is_some_and(|found| location(&found) == location(aim));
         Ok(match exit_code {
             _ if traces.iter().any(is_same) => None,
             127 => {
@@ -214,7 +216,7 @@ impl<'a> Scripts<'a> {
         work: &RunWork,
         tests: &[Test],
         rounds: u32,
-        report: Report,
+        on_progress: ProgressCallback,
     ) -> Result<(Vec<TestResult>, Option<Spectra>), Failure> {
         let sources =
             tests.iter().map(|test| test.input.as_ref().map_or(Ok(""), |input| self.source_of(input)));
@@ -231,28 +233,28 @@ impl<'a> Scripts<'a> {
         };
         runner
             .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), wants)
-            .map_err(stopped)?;
+            .map_err(runner_failure)?;
         let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
-        let (started, mut first_place) = (Instant::now(), None);
+        let (started, mut first_location) = (Instant::now(), None);
         for round in 0..rounds.max(1) {
             if round > 0 {
-                runner.restart().map_err(stopped)?;
+                runner.restart().map_err(runner_failure)?;
             }
             for (test, source) in tests.iter().zip(&sources).take_while(|_| !self.cancel.load(Relaxed)) {
                 let is_fresh = !work.collect_spectra || started.elapsed() < ISOLATED_SPECTRA_TIME;
                 if tests.len() > 1 && is_fresh {
-                    runner.warm_up(source).map_err(stopped)?;
+                    runner.warm_up(source).map_err(runner_failure)?;
                 }
                 let Observation { outcome, lines, output, .. } =
-                    runner.run(source, Wants { is_fresh, ..wants }).map_err(stopped)?;
+                    runner.run(source, Wants { is_fresh, ..wants }).map_err(runner_failure)?;
                 let mut result = TestResult { output: output::abridged(&output), ..result_of(&outcome) };
                 if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {
                     let level = aim.compare(crash, self.runtime, &|_| false).0.level;
                     result.set_match(level.into());
                     result.set_outcome(if level == Match::Unrelated {
-                        Ending::OtherCrash
+                        TestOutcome::OtherCrash
                     } else {
-                        Ending::Failed
+                        TestOutcome::Failed
                     });
                 }
                 crashes += usize::from(result.crash.is_some());
@@ -260,15 +262,15 @@ impl<'a> Scripts<'a> {
                     result.crash.filter(|_| crashes <= Job::MAX_STACKS).map(|crash| crash.abridged());
                 // A test that fails on another line than the first does would clear the lines that it never reaches.
                 let top = outcome.failure().and_then(|crash| crash.frames.first());
-                let place = top.map(|frame| (frame.file.clone(), frame.line));
-                let is_alike = result.outcome() == Ending::Failed
-                    && (aim.is_none() || *first_place.get_or_insert(place.clone()) == place);
-                if result.outcome() == Ending::Passed || is_alike {
-                    rows.push((test.name.as_str(), result.outcome() == Ending::Failed, lines));
+                let location = top.map(|frame| (frame.file.clone(), frame.line));
+                let is_alike = result.outcome() == TestOutcome::Failed
+                    && (aim.is_none() || *first_location.get_or_insert(location.clone()) == location);
+                if result.outcome() == TestOutcome::Passed || is_alike {
+                    rows.push((test.name.as_str(), result.outcome() == TestOutcome::Failed, lines));
                 }
                 results.push(result);
                 let (run_count, test_count) = (results.len() as u64, tests.len() as u32 * rounds.max(1));
-                report(JobProgress {
+                on_progress(JobProgress {
                     run_count,
                     test_count,
                     activity: "running tests".to_owned(),
@@ -299,7 +301,7 @@ fn describe(found: &Found, result: &mut GenerateResult) {
     }
 }
 
-fn stopped(error: calls::Error) -> Failure {
+fn runner_failure(error: calls::Error) -> Failure {
     Failure::Input(error.to_string())
 }
 
@@ -307,7 +309,7 @@ impl<'a> Baseline<'a> {
     fn runner(&mut self) -> Result<&mut Box<dyn Runner + 'a>, calls::Error> {
         Ok(match &mut self.runner {
             Some(runner) => runner,
-            place => place.insert(self.scripts.start()?),
+            location => location.insert(self.scripts.start()?),
         })
     }
 }

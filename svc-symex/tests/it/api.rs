@@ -71,7 +71,7 @@ async fn jobs_survive_a_restart() {
 }
 
 #[tokio::test]
-async fn a_job_that_goes_on_spends_only_the_rest_of_its_budget() {
+async fn a_resumed_job_spends_only_the_rest_of_its_budget() {
     const BUDGET: Duration = Duration::from_secs(10);
     let checkpoint = |job: &Job| match &job.result {
         Some(job::Result::Generated(generated)) => Some(generated.clone()),
@@ -94,7 +94,7 @@ async fn a_job_that_goes_on_spends_only_the_rest_of_its_budget() {
 }
 
 #[tokio::test]
-async fn retries_make_one_job_and_lists_are_paged_newest_first() {
+async fn retries_create_one_job_and_lists_are_paged_newest_first() {
     let service = Service::start().await;
     let (target, mut client) = (service.target("false").await, service.client());
     let mut names = Vec::new();

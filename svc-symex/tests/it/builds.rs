@@ -51,7 +51,7 @@ fn a_build_is_cached_by_its_source_and_its_command() {
 }
 
 #[test]
-fn objects_carry_over_between_commits_of_one_project_and_are_never_stale() {
+fn objects_are_reused_between_commits_of_one_project_and_are_never_stale() {
     let cache = tempfile::tempdir().unwrap();
     // The first line shows how many objects the build finds in its cache.
     let command = "ls \"$INQUEST_CC_CACHE\" | wc -l; $CC -include n.h -c n.c && $CC n.o && ./a.out";

@@ -52,7 +52,7 @@ async fn a_memory_error_shows_only_with_the_sanitizer() {
 }
 
 #[tokio::test]
-async fn generated_tests_do_on_their_binary_what_the_suite_says() {
+async fn generated_tests_replay_with_their_recorded_results() {
     let service = Service::start().await;
     let mut target = service.target(BUILD).await;
     let job::Work::Generate(mut work) = generate_for(Duration::from_secs(2)) else { unreachable!() };

@@ -31,9 +31,9 @@ async fn open(service: &Service, investigation: &Investigation) {
 
 /// Checks that the event is the investigation with this stage's part added, and gives that part.
 async fn answer(events: &mut Events, investigation: &Investigation) -> Reproduction {
-    let mut heard = events.next("tests.generated").await.investigation().unwrap().clone();
-    let reproduction = heard.reproduction.take().unwrap();
-    assert_eq!(&heard, investigation);
+    let mut received = events.next("tests.generated").await.investigation().unwrap().clone();
+    let reproduction = received.reproduction.take().unwrap();
+    assert_eq!(&received, investigation);
     reproduction
 }
 
@@ -46,12 +46,12 @@ fn check(reproduction: &Reproduction, status: Status, expected: &str) {
 /// A watch of a job that is not there yet fails, and the stage makes its job in the background.
 async fn await_job(service: &Service, id: &str) -> String {
     let name = format!("{PARENT}/jobs/{id}");
-    let made = async {
+    let created = async {
         while service.client().get_job(GetJobRequest { name: name.clone() }).await.is_err() {
             tokio::task::yield_now().await;
         }
     };
-    tokio::time::timeout(inquest_platform::testing::PATIENCE, made).await.unwrap();
+    tokio::time::timeout(inquest_platform::testing::PATIENCE, created).await.unwrap();
     name
 }
 

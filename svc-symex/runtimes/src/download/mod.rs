@@ -4,12 +4,8 @@
 //! directory with only the lists of dependencies, and options under which it runs no script and builds nothing.
 //! The result is cached by those lists, and commands in the sandbox can only read it.
 
-pub(crate) mod go;
-pub(crate) mod jvm;
-pub(crate) mod node;
+mod policy;
 mod proxy;
-pub(crate) mod python;
-pub(crate) mod rust;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -24,6 +20,7 @@ use inquest_sandbox::{Exit, Limit};
 use crate::cache::short_hash;
 use crate::source::{read_text, write_below};
 use crate::{Error, Workspace};
+pub use policy::Downloads;
 use proxy::Proxy;
 pub use proxy::RegistryHost;
 
@@ -31,7 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const LOG_LINES: usize = 40;
 /// The file in which a download's standard output is kept.
-const OUTPUT: &str = "output.txt";
+pub(crate) const OUTPUT: &str = "output.txt";
 /// The starts of the names of a server's own variables that set up package managers.
 const SERVER_VARIABLES: &[&str] = &[
     "CARGO_",
@@ -60,32 +57,22 @@ const PROXY_VARIABLES: &[&str] = &[
     "npm_config_proxy",
 ];
 
-/// Whether dependencies may be downloaded, and from where.
-#[derive(Clone, Debug, Default)]
-pub enum Downloads {
-    #[default]
-    Off,
-    /// From wherever the developer's package managers are set up to.
-    Anywhere,
-    Only(Vec<RegistryHost>),
-}
-
 /// One run of a package manager.
-struct Download<'a> {
-    program: PathBuf,
-    args: Vec<String>,
-    variables: Vec<(&'a str, String)>,
+pub(crate) struct Download<'a> {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub variables: Vec<(&'a str, String)>,
     /// All that the directory holds at first. The content of the files that are not empty is the cache's key.
-    files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
 }
 
 impl Download<'_> {
     /// In a variable or a file, this stands for the download's directory.
-    const DIRECTORY: &'static str = "@INQUEST_DIRECTORY@";
+    pub(crate) const DIRECTORY: &'static str = "@INQUEST_DIRECTORY@";
     /// In a file, this stands for the port of the proxy that admits only the listed hosts.
-    const PROXY_PORT: &'static str = "@INQUEST_PROXY_PORT@";
+    pub(crate) const PROXY_PORT: &'static str = "@INQUEST_PROXY_PORT@";
 
-    fn new(program: PathBuf, args: &str, files: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(program: PathBuf, args: &str, files: BTreeMap<String, String>) -> Self {
         Self {
             program,
             args: args.split_whitespace().map(str::to_owned).collect(),
@@ -96,7 +83,11 @@ impl Download<'_> {
 
     /// Gives the directory of the result. After a failure there is none, and the commit makes do with the
     /// host's packages.
-    fn fetch(&self, workspace: &mut Workspace, cancel: &AtomicBool) -> Result<Option<PathBuf>, Error> {
+    pub(crate) fn fetch(
+        &self,
+        workspace: &mut Workspace,
+        cancel: &AtomicBool,
+    ) -> Result<Option<PathBuf>, Error> {
         let lists: Vec<_> = self.files.iter().filter(|(_, text)| !text.is_empty()).collect();
         let key = short_hash(&format!("{:?}", (&self.program, &self.args, lists)));
         let cache = workspace.private_cache("downloads")?;
@@ -196,19 +187,19 @@ fn wait(
 }
 
 /// The package manager of this name, if downloads are on. That it is missing is noted for the user.
-fn package_manager(workspace: &mut Workspace, name: &str) -> Option<PathBuf> {
+pub(crate) fn package_manager(workspace: &mut Workspace, name: &str) -> Option<PathBuf> {
     if matches!(workspace.host.downloads, Downloads::Off) {
         return None;
     }
     workspace.host.find(name).or_else(|| refuse(workspace, &format!("`{name}` is not installed")))
 }
 
-fn is_restricted(workspace: &Workspace) -> bool {
+pub(crate) fn is_restricted(workspace: &Workspace) -> bool {
     matches!(workspace.host.downloads, Downloads::Only(_))
 }
 
 /// Notes why nothing is downloaded.
-fn refuse<T>(workspace: &mut Workspace, reason: &str) -> Option<T> {
+pub(crate) fn refuse<T>(workspace: &mut Workspace, reason: &str) -> Option<T> {
     let problem = format!("no dependencies were downloaded, because {reason}");
     workspace.tolerated.get_or_insert(Error::Download { problem, log: String::new() });
     None

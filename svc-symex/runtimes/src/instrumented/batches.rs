@@ -1,0 +1,159 @@
+//! Compiles generated tests in batches, and remembers which batch has each shape.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use inquest_symex_calls::Wants;
+
+use super::shapes::{Lifter, Lifting, Shape};
+use super::{Launch, background_wait};
+use crate::{Artifact, Error};
+
+/// Each round drops or mends the tests that the compiler refuses.
+const MAX_ROUNDS: usize = 5;
+
+/// The compiler's errors for each shape that has some, by its position in the batch.
+pub(crate) type CompileErrors = BTreeMap<usize, Vec<String>>;
+
+pub(crate) trait Compiler {
+    const LIFTING: Lifting;
+
+    /// Tests can share a batch if this is the same for them.
+    fn group_of(test: &str) -> String;
+
+    /// Builds what a test needs of the commit. This tells a commit that does not compile from a test that does not.
+    fn prepare(&mut self, artifact: &mut Artifact, test: &str) -> Result<(), Error>;
+
+    /// Compiles shapes of one group. There is a batch only if none is refused.
+    fn build(
+        &mut self,
+        artifact: &mut Artifact,
+        batch: usize,
+        shapes: &[&str],
+    ) -> Result<CompileErrors, Error>;
+
+    /// Takes note of a compiler's error. Tells whether the shape is worth compiling again.
+    fn adapt_to_error(_lifter: &mut Lifter, _shape: &Shape, _error: &str) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Batches<C> {
+    pub compiler: C,
+    lifter: Lifter,
+    /// For each shape, its batch and its position there, or the compiler's reason for refusing it.
+    compiled: HashMap<String, Result<(usize, usize), String>>,
+    count: usize,
+}
+
+/// A test that is ready to run.
+pub(crate) struct Compiled {
+    pub batch: usize,
+    pub position: usize,
+    pub literals: Vec<String>,
+}
+
+impl Compiled {
+    /// What an agent is sent, with spaces between: the test's name, whether to record comparisons, the milliseconds for
+    /// the test and those for the work that it leaves behind, and each literal in hexadecimal.
+    pub(crate) fn request(&self, name: &str, wants: Wants) -> String {
+        let start = format!(
+            "{name} {} {} {}",
+            wants.comparisons,
+            wants.timeout.as_millis(),
+            background_wait(wants).as_millis()
+        );
+        self.literals.iter().fold(start, |request, literal| request + " " + &hex::encode(literal))
+    }
+
+    /// For a language in which each batch is a program, `batch-N` in the scratch directory, that is its own agent.
+    pub(crate) fn launch_program(&self, artifact: &Artifact, directory: &str, wants: Wants) -> Launch {
+        let program = artifact.scratch().join(format!("batch-{}", self.batch)).to_string_lossy().into_owned();
+        let request = self.request(&self.position.to_string(), wants);
+        Launch { command: vec![program], directory: directory.to_owned(), request, loads: String::new() }
+    }
+}
+
+impl<C: Compiler> Batches<C> {
+    pub(crate) fn new(compiler: C) -> Self {
+        Self { compiler, lifter: Lifter::new(C::LIFTING), compiled: HashMap::new(), count: 0 }
+    }
+
+    /// What has been compiled is of no use once the commit's code has changed.
+    pub(crate) fn invalidate(&mut self) {
+        self.compiled.clear();
+    }
+
+    fn shape_of(&mut self, test: &str, is_exact: bool) -> Shape {
+        if is_exact { Shape::exact(test) } else { self.lifter.shape_of(test) }
+    }
+
+    pub(crate) fn is_ready(&mut self, test: &str) -> bool {
+        let shape = self.lifter.shape_of(test);
+        self.compiled.contains_key(&shape.text)
+    }
+
+    /// Compiles those tests that are in the group of the first.
+    pub(crate) fn compile(
+        &mut self,
+        artifact: &mut Artifact,
+        tests: &[String],
+        is_exact: bool,
+    ) -> Result<(), Error> {
+        let Some(first) = tests.first() else { return Ok(()) };
+        self.compiler.prepare(artifact, first)?;
+        let group = C::group_of(first);
+        let mut waiting: Vec<&str> =
+            tests.iter().map(String::as_str).filter(|test| C::group_of(test) == group).collect();
+        for round in 1..=MAX_ROUNDS {
+            let mut shapes: Vec<_> =
+                waiting.drain(..).map(|test| (test, self.shape_of(test, is_exact))).collect();
+            let mut seen = HashSet::new();
+            shapes.retain(|(_, it)| !self.compiled.contains_key(&it.text) && seen.insert(it.text.clone()));
+            if shapes.is_empty() {
+                break;
+            }
+            let (texts, started): (Vec<&str>, _) =
+                (shapes.iter().map(|(_, it)| &*it.text).collect(), std::time::Instant::now());
+            let compile_errors = self.compiler.build(artifact, self.count, &texts)?;
+            tracing::debug!(shapes = shapes.len(), refused = compile_errors.len(), time = ?started.elapsed(), "a batch was compiled");
+            for (position, (test, shape)) in shapes.into_iter().enumerate() {
+                let errors = compile_errors.get(&position).map_or(&[][..], Vec::as_slice);
+                let is_fixed = !is_exact
+                    && errors
+                        .iter()
+                        .filter(|error| C::adapt_to_error(&mut self.lifter, &shape, error))
+                        .count()
+                        == errors.len();
+                match errors.first() {
+                    None if compile_errors.is_empty() => {
+                        drop(self.compiled.insert(shape.text, Ok((self.count, position))))
+                    }
+                    Some(error) if !is_fixed || round >= MAX_ROUNDS - 1 => {
+                        let refused = self.shape_of(test, is_exact).text;
+                        self.compiled.insert(refused, Err(error.clone()));
+                    }
+                    _ => waiting.push(test),
+                }
+            }
+            self.count += usize::from(compile_errors.is_empty());
+        }
+        Ok(())
+    }
+
+    /// Compiles the test if it has to be. The inner error is the compiler's reason for refusing it.
+    pub(crate) fn find(
+        &mut self,
+        artifact: &mut Artifact,
+        test: &str,
+        is_exact: bool,
+    ) -> Result<Result<Compiled, String>, Error> {
+        let mut shape = self.shape_of(test, is_exact);
+        if !self.compiled.contains_key(&shape.text) {
+            self.compile(artifact, &[test.to_owned()], is_exact)?;
+            shape = self.shape_of(test, is_exact);
+        }
+        let found =
+            self.compiled.get(&shape.text).cloned().unwrap_or_else(|| Err("it does not compile".to_owned()));
+        Ok(found.map(|(batch, position)| Compiled { batch, position, literals: shape.literals }))
+    }
+}

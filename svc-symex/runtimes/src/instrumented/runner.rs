@@ -1,0 +1,267 @@
+//! Runs generated tests through a `Toolchain`, and turns the responses of its agent into observations for the search.
+
+use std::time::{Duration, Instant};
+
+use inquest_manifest::Tree;
+use inquest_proto::v1::TestCommand;
+use inquest_stacktrace::{Frame, Trace};
+use inquest_symex_calls::{Aim, Error as RunnerError, Observation, Replacements, Runner, Survey, Wants};
+use inquest_symex_search::Outcome;
+
+use super::agent::{AgentPool, Response, RunStatus};
+use super::frames::{self, Functions};
+use super::sites::Sites;
+use super::toolchain::Toolchain;
+use crate::context::AGENT_COMMAND;
+use crate::prepare::given_build;
+use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, prepare};
+
+/// What the probes of one commit may cover. In a larger repository, the files far from the report have none.
+const MAX_INSTRUMENTED_BYTES: usize = 6 << 20;
+
+pub(crate) struct InstrumentedRunner<T> {
+    // The processes must be gone before their directory is, so the order of these two matters.
+    agents: AgentPool,
+    artifact: Artifact,
+    language: &'static dyn Scripting,
+    toolchain: T,
+    functions: Functions,
+    /// There are none until a run needs them.
+    sites: Option<Sites>,
+    /// The files of the report's frames.
+    reported: Vec<String>,
+    /// Once the report's code is known to load, a test that does not load is no reason for a build.
+    can_recover: bool,
+}
+
+/// Gives a commit its toolchain and its dependencies. Unless `builds`, only a build that the manifest spells out is run,
+/// and the toolchain builds just what its tests need.
+pub(crate) fn prepare_for_agent(
+    workspace: Workspace,
+    Setting { manifest, report, cancel }: Setting,
+    program: &str,
+    builds: bool,
+) -> Result<Artifact, Error> {
+    let mut test = TestCommand { command: format!("{AGENT_COMMAND}{program}"), ..TestCommand::default() };
+    test.skip_build = !builds && given_build(manifest, &test).is_none();
+    prepare(workspace, Request { manifest, test: &test, report, cancel })
+}
+
+impl<T: Toolchain> InstrumentedRunner<T> {
+    pub(crate) fn new(language: &'static dyn Scripting, artifact: Artifact, toolchain: T) -> Self {
+        let (agents, functions, reported) = Default::default();
+        Self { agents, artifact, language, toolchain, functions, sites: None, reported, can_recover: true }
+    }
+
+    fn production_files(&self) -> Vec<String> {
+        let source = &self.artifact.workspace.source;
+        let mut files: Vec<String> =
+            source.paths().iter().filter(|it| self.toolchain.is_production_code(it)).cloned().collect();
+        let shared = |a: &str, b: &str| a.split('/').zip(b.split('/')).take_while(|(a, b)| a == b).count();
+        files.sort_by_cached_key(|path| {
+            let nearness = self.reported.iter().map(|reported| shared(path, reported)).max();
+            (
+                self.reported.iter().position(|it| it == path).unwrap_or(usize::MAX),
+                std::cmp::Reverse(nearness),
+            )
+        });
+        let mut remaining = MAX_INSTRUMENTED_BYTES as i64;
+        files.retain(|path| {
+            remaining -=
+                source.resolve(path).and_then(|it| it.metadata().ok()).map_or(0, |it| it.len() as i64);
+            remaining > 0
+        });
+        files
+    }
+
+    fn instrument(&mut self) -> Result<&mut Sites, Error> {
+        if self.sites.is_none() {
+            let (mut sites, files) = (Sites::default(), self.production_files());
+            self.agents.stop_all();
+            self.toolchain.instrument(&mut self.artifact, &files, &self.reported, &mut sites)?;
+            self.sites = Some(sites);
+        }
+        Ok(self.sites.get_or_insert_default())
+    }
+
+    fn response(&mut self, test: &str, wants: Wants) -> Result<Response, Error> {
+        let started = Instant::now();
+        let launch = match self.toolchain.launch(&mut self.artifact, test, wants)? {
+            Ok(launch) => launch,
+            Err(reason) => return Ok(Response { text: reason, ..Response::of(RunStatus::Refused) }),
+        };
+        let compiling = started.elapsed();
+        let mut response = self.agents.ask(&self.artifact, &launch, wants, T::AGENT_LIMITS)?;
+        if response.end == RunStatus::Unloadable
+            && std::mem::take(&mut self.can_recover)
+            && self.toolchain.recover(&mut self.artifact)
+        {
+            response = self.agents.ask(
+                &self.artifact,
+                &launch,
+                Wants { is_fresh: true, ..wants },
+                T::AGENT_LIMITS,
+            )?;
+        }
+        response.waiting += compiling;
+        Ok(response)
+    }
+
+    /// The failure that an agent printed, with only the frames in the commit and in the test.
+    fn failure(&mut self, response: &Response) -> Option<Trace> {
+        let (language, source) = (self.language, &self.artifact.workspace.source);
+        let mut trace =
+            inquest_stacktrace::parse(&response.text).ok().filter(|it| it.format == language.format())?;
+        trace.threads.clear();
+        for frames in trace.related.iter_mut().map(|it| &mut it.frames).chain([&mut trace.frames]) {
+            let own = |frame: &Frame| {
+                let path = &*self.toolchain.locate(frame)?;
+                let (file, function) = match frame.line {
+                    _ if self.toolchain.is_generated_test(path) => (language.test_file(), "test".to_owned()),
+                    Some(line) if source.has(path) && self.toolchain.is_production_code(path) => {
+                        (path, self.functions.name_at(source, path, line))
+                    }
+                    _ => return None,
+                };
+                Some(Frame {
+                    file: file.to_owned(),
+                    function,
+                    line: frame.line,
+                    in_app: Some(true),
+                    ..Frame::default()
+                })
+            };
+            *frames = frames::from_first_panic(frames).iter().filter_map(own).collect();
+        }
+        Some(trace)
+    }
+
+    fn outcome(&mut self, response: &Response) -> Outcome {
+        let language = self.language;
+        let failure = match response.end {
+            RunStatus::Passed => return Outcome::Exited(0),
+            RunStatus::TimedOut => return Outcome::TimedOut,
+            _ => self.failure(response),
+        };
+        let mut trace = match (&response.end, failure) {
+            (RunStatus::Stopped(outcome), None) => return outcome.clone(),
+            (RunStatus::Failed | RunStatus::Unloadable | RunStatus::Stopped(_), Some(trace)) => trace,
+            (end, _) => {
+                let kind = if *end == RunStatus::Refused { "a compiler's error" } else { "a failure" };
+                let message = response.text.lines().next().unwrap_or_default().to_owned();
+                Trace { format: language.format(), kind: kind.to_owned(), message, ..Trace::default() }
+            }
+        };
+        if trace.frames.is_empty() {
+            trace.frames.push(Frame {
+                file: language.test_file().to_owned(),
+                in_app: Some(true),
+                ..Frame::default()
+            });
+        }
+        trace.bound();
+        Outcome::Failed(Box::new(trace))
+    }
+}
+
+/// The first error in a build's log, or else its end, mostly says why it failed.
+fn with_cause(error: Error) -> RunnerError {
+    let cause = error.log().lines().find(|line| line.contains("error")).or(error.log().lines().last());
+    match error.is_caused_by_commit() {
+        true => format!("{error}: {}", cause.unwrap_or_default()).into(),
+        false => error.into(),
+    }
+}
+
+impl<T: Toolchain> Runner for InstrumentedRunner<T> {
+    fn aim(&mut self, report: &Trace) -> Option<Aim> {
+        let own = frames::in_commit(report, &mut self.artifact, &mut self.toolchain, &mut self.functions);
+        let aim = Aim::new(&own, &self.artifact.workspace.source, self.language)?;
+        self.reported = aim.places().map(|(frame, _)| frame.file.clone()).collect();
+        Some(aim)
+    }
+
+    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, RunnerError> {
+        let (files, end) = (self.production_files(), Instant::now() + time);
+        let mut survey =
+            self.toolchain.collect_seeds(&mut self.artifact, aim, tests, &files, end).map_err(with_cause)?;
+        // A build may have to come before the probes, which it would not expect.
+        if let Some(test) = self.toolchain.loading_test(aim) {
+            let response = self.response(&test, Wants { timeout: time, ..Wants::default() })?;
+            let cause = || {
+                self.artifact.advice(response.text.as_bytes()).or(response
+                    .text
+                    .lines()
+                    .next()
+                    .map(str::to_owned))
+            };
+            survey.obstacle = (response.end != RunStatus::Passed)
+                .then(|| cause().unwrap_or("it does not load in time".to_owned()));
+        }
+        self.can_recover = false;
+        let started = Instant::now();
+        survey.approaches = self.instrument().map_err(with_cause)?.aim_at(aim);
+        self.toolchain.build(&mut self.artifact, aim, &mut survey).map_err(with_cause)?;
+        survey.building_time = started.elapsed();
+        Ok(survey)
+    }
+
+    fn is_ready(&mut self, test: &str) -> bool {
+        self.toolchain.is_ready(test)
+    }
+
+    fn compile(&mut self, tests: &[String], wants: Wants) -> Result<(), RunnerError> {
+        if wants.lines {
+            self.instrument()?;
+        }
+        self.toolchain.compile(&mut self.artifact, tests, wants.is_exact).map_err(with_cause)
+    }
+
+    fn solve(&mut self, test: &str, time: Duration) -> Result<Vec<Replacements>, RunnerError> {
+        Ok(self.toolchain.solve(&mut self.artifact, test, time)?)
+    }
+
+    fn restart(&mut self) -> Result<(), RunnerError> {
+        self.agents.stop_all();
+        Ok(())
+    }
+
+    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, RunnerError> {
+        if wants.lines {
+            self.instrument()?;
+        }
+        let recording = wants.output.then(|| self.language.with_value_recording(test)).flatten();
+        let response = self.response(recording.as_deref().unwrap_or(test), wants).map_err(with_cause)?;
+        let mut observation = Observation {
+            waiting: response.waiting,
+            output: response.output.clone(),
+            ..Observation::of(self.outcome(&response))
+        };
+        let test_file = self.language.test_file();
+        let last = observation.outcome.failure().and_then(|trace| trace.exceptions().last());
+        observation.failing_line =
+            last.and_then(|(_, it)| it.frames.iter().rfind(|frame| frame.file == test_file)?.line);
+        if let Some(sites) = &self.sites {
+            sites.read(&response.hits, &response.comparisons, &mut observation);
+            if wants.lines {
+                let source = &self.artifact.workspace.source;
+                // An agent that ends with its test cannot tell what ran, but the stack shows some of it.
+                let frames = observation
+                    .outcome
+                    .failure()
+                    .filter(|_| response.hits.is_empty())
+                    .map_or(&[][..], |it| &it.frames);
+                let shown = frames
+                    .iter()
+                    .filter(|it| it.file != test_file)
+                    .filter_map(|it| Some((&it.file, it.line?)));
+                observation.lines = sites.lines(&response.hits, shown, |path, line| {
+                    self.functions.qualified_name_at(source, path, line)
+                });
+            }
+        }
+        let message = observation.outcome.failure().map(|trace| &trace.message);
+        tracing::trace!(test, outcome = %observation.outcome, message_of_exception = message, "a generated test ran");
+        Ok(observation)
+    }
+}

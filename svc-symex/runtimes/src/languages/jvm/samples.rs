@@ -1,0 +1,194 @@
+//! Writes values of Java's types: plain ones for the standard library, and ways to make the project's own objects.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::classes::{Class, Method, simple_name};
+
+/// A type has at most so many samples, whose arguments nest so deeply.
+const MAX_SAMPLES: usize = 12;
+const MAX_DEPTH: usize = 2;
+
+/// The classes of the standard library that tests mostly import with a star, by their packages.
+const STANDARD: [(&str, &str); 8] = [
+    (
+        "java.io",
+        "BufferedReader ByteArrayInputStream ByteArrayOutputStream File IOException InputStream InputStreamReader OutputStream PrintStream PrintWriter Reader Serializable StringReader StringWriter Writer",
+    ),
+    ("java.lang.reflect", "Type"),
+    ("java.math", "BigDecimal BigInteger MathContext RoundingMode"),
+    ("java.nio", "ByteBuffer CharBuffer"),
+    ("java.nio.charset", "Charset StandardCharsets"),
+    ("java.text", "DateFormat DecimalFormat NumberFormat ParsePosition SimpleDateFormat"),
+    (
+        "java.time",
+        "DayOfWeek Duration Instant LocalDate LocalDateTime LocalTime OffsetDateTime ZoneId ZoneOffset ZonedDateTime",
+    ),
+    (
+        "java.util",
+        "ArrayDeque ArrayList Arrays Calendar Collection Collections Comparator Date EnumSet GregorianCalendar HashMap HashSet Iterator LinkedHashMap LinkedHashSet LinkedList List Locale Map Objects Optional Properties Random Set TimeZone TreeMap TreeSet UUID",
+    ),
+];
+
+/// The project's classes that a test can name, and how it does.
+pub(super) struct Samples<'a> {
+    /// The test's own.
+    package: &'a str,
+    pub classes: Vec<&'a Class>,
+    /// For each type, the constants and the static methods that give it or a type below it. A constant has no method.
+    factories: HashMap<&'a str, Vec<(String, Option<&'a Method>)>>,
+    /// All types above each class.
+    pub bases: BTreeMap<&'a str, Vec<&'a str>>,
+    /// The full name that each simple name stands for. One of a static member starts with `static`.
+    pub imports: BTreeMap<String, String>,
+}
+
+impl<'a> Samples<'a> {
+    /// Of the classes with one simple name, the first gets it.
+    pub(super) fn new(all: &[&'a Class], package: &'a str) -> Self {
+        let by_name: HashMap<&str, &Class> = all.iter().map(|class| (&*class.name, *class)).collect();
+        let classes: Vec<&Class> =
+            all.iter().copied().filter(|class| class.is_visible_from(package)).collect();
+        let (factories, bases, imports) = Default::default();
+        let mut samples = Self { package, classes: classes.clone(), factories, bases, imports };
+        for class in all {
+            let mut above: Vec<&str> = class.bases.iter().map(String::as_str).collect();
+            for at in 0.. {
+                let Some(base) = above.get(at) else { break };
+                let further = by_name.get(base).into_iter().flat_map(|it| &it.bases).map(String::as_str);
+                above.extend(further.filter(|it| !above.contains(it)).collect::<Vec<_>>());
+            }
+            above.retain(|base| !["java.lang.Object", "java.io.Serializable"].contains(base));
+            samples.bases.insert(&class.name, above);
+        }
+        // A class of the test's own package hides any other.
+        let mut outermost: Vec<_> = classes.iter().filter(|class| !class.name.contains('$')).collect();
+        outermost.sort_by_key(|class| class.package() != package);
+        outermost.iter().for_each(|class| samples.import(&class.name));
+        STANDARD.iter().for_each(|(package, names)| {
+            names.split(' ').for_each(|name| samples.import(&format!("{package}.{name}")))
+        });
+        for class in classes {
+            let name = samples.name_of(&class.name);
+            let constants =
+                class.constants.iter().map(|(field, made)| (&**made, format!("{name}.{field}"), None));
+            let methods = class
+                .methods
+                .iter()
+                .filter(|it| it.is_public() && !it.needs_receiver() && it.name != "valueOf");
+            let methods = methods.filter_map(|method| match method.is_constructor() {
+                true => class.is_instantiable().then(|| (&*class.name, format!("new {name}"), Some(method))),
+                false => Some((&*method.result, format!("{name}.{}", method.name), Some(method))),
+            });
+            for (made, text, method) in constants.chain(methods) {
+                for kind in samples.bases.get(made).into_iter().flatten().copied().chain([made]) {
+                    samples.factories.entry(kind).or_default().push((text.clone(), method));
+                }
+            }
+        }
+        samples
+            .factories
+            .values_mut()
+            .for_each(|factories| factories.sort_by_key(|it| it.1.map_or(0, |it| it.parameters.len())));
+        samples
+    }
+
+    /// Lets a simple name stand for what an import names, unless it is taken.
+    pub(super) fn import(&mut self, full: &str) {
+        self.imports.entry(simple_name(full).to_owned()).or_insert_with(|| full.to_owned());
+    }
+
+    /// How a script writes a type such as `shop.Cart$Item`.
+    pub(super) fn name_of(&self, class: &str) -> String {
+        let outer = class.split(['$', '[']).next().unwrap_or(class);
+        let is_known =
+            self.imports.get(simple_name(outer)).map_or(outer.starts_with("java.lang."), |it| it == outer);
+        class[if is_known { outer.len() - simple_name(outer).len() } else { 0 }..].replace('$', ".")
+    }
+
+    /// The line that imports each name. A class of the test's own package needs none.
+    pub(super) fn import_lines(&self) -> BTreeMap<String, String> {
+        let needs_line =
+            |full: &str| full.rsplit_once('.').is_some_and(|(package, _)| package != self.package);
+        self.imports
+            .iter()
+            .filter(|it| needs_line(it.1))
+            .map(|(name, full)| (name.clone(), format!("import {full};")))
+            .collect()
+    }
+
+    /// There is at least one. The type may be given by its simple name.
+    pub(super) fn of(&self, kind: &str) -> Vec<String> {
+        self.at_depth(self.imports.get(kind).map_or(kind, String::as_str), 0)
+    }
+
+    fn at_depth(&self, kind: &str, depth: usize) -> Vec<String> {
+        if let Some(element) = kind.strip_suffix("[]").filter(|it| *it != "byte") {
+            let (name, first) = (self.name_of(kind), self.at_depth(element, depth + 1).swap_remove(0));
+            return vec![format!("new {name} {{{first}}}"), format!("new {name} {{}}")];
+        }
+        let plain = if self.bases.contains_key(kind) { &[] } else { plain(simple_name(kind)) };
+        let factories = self.factories.get(kind).into_iter().flatten().filter(|_| plain.is_empty());
+        let made = factories.filter_map(|(text, method)| {
+            let Some(method) = method else { return Some(text.clone()) };
+            let parameters = Some(&method.parameters).filter(|it| it.is_empty() || depth < MAX_DEPTH)?;
+            let arguments: Vec<String> =
+                parameters.iter().map(|it| self.at_depth(it, depth + 1).swap_remove(0)).collect();
+            (!arguments.iter().any(|it| it == "null")).then(|| format!("{text}({})", arguments.join(", ")))
+        });
+        let mut samples: Vec<String> = plain
+            .iter()
+            .map(|it| (*it).to_owned())
+            .chain(made)
+            .take(if depth == 0 { MAX_SAMPLES } else { 1 })
+            .collect();
+        samples.extend(samples.is_empty().then(|| "null".to_owned()));
+        samples
+    }
+}
+
+fn plain(name: &str) -> &'static [&'static str] {
+    match name {
+        "String" | "CharSequence" => &["\"a\"", "\"\"", "\"1\""],
+        "boolean" | "Boolean" => &["true", "false"],
+        "int" | "Integer" => &["1", "0", "-1", "100", "Integer.MAX_VALUE"],
+        "long" | "Long" => &["1L", "0L", "-1L", "Long.MAX_VALUE", "Long.MIN_VALUE"],
+        "double" | "Double" | "Number" => &["1.5", "0.0", "Double.NaN"],
+        "float" | "Float" => &["1.5f", "0f"],
+        "char" | "Character" => &["'a'", "' '", "','", "'\"'", "'\\\\'"],
+        "byte" | "Byte" => &["(byte) 1"],
+        "short" | "Short" => &["(short) 1"],
+        "byte[]" => &["\"a\".getBytes()", "new byte[] {1, 2}", "new byte[0]"],
+        "Object" | "Comparable" => {
+            &["\"a\"", "1", "new Object()", "null", "Arrays.asList(\"a\")", "new HashMap<>()"]
+        }
+        "Class" | "Type" => {
+            &["String.class", "Object.class", "int.class", "List.class", "Map.class", "String[].class"]
+        }
+        "List" | "Collection" | "Iterable" => {
+            &["Arrays.asList(\"a\")", "new ArrayList<>()", "Arrays.asList(1, 2)"]
+        }
+        "Set" => &["new HashSet<>()", "Collections.singleton(\"a\")"],
+        "Map" => &["new HashMap<>()", "Collections.singletonMap(\"a\", \"b\")"],
+        "Reader" => &["new StringReader(\"a\")"],
+        "Writer" | "Appendable" => &["new StringWriter()"],
+        "StringBuilder" => &["new StringBuilder(\"a\")"],
+        "StringBuffer" => &["new StringBuffer(\"a\")"],
+        "InputStream" => &["new ByteArrayInputStream(\"a\".getBytes())"],
+        "OutputStream" => &["new ByteArrayOutputStream()"],
+        "ByteBuffer" => &["ByteBuffer.wrap(\"a\".getBytes())"],
+        "Charset" => &["StandardCharsets.UTF_8", "StandardCharsets.US_ASCII", "StandardCharsets.UTF_16"],
+        "BigDecimal" => &["new BigDecimal(\"1.5\")"],
+        "BigInteger" => &["new BigInteger(\"1\")"],
+        "Date" => &["new Date(0L)"],
+        "Calendar" => &["new GregorianCalendar(2020, 1, 29)"],
+        "Duration" => &["Duration.ofSeconds(1L)"],
+        "Instant" => &["Instant.ofEpochSecond(0L)"],
+        "LocalDate" => &["LocalDate.of(2020, 2, 29)"],
+        "LocalDateTime" => &["LocalDateTime.of(2020, 2, 29, 0, 0)"],
+        "ZonedDateTime" => &["ZonedDateTime.of(2020, 2, 29, 0, 0, 0, 0, ZoneOffset.UTC)"],
+        "Locale" => &["Locale.ROOT", "Locale.GERMANY", "Locale.JAPAN"],
+        "TimeZone" => &["TimeZone.getTimeZone(\"UTC\")"],
+        "Optional" => &["Optional.empty()", "Optional.of(\"a\")"],
+        _ => &[],
+    }
+}

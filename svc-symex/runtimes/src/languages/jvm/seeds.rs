@@ -1,0 +1,311 @@
+//! Gathers what a search on the JVM starts from.
+//!
+//! Signatures come from the compiled classes, so Kotlin's are known as Java's are. A generated test lies in the package of
+//! the report's outermost frame.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
+
+use inquest_manifest::{Tree, join, split};
+use inquest_source::Language;
+use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_syntax::harvest::{Example, JavaClass, java_imports};
+use inquest_symex_syntax::{File, Outline, OutlinedFunction, OutlinedParameter};
+
+use super::classes::{Class, CompiledFile, Method, simple_name};
+use super::dialect::{Jvm, TEST_ANNOTATION, header};
+use super::samples::Samples;
+use crate::Source;
+use crate::instrumented::calls::{CallWriter, Declarations};
+use crate::instrumented::ranking::SeedRanker;
+use crate::quoting::names_in;
+
+/// The first three are what an option is most often set to.
+const COMMON_VALUES: [&str; 16] = [
+    "true",
+    "false",
+    "null",
+    "0",
+    "1",
+    "-1",
+    "1.5",
+    "\"\"",
+    "\"a\"",
+    "Integer.MAX_VALUE",
+    "Integer.MIN_VALUE",
+    "new Object()",
+    "new String[0]",
+    "new ArrayList<>()",
+    "new HashMap<>()",
+    "Object.class",
+];
+/// `{}` stands for the type that is replaced, and for the name of a new field.
+const COMMON_TYPES: [&str; 9] = ["{}[]", "{}[]", "String", "int", "Object", "Double", "Date", "List", "Map"];
+const COMMON_FIELDS: [&str; 7] = [
+    "int {};",
+    "String {};",
+    "Object {};",
+    "int[] {} = {1};",
+    "List<String> {};",
+    "Map<String, Object> {};",
+    "Date {};",
+];
+const COMMAND_LINES: [&str; 4] = ["", r#""1""#, r#""a", "1""#, r#""-a", "1", "b""#];
+/// A script that needs one of these packages is more than calls of the product.
+const FRAMEWORKS: [&str; 6] =
+    ["org.testng.", "junit.", "org.assertj.", "org.hamcrest.", "org.junit.", "org.mockito."];
+
+struct SeedCollector<'a> {
+    source: &'a Source,
+    samples: Samples<'a>,
+    /// The paths of the tests' files by their classes' names, and those that have been parsed.
+    test_paths: HashMap<&'a str, &'a str>,
+    parsed: HashMap<&'a str, Option<File>>,
+}
+
+pub(super) fn collect(
+    source: &Source,
+    compiled: &[CompiledFile],
+    aim: &Aim,
+    tests: &[String],
+    end: Instant,
+) -> Survey {
+    let mut files: Vec<&CompiledFile> = compiled.iter().filter(|file| !file.path.is_empty()).collect();
+    files.sort_by_key(|file| (file.path != aim.entry().file, aim.places().all(|it| it.0.file != file.path)));
+    let entry =
+        files.first().filter(|file| file.path == aim.entry().file).and_then(|file| file.classes.first());
+    let package = entry.map_or("", Class::package);
+    let classes: Vec<&Class> = files.iter().flat_map(|file| &file.classes).collect();
+    let module = aim.entry().file.split_once("src/").map_or("", |(module, _)| module.trim_end_matches('/'));
+    let mut survey = Survey {
+        set_up: header(
+            join(module, &format!("src/test/java/{}", package.replace('.', "/"))).trim_end_matches('/'),
+            package,
+        ),
+        stock: COMMON_VALUES.map(str::to_owned).into(),
+        stock_types: COMMON_TYPES.map(str::to_owned).into(),
+        stock_fields: COMMON_FIELDS.map(str::to_owned).into(),
+        obstacle: entry.is_none().then(|| format!("the build has made no class of {}", aim.entry().file)),
+        ..Survey::default()
+    };
+    let paths = source
+        .paths()
+        .iter()
+        .filter(|path| Jvm.is_test(path) && (path.ends_with(".java") || path.ends_with(".kt")));
+    let test_paths =
+        paths.clone().filter_map(|path| Some((split(path).1.strip_suffix(".java")?, &**path))).collect();
+    let mut collector = SeedCollector {
+        source,
+        samples: Samples::new(&classes, package),
+        test_paths,
+        parsed: HashMap::new(),
+    };
+    for file in tests.iter().filter_map(|text| File::parse(Language::Java, text.clone())) {
+        survey.guesses.extend(collector.examples(&file).into_iter().rev().map(|it| it.script));
+    }
+
+    let mut ranker = SeedRanker::new(aim, &Jvm);
+    let texts = ranker.read(source, paths);
+    let annotation = texts
+        .iter()
+        .find_map(|(_, text)| regex!(r"import (org\.(?:junit|testng)\.[\w.]*|junit\.)").captures(text));
+    let annotation = match annotation.as_ref().map_or("jupiter", |found| &found[1]) {
+        imported if imported.contains("jupiter") => "import org.junit.jupiter.api.Test;",
+        imported if imported.contains("testng") => "import org.testng.annotations.Test;",
+        _ => "import org.junit.Test;",
+    };
+    for (path, text) in texts.into_iter().take_while(|_| Instant::now() < end) {
+        if path.ends_with(".kt") {
+            let literals = regex!(r#""(?:[^"\\\n]|\\.)*""#).find_iter(&text);
+            ranker.add_texts(path, literals.filter_map(|it| Jvm.text_of(it.as_str())).collect());
+        } else if let Some(file) = File::parse(Language::Java, text) {
+            ranker.add_strings(path, &file);
+            ranker.add_examples(path, collector.examples(&file).into_iter());
+        }
+    }
+    ranker.finish(source, &mut survey);
+
+    let production =
+        Declarations(files.iter().map(|file| (&*file.path, collector.outline(file, aim))).collect());
+    production.survey(aim, &Jvm, &mut collector, &mut survey);
+    for (path, main) in
+        production.entries(aim).filter(|(_, entry)| entry.name == "main" && entry.owner.is_none())
+    {
+        let callee = collector.callee(path, main).unwrap_or_default();
+        survey.guesses.extend(COMMAND_LINES.map(|words| format!("{callee}(new String[] {{{words}}});\n")));
+    }
+    let simple = |names: &[&str]| names.iter().map(|name| simple_name(name).to_owned()).collect();
+    survey.bases = collector
+        .samples
+        .bases
+        .iter()
+        .map(|(class, bases)| (simple_name(class).to_owned(), simple(bases)))
+        .collect();
+    survey.imports = collector.samples.import_lines();
+    survey.imports.insert(TEST_ANNOTATION.to_owned(), annotation.to_owned());
+    survey
+}
+
+impl SeedCollector<'_> {
+    /// Those scripts of a file that use the product, and nothing that only the project's tests have.
+    fn examples(&mut self, file: &File) -> Vec<Example> {
+        // A base class may have a base class, so the files that those name are needed too.
+        let mut named: BTreeSet<&str> =
+            names_in(file.text()).filter_map(|(name, _)| self.test_paths.get(name).copied()).collect();
+        for round in 0..3 {
+            for path in named.clone() {
+                let parsed = self
+                    .parsed
+                    .entry(path)
+                    .or_insert_with(|| File::parse(Language::Java, self.source.read(path)?));
+                let base =
+                    parsed.as_ref().and_then(|it| regex!(r"class \w+ extends (\w+)").captures(it.text()));
+                named.extend(base.filter(|_| round < 2).and_then(|it| self.test_paths.get(&it[1]).copied()));
+            }
+        }
+        let others = named.iter().filter_map(|path| self.parsed[path].as_ref());
+        let others: Vec<&File> = others.filter(|other| other.text() != file.text()).collect();
+        let mut missing: BTreeSet<&str> = BTreeSet::new();
+        for import in [file].iter().chain(&others).flat_map(|it| java_imports(it)) {
+            let full = import.trim_start_matches("static").trim();
+            let is_of_tests = FRAMEWORKS.iter().any(|it| full.starts_with(it))
+                || full.split('.').any(|it| self.test_paths.contains_key(it));
+            match full.strip_suffix(".*") {
+                _ if is_of_tests => drop(missing.insert(simple_name(full))),
+                None => self.samples.import(import),
+                Some(whole) => {
+                    members_of(&self.samples.classes, whole).iter().for_each(|it| self.samples.import(it))
+                }
+            }
+        }
+        let quote = |block: &str| Jvm.literal(&text_of_block(block), "");
+        let sample = |annotation: &str| {
+            self.samples.of(annotation.split('<').next().unwrap_or_default()).swap_remove(0)
+        };
+        let mut examples = JavaClass { file, others: &others, quote: &quote, sample: &sample }.examples();
+        examples.retain(|Example { script, .. }| {
+            let lacks = |name: &str| {
+                let is_declared = || {
+                    regex!(r"(?:class|enum|interface|record) (\w+)|(\w+)\(.*\) (?:throws .*)?\{")
+                        .captures_iter(script)
+                        .any(|it| it.iter().flatten().any(|it| it.as_str() == name))
+                };
+                (missing.contains(name) || self.test_paths.contains_key(name)) && !is_declared()
+            };
+            script.contains('(') && !names_in(script).any(|(name, follows_dot)| !follows_dot && lacks(name))
+        });
+        examples
+    }
+
+    fn outline(&self, file: &CompiledFile, aim: &Aim) -> Outline {
+        let mut outline = Outline::default();
+        for class in &file.classes {
+            let name = simple_name(&class.name);
+            outline.texts.extend(class.texts.iter().map(|(line, text)| (*line, Jvm.literal(text, ""))));
+            outline.classes.push(name.to_owned());
+            // What only the package can call is used only where the report came in by it.
+            let is_entry = |it: &Method| {
+                file.path == aim.entry().file
+                    && [&*it.name, name].contains(&&*aim.entry().function)
+                    && !it.is_private()
+            };
+            let is_seen = self.samples.classes.iter().any(|it| it.name == class.name);
+            let methods = class.methods.iter().filter(|it| {
+                (it.is_public() || is_entry(it)) && (class.is_instantiable() || !it.is_constructor())
+            });
+            outline.functions.extend(methods.filter(|it| is_seen || it.needs_receiver()).map(|method| {
+                OutlinedFunction {
+                    name: if method.is_constructor() { name } else { &method.name }.to_owned(),
+                    owner: method.needs_receiver().then(|| name.to_owned()),
+                    class: Some(self.samples.name_of(&class.name)),
+                    lines: method.lines.map(|(first, last)| first..=last),
+                    parameters: method
+                        .parameters
+                        .iter()
+                        .map(|it| OutlinedParameter {
+                            name: String::new(),
+                            annotation: it.clone(),
+                            is_required: true,
+                        })
+                        .collect(),
+                    result: if method.is_constructor() { name } else { simple_name(&method.result) }
+                        .to_owned(),
+                    ..OutlinedFunction::default()
+                }
+            }));
+        }
+        outline
+    }
+}
+
+/// The imports that stand for `import static whole.*` or `import whole.*`, where that is a class of the project.
+fn members_of(classes: &[&Class], whole: &str) -> Vec<String> {
+    let is_whole = |name: &str| name.replace('$', ".") == whole;
+    let members = classes.iter().filter(|class| is_whole(&class.name)).flat_map(|class| {
+        let methods = class
+            .methods
+            .iter()
+            .filter(|it| !it.needs_receiver() && !it.is_constructor() && !it.is_private());
+        methods.map(|it| &it.name).chain(class.constants.iter().map(|it| &it.0))
+    });
+    let nested =
+        classes.iter().filter(|class| class.name.rsplit_once('$').is_some_and(|(outer, _)| is_whole(outer)));
+    members
+        .map(|name| format!("static {whole}.{name}"))
+        .chain(nested.map(|class| class.name.replace('$', ".")))
+        .collect()
+}
+
+/// The text of a block in three quotes, without the indentation that all its lines share.
+fn text_of_block(block: &str) -> String {
+    let lines: Vec<&str> = block.trim_end_matches("\"\"\"").split('\n').skip(1).collect();
+    let margin = lines
+        .iter()
+        .filter(|it| !it.is_empty())
+        .map(|it| it.len() - it.trim_start_matches([' ', '\t']).len())
+        .min();
+    let text = lines
+        .iter()
+        .map(|line| line.get(margin.unwrap_or(0)..).unwrap_or_default().trim_end())
+        .collect::<Vec<_>>()
+        .join("\n");
+    Jvm.text_of(&format!("\"{}\"", text.replace("\\\n", ""))).unwrap_or(text)
+}
+
+impl CallWriter for SeedCollector<'_> {
+    /// An object of a class that a test cannot name may still be had through an interface.
+    fn subjects(&mut self, _: &Declarations, _: &str, method: &OutlinedFunction) -> Vec<String> {
+        let samples = &self.samples;
+        let own = samples.bases.iter().find(|(class, _)| Some(samples.name_of(class)) == method.class);
+        let mut lineage = own.into_iter().flat_map(|(class, bases)| [class].into_iter().chain(bases));
+        let class = lineage.find(|name| samples.classes.iter().any(|class| class.name == **name));
+        let declared = |class: &&str| {
+            samples
+                .of(class)
+                .iter()
+                .map(|made| format!("{} subject = {made};\n", samples.name_of(class)))
+                .collect()
+        };
+        class.map(declared).unwrap_or_default()
+    }
+
+    fn callee(&mut self, _: &str, function: &OutlinedFunction) -> Option<String> {
+        let class = function.class.as_ref()?;
+        Some(if simple_name(class) == function.name {
+            format!("new {class}")
+        } else {
+            format!("{class}.{}", function.name)
+        })
+    }
+
+    fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
+        // The cast chooses among methods of one name.
+        let is_reference = annotation.contains(['.', '[']);
+        let null = is_reference.then(|| format!("({}) null", self.samples.name_of(annotation)));
+        self.samples.of(annotation).into_iter().filter(|it| it != "null").chain(null).collect()
+    }
+
+    fn usage(&self, _: &OutlinedFunction) -> String {
+        "{};".to_owned()
+    }
+}

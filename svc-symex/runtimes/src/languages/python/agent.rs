@@ -1,0 +1,280 @@
+//! Starts the agent in the sandbox, and has it survey the project and run tests.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use inquest_proto::v1::TestCommand;
+use inquest_stacktrace::{Format, Frame, RelatedStack, Role, Trace};
+use inquest_symex_calls::{
+    self as calls, Aim, Compared, Observation, Place, RanLines, Runner, Survey, Wants,
+};
+use inquest_symex_search::Outcome;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::dialect::{Python, TEST_FILE, TEST_PREFIX};
+use crate::channel::Channel;
+use crate::{Artifact, Error, Request, Setting, Workspace, prepare};
+
+macro_rules! modules {
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../agent/inquest_agent/", $name, ".py")))),*] };
+}
+
+const MODULES: [(&str, &str); 24] = modules![
+    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument"
+    "lines" "outputs" "plain"
+    "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
+];
+/// The directory of the scratch directory that holds the agent's package.
+const DIRECTORY: &str = "python/agent";
+const COMMAND: &str = "exec python3 -c 'import sys
+if sys.version_info < (3, 9):
+    sys.exit(\"tests are generated with Python 3.9 or later, and this is \" + sys.version.split()[0])
+sys.path.append(sys.argv.pop())
+from inquest_agent.server import main
+main()' \"$1\"";
+/// The agent has this much longer for an answer than the work that was asked for.
+const RESPONSE_GRACE: Duration = Duration::from_secs(30);
+const LOADING_TIMEOUT: Duration = Duration::from_secs(30);
+/// Tests leave caches and registrations behind, so a worker is replaced after this many.
+const RUNS_PER_WORKER: u32 = 1000;
+/// A project often sets itself up when it is first used, so a worker's first runs get at least this long.
+const SLOW_RUNS: u32 = 2;
+const SLOW_TIMEOUT: Duration = Duration::from_secs(2);
+/// A test that was stopped may have held a lock, so a worker's life is this many runs shorter for each.
+const RUNS_PER_TIMEOUT: u32 = RUNS_PER_WORKER / 8;
+const SIGKILL: i32 = 9;
+
+pub(super) struct Agent {
+    // The processes must be gone before their directory is, so the order of these two matters.
+    process: Process,
+    artifact: Artifact,
+}
+
+struct Process {
+    channel: Channel,
+    runs_in_worker: u32,
+    /// The starts of tests that it has loaded.
+    warmed: HashSet<String>,
+}
+
+#[derive(Deserialize)]
+struct SeedsResponse {
+    #[serde(flatten)]
+    survey: Survey,
+    /// Code whose failure means that the project cannot be loaded, and code that only makes tests start sooner.
+    #[serde(default)]
+    preload: [Vec<String>; 2],
+    error: Option<String>,
+    end: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RunResponse {
+    end: String,
+    /// From the exception that started the chain to the one that ended the test.
+    chain: Vec<Exception>,
+    features: Vec<u64>,
+    depth: u32,
+    agreement: u32,
+    comparisons: Vec<Compared>,
+    gaps: Vec<(u64, f64)>,
+    types: BTreeMap<String, Vec<String>>,
+    lines: Vec<RanLines>,
+    output: String,
+}
+
+#[derive(Deserialize)]
+struct Exception {
+    kind: String,
+    message: String,
+    /// Each is a path, a line and a function.
+    frames: Vec<(String, u32, String)>,
+}
+
+impl Process {
+    fn start(artifact: &Artifact) -> Result<Self, Error> {
+        let mut command = artifact.command();
+        command.arg(artifact.scratch().join(DIRECTORY)).fork_server();
+        Ok(Self { channel: Channel::open(command)?, runs_in_worker: 0, warmed: HashSet::new() })
+    }
+}
+
+impl Agent {
+    pub(super) fn start(
+        workspace: Workspace,
+        Setting { manifest, report, cancel }: Setting,
+    ) -> Result<Self, Error> {
+        let test = TestCommand { command: COMMAND.to_owned(), ..TestCommand::default() };
+        let artifact = prepare(workspace, Request { manifest, test: &test, report, cancel })?;
+        for (name, source) in MODULES {
+            artifact.workspace.write(&format!("{DIRECTORY}/inquest_agent/{name}.py"), source)?;
+        }
+        Ok(Self { process: Process::start(&artifact)?, artifact })
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, mut request: Value, time: Duration) -> Result<T, calls::Error> {
+        request["seconds"] = time.as_secs_f64().into();
+        let response = self
+            .process
+            .channel
+            .ask(&request.to_string(), time + RESPONSE_GRACE)
+            .map_err(|_| self.describe_stop())?;
+        serde_json::from_slice(&response)
+            .map_err(|error| format!("Python's answer cannot be read: {error}").into())
+    }
+
+    fn describe_stop(&mut self) -> String {
+        self.process.channel.child.kill();
+        let log = self.process.channel.recent_stderr();
+        let cause = self
+            .artifact
+            .advice(log.as_bytes())
+            .or(log.lines().last().map(str::to_owned))
+            .map(|it| format!(": {it}"));
+        format!("Python stopped{}", cause.unwrap_or_else(|| " answering".to_owned()))
+    }
+
+    /// Gives the first failure, with advice if it shows that something is missing.
+    fn preload(
+        &mut self,
+        sources: &[impl AsRef<str>],
+        time: Duration,
+    ) -> Result<Option<String>, calls::Error> {
+        let sources: Vec<&str> = sources.iter().map(AsRef::as_ref).collect();
+        let problem: Option<String> = self.ask(json!({ "do": "preload", "sources": sources }), time)?;
+        Ok(problem.map(|problem| self.artifact.advice(problem.as_bytes()).unwrap_or(problem)))
+    }
+}
+
+impl Runner for Agent {
+    fn aim(&mut self, report: &Trace) -> Option<Aim> {
+        Aim::new(report, &self.artifact.workspace.source, &Python)
+    }
+
+    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
+        let context = &aim.report.context;
+        let frame = |location: Place| {
+            let (known, frame) = (
+                context.of_frame(location.position.0, location.position.1),
+                location.own.unwrap_or(location.reported),
+            );
+            let known = known.cloned().unwrap_or_default();
+            let is_library =
+                regex!(r"-packages[/\\]|[/\\][Ll]ib[/\\]|^<frozen").is_match(&location.reported.file);
+            json!({
+                "path": location.own.map(|own| &own.file), "function": frame.function, "line": frame.line.unwrap_or(0),
+                "source": known.source, "before": known.before, "after": known.after, "variables": known.variables,
+                "is_last": location.is_last, "is_library": is_library,
+            })
+        };
+        let places: Vec<Value> = aim.places().map(|(_, location)| frame(location)).collect();
+        let approaches = self.ask(json!({ "do": "aim", "frames": places }), time)?;
+        let mut frames: Vec<Value> = aim.frames().filter(|location| location.is_last).map(frame).collect();
+        frames.reverse();
+        let request = json!({
+            "do": "survey", "frames": frames, "message": aim.exception().message, "request": context.request,
+            "details": context.details, "tests": tests, "reading_seconds": time.as_secs_f64(),
+        });
+        // Importing the project is not part of the time for reading its tests.
+        let SeedsResponse { mut survey, preload: [needed, useful], error, end } =
+            self.ask(request, time + LOADING_TIMEOUT)?;
+        if let Some(error) = error {
+            return Err(format!("the project's tests cannot be read: {}", error.trim_end()).into());
+        }
+        let early_exit = end.map(|end| format!("the process {end} while importing it"));
+        survey.obstacle =
+            if early_exit.is_some() { early_exit } else { self.preload(&needed, LOADING_TIMEOUT)? };
+        self.preload(&useful, time / 4)?;
+        survey.approaches = approaches;
+        Ok(survey)
+    }
+
+    fn warm_up(&mut self, test: &str) -> Result<(), calls::Error> {
+        let start = test.split_once(TEST_PREFIX).map_or("", |(start, _)| start);
+        if self.process.warmed.insert(start.to_owned()) {
+            self.preload(&[start], LOADING_TIMEOUT)?;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) -> Result<(), calls::Error> {
+        self.process.channel.child.kill();
+        self.process = Process::start(&self.artifact)?;
+        Ok(())
+    }
+
+    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
+        let Wants { timeout, is_fresh, comparisons, types, lines, output, .. } = wants;
+        let fresh = is_fresh || self.process.runs_in_worker >= RUNS_PER_WORKER;
+        self.process.runs_in_worker = if fresh { 1 } else { self.process.runs_in_worker + 1 };
+        let timeout =
+            if self.process.runs_in_worker <= SLOW_RUNS { timeout.max(SLOW_TIMEOUT) } else { timeout };
+        let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines, "output": output });
+        let RunResponse { end, chain, features, depth, agreement, comparisons, gaps, types, lines, output } =
+            self.ask(request, timeout)?;
+        // An asynchronous test has its statements in a function of their own.
+        let is_test = |function: &str| function.starts_with("test_") || function == "scenario";
+        let mut frames = chain.last().into_iter().flat_map(|last| &last.frames);
+        let failing_line =
+            frames.find(|(path, _, function)| path == TEST_FILE && is_test(function)).map(|it| it.1);
+        let outcome = match (end.as_str(), trace_of(chain)) {
+            ("passed", _) => Outcome::Exited(0),
+            ("raised", Some(trace)) => Outcome::Failed(Box::new(trace)),
+            ("timed_out", _) => {
+                self.process.runs_in_worker += RUNS_PER_TIMEOUT;
+                Outcome::TimedOut
+            }
+            // The agent has had to replace its worker.
+            (end, _) => {
+                self.process.runs_in_worker = 0;
+                let within_limits = if end == "hung" { Outcome::TimedOut } else { Outcome::Killed(SIGKILL) };
+                self.process.channel.child.take_breach().map_or(within_limits, Outcome::of_limit)
+            }
+        };
+        let message =
+            outcome.failure().map(|trace| trace.related.last().map_or(&trace.message, |it| &it.message));
+        tracing::trace!(test, %outcome, message_of_exception = message, depth, agreement, "a generated test ran");
+        Ok(Observation {
+            failing_line,
+            features,
+            depth,
+            agreement,
+            comparisons,
+            gaps,
+            types,
+            lines,
+            output,
+            ..Observation::of(outcome)
+        })
+    }
+}
+
+fn trace_of(chain: Vec<Exception>) -> Option<Trace> {
+    let frame = |(file, line, function): (String, u32, String)| Frame {
+        function,
+        file,
+        line: Some(line).filter(|line| *line > 0),
+        in_app: Some(true),
+        ..Frame::default()
+    };
+    let mut stacks = chain.into_iter().map(|Exception { kind, message, frames }| RelatedStack {
+        role: Role::Wrapper,
+        title: kind,
+        message,
+        frames: frames.into_iter().map(frame).collect(),
+    });
+    let RelatedStack { title: kind, message, frames, .. } = stacks.next()?;
+    let mut trace = Trace {
+        format: Format::Python,
+        kind,
+        message,
+        frames,
+        related: stacks.collect(),
+        ..Trace::default()
+    };
+    trace.bound();
+    Some(trace)
+}

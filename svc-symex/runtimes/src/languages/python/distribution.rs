@@ -1,0 +1,16 @@
+//! An installed Python distribution, and the form in which distribution names are compared.
+
+use std::collections::BTreeSet;
+
+/// An installed copy of a package.
+pub(super) struct Distribution {
+    pub(super) version: String,
+    /// Its top-level modules.
+    pub(super) modules: BTreeSet<String>,
+    pub(super) entry_points: Option<String>,
+}
+
+/// A distribution's name in the form in which names are compared.
+pub(crate) fn normalized(name: &str) -> String {
+    regex!(r"[-_.]+").replace_all(name, "_").to_lowercase()
+}

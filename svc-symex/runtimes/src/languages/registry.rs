@@ -1,0 +1,18 @@
+//! Lists the languages in which tests are generated as source code.
+
+use inquest_proto::v1::Trace;
+
+use super::go::Go;
+use super::jvm::Jvm;
+use super::node::Node;
+use super::python::Python;
+use super::rust::Rust;
+use crate::Scripting;
+
+/// Every language in which tests are generated as source code.
+pub const SCRIPTING: [&dyn Scripting; 5] = [&Python, &Node, &Go, &Jvm, &Rust];
+
+/// The runtime that writes tests for such a report.
+pub fn scripting_for(report: &Trace) -> Option<&'static dyn Scripting> {
+    SCRIPTING.into_iter().find(|runtime| runtime.format().name() == report.format)
+}

@@ -1,0 +1,207 @@
+//! Runs generated tests against a commit's packages.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use inquest_manifest::{Tree, split};
+use inquest_stacktrace::Frame;
+use inquest_symex_calls::{Aim, Dialect, Replacements, Script, Survey, Wants};
+
+use super::compiler::{AGENT_TEST, BATCH_DIRECTORY, RustCompiler, package_of};
+use super::dialect::Rust;
+use super::header::{Header, Placement};
+use super::package::Package;
+use super::{concolic, seeds};
+use crate::instrumented::batches::Batches;
+use crate::instrumented::sites::Sites;
+use crate::instrumented::{AgentLimits, Launch, Toolchain};
+use crate::{Artifact, ConcolicEngine, Error, Setting, Source, in_repository};
+
+pub(super) struct RustToolchain<'a> {
+    batches: Batches<RustCompiler<'a>>,
+    engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    /// What takes the place of a survey's heading if the default features do not build.
+    minimal: Option<Header>,
+    /// The last heading that a test had, and the directory of its package.
+    directory: Option<(Header, String)>,
+}
+
+impl<'a> RustToolchain<'a> {
+    pub(super) fn new(
+        artifact: &mut Artifact,
+        setting: Setting<'a>,
+        engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            batches: Batches::new(RustCompiler::new(&mut artifact.workspace, setting.cancel)?),
+            engine,
+            minimal: None,
+            directory: None,
+        })
+    }
+}
+
+/// The file of a function such as `shop::cart::Cart::total`, in a stack without files.
+fn file_of(source: &Source, package: &Package, function: &str) -> Option<String> {
+    let path: Vec<&str> =
+        function.trim_start_matches(['<', '&']).split(['<', ' ']).next()?.split("::").collect();
+    let target =
+        package.library.iter().chain(&package.programs).find(|it| it.name.replace('-', "_") == path[0])?;
+    let modules =
+        source.below(split(&target.root).0).filter_map(|file| Some((target.module_of(file)?, file)));
+    modules
+        .filter(|(module, _)| path[1..].starts_with(module))
+        .max_by_key(|(module, _)| module.len())
+        .map(|it| it.1.to_owned())
+}
+
+impl Toolchain for RustToolchain<'_> {
+    /// The agent ends a slow test by itself, and needs a while to read its first stack.
+    const AGENT_LIMITS: AgentLimits = AgentLimits { runs: 50_000, grace: Duration::from_secs(5) };
+
+    fn is_production_code(&self, path: &str) -> bool {
+        path.ends_with(".rs")
+            && !Rust.is_test(path)
+            && !regex!(r"(^|/)(target|vendor)/|(^|/)build\.rs$").is_match(path)
+    }
+
+    /// A build without debug information tells only the file of the panic itself, and the functions' modules tell the rest.
+    fn map_to_sources(
+        &mut self,
+        artifact: &mut Artifact,
+        mut frames: Vec<&mut Frame>,
+        own: &dyn Fn(&str) -> Option<String>,
+    ) {
+        let source = &artifact.workspace.source;
+        let [site] = &frames
+            .iter()
+            .filter(|frame| !frame.file.is_empty() && !frame.file.starts_with("/rustc/"))
+            .map(|it| it.file.clone())
+            .collect::<Vec<_>>()[..]
+        else {
+            return;
+        };
+        let Some(path) = own(site).or_else(|| source.find_reported(site).map(str::to_owned)) else { return };
+        let Some(package) = Package::of(source, &path) else { return };
+        for frame in &mut frames {
+            frame.file = if frame.file == *site {
+                path.clone()
+            } else {
+                file_of(source, &package, &frame.function).unwrap_or_default()
+            };
+        }
+    }
+
+    fn collect_seeds(
+        &mut self,
+        artifact: &mut Artifact,
+        aim: &Aim,
+        tests: &[String],
+        files: &[String],
+        end: Instant,
+    ) -> Result<Survey, Error> {
+        let (survey, minimal) = seeds::collect(&artifact.workspace.source, aim, tests, files, end);
+        self.minimal = minimal;
+        Ok(survey)
+    }
+
+    fn build(&mut self, artifact: &mut Artifact, aim: &Aim, survey: &mut Survey) -> Result<(), Error> {
+        let Some((minimal, empty)) =
+            self.minimal.take().zip(Script::parse(Rust.language(), "();".to_owned()))
+        else {
+            return Ok(());
+        };
+        let mut attempt =
+            |survey: &Survey| self.batches.compile(artifact, &[Rust.write_test(&empty, survey, aim).0], true);
+        match attempt(survey) {
+            Err(error) if error.is_caused_by_commit() => {
+                survey.set_up =
+                    survey.set_up.replacen(&Header::of(&survey.set_up).to_string(), &minimal.to_string(), 1);
+                attempt(survey).map_err(|_| error)
+            }
+            built => built,
+        }
+    }
+
+    fn instrument(
+        &mut self,
+        artifact: &mut Artifact,
+        files: &[String],
+        reported: &[String],
+        sites: &mut Sites,
+    ) -> Result<(), Error> {
+        let source = &mut artifact.workspace.source;
+        let packages: BTreeSet<String> =
+            reported.iter().filter_map(|path| Some(Package::of(source, path)?.directory)).collect();
+        for path in
+            files.iter().filter(|path| packages.is_empty() || packages.iter().any(|it| path.starts_with(it)))
+        {
+            self.batches.compiler.instrumented.add(source, path, sites)?;
+        }
+        self.batches.compiler.invalidate();
+        self.batches.invalidate();
+        Ok(())
+    }
+
+    fn is_ready(&mut self, test: &str) -> bool {
+        self.batches.is_ready(test)
+    }
+
+    fn compile(&mut self, artifact: &mut Artifact, tests: &[String], is_exact: bool) -> Result<(), Error> {
+        self.batches.compile(artifact, tests, is_exact)
+    }
+
+    fn solve(
+        &mut self,
+        artifact: &mut Artifact,
+        test: &str,
+        time: Duration,
+    ) -> Result<Vec<Replacements>, Error> {
+        let Some(engine) = &self.engine else { return Ok(Vec::new()) };
+        concolic::solve(&mut self.batches.compiler, &**engine, artifact, test, time)
+    }
+
+    fn launch(
+        &mut self,
+        artifact: &mut Artifact,
+        test: &str,
+        wants: Wants,
+    ) -> Result<Result<Launch, String>, Error> {
+        let header = Header::of(test);
+        let (header, directory) = match self.directory.take().filter(|it| it.0 == header) {
+            Some(known) => self.directory.insert(known),
+            None => self.directory.insert((header, package_of(&artifact.workspace.source, test)?.directory)),
+        };
+        Ok(self.batches.find(artifact, test, wants.is_exact)?.map(|compiled| {
+            let mut launch = compiled.launch_program(artifact, directory, wants);
+            if let Placement::Unit(_) = header.placement {
+                launch.command.extend([AGENT_TEST, "--nocapture", "--test-threads=1"].map(str::to_owned));
+            }
+            launch
+        }))
+    }
+
+    /// A module that `#[path]` names may have `..` in its path.
+    fn locate(&mut self, frame: &Frame) -> Option<String> {
+        // The function that serves a batch is no part of the product, in whichever file it stands.
+        if frame.function.ends_with(AGENT_TEST)
+            || frame.function.contains(&format!("::{AGENT_TEST}::"))
+            || frame.file.ends_with(&format!("{BATCH_DIRECTORY}/main.rs"))
+        {
+            return None;
+        }
+        let mut parts = Vec::new();
+        in_repository(&frame.file)?.split('/').for_each(|part| {
+            if part == ".." {
+                parts.pop();
+            } else if part != "." {
+                parts.push(part)
+            }
+        });
+        Some(parts.join("/"))
+    }
+
+    fn is_generated_test(&self, path: &str) -> bool {
+        path.starts_with(BATCH_DIRECTORY)
+    }
+}
