@@ -1,4 +1,4 @@
-//! The gRPC handlers: access and validation, then a call of the job store.
+//! The gRPC handlers. Each checks access, validates its request and calls the job store.
 
 use inquest_platform::{Caller, Page, ResultStream, ids, invalid_field, listing, newest_first};
 use inquest_proto::names::{ProgramName, Programs};

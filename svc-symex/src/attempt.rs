@@ -1,4 +1,4 @@
-//! Takes a job through its build and its work to its result, and tells its owner how it goes.
+//! Runs one attempt at a job: builds it, does its work, and streams progress and the result to the dispatcher.
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -30,7 +30,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 enum AttemptError {
     Failed(Failure),
-    /// The store or the bus is out of order, which may pass.
+    /// The store or the bus failed temporarily, so the job should be retried.
     Retry(Status),
 }
 
@@ -50,7 +50,7 @@ impl From<Error> for AttemptError {
     }
 }
 
-/// Blocking work goes on when its future is dropped, unless it is told to stop.
+/// Sets a cancellation flag when dropped. Blocking work would otherwise continue after its future is dropped.
 struct SetOnDrop(Arc<AtomicBool>);
 
 impl Drop for SetOnDrop {
@@ -67,24 +67,26 @@ struct Search {
     may_hand_over: bool,
 }
 
+/// One attempt to run a job, on a local worker or in a pod.
 pub(crate) struct Attempt {
     pub(crate) program: ProgramName,
     pub(crate) blobs: Blobs,
     pub(crate) builder: Builder,
     pub(crate) threads: usize,
-    /// Fires when nobody waits for the result any more.
+    /// Cancelled when the result is no longer needed.
     pub(crate) stop: CancellationToken,
-    /// Asks a search to hand in what it has.
+    /// Asks a search to stop and return what it has found.
     pub(crate) finish_early: Arc<AtomicBool>,
-    /// The latest, until it is told.
+    /// The latest progress that has not been sent yet.
     pub(crate) progress: Arc<Mutex<Option<JobProgress>>>,
     pub(crate) news: mpsc::Sender<Result<CarryOutResponse, Status>>,
 }
 
 impl Attempt {
-    /// The size for the channel of its news.
+    /// The capacity of the `news` channel.
     pub(crate) const NEWS_BUFFER_SIZE: usize = 4;
 
+    /// Runs the job and sends its result. `worker` is the permit for the worker that it occupies.
     pub(crate) async fn carry_out(self, job: Job, worker: Option<OwnedSemaphorePermit>) {
         let reporting = async {
             loop {
@@ -93,7 +95,7 @@ impl Attempt {
             }
         };
         let outcome = tokio::select! { outcome = self.work(job) => outcome, never = reporting => never };
-        // The owner's next job may come as soon as it has this result.
+        // Release the worker first, since the dispatcher may send its next job as soon as it has this result.
         drop(worker);
         let result = match outcome {
             _ if self.stop.is_cancelled() => return,
@@ -104,7 +106,7 @@ impl Attempt {
         self.send_news(Some(News::Ended(Job { result: Some(result), ..Job::default() }))).await;
     }
 
-    /// Any new progress goes first.
+    /// Sends any pending progress, and then `news`.
     async fn send_news(&self, news: Option<News>) {
         let progress = lock(&self.progress).take().map(News::Progress);
         for news in progress.into_iter().chain(news) {
@@ -177,7 +179,7 @@ impl Attempt {
         Ok(job::Result::Checked(checked.await?))
     }
 
-    /// `may_lift` lets a library's tests stand in for the program that it lacks.
+    /// Builds the instrumented executable. With `may_lift`, a library that has no program gets one made from its tests.
     async fn build(&self, target: &Target, may_lift: bool) -> Result<Arc<Executable>, AttemptError> {
         let Some(program @ (Program::Snapshot(blob) | Program::Binary(blob))) = &target.program else {
             return Err(Failure::Internal("the stored job has no program".into()).into());
@@ -203,8 +205,11 @@ impl Attempt {
         built.await.map(Arc::new)
     }
 
-    /// A crash of a plain build that points to damaged memory is searched for under AddressSanitizer: at once if that
-    /// is evident, and otherwise once the plain build has run the report's line for a while without crashing.
+    /// Generates tests for a C or C++ program.
+    ///
+    /// If a plain build's report suggests memory corruption, the search uses AddressSanitizer. It does so immediately
+    /// if the corruption is evident, and otherwise after the plain build has run the report's line for a while without
+    /// crashing.
     async fn generate(
         &self,
         mut target: Target,
@@ -245,7 +250,7 @@ impl Attempt {
         self.conclude(found, &target, &work, &binary).await
     }
 
-    /// Gives what was found, and the executable as a blob.
+    /// Runs one search. Returns its results and the blob of the executable.
     async fn search(
         &self,
         search: Search,
@@ -276,7 +281,7 @@ impl Attempt {
                 cancel: &cancel,
                 abandon,
                 on_progress: &|now| *lock(&progress) = Some(now),
-                // A store that cannot keep up gets fewer checkpoints, and does not hold up the search.
+                // If the store is slow, drop checkpoints instead of blocking the search.
                 checkpoint: &|found| drop(sender.try_send(found)),
             }
             .run()
@@ -285,7 +290,7 @@ impl Attempt {
             while let Some(found) = checkpoints.recv().await {
                 match self.store(found, work, Some(&binary), RETENTION).await {
                     Ok(result) => self.send_news(Some(News::Checkpoint(result))).await,
-                    Err(error) => tracing::warn!(%error, "a job goes on without this checkpoint"),
+                    Err(error) => tracing::warn!(%error, "cannot store a checkpoint; the job continues"),
                 }
             }
         };
@@ -304,7 +309,7 @@ impl Attempt {
         Ok(job::Result::Generated(self.store(found, work, Some(binary), BLOB_LIFETIME).await?))
     }
 
-    /// Makes blobs of what was found, and has its crashes reported.
+    /// Stores a search's results as blobs, and sends its crashes to the dispatcher to be reported.
     async fn store(
         &self,
         found: Generated,
@@ -391,7 +396,7 @@ impl Attempt {
         let mut working = std::pin::pin!(blocking(move || catch_unwind(AssertUnwindSafe(|| work(&flag)))));
         let Some(outcome) = self.stop.run_until_cancelled(&mut working).await else {
             drop(cancel);
-            // The worker's place is not free, nor are its directories removed, until the work has ended.
+            // Wait for the work to end, so that its worker is really free and its directories are deleted.
             let _ = working.await;
             return Err(Error::Stopping.into());
         };

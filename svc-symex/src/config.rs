@@ -9,17 +9,17 @@ use crate::Cluster;
 /// The operator's settings.
 #[derive(Clone)]
 pub struct Config {
-    /// Jobs that generate tests at once. Jobs that run given tests have workers of their own.
+    /// The number of jobs that generate tests concurrently. Jobs that run given tests have separate workers.
     pub workers: usize,
-    /// The engine's threads in each of those jobs.
+    /// The number of engine threads in each generating job.
     pub threads: usize,
-    /// The path of `inquest-cc`. By default it is looked for beside this program, and then on `PATH`.
+    /// The path of `inquest-cc`. By default it is searched for next to this program, and then on `PATH`.
     pub wrapper: Option<PathBuf>,
     /// Where builds and runs find toolchains and dependencies.
     pub host: Host,
     /// An existing directory for the executables of recent builds. By default it is in the data directory.
     pub cache: Option<PathBuf>,
-    /// Where to carry out jobs, in place of this process's own sandbox.
+    /// The Kubernetes cluster that runs jobs. Without one, jobs run in this process's own sandbox.
     pub cluster: Option<Cluster>,
 }
 
@@ -30,7 +30,8 @@ impl Default for Config {
 }
 
 impl Config {
-    /// At least two, so that one slow build does not hold up every other investigation.
+    /// The number of workers for given tests. It is at least two, so that one slow build does not block all other
+    /// investigations.
     pub(crate) fn run_workers(&self) -> usize {
         self.workers.max(2)
     }

@@ -1,4 +1,4 @@
-//! Takes a job from its queue to a free worker, and stores what that tells of it.
+//! Takes jobs from their queues, sends each to a free worker, and stores the worker's progress and result.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,9 +14,9 @@ use crate::jobs::{GENERATE_QUEUE, JobId, Jobs, RUN_QUEUE};
 use crate::workers::Workers;
 use crate::{Failure, feedback};
 
-/// A job that is interrupted this often may be what brings the service down.
+/// A job fails after this many starts, because it may be what crashes the service.
 const MAX_STARTS: u32 = 8;
-/// How soon a search hears that it is cancelled.
+/// How often the dispatcher checks whether a search has been cancelled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) fn start(platform: &Platform, jobs: &Jobs, workers: &Arc<dyn Workers>) {
@@ -63,13 +63,13 @@ async fn attempt(workers: &dyn Workers, jobs: &Jobs, task: &Task<String>) -> Res
             News::Crash(report) => feedback::queue(jobs, &id.program, &investigation, &report).await?,
             News::Checkpoint(found) => {
                 if let Err(error) = jobs.checkpoint(task, &id, found).await {
-                    tracing::warn!(%error, "a job goes on without this checkpoint");
+                    tracing::warn!(%error, "cannot store a checkpoint; the job continues");
                 }
             }
             News::Ended(Job { result: Some(result), .. }) => {
                 return Ok(jobs.finish(task, &id, result).await?);
             }
-            News::Ended(_) => return fail(Failure::Internal("the worker gave no result".into())).await,
+            News::Ended(_) => return fail(Failure::Internal("the worker returned no result".into())).await,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The service's part in an erasure: the jobs of erased investigations, and the builds of erased programs.
+//! The service's part of an erasure: deletes the jobs of erased investigations and the builds of erased programs.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ impl Eraser for SymexEraser {
         Ok(())
     }
 
-    /// A project's programs share their caches, so the others build anew once.
+    /// A project's programs share their caches, so the remaining programs must rebuild once.
     async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
         if reach.whole().is_some() {
             let builder = self.builder.clone().for_project(reach.project.to_string());

@@ -1,4 +1,4 @@
-//! Reads what a snapshot shows of its program's input.
+//! Extracts example inputs for a program from its source snapshot.
 
 use std::io::{self, Read};
 
@@ -6,10 +6,10 @@ use flate2::read::MultiGzDecoder;
 use inquest_symex_engine::Examples;
 use inquest_symex_seeds::Files;
 
-/// Of the snapshot, unpacked. The build refuses a larger one.
+/// The limit on the unpacked size of a snapshot. The build rejects a larger one.
 pub(crate) const MAX_SOURCE_BYTES: u64 = 2 << 30;
 
-/// The command lines and texts in a `.tar.gz`. `names` are those by which the program may be known there.
+/// Extracts the command lines and texts from a `.tar.gz`. `names` lists the names that the program may have there.
 pub fn examples_in(snapshot: &[u8], names: &[&str]) -> io::Result<Examples> {
     let mut files = Files::default();
     for entry in tar::Archive::new(MultiGzDecoder::new(snapshot).take(MAX_SOURCE_BYTES)).entries()? {

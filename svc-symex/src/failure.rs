@@ -14,21 +14,21 @@ pub enum Failure {
          it is built with Inquest, so copy it to the directory of `inquest`"
     )]
     NoWrapper,
-    /// The wrapper's own advice, such as which clang to install.
+    /// Holds the advice that `inquest-cc` printed, such as which clang to install.
     #[error("there is no compiler to instrument with: {0}")]
     NoCompiler(String),
     #[error(transparent)]
     Sandbox(#[from] inquest_sandbox::Error),
     #[error(transparent)]
     Build(#[from] inquest_runtimes::Error),
-    /// A blob that is gone or malformed, or work that cannot be done as it was asked for.
+    /// A blob is missing or malformed, or the requested work is impossible.
     #[error("{0}")]
     Input(String),
     #[error(transparent)]
     Engine(#[from] engine::Error),
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
-    /// Why the job's pod did not start or did not last, mostly in Kubernetes's own words.
+    /// The job's pod did not start or ended early. The text mostly comes from Kubernetes.
     #[error("{0}")]
     Pod(String),
     #[error("{0}")]
@@ -36,7 +36,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The end of the build's output, or nothing.
+    /// The end of the build's output, or an empty string.
     pub fn log(&self) -> &str {
         match self {
             Self::Build(error) => error.log(),
@@ -69,7 +69,7 @@ impl From<Failure> for JobFailure {
     }
 }
 
-/// Whether the store or the bus is out of order, rather than the job at fault.
+/// Whether an error is a temporary failure of the store or the bus, and not the job's fault.
 pub(crate) fn is_retryable(error: &inquest_platform::Error) -> bool {
     use inquest_platform::Error;
     matches!(error, Error::Io { .. } | Error::Store { .. } | Error::Nats { .. } | Error::Stopping)

@@ -1,4 +1,4 @@
-//! Sends the crashes that jobs find to ingest, each once for a version of its program.
+//! Sends the crashes that jobs find to ingest, once per crash and program version.
 
 use std::time::Duration;
 
@@ -20,19 +20,19 @@ use crate::jobs::{BLOB_LIFETIME, Jobs};
 
 /// A task's input is a blob with the request, which may be large.
 const QUEUE: TaskQueue<Blob> = TaskQueue::new("feedback-queue");
-/// A [`Queued`] for each report, by its request id.
+/// The table that holds a [`Queued`] for each report, by request id.
 const QUEUED: &str = "fed-back";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
-/// Its first field is that of a `Timestamp`, which an earlier release stored here.
+/// The record of a queued report. Field 1 matches `Timestamp`, which an earlier release stored in this table.
 #[derive(Clone, PartialEq, prost::Message)]
 struct Queued {
-    /// When it was queued, in seconds since 1970.
+    /// When the report was queued, in seconds since 1970.
     #[prost(int64, tag = "1")]
     seconds: i64,
     #[prost(string, tag = "3")]
     request_id: String,
-    /// Holds the request.
+    /// The blob that holds the request.
     #[prost(message, optional, tag = "4")]
     blob: Option<Blob>,
     /// The name of the investigation whose job found the crash, if any.
@@ -40,8 +40,8 @@ struct Queued {
     investigation: String,
 }
 
-/// The request that reports a generated crash with its input. Its id is the same for the same crash.
-/// There is none for a crash without frames, which ingest could not read.
+/// Builds the request that reports a generated crash with its input. The same crash always gets the same request id.
+/// Returns `None` for a crash without frames, which ingest could not parse.
 pub fn report_of(program: &ProgramName, version: &str, crash: &Crash) -> Option<SubmitReportRequest> {
     let mut input = Attachment {
         name: "input".into(),
@@ -70,7 +70,7 @@ pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
     platform.spawn("the sweep of reported crashes", sweep_regularly(jobs.clone()));
 }
 
-/// Queues a crash's report, unless it has had one.
+/// Queues a crash's report, unless the crash has already been reported.
 pub(crate) async fn queue(
     jobs: &Jobs,
     program: &ProgramName,
@@ -83,7 +83,7 @@ pub(crate) async fn queue(
     }
     let blob = jobs.blobs.put_message(program.project(), request, BLOB_LIFETIME).await?;
     let mut txn = jobs.store.begin().await;
-    // Another job may have found it meanwhile.
+    // Another job may have queued the same crash in the meantime.
     if txn.get::<Queued>(&key)?.is_none() {
         let (request_id, investigation) = (request.request_id.clone(), investigation.to_owned());
         txn.put(
@@ -126,7 +126,7 @@ async fn send(platform: Platform, jobs: Jobs, task: Task<Blob>) -> Result<(), St
     Ok(txn.commit().await?)
 }
 
-/// A crash is reported again once the input that was attached to it has expired.
+/// Deletes old records, so that a crash is reported again after its attached input has expired.
 async fn sweep_regularly(jobs: Jobs) -> Result<()> {
     loop {
         let (store, oldest) = (jobs.store.clone(), time::now().seconds - BLOB_LIFETIME.as_secs() as i64);

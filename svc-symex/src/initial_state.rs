@@ -1,4 +1,4 @@
-//! Gathers what a search starts from: the inputs that were given, the repository's examples, and the job's last checkpoint.
+//! Collects what a search starts from: the given inputs, the repository's examples, and the job's last checkpoint.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -18,8 +18,8 @@ use crate::inputs::{input_of, inputs_in};
 use crate::validate::stays_inside;
 use crate::work::InitialState;
 
-/// An input that is gone or unreadable costs a note, since the search can do without it.
-/// `binary` is the executable's path in the repository.
+/// Collects a search's initial state. A missing or unreadable input only adds a note, since the search can run without
+/// it. `binary` is the executable's path in the repository.
 pub(crate) async fn gather(
     blobs: &Blobs,
     project: &ProjectName,
@@ -68,7 +68,7 @@ pub(crate) async fn gather(
                 start.elapsed = checkpoint.elapsed.and_then(time::duration).unwrap_or_default();
                 start.runs = job.progress.as_ref().map_or(0, |progress| progress.run_count);
             }
-            Err(problem) => start.notes.push(format!("It began again without its checkpoint: {problem}")),
+            Err(problem) => start.notes.push(format!("It restarted without its checkpoint: {problem}")),
         }
     }
     Ok(start)
@@ -82,7 +82,7 @@ async fn content_of(blobs: &Blobs, project: &ProjectName, attachment: &Attachmen
     })
 }
 
-/// Passes on an error that may go away, and puts any other into words.
+/// Returns a retryable error as the outer error, and converts any other error to a message.
 fn retry_or_describe<T>(result: Result<T>) -> Result<Result<T, String>> {
     match result {
         Err(error) if is_retryable(&error) => Err(error),
@@ -90,7 +90,7 @@ fn retry_or_describe<T>(result: Result<T>) -> Result<Result<T, String>> {
     }
 }
 
-/// Reads these files and directories of a snapshot. Links are left out, since they may lead anywhere.
+/// Reads the seed files and directories from a snapshot. Symbolic links are skipped, since they may point anywhere.
 fn seeds_in(snapshot: &[u8], seeds: &[String]) -> io::Result<Given> {
     let directory = tempfile::tempdir()?;
     for entry in tar::Archive::new(MultiGzDecoder::new(snapshot).take(MAX_SOURCE_BYTES)).entries()? {

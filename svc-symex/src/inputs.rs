@@ -1,4 +1,4 @@
-//! Conversions between the API's tests and the engine's. The engine's hold the fixed arguments too.
+//! Converts between the API's tests and the engine's inputs. An engine input includes the manifest's fixed arguments.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 use crate::in_repository;
 
 pub(crate) const MAX_TESTS: usize = 20_000;
-/// The directory in a test's directory that holds its driver, under the path of the file that it was made from.
+/// The subdirectory of a test's directory for its driver. The driver is stored under the path of its original file.
 const DRIVER_DIRECTORY: &str = "driver";
 
 /// Writes a test as the directory that `inquest replay` reads.
@@ -39,14 +39,14 @@ pub fn write_driver(test_dir: &Path, driver: &Driver) -> io::Result<()> {
     fs::write(path, &driver.source)
 }
 
-/// The driver in a test's directory, if it has one.
+/// Reads the driver in a test's directory, if there is one.
 pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
     let root = test_dir.join(DRIVER_DIRECTORY);
     let paths =
         WalkDir::new(&root).sort_by_file_name().into_iter().flatten().filter(|it| it.file_type().is_file());
     let mut origins =
         paths.filter_map(|entry| Some(entry.path().strip_prefix(&root).ok()?.to_str()?.to_owned()));
-    // macOS leaves a file of its own beside each one that it copies.
+    // macOS adds a `._` file next to each file that it copies.
     let Some(origin) =
         origins.find(|path| inquest_manifest::is_c_source(path) && !split(path).1.starts_with("._"))
     else {
@@ -56,7 +56,7 @@ pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
     Ok(Some(Driver { origin, source }))
 }
 
-/// Adds a suite's tests to a directory like that of `inquest explore`, and gives the directory of each.
+/// Adds a suite's tests to a directory in the format of `inquest explore`, and returns each test's directory.
 pub fn write_suite(
     directory: &Directory,
     suite: &TestSuite,
@@ -70,7 +70,7 @@ pub fn write_suite(
     suite.tests.iter().map(add).collect()
 }
 
-/// A `TestSuite` in protobuf's binary form, whose tests have all of their arguments.
+/// Encodes inputs as a binary `TestSuite`. The tests keep all their arguments, including the fixed ones.
 pub fn as_suite(inputs: impl IntoIterator<Item = Input>) -> Vec<u8> {
     let test = |(number, input): (usize, Input)| Test {
         name: format!("test-{number}"),
@@ -80,13 +80,13 @@ pub fn as_suite(inputs: impl IntoIterator<Item = Input>) -> Vec<u8> {
     TestSuite { tests: (1..).zip(inputs).map(test).collect() }.encode_to_vec()
 }
 
-/// The inputs that an attachment of this kind holds, or why it holds none.
+/// Decodes the inputs in an attachment. The error explains why it cannot be used.
 pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
     let inputs: Vec<TestInput> = match kind {
         Kind::Unspecified | Kind::FullDump | Kind::WantedFile => Vec::new(),
         Kind::Input => vec![TestInput { stdin: content, ..TestInput::default() }],
         Kind::Tests => {
-            let suite = TestSuite::decode(&content[..]).map_err(|_| "it is no TestSuite")?;
+            let suite = TestSuite::decode(&content[..]).map_err(|_| "it is not a TestSuite")?;
             suite.tests.into_iter().filter_map(|test| test.input).collect()
         }
     };
@@ -94,7 +94,7 @@ pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
     Ok(inputs.iter().map(input_of).collect())
 }
 
-/// With no arguments added.
+/// Converts an input without adding the fixed arguments.
 pub(crate) fn input_of(input: &TestInput) -> Input {
     let env = input.env.clone().into_iter().collect();
     Input { env, ..Input::new(input.args.clone(), input.stdin.clone(), input.files.clone()) }
@@ -116,6 +116,7 @@ pub(crate) fn check_inputs<'a>(
     Ok(())
 }
 
+/// The arguments that the manifest puts before the arguments of every test.
 pub(crate) struct FixedArgs(pub(crate) Vec<Vec<u8>>);
 
 impl FixedArgs {
@@ -128,7 +129,7 @@ impl FixedArgs {
         Input { args: [&self.0[..], &input.args].concat(), ..input_of(input) }
     }
 
-    /// The test has the name that its directory would have.
+    /// Converts an input to a test, named like its directory would be.
     pub(crate) fn test_of(&self, input: &Input, outcome: &Outcome) -> Test {
         Test {
             name: directory::name_of(input),
@@ -155,7 +156,7 @@ impl FixedArgs {
     }
 }
 
-/// A crash counts as a failure here. Its frames get the repository's paths.
+/// Converts an outcome to a test result. A crash counts as a failure, and its frames get repository paths.
 pub(crate) fn result_of(outcome: &Outcome) -> TestResult {
     let mut result = TestResult::default();
     match outcome {
@@ -181,7 +182,7 @@ pub(crate) fn result_of(outcome: &Outcome) -> TestResult {
     result
 }
 
-/// The trace with each path of a [`Builder`](crate::Builder)'s binary relative to the repository.
+/// Rewrites the paths in a trace of a [`Builder`](crate::Builder)'s executable to be relative to the repository.
 pub fn with_repository_paths(trace: &Trace) -> Trace {
     let mut trace = trace.clone();
     for frame in &mut trace.frames {

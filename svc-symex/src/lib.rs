@@ -1,9 +1,11 @@
 //! Internal to Inquest: the service that builds programs, runs them and generates tests.
 //!
-//! `api` and `stage` create jobs, `jobs` stores them, and `dispatch` takes them from two queues, so that a short
-//! run never waits for a long generation. It gives each to the `workers`: the `pool` of any replica, or a pod that
-//! `kubernetes` starts. There a `worker` does the job's `build` and then its `work`, both in the sandbox.
-//! `feedback` reports the crashes that jobs find.
+//! `api` and `stage` create jobs, and `jobs` stores them. `dispatch` takes jobs from two queues, so that a short run
+//! never waits for a long search, and sends each job to the `workers`: the `pool` of any replica, or a pod that
+//! `kubernetes` starts. There an `attempt` runs the job's `build` and then its `work`, both in the sandbox. `feedback`
+//! reports the crashes that jobs find.
+//!
+//! Support for each language is in the crate `inquest-runtimes`.
 
 mod api;
 mod attempt;
@@ -57,14 +59,14 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let cache = config.cache.clone().map_or_else(|| platform.cache_directory(NAME), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).on(config.host.clone());
     platform.add_eraser(NAME, erasure::SymexEraser { jobs: jobs.clone(), builder: builder.clone() });
-    // An alert sees a counter rise only if it was exported before.
+    // Export the counters at zero, because an alert can detect an increase only in an existing metric.
     for outcome in ["started", "failed"] {
         metrics::KUBERNETES_JOBS.with_label_values(&[outcome]).inc_by(0);
     }
     let workers: Arc<dyn workers::Workers> = match &config.cluster {
         Some(cluster) => kubernetes::Pods::start(server, cluster.clone(), &config)?,
         None => {
-            // A process that also runs the other services is still of use without a sandbox.
+            // A process that also runs the other services is still useful without a sandbox.
             if let Some(Err(error)) = (server.config().name == NAME).then(inquest_sandbox::Backend::detect) {
                 server.note_defect(error.to_string());
             }

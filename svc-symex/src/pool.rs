@@ -1,4 +1,4 @@
-//! The workers in this replica's own sandbox, which the jobs of every replica may take.
+//! The workers that run jobs in this replica's sandbox. Any replica may send jobs to them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,9 +19,9 @@ use crate::attempt::Attempt;
 use crate::workers::Workers;
 use crate::{Builder, Config};
 
-/// How often a job asks for a worker.
+/// How often a waiting job retries to get a worker.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// One worker is for an investigation's next job, and one is kept for other investigations.
+/// Workers that never count as spare: one for an investigation's next job, and one for other investigations.
 const RESERVED_RUNS: usize = 2;
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub(crate) struct Pool {
     platform: Platform,
     builder: Builder,
     threads: usize,
-    /// How many searches and other jobs a replica does at once.
+    /// The number of concurrent searches and of concurrent other jobs in one replica.
     sizes: [usize; 2],
     searches: Arc<Semaphore>,
     runs: Arc<Semaphore>,
@@ -53,7 +53,7 @@ impl Workers for Pool {
         self.sizes.map(|size| size * self.platform.replica().count() as usize)
     }
 
-    /// Asks this replica first, whose cache may have the program's builds.
+    /// Tries this replica first, because its cache may have the program's builds.
     async fn carry_out(
         &self,
         job: Job,
@@ -130,7 +130,7 @@ impl WorkerService for Pool {
             }
         }));
         self.platform.track(attempt.carry_out(job, Some(worker)));
-        // The work stops when its owner hangs up.
+        // Stop the work when the dispatcher drops the stream.
         let cancel_on_drop = stop.drop_guard();
         let news = stream::poll_fn(move |context| {
             let _ = &cancel_on_drop;

@@ -1,4 +1,4 @@
-//! One test as a POSIX shell script.
+//! Writes one test as a POSIX shell script.
 
 use std::fmt::{self, Write};
 use std::time::Duration;
@@ -6,27 +6,32 @@ use std::time::Duration;
 use inquest_stacktrace::Trace;
 use inquest_symex_search::Input;
 
-/// Tells an exported script from the user's own.
+/// The comment that distinguishes an exported script from the user's own scripts.
 pub const SHELL_TEST_MARK: &str = "# Written by `inquest export`.";
 /// Defines `$work`, `run` and `fail`.
 const HARNESS: &str = include_str!("shell_test.sh");
 const MAX_LINE_BYTES: usize = 80;
 const SHOWN_FRAMES: usize = 5;
 
+/// A test that `Display` writes as a shell script.
 pub struct ShellTest {
     pub input: Input,
     pub expected: Expected,
     pub timeout: Duration,
 }
 
+/// What a test checks.
 pub enum Expected {
-    /// Any exit will do. The trace is that of the crash which the input once showed.
+    /// The program may exit with any status, but must not crash or hang. The trace is the crash that the input once
+    /// caused.
     NoCrash(Option<Trace>),
-    /// The program may print its name, which needs no quotes. A stream that is not there is not checked.
+    /// The program must exit with this status and output. A stream that is `None` is not checked. `name` is the name to
+    /// run the program under, since it may print it, and needs no shell quoting.
     Exit { name: String, status: i32, stdout: Option<Vec<u8>>, stderr: Option<Vec<u8>> },
 }
 
 impl Expected {
+    /// Keeps only the expectations that a second run, `again`, also meets.
     pub fn keep_what_holds_in(&mut self, again: Expected) {
         match (&mut *self, again) {
             (
@@ -50,13 +55,13 @@ impl fmt::Display for ShellTest {
             if arg.iter().all(|byte| is_literal(*byte)) && arg.len() <= MAX_LINE_BYTES {
                 writeln!(f, "set -- \"$@\" '{}'", String::from_utf8_lossy(arg))?;
             } else {
-                // The dot keeps the shell from dropping line feeds at the end.
+                // The dot stops the shell from dropping trailing newlines.
                 write_file(f, "arg", arg)?;
                 writeln!(f, "arg=$(cat \"$work/arg\" && echo .)\nset -- \"$@\" \"${{arg%.}}\"")?;
             }
         }
         for (name, value) in &self.input.env {
-            // Reading the test has checked that a name is only letters, digits and underscores.
+            // Input validation has ensured that a name has only letters, digits and underscores.
             write_file(f, &format!("env/{name}"), value)?;
         }
         write_file(f, "stdin", &self.input.stdin)?;
@@ -108,7 +113,7 @@ impl ShellTest {
     }
 }
 
-/// Writes the commands that make a file below `$work`.
+/// Writes the commands that create a file below `$work`.
 fn write_file(out: &mut impl Write, name: &str, bytes: &[u8]) -> fmt::Result {
     let lines = printf_formats(bytes);
     match &lines[..] {
@@ -123,14 +128,14 @@ fn write_file(out: &mut impl Write, name: &str, bytes: &[u8]) -> fmt::Result {
     writeln!(out, " >\"$work/{name}\"")
 }
 
-/// Formats for `printf` that together print these bytes. They are printable ASCII without quotes.
+/// Returns `printf` formats that together print these bytes. The formats are printable ASCII without quotes.
 fn printf_formats(bytes: &[u8]) -> Vec<String> {
     let (mut lines, mut line) = (Vec::new(), String::new());
     for byte in bytes {
         match byte {
             b'\n' => line.push_str("\\n"),
             b'%' => line.push_str("%%"),
-            // At the start it would be taken for an option.
+            // A leading `-` would be parsed as an option.
             byte if is_literal(*byte) && !(*byte == b'-' && line.is_empty()) => line.push(char::from(*byte)),
             byte => line += &format!("\\{byte:03o}"),
         }
@@ -142,12 +147,13 @@ fn printf_formats(bytes: &[u8]) -> Vec<String> {
     lines
 }
 
-/// Between single quotes only the first of these is special, but the others would look like mistakes.
+/// Whether a byte is written unescaped. Between single quotes only `'` is special, but the other excluded characters
+/// would look like mistakes.
 fn is_literal(byte: u8) -> bool {
     matches!(byte, b' '..=b'~') && !b"'\\$`~".contains(&byte)
 }
 
-/// Text from a trace as part of one line.
+/// Makes text from a trace safe for a one-line comment.
 fn comment(text: &str) -> String {
     text.chars().map(|it| if matches!(it, ' '..='~') { it } else { '?' }).take(200).collect()
 }

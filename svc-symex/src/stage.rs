@@ -1,4 +1,4 @@
-//! The test generation stage: it hears `investigation.opened` and answers with `tests.generated`.
+//! The test generation stage. It consumes `investigation.opened` and publishes `tests.generated`.
 
 use std::sync::Arc;
 
@@ -28,10 +28,10 @@ const QUEUE: TaskQueue<Investigation> =
             without_job(StageOutcome::failed(format!("no tests were generated: {reason}"))),
         )
     });
-/// These mostly wait for their jobs. They are many, so that one project's backlog does not hold up another's, and too
-/// few to fill a program's queue.
+/// The number of concurrent stage tasks, which mostly wait for their jobs. It is large enough that one project's
+/// backlog does not block another project, and too small to fill a program's job queue.
 const WORKERS: usize = MAX_WAITING_JOBS - 16;
-/// How many of them have commit search make snapshots at once.
+/// The number of stage tasks that may request snapshots from commitsearch at once.
 const PREPARING: usize = 8;
 
 #[derive(Clone)]
@@ -69,7 +69,7 @@ fn handle_event(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
             }
             Err(reason) => publish_result(txn, investigation, without_job(StageOutcome::skipped(reason))),
         },
-        // It was cancelled or has passed its deadline, and nobody waits for its tests.
+        // The investigation was cancelled or passed its deadline, so its tests are no longer needed.
         Data::InvestigationFinished(_) => {
             let id = job_id(investigation)?;
             QUEUE.cancel(txn, &id.program, &id.id);
@@ -84,10 +84,10 @@ fn job_id(investigation: &Investigation) -> Result<JobId> {
     Ok(JobId { program, id })
 }
 
-/// The job that reproduces the investigation's crash, or why there can be none.
+/// Returns the job that reproduces the investigation's crash, or the reason to skip the stage.
 fn plan(investigation: &Investigation) -> Result<Job, String> {
     let trace = investigation.trace.as_ref().filter(|trace| !trace.frames.is_empty());
-    let trace = trace.ok_or("the report has no stack to aim at")?;
+    let trace = trace.ok_or("the report has no stack to reproduce")?;
     let options = investigation.options.clone().unwrap_or_default();
     let parsed = inquest_stacktrace::Trace::from(trace);
     match scripting_for(trace) {
@@ -99,7 +99,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
             ));
         }
         Some(_) if options.test.is_some() => {
-            return Err("your own test takes the place of a generated one".into());
+            return Err("your own test is used instead of a generated one".into());
         }
         Some(_)
             if !matches!(
@@ -140,7 +140,8 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     })
 }
 
-/// Has the build's source snapshot made again if it has expired, and keeps it for the time of the job.
+/// Extends the lifetime of the build's snapshot to the investigation's deadline, and recreates the snapshot if it has
+/// expired.
 async fn renew_snapshot(
     jobs: &Jobs,
     connection: Connection,
@@ -160,8 +161,8 @@ async fn renew_snapshot(
     Ok(())
 }
 
-/// The source of the revision without the bug, for the search for an exception. The search can do without it, and the
-/// proof will say why that revision cannot be had.
+/// Requests a snapshot of the good revision, for a search for an exception. Errors are only logged: the search can run
+/// without it, and verification will explain why that revision is unavailable.
 async fn baseline(connection: Connection, investigation: &Investigation) -> Option<Blob> {
     scripting_for(investigation.trace.as_ref()?)?;
     let good = investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default();
@@ -174,7 +175,8 @@ async fn baseline(connection: Connection, investigation: &Investigation) -> Opti
         .snapshot
 }
 
-/// The images may have been named or corrected since the investigation's copy of its build was made.
+/// Sets the target's image from the current program and build. The images may have changed since the investigation
+/// copied its build.
 async fn in_image(
     connection: Connection,
     id: &JobId,
@@ -209,7 +211,7 @@ async fn generate(stage: Stage, mut task: Task<Investigation>) -> Result<(), Sta
             let last = jobs.watch(id.clone()).try_fold(Job::default(), |_, job| async { Ok(job) });
             match task.stop.run_until_cancelled(last).await {
                 Some(job) => conclude(job?),
-                // The investigation may have finished just before its job was made.
+                // The investigation may have finished just before its job was created.
                 None if task.cancelled.is_cancelled() => return Ok(jobs.cancel(&id).await?),
                 None => return Ok(()),
             }

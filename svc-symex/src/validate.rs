@@ -1,4 +1,4 @@
-//! Checks of a job as a caller describes it. Each names the field at fault.
+//! Validates the job in a request. Each error names the invalid field.
 
 use std::path::{Component, Path};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::inputs::check_inputs;
 const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_RUN_TIMEOUT: Duration = Duration::from_secs(60);
-/// With its result, a job must fit the 4 MiB that gRPC clients accept.
+/// A job and its result together must fit the 4 MiB that gRPC clients accept.
 const MAX_WORK_BYTES: usize = 1 << 20;
 const MAX_DRIVER_BYTES: usize = 256 << 10;
 

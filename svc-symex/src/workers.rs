@@ -1,4 +1,4 @@
-//! Where jobs are carried out: in the sandboxes of the service's own replicas, or in Kubernetes Jobs.
+//! The interface to the workers that run jobs: the sandboxes of the service's replicas, or Kubernetes Jobs.
 
 use std::sync::Arc;
 
@@ -11,11 +11,12 @@ use tonic::{Request, Response, Status};
 
 #[tonic::async_trait]
 pub(crate) trait Workers: Send + Sync + 'static {
-    /// How many searches, and how many other jobs, may ask for a worker at once.
+    /// How many searches, and how many other jobs, may request a worker concurrently.
     fn queue_sizes(&self) -> [usize; 2];
 
-    /// Waits for a free worker, and gives what that tells of the job. Dropping the stream stops the work, and after an
-    /// error the job is tried again. `finish_early` asks a search to hand in what it has. `attempt` counts from 1.
+    /// Waits for a free worker, starts the job, and returns the stream of its updates. Dropping the stream stops the
+    /// work, and an error causes a retry. `finish_early` asks a search to return what it has found. `attempt` counts
+    /// from 1.
     async fn carry_out(
         &self,
         job: Job,
@@ -23,15 +24,15 @@ pub(crate) trait Workers: Send + Sync + 'static {
         finish_early: CancellationToken,
     ) -> Result<ResultStream<News>, Status>;
 
-    /// How many more jobs of this investigation could run beside its next one, and keep no other job waiting.
+    /// How many more jobs of this investigation could run alongside its next job without delaying other jobs.
     async fn count_spare(&self, investigation: &str) -> Result<usize, Status>;
 
-    /// Whether a job is done in the image that it names.
+    /// Whether a job runs in the container image that it names.
     fn uses_images(&self) -> bool {
         false
     }
 
-    /// Hears that an investigation has no more jobs.
+    /// Releases the resources of an investigation that has no more jobs.
     fn release(&self, _investigation: &str) {}
 }
 

@@ -1,10 +1,10 @@
-//! Reads from a failed command's output what is missing, and says how to supply it.
+//! Recognises a missing dependency in a failed command's output, and tells the user how to supply it.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Each pattern captures the name of the missing thing, which takes the place of `{}` in its advice.
+/// Pairs of a pattern and its advice. The pattern captures the missing name, which replaces `{}` in the advice.
 const RULES: &[(&str, &str)] = &[
     (
         r"ModuleNotFoundError: No module named '([\w.]+)'",
@@ -41,15 +41,15 @@ const RULES: &[(&str, &str)] = &[
     (r"cannot load such file -- (\S+)", "Ruby cannot load `{}`; run `bundle install` in the clone"),
     (
         r"fatal error: (?:'([^']+)' file not found|(\S+): No such file)",
-        "The header `{}` is missing; install its package, or open its directory with --read-only",
+        "The header `{}` is missing; install its package, or name its directory with --read-only",
     ),
     (
         r"ld[\w.]*: cannot find -l([\w+.-]+)",
-        "The library `{}` is missing; install its package, or open its directory with --read-only",
+        "The library `{}` is missing; install its package, or name its directory with --read-only",
     ),
     (
         r"(?m)(?:^|: )([\w+.-]+): (?:command )?not found|^make\S*: ([\w+-]+): No such file",
-        "`{}` is not installed; put it on PATH, or open its directory with --read-only",
+        "`{}` is not installed; put it on PATH, or name its directory with --read-only",
     ),
 ];
 

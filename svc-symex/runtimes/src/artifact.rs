@@ -6,10 +6,10 @@ use inquest_sandbox::Command;
 
 use crate::{Error, Workspace};
 
-/// A built tree and how to launch it. The tree is removed when this is dropped.
+/// A built source tree and the command that launches it. Dropping the artifact deletes the tree.
 pub struct Artifact {
     pub(crate) workspace: Workspace,
-    /// Where the launch command runs, relative to the root.
+    /// The working directory of the launch command, relative to the source root.
     pub(crate) directory: String,
     pub(crate) script: String,
 }
@@ -20,7 +20,7 @@ impl Artifact {
         self.workspace.source.root()
     }
 
-    /// The writable directory, which holds the root.
+    /// The writable directory that contains the source root.
     pub fn scratch(&self) -> &Path {
         self.workspace.scratch()
     }
@@ -30,21 +30,21 @@ impl Artifact {
         &self.script
     }
 
-    /// A command that is ready to run, with [`LIMITS`](crate::LIMITS) and with both output streams merged.
-    /// Arguments that are added to it become the script's `"$@"`.
+    /// Creates the launch command, with [`LIMITS`](crate::LIMITS) and with standard output and standard error merged.
+    /// Arguments added to the command become the script's `"$@"`.
     pub fn command(&self) -> Command {
         let mut command = self.workspace.command(&self.directory, &self.script);
         command.arg("sh");
         command
     }
 
-    /// A discovered build step that failed, although the test may not need it. It often explains a test that
-    /// then fails in an unexpected way.
+    /// The error of a discovered build step that failed but that the test may not need. This error often explains why
+    /// the test then fails unexpectedly.
     pub fn tolerated_failure(&self) -> Option<&Error> {
         self.workspace.tolerated.as_ref()
     }
 
-    /// What a run's output shows to be missing, and the flag or command that supplies it.
+    /// Advice for the user: what a run's output shows to be missing, and which flag or command supplies it.
     pub fn advice(&self, output: &[u8]) -> Option<String> {
         let of_build = || self.tolerated_failure().map(|failure| format!("Before the test, {failure}"));
         self.workspace.advice(output).or_else(of_build)

@@ -1,8 +1,9 @@
-//! What compilers keep from one commit to the next.
+//! Compiler caches that persist from one commit to the next.
 //!
-//! Compilers key their caches by absolute paths, so a commit must be built where the last one was. A *slot* is
-//! such a place: a lock here, and a name in the temporary directory. Workspaces that exist at once have
-//! different slots. Each project has a directory of its own, because a build can write anything into it.
+//! Compilers key their caches by absolute paths, so each commit must be built at the same path as the previous one. A
+//! *slot* reserves such a path: it consists of a lock file in the cache and a name in the temporary directory.
+//! Concurrent workspaces use different slots. Each project has its own cache directory, because a build can write
+//! anything into it.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -16,7 +17,7 @@ use walkdir::WalkDir;
 use crate::source::entries;
 
 const MAX_SLOTS: usize = 64;
-/// For all projects together.
+/// The size limit for the caches of all projects together.
 const MAX_BYTES: u64 = 4 << 30;
 const EVICTION_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -28,21 +29,21 @@ pub struct CompilerCache {
 }
 
 pub(crate) struct Slot {
-    /// The project's directory.
+    /// The project's cache directory.
     pub(crate) directory: PathBuf,
     pub(crate) number: usize,
-    /// A name for the workspace that no other slot on this machine has.
+    /// The name of the workspace's directory, unique among the slots on this machine.
     pub(crate) name: String,
     _locks: [File; 2],
 }
 
 impl CompilerCache {
-    /// `root` holds the directories of all projects, and `project` is any text that tells them apart.
+    /// `root` contains the caches of all projects, and `project` is any text that identifies one project.
     pub fn new(root: impl Into<PathBuf>, project: &str) -> Self {
         Self { root: root.into(), name: short_hash(project) }
     }
 
-    /// Empties the project's directory, once no build uses it.
+    /// Waits until no build uses the project's cache, then empties it.
     pub fn clear(&self) -> io::Result<()> {
         let directory = self.root.join(&self.name);
         if !directory.exists() {
@@ -64,7 +65,7 @@ impl CompilerCache {
         for number in 0..MAX_SLOTS {
             let lock = File::create(directory.join(format!("slot-{number}.lock")))?;
             if lock.try_lock().is_ok() {
-                // Containers may share a temporary directory, and have different caches at one path.
+                // Containers may share a temporary directory while they have different caches at the same path.
                 let identity = lock.metadata().map(|file| (file.dev(), file.ino()))?;
                 let name = format!("inquest-build-{}", short_hash(&format!("{directory:?}{identity:?}")));
                 return Ok(Slot { directory, number, name, _locks: [in_use, lock] });
@@ -78,7 +79,8 @@ pub(crate) fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..10])
 }
 
-/// Now and then, removes the caches of the projects that were built longest ago and are not in use.
+/// Empties the least recently used project caches beyond `max_bytes`, except caches that are in use. It runs at most
+/// once per `EVICTION_INTERVAL`.
 fn evict(root: &Path, max_bytes: u64) -> io::Result<()> {
     let modified =
         |path: &Path| path.metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH);

@@ -1,4 +1,6 @@
-//! Talks to an agent in the sandbox, a line at a time. The project's code runs in the same process, so no answer is trusted.
+//! Exchanges requests and responses with an agent in the sandbox, one line each.
+//!
+//! The project's code runs in the agent's process, so responses are untrusted.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -15,14 +17,15 @@ const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 const MAX_LOG_BYTES: u64 = 128 << 10;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A running agent and the socket that connects to it.
 pub(crate) struct Channel {
     stream: BufReader<UnixStream>,
-    /// The agent's standard error, and how much of it came before the last request.
+    /// The agent's standard error, and its length at the time of the last response.
     log: (File, u64),
     pub child: Child,
 }
 
-/// Why there is no answer.
+/// Why an agent did not respond.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NoResponse {
     TimedOut,
@@ -37,13 +40,13 @@ impl Channel {
             Ok((ours, theirs, log.try_clone()?, log))
         };
         let (ours, theirs, their_log, log) =
-            streams().map_err(Error::io("make an agent's log in", std::env::temp_dir()))?;
+            streams().map_err(Error::io("create an agent's log in", std::env::temp_dir()))?;
         command.pass_fd(theirs, DESCRIPTOR).pass_fd(their_log, 2);
         command.limits(Limits { wall_time: None, memory_bytes: 2 << 30, ..LIMITS });
         Ok(Self { stream: BufReader::new(ours), log: (log, 0), child: command.spawn()? })
     }
 
-    /// The request is one line, without its end.
+    /// Sends a one-line request, given without its newline, and waits up to `time` for the response.
     pub(crate) fn ask(&mut self, request: &str, time: Duration) -> Result<Vec<u8>, NoResponse> {
         let mut response = Vec::new();
         let mut exchange = || -> io::Result<usize> {
@@ -62,7 +65,7 @@ impl Channel {
         }
     }
 
-    /// What the agent has printed since its last answer.
+    /// What the agent has printed to standard error since its last response.
     pub(crate) fn recent_stderr(&self) -> String {
         let mut bytes = vec![0; MAX_LOG_BYTES as usize];
         let length = self.log.0.read_at(&mut bytes, self.log.1).unwrap_or(0);

@@ -11,16 +11,16 @@ pub enum Error {
     Sandbox(#[from] inquest_sandbox::Error),
     #[error("the source snapshot cannot be unpacked: {0}")]
     Snapshot(io::Error),
-    /// `advice` names what seems to be missing, and how to supply it.
+    /// A build command failed. `advice` names what seems to be missing and how to supply it.
     #[error("the build {exit}{}", advice.as_ref().map(|advice| format!(". {advice}")).unwrap_or_default())]
     Build { exit: Exit, log: String, advice: Option<String> },
-    /// The commit has no build system, or its build did not make what is needed.
+    /// The commit has no build system, or its build did not produce the required files.
     #[error("{problem}")]
     Unusable { problem: String, log: String },
-    /// Its dependencies were asked for, and could not be downloaded.
+    /// Downloads are enabled, but the commit's dependencies could not be downloaded.
     #[error("{problem}")]
     Download { problem: String, log: String },
-    /// A request that cannot be carried out for any commit.
+    /// The request would fail for every commit.
     #[error("{0}")]
     Request(String),
     #[error("cannot {action} {path:?}: {cause}")]
@@ -28,7 +28,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// The end of the build's output, or nothing.
+    /// The end of the build's output, or an empty string.
     pub fn log(&self) -> &str {
         match self {
             Self::Build { log, .. } | Self::Unusable { log, .. } | Self::Download { log, .. } => log,
@@ -36,7 +36,7 @@ impl Error {
         }
     }
 
-    /// Whether the commit is at fault, so that another way of building it is worth trying.
+    /// Whether the commit itself caused the error, so that another way of building it is worth trying.
     pub fn is_caused_by_commit(&self) -> bool {
         matches!(
             self,

@@ -1,4 +1,4 @@
-//! What the machine offers to a build: the developer's shell, a server's system, or a build's container image.
+//! The source of toolchains and packages for a build: the developer's shell, a server's system, or a container image.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -12,14 +12,14 @@ use crate::source::{entries, read_text};
 use crate::system_paths::{SYSTEM_PATH, is_system, prefix_of};
 use crate::{Downloads, Image};
 
-/// Directories of the home directory that hold settings and secrets beside programs.
+/// Subdirectories of the home directory that contain settings and secrets as well as programs.
 const PRIVATE_DIRECTORIES: [&str; 9] =
     [".cache", ".cargo", ".config", ".gem", ".gradle", ".local", ".local/share", ".m2", ".ssh"];
 
-/// The default is a server's system with nothing listed.
+/// The machine on which commits are built. The default is a server with no extra read-only directories.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
-    /// Directories that the user or the operator has opened. The programs in their `bin` come first on `PATH`.
+    /// Directories that the user or operator allows builds to read. Their `bin` subdirectories come first on `PATH`.
     pub read_only: Vec<PathBuf>,
     pub downloads: Downloads,
     shell: Option<Arc<Shell>>,
@@ -27,15 +27,15 @@ pub struct Host {
 
 struct Shell {
     variables: BTreeMap<OsString, OsString>,
-    /// The root of the developer's work tree.
+    /// The root of the developer's clone of the repository.
     clone: Option<PathBuf>,
-    /// The image whose environment this is, if it is no developer's.
+    /// The container image, if this environment belongs to an image and not to a developer.
     image: Option<Image>,
-    /// What toolchains have said about themselves, by the command that asked.
+    /// Cached results of `Host::ask`, by command line.
     cached_outputs: Mutex<HashMap<String, Option<String>>>,
 }
 
-/// The variables may hold secrets.
+/// Omits the variables, which may contain secrets.
 impl fmt::Debug for Shell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Shell").field("clone", &self.clone).finish_non_exhaustive()
@@ -43,13 +43,13 @@ impl fmt::Debug for Shell {
 }
 
 impl Host {
-    /// Only the system's directories and `read_only`.
+    /// A host that offers only the system's directories and `read_only`.
     pub fn server(read_only: Vec<PathBuf>) -> Self {
         Self { read_only, ..Self::default() }
     }
 
-    /// Also the toolchains and packages of this process's environment, and those of the clone that
-    /// `repository` is in.
+    /// A developer's machine. In addition to what a server offers, it offers the toolchains and packages of this
+    /// process's environment and of the clone that contains `repository`.
     pub fn shell(read_only: Vec<PathBuf>, repository: &Path) -> Self {
         let repository = repository.canonicalize().unwrap_or_default();
         let clone = repository.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
@@ -62,11 +62,11 @@ impl Host {
         Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
     }
 
-    /// The image that this process runs in, with its variables and all its files.
+    /// A host that offers the variables and files of the image in which this process runs.
     pub fn in_image(read_only: Vec<PathBuf>, image: Image) -> Self {
         let is_of_image = |name: &OsString| !name.to_string_lossy().starts_with("INQUEST_");
         let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| is_of_image(name)).collect();
-        // The pod's user has no home. That of the image's user may hold its packages.
+        // The pod's user has no home directory, but the home directory of the image's user may contain packages.
         if let ([(_, home)], None) =
             (&entries("/home")[..], env::home_dir().as_deref().and_then(Path::parent))
         {
@@ -81,7 +81,7 @@ impl Host {
         self.shell.as_ref()?.image.as_ref()
     }
 
-    /// What every build and run may read besides the system's directories.
+    /// The paths that every build and run may read, besides the system's directories.
     pub fn readable(&self) -> Vec<PathBuf> {
         self.read_only
             .iter()
@@ -90,8 +90,8 @@ impl Host {
             .collect()
     }
 
-    /// The variables with which an image sets up its application. Those that say where code is found, or that load
-    /// more of it, are left to each runtime. `root` is that of the commit which takes the application's place.
+    /// The image's environment variables, with paths into the application redirected to the commit at `root`. Search
+    /// paths and variables that load extra code are omitted, because each language sets those itself.
     pub(crate) fn image_variables(&self, root: &Path) -> BTreeMap<String, OsString> {
         let left_out =
             regex!(r"^(HOME|HOSTNAME|PWD|TMPDIR|LD_PRELOAD|(PYTHON|NODE_|CLASS)?PATH|.*_(OPTS|OPTIONS))$");
@@ -103,7 +103,7 @@ impl Host {
             .collect()
     }
 
-    /// The directory of the repository that the clone's root stands for. An image may hold only a part of it.
+    /// The repository directory that corresponds to the clone's root. An image may contain only part of a repository.
     pub(crate) fn clone_origin(&self) -> &str {
         self.image().and_then(|image| image.application.as_ref()).map_or("", |it| &it.origin)
     }
@@ -116,12 +116,12 @@ impl Host {
         self.shell.as_ref()?.clone.as_deref()
     }
 
-    /// A variable of the developer's shell. A server's own variables are never used.
+    /// Reads a variable of the developer's shell. A server's own variables are never used.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.shell.as_ref()?.variables.get(&OsString::from(name))?.to_str().filter(|value| !value.is_empty())
     }
 
-    /// The existing entries of a variable such as `PYTHONPATH`, as real paths.
+    /// The entries of a variable such as `PYTHONPATH` that exist, as canonical paths.
     pub(crate) fn search_list(&self, name: &str) -> Vec<PathBuf> {
         let listed = self.variable(name).into_iter().flat_map(env::split_paths);
         listed.filter_map(|path| path.canonicalize().ok()).collect()
@@ -137,7 +137,7 @@ impl Host {
         Path::new(self.variable("HOME")?).canonicalize().ok()
     }
 
-    /// Where the directory at `path` is in the repository, if it is in the clone.
+    /// Converts a path inside the clone to a path in the repository.
     pub(crate) fn in_clone(&self, path: &Path) -> Option<String> {
         Some(inquest_manifest::join(
             self.clone_origin(),
@@ -145,7 +145,7 @@ impl Host {
         ))
     }
 
-    /// The text of a file of the work tree. A link there was chosen by the project, so it is not followed.
+    /// Reads a file of the clone. Symbolic links are not followed, because the project controls where they point.
     pub(crate) fn read_in_clone(&self, path: &str) -> Option<String> {
         let path = self.clone_root()?.join(Path::new(path).strip_prefix(self.clone_origin()).ok()?);
         read_text(&path.canonicalize().ok().filter(|real| *real == path)?)
@@ -155,19 +155,20 @@ impl Host {
         self.read_only.iter().map(|directory| directory.join("bin")).filter(|bin| bin.is_dir())
     }
 
-    /// Where programs are looked for. A relative entry would find whatever the working directory holds.
+    /// The directories that are searched for programs. Relative entries are dropped, because they would depend on the
+    /// working directory.
     pub(crate) fn path(&self) -> Vec<PathBuf> {
         let of_shell = self.variable("PATH").into_iter().flat_map(env::split_paths);
         let all = self.listed_programs().chain(of_shell).chain(env::split_paths(SYSTEM_PATH));
         all.filter(|directory| directory.is_absolute()).collect()
     }
 
-    /// The program that the shell would run under this name.
+    /// Finds the program that the shell would run for this name.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         self.path().into_iter().map(|directory| directory.join(name)).find(|path| is_executable(path))
     }
 
-    /// A command for one of the host's own programs. It runs outside the sandbox.
+    /// Creates a command that runs one of the host's own programs outside the sandbox.
     pub(crate) fn command(&self, program: &Path) -> process::Command {
         let mut command = process::Command::new(program);
         command.env_clear().env("PATH", env::join_paths(self.path()).unwrap_or(SYSTEM_PATH.into()));
@@ -178,21 +179,22 @@ impl Host {
         command
     }
 
-    /// Asks a toolchain about itself. It runs in the clone, where version managers find the project's choice.
+    /// Runs a toolchain program to query its settings, and returns its output. The program runs in the clone, so that
+    /// version managers select the project's version.
     pub(crate) fn ask(&self, program: &Path, args: &[&str]) -> Option<String> {
         let run = || {
             let directory = self.clone_root().unwrap_or(Path::new("/"));
             let output = self.command(program).args(args).current_dir(directory).output().ok()?;
             output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
         };
-        // A server runs for long, and should notice what is installed meanwhile.
+        // A server caches nothing, because it runs for a long time and should notice newly installed tools.
         let Some(shell) = &self.shell else { return run() };
         let mut cached_outputs = shell.cached_outputs.lock().unwrap_or_else(PoisonError::into_inner);
         cached_outputs.entry(format!("{program:?} {args:?}")).or_insert_with(run).clone()
     }
 
-    /// Whether a directory may be opened as a whole: it holds neither the home directory, nor a tool's
-    /// settings there, nor the work tree with its uncommitted files.
+    /// Whether the sandbox may read all of a directory. It must not contain the home directory, a tool's private
+    /// settings, the temporary directory, or the clone with its uncommitted files.
     pub(crate) fn is_safe_to_expose(&self, path: &Path) -> bool {
         let Ok(real) = path.canonicalize() else { return false };
         let home = self.home().or_else(env::home_dir).unwrap_or_default();
@@ -206,7 +208,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-/// The installation that a virtual environment was made from, which holds its standard library.
+/// Finds the Python installation from which a virtual environment was created, and which has its standard library.
 pub fn python_installation(environment: &Path) -> Option<PathBuf> {
     let settings = read_text(&environment.join("pyvenv.cfg"))?;
     let home = regex!(r"(?m)^home\s*=\s*(.*\S)")

@@ -1,7 +1,7 @@
-//! A container image that holds an application with its dependencies.
+//! Examines a container image that holds an application and its dependencies.
 //!
-//! The application's directory plays the part of a developer's clone. Each commit takes the place of its source, and
-//! uses the packages that are installed there.
+//! The application's directory is treated like a developer's clone. Each commit replaces the application's source and
+//! uses the packages that are installed in the image.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,45 +16,47 @@ use crate::source::{entries, write_below};
 use crate::system_paths::SYSTEM_PATH;
 use crate::{Error, Source};
 
-/// These belong to the container, and not to its image.
+/// Directories that belong to the running container, not to its image.
 const HIDDEN: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
-/// Directories of installed packages, which are never the application's own.
+/// Directories of installed packages, which never contain the application's own code.
 const PACKAGE_DIRECTORIES: [&str; 3] = ["dist-packages", "node_modules", "site-packages"];
-/// What lies in these was compiled from the image's own commit, and would hide another commit's source.
+/// Directories of build output. It was compiled from the image's commit and would shadow another commit's source.
 const OUTPUT_DIRECTORIES: [&str; 9] =
     [".git", ".next", ".nuxt", ".output", "__pycache__", "build", "dist", "out", "target"];
 const COMPILED_EXTENSIONS: [&str; 8] = [".a", ".class", ".jar", ".map", ".node", ".o", ".pyc", ".so"];
 const JAVASCRIPT_EXTENSIONS: [&str; 4] = [".cjs", ".d.ts", ".js", ".mjs"];
-/// So many of the source's files are looked for in the image.
+/// Roughly how many source files are looked up in the image to find the application.
 const SAMPLE_FILES: usize = 2000;
-/// How deep in its repository an application may lie.
+/// The maximum depth of an application's directory in its repository.
 const MAX_DEPTH: usize = 4;
 const MAX_EXTRA_BYTES: u64 = 256 << 20;
 
-/// The files that an image was built from: each path, with the digest of its content.
+/// The files that an image was built from: the SHA-256 of each file's content, by path.
 pub type SourceFiles = BTreeMap<String, [u8; 32]>;
 
+/// The container image that this process runs in.
 #[derive(Debug, Default)]
 pub struct Image {
     pub(crate) application: Option<Application>,
-    /// All of the image but the application's directory.
+    /// Paths that cover the whole image except the application's directory.
     pub(crate) readable: Vec<PathBuf>,
 }
 
+/// The application inside an image.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Application {
     pub(crate) directory: PathBuf,
-    /// The directory of the repository that it is a copy of.
+    /// The repository directory of which `directory` is a copy.
     pub(crate) origin: String,
-    /// The files below it that the repository lacks, such as generated modules and settings.
+    /// The application's files that the repository lacks, such as generated modules and settings.
     extra_files: Vec<String>,
-    /// The files below it that come from elsewhere in the repository, each with its path there.
+    /// The application's files that were copied from elsewhere in the repository, each with its original path.
     copies: Vec<(String, String)>,
 }
 
 impl Image {
-    /// Examines the image that this process runs in. `source` lists the files that it was built from, and `hints` are
-    /// paths at or below the application's directory.
+    /// Examines the image that this process runs in. `source` lists the files that the image was built from, and
+    /// `hints` are paths that may be in the application's directory.
     pub fn examine(source: &SourceFiles, hints: &[PathBuf]) -> Self {
         let application = Application::find(source, hints);
         let hidden = HIDDEN.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
@@ -62,12 +64,12 @@ impl Image {
         Self { application, readable: all_but(Path::new("/"), &hidden) }
     }
 
-    /// Commits then get no file that the repository lacks.
+    /// Stops commits from receiving the image's files that the repository lacks.
     pub fn omit_extra_files(&mut self) {
         self.application.iter_mut().for_each(|application| application.extra_files.clear());
     }
 
-    /// The application's directory, which no commit may read. It stays open if the system's programs are in it.
+    /// The application's directory, which is hidden from commits unless it contains the system's programs.
     pub(crate) fn hidden_directory(&self) -> Option<&Path> {
         let directory = &self.application.as_ref()?.directory;
         std::env::split_paths(SYSTEM_PATH).all(|it| !it.starts_with(directory)).then_some(directory)
@@ -75,7 +77,7 @@ impl Image {
 }
 
 impl Application {
-    /// The directory that holds most of the source's files.
+    /// Finds the directory of the image that contains the most source files.
     fn find(source: &SourceFiles, hints: &[PathBuf]) -> Option<Self> {
         let hints: Vec<_> = hints.iter().filter_map(|hint| hint.canonicalize().ok()).collect();
         let is_installed =
@@ -114,14 +116,14 @@ pub(crate) fn digest(content: &[u8]) -> [u8; 32] {
     Sha256::digest(content).into()
 }
 
-/// Of the source's files with the same content, the one whose path ends most like this file's. Many files are empty,
-/// so an empty one must share its directory's name too.
+/// Among the source files with the same content as `file`, picks the one with the longest common path suffix. Many
+/// files are empty, so an empty file must also match in its directory's name.
 fn original_of<'s>(file: &str, alike: &[&'s str], is_empty: bool) -> Option<&'s str> {
     let shared = |path: &&str| path.rsplit('/').zip(file.rsplit('/')).take_while(|(a, b)| a == b).count();
     alike.iter().copied().max_by_key(shared).filter(|best| !is_empty || shared(best) > 1)
 }
 
-/// The files below the application's directory that its origin lacks.
+/// Lists the files in the application's directory that are missing from `origin` in the repository.
 fn files_not_in_source(directory: &Path, origin: &str, source: &SourceFiles) -> Vec<String> {
     let has_typescript = source.keys().any(|path| path.ends_with(".ts") && !path.ends_with(".d.ts"));
     let is_compiled = |path: &str| {
@@ -140,7 +142,7 @@ fn files_not_in_source(directory: &Path, origin: &str, source: &SourceFiles) -> 
     });
     let mut files: Vec<_> =
         files.filter(|(_, path)| !source.contains_key(&join(origin, path)) && !is_compiled(path)).collect();
-    // Modules and settings are small, so they go before a model's weights.
+    // Smallest first, so that modules and settings fit the limit before large files such as model weights.
     files.sort();
     let mut remaining = MAX_EXTRA_BYTES;
     files
@@ -161,8 +163,8 @@ fn all_but(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Gives a commit the files that only the image has, and its own version of those that the image has copied from
-/// elsewhere in the repository. They do not count as the commit's own.
+/// Adds to a commit the files that only the image has. Where the image copied a file from elsewhere in the repository,
+/// the commit's version of that file is copied. The added files do not count as part of the commit.
 pub(crate) fn add_extra_files(image: Option<&Image>, source: &Source) -> Result<(), Error> {
     let Some(application) = image.and_then(|it| it.application.as_ref()) else {
         return Ok(());
@@ -174,7 +176,7 @@ pub(crate) fn add_extra_files(image: Option<&Image>, source: &Source) -> Result<
         let path = join(&application.origin, file);
         let mut places =
             std::iter::successors(Some(path.as_str()), |it| Some(split(it).0).filter(|it| !it.is_empty()));
-        // The image's user may have had files that this one cannot read.
+        // Skip unreadable files: the image may have been built for another user.
         if !places.any(|place| source.has(place))
             && source.resolve(&path).is_none()
             && let Ok(content) = fs::read(content)
@@ -185,12 +187,12 @@ pub(crate) fn add_extra_files(image: Option<&Image>, source: &Source) -> Result<
     Ok(())
 }
 
-/// Makes the paths in a variable's value that lead into the application's directory lead into the commit at `root`.
-/// Installed packages stay where they are.
+/// Rewrites the paths in a variable's value from the application's directory to the commit at `root`. Paths of
+/// installed packages are unchanged.
 pub(crate) fn redirect(image: &Image, value: &str, root: &Path) -> String {
     let Some(Application { directory, origin, .. }) = &image.application else { return value.to_owned() };
     let redirect_part = |part: &str| {
-        // A URL such as sqlite:////app/data has further slashes before its path.
+        // A URL such as sqlite:////app/data has extra slashes before its path.
         let start = part.len() - part.trim_start_matches('/').len();
         let (slashes, path) = part.split_at(start.saturating_sub(1));
         let inside = Path::new(path).strip_prefix(directory).ok().and_then(Path::to_str);

@@ -1,11 +1,14 @@
 //! Internal to Inquest: finds the toolchain and dependencies of a commit, and builds it.
 //!
-//! A [`Host`] is what the machine offers: the developer's shell, a server's system, or a build's [`Image`]. A [`Workspace`] holds one
-//! commit's files and the environment in which they build and run. Each runtime has a module with two
-//! functions: `provide` adds its toolchain and dependencies to the workspace, and `build` builds the commit.
-//! [`prepare`] picks the runtimes that a test needs, and gives an [`Artifact`] that is ready to run.
+//! A [`Host`] supplies toolchains and packages: it is the developer's shell, a server's system, or a container
+//! [`Image`]. A [`Workspace`] holds one commit's files and the environment in which they build and run. [`prepare()`]
+//! picks the languages that a test needs, builds the commit, and returns an [`Artifact`] that is ready to run. A
+//! [`TestLanguage`] starts a runner for generated tests.
 //!
-//! A commit's code only ever runs in the sandbox. Outside it, nothing follows a link that a commit has made.
+//! Each language has a module in `languages`. **To add a language, start with `languages/mod.rs`.**
+//!
+//! A commit's code runs only in the sandbox. Code outside the sandbox never follows a commit's symbolic links out of
+//! its source tree.
 
 /// A regular expression that is compiled once.
 macro_rules! regex {

@@ -1,4 +1,4 @@
-//! Decides which runtimes a test needs, and has them prepare a commit for it.
+//! Decides which languages a test needs, then sets up and builds a commit for that test.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
@@ -12,19 +12,20 @@ use crate::system_paths::{is_on_system_path, is_system};
 use crate::workspace::quote;
 use crate::{Artifact, Error, Source, Workspace, languages};
 
-/// Variables of the developer's shell that change how programs behave, and that hold no secrets.
+/// Variables copied from the developer's shell. They affect how programs behave and contain no secrets.
 const INHERITED: &[&str] = &["TZ"];
 
+/// What [`prepare()`] builds a commit for.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub manifest: &'a Manifest,
     pub test: &'a TestCommand,
-    /// Says which runtime and which part of the repository matter.
+    /// The reported trace, which selects the language and the part of the repository to build.
     pub report: Option<&'a Trace>,
     pub cancel: &'a AtomicBool,
 }
 
-/// Adds the test's files to a commit, gives it its toolchains and dependencies, and builds it.
+/// Adds the test's files to a commit, sets up its toolchains and dependencies, and builds it.
 pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, Error> {
     let Request { manifest, test, report, cancel } = request;
     test.check().map_err(|problem| Error::Request(format!("the test {problem}")))?;
@@ -56,7 +57,7 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
     let guessed = guess(&workspace.source, &discovered, &needed, reported);
 
     workspace.set("LC_ALL", "C.UTF-8");
-    // The host's file may hold passwords, and Node does not start if it finds the file and cannot read it.
+    // The host's OpenSSL settings may contain passwords, and Node fails to start if that file exists but is unreadable.
     workspace.set("OPENSSL_CONF", "/dev/null");
     workspace.set("CC", "cc");
     workspace.set("CXX", "c++");
@@ -94,7 +95,7 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
         _ if test.skip_build => {}
         Some((directory, script)) => drop(workspace.run(directory, script, cancel)?),
         None => {
-            // Other runtimes may load what the native build makes, so it goes first.
+            // Native code is built first, because other languages may load it.
             for &runtime in needed.iter().chain(&guessed).collect::<BTreeSet<_>>().into_iter().rev() {
                 let built = languages::build(runtime, &mut workspace, &context(runtime));
                 if needed.contains(&runtime) { built } else { workspace.tolerate(built).map(drop) }?;
@@ -105,7 +106,7 @@ pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, E
     Ok(Artifact { workspace, directory, script })
 }
 
-/// The build that the user wrote, with its directory. A test's own commands run at the root.
+/// The working directory and command of the user's own build, if any. A test's build command runs at the root.
 pub(crate) fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> Option<(&'a str, &'a str)> {
     if !test.build.trim().is_empty() {
         return Some(("", &test.build));
@@ -114,7 +115,7 @@ pub(crate) fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> 
     is_own.then_some((&manifest.workdir, &manifest.build))
 }
 
-/// The test's directory and command.
+/// Chooses the test's working directory and command.
 fn launch(
     Request { manifest, test, .. }: Request,
     source: &Source,
@@ -137,8 +138,8 @@ fn launch(
     })
 }
 
-/// The repository's main runtime, where the test may need its build without saying so, as a Python script
-/// does that drives a C program.
+/// Returns the repository's main language if the test may need its build without naming it. For example, a Python
+/// script may drive a C program.
 fn guess(
     source: &Source,
     discovered: &[Project],
@@ -155,7 +156,7 @@ fn guess(
     (!discovered.iter().any(explains_test)).then(|| main.system.runtime())
 }
 
-/// A runtime's build systems in the directory that holds the report's frames, best first.
+/// Lists a language's build systems in the directory that contains the report's frames, best first.
 pub fn projects_for(source: &Source, start: &str, runtime: Runtime, report: Option<&Trace>) -> Vec<Project> {
     choose(&discover(source, start), runtime, &hints(source, report, []))
 }
@@ -171,7 +172,7 @@ fn choose(discovered: &[Project], runtime: Runtime, hints: &[String]) -> Vec<Pro
     own().filter(|project| best.is_some_and(|best| best.directory == project.directory)).cloned().collect()
 }
 
-/// The repository's files that the test or the report names.
+/// The repository files that the test or the report names.
 fn hints<'a>(
     source: &Source,
     report: Option<&Trace>,

@@ -1,17 +1,18 @@
-//! Writes any text as a string of a language with C's escapes, and reads such strings.
+//! Writes and reads string literals in languages with C-style escapes.
 
 use std::fmt::Write;
 
 const ESCAPES: [(char, char); 7] =
     [('\n', 'n'), ('\t', 't'), ('\r', 'r'), ('\\', '\\'), ('\'', '\''), ('"', '"'), ('`', '`')];
 
-/// `escaped` writes any other character than a letter, a digit or a sign of ASCII, by its number.
+/// Writes `text` as a string literal. `escaped` writes the numeric escape for a character that is neither alphanumeric
+/// nor printable ASCII.
 pub(crate) fn quoted(text: &str, quote: char, escaped: impl Fn(u32) -> String) -> String {
     let mut literal = String::from(quote);
     for letter in text.chars() {
         let escape =
             ESCAPES.iter().find(|it| it.0 == letter && (letter == quote || !"'\"`".contains(letter)));
-        // Marks that change the direction of text, and the like, must not hide in a test.
+        // Escape invisible characters, such as bidirectional marks, so that they cannot hide code in a test.
         let _ = match (escape, u32::from(letter)) {
             (Some((_, escape)), _) => write!(literal, "\\{escape}"),
             (None, 0x20..0x7f) => write!(literal, "{letter}"),
@@ -23,7 +24,7 @@ pub(crate) fn quoted(text: &str, quote: char, escaped: impl Fn(u32) -> String) -
     literal
 }
 
-/// The escape that Python, JavaScript and Go have in common. There is none beyond four hexadecimal digits.
+/// The numeric escape that Python, JavaScript and Go share. Code points above U+FFFF have none.
 pub(crate) fn short_escape(code: u32) -> Option<String> {
     match code {
         ..0x80 => Some(format!("\\x{code:02x}")),
@@ -32,7 +33,8 @@ pub(crate) fn short_escape(code: u32) -> Option<String> {
     }
 }
 
-/// The text of what stands between a string's quotes. There is none for an escape that the languages read differently.
+/// Decodes the text between a string literal's quotes. Returns `None` for an escape whose meaning differs between the
+/// languages.
 pub(crate) fn unescaped(inside: &str) -> Option<String> {
     let (mut text, mut rest) = (String::new(), inside);
     while let Some((plain, escape)) = rest.split_once('\\') {
@@ -54,7 +56,7 @@ pub(crate) fn unescaped(inside: &str) -> Option<String> {
     Some(text + rest)
 }
 
-/// The names in some code, outside its strings and characters. Each comes with whether a dot stands before it.
+/// Lists the identifiers in `code` outside string and character literals. The flag is true if the name follows a dot.
 pub(crate) fn names_in(code: &str) -> impl Iterator<Item = (&str, bool)> {
     let tokens = regex!(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[^']*)'|[0-9]\w*|([A-Za-z_]\w*)"#).find_iter(code);
     let names = tokens
@@ -67,7 +69,7 @@ pub(crate) fn names_in(code: &str) -> impl Iterator<Item = (&str, bool)> {
     })
 }
 
-/// The words of a text, with only ASCII letters and digits, so that any text gives valid parts of a name.
+/// Splits a text into words of ASCII letters and digits, which are safe to use in an identifier.
 pub(crate) fn name_parts(text: &str) -> impl Iterator<Item = &str> {
     regex!(r"[A-Z]+[a-z0-9]*|[a-z0-9]+").find_iter(text).map(|word| word.as_str())
 }

@@ -1,4 +1,4 @@
-//! Says what a machine lacks for generating tests in each language.
+//! Checks that a machine has the tools for generating tests in each language.
 
 use inquest_manifest::Tree;
 
@@ -7,9 +7,9 @@ use crate::{Host, Source};
 /// A toolchain that generated tests need.
 struct Requirement {
     program: &'static str,
-    /// What makes it print its version.
+    /// The argument that makes the program print its version.
     option: &'static str,
-    /// The oldest version that will do.
+    /// The oldest supported version, as major and minor.
     min_version: (u32, u32),
     purpose: &'static str,
 }
@@ -47,11 +47,12 @@ const REQUIREMENTS: [Requirement; 5] = [
     },
 ];
 
+/// The result of checking for one tool.
 pub struct Finding {
     pub name: &'static str,
-    /// What does not work without it.
+    /// The feature that needs this tool.
     pub purpose: &'static str,
-    /// What was found, or what is wrong and how to mend it.
+    /// What was found, or what is wrong and how to fix it.
     pub outcome: Result<String, String>,
 }
 
@@ -69,7 +70,7 @@ pub fn toolchains(host: &Host) -> Vec<Finding> {
             Some((text, _)) => {
                 Err(format!("it is {text}; install {}.{} or later", min_version.0, min_version.1))
             }
-            None => Err(format!("{} does not tell its version; install it again", path.display())),
+            None => Err(format!("{} does not print its version; reinstall it", path.display())),
         }
     };
     let asm = crate::Asm::find(crate::jdk(host).as_deref(), host.home().as_deref()).err();
@@ -85,7 +86,7 @@ pub fn toolchains(host: &Host) -> Vec<Finding> {
         .collect()
 }
 
-/// Checks that the sources of a project in TypeScript can be loaded. There is no finding for any other project.
+/// Checks that a TypeScript project has a transpiler for its sources. Returns `None` for other projects.
 pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Finding> {
     let clone =
         host.clone_root().filter(|_| source.has(&inquest_manifest::join(directory, "tsconfig.json")))?;
@@ -98,7 +99,7 @@ pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Findi
     Some(Finding { name: "typescript", purpose: "generating tests for TypeScript", outcome })
 }
 
-/// The version of LLVM whose bitcode the machine's `rustc` gives.
+/// The major version of LLVM that the host's `rustc` uses.
 pub fn llvm_of_rust(host: &Host) -> Option<u32> {
     crate::languages::rust::llvm_of(&host.ask(&host.find("rustc")?, &["-vV"])?)
 }

@@ -1,4 +1,4 @@
-//! A commit's files on disk. They are untrusted, so no link among them is followed out of the tree.
+//! A commit's files on disk. They are untrusted, so symbolic links are never followed out of the tree.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -11,23 +11,24 @@ use walkdir::WalkDir;
 
 use crate::Error;
 
-/// The name of the directory that a commit is built in, by which its files are known in stack frames.
+/// The name of the directory in which a commit is built. It identifies the commit's files in stack frames.
 pub(crate) const SOURCE_DIRECTORY: &str = "inquest-source";
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
-/// A path of a built commit, relative to the repository. There is none for a file outside it.
+/// Converts a path in a built commit to a path in the repository. Returns `None` for a file outside the commit.
 pub fn in_repository(path: &str) -> Option<&str> {
     path.split_once(&format!("/{SOURCE_DIRECTORY}/")).map(|(_, relative)| relative)
 }
 
+/// A commit's source tree.
 pub struct Source {
     root: PathBuf,
-    /// The files that were there before any build.
+    /// The files that existed before the build.
     pub(crate) paths: BTreeSet<String>,
 }
 
 impl Source {
-    /// `root` is a real path.
+    /// Lists the files below `root`, which must be a canonical path.
     pub(crate) fn scan(root: PathBuf) -> Self {
         let mut source = Self { root, paths: BTreeSet::new() };
         source.paths = source.present().collect();
@@ -38,12 +39,12 @@ impl Source {
         &self.root
     }
 
-    /// The real path of an entry that exists now and lies inside the tree.
+    /// Returns the canonical path of an entry if it currently exists inside the tree.
     pub fn resolve(&self, path: &str) -> Option<PathBuf> {
         self.root.join(path).canonicalize().ok().filter(|real| real.starts_with(&self.root))
     }
 
-    /// The files that a build has made.
+    /// The files that the build has created.
     pub fn added(&self) -> impl Iterator<Item = String> {
         self.present().filter(|path| !self.has(path))
     }
@@ -77,7 +78,7 @@ impl Tree for Source {
     }
 }
 
-/// The text of a regular file of moderate size.
+/// Reads and decodes a regular file of at most `MAX_TEXT_BYTES`.
 pub(crate) fn read_text(path: &Path) -> Option<String> {
     path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_TEXT_BYTES)?;
     let mut bytes = Vec::new();
@@ -85,7 +86,7 @@ pub(crate) fn read_text(path: &Path) -> Option<String> {
     Some(inquest_text::decode(&bytes).into_owned())
 }
 
-/// The entries of a directory with their names, in order. A directory that cannot be read has none.
+/// Lists a directory's entries with their names, sorted. An unreadable directory counts as empty.
 pub(crate) fn entries(directory: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
     let found = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut named: Vec<_> =
@@ -94,7 +95,7 @@ pub(crate) fn entries(directory: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
     named
 }
 
-/// Writes an executable file.
+/// Writes an executable file at `path` below `root`, without following symbolic links.
 pub(crate) fn write_below(root: &Path, path: &str, content: &[u8]) -> Result<PathBuf, Error> {
     let write = || {
         let path = clear_path(root, path)?;
@@ -105,11 +106,11 @@ pub(crate) fn write_below(root: &Path, path: &str, content: &[u8]) -> Result<Pat
     write().map_err(Error::io("write", path))
 }
 
-/// Makes room for a new entry at `path`, with real directories above it. Links on the way are replaced.
+/// Prepares `path` for a new entry: creates its parent directories, and deletes any file or link along the path.
 pub(crate) fn clear_path(root: &Path, path: &str) -> io::Result<PathBuf> {
     let mut destination = root.to_owned();
     if !destination.symlink_metadata()?.is_dir() {
-        return Err(io::Error::other("a link has taken the place of its directory"));
+        return Err(io::Error::other("its directory has been replaced by a link"));
     }
     for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
         let Component::Normal(name) = part else {

@@ -17,7 +17,7 @@ pub(crate) fn is_on_system_path(directory: &Path) -> bool {
     env::split_paths(SYSTEM_PATH).any(|listed| listed == directory)
 }
 
-/// The directory above the `bin` that holds a program.
+/// The installation prefix of a program: the parent of its `bin` directory.
 pub(crate) fn prefix_of(program: &Path) -> Option<&Path> {
     program.parent().filter(|directory| directory.ends_with("bin"))?.parent()
 }

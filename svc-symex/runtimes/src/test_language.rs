@@ -1,4 +1,4 @@
-//! The runtimes in which a generated test is a file of code, and no input of a program.
+//! The interface of a language whose generated tests are source files. For C and C++, tests are program inputs instead.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use inquest_symex_search::{Input, Limits};
 
 use crate::{Error, Workspace};
 
-/// What a runner needs to know besides the commit.
+/// What a runner needs besides the commit.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub manifest: &'a Manifest,
@@ -19,26 +19,28 @@ pub struct Setting<'a> {
     pub cancel: &'a AtomicBool,
 }
 
-/// The engine that generates input for C and C++. It serves any program that `inquest-cc` has instrumented.
+/// The engine that generates inputs for C and C++. It works on any program that `inquest-cc` has instrumented.
 pub trait ConcolicEngine {
-    /// Lets a build run `inquest-cc` on the bitcode of this version of LLVM, or says what is missing.
+    /// Makes `inquest-cc` available to a build for bitcode of this LLVM version. The error describes what is missing.
     fn set_up(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), String>;
 
-    /// The inputs that crash a program, and then those that add coverage.
+    /// Explores a program. Returns the inputs that crash it, followed by the inputs that add coverage.
     fn explore(&self, program: &[u8], seed: Input, limits: Limits, budget: Duration) -> Vec<Input>;
 }
 
+/// A language in which tests are generated as source code. `languages/mod.rs` explains how to add one.
 pub trait Scripting: Dialect + Sync {
+    /// The trace format of the reports that this language handles.
     fn format(&self) -> Format;
 
-    /// The name of a generated test's file.
+    /// The file name of a generated test.
     fn test_file(&self) -> &'static str;
 
-    /// The name of the framework that a generated test is written for, and how its user would run it. The command
-    /// exits with 127 if the framework is not installed.
+    /// Returns the name of the test's framework and the command with which a user would run the test. The command exits
+    /// with 127 if the framework is not installed.
     fn framework_command(&self, test: &str) -> (&'static str, TestCommand);
 
-    /// The test as a part of the repository's own. `id` tells it from the tests of other bugs.
+    /// Converts a test to a file for the repository's test suite. `id` distinguishes it from the tests of other bugs.
     fn regression_test(&self, test: &str, id: &str, _workspace: &Workspace) -> RegressionFile {
         let path = self.framework_command(test).1.files.into_keys().next().unwrap_or_default();
         let (directory, name) = split(&path);
@@ -46,12 +48,13 @@ pub trait Scripting: Dialect + Sync {
         RegressionFile { path: join(directory, &name), text: test.to_owned() }
     }
 
-    /// The test, rewritten to tell its agent the values of its statements. Nothing where the agent needs or takes no such help.
+    /// Rewrites a test to pass the values of its statements to the agent. Returns `None` if the agent records values by
+    /// itself or cannot record them.
     fn with_value_recording(&self, _test: &str) -> Option<String> {
         None
     }
 
-    /// Builds a commit, and starts what runs tests on it.
+    /// Builds a commit and starts a runner for generated tests.
     fn start<'a>(
         &self,
         workspace: Workspace,

@@ -1,4 +1,4 @@
-//! Unpacks a source snapshot, which any client may have made.
+//! Unpacks a source snapshot. Any client may have uploaded it, so it is untrusted.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -16,16 +16,17 @@ const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
 const MAX_RECORD_BYTES: u64 = 4096;
 const MAX_NAMED_SUBMODULES: usize = 8;
 
-/// Makes `directory`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
+/// Creates `directory` and unpacks into it, writing nothing outside it. Returns the submodules that the snapshot lists
+/// as missing.
 pub(crate) fn unpack(snapshot: &[u8], directory: &Path) -> Result<Vec<String>, Error> {
-    std::fs::create_dir(directory).map_err(Error::io("make", directory))?;
+    std::fs::create_dir(directory).map_err(Error::io("create", directory))?;
     unpack_entries(snapshot, directory).map_err(|error| match error.kind() {
         io::ErrorKind::StorageFull => Error::io("unpack the source in", directory)(error),
         _ => Error::Snapshot(error),
     })
 }
 
-/// The path of each of a snapshot's files, with the digest of its content.
+/// Lists a snapshot's files with the digests of their contents.
 pub fn files_in(snapshot: &[u8]) -> Result<SourceFiles, Error> {
     let list = || {
         let (mut archive, mut files) =
@@ -48,7 +49,7 @@ fn unpack_entries(snapshot: &[u8], directory: &Path) -> io::Result<Vec<String>> 
     if !inquest_text::is_gzip(snapshot) {
         return refuse("it is not a .tar.gz file".to_owned());
     }
-    // The reader's own limit also bounds the headers, which no entry's size counts.
+    // Limiting the reader also bounds the tar headers, which the entries' sizes do not include.
     let mut archive = Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES));
     let mut bytes = 0u64;
     let mut missing_submodules = Vec::new();
@@ -69,13 +70,13 @@ fn unpack_entries(snapshot: &[u8], directory: &Path) -> io::Result<Vec<String>> 
                 }
                 continue;
             }
-            _ => return refuse(format!("{name:?} is no file, directory or link")),
+            _ => return refuse(format!("{name:?} is not a file, directory or link")),
         }
         if !entry.unpack_in(directory)? {
             return refuse(format!("{name:?} leads out of the source"));
         }
     }
-    // Only the end of the stream shows that the archive is whole.
+    // Read to the end, so that gzip detects a truncated archive.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(missing_submodules)
 }

@@ -16,7 +16,7 @@ use crate::source::{SOURCE_DIRECTORY, clear_path, write_below};
 use crate::system_paths::{SYSTEM_PATH, is_on_system_path, is_system, prefix_of};
 use crate::{CompilerCache, Error, Host, Image, Source, advice, in_repository, unpack};
 
-/// The caps of a build, and by default of a test.
+/// The resource limits of a build, and the default limits of a test.
 pub const LIMITS: Limits = Limits {
     wall_time: Some(Duration::from_secs(20 * 60)),
     cpu_time: None,
@@ -27,37 +27,37 @@ pub const LIMITS: Limits = Limits {
     output_bytes: 1 << 20,
 };
 const MAX_LOG_BYTES: usize = 8 << 10;
-/// The parts of an installation that programs need. Its `etc` and the files at its top may hold credentials.
+/// The parts of an installation that its programs need. Its `etc` and top-level files may contain credentials.
 const INSTALLATION_PARTS: [&str; 11] =
     ["bin", "boot", "include", "jmods", "jre", "lib", "lib64", "libexec", "pyvenv.cfg", "release", "share"];
-/// The directory of the scratch directory that comes first on `PATH`.
+/// The subdirectory of the scratch directory that comes first on `PATH`.
 const TOOLS: &str = "tools";
 
-/// Everything in it is removed when it is dropped.
+/// A commit unpacked in a temporary directory, with its build environment. Dropping it deletes the directory.
 pub struct Workspace {
     pub source: Source,
     pub(crate) host: Host,
     /// The first build step that failed without making the commit untestable.
     pub(crate) tolerated: Option<Error>,
     variables: BTreeMap<String, OsString>,
-    /// The directories on `PATH` between the tools and the system's.
+    /// The directories on `PATH` between `TOOLS` and the system's directories.
     programs: Vec<PathBuf>,
     readable: BTreeSet<PathBuf>,
     writable: BTreeSet<PathBuf>,
     missing_submodules: Vec<String>,
-    // The directory must be gone before its slot is free, so the order of these two matters.
+    // Fields drop in order: the directory must be deleted before its slot is released.
     scratch: Scratch,
     slot: Option<Slot>,
 }
 
 impl Workspace {
-    /// Unpacks a `.tar.gz`.
+    /// Creates a workspace from a `.tar.gz` snapshot.
     pub fn new(snapshot: &[u8], host: &Host, cache: Option<&CompilerCache>) -> Result<Self, Error> {
         let slot = cache.map(CompilerCache::take_slot).transpose();
         let slot =
             slot.inspect_err(|error| tracing::warn!(%error, "a build has no compiler cache")).ok().flatten();
         let scratch =
-            Scratch::new(slot.as_ref()).map_err(Error::io("make a directory in", env::temp_dir()))?;
+            Scratch::new(slot.as_ref()).map_err(Error::io("create a directory in", env::temp_dir()))?;
         let root = scratch.0.join(SOURCE_DIRECTORY);
         let missing_submodules = unpack::unpack(snapshot, &root)?;
         Ok(Self {
@@ -82,7 +82,7 @@ impl Workspace {
         self.variables.insert(name.to_owned(), value.as_ref().to_owned());
     }
 
-    /// Adds entries to the end of a variable such as `CLASSPATH`. One with a colon cannot be listed.
+    /// Appends paths to a variable such as `CLASSPATH`. Paths that contain a colon are skipped.
     pub(crate) fn extend(&mut self, name: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         for path in paths.into_iter().filter(|path| !path.as_ref().to_string_lossy().contains(':')) {
             let list = self.variables.entry(name.to_owned()).or_default();
@@ -91,7 +91,7 @@ impl Workspace {
         }
     }
 
-    /// Sets a manifest's variables. Its search paths go before those that were found, and do not replace them.
+    /// Sets a manifest's variables. Its search paths are prepended to the existing values instead of replacing them.
     pub fn set_all(&mut self, variables: &BTreeMap<String, String>) {
         for (name, value) in variables {
             if name == "PATH" {
@@ -104,7 +104,7 @@ impl Workspace {
         }
     }
 
-    /// Passes on those of these variables that the developer's shell has.
+    /// Copies these variables from the developer's shell, where they are set.
     pub(crate) fn inherit(&mut self, names: &[&str]) {
         for name in names {
             if let Some(value) = self.host.variable(name).map(str::to_owned) {
@@ -113,8 +113,8 @@ impl Workspace {
         }
     }
 
-    /// Passes on directories of one of the shell's search paths. One in the clone becomes the commit's own, so that
-    /// nothing which was built from the work tree is found.
+    /// Appends directories from the shell to a search path. A directory in the clone is mapped to the commit, so that
+    /// commands never find files built from the clone.
     pub(crate) fn inherit_search_path(&mut self, name: &str, directories: impl IntoIterator<Item = PathBuf>) {
         for directory in directories {
             let own = self.host.in_clone(&directory).map(|inside| self.source.root().join(inside));
@@ -123,7 +123,7 @@ impl Workspace {
         }
     }
 
-    /// Lets commands read a path, unless it is missing or holds the developer's own files.
+    /// Allows commands to read a path. Returns false if the path is missing or contains the developer's private files.
     pub fn allow_read(&mut self, path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
         let is_allowed = self.host.is_safe_to_expose(path);
@@ -134,7 +134,7 @@ impl Workspace {
         is_allowed
     }
 
-    /// Opens the programs and libraries that are installed at `prefix`.
+    /// Allows commands to read the programs and libraries installed at `prefix`.
     pub(crate) fn allow_installation(&mut self, prefix: &Path) -> bool {
         let is_allowed = self.host.is_safe_to_expose(prefix);
         for part in INSTALLATION_PARTS.iter().filter(|_| is_allowed) {
@@ -149,10 +149,10 @@ impl Workspace {
         }
     }
 
-    /// Opens a program of the host with its installation, and gives the path at which it can be run.
+    /// Allows commands to read a host program and its installation. Returns the path at which they can run it.
     pub(crate) fn allow_program(&mut self, program: &Path) -> Option<PathBuf> {
         let real = program.canonicalize().ok()?;
-        // A script of Node needs the packages beside it.
+        // A Node script needs the packages next to it.
         let modules = real.ancestors().filter(|above| above.ends_with("node_modules")).last();
         match (modules, prefix_of(&real)) {
             (Some(modules), _) => self.allow_read(modules),
@@ -162,7 +162,7 @@ impl Workspace {
         (self.allow_read(&real) && self.allow_read(program)).then(|| program.to_owned())
     }
 
-    /// Lets commands run the program that the host has under this name, unless a tool has the name already.
+    /// Makes the host's program with this name available on `PATH`, unless the workspace already has one.
     pub(crate) fn expose_program(&mut self, name: &str) -> Result<(), Error> {
         let Some(found) = self.host.find(name) else { return Ok(()) };
         let is_provided = self.programs.iter().chain([&self.tool_path("")]).any(|it| it.join(name).exists());
@@ -186,24 +186,24 @@ impl Workspace {
         self.link(&format!("{TOOLS}/{name}"), program)
     }
 
-    /// Puts a shell script first on `PATH`.
+    /// Writes a shell script to the first directory on `PATH`.
     pub(crate) fn write_tool(&self, name: &str, script: &str) -> Result<PathBuf, Error> {
         self.write(&format!("{TOOLS}/{name}"), &format!("#!/bin/sh\n{script}\n"))
     }
 
-    /// Writes a file at a path of the scratch directory.
+    /// Writes a file at a path relative to the scratch directory.
     pub(crate) fn write(&self, path: &str, text: &str) -> Result<PathBuf, Error> {
         write_below(self.scratch(), path, text.as_bytes())
     }
 
-    /// Makes a link at a path of the scratch directory.
+    /// Creates a symbolic link at a path relative to the scratch directory.
     pub(crate) fn link(&self, path: &str, target: &Path) -> Result<(), Error> {
         clear_path(self.scratch(), path)
             .and_then(|destination| symlink(target, destination))
             .map_err(Error::io("link", path))
     }
 
-    /// A writable directory that lasts from commit to commit. Other workspaces may use it at the same time.
+    /// Returns a writable directory that persists between commits. Other workspaces may use it concurrently.
     pub fn cache(&mut self, name: &str) -> Result<PathBuf, Error> {
         let directory = self.private_cache(name)?;
         if self.slot.is_some() {
@@ -212,12 +212,12 @@ impl Workspace {
         Ok(directory)
     }
 
-    /// As [`cache`](Self::cache), for this workspace alone while it exists.
+    /// Like [`cache`](Self::cache), but no other workspace uses the directory while this one exists.
     pub(crate) fn exclusive_cache(&mut self, name: &str) -> Result<PathBuf, Error> {
         self.cache(&format!("{name}-{}", self.slot.as_ref().map_or(0, |slot| slot.number)))
     }
 
-    /// A lasting directory that commands cannot see.
+    /// Returns a persistent directory that commands cannot see.
     pub(crate) fn private_cache(&self, name: &str) -> Result<PathBuf, Error> {
         let directory = match &self.slot {
             Some(slot) => Ok(slot.directory.join(name)),
@@ -225,10 +225,10 @@ impl Workspace {
         };
         directory
             .and_then(|it| fs::create_dir_all(&it).map(|()| it))
-            .map_err(Error::io("make the cache", name))
+            .map_err(Error::io("create the cache", name))
     }
 
-    /// A shell command that runs in a directory of the source.
+    /// Creates a sandboxed shell command that runs in a directory of the source tree.
     pub(crate) fn command(&self, directory: &str, script: &str) -> Command {
         let mut command = Command::new("/bin/sh", self.scratch());
         command.args(["-c", script]).current_dir(self.source.root().join(directory));
@@ -252,13 +252,13 @@ impl Workspace {
         command
     }
 
-    /// Runs a step of a build, which may fail.
+    /// Runs a build step and returns its output, whatever its exit status.
     pub fn try_run(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
         self.require_directory(directory)?;
         Ok(self.command(directory, script).run_cancellable(b"", cancel)?)
     }
 
-    /// Runs a step of a build, which must succeed.
+    /// Runs a build step. A non-zero exit status is an error.
     pub fn run(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
         let output = self.try_run(directory, script, cancel)?;
         if output.exit.success() { Ok(output) } else { Err(self.failure(&output)) }
@@ -277,7 +277,7 @@ impl Workspace {
         Error::Build { exit: output.exit, log: log_of(output), advice }
     }
 
-    /// What a command's output shows to be missing, and how to supply it.
+    /// Advice for the user: what a command's output shows to be missing, and how to supply it on this host.
     pub(crate) fn advice(&self, output: &[u8]) -> Option<String> {
         let advice = advice::for_output(&String::from_utf8_lossy(output))?;
         let (missing, _) = advice.split_once("; ").unwrap_or((&advice, ""));
@@ -293,7 +293,8 @@ impl Workspace {
         })
     }
 
-    /// Goes on after a step that the test may not need. Returns whether the step succeeded.
+    /// Records the failure of a step that the test may not need, instead of stopping. Returns whether the step
+    /// succeeded.
     pub(crate) fn tolerate<T>(&mut self, step: Result<T, Error>) -> Result<bool, Error> {
         match step {
             Ok(_) => Ok(true),
@@ -306,7 +307,7 @@ impl Workspace {
     }
 }
 
-/// The end of the output in whole lines, without the name of the temporary directory.
+/// Returns the last whole lines of a command's output, with the temporary directory removed from leading paths.
 pub fn log_of(output: &Output) -> String {
     let start = output.stdout.len().saturating_sub(MAX_LOG_BYTES);
     let text = String::from_utf8_lossy(&output.stdout[start..]);
@@ -317,21 +318,21 @@ pub fn log_of(output: &Output) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// Makes any text one word of a shell command. No path or argument can hold the NUL that this drops.
+/// Quotes a text as one shell word. NUL characters are dropped, since no path or argument can contain them.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy().replace('\0', "");
     shlex::try_quote(&word).unwrap_or_default().into_owned()
 }
 
-/// A directory that is removed whatever modes a build left in it. It is not in the cache directory, whose path
-/// may hold characters that build scripts cannot bear.
+/// A temporary directory that is deleted on drop, whatever permissions a build left in it. It is outside the cache
+/// directory, whose path may contain characters that break build scripts.
 struct Scratch(PathBuf);
 
 impl Scratch {
     fn new(slot: Option<&Slot>) -> io::Result<Self> {
         let temporary = env::temp_dir().canonicalize()?;
         if let Some(path) = slot.map(|slot| temporary.join(&slot.name)) {
-            // A process that was killed may have left it. If another user has taken the name, making it fails.
+            // A killed process may have left the directory behind. If another user owns the name, creating it fails.
             let _ = fs::remove_dir_all(&path);
             if DirBuilder::new().mode(0o700).create(&path).is_ok() {
                 return Ok(Self(path));
@@ -346,7 +347,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         if let Err(error) = empty_directory(&self.0).and_then(|()| fs::remove_dir(&self.0)) {
-            tracing::warn!(%error, directory = %self.0.display(), "a build's directory stays");
+            tracing::warn!(%error, directory = %self.0.display(), "cannot delete a build's directory");
         }
     }
 }

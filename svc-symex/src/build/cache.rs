@@ -1,4 +1,4 @@
-//! Executables of earlier builds, each in a file named by all that went into it.
+//! Caches the executables of earlier builds. Each file is named by a hash of the build's inputs.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -14,10 +14,10 @@ const MAX_BYTES: u64 = 1 << 30;
 pub(super) struct Cache(pub(super) PathBuf);
 
 impl Cache {
-    /// An executable's path in the repository, and its content. A file holds both, with a NUL between them.
+    /// Returns a cached executable's repository path and content. The cache file holds both, separated by a NUL.
     pub(super) fn fetch(&self, key: &str) -> Option<(String, Vec<u8>)> {
         let entry = self.0.join(key);
-        // The time only orders eviction.
+        // The modification time affects only the order of eviction, so a failure is harmless.
         let _ = File::open(&entry).and_then(|file| file.set_modified(SystemTime::now()));
         let mut bytes = fs::read(entry).ok()?;
         let end = bytes.iter().position(|byte| *byte == 0)?;
@@ -33,8 +33,8 @@ impl Cache {
         self.evict()
     }
 
-    /// Removes the entries whose keys start with `owner` and a hyphen, and those of an earlier release, whose keys
-    /// name no owner.
+    /// Deletes the entries whose keys start with `owner` and a hyphen, and entries from earlier releases, which have no
+    /// owner.
     pub(super) fn remove_of(&self, owner: &str) -> io::Result<()> {
         for entry in fs::read_dir(&self.0)? {
             let (path, name) =
@@ -47,7 +47,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Keeps the entries that were used last.
+    /// Deletes the least recently used entries beyond the size limit.
     fn evict(&self) -> io::Result<()> {
         let entries = fs::read_dir(&self.0)?.flatten();
         let mut entries: Vec<_> =
@@ -58,7 +58,7 @@ impl Cache {
         for (metadata, path) in entries {
             total += metadata.len();
             if total > MAX_BYTES {
-                // Another process that shares the directory may have been quicker.
+                // Another process that shares the directory may have deleted the file first.
                 fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
             }
         }

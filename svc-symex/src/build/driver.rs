@@ -1,4 +1,5 @@
-//! Makes a program of a library: compiles tests that were rewritten as drivers, and links them with the library's objects.
+//! Builds a program for a library: compiles tests that were rewritten as drivers, and links them with the library's
+//! objects.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -16,20 +17,22 @@ use inquest_symex_seeds::{Files, is_auxiliary, is_native_code};
 
 /// Where drivers are built, relative to the repository's root.
 const DIRECTORY: &str = ".inquest-driver";
-/// Where the program is left, relative to the same.
+/// The path of the linked program, relative to the repository's root.
 pub(super) const PROGRAM: &str = ".inquest-driver/driver";
-/// How often a unit is compiled, giving up what the compiler refused the time before.
+/// The limit on attempts to compile a unit. Each attempt drops the code that the compiler rejected before.
 const MAX_ROUNDS: usize = 6;
 const MAX_INCLUDE_DIRECTORIES: usize = 24;
-/// A test that calls what is not declared, or gives a number for a pointer, would only crash by its own fault.
+/// Rejects tests that call undeclared functions or pass integers as pointers, since their crashes would be their own
+/// fault.
 const STRICTNESS: &str =
     "-Wno-everything -Werror=implicit-function-declaration -Werror=int-conversion -ferror-limit=0";
 
-/// The units that a search's program was made of.
+/// The rewritten test files (units) from which a search's program is built.
 pub(crate) struct Drivers(Vec<Unit>);
 
 impl Drivers {
-    /// Rewrites the tests that come closest to a report. `names` are those in its frames, the outermost first.
+    /// Rewrites the tests that are closest to a report as drivers. `names` lists the names in its frames, outermost
+    /// first.
     pub(super) fn lift(workspace: &Workspace, report: &Trace, names: &[&str]) -> Self {
         let (source, mut files) = (&workspace.source, Files::default());
         for path in source.paths().iter().filter(|path| is_c_source(path)) {
@@ -44,12 +47,12 @@ impl Drivers {
         Self(vec![Unit::finished(&driver.origin, &driver.source)])
     }
 
-    /// The inputs on which each test does what it was written to do.
+    /// The inputs that make each test run with its original values.
     pub(crate) fn commands(&self) -> Vec<Input> {
         self.0.iter().flat_map(Unit::commands).collect()
     }
 
-    /// A program of its own for the test that an input runs, as far as the statement in which it crashes.
+    /// Writes a standalone program for the test that an input runs, up to the statement that crashes.
     pub(crate) fn driver_for(&self, input: &Input, crash: &[Frame]) -> Option<Driver> {
         self.0.iter().find_map(|unit| {
             let stack: Vec<usize> = crash
@@ -61,7 +64,7 @@ impl Drivers {
         })
     }
 
-    /// Builds [`PROGRAM`], and keeps only the units that are in it. `reported` are the report's files.
+    /// Builds [`PROGRAM`], and drops the units that could not be included. `reported` lists the report's files.
     pub(super) fn build(
         &mut self,
         workspace: &mut Workspace,
@@ -121,7 +124,7 @@ impl Drivers {
     }
 }
 
-/// Whether a build has left anything to link a driver with.
+/// Whether a build has produced object files to link a driver with.
 pub(super) fn has_objects(workspace: &Workspace) -> bool {
     workspace.source.added().any(|path| is_object(&path))
 }
@@ -133,8 +136,8 @@ fn is_object(path: &str) -> bool {
         && !path.starts_with(DIRECTORY)
 }
 
-/// Puts all objects into one archive, from which the linker takes those that a driver needs. A library that left
-/// none is compiled here, from the directories of the report's files.
+/// Puts all object files into one archive, from which the linker takes what a driver needs. If the build produced none,
+/// this compiles the sources in the directories of the report's files.
 fn archive_library(
     workspace: &mut Workspace,
     all: &[String],
@@ -150,7 +153,7 @@ fn archive_library(
             all.iter().filter(|it| is_c_source(it) && !is_auxiliary(it)).filter(is_beside).enumerate()
         {
             objects.push(format!("{DIRECTORY}/library-{number}.o"));
-            // An empty file in the archive does no harm, and a missing one would.
+            // If compilation fails, create an empty object: `ar` accepts an empty file but not a missing one.
             let (source, object) = (quote(format!("./{path}")), &objects[number]);
             let _ = writeln!(script, "$CC -w -I. -Iinclude -c {source} -o {object} || : >{object}");
         }
@@ -163,7 +166,8 @@ fn archive_library(
     workspace.try_run("", &script, cancel).map(drop)
 }
 
-/// Gives the compiler's output if nothing usable is left of the unit.
+/// Compiles a unit, dropping the lines that fail. Returns `None` on success, and the compiler's output if nothing
+/// usable is left.
 fn compile(
     workspace: &mut Workspace,
     unit: &mut Unit,
@@ -194,8 +198,8 @@ fn compile(
     Ok(Some(log))
 }
 
-/// For each error, the line of the unit that led to it. An error in a header has that line before it, as where the
-/// header was included, or after it, as where a template was used.
+/// Finds the line of the unit that caused each error. For an error in a header, that line is printed before the error
+/// (the `#include`) or after it (the use of a template).
 fn refused_lines(output: &str, path: &str) -> Vec<usize> {
     let line_in = |text: &str| text.strip_prefix(path)?.split(':').nth(1)?.parse::<usize>().ok();
     let (mut lines, mut included_at, mut is_open) = (Vec::new(), None, false);
@@ -243,7 +247,7 @@ fn link(
     workspace.try_run("", &script, cancel)
 }
 
-/// The names that the build files give with `-l`, without those of the libraries that the build makes itself.
+/// Lists the libraries that the build files name with `-l`, except those that the build creates itself.
 fn system_libraries(workspace: &Workspace, all: &[String]) -> String {
     const MAX_LIBRARIES: usize = 16;
     let is_build_file = |path: &&String| ["link.txt", "akefile", ".pc"].iter().any(|it| path.ends_with(it));
@@ -262,7 +266,7 @@ fn system_libraries(workspace: &Workspace, all: &[String]) -> String {
     names.into_iter().filter(|name| !is_own(name)).take(MAX_LIBRARIES).collect::<Vec<_>>().join(" ")
 }
 
-/// The last word of each name that the linker did not find.
+/// Lists the undefined symbols in the linker's output, without their scopes.
 fn missing_names(linked: &Output) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(&linked.stdout);
     let name = |line: &str| {
@@ -273,14 +277,14 @@ fn missing_names(linked: &Output) -> BTreeSet<String> {
     text.lines().filter_map(name).collect()
 }
 
-/// The directories in which a unit's headers, and the headers that those need, are likely to be.
+/// Returns `-I` options for the directories that probably contain a unit's headers and their dependencies.
 fn include_options(unit: &Unit, all: &[String], reported: &BTreeSet<String>) -> String {
     let headers: Vec<&String> = all.iter().filter(|path| is_native_code(path)).collect();
     let holding = |name: &str| {
         let directories = headers
             .iter()
             .filter_map(|path| path.strip_suffix(name).filter(|it| it.is_empty() || it.ends_with('/')));
-        // A file that only shares a system header's name must not hide it.
+        // Skip portability headers, which would shadow system headers of the same name.
         directories
             .filter(|it| name.contains('.') && !it.contains("compat") && !it.contains("win"))
             .min_by_key(|it| (is_auxiliary(it), it.len()))

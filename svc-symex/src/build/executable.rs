@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::driver::Drivers;
 use crate::Failure;
 
-/// An instrumented executable in a directory of its own, which is removed when this is dropped.
+/// An instrumented executable in a temporary directory. Dropping it deletes the directory.
 pub struct Executable {
     _directory: TempDir,
     path: PathBuf,
@@ -22,12 +22,12 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// The file keeps its name, since some programs act on it.
+    /// Writes the executable under its original file name, since some programs depend on their name.
     pub(super) fn new(binary: &str, content: &[u8], host: &Host) -> Result<Self, Failure> {
         let mut builder = tempfile::Builder::new();
         let directory =
             builder.prefix("inquest-binary-").permissions(Permissions::from_mode(0o700)).tempdir();
-        let directory = directory.map_err(Failure::io("make a directory in", std::env::temp_dir()))?;
+        let directory = directory.map_err(Failure::io("create a directory in", std::env::temp_dir()))?;
         let path = directory.path().join(Path::new(binary).file_name().unwrap_or("program".as_ref()));
         fs::write(&path, content)
             .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)))
@@ -49,7 +49,7 @@ impl Executable {
         self.drivers.is_some()
     }
 
-    /// If it was made of a library's tests, those are the only ways to call it.
+    /// If the executable was built from a library's tests, restricts the search to running those tests.
     pub fn add_drivers_to(&self, options: &mut Options) {
         if let Some(drivers) = &self.drivers {
             let documents = options.examples.documents.clone();
@@ -59,7 +59,8 @@ impl Executable {
         }
     }
 
-    /// If it was made of a library's tests: a program of its own for the test that an input runs.
+    /// If the executable was built from a library's tests, returns a standalone program for the test that an input
+    /// runs.
     pub fn driver_for(&self, input: &Input, outcome: &Outcome) -> Option<Driver> {
         self.drivers.as_ref()?.driver_for(input, outcome.failure().map_or(&[], |crash| &crash.frames))
     }
@@ -68,12 +69,12 @@ impl Executable {
         &self.path
     }
 
-    /// Where the build left it, relative to the repository's root.
+    /// The path at which the build created the executable, relative to the repository's root.
     pub fn binary(&self) -> &str {
         &self.binary
     }
 
-    /// What its runs may read besides the system's directories.
+    /// The paths that its runs may read, besides the system's directories.
     pub fn readable(&self) -> &[PathBuf] {
         &self.readable
     }

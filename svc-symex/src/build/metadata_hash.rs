@@ -1,4 +1,4 @@
-//! Notices that something has changed which a build reads besides its source.
+//! Hashes file metadata, to detect changes in what a build reads besides its source.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-/// Looking at more files would take about as long as a small build.
+/// Checking more files than this would take about as long as a small build.
 const MAX_ENTRIES: usize = 200_000;
 /// Installing, upgrading or removing a library changes at least one of these.
 const INSTALLATION_RECORDS: [&str; 7] = [
@@ -29,7 +29,7 @@ pub(super) fn add_installed_libraries(digest: &mut Sha256) {
     add_files(digest, INSTALLATION_RECORDS.map(Path::new));
 }
 
-/// Adds every file below these directories. `None` says that there are too many.
+/// Hashes the metadata of every file below these directories. Returns `None` if there are too many files.
 pub(super) fn add_trees(digest: &mut Sha256, roots: &[PathBuf]) -> Option<()> {
     let mut pending: Vec<_> = roots.iter().map(|root| (root.clone(), root.metadata().ok())).collect();
     let mut remaining = MAX_ENTRIES;
@@ -47,7 +47,7 @@ pub(super) fn add_trees(digest: &mut Sha256, roots: &[PathBuf]) -> Option<()> {
     Some(())
 }
 
-/// The time of the last change of status is one that no tool can set back.
+/// Hashes one file's metadata. This includes the status change time, which no tool can set back.
 fn add(digest: &mut Sha256, path: &Path, metadata: Option<&Metadata>) {
     let fields = metadata.map(|file| (file.len(), file.mtime(), file.ctime(), file.ctime_nsec()));
     digest.update(format!("{path:?}{fields:?}"));

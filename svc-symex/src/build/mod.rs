@@ -25,13 +25,13 @@ use selection::{Library, Selector};
 use steps::Steps;
 use toolchain::Toolchain;
 
-/// The directory of the cache that holds what compilers keep.
+/// The subdirectory of the cache for compiler caches.
 const COMPILER_CACHES: &str = "compilers";
 
-/// What to make of a snapshot with the instrumenting compiler.
+/// Describes how to build a snapshot with the instrumenting compiler.
 #[derive(Clone, Copy)]
 pub struct Recipe<'a> {
-    /// It may be empty: the build is then discovered, and the report picks the executable.
+    /// The manifest. If it is empty, the build is discovered and the report selects the executable.
     pub manifest: &'a Manifest,
     pub sanitizer: Sanitizer,
     pub report: Option<&'a Trace>,
@@ -41,9 +41,9 @@ pub struct Recipe<'a> {
 /// Which program calls the code of the report's frames.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller<'a> {
-    /// One that the repository's build makes.
+    /// A program that the repository's build creates.
     Own,
-    /// The same, unless the report is of a library. Then it is made from the library's tests.
+    /// Like `Own`, but for a report of a library, the program is built from the library's tests.
     OwnOrLifted,
     Given(&'a Driver),
 }
@@ -54,43 +54,44 @@ impl<'a> Caller<'a> {
     }
 }
 
+/// Builds snapshots in the sandbox, and caches the results.
 #[derive(Clone, Default)]
 pub struct Builder {
     cache: Option<Cache>,
     wrapper: Option<PathBuf>,
-    /// Whether the wrapper is some other compiler, whose executables are not instrumented for Inquest.
+    /// Whether `wrapper` is another tool's compiler, whose executables are not instrumented for Inquest.
     is_other_compiler: bool,
     host: Host,
     project: String,
 }
 
 impl Builder {
-    /// Keeps executables and compiler caches in `cache_directory`, which must exist. The default builder keeps
-    /// nothing. `wrapper` is as in [`Config`](crate::Config).
+    /// Creates a builder that stores executables and compiler caches in `cache_directory`, which must exist. The
+    /// default builder caches nothing. For `wrapper`, see [`Config`](crate::Config).
     pub fn new(cache_directory: impl Into<PathBuf>, wrapper: Option<PathBuf>) -> Self {
         Self { cache: Some(Cache(cache_directory.into())), wrapper, ..Self::default() }
     }
 
-    /// Builds as usual, but with this program as the compiler, for a comparison with another tool. It keeps nothing,
-    /// and the manifest must name any executable of the repository's own.
+    /// Creates a builder that uses another tool's compiler, for benchmarks. It caches nothing, and the manifest must
+    /// name the executable if the repository has one.
     pub fn with_other_compiler(compiler: PathBuf) -> Self {
         Self { wrapper: Some(compiler), is_other_compiler: true, ..Self::default() }
     }
 
-    /// Takes toolchains and dependencies from this host, and not only from the system.
+    /// Takes toolchains and dependencies from this host as well as from the system.
     #[must_use]
     pub fn on(self, host: Host) -> Self {
         Self { host, ..self }
     }
 
-    /// Shares no cache with the builders of other projects, since a build can write anything into its cache.
+    /// Separates this builder's caches from other projects, since a build can write anything into its cache.
     #[must_use]
     pub fn for_project(self, project: impl Into<String>) -> Self {
         Self { project: project.into(), ..self }
     }
 
-    /// Builds a `.tar.gz` for a test. What neither the test nor the manifest says is discovered from the
-    /// commit's files. The report says which runtime matters, and whether to use AddressSanitizer.
+    /// Builds a `.tar.gz` for a user's test. Settings that neither the test nor the manifest specifies are discovered
+    /// from the commit's files. The report selects the language and whether to use AddressSanitizer.
     pub fn for_test(
         &self,
         snapshot: &[u8],
@@ -147,12 +148,12 @@ impl Builder {
         Ok(Executable::new(&binary, &content, &self.host)?.with_drivers(drivers))
     }
 
-    /// Lets a build run `inquest-cc` on the bitcode of this version of LLVM.
+    /// Makes `inquest-cc` available to a build for bitcode of this LLVM version.
     pub(crate) fn set_up_for_bitcode(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), Failure> {
         Toolchain::find_for(self.wrapper.as_deref(), llvm)?.expose_program(workspace)
     }
 
-    /// Takes an executable that was built elsewhere.
+    /// Wraps an executable that was built elsewhere.
     pub(crate) fn use_prebuilt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
         Executable::new(&manifest.binary, content, &self.host)
     }
@@ -163,7 +164,7 @@ impl Builder {
         Ok(Workspace::new(snapshot, &self.host, cache.as_ref())?)
     }
 
-    /// Removes all that its project's builds have left in the caches. It waits for those that run.
+    /// Waits for the project's running builds, then deletes everything that its builds have cached.
     pub(crate) fn clear_caches(&self) -> std::io::Result<()> {
         let Some(cache) = &self.cache else { return Ok(()) };
         CompilerCache::new(cache.0.join(COMPILER_CACHES), &self.owner()).clear()?;
@@ -174,13 +175,13 @@ impl Builder {
         hex::encode(&Sha256::digest(self.owner())[..8])
     }
 
-    /// Whose code may have written to the caches.
+    /// Identifies whose code may have written to the caches: the developer's clone, or the server's project.
     fn owner(&self) -> String {
         let clone = self.host.clone_root();
         clone.map_or_else(|| self.project.clone(), |clone| clone.display().to_string())
     }
 
-    /// Names all that goes into a build. There is no key if a change of that could go unnoticed.
+    /// Computes the cache key from all inputs of a build. Returns `None` if a change to an input could go unnoticed.
     fn key(&self, snapshot: &[u8], recipe: Recipe, toolchain: &Toolchain) -> Option<String> {
         let Recipe { manifest, sanitizer, report, caller } = recipe;
         let driver = if let Caller::Given(driver) = caller { Some(driver) } else { None };
@@ -201,12 +202,12 @@ impl Builder {
     }
 }
 
-/// The clang behind `inquest-cc`.
+/// Finds the clang that `inquest-cc` uses.
 pub fn find_compiler() -> Result<PathBuf, Failure> {
     find_compiler_for(0)
 }
 
-/// A clang for `inquest-cc` that can read the bitcode of this version of LLVM.
+/// Finds a clang for `inquest-cc` that can read bitcode of this LLVM version.
 pub fn find_compiler_for(llvm: u32) -> Result<PathBuf, Failure> {
     Toolchain::find_for(None, llvm).map(Toolchain::clang)
 }

@@ -1,4 +1,4 @@
-//! Picks, among the executables that a build has left, the one that a report is about.
+//! Selects the executable that a report refers to, among those that a build has created.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,6 +15,7 @@ use inquest_symex_seeds::{is_auxiliary, is_native_code};
 const ENTRY_POINTS: [&str; 2] = ["main", "LLVMFuzzerTestOneInput"];
 const MAX_NAMED_CANDIDATES: usize = 8;
 
+/// What the manifest and the report say about the required executable.
 pub(super) struct Selector<'a> {
     manifest: &'a Manifest,
     is_instrumented: bool,
@@ -22,25 +23,25 @@ pub(super) struct Selector<'a> {
     functions: BTreeSet<&'a str>,
     /// The commit's source files that the report names.
     files: BTreeSet<String>,
-    /// The one of them that has the program's `main`.
+    /// The reported file that contains the program's `main`.
     main_file: Option<String>,
     assertions: Option<bool>,
-    /// Set if the report's program may not be in the repository, which is then a library.
+    /// Set if the reported program may be outside the repository, which is then treated as a library.
     pub(super) library: Option<Library<'a>>,
 }
 
-/// What a report shows of the library that it is about.
+/// What a report shows about the library that crashed.
 #[derive(Default)]
 pub(super) struct Library<'a> {
-    /// The sources and headers of its frames.
+    /// The sources and headers of the library's frames.
     pub(super) files: BTreeSet<String>,
-    /// The names of its frames' functions and classes, the outermost first.
+    /// The function and class names in the library's frames, outermost first.
     pub(super) names: Vec<&'a str>,
-    /// Whether the stack goes on to a `main` outside the repository. Otherwise it ends before that.
+    /// Whether the trace reaches a `main` outside the repository, instead of being cut off before `main`.
     pub(super) has_foreign_main: bool,
 }
 
-/// How well an executable fits. The fields are in the order of their weight.
+/// How well an executable matches the report. Earlier fields take precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
     has_given_name: bool,
@@ -59,14 +60,15 @@ impl<'a> Selector<'a> {
         is_instrumented: bool,
     ) -> Self {
         let frames = report.map_or(&[][..], |report| &report.frames);
-        // The C library's own files have common names, such as `abort.c`.
+        // Also check that the file mentions the function, because the C library's files have common names such as
+        // `abort.c`.
         let is_own = |function: &str, file: &&str| {
             is_c_source(file) && source.read(file).is_some_and(|text| text.contains(bare_name(function)))
         };
         let file_of = |frame: &Frame| {
             source.find_reported(&frame.file).filter(|file| is_own(&frame.function, file)).map(str::to_owned)
         };
-        // An optimiser may have folded `main` into the function that it calls.
+        // The optimiser may have removed the frame of `main` through a tail call.
         let defines_main = |file: &String| {
             let text = source.read(file).unwrap_or_default();
             let starts = |line: &str| {
@@ -76,7 +78,8 @@ impl<'a> Selector<'a> {
         };
         let entry = frames.iter().rev().find(|frame| ENTRY_POINTS.contains(&bare_name(&frame.function)));
         let outermost = || frames.iter().rev().find_map(file_of).filter(defines_main);
-        // Where the report shows no failed assertion, one that a debug build adds could only get in the way.
+        // Enable assertions only if the report shows an abort. Otherwise they could stop the program before the
+        // reported crash.
         let aborts = |report: &Trace| {
             let mut functions = report.frames.iter().map(|frame| &frame.function);
             report.kind.contains("ABRT")
@@ -100,7 +103,7 @@ impl<'a> Selector<'a> {
         Goal { main_file, assertions: self.assertions, ..Goal::default() }
     }
 
-    /// Gives the executable's path in the repository and its real path, or says why there is none.
+    /// Returns the executable's repository path and canonical path, or the reason why none was found.
     pub(super) fn select(&self, workspace: &Workspace, output: &Output) -> Result<(String, PathBuf), String> {
         let binary = &self.manifest.binary;
         if binary.is_empty() {
@@ -111,7 +114,7 @@ impl<'a> Selector<'a> {
                 // Another commit's layout may put the program elsewhere.
                 let moved =
                     self.best(workspace, true).ok().filter(|(path, _)| split(path).1 == split(binary).1);
-                moved.ok_or_else(|| format!("the build ended well, but its binary {binary:?} {problem}"))
+                moved.ok_or_else(|| format!("the build succeeded, but its binary {binary:?} {problem}"))
             },
         )
     }
@@ -130,7 +133,7 @@ impl<'a> Selector<'a> {
                     .to_owned(),
             );
         };
-        // Running another program than the reported one would show every commit as passing.
+        // Be strict: running the wrong program would make every commit appear to pass.
         let is_the_one = match &self.main_file {
             _ if fit.has_given_name => true,
             Some(_) => fit.has_main_file,
@@ -146,7 +149,7 @@ impl<'a> Selector<'a> {
         }
         let names: Vec<_> = candidates.iter().take(MAX_NAMED_CANDIDATES).map(|it| &*it.1).collect();
         let problem = match self.files.is_empty() {
-            true => "nothing says which is meant",
+            true => "nothing identifies the right one",
             false => "none is the program of the report's frames",
         };
         Err(format!("the build made {}, and {problem}; set `binary` in inquest.toml", names.join(", ")))
@@ -193,12 +196,13 @@ impl<'a> Library<'a> {
     }
 }
 
-/// The build chose what is at this path, and may have linked it to a file that it could not read itself.
+/// Checks the executable that the manifest names. The build controls this path, and may have made it a link to a file
+/// outside the sandbox.
 fn named(source: &Source, binary: &str, is_instrumented: bool) -> Result<PathBuf, String> {
     let path = behind_libtool_script(&source.root().join(binary));
     let path = path.canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
     if !path.starts_with(source.root()) || !path.is_file() {
-        return Err("is no file inside the source".to_owned());
+        return Err("is not a file inside the source".to_owned());
     }
     match Program::load(&path) {
         Ok(_) => Ok(path),
@@ -212,7 +216,7 @@ fn named(source: &Source, binary: &str, is_instrumented: bool) -> Result<PathBuf
     }
 }
 
-/// A function's name without its scope, its template's arguments and its parameters.
+/// Strips the scope, template arguments and parameters from a function's name.
 fn bare_name(function: &str) -> &str {
     let name = function.rsplit("(anonymous namespace)::").next().unwrap_or(function);
     let name = name.split(['(', '<']).next().unwrap_or(name).trim();

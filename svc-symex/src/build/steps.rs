@@ -1,4 +1,4 @@
-//! The ways from a commit's files to an instrumented executable.
+//! The steps that turn a commit's files into an instrumented executable.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -12,14 +12,14 @@ use inquest_symex_seeds::is_auxiliary;
 use super::driver::{self, Drivers};
 use super::selection::{Library, Selector};
 
-/// An executable's path in the repository, and its real path.
+/// An executable's repository path and its canonical path.
 type BuiltProgram = (String, PathBuf);
 
 pub(super) struct Steps<'a> {
     pub workspace: Workspace,
     pub manifest: &'a Manifest,
     pub report: Option<&'a Trace>,
-    /// Whether the manifest has a build command of its own.
+    /// Whether the manifest has its own build command.
     pub is_given: bool,
     pub cancel: &'a AtomicBool,
 }
@@ -37,7 +37,7 @@ impl Steps<'_> {
         library: &Library,
         report: &Trace,
     ) -> Result<(BuiltProgram, Option<Drivers>), Error> {
-        // A stack that was cut short may well be that of the repository's own program.
+        // A truncated trace may well come from the repository's own program.
         let own = (self.is_given || !library.has_foreign_main).then(|| self.build_program(selector));
         let own = match own {
             Some(Ok(program)) if self.is_given || !is_auxiliary(&program.0) => return Ok((program, None)),
@@ -47,7 +47,8 @@ impl Steps<'_> {
         match self.build_driver(&mut drivers, selector, library, false) {
             Ok(program) => Ok((program, Some(drivers))),
             Err(error) if error.is_caused_by_commit() => {
-                // A suite of tests takes no input, so beside a caller of its own it is of no use.
+                // Fall back to the repository's own program. A test suite takes no input, so it is useless if the
+                // report has its own `main`.
                 let program = own.unwrap_or_else(|| self.build_program(selector)).ok();
                 let program =
                     program.filter(|program| !library.has_foreign_main || !is_auxiliary(&program.0));
@@ -57,7 +58,8 @@ impl Steps<'_> {
         }
     }
 
-    /// Builds the library, and the drivers with it. `is_given` says that there is one, with a `main` of its own.
+    /// Builds the library and links the drivers with it. `is_given` means that there is a single driver with its own
+    /// `main`.
     pub(super) fn build_driver(
         &mut self,
         drivers: &mut Drivers,
@@ -73,7 +75,7 @@ impl Steps<'_> {
             let built = self.run_build(goal, |workspace, _| {
                 driver::has_objects(workspace).then_some(()).ok_or_else(String::new)
             });
-            // A library that cannot be built by its own rules may still be simple enough to compile without them.
+            // If the library's own build fails, its sources may still compile directly.
             built.or_else(|error| if error.is_caused_by_commit() { Ok(()) } else { Err(error) })?;
         }
         let path = drivers.build(&mut self.workspace, &library.files, is_given, self.cancel)?;

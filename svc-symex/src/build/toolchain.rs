@@ -1,4 +1,4 @@
-//! Finds `inquest-cc` and the clang behind it, and shows them to a build.
+//! Finds `inquest-cc` and the clang that it uses, and makes them available to a build.
 
 use std::path::{Path, PathBuf};
 use std::{env, process};
@@ -10,9 +10,9 @@ use crate::Failure;
 
 const WRAPPER: &str = "inquest-cc";
 const CXX_WRAPPER: &str = "inquest-c++";
-/// The wrapper also answers to the usual names, for builds that ignore `CC` and `CXX`.
+/// The other names under which the wrapper is installed, for builds that ignore `CC` and `CXX`.
 const NAMES: [&str; 7] = [CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
-/// The parts of a clang that is installed outside the system's directories.
+/// The directories to expose when clang is installed outside the system's directories.
 const PREFIX_DIRECTORIES: [&str; 4] = ["bin", "include", "lib", "lib64"];
 
 pub(super) struct Toolchain {
@@ -22,16 +22,16 @@ pub(super) struct Toolchain {
 }
 
 impl Toolchain {
-    /// Looks anew for each build, so that installing a compiler needs no restart.
+    /// Finds the toolchain. Each build searches again, so that installing a compiler needs no restart.
     pub(super) fn find(given: Option<&Path>) -> Result<Self, Failure> {
         Self::find_for(given, 0)
     }
 
-    /// With a clang that can read the bitcode of this version of LLVM.
+    /// Finds a toolchain whose clang can read bitcode of this LLVM version.
     pub(super) fn find_for(given: Option<&Path>, llvm: u32) -> Result<Self, Failure> {
         let beside = env::current_exe().ok().and_then(|path| Some(path.parent()?.to_owned()));
         let path = env::var_os("PATH").unwrap_or_default();
-        // A relative entry would find whatever the working directory holds.
+        // Skip relative entries, which would depend on the working directory.
         let directories =
             beside.into_iter().chain(env::split_paths(&path).filter(|directory| directory.is_absolute()));
         let wrapper = match given {
@@ -67,7 +67,7 @@ impl Toolchain {
         [&self.wrapper, &self.clang, &self.libllvm]
     }
 
-    /// Lets a build run the wrapper by its own name.
+    /// Lets a build run the wrapper as `inquest-cc`.
     pub(super) fn expose_program(&self, workspace: &mut Workspace) -> Result<(), Failure> {
         workspace.link_tool(WRAPPER, &self.wrapper)?;
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
@@ -91,7 +91,7 @@ impl Toolchain {
         workspace.set("CXX", CXX_WRAPPER);
         workspace.set("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer");
         workspace.set("INQUEST_OPT", "0");
-        // Types in the debug information would have each change to a header compile all its users anew.
+        // With types in the debug information, every change to a header would recompile all files that include it.
         workspace.set("INQUEST_DEBUG", "lines");
         let objects = workspace.cache("objects")?;
         workspace.set("INQUEST_CC_CACHE", objects);

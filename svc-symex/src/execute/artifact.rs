@@ -15,7 +15,7 @@ use super::outcome_of;
 
 const MAX_TRACES: usize = inquest_proto::v1::CheckResult::MAX_TRACES;
 
-/// Both output streams come merged, as standard output. An input's files are not used.
+/// Runs an artifact. Standard error is merged into standard output, and an input's files are ignored.
 pub(crate) struct ArtifactExecutor<'a> {
     artifact: &'a Artifact,
     handler: Option<CrashHandler>,
@@ -23,16 +23,16 @@ pub(crate) struct ArtifactExecutor<'a> {
     pub(crate) last: Details,
 }
 
-/// What the last run showed, beyond its outcome.
+/// Details of the last run, beyond its outcome.
 pub(crate) struct Details {
     pub(crate) exit: Exit,
-    /// A suite of tests may show several stacks.
+    /// The traces in the output. A test suite may print several.
     pub(crate) traces: Vec<Trace>,
     pub(crate) log: String,
 }
 
 impl<'a> ArtifactExecutor<'a> {
-    /// With `is_native`, a process that crashes shows its stack although it prints none.
+    /// With `is_native`, a crash handler is preloaded to record the traces of processes that print none.
     pub(crate) fn new(artifact: &'a Artifact, is_native: bool, cancel: &'a AtomicBool) -> io::Result<Self> {
         let handler = is_native.then(|| CrashHandler::new(artifact.scratch())).transpose()?;
         Ok(Self {
@@ -46,7 +46,7 @@ impl<'a> ArtifactExecutor<'a> {
     fn traces_in(&self, output: &[u8]) -> Vec<Trace> {
         let mut traces = inquest_stacktrace::parse_all(&String::from_utf8_lossy(output)).unwrap_or_default();
         traces.dedup();
-        // A test's own failure comes last, after any that the program logged on its way.
+        // Keep the last traces: a test's own failure follows any traces that the program logged earlier.
         traces.drain(..traces.len().saturating_sub(MAX_TRACES));
         for trace in &mut traces {
             name_frames(trace, self.artifact.scratch());

@@ -1,5 +1,5 @@
-// Preloaded into a user's test. When a process crashes, this appends its stack to the file that
-// INQUEST_CRASH_FILE names, as a sanitizer prints one, and then lets the signal take its course.
+// A library that is preloaded into a user's test. When a process crashes, it appends the trace, in a sanitizer's
+// format, to the file that INQUEST_CRASH_FILE names. It then raises the signal again.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -16,10 +16,10 @@
 
 enum {
     MAX_FRAMES = 80,
-    // The frames of the handler and of the kernel's return from it.
+    // The frames of the handler and of the signal trampoline.
     OWN_FRAMES = 2,
     STACK_BYTES = 128 * 1024,
-    // A bad access this near to the stack pointer means that the stack ran out.
+    // A bad access within this distance of the stack pointer is a stack overflow.
     STACK_REACH = 64 * 1024,
 };
 
@@ -54,7 +54,7 @@ static void write_frame(int file, int depth, void *address) {
     if (dladdr1(address, &symbol, (void **)&module, RTLD_DL_LINKMAP) == 0) {
         return;
     }
-    // A return address lies after its call, and may be on the next line.
+    // A return address points after its call, possibly into the next line, so subtract one.
     uintptr_t offset = (uintptr_t)address - module->l_addr - (depth > 0);
     const char *path = module->l_name[0] != '\0' ? module->l_name : executable;
     (void)dprintf(file, "    #%d %p  (%s+%#lx)\n", depth, address, path, (unsigned long)offset);
@@ -91,7 +91,7 @@ __attribute__((constructor)) static void install(void) {
     }
     for (size_t index = 0; index < sizeof SIGNALS / sizeof *SIGNALS; index++) {
         struct sigaction action = {0};
-        // A sanitizer that has its own handler prints a better report.
+        // Keep an existing handler: a sanitizer's own handler prints a better report.
         if (sigaction(SIGNALS[index].number, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
             action.sa_sigaction = on_signal;
             action.sa_flags = (int)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND);

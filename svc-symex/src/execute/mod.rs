@@ -1,4 +1,4 @@
-//! Executors for programs that are not instrumented. They learn of a failure from what the program prints.
+//! Executors for programs that are not instrumented. They detect a failure from the exit status and the printed trace.
 
 mod artifact;
 mod native_stacks;
@@ -14,7 +14,7 @@ pub(crate) use artifact::{ArtifactExecutor, Details};
 pub use plain::PlainExecutor;
 pub(crate) use tree::Listing;
 
-/// How a run ended, given the stack trace that it printed, if any.
+/// Determines a run's outcome from its exit status and the trace that it printed, if any.
 fn outcome_of(exit: Exit, printed: Option<Trace>) -> Result<Outcome, ExecutorError> {
     let failed = |trace| Outcome::Failed(Box::new(trace));
     Ok(match (exit, printed) {

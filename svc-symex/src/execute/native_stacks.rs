@@ -1,4 +1,4 @@
-//! Gets the stacks of a test's native processes, which print none when they crash, and names their frames.
+//! Records and symbolises the traces of a test's native processes, which print no trace when they crash.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ const HANDLER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/crash_handler.s
 const MAX_CRASH_FILE_BYTES: u64 = 256 << 10;
 const MAX_BINARY_BYTES: u64 = 1 << 30;
 
-/// A library that records the stack of each process that crashes.
+/// The preloaded library that records the trace of each crashing process.
 pub(super) struct CrashHandler {
     directory: TempDir,
     crash_file: PathBuf,
@@ -40,7 +40,7 @@ impl CrashHandler {
         );
     }
 
-    /// The stacks since the last call, as text.
+    /// Returns and clears the text of the traces recorded since the last call.
     pub(super) fn take_stacks(&self) -> Vec<u8> {
         let stacks =
             self.crash_file.parent().and_then(|it| read_inside(it, &self.crash_file, MAX_CRASH_FILE_BYTES));
@@ -53,7 +53,7 @@ impl CrashHandler {
     }
 }
 
-/// Names the frames that are only an offset in one of the binaries that were built in `scratch`.
+/// Symbolises the frames that have only an offset into a binary built in `scratch`.
 pub(super) fn name_frames(trace: &mut Trace, scratch: &Path) {
     let module_offset =
         |frame: &Frame| Some((frame.module.clone(), frame.offset.filter(|_| frame.file.is_empty())?));
@@ -73,7 +73,8 @@ pub(super) fn name_frames(trace: &mut Trace, scratch: &Path) {
         .collect();
 }
 
-/// The test chose what is at this path, and may have linked it to a file that it cannot read itself.
+/// Reads a file only if it resolves to a path inside `directory`. The test controls this path, and may have made it a
+/// link to a file outside the sandbox.
 fn read_inside(directory: &Path, path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
     let path = path.canonicalize().ok().filter(|path| path.starts_with(directory) && path.is_file())?;
     let mut bytes = Vec::new();

@@ -1,4 +1,4 @@
-//! Runs any executable as a user would, so that it shows a stack only if a sanitizer prints one.
+//! Runs an uninstrumented executable in the sandbox. A crash has a trace only if a sanitizer prints one.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -17,14 +17,14 @@ const LOADER_FAILURE: i32 = 127;
 
 pub struct PlainExecutor<'a> {
     pub path: &'a Path,
-    /// What it may read besides the system's directories.
+    /// The paths that the program may read, besides the system's directories.
     pub readable: &'a [PathBuf],
     pub timeout: Duration,
     pub cancel: &'a AtomicBool,
 }
 
 impl PlainExecutor<'_> {
-    /// The name that the program sees as its own: the file's, if a shell takes that as it is.
+    /// The program's `argv[0]`: its file name, or `program` if that name would need shell quoting.
     pub fn name(&self) -> &str {
         let is_safe = |name: &&str| {
             name.starts_with(|it: char| it.is_ascii_alphanumeric())
@@ -60,7 +60,7 @@ impl Executor for PlainExecutor<'_> {
         inquest_sandbox::empty_directory(&scratch)?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         let outcome = outcome_of(output.exit, inquest_stacktrace::parse(&stderr).ok())?;
-        // A program that never started must not pass for one that no longer crashes.
+        // A program that failed to start must not be mistaken for one that no longer crashes.
         if outcome == Outcome::Exited(LOADER_FAILURE)
             && stderr.contains("error while loading shared libraries")
         {

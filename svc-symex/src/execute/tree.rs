@@ -1,4 +1,4 @@
-//! Puts a built tree back after a run, so that no run depends on what an earlier one left.
+//! Restores a built tree after a run, so that no run depends on files that an earlier run left.
 
 use std::collections::HashMap;
 use std::fs;
@@ -8,8 +8,8 @@ use std::time::SystemTime;
 
 use walkdir::{DirEntry, WalkDir};
 
-/// What is below a directory. A file of the commit has its size and the time of its last change. One that the build
-/// made has none, since a test that runs the build tool again rewrites those.
+/// The entries below a directory. Each file of the commit has its size and modification time. Build output has neither,
+/// because a test that runs the build tool again rewrites it.
 pub(crate) struct Listing(HashMap<PathBuf, Option<(u64, SystemTime)>>);
 
 impl Listing {
@@ -21,7 +21,7 @@ impl Listing {
         entries.collect::<io::Result<_>>().map(Self)
     }
 
-    /// Removes what has been added. False if something was changed or removed, so that the tree must be built again.
+    /// Deletes added entries. Returns false if an entry was changed or deleted, so that the tree must be rebuilt.
     pub(crate) fn restore(&self, root: &Path) -> io::Result<bool> {
         let (mut entries, mut unchanged) = (WalkDir::new(root).follow_root_links(false).into_iter(), 0);
         while let Some(entry) = entries.next().transpose()? {

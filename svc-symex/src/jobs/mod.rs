@@ -1,4 +1,5 @@
-//! Jobs and their changes of state. All is durable but what a running job has done since its last checkpoint.
+//! Stores jobs and their state changes. Everything is durable except a running job's progress since its last
+//! checkpoint.
 
 mod record;
 
@@ -28,22 +29,23 @@ const RUN_TABLE: &str = "run-queue";
 pub(crate) const GENERATE_QUEUE: TaskQueue<String> = TaskQueue::new(GENERATE_TABLE).on_giving_up(give_up);
 pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE).on_giving_up(give_up);
 
-/// For each program and each queue.
+/// The limit on waiting jobs per program and queue.
 pub(crate) const MAX_WAITING_JOBS: usize = 256;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
-/// How long a cancelled search may take to hand in its tests. After that, its last checkpoint has to do.
+/// How long a cancelled search may take to return its tests. After that, its last checkpoint is used.
 const FINISH_EARLY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_SWEPT_AT_ONCE: usize = 10_000;
 
+/// The job store.
 #[derive(Clone)]
 pub(crate) struct Jobs {
     pub(crate) store: Store,
     pub(crate) blobs: Blobs,
-    /// Of running jobs, by name.
+    /// The progress of running jobs, by job name.
     progress: Arc<Mutex<HashMap<String, JobProgress>>>,
-    /// The flags that ask running searches to end early, by their jobs' names.
+    /// The flags that ask running searches to finish early, by job name.
     searches: Arc<Mutex<HashMap<String, Arc<AtomicBool>>>>,
 }
 
@@ -120,7 +122,7 @@ impl Jobs {
         .await
     }
 
-    /// The job after each change of its state or its progress, until it has ended.
+    /// Streams the job after each change of its state or progress, until it ends.
     pub(crate) fn watch(&self, id: JobId) -> ResultStream<Job> {
         let records = self.store.watch::<Record>(id.key(), |record| record.head.has_ended());
         stream::try_unfold((self.clone(), records, None::<Job>), |(jobs, mut records, sent)| async move {
@@ -151,7 +153,7 @@ impl Jobs {
         txn.commit().await
     }
 
-    /// Ends a job at once, with its last checkpoint. Does nothing to a job that has ended or does not exist.
+    /// Cancels a job immediately, keeping its last checkpoint. Does nothing if the job has ended or does not exist.
     pub(crate) fn cancel_in(&self, txn: &mut Txn, id: &JobId) -> Result<()> {
         if let Some(record) = txn.get::<Record>(&id.key())?.filter(|record| !record.head.has_ended()) {
             self.end(txn, id, record, State::Cancelled);
@@ -162,7 +164,7 @@ impl Jobs {
         Ok(())
     }
 
-    /// Removes the jobs of a program's erased investigations, and stops those that run.
+    /// Deletes the jobs of a program's erased investigations, and stops any that are running.
     pub(crate) fn erase(&self, erasing: &mut Erasing<'_>, program: &ProgramName) -> Result<()> {
         for entry in self.store.scan::<Record>(&Key::new(program, COLLECTION)) {
             let (key, record) = entry?;
@@ -178,8 +180,8 @@ impl Jobs {
         Ok(())
     }
 
-    /// Marks the job as building, and says how often it has been started. Retries within one life of the
-    /// service do not count.
+    /// Marks the job as building, and returns how often it has been started. Retries within one run of the service do
+    /// not count.
     pub(crate) async fn begin(&self, task: &Task<String>, id: &JobId) -> Result<u32> {
         let mut starts = 0;
         self.update(task, id, |record| {
@@ -195,7 +197,7 @@ impl Jobs {
         self.update(task, id, |record| record.head.set_state(State::Running)).await
     }
 
-    /// Stores what a search has found, for it to go on from and for a cancellation to keep.
+    /// Stores a search's results so far, which are used to resume it and are kept if it is cancelled.
     pub(crate) async fn checkpoint(
         &self,
         task: &Task<String>,
@@ -228,7 +230,7 @@ impl Jobs {
         txn.commit().await
     }
 
-    /// Where a running job reports its progress, which is forgotten when this is dropped.
+    /// Returns the slot in which a running job reports progress. Dropping the slot discards the progress.
     pub(crate) fn progress_of(&self, id: &JobId) -> Arc<ProgressSlot> {
         Arc::new(ProgressSlot { jobs: self.clone(), name: id.name() })
     }
@@ -276,7 +278,7 @@ fn give_up(txn: &mut Txn, name: String, reason: &str) -> Result<()> {
     let key = JobId::parse(&name)?.key();
     if let Some(mut record) = txn.get::<Record>(&key)?.filter(|record| !record.head.has_ended()) {
         let failure =
-            job::Result::Failure(Failure::Internal(format!("no worker could do it: {reason}")).into());
+            job::Result::Failure(Failure::Internal(format!("no worker could run the job: {reason}")).into());
         record.result = Part::inline(&Job { result: Some(failure), ..Job::default() });
         record.head.set_state(State::Failed);
         record.head.end_time = Some(time::now());
@@ -304,7 +306,8 @@ impl ProgressSlot {
         lock(&self.jobs.progress).insert(self.name.clone(), progress);
     }
 
-    /// From now on, cancelling the job sets this flag and waits for its result.
+    /// Returns a flag that later cancellations set. They then wait for the job's result instead of ending it
+    /// immediately.
     pub(crate) fn accept_cancellation(&self) -> Arc<AtomicBool> {
         lock(&self.jobs.searches).entry(self.name.clone()).or_default().clone()
     }

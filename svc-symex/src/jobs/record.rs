@@ -1,4 +1,4 @@
-//! A job as it is stored.
+//! The stored form of a job.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use inquest_proto::v1::{Blob, Job};
 use prost::Message;
 
 pub(crate) const COLLECTION: &str = "jobs";
-/// Longer than a job is kept, since investigations refer to their tests and binaries too.
+/// Longer than a job's retention, since investigations also refer to its tests and binaries.
 pub(crate) const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-/// A larger part goes to a blob, which keeps lists quick.
+/// A larger part is stored as a blob, which keeps listing jobs fast.
 const MAX_INLINE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
@@ -47,10 +47,11 @@ pub(super) struct Record {
     /// Orders jobs by their creation.
     #[prost(uint64, tag = "4")]
     pub(super) number: u64,
-    /// How often a worker has begun it.
+    /// How often a worker has started the job.
     #[prost(uint32, tag = "5")]
     pub(super) starts: u32,
-    /// The names of all blobs that it has referred to, also from earlier checkpoints, for an erasure to find.
+    /// The names of all blobs that the job has referred to, including earlier checkpoints, so that an erasure can find
+    /// them.
     #[prost(string, repeated, tag = "6")]
     pub(super) blobs: Vec<String>,
 }
@@ -91,7 +92,7 @@ pub(super) struct Part {
     inline: Vec<u8>,
     #[prost(message, optional, tag = "2")]
     blob: Option<Blob>,
-    /// The names of that blob, and of those that the fields refer to.
+    /// The names of `blob` and of the blobs that the fields refer to.
     #[prost(string, repeated, tag = "3")]
     blobs: Vec<String>,
 }

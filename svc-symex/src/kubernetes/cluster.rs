@@ -1,7 +1,7 @@
-//! Makes and removes Jobs through Kubernetes's API.
+//! Creates and deletes Jobs through the Kubernetes API.
 //!
-//! Each of a project's Jobs has the name of one place in its quota. The API server lets only one Job have a name, and
-//! keeps the name until the Job's pod is gone, so the quota holds across replicas and crashes.
+//! Each of a project's Jobs is named after one slot in the project's quota. The API server allows only one Job per
+//! name, and reserves the name until the Job's pod is gone, so the quota holds across replicas and crashes.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,17 +19,17 @@ use tokio::sync::Notify;
 use super::diagnosis::{PodProblem, diagnose};
 use super::{KubernetesConfig, spec};
 
-/// Network policies select pods by these two.
+/// Network policies select pods by these two pod labels.
 const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "inquest-job");
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 const REPLICA_LABEL: &str = "inquest/replica";
 const PROJECT_LABEL: &str = "inquest/project";
 const ID_LABEL: &str = "inquest/id";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
-/// A pod whose node answers is gone long before this.
+/// After this time, a Job is deleted without waiting for its pod. A pod on a responsive node is gone much sooner.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// With the project's digest and the place, a name must fit a label.
+/// A Job's name consists of the instance, the project's digest and the slot, and must fit in a pod label.
 const MAX_INSTANCE_BYTES: usize = 44;
 
 /// A connection to Kubernetes.
@@ -42,12 +42,12 @@ struct Inner {
     jobs: Api<Job>,
     pods: Api<Pod>,
     events: Api<Event>,
-    /// The ids of the Jobs that this process wants. The sweep removes its replica's others.
+    /// The ids of the Jobs that this process is using. The sweep deletes this replica's other Jobs.
     wanted: Mutex<HashSet<String>>,
     sweep_now: Notify,
 }
 
-/// A Job, which is removed when this is dropped.
+/// Ownership of a Job. Dropping the lease deletes the Job.
 pub(super) struct Lease {
     cluster: Cluster,
     id: String,
@@ -55,7 +55,7 @@ pub(super) struct Lease {
 }
 
 impl Cluster {
-    /// Logs in with the pod's service account, or else as `KUBECONFIG` says.
+    /// Connects with the pod's service account, or with the settings in `KUBECONFIG`.
     pub async fn connect(config: KubernetesConfig) -> Result<Self, Error> {
         let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
         let instance = &config.instance;
@@ -70,7 +70,7 @@ impl Cluster {
                 let text =
                     inquest_text::decode(&fs::read(path).map_err(Error::io("read", path))?).to_string();
                 spec::template(&text).map_err(|problem| {
-                    Error::Invalid(format!("{} is no pod template in JSON: {problem}", path.display()))
+                    Error::Invalid(format!("{} is not a pod template in JSON: {problem}", path.display()))
                 })?
             }
             None => PodTemplateSpec::default(),
@@ -95,7 +95,7 @@ impl Cluster {
         &self.0.config
     }
 
-    /// The names that new Jobs of a project may take, first place first.
+    /// Lists the free slots of a project's quota with their Job names, in order.
     pub(super) async fn free_slots(
         &self,
         project: &ProjectName,
@@ -107,18 +107,18 @@ impl Cluster {
             listed.iter().map(ResourceExt::name_any).filter(|it| it.starts_with(&prefix)).collect();
         let free =
             (0..quota).map(|slot| (slot, format!("{prefix}{slot}"))).filter(|(_, it)| !taken.contains(it));
-        // After a quota has been lowered, Jobs may hold places beyond it.
+        // After a quota has been lowered, Jobs may still occupy slots beyond it.
         Ok(free.take((quota as usize).saturating_sub(taken.len())).collect())
     }
 
-    /// Gives nothing if another Job has taken the name, or if the namespace's own quota is used up.
+    /// Creates a Job. Returns `None` if another Job has the name, or if the namespace's resource quota is exhausted.
     pub(super) async fn create(
         &self,
         name: String,
         (replica, project): (Replica, &ProjectName),
         mut parameters: spec::JobParameters,
     ) -> kube::Result<Option<Lease>> {
-        // The lease comes first, so that a Job whose answer is lost is removed too.
+        // Create the lease first, so that the Job is deleted even if the response is lost.
         let lease = Lease { cluster: self.clone(), id: ids::random(), name: name.clone() };
         lock(&self.0.wanted).insert(lease.id.clone());
         let labels = [
@@ -141,11 +141,11 @@ impl Cluster {
         }
     }
 
-    /// Removes this replica's Jobs that nobody wants, those from before a crash among them, for ever.
+    /// Periodically deletes this replica's unused Jobs, including any left from before a crash.
     pub(super) async fn sweep_regularly(self, replica: Replica) -> inquest_platform::Result<()> {
         loop {
             if let Err(error) = self.sweep(replica).await {
-                tracing::warn!(%error, "Jobs that have ended stay until the next sweep");
+                tracing::warn!(%error, "cannot delete unused Jobs; the next sweep will retry");
             }
             let _ = tokio::time::timeout(SWEEP_INTERVAL, self.0.sweep_now.notified()).await;
         }
@@ -154,14 +154,14 @@ impl Cluster {
     async fn sweep(&self, replica: Replica) -> kube::Result<()> {
         for job in self.list("").await? {
             let label = |key| job.labels().get(key).cloned().unwrap_or_default();
-            // The first replica inherits from those that there are no more.
+            // Replica 0 takes over the Jobs of replicas that no longer exist.
             let owner = label(REPLICA_LABEL).parse().ok().filter(|it| *it < replica.count()).unwrap_or(0);
             if owner != replica.ordinal() || lock(&self.0.wanted).contains(&label(ID_LABEL)) {
                 continue;
             }
             let removal = match &job.metadata.deletion_timestamp {
                 None => DeleteParams::foreground(),
-                // The pod of a lost node never goes, and would hold its Job's place in the quota for ever.
+                // The pod of a lost node is never deleted, and would occupy its Job's slot forever.
                 Some(since) if SystemTime::from(since.0).elapsed().is_ok_and(|it| it > REMOVAL_TIMEOUT) => {
                     DeleteParams::background()
                 }
@@ -184,13 +184,13 @@ impl Cluster {
 }
 
 impl Lease {
-    /// What keeps its pod from running, if anything does.
+    /// Returns the problem that stops the Job's pod from running, if any.
     pub(super) async fn problem(&self) -> kube::Result<Option<PodProblem>> {
         let Inner { jobs, pods, events, .. } = &*self.cluster.0;
         let job = jobs.get_opt(&self.name).await?.filter(|job| job.labels().get(ID_LABEL) == Some(&self.id));
         let pod =
             pods.list(&ListParams::default().labels(&format!("{ID_LABEL}={}", self.id))).await?.items.pop();
-        // Only events tell why a pod is not admitted, or has no volumes or network.
+        // Only events explain why a pod is not admitted, or lacks its volumes or network.
         let subject =
             pod.as_ref().and_then(ResourceExt::uid).or_else(|| job.as_ref()?.uid()).unwrap_or_default();
         let warnings = ListParams::default().fields(&format!("involvedObject.uid={subject},type=Warning"));
@@ -206,7 +206,7 @@ impl Drop for Lease {
     }
 }
 
-/// A project's id may end in a hyphen, and a label may not.
+/// The pod label for a project. A project's id may end in a hyphen, but a pod label may not.
 fn label_of(project: &ProjectName) -> &str {
     project.id().trim_end_matches('-')
 }

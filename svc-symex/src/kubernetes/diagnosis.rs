@@ -1,9 +1,9 @@
-//! Says in Kubernetes's own words why a Job's pod does not run.
+//! Determines from the status and events of Kubernetes why a Job's pod is not running.
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 
-/// A container that waits for one of these will never start.
+/// A container that is waiting for one of these reasons will never start.
 const PERMANENT_REASONS: [&str; 5] = [
     "CreateContainerConfigError",
     "CreateContainerError",
@@ -22,17 +22,17 @@ pub(super) struct PodProblem {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ProblemKind {
-    /// It may pass, as when a node is added.
+    /// The problem may be temporary, for example until a node is added.
     Waiting,
-    /// The kubelet tries again, but mostly the image is missing or private.
+    /// The kubelet retries the pull, but usually the image is missing or private.
     FailedPull,
-    /// The pod was taken away, and another may fare better.
+    /// The pod was evicted or deleted, and another pod may succeed.
     Disrupted,
-    /// Another pod would end in the same way.
+    /// Another pod would fail in the same way.
     Permanent,
 }
 
-/// `warning` is the last one about the pod, or about the Job if it has no pod.
+/// `warning` is the last warning event of the pod, or of the Job if it has no pod.
 pub(super) fn diagnose(job: Option<&Job>, pod: Option<&Pod>, warning: Option<&Event>) -> Option<PodProblem> {
     let Some(job) = job.filter(|job| job.metadata.deletion_timestamp.is_none()) else {
         return Some(PodProblem { kind: ProblemKind::Disrupted, reason: "its Job was deleted".into() });

@@ -1,4 +1,4 @@
-//! The port that runners call. A token opens one call, and only while its pod is awaited.
+//! The endpoint that runners connect to. Each token allows one call, and only while symex is waiting for its pod.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,18 +13,18 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::transfer::{MAX_MESSAGE_BYTES, MESSAGE_BUFFER_SIZE};
 
-/// The awaited runners, by the digests of their tokens.
+/// The runners that have not connected yet, by the SHA-256 of their tokens.
 #[derive(Clone, Default)]
 pub(super) struct Endpoint(Arc<Mutex<HashMap<Vec<u8>, oneshot::Sender<Link>>>>);
 
-/// A runner's call. The runner ends when this is dropped.
+/// The connection to a runner. The runner exits when this is dropped.
 pub(super) struct Link {
     pub(super) incoming: Streaming<ServeRequest>,
     pub(super) outgoing: mpsc::Sender<serve_response::Content>,
 }
 
 impl Endpoint {
-    /// A new token, which works until the receiver is dropped.
+    /// Creates a token and a receiver for its runner's connection. The token is valid until the receiver is dropped.
     pub(super) fn issue_token(&self) -> (String, oneshot::Receiver<Link>) {
         let (token, (sender, receiver), mut awaited) =
             (Access::new_secret(), oneshot::channel(), lock(&self.0));

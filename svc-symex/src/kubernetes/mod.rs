@@ -1,10 +1,12 @@
-//! Carries out jobs in pods, in the image of the build that they are about.
+//! Runs jobs in Kubernetes pods, in the container image of the build under investigation.
 //!
-//! `pods` finds a job its pod within the project's quota, and `cluster` makes and removes the Kubernetes Job behind
-//! that, as `spec` describes it. In the pod, the `runner` calls the `endpoint`, which is all that it can reach. A `session`
-//! then hands it the job with its blobs (`transfer`), and checks what comes back. `diagnosis` says why a pod fails.
+//! `pods` finds a pod for each job within the project's quota. `cluster` creates and deletes the pod's Kubernetes Job,
+//! which `spec` describes. In the pod, the `runner` connects to the `endpoint`, the only address that it can reach. A
+//! `session` then sends the job and its blobs (`transfer`), and checks the results. `diagnosis` explains why a pod
+//! fails.
 //!
-//! A pod serves one investigation. It takes that one's jobs in turn, since a start costs more than most of them.
+//! A pod serves one investigation and runs its jobs one after another, because starting a pod takes longer than most
+//! jobs.
 
 mod cluster;
 mod diagnosis;
@@ -29,22 +31,22 @@ pub use runner::run_in_pod;
 #[derive(Clone, Debug)]
 pub struct KubernetesConfig {
     pub namespace: String,
-    /// The name of the installation, with which its Jobs' names start.
+    /// The name of the installation, which is the prefix of its Jobs' names.
     pub instance: String,
     /// The image that the runner is copied from.
     pub runner_image: String,
     /// The image for jobs that name none.
     pub default_image: String,
-    /// Where the images that jobs name may come from.
+    /// The registries from which jobs may use images.
     pub registries: Vec<ImageRegistry>,
     /// How many Jobs a project may have at once, unless it has a quota of its own.
     pub jobs_per_project: u32,
-    /// A file with a pod template in JSON, which every pod starts from.
+    /// A JSON file with the pod template that every pod is based on.
     pub template: Option<PathBuf>,
-    /// Where this replica listens for runners. They are told this address.
+    /// The address on which this replica listens for runners. Runners are given the same address.
     pub endpoint: SocketAddr,
     /// How long a pod may take to be scheduled, pulled and started.
     pub start_timeout: Duration,
-    /// How long a pod may live, besides the budget of its first search.
+    /// How long a pod may live, in addition to the budget of its first search.
     pub time_limit: Duration,
 }

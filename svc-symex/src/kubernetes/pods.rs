@@ -1,4 +1,4 @@
-//! Finds each job a pod: one that its investigation has used before, or a new one within the project's quota.
+//! Finds a pod for each job: an idle pod of the same investigation, or a new pod within the project's quota.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,20 +26,20 @@ use crate::failure::is_retryable;
 use crate::workers::Workers;
 use crate::{Config, Failure, validate};
 
-/// Jobs wait here and not in their queue, so that one project's backlog does not hold up another's.
+/// Jobs wait here instead of in their task queue, so that one project's backlog does not block another project.
 const MAX_WAITING: usize = 4096;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// How often a pod that has not called yet is looked at.
+/// How often the status of a pod is checked until it connects.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a pod waits for its investigation's next job: while other jobs want its place, and otherwise.
+/// How long an idle pod waits for its investigation's next job: when other jobs need its slot, and when none do.
 const IDLE_TIMES: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
-/// How long a job waits for its new pod before it would rather take one that has become idle.
+/// After waiting this long for its new pod, a job takes a pod that has become idle instead.
 const PREFER_IDLE_POD_AFTER: Duration = Duration::from_secs(5);
-/// The kubelet tries a pull twice in this time.
+/// How long failed image pulls are tolerated. The kubelet tries twice in this time.
 const PULL_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long Kubernetes may take to tell why a pod has gone.
+/// How long to wait for Kubernetes to report why a pod has disappeared.
 const DIAGNOSIS_TIMEOUT: Duration = Duration::from_secs(15);
-/// A job that loses its pod this often may be the cause.
+/// A job fails after losing its pod this many times, because it may be the cause.
 const MAX_ATTEMPTS: u32 = 4;
 
 type NewsSender = mpsc::Sender<Result<News, Status>>;
@@ -49,7 +49,7 @@ pub(crate) struct Pods {
     platform: Platform,
     cluster: Cluster,
     endpoint: Endpoint,
-    /// Tell a runner how to reach the endpoint.
+    /// The environment variables that tell a runner how to reach the endpoint.
     variables: Vec<(&'static str, String)>,
     /// The operator's settings, without a job.
     assignment: Assignment,
@@ -58,7 +58,7 @@ pub(crate) struct Pods {
     became_idle: Notify,
 }
 
-/// A project's jobs that wait for a place: its searches, and its other jobs.
+/// A project's jobs that are waiting for a slot. Searches and other jobs take turns separately.
 #[derive(Default)]
 struct WaitQueue {
     turns: [tokio::sync::Mutex<()>; 2],
@@ -72,7 +72,7 @@ struct PodRequirements {
     /// The name of the job's investigation, or else of the job.
     used_by: String,
     image: String,
-    /// A runner settles this at its first job.
+    /// Whether commits get none of the image's extra files. A runner fixes this setting at its first job.
     omits_image_files: bool,
     /// The budget of a search.
     budget: Option<Duration>,
@@ -82,7 +82,7 @@ struct Pod {
     requirements: PodRequirements,
     lease: Lease,
     end: Instant,
-    /// The runner's call, once it has come.
+    /// The runner's connection, or the receiver for it until the runner has connected.
     link: Result<Link, oneshot::Receiver<Link>>,
     /// The names of the blobs that the runner has.
     cached_blobs: HashSet<String>,
@@ -144,7 +144,7 @@ impl Pods {
             && !config.registries.iter().any(|registry| registry.allows(program.project(), &named))
         {
             return Err(format!(
-                "the image {named} is from no registry that the operator has listed; list it in jobs.registries or --job-registries"
+                "the image {named} is not from a registry that the operator has listed; list it in jobs.registries or --job-registries"
             ));
         }
         let budget = match &job.work {
@@ -161,7 +161,7 @@ impl Pods {
         Ok(own.unwrap_or(self.cluster.config().jobs_per_project))
     }
 
-    /// Waits for an idle pod that fits, or for a place for a new one.
+    /// Waits for a suitable idle pod, or for a free slot in which to create a pod.
     async fn find(&self, requirements: &PodRequirements) -> Result<Result<Pod, String>, Status> {
         tokio::select! {
             biased;
@@ -189,11 +189,12 @@ impl Pods {
                 && Instant::now() + time < *end
         };
         let mut idle = lock(&self.idle);
-        // The pod that was used last keeps its place, and the others run out of time.
+        // Prefer the most recently used pod, so that surplus pods time out.
         idle.iter().rposition(|(_, pod)| fits(pod)).map(|at| idle.remove(at).1)
     }
 
-    /// Short jobs go first, since they finish what has begun. Searches also leave the last place to them.
+    /// Creates a pod when a slot is free. Short jobs have priority, because they complete investigations that have
+    /// already started. Searches also leave the last slot free for them.
     async fn create_in_turn(&self, requirements: &PodRequirements) -> Result<Result<Pod, String>, Status> {
         let (project, is_search) = (requirements.program.project(), requirements.budget.is_some());
         let wait_queue = self.wait_queue(project);
@@ -264,7 +265,7 @@ impl Pods {
         }))
     }
 
-    /// Returns the job's last news.
+    /// Runs a job in a pod, and returns the job's final update.
     async fn work(
         &self,
         mut pod: Pod,
@@ -284,7 +285,8 @@ impl Pods {
                 Ok(link) => break link,
                 Err(call) => call,
             };
-            // The cluster may have less room than the quota, and the investigation's other pods may be free by now.
+            // The cluster may have less capacity than the quota, and another pod of the investigation may have become
+            // idle.
             let other = async {
                 tokio::time::sleep(PREFER_IDLE_POD_AFTER).await;
                 self.await_idle(&pod.requirements).await
@@ -338,7 +340,9 @@ impl Pods {
     ) -> Result<Link, (ProblemKind, String)> {
         let watch = async {
             let (started, mut first_failed_pull) = (Instant::now(), None);
-            let mut reason = "Kubernetes gives no reason; a network policy may keep it from symex".to_owned();
+            let mut reason =
+                "Kubernetes gives no reason; a network policy may be blocking its connection to symex"
+                    .to_owned();
             let mut activity = "waiting for a pod".to_owned();
             while started.elapsed() < self.cluster.config().start_timeout {
                 let _ = dispatcher
@@ -356,7 +360,7 @@ impl Pods {
                     }
                     ProblemKind::Disrupted | ProblemKind::Permanent => true,
                 };
-                // Older kubelets leave the cause out of what they say between two pulls.
+                // Older kubelets omit the cause between two pulls, so keep the earlier message.
                 if problem.kind != ProblemKind::FailedPull || !reason.starts_with("ErrImagePull") {
                     reason = problem.reason;
                 }
@@ -397,7 +401,7 @@ impl Workers for Pods {
         let (pods, (dispatcher, mut news)) =
             (self.this.upgrade().ok_or(Error::Stopping)?, mpsc::channel(Attempt::NEWS_BUFFER_SIZE));
         tokio::spawn(async move {
-            // The pod is dropped with the work, which removes its Job.
+            // Dropping the work drops the pod, which deletes its Job.
             let last = tokio::select! {
                 last = pods.work(pod, job, attempt, &finish_early, &dispatcher) => last,
                 () = dispatcher.closed() => return,
@@ -444,7 +448,7 @@ fn failed(failure: Failure) -> News {
     News::Ended(Job { result: Some(job::Result::Failure(failure.into())), ..Job::default() })
 }
 
-/// Adds one to a count for as long as it exists.
+/// Increments a counter until it is dropped.
 struct CountGuard<'a>(&'a AtomicUsize);
 
 impl<'a> CountGuard<'a> {

@@ -1,4 +1,4 @@
-//! The program in a pod. It calls symex, and does the jobs that it is given until symex hangs up.
+//! The program that runs in a pod. It connects to symex and runs the jobs that it receives until symex disconnects.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ use super::transfer::{self, BlobAssembler, MAX_MESSAGE_BYTES, MESSAGE_BUFFER_SIZ
 use crate::attempt::Attempt;
 use crate::{Builder, Failure};
 
-/// A network policy may take some seconds to let a new pod through.
+/// A network policy may take a few seconds to allow a new pod's traffic.
 const CALL_ATTEMPTS: u32 = 60;
 const CALL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_HINTS: usize = 64;
@@ -33,18 +33,18 @@ struct Runner {
     incoming: Streaming<ServeResponse>,
     outgoing: mpsc::Sender<FromRunner>,
     blobs: Blobs,
-    /// All that `blobs` holds.
+    /// Every blob in `blobs`.
     cached_blobs: Vec<Blob>,
     cache: PathBuf,
-    /// It is set up for the first job, since all have the same image and settings.
+    /// Created for the first job, since all jobs of a pod have the same image and settings.
     builder: Option<Builder>,
 }
 
-/// `connection` leads to symex's port for runners, and has the pod's token.
+/// Runs the runner. `connection` goes to symex's endpoint for runners and carries the pod's token.
 pub async fn run_in_pod(connection: Connection) -> Result<(), Status> {
-    let directory = tempfile::tempdir().map_err(Error::io("make a directory in", &env::temp_dir()))?;
+    let directory = tempfile::tempdir().map_err(Error::io("create a directory in", &env::temp_dir()))?;
     let cache = directory.path().join("cache");
-    fs::create_dir(&cache).map_err(Error::io("make", &cache))?;
+    fs::create_dir(&cache).map_err(Error::io("create", &cache))?;
     let blobs = Blobs::private(directory.path())?;
     let (incoming, outgoing) = call(connection).await?;
     let mut runner = Runner { incoming, outgoing, blobs, cached_blobs: Vec::new(), cache, builder: None };
@@ -118,12 +118,12 @@ impl Runner {
                 let news = tokio::select! {
                     news = updates.recv() => news.unwrap_or_else(|| Err(Status::internal("the work has stopped"))),
                     order = self.incoming.message() => {
-                        order?.ok_or_else(|| Status::cancelled("symex has hung up"))?;
+                        order?.ok_or_else(|| Status::cancelled("symex has disconnected"))?;
                         finish_early.store(true, Ordering::Relaxed);
                         continue;
                     }
                 };
-                // The pod's own disk is at fault, which would be no better at another try.
+                // An error here comes from the pod's own disk, so a retry would not help.
                 let Some(news) = news.map_or_else(|status| Some(failed(status.message())), |it| it.news)
                 else {
                     continue;
@@ -142,7 +142,7 @@ impl Runner {
         relayed
     }
 
-    /// `sent` holds the names of the blobs that symex has of this job.
+    /// Sends an update, preceded by its new blobs. `sent` holds the names of the blobs already sent for this job.
     async fn send_news(
         &mut self,
         program: &ProgramName,
@@ -150,8 +150,9 @@ impl Runner {
         sent: &mut HashSet<String>,
     ) -> Result<(), Status> {
         let outgoing = self.outgoing.clone();
-        let send =
-            async |content| outgoing.send(content).await.map_err(|_| Status::cancelled("symex has hung up"));
+        let send = async |content| {
+            outgoing.send(content).await.map_err(|_| Status::cancelled("symex has disconnected"))
+        };
         for blob in transfer::outputs(&news) {
             if sent.insert(blob.name.clone()) {
                 for part in transfer::parts(&self.blobs.get(program.project(), blob).await?) {
@@ -196,6 +197,6 @@ impl Runner {
 }
 
 fn failed(reason: &str) -> News {
-    let failure = Failure::Pod(format!("the job's pod cannot go on: {reason}"));
+    let failure = Failure::Pod(format!("the job's pod cannot continue: {reason}"));
     News::Ended(Job { result: Some(job::Result::Failure(failure.into())), ..Job::default() })
 }

@@ -1,6 +1,6 @@
-//! Hands one job to a runner, and passes on what it tells.
+//! Sends one job to a runner, and forwards the runner's updates.
 //!
-//! The image and the code in a pod are a user's, so a runner is trusted with nothing but its own job's result.
+//! A user controls the image and the code in a pod, so a runner is trusted only with its own job's result.
 
 use std::collections::HashSet;
 
@@ -18,14 +18,14 @@ use super::endpoint::Link;
 use super::transfer::{self, BlobAssembler};
 use crate::jobs::{BLOB_LIFETIME, RETENTION};
 
-/// What one job may store and report, with all its checkpoints.
+/// The limits on what one job may store and report, including all its checkpoints.
 const MAX_STORED_BYTES: u64 = 8 << 30;
 const MAX_BLOBS: usize = 20_000;
 const MAX_CRASHES: usize = 1000;
 
 /// Why a session has no result.
 pub(super) enum SessionError {
-    /// The runner has hung up, or cannot be reached.
+    /// The runner has disconnected or cannot be reached.
     Lost,
     Platform(Error),
 }
@@ -38,14 +38,14 @@ impl From<Error> for SessionError {
 
 pub(super) struct Session<'a> {
     pub(super) link: &'a mut Link,
-    /// The names of the blobs that the runner has from its last job.
+    /// The names of the blobs that the runner still has from its previous job.
     pub(super) cached_blobs: &'a mut HashSet<String>,
     pub(super) blobs: &'a Blobs,
     pub(super) program: &'a ProgramName,
 }
 
 impl Session<'_> {
-    /// Returns the last news, after passing on all that come before.
+    /// Runs the job, forwarding its updates to the dispatcher. The final update is returned instead.
     pub(super) async fn run(
         mut self,
         assignment: Assignment,
@@ -82,7 +82,7 @@ impl Session<'_> {
                 }
             };
             if let Some(foreign) = transfer::outputs(&news).iter().find(|blob| !stored.contains(&blob.name)) {
-                return Err(Error::Invalid(format!("the job has not made {:.200}", foreign.name)).into());
+                return Err(Error::Invalid(format!("the job did not create {:.200}", foreign.name)).into());
             }
             match &mut news {
                 News::Ended(_) => {
@@ -107,7 +107,8 @@ impl Session<'_> {
         }
     }
 
-    /// A blob that is gone is not sent, and the work then misses it as it would anywhere.
+    /// Sends the job and its blobs. A missing blob is skipped, and the job then handles that as it would on a local
+    /// worker.
     async fn assign(&mut self, assignment: Assignment) -> Result<(), SessionError> {
         let inputs = assignment.job.iter().flat_map(transfer::inputs).collect::<Vec<_>>();
         self.cached_blobs.retain(|name| inputs.iter().any(|blob| blob.name == *name));

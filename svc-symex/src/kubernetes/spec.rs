@@ -1,4 +1,4 @@
-//! The Kubernetes Job that runs a runner.
+//! Builds the specification of the Kubernetes Job that runs a runner.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,9 +12,10 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
-/// The user of Inquest's own images.
+/// The user id in Inquest's own images.
 const USER: i64 = 65532;
-/// Where Inquest's image keeps the runner with its loader and libraries, so that it starts in any other image.
+/// The directory in Inquest's image that holds the runner with its loader and libraries, so that it can start in any
+/// other image.
 const RUNNER_SOURCE: &str = "/usr/local/lib/inquest-runner/.";
 const RUNNER_DIRECTORY: &str = "/inquest";
 const COMMAND: [&str; 7] = [
@@ -26,13 +27,13 @@ const COMMAND: [&str; 7] = [
     "/inquest/inquest",
     "runner",
 ];
-/// What a template does not set otherwise.
+/// The default resources, for values that the template does not set.
 const REQUESTS: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "512Mi")];
 const LIMITS: [(&str, &str); 3] = [("cpu", "2"), ("memory", "8Gi"), ("ephemeral-storage", "20Gi")];
-/// A Job that has ended stays this long, for its reason to be read. Kubernetes then removes it, even if symex is gone.
+/// How long a finished Job is kept so that its status can be read. Kubernetes then deletes it, even if symex is down.
 const SECONDS_AFTER_END: i32 = 60;
 
-/// What differs from one Job to the next.
+/// The settings that differ between Jobs.
 pub(super) struct JobParameters {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
@@ -41,7 +42,8 @@ pub(super) struct JobParameters {
     pub(super) lifetime: Duration,
 }
 
-/// The template chooses the pod's place, resources, volumes and user. It cannot loosen what `restricted` asks for.
+/// Builds a Job. The template chooses the pod's node, resources, volumes and user, but cannot weaken the settings of
+/// the `restricted` Pod Security Standard.
 pub(super) fn job(
     name: String,
     template: &PodTemplateSpec,
@@ -113,7 +115,7 @@ pub(super) fn job(
         metadata: ObjectMeta { name: Some(name), ..metadata.clone() },
         spec: Some(JobSpec {
             backoff_limit: Some(0),
-            // A second pod would have no use for the token, and would count against no quota.
+            // A replacement pod could not use the token, and would not count against any quota.
             pod_replacement_policy: Some("Failed".into()),
             active_deadline_seconds: Some(parameters.lifetime.as_secs() as i64),
             ttl_seconds_after_finished: Some(SECONDS_AFTER_END),
@@ -134,7 +136,7 @@ fn mount(name: &str, path: &str, is_read_only: bool) -> VolumeMount {
 }
 
 fn with_defaults(mut resources: ResourceRequirements) -> ResourceRequirements {
-    // A default request could exceed a limit that is given.
+    // A default request could exceed a limit that the template sets.
     if resources.limits.is_none() {
         resources
             .requests
@@ -143,7 +145,7 @@ fn with_defaults(mut resources: ResourceRequirements) -> ResourceRequirements {
     for (name, limit) in LIMITS {
         resources.limits.get_or_insert_default().entry(name.into()).or_insert(Quantity(limit.into()));
     }
-    // Without a request, the scheduler would set aside the whole limit.
+    // Without a request, the scheduler would reserve the whole limit.
     resources
         .requests
         .get_or_insert_default()
@@ -152,7 +154,7 @@ fn with_defaults(mut resources: ResourceRequirements) -> ResourceRequirements {
     resources
 }
 
-/// Reads a pod template. A mistyped key is refused, since pods would otherwise run without what it asks for.
+/// Parses a pod template. Unknown keys are rejected, since a typing error would silently drop a setting.
 pub(super) fn template(json: &str) -> Result<PodTemplateSpec, String> {
     let template: PodTemplateSpec = serde_json::from_str(json).map_err(|error| error.to_string())?;
     let given = serde_json::from_str(json).map_err(|error| error.to_string())?;

@@ -1,4 +1,4 @@
-//! Which blobs go to a runner and come from it, and how they travel.
+//! Lists the blobs that are sent to and from a runner, and splits them into messages.
 
 use inquest_platform::{Error, MAX_BLOB_BYTES};
 use inquest_proto::internal::v1::BlobPart;
@@ -34,7 +34,7 @@ pub(super) fn inputs(job: &Job) -> Vec<&Blob> {
     blobs
 }
 
-/// The blobs that news refers to.
+/// The blobs that a worker's update refers to.
 pub(super) fn outputs(news: &News) -> Vec<&Blob> {
     match news {
         News::Checkpoint(found) | News::Ended(Job { result: Some(job::Result::Generated(found)), .. }) => {
@@ -46,18 +46,18 @@ pub(super) fn outputs(news: &News) -> Vec<&Blob> {
     }
 }
 
-/// An empty blob has one part too.
+/// Splits a blob into parts, followed by an empty last part.
 pub(super) fn parts(content: &[u8]) -> impl Iterator<Item = BlobPart> {
     let last = BlobPart { data: Vec::new(), is_last: true };
     content.chunks(PART_BYTES).map(|data| BlobPart { data: data.to_vec(), is_last: false }).chain([last])
 }
 
-/// The parts of the blob that is on its way.
+/// Reassembles a blob from its parts.
 #[derive(Default)]
 pub(super) struct BlobAssembler(Vec<u8>);
 
 impl BlobAssembler {
-    /// Gives the blob's content with its last part.
+    /// Adds a part. Returns the blob's content after the last part.
     pub(super) fn add(&mut self, BlobPart { data, is_last }: BlobPart) -> Result<Option<Vec<u8>>, Error> {
         let bytes = self.0.len() + data.len();
         if bytes > MAX_BLOB_BYTES {

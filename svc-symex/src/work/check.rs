@@ -13,12 +13,13 @@ use super::output;
 use crate::execute::{ArtifactExecutor, Details, Listing};
 use crate::{Builder, Failure};
 
-/// `git bisect run`'s status for a commit to skip, and the shell's for a command that it cannot run or find.
+/// Exit statuses that skip a commit: 125 as in `git bisect run`, and the shell's 126 and 127 for a command that it
+/// cannot run or find.
 const SKIP_STATUSES: [i32; 3] = [125, 126, 127];
 /// What a shell adds to the number of the signal that ended a command.
 const SIGNAL_BASE: i32 = 128;
 
-/// Builds the snapshot and runs the test `rounds` times. Each round finds the tree as the build left it.
+/// Builds the snapshot and runs the test `rounds` times. Each round starts from the tree as the build left it.
 pub fn check(
     builder: &Builder,
     snapshot: &[u8],
@@ -41,7 +42,7 @@ pub fn check(
         let is_restored = || listing.as_ref().is_some_and(|it| it.restore(artifact.root()).unwrap_or(false));
         loop {
             let result = run_once(&mut executor, &artifact)?;
-            // A test that hangs or declines would only do so again.
+            // A test that hangs or skips the commit would do the same in later rounds.
             let is_last = result.outcome() == check_result::Outcome::Skipped || results.len() + 1 == rounds;
             results.push(result);
             if is_last {

@@ -1,4 +1,4 @@
-//! Lends the concolic engine to a runtime whose compiler gives LLVM bitcode.
+//! Provides the concolic engine to a language whose compiler produces LLVM bitcode.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -30,7 +30,7 @@ impl ConcolicEngine for Concolic<'_> {
                 &options,
                 &Control { budget, cancel: self.cancel, progress: &|_| {}, found: &|_| {} },
             )?;
-            // The later a test was found, the further it mostly goes.
+            // Later tests usually reach further, so return them first.
             Ok(found
                 .crashes
                 .into_iter()

@@ -1,4 +1,4 @@
-//! All that a job has found, over its starts, with what each test does and covers.
+//! Accumulates a job's tests and crashes across restarts, with each test's outcome and coverage.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -13,14 +13,14 @@ use super::RUN_TIMEOUT;
 use crate::inputs::{FixedArgs, MAX_TESTS, with_repository_paths};
 use crate::{Executable, Failure, in_repository};
 
-/// Leaves room for the crashes, so that the suite can be run by a job and fits a blob.
+/// Leaves room for the crashes, so that the whole suite fits the limits of a job and of a blob.
 const MAX_PASSING: usize = MAX_TESTS - 1000;
 const MAX_PASSING_BYTES: usize = 128 << 20;
 
 pub(super) struct Findings {
     replayer: Replayer,
     fixed_args: FixedArgs,
-    /// By signature, with the repository's paths, since each start may build in another directory.
+    /// The crashes by signature. They use repository paths, since each start of the job may build in another directory.
     crashes: BTreeMap<String, Crash>,
     passing: Vec<Test>,
     passing_bytes: usize,
@@ -84,7 +84,7 @@ impl Findings {
 
     fn add_test(&mut self, input: &Input) -> Result<(), Failure> {
         let has_room = self.passing.len() < MAX_PASSING && self.passing_bytes < MAX_PASSING_BYTES;
-        // An input that exits only now and then is no test.
+        // Replay the input, and drop it unless it exits normally again.
         if has_room
             && self.names.insert(name_of(input))
             && let outcome @ Outcome::Exited(_) = self.replayer.measure(input)?

@@ -1,4 +1,4 @@
-//! Generating tests, for coverage or around a reported crash.
+//! Generates tests for a C or C++ program, to increase coverage or to reproduce a reported crash.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,31 +20,32 @@ use super::findings::Findings;
 use crate::inputs::{FixedArgs, with_repository_paths};
 use crate::{Executable, Failure, validate};
 
-/// Checkpoints lie a tenth of the time spent apart, within these bounds.
+/// The interval between checkpoints is a tenth of the elapsed time, within these bounds.
 const CHECKPOINT_INTERVAL: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(300));
-/// A job that goes on from a checkpoint needs this long at least, to run what it had found.
+/// The minimum budget of a resumed job, which must rerun the tests of its checkpoint.
 const MIN_RESUMED_BUDGET: Duration = Duration::from_secs(2);
 const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
-/// A plain build keeps this share of the budget, since most bad accesses are through null and it is the quicker.
+/// The share of the budget for the plain build. Most bad accesses are null dereferences, and a plain build is faster.
 const PLAIN_SHARE: f64 = 0.6;
-/// The reproducer travels in every later event of its investigation.
+/// The reproducer is copied into every later event of its investigation, so its size is limited.
 const MAX_REPRODUCER_BYTES: usize = 128 << 10;
 
+/// One search on an instrumented executable.
 pub(crate) struct Generation<'a> {
     pub(crate) executable: &'a Executable,
-    /// The same program without a sanitizer, if the executable has one that the report's build lacked.
+    /// The same program without a sanitizer, if `executable` has a sanitizer that the reported build lacked.
     pub(crate) plain: Option<&'a Executable>,
-    /// Whether a build with a sanitizer can take over if the report's line runs and does not crash.
+    /// Whether a sanitizer build may take over if the report's line runs without crashing.
     pub(crate) may_hand_over: bool,
-    /// Whether the executable was made from a library's tests.
+    /// Whether the executable was built from a library's tests.
     pub(crate) has_driver: bool,
     pub(crate) manifest: &'a Manifest,
     pub(crate) work: &'a GenerateWork,
     pub(crate) start: &'a InitialState,
     pub(crate) threads: usize,
-    /// Asks for what was found so far.
+    /// Asks the search to stop and return what it has found.
     pub(crate) cancel: &'a AtomicBool,
-    /// Says that nobody wants the result.
+    /// Set when the result is no longer needed.
     pub(crate) abandon: &'a AtomicBool,
     pub(crate) on_progress: ProgressCallback<'a>,
     pub(crate) checkpoint: &'a (dyn Fn(Generated) + Sync),
@@ -55,15 +56,15 @@ pub(crate) struct Generation<'a> {
 pub(crate) struct InitialState {
     pub(crate) given: Vec<Input>,
     pub(crate) examples: Arc<Examples>,
-    /// The tests, the time and the runs of the job's last checkpoint.
+    /// The tests, elapsed time and run count of the job's last checkpoint.
     pub(crate) tests: Vec<Test>,
     pub(crate) elapsed: Duration,
     pub(crate) runs: u64,
-    /// Sentences about what could not be read.
+    /// Notes for the job's summary about inputs that could not be read.
     pub(crate) notes: Vec<String>,
 }
 
-/// A result with the contents of its blobs.
+/// A search's result, with the data that will be stored in its blobs.
 #[derive(Default)]
 pub(crate) struct Generated {
     pub(crate) result: GenerateResult,
@@ -72,7 +73,7 @@ pub(crate) struct Generated {
     pub(crate) lcov: Option<String>,
     /// The crashes that are ready to be sent to ingest.
     pub(crate) reportable: Vec<Crash>,
-    /// If it has left the rest of its budget to a build with a sanitizer: the number of its runs.
+    /// The number of runs, if the search left the rest of its budget to a sanitizer build.
     pub(crate) handed_over: Option<u64>,
 }
 
@@ -130,7 +131,7 @@ impl Generation<'_> {
         };
         self.executable.add_drivers_to(&mut options);
         options.run_timeout = self.work.run_timeout.and_then(time::duration).unwrap_or(options.run_timeout);
-        // The same choices would only repeat the runs before the checkpoint.
+        // Change the seed when resuming, or the search would repeat the runs before the checkpoint.
         options.random_seed =
             self.work.random_seed.unwrap_or(options.random_seed).wrapping_add(self.start.runs);
         self.work.disabled_techniques.iter().try_for_each(|name| options.techniques.disable(name))?;
@@ -155,7 +156,8 @@ impl Generation<'_> {
         })
     }
 
-    /// Takes in the last checkpoint's tests and then the search's, until the search has ended.
+    /// Collects the last checkpoint's tests and then the search's findings, and stores checkpoints until the search
+    /// ends.
     fn collect_findings(
         &self,
         findings: &Receiver<Finding>,
@@ -185,7 +187,7 @@ impl Generation<'_> {
     }
 
     fn collected_result(&self, collected: &Findings, summary: String) -> Generated {
-        // Until a directed search ends, its crashes are not shrunk, and may be the report's own.
+        // Report no crashes during a directed search: they are not shrunk yet, and may be the reported crash itself.
         let is_undirected = self.work.reproduce.is_none();
         Generated {
             result: GenerateResult { summary, ..GenerateResult::default() },
@@ -234,7 +236,7 @@ impl Generation<'_> {
                     result.summary +=
                         ". The input stays above 128 KiB when shrunk, so only the job's tests hold it";
                 }
-                // A proof needs the input as it was found, since shrinking may have tied it to recent code.
+                // Verification also needs the unshrunk input, since the shrunk one may work only on recent code.
                 let is_listed = |run: &&TestRun| found.failing.iter().any(|it| it.input == run.input);
                 found
                     .failing
@@ -251,7 +253,7 @@ impl Generation<'_> {
         };
         let others = &reproduction.other_crashes;
         if !others.is_empty() {
-            result.summary += &format!("; other crashes met: {}", others.len());
+            result.summary += &format!("; other crashes found: {}", others.len());
         }
         let test = |it: &Crash| fixed_args.test_of(&it.input, &Outcome::Failed(Box::new(it.trace.clone())));
         let reportable =
@@ -261,13 +263,13 @@ impl Generation<'_> {
             tests,
             other_crashes: others.iter().map(test).collect(),
             lcov: None,
-            // A test with other literals may well misuse its library.
+            // Do not report a driver's crashes: a test with changed literals may simply misuse the library.
             reportable: others.iter().filter(|_| !self.has_driver).map(reportable).collect(),
             handed_over: reproduction.is_handed_over.then_some(reproduction.summary.runs),
         }
     }
 
-    /// Fills in what every result has.
+    /// Fills in the counts, elapsed time and notes that every result has.
     fn complete(&self, mut generated: Generated, elapsed: Duration, notes: &[String]) -> Generated {
         let Generated { result, tests, .. } = &mut generated;
         let failing =

@@ -1,4 +1,4 @@
-//! What a job does with its build. All of it blocks.
+//! The work that a job does with its build. Every function here blocks.
 
 mod check;
 mod concolic;
@@ -21,7 +21,7 @@ pub(crate) use regression::native_regression_test;
 pub(crate) use run::run;
 pub use scripts::Scripts;
 
-/// For tests that are given. It is generous, since a false time-out would mislead a bisection.
+/// The timeout for given tests. It is generous, since a false timeout would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
 type ProgressCallback<'a> = &'a (dyn Fn(JobProgress) + Sync);

@@ -1,4 +1,4 @@
-//! What tests print or return, in a form that two builds can be compared by.
+//! Summarises the output of tests, so that two builds can be compared.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ const MAX_LINE_BYTES: usize = 160;
 const MAX_FAILED_TESTS: usize = 1000;
 const MAX_NAME_BYTES: usize = 200;
 
-/// In each pattern, the one group is the name of a test that failed.
+/// Matches a test runner's line for a failed test. Each pattern has one group, which captures the test's name.
 static FAILED_TEST: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         // pytest
@@ -39,7 +39,7 @@ static FAILED_TEST: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"^\s*(?:{})$", patterns.join("|"))).expect("the pattern is valid")
 });
 
-/// Two outputs are equal afterwards only if they were before.
+/// Shortens an output, replacing the removed parts with their hashes so that different outputs stay different.
 pub(super) fn abridged(output: &str) -> String {
     let cut = |text: &str| match text.len() > MAX_LINE_BYTES {
         true => format!("{}... {}", &text[..text.floor_char_boundary(MAX_LINE_BYTES)], ids::derived(&[text])),
@@ -51,7 +51,7 @@ pub(super) fn abridged(output: &str) -> String {
     first.into_iter().chain(rest).collect::<Vec<_>>().join("\n")
 }
 
-/// The tests that a test runner's output names as failed, in the order of their names.
+/// Lists the failed tests in a test runner's output, sorted by name.
 pub(super) fn failed_tests(output: &[u8]) -> Vec<String> {
     let output = String::from_utf8_lossy(output);
     let name = |line: &str| {

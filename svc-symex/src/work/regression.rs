@@ -1,4 +1,4 @@
-//! A reproducer as files that a patch can add to its repository.
+//! Converts a reproducer to regression test files that a patch can add to the repository.
 
 use inquest_platform::ids;
 use inquest_proto::v1::{RegressionFile, RunWork, Target, Test};
@@ -9,12 +9,12 @@ use crate::{Expected, ShellTest};
 
 const ID_BYTES: usize = 8;
 
-/// Tells this test's files from those of other bugs.
+/// An id that distinguishes this test's files from the tests of other bugs.
 pub(super) fn id_of(test: &str) -> String {
     ids::derived(&[test]).chars().take(ID_BYTES).collect()
 }
 
-/// For a C or C++ program: a shell script with the input, and the driver that a library needs.
+/// Writes the regression test for C or C++: a shell script with the input, and the driver if the target is a library.
 pub(crate) fn native_regression_test(target: &Target, work: &RunWork, test: &Test) -> Vec<RegressionFile> {
     let fixed_args = FixedArgs::of(&target.manifest.clone().unwrap_or_default());
     let input = fixed_args.add_to(&test.input.clone().unwrap_or_default());

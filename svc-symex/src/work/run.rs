@@ -1,4 +1,4 @@
-//! Running given tests, for spectra or for a step of a bisection.
+//! Runs given tests on a C or C++ program, to collect spectra or for one step of a bisection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -42,7 +42,7 @@ pub(crate) fn run(
                 "only {done} of {all} tests ran within {MAX_MINUTES} minutes"
             )));
         }
-        // Each round gets a new process, and with it another layout of memory.
+        // Each round gets a new process, and so a different memory layout.
         if !results.is_empty() && results.len().is_multiple_of(tests.len()) {
             replayer = open()?;
         }

@@ -1,4 +1,4 @@
-//! The matrix of tests that are files of code, and the lines that they cover.
+//! Builds the spectra of tests that are source files: which lines each test covers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,7 +36,7 @@ pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
     Spectra { elements: all.iter().map(element).collect(), tests: rows.iter().map(coverage).collect() }
 }
 
-/// For each line, of the values that it has in every failing test, the one that the fewest passing tests share.
+/// For each line, finds the value that occurs in every failing test and in the fewest passing tests.
 fn value_differences<'r>(rows: &'r [Row]) -> BTreeMap<Location<'r>, ValueDifference> {
     let mut counts: BTreeMap<(Location, &str), [u32; 2]> = BTreeMap::new();
     for (_, failed, functions) in rows {

@@ -1,4 +1,4 @@
-//! Generating and running tests that are files of code, for a report of an exception.
+//! Generates and runs tests that are source files, for a report of an exception or a panic.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -23,12 +23,12 @@ use super::{Generated, ProgressCallback, check, output, regression};
 use crate::inputs::result_of;
 use crate::{Builder, Failure, validate};
 
-/// A given test may have to set up a database first. A false time-out would mislead a bisection.
+/// The timeout for given tests, which may have to set up a database first. A false timeout would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
-/// Some projects take long to set themselves up in each process. After this time, the tests of spectra share one.
+/// After this time, tests that collect spectra share one process, because some projects are slow to initialise.
 const ISOLATED_SPECTRA_TIME: Duration = Duration::from_secs(4);
 
-/// One commit of a project whose tests are scripts.
+/// Generates and runs source-file tests at one commit.
 #[derive(Clone, Copy)]
 pub struct Scripts<'a> {
     pub builder: &'a Builder,
@@ -38,7 +38,7 @@ pub struct Scripts<'a> {
     pub cancel: &'a AtomicBool,
 }
 
-/// The revision without the bug. It is built only when a test is first tried on it.
+/// The good revision. It is built only when the first test is run on it.
 struct Baseline<'a> {
     scripts: Scripts<'a>,
     runner: Option<Box<dyn Runner + 'a>>,
@@ -56,7 +56,7 @@ impl<'a> Scripts<'a> {
         )?)
     }
 
-    /// Runs one test in a process of its own.
+    /// Runs one test in a new process.
     pub fn run_one(&self, test: &str, timeout: Duration) -> Result<Outcome, Failure> {
         Ok(self
             .start()?
@@ -65,7 +65,7 @@ impl<'a> Scripts<'a> {
             .outcome)
     }
 
-    /// `finish_early` asks for what has been found so far.
+    /// Searches for a test that reproduces the report. `finish_early` asks the search to return what it has found.
     pub(crate) fn generate(
         &self,
         work: &GenerateWork,
@@ -80,7 +80,7 @@ impl<'a> Scripts<'a> {
         let trace = work
             .reproduce
             .as_ref()
-            .ok_or_else(|| Failure::Input("this language needs a report to aim at".into()))?;
+            .ok_or_else(|| Failure::Input("this language needs a report to reproduce".into()))?;
         let mut runner = self.start()?;
         let Some(aim) = runner.aim(&trace.into()) else {
             return Ok(without_tests(
@@ -105,7 +105,7 @@ impl<'a> Scripts<'a> {
             random_seed: work.random_seed.unwrap_or(1),
         };
         let progress = |now: calls::Progress| {
-            // The search hears only one flag.
+            // The search checks only one flag, so merge cancellation into it.
             finish_early.fetch_or(self.cancel.load(Relaxed), Relaxed);
             let activity = now.activity.to_owned();
             on_progress(JobProgress {
@@ -156,14 +156,14 @@ impl<'a> Scripts<'a> {
         Ok(Generated { result, tests, ..Generated::default() })
     }
 
-    /// Runs the reproducer as its user would. Gives a sentence if that does not show the failure.
+    /// Runs the reproducer under its test framework, as a user would. Returns a note if that does not show the failure.
     fn confirm(&self, test: &str, aim: &Aim, runner: &mut dyn Runner) -> Result<Option<String>, Failure> {
         let (framework, test) = self.runtime.framework_command(test);
         let CheckResult { traces, exit_code, outcome, .. } =
             check(self.builder, self.snapshot, self.target, &test, 1, self.cancel)?;
         let location = |aim: &Aim| {
             let top = aim.places().next().map(|(frame, _)| (frame.file.clone(), frame.function.clone()));
-            // Where the stack runs out is a matter of chance.
+            // The location of a stack overflow is arbitrary, so it is not compared.
             (aim.exception().fault(), top.filter(|_| aim.exception().fault() != FaultKind::StackOverflow))
         };
         let is_same =
@@ -203,14 +203,14 @@ impl<'a> Scripts<'a> {
         }
     }
 
-    /// The test as files for the repository.
+    /// Converts a test to regression test files for the repository.
     pub(crate) fn regression_test(&self, test: &Test) -> Result<Vec<RegressionFile>, Failure> {
         let source = test.input.as_ref().map_or(Ok(""), |input| self.source_of(input))?;
         let workspace = self.builder.workspace(self.snapshot)?;
         Ok(vec![self.runtime.regression_test(source, &regression::id_of(source), &workspace)])
     }
 
-    /// Each round gets a new interpreter, and each test of a proof a process in which no other has run.
+    /// Runs given tests. Each round restarts the runner, and during verification each test gets a fresh process.
     pub(crate) fn run(
         &self,
         work: &RunWork,
@@ -260,7 +260,8 @@ impl<'a> Scripts<'a> {
                 crashes += usize::from(result.crash.is_some());
                 result.crash =
                     result.crash.filter(|_| crashes <= Job::MAX_STACKS).map(|crash| crash.abridged());
-                // A test that fails on another line than the first does would clear the lines that it never reaches.
+                // Use only the tests that fail on the same line as the first failing test. Others would lower the
+                // scores of lines that they never reach.
                 let top = outcome.failure().and_then(|crash| crash.frames.first());
                 let location = top.map(|frame| (frame.file.clone(), frame.line));
                 let is_alike = result.outcome() == TestOutcome::Failed

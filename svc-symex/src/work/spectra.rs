@@ -1,4 +1,4 @@
-//! The matrix of tests and the lines that they cover.
+//! Builds the spectra of a C or C++ program: which lines each test covers.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,9 +10,9 @@ use crate::{Executable, Failure, in_repository};
 
 #[derive(Default)]
 pub(super) struct Collector {
-    /// Every covered line, numbered as it was first seen.
+    /// Every covered line, numbered in order of first appearance.
     numbers: BTreeMap<Line, u32>,
-    /// Rows whose elements are those numbers.
+    /// Each test's coverage, using the numbers in `numbers`.
     tests: Vec<TestCoverage>,
 }
 
@@ -26,8 +26,8 @@ impl Collector {
         self.tests.push(TestCoverage { name: name.to_owned(), failed, elements });
     }
 
-    /// The elements are the covered lines in the order of the source. Where the repository's files can be
-    /// told from others, such as the system's headers, the others are left out.
+    /// Returns the spectra, with the covered lines in source order. Lines outside the repository, such as system
+    /// headers, are dropped if the repository's files can be identified.
     pub(super) fn finish(mut self, executable: &Executable) -> Result<Spectra, Failure> {
         let program = Program::load(executable.path()).map_err(engine::Error::from)?;
         let functions = functions_by_line(&program);

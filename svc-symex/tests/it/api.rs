@@ -1,4 +1,4 @@
-//! The life of a job, access, and wrong requests.
+//! Tests the lifecycle of jobs, access control and invalid requests.
 
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ async fn cancelling_stops_a_build() {
 async fn jobs_survive_a_restart() {
     let service = Service::start().await;
     let target = service.target(BUILD).await;
-    // Its work is too large to be stored in its record.
+    // This job's work is too large to be stored inline in its record.
     let large = Work::Run(run_of(&[&"x".repeat(100_000)]));
     let ended = service.watch_until(&service.create(&target, large.clone()).await.name, Job::has_ended).await;
     assert_eq!((ended.state(), &ended.work), (State::Succeeded, &Some(large)));

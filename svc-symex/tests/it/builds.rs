@@ -1,4 +1,4 @@
-//! Snapshots, builds and their cache.
+//! Tests snapshots, builds and the build cache.
 
 use std::fs;
 use std::sync::atomic::AtomicBool;
@@ -36,7 +36,7 @@ fn check_failure(snapshot: &[u8], command: &str, cause: Cause, expected: &str) -
 #[test]
 fn a_build_is_cached_by_its_source_and_its_command() {
     let cache = tempfile::tempdir().unwrap();
-    // Each real build leaves another binary.
+    // Each uncached build produces a different binary.
     let command = format!("{BUILD} && head -c 16 /dev/urandom >>share");
     let built = |snapshot: &[u8], command| {
         fs::read(build_in(cache.path(), snapshot, command).unwrap().path()).unwrap()
@@ -97,12 +97,12 @@ fn a_build_must_leave_an_instrumented_binary_inside_the_source() {
     let outside = tempfile::NamedTempFile::new().unwrap();
     check_failure(&snapshot(), "true", Cause::Build, "is missing");
     check_failure(&snapshot(), "cp /bin/true share", Cause::Build, "must use $CC");
-    check_failure(&snapshot(), "mkfifo share", Cause::Build, "no file inside");
+    check_failure(&snapshot(), "mkfifo share", Cause::Build, "not a file inside");
     check_failure(
         &snapshot(),
         &format!("ln -s '{}' share", outside.path().display()),
         Cause::Build,
-        "no file inside",
+        "not a file inside",
     );
 }
 
@@ -121,7 +121,7 @@ fn a_snapshot_writes_nothing_outside_its_directory() {
     let refused = |snapshot: Vec<u8>, expected| check_failure(&snapshot, BUILD, Cause::Input, expected);
     let with_entry = |kind, name| snapshot_with(|tar| tar.append(&header(kind, name, 0), &[][..]).unwrap());
     refused(with_entry(EntryType::Regular, "../above"), "leads out");
-    refused(with_entry(EntryType::Fifo, "pipe"), "no file, directory or link");
+    refused(with_entry(EntryType::Fifo, "pipe"), "not a file, directory or link");
     let through_link = snapshot_with(|tar| {
         tar.append_link(&mut header(EntryType::Symlink, "", 0), "link", outside.path()).unwrap();
         tar.append(&header(EntryType::Regular, "link/file", 0), &[][..]).unwrap();

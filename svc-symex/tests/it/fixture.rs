@@ -1,4 +1,4 @@
-//! A running service, and a small program with a bug for it to work on.
+//! Test fixtures: a running service, and a small program with bugs.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub(crate) const PARENT: &str = "projects/shop/programs/share";
 
-/// It needs the fixed argument `split`. Input that starts with `by0` divides by zero, `ovf` reads past a
+/// The program needs the fixed argument `split`. Input that starts with `by0` divides by zero, `ovf` reads past a
 /// block, `abt` aborts and `zzz` sleeps.
 const MAIN: &str = r#"#include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +35,8 @@ int main(int argc, char **argv) {
 "#;
 const SHARE: &str = "int share(int total, int people) {\n    return total / people;\n}\n";
 
-/// Cargo builds only a package's own executables for its tests, unless a directory with them is named.
+/// The path of `inquest-cc`. Cargo builds only a package's own executables for its tests, so it is built here unless
+/// `INQUEST_BIN_DIR` is set.
 pub(crate) static WRAPPER: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(directory) = std::env::var_os("INQUEST_BIN_DIR") {
         return PathBuf::from(directory).join("inquest-cc");
@@ -63,7 +64,7 @@ pub(crate) const BUILD: &str = "$CC -O2 main.c lib/share.c -o share";
 
 pub(crate) fn header(kind: tar::EntryType, name: &str, size: u64) -> tar::Header {
     let mut header = tar::Header::new_gnu();
-    // This goes round the library's checks, so that a test can name any path.
+    // Bypass the tar library's checks, so that a test can use any path.
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
     header.set_entry_type(kind);
     header.set_mode(0o644);
@@ -72,7 +73,7 @@ pub(crate) fn header(kind: tar::EntryType, name: &str, size: u64) -> tar::Header
     header
 }
 
-/// The program's source, and after it whatever `add` adds.
+/// A snapshot with the program's source, followed by the entries that `add` appends.
 pub(crate) fn snapshot_with(add: impl FnOnce(&mut tar::Builder<GzEncoder<Vec<u8>>>)) -> Vec<u8> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (name, text) in [("main.c", MAIN), ("lib/share.c", SHARE)] {
@@ -98,7 +99,7 @@ pub(crate) fn report() -> Trace {
     Trace { format: "gdb".into(), kind: "SIGFPE".into(), frames, ..Trace::default() }
 }
 
-/// The extra argument unlocks the faults that generation must not meet.
+/// The extra argument enables the faults that test generation must not find.
 pub(crate) fn input(stdin: &str) -> TestInput {
     TestInput { args: vec![b"all".to_vec()], stdin: stdin.into(), ..TestInput::default() }
 }
@@ -158,7 +159,7 @@ impl Service {
         self.client().create_job(request(target, work)).await.unwrap().into_inner()
     }
 
-    /// The first state of the job that is `wanted`.
+    /// Waits for the first state of the job that satisfies `wanted`.
     pub(crate) async fn watch_until(&self, name: &str, wanted: impl Fn(&Job) -> bool) -> Job {
         let mut changes =
             self.client().watch_job(WatchJobRequest { name: name.into() }).await.unwrap().into_inner();

@@ -1,4 +1,4 @@
-//! The service over gRPC, with the real compiler wrapper, sandbox and engine.
+//! Tests the service over gRPC, with the real compiler wrapper, sandbox and engine.
 
 mod api;
 mod builds;

@@ -1,4 +1,4 @@
-//! Jobs that run given tests, and jobs that generate for coverage.
+//! Tests jobs that run given tests, and jobs that generate tests for coverage.
 
 use std::time::Duration;
 

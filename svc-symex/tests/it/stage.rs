@@ -1,4 +1,4 @@
-//! Every opened investigation gets its `tests.generated`.
+//! Tests that the stage publishes `tests.generated` for every opened investigation.
 
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
@@ -29,7 +29,7 @@ async fn open(service: &Service, investigation: &Investigation) {
     publish(&service.running.platform, Data::InvestigationOpened(opened)).await;
 }
 
-/// Checks that the event is the investigation with this stage's part added, and gives that part.
+/// Waits for `tests.generated`, checks that only the reproduction was added to the investigation, and returns it.
 async fn answer(events: &mut Events, investigation: &Investigation) -> Reproduction {
     let mut received = events.next("tests.generated").await.investigation().unwrap().clone();
     let reproduction = received.reproduction.take().unwrap();
@@ -43,7 +43,7 @@ fn check(reproduction: &Reproduction, status: Status, expected: &str) {
     assert!(outcome.status() == status && outcome.summary.contains(expected), "{outcome:#?}");
 }
 
-/// A watch of a job that is not there yet fails, and the stage makes its job in the background.
+/// Waits until the stage has created its job in the background. Watching a job that does not exist yet would fail.
 async fn await_job(service: &Service, id: &str) -> String {
     let name = format!("{PARENT}/jobs/{id}");
     let created = async {

@@ -1,9 +1,9 @@
 // Package inquestprobe records what instrumented code does, and runs generated tests on request.
 //
-// A request is a line on descriptor 3 with fields between spaces: the test's number, whether to record
-// comparisons, the milliseconds for the test and for goroutines that outlive it, and each of the test's literals
-// in hexadecimal. The answer is a line of JSON. The package uses nothing newer than Go 1.14, since it is compiled
-// as a part of the project's module.
+// A request is a line on descriptor 3 with space-separated fields: the test's number, whether to record comparisons,
+// the timeout and the wait for remaining goroutines in milliseconds, and each of the test's literals in hexadecimal.
+// The response is a line of JSON. The package uses nothing newer than Go 1.14, since it is compiled as part of the
+// project's module.
 package inquestprobe
 
 import (
@@ -28,7 +28,7 @@ const (
 	maxPairs      = 600
 	maxPairsASite = 4
 	maxTextBytes  = 200
-	// A recursion without end would otherwise take seconds to fill a gigabyte.
+	// Infinite recursion would otherwise take seconds to fill a gigabyte of stack.
 	maxStackBytes = 32 << 20
 )
 
@@ -37,7 +37,7 @@ var (
 	touched      [maxSites]uint32
 	touchedCount uint32
 
-	// IsRecording tells whether the sides of comparisons are kept.
+	// IsRecording reports whether the operands of comparisons are recorded.
 	IsRecording bool
 	pairs       []string
 	pairsLock   sync.Mutex
@@ -57,8 +57,8 @@ func Hit(site uint32) {
 	}
 }
 
-// Compare records whether the left side is less, equal or greater, as the site or one of the next two.
-// It always returns true, so that it can stand before the comparison itself.
+// Compare records a hit of site, site+1 or site+2 if the left operand is less, equal or greater. It always returns
+// true, so that it can be joined to the real comparison with &&.
 func Compare(site uint32, left, right interface{}) bool {
 	a, b := operandOf(left), operandOf(right)
 	if !a.isPlain || !b.isPlain || a.isText != b.isText {
@@ -108,7 +108,7 @@ func (o operand) json() string {
 	return strconv.FormatFloat(o.number, 'g', -1, 64)
 }
 
-// quote writes a string of JSON. The package encoding/json would make every link slower.
+// quote writes a JSON string. Importing encoding/json would slow down every link.
 func quote(text string) string {
 	var out strings.Builder
 	out.WriteByte('"')
@@ -123,24 +123,24 @@ func quote(text string) string {
 	return out.String()
 }
 
-// Text gives one of the running test's literals.
+// Text returns one of the running test's literals.
 func Text(position int) string {
 	return literals[position]
 }
 
-// Int gives one of the running test's literals.
+// Int returns one of the running test's literals.
 func Int(position int) int {
 	number, _ := strconv.ParseInt(literals[position], 0, 64)
 	return int(number)
 }
 
-// Float gives one of the running test's literals.
+// Float returns one of the running test's literals.
 func Float(position int) float64 {
 	number, _ := strconv.ParseFloat(literals[position], 64)
 	return number
 }
 
-// Register makes a test known by its number.
+// Register adds a test under its number.
 func Register(number string, test func(*testing.T)) {
 	tests[number] = test
 }
@@ -153,7 +153,7 @@ func Serve() {
 	testing.Main(matchAll, []testing.InternalTest{{Name: "TestAgent", F: answerAll}}, nil, nil)
 }
 
-// An empty request only waits for the program to start.
+// answerAll responds to each request. An empty request only checks that the program has started.
 func answerAll(t *testing.T) {
 	channel := os.NewFile(3, "channel")
 	requests := bufio.NewReader(channel)
@@ -200,8 +200,8 @@ func run(t *testing.T, fields []string) []byte {
 	return append(takeHits([]byte(start)), "]}\n"...)
 }
 
-// settle waits for the goroutines that a test has left, since they may still panic. It tells whether all have
-// ended, or at least wait for something other than time.
+// settle waits for a test's remaining goroutines, since they may still panic. It reports whether all of them have ended
+// or are blocked on something other than a timer.
 func settle(before int, limit time.Duration) bool {
 	runtime.Gosched()
 	for end := time.Now().Add(limit); runtime.NumGoroutine() > before; time.Sleep(200 * time.Microsecond) {
@@ -214,7 +214,7 @@ func settle(before int, limit time.Duration) bool {
 	return true
 }
 
-// takeHits appends each site that has run with its count, and forgets them.
+// takeHits appends each site that has run with its count, and resets the counts.
 func takeHits(out []byte) []byte {
 	for position := range touched[:atomic.SwapUint32(&touchedCount, 0)%maxSites] {
 		site := touched[position]

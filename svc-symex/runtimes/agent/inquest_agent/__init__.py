@@ -1,6 +1,9 @@
-"""Inquest's agent for Python. It runs in the sandbox, under the project's own interpreter and packages.
+"""Inquest's agent for Python. It runs in the sandbox, with the project's interpreter and packages.
 
-It does two things for the search, which lives outside this process. `survey` turns the project's tests,
-documents and signatures, and the report itself, into scripts to start from. `execute` runs one test and says
-what happened. It uses only the standard library of Python 3.9.
+The search runs outside this process and uses the agent for two things. `survey` turns the report and the
+project's tests, documents and signatures into scripts to start from. `execute` runs one test and returns what
+happened. The agent uses only the standard library of Python 3.9.
+
+A "script" is the body of a test, without imports. The "product" is the project's code without its tests and
+examples.
 """

@@ -1,4 +1,4 @@
-"""Makes scripts that run a command-line program: with the report's arguments, or with those that its manual shows."""
+"""Writes scripts that run a command-line program, with arguments from the report or the documentation."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ FILE_NAME = re.compile(r"\w[\w-]*\.[a-z]\w{0,4}")
 
 
 def command_lines(project: Project, module: str) -> list[list[str]]:
-    """The arguments that the manual gives to a program of this module, and then two plain guesses."""
+    """Return the arguments that the documentation shows for this module, then two simple guesses."""
     names = "|".join(it.replace("_", "[-_]") for it in map(re.escape, module.split(".")))
     command = re.compile(
         rf"(?m)^ *(?:\$ )?(?:python3? (?:-m )?)?\S*?\b(?:{names})(?:\.py)? ([^|<>#=(\n][^|<>#(\n]*)"
@@ -25,7 +25,7 @@ def command_lines(project: Project, module: str) -> list[list[str]]:
         for arguments in command.findall(project.read(path)):
             with contextlib.suppress(ValueError):
                 found.append(shlex.split(arguments))
-    # A sentence may begin with the program's name too, and seldom has an option.
+    # Prefer lines with options, since a sentence may also start with the program's name.
     found.sort(key=lambda arguments: not any(it.startswith("-") for it in arguments))
     return [*found[:MAX_COMMANDS], ["input.txt"], ["a"]]
 
@@ -35,7 +35,7 @@ def with_arguments(call: str, arguments: list[str]) -> str:
 
 
 def with_input(project: Project, call: str, arguments: list[str]) -> str:
-    """The same with standard input, and with a file for each argument that looks like the name of one."""
+    """Like `with_arguments`, but also supply standard input and a file for each file name argument."""
     names = (it for it in arguments if FILE_NAME.fullmatch(it))
     missing = dict.fromkeys(it for it in names if not os.path.exists(os.path.join(project.root, it)))
     files = "".join(f"pathlib.Path({it!r}).write_text({CONTENT!r})\n" for it in missing)

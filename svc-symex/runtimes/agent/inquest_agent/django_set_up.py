@@ -1,4 +1,4 @@
-"""Writes the code that makes a Django project ready for a test, with an empty test database."""
+"""Writes the code that sets up a Django project for a test, with an empty test database."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from .project import Project
 
-# The files that name a project's settings, with those for its tests first.
+# The files that may name a project's settings module, test settings first.
 NAMING_FILES = (
     "pytest.ini",
     "pyproject.toml",
@@ -38,7 +38,8 @@ elif not hasattr(mail, "outbox"):
     setup_test_environment()
     setup_databases(verbosity=0, interactive=False)
 """
-# The sandbox reaches no database server. Migrations often need that server's own SQL, so the models make the tables.
+# The sandbox cannot reach a database server. Migrations often need that server's SQL, so the tables are
+# created from the models.
 USE_SQLITE = """\
 for database in django.conf.settings.DATABASES.values():
     if "sqlite" not in database["ENGINE"]:
@@ -57,12 +58,15 @@ if not django.conf.settings.configured:
 
     pytest_configure({})\
 """
-# It stands for pytest's configuration, with no option given.
+# A mock of pytest's configuration with no options set.
 CONFIGURATION = 'mock.Mock(**{"getoption.return_value": None})'
 
 
 def django_set_up(project: Project, evaluate: Callable[[str], dict[str, Any]]) -> str:
-    """A project of any other kind needs none. `evaluate` runs a script and gives its variables."""
+    """Return the set-up code, which is empty unless the project uses Django.
+
+    `evaluate` runs a script and returns its variables.
+    """
     settings = choice_of_settings(project)
     if not settings:
         return ""
@@ -84,7 +88,7 @@ def choice_of_settings(project: Project) -> str:
 
 
 def call_of_hook(project: Project, path: str) -> str:
-    """A library for Django often has no module of settings, and makes them in a hook of pytest's."""
+    """Return a call of `pytest_configure`, where Django libraries often create their settings."""
     is_configuring = path.endswith("conftest.py") and "settings.configure(" in project.read(path)
     tree = project.tree(path) if is_configuring else None
     for node in tree.body if tree else []:

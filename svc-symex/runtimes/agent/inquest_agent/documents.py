@@ -1,4 +1,4 @@
-"""Makes scripts of doc tests, of the code blocks of a manual, and of example programs."""
+"""Extracts scripts from doctests, code blocks in documentation, and example programs."""
 
 from __future__ import annotations
 
@@ -32,20 +32,20 @@ def scripts_of(harvester: Harvester, path: str, is_example: bool) -> Iterator[st
         holders = (it for it in ast.walk(tree) if isinstance(it, (*FUNCTIONS, ast.ClassDef))) if tree else ()
         blocks = [prompted(ast.get_docstring(it) or "") for it in (tree, *holders) if it]
     bodies = [unguarded(tree.body) for tree in map(parse, blocks) if tree]
-    # A later block of a manual uses what an earlier one has imported or defined.
+    # A later block of a document may use what an earlier block imported or defined.
     plain = harvester.scope(path, "").plain
     scope = Scope(harvester.index, path, [it for body in reversed(bodies) for it in body], plain, None)
     scope.definitions = {name: nodes[-1:] for name, nodes in scope.definitions.items()}
     for body in bodies:
         if any(isinstance(it, ast.Call) for statement in body for it in ast.walk(statement)):
-            # The definitions are rewritten in place when a later block needs them, so a block works on a copy.
+            # Definitions are rewritten in place when a later block needs them, so work on a copy.
             copy = parse(ast.unparse(ast.fix_missing_locations(ast.Module(body, []))))
             if copy:
                 yield assemble([scope.piece(copy, copy.body)])
 
 
 def prompted(text: str) -> str:
-    """The code after each `>>>`."""
+    """Return the code after each `>>>` prompt."""
     with contextlib.suppress(ValueError):
         examples = doctest.DocTestParser().get_examples(text) if ">>>" in text else []
         return "".join(example.source for example in examples if parse(example.source))
@@ -53,7 +53,7 @@ def prompted(text: str) -> str:
 
 
 def unguarded(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """With the body of `if __name__ == "__main__"` in that statement's place."""
+    """Replace each `if __name__ == "__main__"` statement with its body."""
     bodies = (
         it.body if isinstance(it, ast.If) and "__main__" in ast.unparse(it.test) else [it]
         for it in statements

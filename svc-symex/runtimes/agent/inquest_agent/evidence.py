@@ -1,7 +1,7 @@
-"""Turns a report's variables and lines of code into expressions that are safe to put into a script.
+"""Turns a report's variables and source lines into expressions that are safe to put in a script.
 
-Anyone who can send a report chooses this text. So nothing of it is evaluated or copied. It is parsed, and written
-again from literals, a few value types of the standard library, and names that the product itself defines.
+Anyone who can send a report controls this text, so it is never evaluated or copied. It is parsed and then
+rebuilt from literals, a few standard value types, and names that the project defines.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .project import parse
 from .reprs import expression, is_scrubbed
 from .samples import Sampler
 
-# The value types of the standard library, by the names under which they print themselves or are imported.
+# The standard library's value types, by the names under which they are printed or imported.
 VALUE_TYPES = {
     **{name: f"datetime.{name}" for name in ("date", "datetime", "time", "timedelta", "timezone")},
     **{name: f"collections.{name}" for name in ("Counter", "OrderedDict", "defaultdict", "deque")},
@@ -41,7 +41,7 @@ BUILTINS = {
 }
 METHODS = {name for kind in (str, bytes, list, dict, set, datetime.datetime) for name in dir(kind)}
 METHODS -= {"format", "format_map"}
-# A value may be a path, whose methods of these names change files.
+# These methods are forbidden, because on a path they change files.
 FILE_METHODS = re.compile(
     r"replace|rename|unlink|open|touch|write_.*|(mk|rm)dir|l?chmod|.*link_to|(copy|move)(_into)?"
 )
@@ -52,27 +52,31 @@ STYLES = 4
 
 
 class Unsafe(Exception):
-    """The text is not of the allowed forms."""
+    """The text contains a construct that is not allowed."""
 
 
 class Rewriter(ast.NodeTransformer):
-    """`style` chooses among the readings of what a report leaves open, such as whether a list was a tuple."""
+    """Rebuilds reported values and code from allowed constructs.
+
+    `style` selects one interpretation of what a report leaves open, such as whether a list was a tuple.
+    """
 
     def __init__(self, index: Index, sampler: Sampler, style: int) -> None:
         self.index, self.sampler, self.style = index, sampler, style
         self.packages = {module.split(".")[0] for module in index.modules.values()}
         self.submodules = {part for module in index.modules.values() for part in module.split(".")}
-        # The definitions of the application's own record types, which the product does not have.
+        # Definitions for the application's record types, which the project does not have.
         self.classes: dict[str, str] = {}
-        # In a line of code, these names are the application's variables. In a value, there may be none.
+        # The free variables of the line of code being rewritten. It is `None` for a value, which may have no
+        # variables.
         self.free: dict[str, None] | None = None
-        # The report's name for each variable that a script calls otherwise.
+        # The original name of each variable that the script renames.
         self.reported_names: dict[str, str] = {}
-        # Whether something has been made up or left out since this was last cleared.
+        # Whether anything was guessed or omitted since this flag was last cleared.
         self.is_guessed = False
 
     def value(self, value: Any, depth: int = 0) -> str | None:
-        """The expression for a variable. A member that cannot be rebuilt is left out."""
+        """Return the expression for a variable. Members that cannot be rebuilt are omitted."""
         if isinstance(value, list):
             items = [it for it in (self.value(item, depth + 1) for item in value) if it]
             is_tuple = self.style == 3 or (self.style == 1 and depth > 0)
@@ -88,11 +92,11 @@ class Rewriter(ast.NodeTransformer):
         return rebuilt
 
     def key(self, key: str) -> str:
-        """JSON has made a string of every key."""
+        """Return the expression for a dictionary key, which JSON has converted to a string."""
         return key if self.style >= 2 and re.fullmatch(r"0|-?[1-9][0-9]*|None", key) else repr(key)
 
     def described(self, text: str) -> str | None:
-        """A value that prints as `<class 'int'>`, `<Colour.RED: 1>` or `<shop.Cart object at 0x1>`."""
+        """Rebuild a value printed as `<class 'int'>`, `<Colour.RED: 1>` or `<shop.Cart object at 0x1>`."""
         found = re.match(r"<(class '|function )?(?:\w+\.)*(\w+)", text)
         member = re.match(r"<(\w+)\.(\w+): ", text)
         name = member[1] if member else found[2] if found else ""
@@ -108,7 +112,7 @@ class Rewriter(ast.NodeTransformer):
         return self.index.reference(definition) if found[1] else self.sampler.construction(definition)
 
     def code(self, node: ast.expr) -> tuple[str, list[str]] | None:
-        """An expression of the application, with the variables that it uses."""
+        """Rewrite an expression of the application, and list the variables that it uses."""
         free = self.free = {}
         text = self.rewritten(expression(f"({ast.unparse(node)})"))
         return (text, list(free)) if text else None
@@ -130,7 +134,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = node.func.id if isinstance(node.func, ast.Name) else ""
         if name and (definition := self.index.top_level(name)):
-            # A function may have the name of its package.
+            # Check functions first, since a function may have the same name as its package.
             function = parsed(self.index.reference(definition))
         elif name and self.free is None and name not in (*BUILTINS, *VALUE_TYPES):
             function = self.record_type(name, node)
@@ -158,7 +162,10 @@ class Rewriter(ast.NodeTransformer):
         return ast.Name(own, ast.Load())
 
     def own_name(self, name: str) -> str:
-        """A name that means nothing unless the script defines it. Shrinking may remove any definition."""
+        """Return a name that is neither a builtin nor an import.
+
+        Shrinking may remove the variable's definition, and the name must then be undefined.
+        """
         while hasattr(builtins, name) or name in self.index.imports.statements:
             name += "_"
         return name
@@ -176,7 +183,7 @@ class Rewriter(ast.NodeTransformer):
         return ast.Attribute(self.visit(node.value), name, ast.Load())
 
     def record_type(self, name: str, call: ast.Call) -> ast.expr:
-        """Defines a class for a value that prints as `Point(x=1, y=2)`."""
+        """Define a class for a value that prints as `Point(x=1, y=2)`."""
         fields = [it.arg or "" for it in call.keywords]
         if call.args or not name[0].isupper() or not all(map(is_public, fields)):
             raise Unsafe
@@ -186,7 +193,7 @@ class Rewriter(ast.NodeTransformer):
         data_class = f"@dataclasses.dataclass\nclass {name}:\n{body}"
         named_tuple = f"{name} = collections.namedtuple({name!r}, {fields!r})\n"
         attrs_class = f"@attr.s(auto_attribs=True)\nclass {name}:\n{body}" if has_attrs else None
-        # The last style has a class outside, and tuples in it.
+        # The last style uses a class for the outer value and named tuples inside it.
         mixed = named_tuple if self.classes else attrs_class or data_class
         forms = [data_class, named_tuple, attrs_class or f"{name} = types.SimpleNamespace\n", mixed]
         self.classes.setdefault(name, forms[self.style])
@@ -205,7 +212,7 @@ def parsed(text: str) -> ast.expr:
 
 
 def statements_in(lines: list[str]) -> list[ast.stmt]:
-    """The simple statements of some lines of code, which may begin and end in the middle of a larger one."""
+    """Parse the statements in some lines, which may start or end inside a larger statement."""
     statements: list[ast.stmt] = []
     start = 0
     while start < len(lines):
@@ -221,7 +228,7 @@ def statements_in(lines: list[str]) -> list[ast.stmt]:
 
 
 def expression_of(statement: ast.stmt) -> ast.expr | None:
-    """What a statement evaluates. A loop goes through its whole iterable."""
+    """Return the expression that a statement evaluates. For a loop, it consumes the whole iterable."""
     if isinstance(statement, ast.For):
         return ast.Call(ast.Name("list", ast.Load()), [statement.iter], [])
     if isinstance(statement, ast.With):

@@ -1,4 +1,4 @@
-"""Runs one test in this process, and tells how it ended."""
+"""Runs one test in this process and returns its outcome."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def interrupt(number: int, frame: FrameType | None) -> None:
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     signal.signal(signal.SIGALRM, interrupt)
-    # It goes off again and again, since the code may catch anything.
+    # The alarm repeats, since the code under test may catch any exception.
     signal.setitimer(signal.ITIMER_REAL, seconds, 0.05)
     try:
         yield
@@ -53,7 +53,7 @@ class Executor:
         return self.recorder.aim(request["frames"])
 
     def preload(self, request: dict[str, Any]) -> str | None:
-        """Runs pieces of code that every worker should inherit. Returns the first failure."""
+        """Run code whose effects every worker should inherit. Return the first failure."""
         problems, deadline = [], time.monotonic() + request["seconds"]
         for source in request["sources"]:
             try:
@@ -64,7 +64,7 @@ class Executor:
         return next(iter(problems), None)
 
     def evaluate(self, source: str, seconds: float) -> dict[str, Any]:
-        """The variables that a script leaves, or none if it fails."""
+        """Run a script and return its variables, which are empty if it fails."""
         variables: dict[str, Any] = {"__name__": "test_reproducer"}
         try:
             with restored_state(), self.guard.watching(), time_limit(seconds):
@@ -79,7 +79,7 @@ class Executor:
         answer: dict[str, Any] = {"end": "passed"}
         module = sys.modules["test_reproducer"] = ModuleType("test_reproducer")
         module.__file__ = self.filename
-        # The test's function comes last in its file, so this line tells what its variables hold.
+        # The test function comes last in its file, so the added line returns its variables.
         source = request["source"].rstrip() + ("\n    return locals()\n" if request["types"] else "\n")
         self.recorder.reset(request["comparisons"])
         try:
@@ -104,7 +104,7 @@ class Executor:
         return answer
 
     def describe(self, error: BaseException) -> dict[str, Any]:
-        """An exception with its frames in the commit's files, innermost first."""
+        """Describe an exception with its frames in the commit's files, innermost first."""
         frames = [
             [path, line or 0, frame.f_code.co_name]
             for frame, line in traceback.walk_tb(error.__traceback__)
@@ -118,7 +118,7 @@ class Executor:
 
 
 def chain_of(error: BaseException) -> list[BaseException]:
-    """From the exception that started it all to this one. Of a group, the first member is followed."""
+    """Return the exception chain from the root cause to `error`. In a group, follow the first member."""
     chain = [error]
     while len(chain) < MAX_CHAIN:
         members = getattr(error, "exceptions", ()) if "Group" in type(error).__name__ else ()
@@ -138,6 +138,6 @@ def message_of(error: BaseException) -> str:
 
 
 def types_of(variables: object) -> dict[str, list[str]]:
-    """The class of each variable, with its bases."""
+    """Return the class and base classes of each variable."""
     items = variables.items() if isinstance(variables, dict) else ()
     return {str(name): [it.__name__ for it in type(value).__mro__[:-1]] for name, value in items}

@@ -1,4 +1,4 @@
-"""Keeps one test's files from changing what the next test does. The sandbox, and not this, confines them."""
+"""Stops one test's file changes from affecting the next test. Security is the sandbox's job."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 WRITING = os.O_WRONLY | os.O_RDWR
-# The audit events that make or change a file, with the positions of their paths.
+# The audit events that create or change a file, with the positions of their path arguments.
 CHANGES = {
     "open": (0,),
     "os.mkdir": (0,),
@@ -25,7 +25,7 @@ CHANGES = {
     "tempfile.mkdtemp": (0,),
     "tempfile.mkstemp": (0,),
 }
-# These leave a file that exists as it is.
+# These events do not change an existing file.
 HARMLESS = ("os.mkdir", "sqlite3.connect")
 
 
@@ -33,7 +33,7 @@ class FileGuard:
     def __init__(self, root: str) -> None:
         self.root = root + os.sep
         self.temporary = os.path.realpath(tempfile.gettempdir()) + os.sep
-        # The files that the running test has made. Between tests it is `None`.
+        # The files that the running test has created, or `None` between tests.
         self.made: set[str] | None = None
         sys.addaudithook(self.audit)
 
@@ -51,7 +51,8 @@ class FileGuard:
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in CHANGES or self.made is None or (event == "open" and not arguments[2] & WRITING):
             return
-        # A path that is relative to an open directory cannot be placed, and `shutil.rmtree` has shown its root already.
+        # A path relative to a directory descriptor cannot be resolved, and the `shutil.rmtree` event has
+        # already named its root.
         if event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1):
             return
         for given in (arguments[position] for position in CHANGES[event]):

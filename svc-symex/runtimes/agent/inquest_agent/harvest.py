@@ -1,4 +1,4 @@
-"""Makes a script of each of the project's tests, with its fixtures, its set-up and its parameters written out."""
+"""Converts each of the project's tests to a script, with its fixtures, set-up and parameters inlined."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from .project import parse
 from .scopes import Piece, Scope, assign, with_definitions
 
 SET_UP = ("setUpClass", "setup_class", "setUpTestData", "setUp", "asyncSetUp", "setup_method", "setup")
-# Stands where a fixture yields, so that the test runs inside the fixture's `with` blocks.
+# Marks where a fixture yields, so that the test runs inside the fixture's `with` blocks.
 REST = "__rest__"
 TEMPORARY = "pathlib.Path(tempfile.mkdtemp())"
 MAX_CASES = 16
-# What the `TestCase` of Flask-Testing does before a test. An exception has to come out of a request.
+# What Flask-Testing's `TestCase` does before a test, configured so that requests raise exceptions.
 FLASK_TESTING_START = f"""\
 self.app = self.create_app()
 self.app.config.update(TESTING=True, PRESERVE_CONTEXT_ON_EXCEPTION=False)
@@ -35,19 +35,19 @@ with self.app.test_request_context():
 class Test:
     node: Function
     scope: Scope
-    # Its class and that class's bases in the same file.
+    # The test's class and its base classes in the same file.
     classes: list[ast.ClassDef]
 
 
 class Harvester:
-    """`evaluate` runs a script and gives its variables."""
+    """Extracts scripts from tests. `evaluate` runs a script and returns its variables."""
 
     def __init__(
         self, index: Index, keeps_operators: bool, evaluate: Callable[[str], dict[str, Any]]
     ) -> None:
         self.index, self.keeps_operators, self.evaluate = index, keeps_operators, evaluate
         self.scopes: dict[str, Scope] = {}
-        # Expressions for the fixtures that frameworks offer.
+        # Expressions for the fixtures that frameworks provide.
         self.offered = {"tmp_path": TEMPORARY, "tmpdir": TEMPORARY, "anyio_backend_options": "{}"}
         self.offered.update(dict.fromkeys(("anyio_backend", "anyio_backend_name"), "'asyncio'"))
         self.parameters: dict[Function, list[str]] = {}
@@ -83,7 +83,7 @@ class Harvester:
                 yield from (Test(method, inner, classes) for method in methods)
 
     def foreign_bases(self, classes: list[ast.ClassDef], scope: Scope) -> list[Scope]:
-        """The bases that these classes of a file have in other files of the tests."""
+        """Return the base classes of `classes` that are defined in other test files."""
         bases: list[Scope] = []
         for name in (last_name(it) for node in classes for it in node.bases):
             module, attribute = scope.imports.get(name, ("", None))
@@ -98,7 +98,7 @@ class Harvester:
         return list(dict.fromkeys(bases))
 
     def scripts(self, test: Test) -> list[str]:
-        """One for each of the first cases of a parametrised test."""
+        """Return the test's script, or one script for each sampled case of a parametrised test."""
         cases = self.cases(test)
         pieces = self.flask_testing_start(test.scope) if test.classes else []
         for name in SET_UP if test.classes else ():
@@ -120,7 +120,7 @@ class Harvester:
         return []
 
     def start_of(self, test: Test) -> str:
-        """What Django's `TestCase` does before a test."""
+        """Return the code that Django's `TestCase` runs before a test."""
         if "client" not in self.offered or not test.classes:
             return ""
         lists = [it.value for it in test.scope.definitions.get("fixtures", []) if isinstance(it, ast.Assign)]
@@ -135,13 +135,13 @@ class Harvester:
         return self.parameters[function]
 
     def holders(self, scope: Scope) -> list[Scope]:
-        """Where a test's fixtures may be, the nearest first."""
+        """Return the scopes that may define a test's fixtures, nearest first."""
         directories = scope.path.split("/")[:-1]
         above = ("/".join([*directories[:depth], "conftest.py"]) for depth in range(len(directories), -1, -1))
         return list(filter(None, (scope, scope.outer, *map(self.scope, above))))
 
     def automatic(self, test: Test) -> list[str]:
-        """The fixtures that a test gets without having them as parameters."""
+        """Return the fixtures that apply to a test without being its parameters."""
         if test.scope not in self.autouse:
             nodes = (
                 it
@@ -177,7 +177,7 @@ class Harvester:
             pieces.append(Piece(f"{name} = {self.offered[name]}\n", [], scope))
 
     def cases(self, test: Test) -> list[tuple[list[str], list[Piece]]]:
-        """The names that each case gives values, and the assignments. Several decorators are gone through together."""
+        """Return each case's parameter names and assignments. Several decorators advance in step."""
         names: list[str] = []
         columns: list[list[Piece]] = []
         for mark in (it for holder in (test.node, *test.classes[:1]) for it in holder.decorator_list):
@@ -191,19 +191,19 @@ class Harvester:
 
     def rows(self, values: ast.expr, scope: Scope) -> list[ast.expr]:
         if not isinstance(values, (ast.List, ast.Tuple)):
-            # The cases are computed or read from files. Those that print as literals can be used.
+            # The cases are computed or read from files. Evaluate them and use those that print as literals.
             piece = scope.piece(values, [ast.Assign([ast.Name("cases", ast.Store())], values)])
             script = assemble([piece]) + "cases = [getattr(it, 'values', it) for it in cases]\n"
             found = self.evaluate(self.index.imports.needed_by(script) + script).get("cases", [])
             trees = (parse(repr(it)) for it in spread(found))
             return [it.body[0].value for it in trees if it and it.body and isinstance(it.body[0], ast.Expr)]
-        # A class's decorator serves all of its tests, so each gets a copy.
+        # A class's decorator applies to all its tests, so each test gets a copy.
         copies = (parse(f"({ast.unparse(it)})") for it in spread(values.elts))
         return [it.body[0].value for it in copies if it and isinstance(it.body[0], ast.Expr)]
 
 
 def spread(items: list[Any]) -> list[Any]:
-    """Up to the most cases, from all over a list."""
+    """Return up to `MAX_CASES` items, evenly spaced through the list."""
     return items[:: -(-len(items) // MAX_CASES) or 1]
 
 
@@ -214,20 +214,20 @@ def is_test_function(node: ast.stmt) -> bool:
 
 def class_scope(classes: list[ast.ClassDef], file: Scope) -> Scope:
     members = [without_receiver(it) for base in reversed(classes) for it in base.body]
-    # A member becomes a variable, which must not hide what the file imports under the same name.
+    # A member becomes a variable, which must not shadow an import with the same name.
     for member in members:
         if isinstance(member, FUNCTIONS):
             member.name = file.plain.local_name(member.name)
         for target in (it for it in getattr(member, "targets", []) if isinstance(it, ast.Name)):
             target.id = file.plain.local_name(target.id)
     scope = Scope(file.index, file.path, members, file.plain, file)
-    # A base's set-up is shared by its subclasses, and can be rewritten only once.
+    # A base class's set-up is shared by its subclasses, and can be rewritten only once.
     scope.pieces = file.pieces
     return scope
 
 
 def stand_in_for_test(scope: Scope) -> ast.stmt:
-    """A test that hands over itself, as an application's configuration, hands over the constants of its class."""
+    """Define `self` with the class's constants, for a test that passes itself as a configuration object."""
     members = ((name, its[0]) for it in (scope, *scope.bases) for name, its in it.definitions.items())
     names = dict.fromkeys(name for name, node in members if isinstance(node, ast.Assign) and name.isupper())
     return ast.parse(f"self = types.SimpleNamespace({', '.join(f'{it}=self.{it}' for it in names)})").body[0]
@@ -254,7 +254,7 @@ def assignments(names: list[str], row: ast.expr) -> list[ast.stmt]:
 
 
 def inlined(fixture: Function) -> list[ast.stmt]:
-    """A fixture's statements up to its value, which is assigned to its name."""
+    """Return a fixture's statements up to its result, which is assigned to the fixture's name."""
     choices = [it.value for mark in fixture.decorator_list for it in getattr(mark, "keywords", [])]
     first = next((it.elts[0] for it in choices if isinstance(it, (ast.List, ast.Tuple)) and it.elts), None)
     for node in own_nodes(fixture):

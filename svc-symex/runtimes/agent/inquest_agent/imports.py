@@ -1,6 +1,6 @@
-"""The one table of imports that all scripts share.
+"""The table of imports that all scripts share.
 
-A script has no imports of its own. A name means the same in every script, so pieces can move between scripts,
+A script has no imports of its own. A name means the same in every script, so code can move between scripts,
 and a finished test gets only the imports that it uses.
 """
 
@@ -10,18 +10,18 @@ import builtins
 import re
 from collections.abc import Iterable
 
-# Scripts and values that the agent writes use these by their own names.
+# Standard modules that the agent's scripts and values use under their own names.
 STANDARD = "asyncio collections contextlib dataclasses datetime decimal fractions io json pathlib runpy sys"
 STANDARD += " tempfile types uuid"
 
 
 class Imports:
     def __init__(self, packages: Iterable[str]) -> None:
-        # A key with dots stands for a submodule, which is needed if a script has that very text.
+        # A key with dots is a submodule, which a script needs if it contains that exact text.
         self.statements = {name: f"import {name}" for name in (*STANDARD.split(), *packages)}
 
     def module(self, name: str) -> str:
-        """The expression for a module."""
+        """Register a module and return the expression for it."""
         package = name.split(".")[0]
         if self.statements.setdefault(package, f"import {package}") == f"import {package}":
             self.statements[name] = f"import {name}"
@@ -31,14 +31,14 @@ class Imports:
         return alias
 
     def attribute(self, module: str, name: str) -> str:
-        """The expression for something in a module. It is the bare name, unless that is taken."""
+        """Return the expression for a module's attribute: its bare name, unless that name is taken."""
         statement = f"from {module} import {name}"
         if not hasattr(builtins, name) and self.statements.setdefault(name, statement) == statement:
             return name
         return f"{self.module(module)}.{name}"
 
     def needed_by(self, script: str) -> str:
-        """The imports for every word of a script that the table has."""
+        """Return the import statements for every word of a script that is in the table."""
         words = set(re.findall(r"[A-Za-z_]\w*", script))
         needed = (
             it for key, it in self.statements.items() if (key in script if "." in key else key in words)

@@ -1,4 +1,4 @@
-"""The functions and classes of the product, as its source shows them."""
+"""Indexes the functions and classes in the project's source."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ PROPERTIES = ("property", "cached_property", "cachedproperty", "getter")
 @dataclass
 class Parameter:
     name: str
-    # Among the arguments of a call, without `self`. A keyword-only parameter has none.
+    # The position among a call's arguments, not counting `self`. `None` if keyword-only.
     position: int | None
     annotation: ast.expr | None
     default: ast.expr | None
@@ -27,7 +27,7 @@ class Parameter:
 
 @dataclass(eq=False)
 class Definition:
-    """A function of a module, a class, or a method of one."""
+    """A top-level function, a class or a method."""
 
     name: str
     path: str
@@ -49,7 +49,7 @@ class Definition:
 
     @property
     def use(self) -> str:
-        """How the result of a call, written as `{}`, is used so that the function's body runs."""
+        """The code that uses a call, written as `{}`, so that the function's body runs."""
         is_async = isinstance(self.node, ast.AsyncFunctionDef)
         if self.is_class or not any(
             isinstance(it, (ast.Yield, ast.YieldFrom)) for it in own_nodes(self.node)
@@ -64,9 +64,9 @@ class Index:
     def __init__(self, project: Project, imports: Imports, paths: list[str]) -> None:
         self.project, self.imports = project, imports
         self.by_name: dict[str, list[Definition]] = {}
-        # Each name that a module assigns at its top, with the module's path and the value.
+        # Each name assigned at a module's top level, with the module's path and the value.
         self.assignments: dict[str, tuple[str, ast.expr]] = {}
-        # For a class with no state, the constant that holds its one object, as in `DEFAULT = Default()`.
+        # For a stateless class, the constant that holds its singleton, as in `DEFAULT = Default()`.
         self.markers: dict[str, str] = {}
         self.modules = {path: project.module_of(path) for path in paths}
         self.expressions: dict[tuple[str, str], str] = {}
@@ -96,7 +96,7 @@ class Index:
                         self.assignments.setdefault(name, (path, node.value))
 
     def add_alias(self, name: str, value: ast.expr, owner: Definition) -> None:
-        """A class gives a method a second name with `old = new` or `old = deprecated(new)`."""
+        """Index a method's alias, defined as `old = new` or `old = deprecated(new)`."""
         parts = value.args if isinstance(value, ast.Call) else [value]
         method = next(filter(None, (owner.members.get(getattr(it, "id", "")) for it in parts)), None)
         if method and not method.is_class and last_name(value) not in PROPERTIES and name != method.name:
@@ -114,7 +114,7 @@ class Index:
         return next(holding, None)
 
     def lineage(self, definition: Definition) -> list[Definition]:
-        """A class and those of its bases that the product defines."""
+        """Return a class and its base classes that the project defines."""
         lineage = [definition]
         for known in lineage:
             bases = (self.top_level(last_name(base)) for base in getattr(known.node, "bases", []))
@@ -122,7 +122,7 @@ class Index:
         return lineage
 
     def function_of(self, definition: Definition) -> Function | None:
-        """The function that a call of this runs, which for a class is its initialiser."""
+        """Return the function that calling the definition runs. For a class, that is its initialiser."""
         if not isinstance(definition.node, ast.ClassDef):
             return definition.node
         members = (
@@ -147,9 +147,9 @@ class Index:
         return found + [Parameter(it.arg, None, it.annotation, default) for it, default in keywords]
 
     def expression(self, path: str, name: str) -> str:
-        """How a script names something of a module: through the outermost package that offers it.
+        """Return the expression for a module's attribute, through the outermost package that exports it.
 
-        That path is the most likely to be the same at other commits.
+        That path is the most likely to work at other commits.
         """
         if (path, name) not in self.expressions:
             module = self.modules[path]
@@ -169,7 +169,7 @@ class Index:
         return self.expression(definition.path, definition.name)
 
     def resolve(self, name: str) -> str | None:
-        """The expression for a bare name that a document or a report uses, if the product has it."""
+        """Return the expression for a bare name from a document or report, if the project defines it."""
         if definition := self.top_level(name):
             return self.reference(definition)
         return self.expression(self.assignments[name][0], name) if name in self.assignments else None
@@ -177,21 +177,21 @@ class Index:
 
 def lookup(module: str, name: str) -> object:
     try:
-        # A module that runs a program when it is imported would do so here.
+        # Never import `__main__`, which would run the program.
         return None if module.endswith("__main__") else getattr(importlib.import_module(module), name)
     except (Exception, SystemExit):
         return None
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` of `a.b.c`, also where that is called or indexed."""
+    """Return `c` for `a.b.c`, `a.b.c()` and `a.b.c[0]`."""
     while isinstance(node, (ast.Call, ast.Subscript)):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def flattened(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements of a module or a class, also those under an `if` or a `try`."""
+    """Yield the statements of a module or class, including those inside `if` and `try`."""
     for node in statements:
         if isinstance(node, (ast.If, ast.Try)):
             yield from flattened(node.body + node.orelse)
@@ -200,7 +200,7 @@ def flattened(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a function, without the insides of those that it defines."""
+    """Yield the nodes of a function, without descending into nested functions and classes."""
     for node in ast.iter_child_nodes(root):
         yield node
         if not isinstance(node, (*FUNCTIONS, ast.Lambda, ast.ClassDef)):

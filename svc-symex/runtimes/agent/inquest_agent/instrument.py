@@ -1,6 +1,6 @@
-"""Rewrites the project's modules as they are imported, so that they tell which code runs and what it compares.
+"""Rewrites the project's modules on import, so that they record which code runs and what it compares.
 
-The added calls return before the code that they watch goes on. So a traceback has the same frames and lines as without them.
+The inserted calls return before the original code continues, so tracebacks keep their frames and lines.
 """
 
 from __future__ import annotations
@@ -15,19 +15,19 @@ import tempfile
 from collections.abc import Sequence
 from types import CodeType, ModuleType
 
-# The names under which `record` puts its functions among the builtins.
+# The names under which `record` adds its functions to the builtins.
 HIT, OPERAND, PROBE = "__inquest_hit__", "__inquest_operand__", "__inquest_probe__"
 AFFIX_METHODS = ("startswith", "endswith")
 LINE_BITS, TAG_BITS = 20, 12
 
 
 def feature(file: int, line: int, tag: int = 0) -> int:
-    """A statement has the tag 0. A part of an expression that may be skipped has one made from its column."""
+    """Encode a location. The tag is 0 for a statement, and comes from the column for a subexpression."""
     return (file << TAG_BITS | tag % (1 << TAG_BITS)) << LINE_BITS | line % (1 << LINE_BITS)
 
 
 def place_of(number: int) -> tuple[int, int]:
-    """The file and the line of a feature."""
+    """Decode the file and line of a feature."""
     return number >> (LINE_BITS + TAG_BITS), number % (1 << LINE_BITS)
 
 
@@ -45,7 +45,7 @@ class Instrumenter:
         self.file, self.probed = file, probed
 
     def block(self, statements: list[ast.stmt], in_function: bool) -> list[ast.stmt]:
-        """Outside functions, only the statements of the report's frames are watched."""
+        """Instrument statements. Outside functions, only the statements of the report's frames get probes."""
         result: list[ast.stmt] = []
         for statement in statements:
             number = feature(self.file, statement.lineno)
@@ -87,18 +87,18 @@ class Instrumenter:
                     node.func.value, node.args[0] = self.compared(node.func.value, node.args[0])
 
     def marked(self, node: ast.expr) -> ast.expr:
-        """A hit gives `None`, so `hit or node` has the value of the node."""
+        """Add a probe to an expression. A hit returns `None`, so `hit or node` has the node's value."""
         hit = call(HIT, node, feature(self.file, node.lineno, node.col_offset + 1))
         return ast.copy_location(ast.BoolOp(ast.Or(), [hit, node]), node)
 
     def compared(self, left: ast.expr, right: ast.expr) -> tuple[ast.expr, ast.expr]:
-        """The right operand has the negative of the left one's number."""
+        """Add probes to both operands. The right operand's site is the negative of the left operand's."""
         site = feature(self.file, left.lineno, left.col_offset + 1)
         return call(OPERAND, left, site, left), call(OPERAND, right, -site, right)
 
 
 class Finder(importlib.abc.MetaPathFinder):
-    """Loads the given files through the instrumenter. Their code is kept on disk for the next worker."""
+    """Imports the given files through the instrumenter, and caches their code on disk for later workers."""
 
     def __init__(self, files: dict[str, int], probed: set[int]) -> None:
         self.files, self.probed = files, probed

@@ -1,4 +1,4 @@
-"""Records the lines of the product that run, and the sorts of value that they compute."""
+"""Records which of the project's lines run, and what kinds of value they compute."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import Any
 
 from .project import Project, is_test
 
-# Looking at a frame's variables is slow, so it is done only for this many calls of a function and lines of a call.
+# Reading a frame's variables is slow, so it is limited in calls per function and in lines per call.
 MAX_WATCHED_CALLS, MAX_WATCHED_LINES = 30, 200
 CONTAINERS = (str, bytes, list, tuple, dict, set)
 ABSENT = object()
 
 
 class Function:
-    """What has run of one function."""
+    """The coverage of one function."""
 
     def __init__(self) -> None:
         self.lines: set[int] = set()
@@ -33,7 +33,7 @@ class Function:
 
 
 class Call:
-    """Watches one call of a function, and gives each variable's new value to the line that ran last."""
+    """Traces one call, and attributes each variable's new value to the line that ran last."""
 
     def __init__(self, function: Function, frame: FrameType) -> None:
         self.function, self.variables = function, dict(frame.f_locals)
@@ -56,7 +56,7 @@ class Call:
 
 
 def sort_of(value: Any) -> str:
-    """Words for a value that tell nothing of its content, and that run none of the project's code."""
+    """Describe a value without revealing its content or running the project's code."""
     kind = type(value)
     if value is None or kind is bool:
         return str(value)
@@ -71,7 +71,7 @@ class LineTracer:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.functions: dict[tuple[str, str], Function] = collections.defaultdict(Function)
-        # Code that is equal may be in two files, so it is known by its identity, and kept alive.
+        # Equal code objects may come from different files, so they are keyed by identity and kept alive.
         self.known: dict[int, tuple[CodeType, Function | None]] = {}
 
     @contextlib.contextmanager
@@ -84,7 +84,7 @@ class LineTracer:
             sys.settrace(None)
 
     def results(self) -> list[list[object]]:
-        """For each function: its file, its name, its lines and their values."""
+        """Return each function's file, name, lines and values."""
         return [[*place, sorted(it.lines), sorted(it.values)] for place, it in self.functions.items()]
 
     def on_call(self, frame: FrameType, event: str, value: object) -> Callable[..., Any] | None:
@@ -100,7 +100,7 @@ class LineTracer:
     def function_of(self, frame: FrameType) -> Function | None:
         code = frame.f_code
         path = self.project.relative(code.co_filename)
-        # A module's own lines run once, and would go to whichever test imports it first.
+        # Skip a module's top level: it runs once, and would be credited to the first test that imports it.
         is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
         if not path or is_import or is_test(path):
             return None

@@ -1,4 +1,4 @@
-"""Records what a test's statements give and print, so that two builds can be compared."""
+"""Records the values and output of a test's statements, so that two builds can be compared."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ class Outputs:
         self.printed = io.TextIOWrapper(io.BytesIO(), errors="replace", write_through=True)
 
     def recording(self, source: str, variables: dict[str, Any]) -> ast.Module:
-        """The test, rewritten to record its values here. The caller puts `sys.stdout` back."""
+        """Rewrite a test to record its values in this object. The caller must restore `sys.stdout`."""
         variables[RECORDER], sys.stdout = self, self.printed
         module = ast.parse(source)
         function = module.body[-1]
         if isinstance(function, ast.FunctionDef):
-            # An asynchronous test has its statements in a function of their own.
+            # An asynchronous test has its statements in the nested function `scenario`.
             first = function.body[0]
             body = (
                 first.body
@@ -60,7 +60,7 @@ def record_values(body: list[ast.stmt]) -> None:
 
 
 def shown(value: object) -> str:
-    """One line, without what differs from run to run."""
+    """Format a value as one line, without addresses or set order, which differ between runs."""
     try:
         text = repr(sorted(map(repr, value)) if isinstance(value, (set, frozenset)) else value)
     except Exception as error:

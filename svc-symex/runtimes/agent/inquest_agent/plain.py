@@ -1,4 +1,4 @@
-"""Rewrites the code of a test as plain statements, which need no test framework and check nothing."""
+"""Rewrites a test as plain statements that need no test framework and assert nothing."""
 
 from __future__ import annotations
 
@@ -6,21 +6,23 @@ import ast
 
 from .index import FUNCTIONS, last_name
 
-# The blocks of these expect a failure or only label their body.
+# Context managers that expect a failure or a warning, or that only name a subtest.
 EXPECTING = ("raises", "warns", "deprecated_call", "assertRaises", "assertWarns", "assertLogs", "subTest")
 RECEIVERS = ("self", "cls")
 
 
 class Plain(ast.NodeTransformer):
-    """`taken` are the names that an attribute of the test's own `self` must not become.
+    """Removes a test framework's constructs, and turns attributes of `self` into variables.
 
-    `own_assertions` are the methods with which the project's tests check something. They call the product, so they stay.
+    `taken` holds the names that those variables must not use. `own_assertions` holds the project's custom
+    assertion methods, which are kept because they call the project's code.
     """
 
     def __init__(self, taken: set[str], keeps_operators: bool, own_assertions: set[str]) -> None:
         self.taken, self.keeps_operators, self.own_assertions = taken, keeps_operators, own_assertions
         self.has_own_self = False
-        # The variables that stand for attributes of the test: those that the last block has, and those that it assigns to.
+        # The variables that replace the test's attributes: all that the last block uses, and those that it
+        # assigns.
         self.attributes: set[str] = set()
         self.assigned: set[str] = set()
 
@@ -59,7 +61,7 @@ class Plain(ast.NodeTransformer):
         return self.evaluated(self.visit(node.test))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        # Click's runner keeps an exception to itself unless it is told not to.
+        # Click's runner swallows exceptions by default.
         is_runner = isinstance(node.func, ast.Attribute) and "runner" in last_name(node.func.value).lower()
         if is_runner and last_name(node) == "invoke":
             node.keywords = [it for it in node.keywords if it.arg != "catch_exceptions"]
@@ -98,7 +100,7 @@ class Plain(ast.NodeTransformer):
         return f"{attribute}_" if attribute in self.taken else attribute
 
     def evaluated(self, node: ast.expr) -> list[ast.stmt]:
-        """The parts of a condition that run the product's code."""
+        """Return the parts of a condition that may run the project's code, as statements."""
         if isinstance(node, ast.Compare) and not self.keeps_operators:
             parts = [node.left, *node.comparators]
         elif isinstance(node, ast.BoolOp):
@@ -115,7 +117,7 @@ class Plain(ast.NodeTransformer):
 
 
 def without_receiver(node: ast.stmt) -> ast.stmt:
-    """A method of a test class as a function."""
+    """Convert a method of a test class to a function."""
     if isinstance(node, FUNCTIONS):
         node.args.args = [it for it in node.args.args if it.arg not in RECEIVERS]
         node.decorator_list = [it for it in node.decorator_list if not last_name(it).endswith("method")]

@@ -1,4 +1,4 @@
-"""The files of the commit, and the modules that they are."""
+"""Lists and parses the commit's files, and maps them to module names."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Project:
 
     @functools.cached_property
     def paths(self) -> list[str]:
-        """Every file, from the root and in a fixed order."""
+        """Every file, relative to the root and sorted."""
         paths = []
         for directory, names, files in os.walk(self.root):
             names[:] = [name for name in names if name[0] != "." and name not in FOREIGN_DIRECTORIES]
@@ -29,7 +29,7 @@ class Project:
         return sorted(paths)
 
     def relative(self, filename: str) -> str | None:
-        """The path from the root of a file that code was compiled from, if it is the commit's."""
+        """Return a code object's file name relative to the root, or `None` if it is outside the commit."""
         return filename[len(self.root) + 1 :] if filename.startswith(self.root + os.sep) else None
 
     def read(self, path: str) -> str:
@@ -45,7 +45,7 @@ class Project:
         return self.trees[path]
 
     def module_of(self, path: str) -> str:
-        """The name under which a file is imported: from the deepest directory of the path that is no package."""
+        """Return a file's module name, relative to the deepest `sys.path` entry that is not a package."""
         roots = [self.relative(os.path.realpath(entry) + os.sep) for entry in sys.path]
         holders = [root for root in roots if root and path.startswith(root)]
         holders = [it for it in holders if not os.path.exists(os.path.join(self.root, it, "__init__.py"))]
@@ -56,7 +56,7 @@ class Project:
 def is_test(path: str) -> bool:
     *directories, name = path.split("/")
     is_named = name.startswith(("test_", "unittest_")) or name.endswith(("_test.py", "_tests.py"))
-    # Deeper down, a package called `testing` is mostly a part of the product.
+    # Below the top level, a package called `testing` is usually production code.
     is_placed = directories[:1] == ["testing"] or bool(TEST_DIRECTORIES.intersection(directories))
     return is_named or is_placed or name in ("conftest.py", "tests.py", "test.py")
 

@@ -1,4 +1,4 @@
-"""Gathers what instrumented code tells during one run."""
+"""Records what instrumented code does during one run."""
 
 from __future__ import annotations
 
@@ -17,17 +17,18 @@ from .instrument import HIT, OPERAND, PROBE, Finder, feature, place_of
 from .project import Project, is_product
 from .reprs import Unknown, decode, resembles
 
-# Looking at the stack is slow, so only the innermost frames and the entry are probed, and only their first passes.
+# Inspecting the stack is slow, so only the innermost frames and the entry point are probed, and only on their
+# first executions.
 PROBED_FRAMES, MAX_PROBES = 4, 10
 MAX_PAIRS, MAX_PAIRS_A_SITE, MAX_MEMBERS, MAX_TEXT = 400, 8, 6, 200
-# Features that are no place in the code have this bit.
+# This bit marks features that describe a value instead of a location.
 SHAPE = 1 << 52
 COLLECTIONS = (tuple, list, set, frozenset, dict)
 
 
 @dataclass
 class Target:
-    """A statement that one of the report's frames was in."""
+    """The statement of one of the report's frames."""
 
     lines: range
     function: range
@@ -51,14 +52,14 @@ class Recorder:
         self.agreements: dict[int, int] = {}
         self.left: dict[int, object] = {}
         self.pairs: dict[tuple[object, object], bool] = {}
-        # For each comparison of numbers in the report's functions, how far apart its sides were at their closest.
+        # For each numeric comparison in the report's functions, the smallest difference between its operands.
         self.gaps: dict[int, float] = {}
-        # An empty dictionary's `get` returns its second argument, at the speed of C.
+        # An empty dictionary's `get` returns its second argument, and is faster than a Python function.
         identity: dict[int, object] = {}
         setattr(builtins, OPERAND, self.operand if wants_pairs else identity.get)
 
     def aim(self, frames: list[dict[str, Any]]) -> list[list[int]]:
-        """Starts to instrument. Returns, for each frame, the statements that lead to its own, which is the last."""
+        """Start instrumenting. For each frame, return the statements up to and including the frame's own."""
         named = {frame["path"] for frame in frames}
         paths = [path for path in self.project.paths if is_product(path) or path in named]
         approaches, innermost = [], [frame for frame in frames if frame["is_last"]]
@@ -101,7 +102,7 @@ class Recorder:
         self.agreements[number] = max(agreement, self.agreements.get(number, 0))
 
     def matching_frames(self, frame: FrameType | None) -> int:
-        """How many of the report's frames are on the stack, in their order."""
+        """Count the report's frames that are on the current stack in the same order."""
         count = position = 0
         while frame and position < len(self.stack):
             filename = frame.f_code.co_filename
@@ -147,7 +148,7 @@ class Recorder:
 
 
 def approach(tree: ast.Module, frame: dict[str, Any]) -> tuple[list[ast.stmt], range]:
-    """The statements that run before a frame's own in its function, and the lines of that function."""
+    """Return the statements that lead to a frame's line, and the lines of the frame's function."""
     functions = (ast.FunctionDef, ast.AsyncFunctionDef)
     if not frame["line"]:
         named = [it for it in ast.walk(tree) if isinstance(it, functions) and it.name == frame["function"]]
@@ -170,7 +171,7 @@ def span(node: ast.stmt) -> range:
 
 
 def own_lines(node: ast.stmt) -> range:
-    """The lines of a statement without those of its body."""
+    """Return the lines of a statement, excluding its body."""
     body = getattr(node, "body", None)
     return range(span(node).start, max(body[0].lineno, node.lineno + 1)) if body else span(node)
 
@@ -180,7 +181,7 @@ def is_text(node: ast.stmt) -> bool:
 
 
 def is_empty(value: Any) -> bool:
-    """Only built-in types are asked, since the project's own methods must not run out of turn."""
+    """Whether a value is empty. Only built-in types are tested, so that no project code runs."""
     return type(value) in (*COLLECTIONS, str, bytes, int, float, bool) and not value
 
 
@@ -191,13 +192,13 @@ def is_plain(value: Any) -> bool:
 
 
 def members(value: Any) -> Iterator[object]:
-    """The value itself, or a few members of a collection that something is looked for in."""
+    """Yield the value itself, or a few members if it is a collection that is being searched."""
     values = [it for it, _ in zip(value, range(MAX_MEMBERS))] if type(value) in COLLECTIONS else [value]
     return filter(is_plain, values)
 
 
 def differences(value: Any, expected: Any) -> Iterator[tuple[object, object]]:
-    """The strings and numbers of a variable that differ from the report's."""
+    """Yield the strings and numbers of a variable that differ from their reported values."""
     if type(value) in (list, tuple, dict) and type(expected) in (list, dict):
         for have, want, _ in zip(value, expected, range(MAX_MEMBERS)):
             yield from differences(have, want) if is_plain(have) else ()

@@ -1,4 +1,4 @@
-"""Rebuilds the reported call from the report's variables and from the application's lines of code."""
+"""Rebuilds the reported call from the report's variables and the application's source lines."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from .samples import Sampler
 
 # Calls are rebuilt for this many of the outermost frames that a script can name.
 MAX_ENTRIES = 3
-# The application's frames just outside the product are read, up to this many.
+# The limit on the application's frames that are read, starting from the call into the project.
 MAX_CALLERS = 4
 OPERATORS = {"__call__": "{}({})", "__getitem__": "{}[{}]", "__str__": "str({}{})", "__repr__": "repr({}{})"}
 
 
 class Replayer:
-    """`frames` are the report's, outermost first. Those in the product have a path."""
+    """Writes scripts from a report. `frames` is outermost first, and the project's frames have a path."""
 
     def __init__(self, index: Index, sampler: Sampler, frames: list[dict[str, Any]], argv: Any) -> None:
         self.index, self.sampler, self.frames = index, sampler, frames
         is_command = isinstance(argv, list) and argv and all(isinstance(it, str) for it in argv)
         self.command_line: list[str] | None = argv[1:] if is_command else None
-        # Scripts that have only the report's own values, and those in which something is guessed.
+        # Scripts that use only reported values, and scripts that contain a guess.
         self.replays: list[str] = []
         self.guesses: list[str] = []
         self.hints: list[dict[str, Any]] = []
@@ -93,7 +93,7 @@ class Replayer:
         else:
             name = variable_name(owner.name, self.index)
             receiver = self.variable(frame, "self", rewriter)
-            # An object that does not print its state has been made with guessed arguments.
+            # If the object's printed form does not show its state, its arguments are a guess.
             is_printed = receiver and not str(load(frame["variables"]["self"])).startswith("<")
             receiver = receiver or self.sampler.construction(owner)
             start = f"{name} = {receiver if is_printed else self.guess(receiver)}\n"
@@ -131,7 +131,7 @@ class Replayer:
             positional.append(self.guess("'a'"))
         for name, value in self.keywords(frame, keywords, rewriter).items():
             named.append(f"{name}={value}")
-        # The report shows a parameter as it was at the failure, and the function may have assigned to it by then.
+        # The report shows a parameter's value at the failure, and the function may have reassigned it.
         names = (
             it for it in ast.walk(definition.node) if isinstance(it, ast.Name) and it.lineno < frame["line"]
         )
@@ -169,7 +169,7 @@ class Replayer:
                     self.values.append({"name": name, "value": value})
 
     def add_caller(self, frame: dict[str, Any], rewriter: Rewriter) -> None:
-        """The application's own statement, after those above it that bind its variables."""
+        """Add a script with the application's statement and the earlier assignments that it needs."""
         self.is_guessed = rewriter.is_guessed = False
         last = statements_in(frame["source"].split("\n") + frame["after"][: 4 * is_open(frame["source"])])
         bound: dict[str, tuple[str, list[str]]] = {}
@@ -181,7 +181,7 @@ class Replayer:
             constants = (it for it in ast.walk(node) if isinstance(it, ast.Constant) and it.value is not ...)
             self.values += [{"name": "", "value": ast.unparse(it)} for it in constants]
             calls = [it for it in ast.walk(node) if isinstance(it, ast.Call) and self.is_own(it)]
-            # Where the whole is not allowed, a call of the product inside it may be.
+            # If the whole expression is not allowed, a call of the project inside it may be.
             code = next(filter(None, map(rewriter.code, [node, *calls] if calls else [])), None)
             if not code:
                 continue
@@ -211,7 +211,7 @@ class Replayer:
         calls: list[ast.Call],
         rewriter: Rewriter,
     ) -> None:
-        """Adds an assignment for each variable: its reported value, or the application's own, or a guess."""
+        """Assign each variable its reported value, or else the application's expression, or else a guess."""
         for name in (it for it in names if it not in lines):
             reported = rewriter.reported_names[name]
             is_printed = not str(load(frame["variables"].get(reported, '"<"'))).startswith("<")
@@ -224,7 +224,7 @@ class Replayer:
             lines[name] = f"{name} = {value or self.guess(self.sample_for(reported, calls))}\n"
 
     def sample_for(self, variable: str, calls: list[ast.Call]) -> str:
-        """A value for a variable, by the parameter that it is given for or by the method that is called on it."""
+        """Guess a variable's value from the parameter that receives it, or from the method called on it."""
         for call in calls:
             for definition in self.index.by_name.get(last_name(call.func), []):
                 if definition.owner and last_name(getattr(call.func, "value", call)) == variable:
@@ -250,7 +250,7 @@ class Replayer:
 
 
 def is_default(value: str, parameter: Parameter | None) -> bool:
-    """A constant may be named with its module in the one and not in the other."""
+    """Whether a value is the parameter's default. The value may qualify a constant with its module."""
     default = ast.unparse(parameter.default) if parameter and parameter.default else None
     return value == default or (value.split(".")[-1] == default and default.isidentifier())
 

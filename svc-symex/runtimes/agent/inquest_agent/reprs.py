@@ -1,4 +1,4 @@
-"""Reads the variables of a report, which an SDK sends as JSON with Python's printed forms at the leaves."""
+"""Reads a report's variables, which an SDK sends as JSON with `repr` strings as leaves."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from typing import Any
 
 from .project import parse
 
-# What the scrubber leaves in a string, and a harmless value of the same kind.
+# The scrubber's placeholders, each with a harmless value of the same kind.
 STAND_INS = {"[email]": "user@example.com", "[ip]": "192.0.2.1", "[card]": "4242424242424242"}
-# These, and what else a scrubber leaves in the place of a value.
+# Matches those replacement values and the other placeholders that scrubbers leave.
 MARKS = re.compile("|".join([r"\[(secret|personal|Filtered)]|/USER\b", *map(re.escape, STAND_INS.values())]))
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """A printed form that is no plain literal."""
+    """A `repr` string that is not a plain literal."""
 
     text: str
 
 
 def load(text: str) -> Any:
-    """The JSON of a variable or a body."""
+    """Parse the JSON of a variable or a request body."""
     try:
         return json.loads(restore(text))
     except (ValueError, RecursionError):
@@ -42,7 +42,7 @@ def is_scrubbed(text: str) -> bool:
 
 
 def decode(text: str) -> object:
-    """The plain value of a variable. Nothing is evaluated: a leaf is a literal, or it stays unknown."""
+    """Return a variable's plain value. Nothing is evaluated: each leaf is a literal or `Unknown`."""
     return decoded(load(text))
 
 
@@ -67,7 +67,7 @@ def expression(text: str) -> ast.expr | None:
 
 
 def resembles(value: Any, expected: Any) -> bool:
-    """Whether a variable looks as the report shows it. None of the value's own methods is run."""
+    """Whether a variable matches its reported value. None of the value's own methods is called."""
     if isinstance(expected, Unknown):
         return not isinstance(value, (str, int)) and type(value).__name__ in expected.text
     if isinstance(expected, dict):

@@ -1,4 +1,4 @@
-"""Values for a parameter, as expressions, from its annotation and its default."""
+"""Writes sample expressions for a parameter, based on its annotation and default value."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .reprs import expression
 
 NAIVE = "datetime.datetime(2024, 2, 29, 12, 30)"
 AWARE = "datetime.datetime(2024, 2, 29, 12, 30, tzinfo=datetime.timezone.utc)"
-# The first of each is the plainest.
+# Samples by type name, simplest first.
 BY_TYPE = {
     "str": ["'a'", "''", "'a b'", "'1'", "'é'", "'a\\nb'"],
     "int": ["1", "0", "-1", "3", "100"],
@@ -31,7 +31,7 @@ BY_TYPE = {
 }
 CONTAINERS = ["[1, 2, 3]", "[]", "['a', 'b']", "[[]]", "[None]", "()", "(1, 2)", "{}", "{'a': 1}", "{1, 2}"]
 OTHERS = ["None", "iter([])", "iter([1, 2])", "range(3)", "object()", "[{'a': 1}, {'b': None}]"]
-# What any value may be replaced by.
+# Values that mutations may substitute for any other value.
 STOCK = [value for values in BY_TYPE.values() for value in values] + CONTAINERS + OTHERS
 SEQUENCES = ("list", "sequence", "iterable", "collection", "mutablesequence")
 MAPPINGS = ("dict", "mapping", "mutablemapping", "ordereddict")
@@ -53,7 +53,7 @@ class Sampler:
         return next(iter(self.of_parameter(parameter, depth)), "'a'")
 
     def construction(self, definition: Definition, depth: int = 0) -> str:
-        """A call of a function or a class with plain values for what it requires."""
+        """Write a call of a function or class, with simple values for its required parameters."""
         required = [it for it in self.index.parameters(definition) if not it.default]
         arguments = [
             ("" if it.position is not None else f"{it.name}=") + self.first(it, depth) for it in required

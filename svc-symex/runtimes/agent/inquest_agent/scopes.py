@@ -1,4 +1,4 @@
-"""Turns code of a test file or a document into pieces of scripts, with all that they need from that file."""
+"""Turns code from a test file or document into script pieces, with the definitions that they need."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from .reprs import expression
 @dataclass(eq=False)
 class Piece:
     text: str
-    # The names that it uses, and neither binds nor imports.
+    # The names that the piece uses without binding or importing them.
     free: list[str]
     scope: Scope
 
 
 class Scope:
-    """A file, or a test class in one. The syntax tree is changed in place, so each node becomes a piece only once."""
+    """A file or a test class. The syntax tree is changed in place, so each node is converted only once."""
 
     def __init__(
         self, index: Index, path: str, statements: list[ast.stmt], plain: Plain, outer: Scope | None
@@ -30,7 +30,7 @@ class Scope:
         self.imports: dict[str, tuple[str, str | None]] = dict(outer.imports) if outer else {}
         self.definitions: dict[str, list[ast.stmt]] = {}
         self.pieces: dict[ast.AST, Piece] = {}
-        # Of a test class: its bases in other files, the nearest first.
+        # For a test class, its base classes in other files, nearest first.
         self.bases: list[Scope] = []
         for node in flattened(statements):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -53,7 +53,7 @@ class Scope:
                 self.imports[alias.name.split(".")[0]] = (package, None)
 
     def absolute(self, module: str | None, level: int) -> str:
-        """The name of a module as a script at the root imports it. Pytest lets a test import its neighbours by name."""
+        """Return a module's absolute name. Pytest lets a test import files in its directory by bare name."""
         project, directory = self.index.project, os.path.dirname(self.path)
         is_neighbour = os.path.exists(os.path.join(project.root, directory, f"{module}.py"))
         if not level and not (is_neighbour and directory and self.path not in self.index.modules):
@@ -74,7 +74,7 @@ class Scope:
         return self.pieces[key]
 
     def owner_of(self, name: str) -> Scope | None:
-        """This scope, or the base of it that defines a name."""
+        """Return this scope or the base class that defines a name."""
         return next((it for it in (self, *self.bases) if name in it.definitions), None)
 
     def defining(self, name: str) -> list[Piece]:
@@ -91,7 +91,7 @@ def assign(name: str, value: ast.expr | None) -> ast.stmt:
 
 
 def share_attributes(helper: ast.AST, assigned: set[str]) -> list[str]:
-    """Lets a method of a test class assign to the variables that stand for the test's attributes. Gives their names."""
+    """Declare the test's attribute variables `nonlocal` in a helper method, and return their names."""
     if not isinstance(helper, FUNCTIONS):
         return []
     names = sorted(assigned - {it.arg for it in ast.walk(helper) if isinstance(it, ast.arg)})
@@ -100,7 +100,7 @@ def share_attributes(helper: ast.AST, assigned: set[str]) -> list[str]:
 
 
 class Renamer(ast.NodeTransformer):
-    """Gives imported names the form that they have in the table of imports."""
+    """Rewrites imported names to their spelling in the shared table of imports."""
 
     def __init__(self, scope: Scope, root: ast.AST, bound: set[str]) -> None:
         self.scope, self.bound = scope, set(bound)
@@ -112,7 +112,7 @@ class Renamer(ast.NodeTransformer):
                 self.bound.add(node.id)
             elif isinstance(node, ast.arg):
                 self.bound.add(node.arg)
-        # A method's name hides nothing outside its class.
+        # Only top-level definitions count, since a method's name shadows nothing outside its class.
         self.bound.update(it.name for it in getattr(root, "body", []) if hasattr(it, "name"))
 
     def visit_Import(self, node: ast.stmt) -> ast.AST:
@@ -140,12 +140,12 @@ class Renamer(ast.NodeTransformer):
 
 
 def with_definitions(pieces: list[Piece]) -> str:
-    """The definitions that the pieces need from their files, each after those that it needs itself."""
+    """Return the definitions that the pieces need from their files, in dependency order."""
     ordered: list[Piece] = []
     seen, own = set(pieces), pieces[-1].scope
 
     def add_needs(piece: Piece) -> None:
-        # A base's method sees what the test's own class overrides.
+        # A base class's method sees the overrides of the test's own class.
         scopes = (
             (name, own if piece.scope.outer and own.owner_of(name) else piece.scope) for name in piece.free
         )

@@ -20,7 +20,7 @@ from .execute import Executor
 from .project import Project
 
 CHANNEL = 3
-# A worker ends a slow test by itself. It is killed only if it has not answered this much later.
+# A worker stops a slow test by itself. It is killed only if it has not responded this much later.
 GRACE_SECONDS = 1.0
 
 
@@ -40,7 +40,7 @@ class Worker:
         self.requests, self.answers = os.fdopen(our_output, "wb"), os.fdopen(our_input, "rb")
 
     def ask(self, request: bytes, seconds: float) -> bytes | str:
-        """Returns the answer, or the word for why there is none."""
+        """Return the response, or "hung" or "died" if there is none."""
         with contextlib.suppress(OSError):
             self.requests.write(request)
             self.requests.flush()
@@ -61,7 +61,7 @@ class Worker:
 
 
 def work(executor: Executor, requests: BinaryIO, answers: BinaryIO) -> None:
-    # A test may patch the module, or fork and come back here a second time.
+    # A test may patch the `json` module, or fork and return here in a second process.
     loads, dumps, pid = json.loads, json.dumps, os.getpid()
     for line in requests:
         request = loads(line)
@@ -73,7 +73,7 @@ def work(executor: Executor, requests: BinaryIO, answers: BinaryIO) -> None:
 
 
 def survey(executor: Executor, request: dict[str, Any]) -> dict[str, Any]:
-    # Only a search needs these modules, and a proof starts this agent many times.
+    # Import lazily: only a search needs these modules, and verification starts the agent many times.
     from .survey import Surveyor
 
     try:
@@ -100,7 +100,7 @@ def main() -> None:
             answer = json.dumps(executor.aim(request)).encode() + b"\n"
         elif request["do"] == "preload":
             answer = json.dumps(executor.preload(request)).encode() + b"\n"
-            # A worker's collector would otherwise touch, and so copy, every page of this process.
+            # A worker's garbage collector would otherwise touch, and so copy, every page of this process.
             gc.freeze()
         else:
             worker = worker or Worker(executor)

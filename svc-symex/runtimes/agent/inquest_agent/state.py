@@ -1,4 +1,4 @@
-"""Undoes what tests commonly change, so that the next one in the same process does not depend on it."""
+"""Restores the state that tests commonly change, so that tests in one process are independent."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ ASSIGNMENT = re.compile(r"(?m)^ *([A-Za-z_]\w*(?:\.\w+)+) [-+|]?= ")
 
 @contextlib.contextmanager
 def restored_state() -> Iterator[None]:
-    """The state of the interpreter, and the rows of Django's test databases."""
+    """Restore the interpreter's state and the rows of Django's test databases on exit."""
     kept = {name: getattr(sys, name) for name in ("argv", "stdin", "stdout", "stderr")}
     directory, environment, depth = os.getcwd(), os.environ.copy(), sys.getrecursionlimit()
     with contextlib.ExitStack() as stack:
-        # After `asyncio.run`, a thread would no longer get an event loop by asking for one.
+        # After `asyncio.run`, `get_event_loop` no longer creates a loop unless the policy is reset.
         if set_policy := getattr(sys.modules.get("asyncio"), "set_event_loop_policy", None):
             stack.callback(set_policy, None)
         stack.enter_context(warnings.catch_warnings())
@@ -44,13 +44,13 @@ def restored_state() -> Iterator[None]:
 
 @contextlib.contextmanager
 def restored_attributes(source: str, imported: dict[str, Any]) -> Iterator[None]:
-    """The attributes of imported modules, classes and objects that a test assigns to."""
+    """Restore the attributes of imported modules, classes and objects that a test assigns to."""
     with contextlib.ExitStack() as stack:
         for target in ASSIGNMENT.findall(source):
             root, *path, name = target.split(".")
             with contextlib.suppress(Exception):
                 holder = functools.reduce(getattr, path, imported[root])
-                # The class's own dictionary has a static method as it was defined, and lacks what is inherited.
+                # A class's own dictionary keeps `staticmethod` wrappers and excludes inherited attributes.
                 own = vars(holder) if isinstance(holder, type) else {name: getattr(holder, name, ABSENT)}
                 stack.callback(put_back, holder, name, own.get(name, ABSENT))
         yield

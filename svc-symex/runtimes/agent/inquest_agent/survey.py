@@ -1,4 +1,4 @@
-"""Gathers all that a search starts from: scripts, signatures, values, and the imports that they need."""
+"""Collects what a search starts from: scripts, signatures, values, and the imports that they need."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from .samples import STOCK, Sampler
 from .web import Request, Web
 
 MAX_MODULES, MAX_SIGNATURES, MAX_SCRIPTS, MAX_SCRIPT_BYTES = 1500, 6000, 4000, 6000
-# Reading the tests stops after this share of the time, and reading the documents after the second.
+# The shares of the time after which reading the tests stops, and reading the documents stops.
 TIME_SHARES = (0.6, 0.8)
 EVALUATION_SECONDS = 1.0
-# The imports of so many of the likeliest scripts are loaded once, and not in every worker.
+# The imports of this many top-ranked scripts are loaded once, instead of in every worker.
 PRELOADED_SCRIPTS = 200
-# One odd file or report must not cost the search all of its other starts.
+# Errors to ignore, so that one unusual file or report does not discard all other scripts.
 ODD_INPUT = (RecursionError, ValueError, TypeError, AttributeError, IndexError, KeyError, ImportError)
 
 
@@ -44,7 +44,7 @@ class Surveyor:
             path: name for path, name in modules.items() if all(map(str.isidentifier, name.split(".")))
         }
         packages = {modules[path].split(".")[0] for path in named if path in importable}
-        # The packages of the report's frames have the first claim to a name.
+        # The packages of the report's frames take priority when names conflict.
         paths = sorted(
             importable, key=lambda it: (importable[it].split(".")[0] not in packages, it.count("/"))
         )
@@ -67,13 +67,13 @@ class Surveyor:
         return self.executor.evaluate(script, EVALUATION_SECONDS)
 
     def refusing(self) -> list[Definition]:
-        """The function that the message says was given wrong arguments. It never began, so it has no frame."""
+        """Find the function that the message says got wrong arguments. It never ran, so it has no frame."""
         found = re.match(r"(?:\S*?(\w+)\.)?(\w+)\(\) (?:takes|got|missing) ", self.request["message"])
         named = self.index.by_name.get(found[2], []) if found else []
         return [it for it in named if found and found[1] in (None, it.owner and it.owner.name)][:1]
 
     def weigh_words(self) -> dict[str, float]:
-        """How strongly each word suggests that a test or a document comes near the report."""
+        """Weight each word as evidence that a test or document relates to the report."""
         weights = dict.fromkeys(re.findall(r"\w{4,}", self.request["message"]), 0.5)
         for frame in self.request["frames"]:
             weights.update(dict.fromkeys(re.findall(r"\w{4,}", frame["source"]), 0.3))
@@ -104,7 +104,7 @@ class Surveyor:
             with contextlib.suppress(*ODD_INPUT):
                 if text is not None or self.has_time(TIME_SHARES[0]):
                     for case, script in enumerate(self.harvester.scripts(test)):
-                        # The first case of every test says more than the tenth of one.
+                        # Rank the first case of every test above the later cases of any one test.
                         yield self.relevance(f"{path} {test.node.name} {script}") - 0.15 * case, script
 
     def project_scripts(self) -> list[str]:
@@ -154,14 +154,14 @@ class Surveyor:
         replayer = Replayer(self.index, self.sampler, self.request["frames"], argv)
         given = [script for test in self.request["tests"] for _, script in self.test_scripts(TEST_FILE, test)]
         scripts = self.project_scripts()
-        # The report's variables must keep clear of every name that the tests import, so those are read first.
+        # This runs after the tests are read, since the report's variables must avoid their imported names.
         with contextlib.suppress(*ODD_INPUT):
             replayer.rebuild()
         replays, guesses = replayer.replays, replayer.guesses
         with contextlib.suppress(*ODD_INPUT):
             if self.request["request"]:
                 reported = Request.reported(self.request["request"])
-                # What a test has stored is not what the service had.
+                # A request after a test's set-up is only a guess, since the real service had other data.
                 guesses = [*self.web.scripts(reported, scripts), *guesses]
                 if not is_scrubbed(str(self.request["request"])):
                     replays = [*self.web.scripts(reported, []), *replays]
@@ -191,7 +191,7 @@ class Surveyor:
 
 
 def is_plain(annotation: ast.expr | None) -> bool:
-    """Whether an annotation names no class of the product. A sample of one would import its module."""
+    """Whether an annotation names no project class. A sample of such a class would import its module."""
     names = re.findall(r"\b[A-Z]\w+", ast.unparse(annotation)) if annotation else []
     return all(
         it in ("None", "Optional", "Union", "List", "Dict", "Tuple", "Sequence", "Iterable") for it in names

@@ -1,4 +1,4 @@
-"""Sends a request to a WSGI or ASGI application in this process: the reported one, or one for the failing view."""
+"""Writes scripts that send the reported or a guessed request to a WSGI or ASGI application in process."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .samples import Sampler
 
 APPLICATIONS = {"Flask": "flask", "FastAPI": "asgi", "Starlette": "asgi", "Quart": "asgi", "Bottle": "wsgi"}
 METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
-# These describe the way of the request and not its content, or the client sets them itself.
+# Headers that describe the transport instead of the content, or that the client sets itself.
 LEFT_OUT_HEADERS = re.compile(
     r"(?i)host|content-(length|type)|connection|accept-encoding|sentry-.*|baggage|x-forwarded.*"
 )
@@ -56,7 +56,7 @@ class Request:
         return "json" in self.content_type and not isinstance(self.body, str)
 
     def encoded_body(self) -> str:
-        """The expression for the body's bytes. It keeps the structure, so that the search can change its parts."""
+        """Return an expression for the body's bytes. It keeps the structure, so the search can mutate it."""
         if self.body is None or isinstance(self.body, str):
             return repr((self.body or "").encode(errors="replace"))
         encode = "json.dumps({!r})" if self.is_json else "urllib.parse.urlencode({!r}, True)"
@@ -75,7 +75,7 @@ class Web:
             harvester.offered["rf"] = self.index.imports.attribute("django.test", "RequestFactory") + "()"
 
     def find_application(self) -> tuple[str, str]:
-        """The kind of framework, and the expression for the application."""
+        """Return the kind of framework and the expression for the application."""
         for name, (path, value) in self.index.assignments.items():
             if isinstance(value, ast.Call) and last_name(value) in APPLICATIONS:
                 return APPLICATIONS[last_name(value)], self.index.expression(path, name)
@@ -89,9 +89,9 @@ class Web:
         return "", ""
 
     def scripts(self, request: Request, tests: list[str]) -> Iterator[str]:
-        """The request after the set-up of the project's own tests, and on the bare application."""
+        """Yield scripts that send the request after the project's own test set-up, and without set-up."""
         places = [it for it in map(places_in, [it for it in tests if "client." in it][:MAX_READ_TESTS]) if it]
-        # The set-up alone comes first, and then whole tests, whose own requests may have stored something.
+        # Try the set-ups first, then whole tests, whose own requests may have stored data.
         set_ups, wholes = (dict.fromkeys(it[kind] for it in places) for kind in range(2))
         through_client = self.through_client(request)
         for set_up, indentation in [*list(set_ups)[:MAX_SET_UPS], *list(wholes)[:MAX_SET_UPS]]:
@@ -123,7 +123,7 @@ class Web:
             arguments += [f"{name}={value!r}" for name, value in names.items() if name.isidentifier()]
         elif request.headers:
             arguments.append(f"headers={request.headers!r}")
-        # Flask answers with status 500 unless it is being tested.
+        # Outside testing mode, Flask turns an exception into status 500.
         return ["client.application.testing = True"] * is_flask + [
             f"client.{request.method}({', '.join(arguments)})"
         ]
@@ -155,7 +155,7 @@ class Web:
         )
 
     def guesses(self, views: list[Definition]) -> Iterator[Request]:
-        """A request for each route that leads to one of these functions, with the fields that they read."""
+        """Yield a request for each route to one of these views, with the fields that the views read."""
         script = f"application = {self.application or 'None'}\n"
         application = self.evaluate(self.index.imports.needed_by(script) + script).get("application")
         fields = {name: "1" for view in views for name in fields_of(view, self.index)}
@@ -173,7 +173,7 @@ class Web:
 
 
 def places_in(test: str) -> list[tuple[str, str]]:
-    """A test up to its first request, and the whole of it. Each comes with the indentation of what would follow."""
+    """Return a test up to its first request, and the whole test, each with the next line's indentation."""
     tree, lines = parse(test), test.split("\n")
     nodes = own_nodes(tree) if tree else ()
     steps = [it for it in nodes if isinstance(it, ast.stmt) and not hasattr(it, "body")]
@@ -194,7 +194,7 @@ def is_request(node: ast.AST) -> bool:
 
 
 def fields_of(view: Definition, index: Index) -> list[str]:
-    """The keys that a function looks up, and the fields of the models among its parameters."""
+    """Return the keys that a view looks up, and the fields of the models among its parameters."""
     keys: list[ast.expr] = [it.slice for it in ast.walk(view.node) if isinstance(it, ast.Subscript)]
     keys += [
         it.args[0] for it in ast.walk(view.node) if isinstance(it, ast.Call) and it.args and is_getter(it)
@@ -211,7 +211,7 @@ def is_getter(call: ast.Call) -> bool:
 
 
 def routes_of(framework: str, application: Any) -> Iterator[tuple[str, str, Any]]:
-    """The name of each view, the pattern of its path, and its methods."""
+    """Yield each view's name, path pattern and methods."""
     if framework == "flask" and application:
         for rule in application.url_map.iter_rules():
             yield name_of(application.view_functions.get(rule.endpoint)), rule.rule, rule.methods or ()

@@ -21,14 +21,14 @@ import javax.tools.StandardLocation;
 import javax.tools.ToolProvider;
 
 /**
- * Compiles generated tests, and instruments the project's classes. It stays running, because javac is quick only once it
- * is warm.
+ * Compiles generated tests and instruments the project's classes. It keeps running, because javac is fast only after
+ * warming up.
  *
- * <p>A request is `compile` with the name and the text of each test, or `instrument` with the names of the source files
- * that get probes. All but the first field are in hexadecimal. The answer is JSON.
+ * <p>A request is `compile` with the name and text of each test, or `instrument` with the names of the source files to
+ * instrument. All fields but the first are in hexadecimal. The response is JSON.
  */
 public final class Builder {
-    /** Without the last two, javac would stop at the first stage that has an error. */
+    /** The last two options stop javac from giving up after the first phase that has an error. */
     private static final List<String> OPTIONS = Arrays.asList(
         "-g", "-proc:none", "-nowarn", "-Xmaxerrs", "100000", "-XDstringConcat=inline",
         "-XDshould-stop.ifError=FLOW", "-XDshouldStopPolicyIfError=FLOW");
@@ -52,7 +52,10 @@ public final class Builder {
         files.setLocation(StandardLocation.CLASS_OUTPUT, Collections.singletonList(out));
     }
 
-    /** The arguments are the directories of the agent, of all that the commit has built, and for new classes. */
+    /**
+     * The arguments are the agent's directory, the scratch directory with the commit's classes, and the output
+     * directory.
+     */
     public static void main(String[] arguments) throws IOException {
         Channel.serve(new Builder(new File(arguments[0]), new File(arguments[1]), new File(arguments[2]))::answer);
     }
@@ -72,7 +75,7 @@ public final class Builder {
         }
     }
 
-    /** Gives each error as the test's position, or -1 if it has none, and a message. */
+    /** Compiles tests. Returns each error as the test's position, or -1 if unknown, and a message. */
     private String compile(List<String> fields) {
         List<JavaFileObject> tests = new ArrayList<>();
         for (int at = 0; at < fields.size(); at += 2) {

@@ -12,12 +12,12 @@ import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.function.Function;
 
-/** Answers each line of standard input with a line on standard output. No other code gets those streams. */
+/** Responds to each line of standard input with a line on standard output. Other code cannot use those streams. */
 final class Channel {
     private Channel() {
     }
 
-    /** A request has fields between spaces. An empty one only waits for the JVM to start. */
+    /** A request has space-separated fields. An empty request only checks that the JVM has started. */
     static void serve(Function<String[], String> answer) throws IOException {
         System.setIn(new ByteArrayInputStream(new byte[0]));
         System.setOut(new PrintStream(new OutputStream() {
@@ -35,7 +35,7 @@ final class Channel {
         Runtime.getRuntime().halt(0);
     }
 
-    /** The text of a field in hexadecimal. */
+    /** Decodes a hexadecimal field as UTF-8. */
     static String decode(String field) {
         byte[] bytes = new byte[field.length() / 2];
         for (int at = 0; at < bytes.length; at++) {

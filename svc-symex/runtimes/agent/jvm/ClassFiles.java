@@ -9,15 +9,18 @@ import org.objectweb.asm.tree.InsnList;
 import org.objectweb.asm.tree.LineNumberNode;
 import org.objectweb.asm.tree.MethodNode;
 
-/** Reads and writes class files with ASM, and puts code at the start of a line. */
+/** Reads and writes class files with ASM, and inserts code at the start of a line. */
 public final class ClassFiles {
-    /** Where a class file has the low byte of its major version. */
+    /** The offset of the low byte of a class file's major version. */
     private static final int VERSION_AT = 7;
 
     private ClassFiles() {
     }
 
-    /** ASM refuses a class of a newer JDK than it knows, although the instructions are the same. */
+    /**
+     * Parses a class. The version is lowered while reading, because ASM rejects classes from JDKs newer than itself
+     * although the instructions are the same.
+     */
     public static ClassNode read(byte[] bytes) {
         byte[] older = bytes.clone();
         older[VERSION_AT] = (byte) Math.min(bytes[VERSION_AT], Opcodes.V1_8);
@@ -27,14 +30,14 @@ public final class ClassFiles {
         return node;
     }
 
-    /** What was inserted must have no jumps, since the verifier's frames are kept as they are. */
+    /** Writes a class. Inserted code must have no jumps, since the stack map frames are not recomputed. */
     public static byte[] write(ClassNode node) {
         ClassWriter writer = new ClassWriter(ClassWriter.COMPUTE_MAXS);
         node.accept(writer);
         return writer.toByteArray();
     }
 
-    /** The path of a class's source file below the root of the packages. */
+    /** Returns the path of a class's source file, relative to the package root. */
     public static String sourceOf(ClassNode node) {
         if (node.sourceFile == null) {
             return node.name.split("\\$", 2)[0] + ".java";
@@ -42,18 +45,21 @@ public final class ClassFiles {
         return node.name.substring(0, node.name.lastIndexOf('/') + 1) + node.sourceFile;
     }
 
-    /** A class is initialised once, so those lines would go to whichever test needs it first. A bridge has none. */
+    /**
+     * Whether a method's lines count as coverage. A static initialiser runs once, and would be credited to the first
+     * test that uses the class. A bridge method has no lines of its own.
+     */
     public static boolean hasOwnLines(MethodNode method) {
         return !"<clinit>".equals(method.name) && (method.access & Opcodes.ACC_BRIDGE) == 0;
     }
 
-    /** The code runs before the line does, so a line that throws still counts. */
+    /** Inserts code that runs before a line, so that a line that throws still counts. */
     public static void insertAt(MethodNode method, LineNumberNode line, InsnList code) {
         AbstractInsnNode first = line;
         while (first != null && first.getOpcode() < 0) {
             first = first.getNext();
         }
-        // The verifier knows a new object by the place of the instruction that makes it.
+        // The verifier identifies an uninitialised object by the offset of its NEW instruction, so insert after it.
         if (first != null && first.getOpcode() == Opcodes.NEW) {
             method.instructions.insert(first, code);
         } else if (first != null) {

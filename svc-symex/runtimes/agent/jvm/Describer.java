@@ -16,7 +16,7 @@ import org.objectweb.asm.tree.LdcInsnNode;
 import org.objectweb.asm.tree.LineNumberNode;
 import org.objectweb.asm.tree.MethodNode;
 
-/** Tells in JSON how a test can use a class, whichever language it was written in. */
+/** Describes a class's API in JSON, whichever language it was written in. */
 final class Describer {
     private static final int MAX_TEXT_LENGTH = 60;
 

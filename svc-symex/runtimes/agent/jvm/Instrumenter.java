@@ -33,7 +33,9 @@ import org.objectweb.asm.tree.TableSwitchInsnNode;
 
 /** Writes copies of the project's classes that record their lines and comparisons. */
 final class Instrumenter {
-    /** A long switch is a table, and its further cases tell a solver little. */
+    /**
+     * The limit on recorded cases. A long switch is a lookup table, whose other cases are of little use to a solver.
+     */
     private static final int MAX_CASES = 48;
     private static final Set<String> TEXT_COMPARISONS = new HashSet<>(Arrays.asList(
         "java/lang/String.equals(Ljava/lang/Object;)Z",
@@ -46,14 +48,17 @@ final class Instrumenter {
         "kotlin/jvm/internal/Intrinsics.areEqual(Ljava/lang/Object;Ljava/lang/Object;)Z"));
 
     private final Path out;
-    /** In JSON. Each is a line, and for a line's own site the first line of its method and the last of its block. */
+    /**
+     * The sites in JSON. Each has its line, the first line of its method and the last line of its block. The last two
+     * are 0 for a comparison.
+     */
     private final List<String> sites = new ArrayList<>();
 
     Instrumenter(Path out) {
         this.out = out;
     }
 
-    /** Gives each source file in JSON, with its classes and its sites. The sites are numbered in that order. */
+    /** Returns each source file in JSON, with its classes and sites. The sites are numbered in that order. */
     String instrumentAll(List<File> directories, Collection<String> names) throws IOException {
         Set<String> wanted = new HashSet<>(names);
         Set<String> seen = new HashSet<>();
@@ -76,7 +81,7 @@ final class Instrumenter {
             for (byte[] bytes : source.getValue()) {
                 ClassNode node = ClassFiles.read(bytes);
                 classes.add(Describer.describe(node));
-                // A method may grow past the JVM's limit. Its class then gets fewer probes, or none.
+                // A method may exceed the JVM's size limit. Its class then gets fewer probes, or none.
                 if (!write(node, true)) {
                     write(ClassFiles.read(bytes), false);
                 }
@@ -119,7 +124,7 @@ final class Instrumenter {
         }
     }
 
-    /** For each instruction, the nearest later one that a jump from before it leads to. Its block ends there. */
+    /** Finds the end of each instruction's block: the nearest later instruction that an earlier jump targets. */
     private static int[] blockEnds(InsnList list, AbstractInsnNode[] code) {
         int[] ends = new int[code.length];
         PriorityQueue<Integer> targets = new PriorityQueue<>();
@@ -166,7 +171,7 @@ final class Instrumenter {
         }
     }
 
-    /** A switch on a string goes by its hash, and compares the string itself only further on. */
+    /** Records the cases of a switch. A switch on a string uses its hash code, and compares the strings only later. */
     private void recordCases(InsnList list, AbstractInsnNode[] code, int at, String site) {
         TableSwitchInsnNode table = code[at] instanceof TableSwitchInsnNode ? (TableSwitchInsnNode) code[at] : null;
         Set<Integer> keys = table == null
@@ -190,7 +195,7 @@ final class Instrumenter {
         return call == null ? "" : call.owner + "." + call.name + call.desc;
     }
 
-    /** A call of the probe, whose last argument is the number of the first of `count` new sites. */
+    /** Creates a call of a probe. Its last argument is the number of the first of `count` new sites. */
     private InsnList call(String name, String type, String site, int count, AbstractInsnNode... arguments) {
         if (sites.size() + count > Probe.MAX_SITES) {
             throw new IllegalStateException("there is no room for more sites");

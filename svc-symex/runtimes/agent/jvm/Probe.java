@@ -3,10 +3,10 @@ package inquest.agent;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Records what instrumented code does, and gives a running test its literals. */
+/** Records what instrumented code does, and supplies the running test's literals. */
 public final class Probe {
     static final int MAX_SITES = 1 << 20;
-    /** It stands between the cases of a switch in one constant. */
+    /** Separates the cases of a switch in one string constant. */
     static final String SEPARATOR = "\u001f";
     private static final int MAX_PAIRS = 600;
     private static final int MAX_PAIRS_A_SITE = 4;
@@ -37,7 +37,7 @@ public final class Probe {
         }
     }
 
-    /** Records whether the left side is less, equal or greater, as the site or one of the next two. */
+    /** Records a hit of site, site + 1 or site + 2 if the left operand is less, equal or greater. */
     public static void compare(int left, int right, int site) {
         compare((long) left, (long) right, site);
     }
@@ -50,7 +50,7 @@ public final class Probe {
         return order;
     }
 
-    /** It stands for the JVM's instruction, whose result is `unordered` if a side is no number. */
+    /** Replaces the JVM's DCMPL or DCMPG instruction. The result is `unordered` if an operand is NaN. */
     public static int compare(double left, double right, int unordered, int site) {
         int order = left < right ? -1 : left > right ? 1 : left == right ? 0 : unordered;
         if (isWanted(site + 1 + order) && Double.isFinite(left) && Double.isFinite(right)) {
@@ -97,7 +97,7 @@ public final class Probe {
         return Double.parseDouble(literals[position]);
     }
 
-    /** Forgets what has run so far. */
+    /** Resets the recording for a new test. */
     static synchronized void begin(String[] given, boolean recordsPairs) {
         while (touchedCount > 0) {
             touchedCount--;
@@ -109,7 +109,7 @@ public final class Probe {
         hasExpired = false;
     }
 
-    /** Makes every further probe throw, which ends a test that is too slow. */
+    /** Makes every later probe throw, which stops a slow test. */
     static void expire() {
         hasExpired = true;
     }
@@ -118,7 +118,7 @@ public final class Probe {
         return hasExpired;
     }
 
-    /** Adds what has been recorded as members of an object in JSON. */
+    /** Appends the recording as members of a JSON object. */
     static synchronized void report(StringBuilder out) {
         out.append("\"comparisons\":[").append(String.join(",", PAIRS)).append("],\"hits\":[");
         for (int at = 0; at < touchedCount; at++) {
@@ -127,7 +127,7 @@ public final class Probe {
         out.append(']');
     }
 
-    /** A string of JSON in ASCII. Half of a surrogate pair could not be read, so it is replaced. */
+    /** Writes a JSON string in ASCII. Unpaired surrogates are replaced, since the reader rejects them. */
     static String quote(String text) {
         StringBuilder out = new StringBuilder("\"");
         for (int at = 0; at < text.length(); at++) {
@@ -154,7 +154,7 @@ public final class Probe {
         return value instanceof String && ((String) value).length() <= MAX_TEXT_LENGTH;
     }
 
-    /** Counts a site, and tells whether its sides are to be kept. */
+    /** Counts a hit of a site, and returns whether to record its operands. */
     private static boolean isWanted(int site) {
         hit(site);
         return isRecording && COUNTS[site] <= MAX_PAIRS_A_SITE;

@@ -17,11 +17,11 @@ import java.util.concurrent.locks.LockSupport;
 /**
  * Runs generated tests on request.
  *
- * <p>A request has the test's class, whether to record comparisons, the milliseconds for the test and for the threads
- * that outlive it, and each of its literals in hexadecimal. The answer is a line of JSON.
+ * <p>A request has the test's class, whether to record comparisons, the timeout and the wait for remaining threads in
+ * milliseconds, and each literal in hexadecimal. The response is a line of JSON.
  */
 public final class Runner {
-    /** The first tests also load and compile the project's classes, and get this much longer. */
+    /** The first tests also load and compile the project's classes, so they get extra time. */
     private static final int COLD_RUNS = 300;
     private static final long COLD_MILLISECONDS = 1000;
     private static final long NANOSECONDS = 1_000_000;
@@ -33,7 +33,7 @@ public final class Runner {
     private final Set<Thread> own = new HashSet<>(Thread.getAllStackTraces().keySet());
     private int runs;
     private long threadsStarted;
-    /** When the running test's time is up. Between tests it is 0. */
+    /** The running test's deadline, or 0 between tests. */
     private long deadline;
     private volatile Throwable uncaught;
 
@@ -72,7 +72,7 @@ public final class Runner {
         return out.append(",\"end\":\"failed\",\"text\":").append(Probe.quote(text.toString())).append('}').toString();
     }
 
-    /** Gives what the test throws, if anything. */
+    /** Runs a test and returns what it throws, or null. */
     private Throwable run(String name) {
         try {
             Method test = tests.get(name);
@@ -115,13 +115,13 @@ public final class Runner {
         return threadsStarted != before;
     }
 
-    /** Waits for the threads that a test has left, since they may still throw. Tells whether all are done or idle. */
+    /** Waits for a test's remaining threads, since they may still throw. Returns whether all are finished or idle. */
     private boolean settle(long milliseconds) {
         if (!hasNewThreads()) {
             return true;
         }
         long end = System.nanoTime() + milliseconds * NANOSECONDS;
-        // A thread that was just given work still looks idle, so it has to be seen so twice.
+        // A thread that has just received work still looks idle, so it must look idle twice in a row.
         for (int quiet = 0; quiet < 2 && uncaught == null;) {
             LockSupport.parkNanos(2 * NANOSECONDS);
             quiet = Thread.getAllStackTraces().entrySet().stream().anyMatch(this::isBusy) ? 0 : quiet + 1;
@@ -139,7 +139,7 @@ public final class Runner {
         }
         boolean isIdle = false;
         for (StackTraceElement frame : entry.getValue()) {
-            // A scheduled pool that waits for a time has a task to run then.
+            // A scheduled pool in a timed wait has a pending task.
             if (frame.getClassName().endsWith("DelayedWorkQueue")) {
                 return true;
             }

@@ -1,4 +1,4 @@
-// Runs generated tests on request. Each request and each answer is a line of JSON on descriptor 3.
+// Runs generated tests on request. Each request and each response is a line of JSON on descriptor 3.
 
 const fs = require("node:fs");
 const path = require("node:path");
@@ -15,7 +15,7 @@ const MAX_TEXT = 60_000;
 /** @typedef {{ source: string, milliseconds: number, lingering: number, comparisons?: boolean }} Request */
 /** @typedef {{ end: string, text?: string }} Ending */
 
-// A test may replace any of these.
+// Save these functions, since a test may replace them.
 const { readSync, writeSync } = fs;
 const { parse } = JSON;
 const { setImmediate, clearTimeout } = globalThis;
@@ -31,7 +31,7 @@ let values = [];
 
 /** @param {unknown} value */
 function record(value) {
-  // An error's stack would tell two builds apart by their line numbers.
+  // Remove stack lines, whose line numbers would make two builds differ.
   const text = inspect(value, { depth: 4, customInspect: false }).replace(/\n\s+at .*/g, "");
   values.push(text.replace(/\s*\n\s*/g, " ").slice(0, MAX_TEXT));
 }
@@ -71,7 +71,7 @@ function failure(error) {
  * @returns {Promise<Ending>}
  */
 async function execute(source, lingering) {
-  // The wrapper shares the first line, so that the lines of a stack are those of the file.
+  // The wrapper shares the first line, so that line numbers in traces match the file.
   const wrapped = `(async (require, __import, test, it) => {{${withoutImports(source)}\n}})`;
   const before = busyCount();
   tests = [];
@@ -96,7 +96,7 @@ async function run({ source, milliseconds, lingering, comparisons }) {
   });
   clearTimeout(timer);
   cancelTimers();
-  // The next test counts what is under way before it, and the callback that ended this one must not be among that.
+  // Let the callback that ended this test finish, so that the next test does not count it as pending work.
   await new Promise((resolve) => setImmediate(resolve));
   const output = probe.json(end === "passed" ? values.join("\n") : "");
   return `{"end":"${end}","text":${probe.json(text)},"output":${output},${probe.take()}}\n`;
@@ -104,7 +104,7 @@ async function run({ source, milliseconds, lingering, comparisons }) {
 
 const chunk = Buffer.alloc(1 << 16);
 
-/** Only one request is under way at a time. There is none once the channel has closed. */
+/** Reads the next request, or returns undefined once the channel has closed. Requests never overlap. */
 function readRequest() {
   const chunks = [];
   do {
@@ -117,7 +117,7 @@ function readRequest() {
 
 async function main() {
   typescript.install(argv[2]);
-  // Many libraries leave this flag to their bundler, and their tests set it.
+  // Many libraries expect their bundler or their tests to define `__DEV__`.
   Object.assign(globalThis, { __DEV__: true, __inquestRecord: record });
   process.argv = [argv[0], testFile];
   process.exit = (code) => {
@@ -125,7 +125,7 @@ async function main() {
   };
   process.on("uncaughtException", (error) => finish(failure(error)));
   process.on("unhandledRejection", (error) => finish(failure(error)));
-  // Nothing is left that could settle what the test waits for.
+  // The event loop is empty, so the promise that the test awaits can never settle.
   process.on("beforeExit", () => setImmediate(() => finish({ end: "timed_out" })));
   for (let request = readRequest(); request; request = readRequest()) {
     const answer = Buffer.from(await run(request));

@@ -1,10 +1,10 @@
-// Hooks that let Node import sources which were written for a bundler: without endings, with plain imports of JSON,
-// and with `require` beside `import`.
+// Hooks that let Node import sources written for a bundler. Such sources omit file extensions, import JSON without
+// attributes, and mix `require` with `import`.
 
 import fs from "node:fs";
 
 const ENDINGS = ["", ".js", ".mjs", "/index.js", ".json"];
-/** It shares a file's first line, so that the lines keep their numbers. */
+/** Prepended to a file's first line, so that line numbers are unchanged. */
 const REQUIRE =
   "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
 

@@ -1,10 +1,10 @@
-// Sees to the work that a test leaves behind. It may still fail, so a test has not passed until that work is done.
+// Waits for a test's background work. That work may still fail, so a test passes only after it has finished.
 
 const timers = require("node:timers");
 
-/** A timer may set the next one for ever. */
+/** The limit on fired timers, since each timer may start another forever. */
 const MAX_TIMERS = 20;
-/** What only waits for the outside world, such as a server that listens. */
+/** Resources that only wait for external events, such as a listening server. */
 const IDLE = /^(Pipe|TCP|TTY|UDP|Signal|FSEvent|StatWatcher|MessagePort)/;
 
 const { setTimeout, setImmediate, clearTimeout } = timers;
@@ -31,21 +31,21 @@ for (const name of /** @type {const} */ (["setTimeout", "setInterval"])) {
   for (const holder of [globalThis, timers]) Object.assign(holder, { [name]: noting });
 }
 
-/** How many things Node is still busy with. */
+/** Counts Node's pending operations. */
 function busyCount() {
   return process.getActiveResourcesInfo().filter((kind) => !IDLE.test(kind)).length;
 }
 
 /**
- * Waits for what is under way, and then fires the timers without waiting for them.
+ * Waits for pending operations, and then fires the timers immediately.
  * @param {number} before The busy count before the test.
  * @param {number} milliseconds
- * @returns {Promise<boolean>} Whether all is done.
+ * @returns {Promise<boolean>} Whether all work has finished.
  */
 async function settle(before, milliseconds) {
   const end = performance.now() + milliseconds;
   for (let fired = 0; ; ) {
-    // A rejection that nobody handles is only reported on the next turn.
+    // An unhandled rejection is reported only on the next turn of the event loop.
     await new Promise((resolve) => setImmediate(resolve));
     const left = [...pending].filter(([timer]) => !timer._destroyed).sort((a, b) => a[1].due - b[1].due);
     const isBusy = busyCount() > before + left.filter(([timer]) => timer.hasRef()).length;
@@ -60,7 +60,7 @@ async function settle(before, milliseconds) {
   }
 }
 
-/** Keeps a test's timers from going off during the next test. */
+/** Stops a test's timers from firing during the next test. */
 function cancelTimers() {
   for (const timer of pending.keys()) clearTimeout(timer);
   pending.clear();

@@ -1,11 +1,11 @@
-// Loads what a generated test imports, whichever kind of module that is at this commit.
+// Loads a generated test's imports, whether they are CommonJS or ES modules at this commit.
 
 const fs = require("node:fs");
 const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
 const { types } = require("node:util");
 
-/** The frameworks whose `test` the agent stands in for. */
+/** The frameworks whose `test` function the agent replaces. */
 const FRAMEWORKS = ["node:test", "tape", "vitest"];
 
 /**
@@ -46,7 +46,7 @@ function loaderFor(testFile, test) {
 }
 
 /**
- * Turns each `import` into a declaration on the same line, so that a test can be run again and again as a function.
+ * Turns each `import` into a declaration on the same line, so that a test can run repeatedly as a function.
  * @param {string} source
  */
 function withoutImports(source) {

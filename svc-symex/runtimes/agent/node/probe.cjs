@@ -10,7 +10,7 @@ const touched = new Uint32Array(MAX_SITES);
 let touchedCount = 0;
 /** @type {string[]} */
 let pairs = [];
-// A test may replace or extend anything that is built in.
+// Save this function, since a test may replace any built-in.
 const { stringify } = JSON;
 
 /** @param {number} site */
@@ -21,7 +21,7 @@ function hit(site) {
 }
 
 /**
- * Records whether the left side is less, equal or greater, as the site or one of the next two.
+ * Records a hit of site, site + 1 or site + 2 if the left operand is less, equal or greater.
  * @param {number} site
  * @param {unknown} left
  * @param {unknown} right
@@ -43,14 +43,14 @@ function isPlain(value) {
 }
 
 /**
- * Half of a surrogate pair is no text for the reader, so it is replaced.
+ * Writes JSON. Unpaired surrogates are replaced, since the reader rejects them.
  * @param {unknown} value
  */
 function json(value) {
   return stringify(typeof value === "string" ? Buffer.from(value).toString() : value);
 }
 
-/** Gives what has been recorded as members of a JSON object, and forgets it. */
+/** Returns the recording as members of a JSON object, and resets it. */
 function take() {
   let hits = "";
   for (let position = 0; position < touchedCount; position++) {

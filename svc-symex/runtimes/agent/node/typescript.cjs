@@ -1,4 +1,4 @@
-// Lets `require` load TypeScript, by the project's own compiler and without a build.
+// Lets `require` load TypeScript with the project's own compiler, without a build.
 
 const crypto = require("node:crypto");
 const fs = require("node:fs");
@@ -12,7 +12,7 @@ const root = process.cwd();
 const settings = new Map();
 
 /**
- * A package of the project, if it is installed.
+ * Loads one of the project's packages, if it is installed.
  * @param {string} name
  * @param {string} file
  */
@@ -55,7 +55,7 @@ function optionsOf(ts, file) {
 }
 
 /**
- * Gives CommonJS, which forgives a file that exports another's types as if they were values.
+ * Transpiles to CommonJS, which tolerates a file that re-exports types as if they were values.
  * @param {string} text
  * @param {string} file
  * @returns {string}
@@ -66,7 +66,7 @@ function transpile(text, file) {
     const own = optionsOf(ts, file);
     const compilerOptions = {
       module: ts.ModuleKind.CommonJS,
-      // Older targets turn functions inside out, and their stacks with them.
+      // Older targets rewrite async functions as state machines, which changes their traces.
       target: Math.max(own.target ?? 0, ts.ScriptTarget.ES2018),
       esModuleInterop: own.esModuleInterop ?? own.module !== ts.ModuleKind.CommonJS,
       inlineSourceMap: true,
@@ -90,7 +90,7 @@ function transpile(text, file) {
 }
 
 /**
- * Each commit has mostly the same files, and each worker exactly the same.
+ * Transpiles through a cache, since most files are the same across commits and workers.
  * @param {string} cache
  * @param {string} file
  */
@@ -110,7 +110,7 @@ function transpiled(cache, file) {
 }
 
 /**
- * What else a TypeScript file may mean by a request: the source of a `.js` file, or one of its `paths`.
+ * Lists the other files that a TypeScript import may mean: the source of a `.js` file, or a match in `paths`.
  * @param {string} request
  * @param {string} file
  * @returns {string[]}

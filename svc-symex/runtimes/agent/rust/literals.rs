@@ -1,11 +1,11 @@
-//! Gives the running test its literals.
+//! Supplies the running test's literals.
 
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 static LITERALS: Mutex<Vec<&'static [u8]>> = Mutex::new(Vec::new());
 
-/// A literal lives for ever, so these are never freed. An agent is replaced long before that matters.
+/// Sets the literals. They must be `'static`, so they are leaked; an agent is replaced long before that matters.
 pub(crate) fn set(literals: impl Iterator<Item = Vec<u8>>) {
     *LITERALS.lock().unwrap_or_else(PoisonError::into_inner) = literals.map(|it| &*it.leak()).collect();
 }
@@ -18,7 +18,7 @@ pub fn text(position: usize) -> &'static str {
     std::str::from_utf8(bytes(position)).expect("a string is UTF-8")
 }
 
-/// `_like` is a literal, from which the compiler infers the type just as it would for the test's own.
+/// Returns a number. `_like` is a literal, from which the compiler infers the same type as for the original.
 #[track_caller]
 pub fn number<T: FromStr>(position: usize, _like: T) -> T {
     match text(position).parse() {

@@ -1,4 +1,4 @@
-//! Counts the sites that run, and keeps the sides of comparisons.
+//! Counts the sites that run, and records the operands of comparisons.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -9,14 +9,14 @@ const MAX_SITES: usize = 1 << 20;
 const MAX_PAIRS: usize = 600;
 const MAX_PAIRS_A_SITE: u8 = 4;
 const MAX_TEXT_BYTES: usize = 200;
-/// A program that a test starts writes what it has recorded to the file that this variable names.
+/// The variable that names the file to which a test's child process writes its recording.
 pub(crate) const CHILD_FILE: &str = "INQUEST_RECORD";
-/// That program records comparisons if this one is `true`.
+/// The variable that makes a child process record comparisons when it is `true`.
 pub(crate) const CHILD_COMPARES: &str = "INQUEST_COMPARISONS";
 
 #[allow(clippy::declare_interior_mutable_const)]
 const ZEROES: (AtomicU8, AtomicU32) = (AtomicU8::new(0), AtomicU32::new(0));
-/// The first of each pair is a site's count. The second ones list the sites that have run.
+/// Two tables in one: the first fields are hit counts by site, and the second fields list the sites that have run.
 static SITES: [(AtomicU8, AtomicU32); MAX_SITES] = [ZEROES; MAX_SITES];
 static TOUCHED: AtomicUsize = AtomicUsize::new(0);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
@@ -42,13 +42,14 @@ pub fn hit(site: u32) {
     }
 }
 
-/// Records whether the left side is less, equal or greater, as the site or one of the next two. It always returns true,
-/// so that it can stand before the comparison itself. A bound on the types could change what the compiler infers, so they
-/// are told by their names.
+/// Records a hit of `site`, `site + 1` or `site + 2` if the left operand is less, equal or greater.
+///
+/// It always returns true, so that it can be joined to the real comparison with `&&`. Trait bounds could change type
+/// inference in the project's code, so the operands' types are identified by name.
 #[inline(always)]
 pub fn compare<A: ?Sized, B: ?Sized>(site: u32, left: &A, right: &B) -> bool {
     let names = (std::any::type_name::<A>(), std::any::type_name::<B>());
-    // SAFETY: Each pointer comes from a reference to the type that is named beside it.
+    // SAFETY: Each pointer comes from a reference to the type whose name is passed with it.
     unsafe {
         compare_named(site, names.0, left as *const A as *const u8, names.1, right as *const B as *const u8)
     }
@@ -98,13 +99,13 @@ unsafe fn operand<'a>(name: &str, at: *const u8) -> Option<Operand<'a>> {
         "f32" => f64::from(*at.cast::<f32>()),
         "&str" => return text(*at.cast::<&str>()),
         "alloc::string::String" => return text(&*at.cast::<String>()),
-        // A reference to any of the types above is a plain pointer. Of any other, the first word is read and not used.
+        // A reference to any type above is a thin pointer. For other references, the first word is read but not used.
         _ => return operand(name.strip_prefix('&')?, *at.cast::<*const u8>()),
     };
     number.is_finite().then_some(Operand::Number(number))
 }
 
-/// A string of JSON.
+/// Writes a JSON string.
 pub(crate) fn quote(text: &str) -> String {
     let mut out = String::from('"');
     for letter in text.chars() {
@@ -116,14 +117,14 @@ pub(crate) fn quote(text: &str) -> String {
     out + "\""
 }
 
-/// Forgets what has run so far.
+/// Resets the recording for a new test.
 pub(crate) fn begin(records_pairs: bool) {
     HAS_BEGUN.store(true, Relaxed);
     take();
     IS_RECORDING.store(records_pairs, Relaxed);
 }
 
-/// Gives what has been recorded as members of an object in JSON, and forgets it.
+/// Returns the recording as members of a JSON object, and resets it.
 pub(crate) fn take() -> String {
     let pairs = std::mem::take(&mut *PAIRS.lock().unwrap_or_else(PoisonError::into_inner));
     let mut out = format!("\"comparisons\":[{}],\"hits\":[", pairs.join(","));
@@ -143,6 +144,6 @@ fn begin_in_child() {
         let _ = std::env::var_os(CHILD_FILE).map(|file| std::fs::write(PathBuf::from(file), take()));
     }
     IS_RECORDING.store(std::env::var_os(CHILD_COMPARES).is_some_and(|it| it == "true"), Relaxed);
-    // SAFETY: The function takes no arguments, and is there for as long as the process.
+    // SAFETY: The function takes no arguments and is valid for the life of the process.
     unsafe { atexit(write_record) };
 }

@@ -1,7 +1,7 @@
-//! Answers requests on descriptor 3.
+//! Responds to requests on descriptor 3.
 //!
-//! A request is a line with fields between spaces: the test's number, whether to record comparisons, the milliseconds for
-//! the test and for the threads that outlive it, and each of its literals in hexadecimal. The answer is a line of JSON.
+//! A request is a line with space-separated fields: the test's number, whether to record comparisons, the timeout and
+//! the wait for remaining threads in milliseconds, and each literal in hexadecimal. The response is a line of JSON.
 
 use std::backtrace::Backtrace;
 use std::fs::File;
@@ -16,16 +16,17 @@ use crate::{literals, record, threads};
 
 /// Each panic of the running test, as Rust would print it, with its thread.
 static PANICS: Mutex<Vec<(ThreadId, String)>> = Mutex::new(Vec::new());
-/// How long the running test waits for its tasks, when it has begun to, and whether some are left.
+/// How long the running test may wait for its tasks, when it started waiting, and whether tasks remain.
 static LINGERING: Mutex<(Duration, Option<Instant>, bool)> = Mutex::new((Duration::ZERO, None, false));
-/// A shorter wait is a search's, which has no time for it.
+/// A shorter wait means that a search is running, which cannot afford to wait for tasks.
 const LEAST_LINGERING: Duration = Duration::from_millis(100);
 const UNKNOWN_TASKS: usize = usize::MAX;
 
-/// `starts_programs` tells that the tests run the project's code in processes of its own.
+/// Serves requests until the channel closes. `starts_programs` is true if the tests run the project's code in child
+/// processes.
 pub fn serve(tests: &[fn()], starts_programs: bool) {
     panic::set_hook(Box::new(move |info| {
-        // Reading a stack takes a while at first, which must not count as a hang.
+        // Pause the alarm: capturing the first trace is slow, and must not count as a hang.
         let left = set_alarm(Duration::ZERO);
         let message = info.payload().downcast_ref::<String>().map(String::as_str);
         let message = message.or(info.payload().downcast_ref::<&str>().copied()).unwrap_or("Box<dyn Any>");
@@ -58,7 +59,7 @@ pub fn serve(tests: &[fn()], starts_programs: bool) {
     }
 }
 
-/// Stands in for the methods by which Tokio 1.39 and later count their tasks.
+/// A fallback for the methods with which Tokio 1.39 and later count their tasks.
 pub trait WithoutMetrics {
     fn metrics(&self) {}
 
@@ -69,7 +70,7 @@ pub trait WithoutMetrics {
 
 impl<T> WithoutMetrics for T {}
 
-/// Whether an asynchronous test should let the tasks that it has spawned run on, since they may still panic.
+/// Whether an asynchronous test should keep waiting for its spawned tasks, since they may still panic.
 pub fn lingers(tasks: usize) -> bool {
     let (time, since, has_tasks) = &mut *LINGERING.lock().unwrap_or_else(PoisonError::into_inner);
     let (is_first, waited) = (since.is_none(), since.get_or_insert_with(Instant::now).elapsed());
@@ -96,13 +97,14 @@ fn run(test: fn(), compares: bool, time: Duration, lingering: Duration, starts_p
     let of_child =
         file.and_then(|file| fs::read_to_string(&file).ok().filter(|_| fs::remove_file(&file).is_ok()));
     let recorded = of_child.unwrap_or_else(record::take);
-    // A panic that is caught is printed all the same, and so counts. One of another thread or task causes any later one.
+    // A caught panic counts, since Rust still prints it. A panic in another thread or task takes priority, because it
+    // causes the later panics.
     let panics = std::mem::take(&mut *PANICS.lock().unwrap_or_else(PoisonError::into_inner));
     let is_of_task = panics.last().is_some_and(|it| it.1.contains("JoinError::Panic"));
     let of_other = panics.iter().find(|it| is_of_task || it.0 != thread::current().id());
     match of_other.or(panics.last()) {
         Some((_, text)) => {
-            // A stack names the files below the working directory from there.
+            // Traces use relative paths for files below the working directory, so make them absolute.
             let text =
                 text.replace(" at ./", &format!(" at {}/", env::current_dir().unwrap_or_default().display()));
             format!("{{\"end\":\"failed\",\"text\":{},{recorded}}}", record::quote(&text))
@@ -119,13 +121,13 @@ fn decode(hexadecimal: &str) -> Vec<u8> {
         .collect()
 }
 
-/// Has `SIGALRM` end the process after this time, or never for none. Gives what was left of the last one.
+/// Schedules `SIGALRM` to end the process after `time`; zero cancels it. Returns the previous alarm's remaining time.
 fn set_alarm(time: Duration) -> Duration {
     extern "C" {
         fn setitimer(which: i32, new: *const [i64; 4], old: *mut [i64; 4]) -> i32;
     }
     let (new, mut old) = ([0, 0, time.as_secs() as i64, time.subsec_micros().into()], [0; 4]);
-    // SAFETY: On 64-bit Linux, an `itimerval` is four such numbers. Timer 0 counts real time.
+    // SAFETY: On 64-bit Linux, an `itimerval` is four `i64` values. Timer 0 is `ITIMER_REAL`.
     unsafe { setitimer(0, &new, &mut old) };
     Duration::from_secs(old[2] as u64) + Duration::from_micros(old[3] as u64)
 }

@@ -1,7 +1,7 @@
-//! Tells whether the threads that a test has left are done.
+//! Detects whether a test's remaining threads have finished.
 //!
-//! The sandbox hides the process's own entries in `/proc`. So this crate defines the C library's functions that start a
-//! thread and that wait for a time, counts their calls, and passes them on.
+//! The sandbox hides the process's own entries in `/proc`. This crate therefore interposes the C library's functions
+//! that start threads and that sleep: it counts their calls and forwards them.
 
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -12,7 +12,7 @@ type Start = extern "C" fn(Pointer) -> Pointer;
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static SLEEPING: AtomicUsize = AtomicUsize::new(0);
-/// Threads are waiting if, in the second half of the time, they use the processor for less than one part in this many.
+/// Threads count as idle if their CPU time in the second half of the wait is below the wait divided by this number.
 const IDLE_SHARE: u32 = 25;
 const SAMPLE: Duration = Duration::from_millis(2);
 
@@ -25,10 +25,10 @@ pub(crate) fn running() -> usize {
     RUNNING.load(SeqCst)
 }
 
-/// Waits for the threads beyond `before`, since they may still panic. Tells whether all have ended, or at least wait for
-/// something other than time.
+/// Waits for the threads beyond the first `before`, since they may still panic. Returns whether all of them have ended
+/// or are blocked on something other than a timer.
 pub(crate) fn settle(before: usize, limit: Duration) -> bool {
-    // SAFETY: It takes no arguments. It gives the microseconds of processor time that the process has used.
+    // SAFETY: `clock` takes no arguments. It returns the process's CPU time in microseconds.
     let used = || Duration::from_micros(unsafe { clock() } as u64);
     let (started, mut at_half) = (Instant::now(), used());
     while running() > before {
@@ -44,7 +44,7 @@ pub(crate) fn settle(before: usize, limit: Duration) -> bool {
     true
 }
 
-/// The C library's own function. The name must end with a zero, and `F` must be the function's type.
+/// Looks up the C library's own function. `name` must end with a NUL, and `F` must be the function's type.
 unsafe fn next<F>(name: &str) -> F {
     const RTLD_NEXT: isize = -1;
     std::mem::transmute_copy(&dlsym(RTLD_NEXT, name.as_ptr().cast()))
@@ -65,7 +65,7 @@ unsafe extern "C" fn pthread_create(
     argument: Pointer,
 ) -> i32 {
     extern "C" fn counted(boxed: Pointer) -> Pointer {
-        // SAFETY: It is the box that was made below, for this thread alone.
+        // SAFETY: The pointer is the box created below, and only this thread receives it.
         let (start, argument) = *unsafe { Box::from_raw(boxed.cast::<(Start, Pointer)>()) };
         let result = start(argument);
         RUNNING.fetch_sub(1, SeqCst);
@@ -89,8 +89,8 @@ unsafe extern "C" fn clock_nanosleep(clock: i32, flags: i32, time: Pointer, left
     while_counted(&SLEEPING, || sleep(clock, flags, time, left))
 }
 
-/// Channels, condition variables and parked threads wait by this call. Its arguments come in registers, however many
-/// the caller has given.
+/// Counts timed futex waits, which channels, condition variables and parked threads use. The arguments are passed in
+/// registers, so reading six is safe however many the caller passed.
 #[no_mangle]
 unsafe extern "C" fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> i64 {
     type Call = unsafe extern "C" fn(i64, ...) -> i64;

@@ -1,8 +1,8 @@
-//! Downloads a commit's dependencies, for those who ask for that.
+//! Downloads a commit's dependencies when downloads are enabled. Each language's `download.rs` builds on this module.
 //!
-//! A package manager needs the network, so it runs outside the sandbox. It never sees the commit: it gets a
-//! directory with only the lists of dependencies, and options under which it runs no script and builds nothing.
-//! The result is cached by those lists, and commands in the sandbox can only read it.
+//! A package manager needs the network, so it runs outside the sandbox. It never sees the commit: it gets a directory
+//! with only the dependency lists, and options that stop it from running scripts or building anything. The result is
+//! cached by the content of those lists, and is read-only in the sandbox.
 
 mod policy;
 mod proxy;
@@ -27,9 +27,9 @@ pub use proxy::RegistryHost;
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const LOG_LINES: usize = 40;
-/// The file in which a download's standard output is kept.
+/// The file that stores the package manager's standard output.
 pub(crate) const OUTPUT: &str = "output.txt";
-/// The starts of the names of a server's own variables that set up package managers.
+/// Name prefixes of the server's variables that configure package managers.
 const SERVER_VARIABLES: &[&str] = &[
     "CARGO_",
     "GONOSUMDB",
@@ -62,14 +62,14 @@ pub(crate) struct Download<'a> {
     pub program: PathBuf,
     pub args: Vec<String>,
     pub variables: Vec<(&'a str, String)>,
-    /// All that the directory holds at first. The content of the files that are not empty is the cache's key.
+    /// The initial files of the download directory. The non-empty files are part of the cache key.
     pub files: BTreeMap<String, String>,
 }
 
 impl Download<'_> {
-    /// In a variable or a file, this stands for the download's directory.
+    /// A placeholder, in a variable or a file, for the download directory.
     pub(crate) const DIRECTORY: &'static str = "@INQUEST_DIRECTORY@";
-    /// In a file, this stands for the port of the proxy that admits only the listed hosts.
+    /// A placeholder, in a variable or a file, for the port of the proxy that allows only the listed hosts.
     pub(crate) const PROXY_PORT: &'static str = "@INQUEST_PROXY_PORT@";
 
     pub(crate) fn new(program: PathBuf, args: &str, files: BTreeMap<String, String>) -> Self {
@@ -81,8 +81,8 @@ impl Download<'_> {
         }
     }
 
-    /// Gives the directory of the result. After a failure there is none, and the commit makes do with the
-    /// host's packages.
+    /// Runs the download unless it is cached, and returns its directory. After a failure it returns `None`, and the
+    /// commit uses the host's packages.
     pub(crate) fn fetch(
         &self,
         workspace: &mut Workspace,
@@ -93,16 +93,16 @@ impl Download<'_> {
         let cache = workspace.private_cache("downloads")?;
         let entry = cache.join(key);
         if !entry.is_dir() {
-            let draft = tempfile::tempdir_in(&cache).map_err(Error::io("make a directory in", &cache))?;
+            let draft = tempfile::tempdir_in(&cache).map_err(Error::io("create a directory in", &cache))?;
             let downloaded = self.run(workspace, draft.path(), cancel);
             if !workspace.tolerate(downloaded)? {
                 return Ok(None);
             }
-            // Another build may have been quicker.
+            // A concurrent build may have created the entry first.
             let renamed = fs::rename(draft.path(), &entry);
             renamed
                 .or_else(|error| if entry.is_dir() { Ok(()) } else { Err(error) })
-                .map_err(Error::io("make", &entry))?;
+                .map_err(Error::io("create", &entry))?;
         }
         Ok(Some(entry))
     }
@@ -168,7 +168,7 @@ impl Download<'_> {
     }
 }
 
-/// There is no status if the program was cancelled or took too long.
+/// Runs a command to completion. Returns `None` if it was cancelled or timed out.
 fn wait(
     command: &mut Command,
     [output, errors]: &[PathBuf; 2],
@@ -186,7 +186,7 @@ fn wait(
     child.wait().map(|_| None)
 }
 
-/// The package manager of this name, if downloads are on. That it is missing is noted for the user.
+/// Finds a package manager if downloads are enabled. If it is not installed, this records the reason for the user.
 pub(crate) fn package_manager(workspace: &mut Workspace, name: &str) -> Option<PathBuf> {
     if matches!(workspace.host.downloads, Downloads::Off) {
         return None;
@@ -198,7 +198,7 @@ pub(crate) fn is_restricted(workspace: &Workspace) -> bool {
     matches!(workspace.host.downloads, Downloads::Only(_))
 }
 
-/// Notes why nothing is downloaded.
+/// Records why nothing is downloaded, and returns `None`.
 pub(crate) fn refuse<T>(workspace: &mut Workspace, reason: &str) -> Option<T> {
     let problem = format!("no dependencies were downloaded, because {reason}");
     workspace.tolerated.get_or_insert(Error::Download { problem, log: String::new() });

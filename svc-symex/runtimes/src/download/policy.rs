@@ -7,7 +7,7 @@ use super::proxy::RegistryHost;
 pub enum Downloads {
     #[default]
     Off,
-    /// From wherever the developer's package managers are set up to.
+    /// Download from the registries that the developer's package managers are configured to use.
     Anywhere,
     Only(Vec<RegistryHost>),
 }

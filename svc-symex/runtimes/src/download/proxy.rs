@@ -1,4 +1,4 @@
-//! An HTTP proxy on the loopback interface, through which a server's package managers reach the listed hosts only.
+//! An HTTP proxy on the loopback interface that limits a server's package managers to the allowed hosts.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -14,7 +14,7 @@ const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 512;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// `HOST` or `HOST:PORT`. Without a port, those of HTTP and HTTPS are meant.
+/// An allowed host, written `HOST` or `HOST:PORT`. Without a port, ports 80 and 443 are allowed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegistryHost {
     name: String,
@@ -26,7 +26,7 @@ impl FromStr for RegistryHost {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        // A scheme of no meaning keeps every port as it is written.
+        // An unknown scheme stops the URL parser from dropping a default port.
         let url =
             Url::parse(&format!("listed://{}", text.split_once("://").map_or(text, |(_, rest)| rest))).ok();
         let url = url.filter(|url| !url.authority().contains(['@', '*']) && matches!(url.path(), "" | "/"));
@@ -50,7 +50,7 @@ impl RegistryHost {
     }
 }
 
-/// It accepts no more connections once it is dropped.
+/// A running proxy. It stops accepting connections when dropped.
 pub(super) struct Proxy {
     address: SocketAddr,
     shared: Arc<Shared>,
@@ -85,7 +85,7 @@ impl Proxy {
         self.address.port()
     }
 
-    /// The first host that was asked for and is not listed.
+    /// The first requested host that was not allowed.
     pub(super) fn refused(&self) -> Option<String> {
         self.shared.refused.get().cloned()
     }
@@ -100,7 +100,7 @@ impl Drop for Proxy {
 }
 
 impl Shared {
-    /// A connection is tied to the host of its first request, so what follows on it needs no check.
+    /// Serves one connection. It stays tied to the host of its first request, so later requests need no check.
     fn serve(&self, mut client: &TcpStream) -> io::Result<()> {
         client.set_read_timeout(Some(IDLE_TIMEOUT))?;
         let mut reader = BufReader::new(client);

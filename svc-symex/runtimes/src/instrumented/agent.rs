@@ -1,6 +1,6 @@
-//! Keeps agents running, and has them run tests.
+//! Manages the agent processes and sends tests to them.
 //!
-//! An agent answers each request with a line of JSON. One that hangs or dies is replaced.
+//! An agent responds to each request with a line of JSON. An agent that hangs or dies is replaced.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -16,17 +16,17 @@ use crate::{Artifact, Error};
 
 /// A compiled language may have one agent for each batch of tests.
 const MAX_AGENTS: usize = 6;
-/// A test has this much longer when the agent first sees what it loads.
+/// The timeout for an agent's first load of a test's imports.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(20);
-/// An agent may end a slow test with this signal, which is `SIGALRM`.
+/// `SIGALRM`, with which an agent may end a slow test.
 const ALARM: i32 = 14;
 
-/// How long a language's agents are kept, and waited for.
+/// How long a language's agents are reused, and how long to wait for them.
 #[derive(Clone, Copy)]
 pub(crate) struct AgentLimits {
-    /// Tests leave caches and registrations behind, so an agent is replaced after this many.
+    /// An agent is replaced after this many runs, because tests leave caches and global state behind.
     pub runs: u32,
-    /// An agent that can end a slow test by itself has this much longer to say so.
+    /// The extra time, beyond a test's timeout, for an agent to report that it stopped the test.
     pub grace: Duration,
 }
 
@@ -34,29 +34,31 @@ impl AgentLimits {
     pub(crate) const DEFAULT: Self = Self { runs: 5000, grace: Duration::from_millis(100) };
 }
 
+/// How a test ended, as far as the agent can tell.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum RunStatus {
     Passed,
     Failed,
-    /// It failed while loading a file of the project that only a build makes.
+    /// The test failed to load a project file that only a build creates.
     Unloadable,
     TimedOut,
-    /// The compiler refused it.
+    /// The compiler rejected the test.
     #[serde(skip)]
     Refused,
-    /// The agent ended. What it printed may show a failure that it could not catch.
+    /// The agent was killed. Its standard error may show a failure that it could not catch.
     #[serde(skip)]
     Stopped(Outcome),
 }
 
+/// An agent's response to one test.
 #[derive(Deserialize)]
 pub(super) struct Response {
     pub end: RunStatus,
-    /// The failure, as the language's runtime prints one.
+    /// The failure, as the language's runtime prints it.
     #[serde(default)]
     pub text: String,
-    /// Each site that ran, with how often it did.
+    /// Each site that ran, with its hit count.
     #[serde(default)]
     pub hits: Vec<(u32, u8)>,
     #[serde(default)]
@@ -67,7 +69,7 @@ pub(super) struct Response {
     pub waiting: Duration,
 }
 
-/// The one that was used last comes last.
+/// The running agents, with the most recently used last.
 #[derive(Default)]
 pub(super) struct AgentPool(Vec<AgentProcess>);
 
@@ -114,7 +116,7 @@ impl AgentPool {
             }
         };
         agent.runs += 1;
-        // Loading is asked for by itself, so that a test which hangs does not get the time for it.
+        // Loading is a separate request, so that a hanging test does not get the loading timeout.
         let is_new = agent.loaded.insert(launch.loads.clone());
         let loaded =
             if is_new { agent.channel.ask(&launch.loads, LOADING_TIMEOUT).map(drop) } else { Ok(()) };
@@ -139,11 +141,11 @@ impl AgentPool {
 }
 
 impl AgentProcess {
-    /// `was_ready` tells that the agent was there to be given the test.
+    /// Determines the result after the agent's channel has closed. `was_ready` is true if the agent was sent the test.
     fn ended(mut self, was_ready: bool) -> Result<Response, Error> {
         const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
         const NOT_FOUND: i32 = 127;
-        // A test may only have closed the channel.
+        // The test may have closed the channel without ending the process.
         let started = Instant::now();
         while self.channel.child.try_wait()?.is_none() && started.elapsed() < EXIT_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
@@ -153,7 +155,7 @@ impl AgentProcess {
         let end = match exit {
             Exit::Code(NOT_FOUND) if self.runs == 1 => {
                 let problem = format!(
-                    "`{}` is not installed; put it on PATH, or open its directory with --read-only",
+                    "`{}` is not installed; put it on PATH, or name its directory with --read-only",
                     self.command[0]
                 );
                 return Err(Error::Request(problem));
@@ -165,7 +167,7 @@ impl AgentProcess {
                     ..Response::of(RunStatus::Failed)
                 });
             }
-            // It may not have got as far as the code under test, so it cannot count as passing.
+            // The test may not have reached the code under test, so it cannot count as passing.
             Exit::Code(code) if text.trim().is_empty() => {
                 return Ok(Response {
                     text: format!("it exits with status {code}"),

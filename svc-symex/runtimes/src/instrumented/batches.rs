@@ -1,4 +1,4 @@
-//! Compiles generated tests in batches, and remembers which batch has each shape.
+//! Compiles generated tests in batches, and records which batch contains each shape. See `shapes` for that term.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -8,22 +8,24 @@ use super::shapes::{Lifter, Lifting, Shape};
 use super::{Launch, background_wait};
 use crate::{Artifact, Error};
 
-/// Each round drops or mends the tests that the compiler refuses.
+/// The limit on compilations of a batch. Each round drops or fixes the tests that the compiler rejects.
 const MAX_ROUNDS: usize = 5;
 
-/// The compiler's errors for each shape that has some, by its position in the batch.
+/// The compiler's errors for each rejected shape, by the shape's position in the batch.
 pub(crate) type CompileErrors = BTreeMap<usize, Vec<String>>;
 
+/// The language-specific part of compiling tests in batches.
 pub(crate) trait Compiler {
     const LIFTING: Lifting;
 
-    /// Tests can share a batch if this is the same for them.
+    /// Returns a test's group. Only tests of the same group can share a batch.
     fn group_of(test: &str) -> String;
 
-    /// Builds what a test needs of the commit. This tells a commit that does not compile from a test that does not.
+    /// Builds the parts of the commit that a test needs. A failure here means that the commit does not compile,
+    /// whatever the test contains.
     fn prepare(&mut self, artifact: &mut Artifact, test: &str) -> Result<(), Error>;
 
-    /// Compiles shapes of one group. There is a batch only if none is refused.
+    /// Compiles shapes of one group. The batch exists afterwards only if there are no errors.
     fn build(
         &mut self,
         artifact: &mut Artifact,
@@ -31,16 +33,17 @@ pub(crate) trait Compiler {
         shapes: &[&str],
     ) -> Result<CompileErrors, Error>;
 
-    /// Takes note of a compiler's error. Tells whether the shape is worth compiling again.
+    /// Changes how a shape's literals are lifted after a compile error. Returns whether compiling again may succeed.
     fn adapt_to_error(_lifter: &mut Lifter, _shape: &Shape, _error: &str) -> bool {
         false
     }
 }
 
+/// The batches that have been compiled for one commit.
 pub(crate) struct Batches<C> {
     pub compiler: C,
     lifter: Lifter,
-    /// For each shape, its batch and its position there, or the compiler's reason for refusing it.
+    /// For each shape, its batch and its position in that batch, or its compile error.
     compiled: HashMap<String, Result<(usize, usize), String>>,
     count: usize,
 }
@@ -53,8 +56,8 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    /// What an agent is sent, with spaces between: the test's name, whether to record comparisons, the milliseconds for
-    /// the test and those for the work that it leaves behind, and each literal in hexadecimal.
+    /// Writes the request line for an agent. Its space-separated fields are the test's name, whether to record
+    /// comparisons, the timeout and the wait for background work in milliseconds, and each literal in hexadecimal.
     pub(crate) fn request(&self, name: &str, wants: Wants) -> String {
         let start = format!(
             "{name} {} {} {}",
@@ -65,7 +68,8 @@ impl Compiled {
         self.literals.iter().fold(start, |request, literal| request + " " + &hex::encode(literal))
     }
 
-    /// For a language in which each batch is a program, `batch-N` in the scratch directory, that is its own agent.
+    /// Launches the test in a language where each batch is an executable that acts as its own agent. The executable is
+    /// `batch-N` in the scratch directory.
     pub(crate) fn launch_program(&self, artifact: &Artifact, directory: &str, wants: Wants) -> Launch {
         let program = artifact.scratch().join(format!("batch-{}", self.batch)).to_string_lossy().into_owned();
         let request = self.request(&self.position.to_string(), wants);
@@ -78,7 +82,7 @@ impl<C: Compiler> Batches<C> {
         Self { compiler, lifter: Lifter::new(C::LIFTING), compiled: HashMap::new(), count: 0 }
     }
 
-    /// What has been compiled is of no use once the commit's code has changed.
+    /// Discards all compiled batches. Call this after the commit's code has changed.
     pub(crate) fn invalidate(&mut self) {
         self.compiled.clear();
     }
@@ -92,7 +96,7 @@ impl<C: Compiler> Batches<C> {
         self.compiled.contains_key(&shape.text)
     }
 
-    /// Compiles those tests that are in the group of the first.
+    /// Compiles the tests that are in the same group as the first test.
     pub(crate) fn compile(
         &mut self,
         artifact: &mut Artifact,
@@ -140,7 +144,7 @@ impl<C: Compiler> Batches<C> {
         Ok(())
     }
 
-    /// Compiles the test if it has to be. The inner error is the compiler's reason for refusing it.
+    /// Looks up a test, compiling it first if necessary. The inner error is the test's compile error.
     pub(crate) fn find(
         &mut self,
         artifact: &mut Artifact,

@@ -1,4 +1,4 @@
-//! Reads the product's signatures, and writes the reported call with the report's values or with guessed ones.
+//! Reads the signatures of the production code, and writes the reported call with reported or guessed arguments.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
@@ -17,42 +17,43 @@ use crate::Source;
 const MAX_OUTLINES: usize = 400;
 const MAX_MEMBERS: usize = 150;
 const MAX_TOKENS: usize = 600;
-/// The reported call is guessed with so many sets of values.
+/// The number of argument sets with which the reported call is guessed.
 const GUESSES: usize = 4;
 const MAX_VARIED_GUESSES: usize = 48;
 
-/// The product's files with what they declare, the nearest to the report first.
+/// The production files and their declarations, nearest to the report first.
 pub(crate) struct Declarations<'a>(pub Vec<(&'a str, Outline)>);
 
-/// How a script calls the product in one language.
+/// Writes calls to production code in one language.
 pub(crate) trait CallWriter {
-    /// How a script names a function that needs no receiver, if it can.
+    /// The expression for a function that needs no receiver, or `None` if scripts cannot access it.
     fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String>;
 
-    /// Lines that each make `subject` an object that has a method.
+    /// Alternative lines that each assign to `subject` an object with this method.
     fn subjects(&mut self, production: &Declarations, path: &str, method: &OutlinedFunction) -> Vec<String>;
 
-    /// Values of a type, as a file writes it. There is at least one.
+    /// Returns at least one sample value for a type annotation in the file at `path`.
     fn samples(&self, path: &str, annotation: &str) -> Vec<String>;
 
-    /// The line that makes a call, written as `{}`, so that the function's body runs.
+    /// A statement that uses a call, written as `{}`, so that the function's body runs. For example, it may await the
+    /// call.
     fn usage(&self, function: &OutlinedFunction) -> String;
 
-    /// A value that a report gives as JSON, in a language whose reports have variables.
+    /// Converts a reported variable from JSON to a literal, in a language whose reports include variables.
     fn value(&self, _json: &Value) -> Option<String> {
         None
     }
 }
 
-/// How a script makes an object, in a language whose samples do not.
+/// Writes code that creates objects, in a language whose samples do not cover the project's classes.
 pub(crate) trait ObjectWriter: CallWriter {
-    /// How a script names something at the top level of a file, if it can.
+    /// The expression for a top-level item of a file, or `None` if scripts cannot access it.
     fn reference(&mut self, path: &str, name: &str) -> Option<String>;
 
-    /// An object of a class, for which no function is known that makes one. The arguments suit its constructor.
+    /// An expression that constructs an object of a class without a known factory function.
     fn construction(&self, class: &str, arguments: &str) -> String;
 
-    /// The line that gives a variable the first result of a function.
+    /// A statement that assigns the first result of a call to a new variable.
     fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String;
 }
 
@@ -68,7 +69,7 @@ impl<'a> Declarations<'a> {
         self.0.iter().flat_map(|(path, outline)| outline.functions.iter().map(|function| (*path, function)))
     }
 
-    /// The function of the report's outermost frame. Methods of several types may share its name.
+    /// The functions that match the report's outermost frame. Methods of several types may share its name.
     pub(crate) fn entries<'s>(
         &'s self,
         aim: &'s Aim,
@@ -76,7 +77,7 @@ impl<'a> Declarations<'a> {
         self.functions().filter(|(path, function)| holds(path, function, aim.entry()))
     }
 
-    /// Fills in the survey's signatures, members and tokens, and the scripts that make the reported call.
+    /// Fills in the signatures, members and tokens for the search, and adds scripts that make the reported call.
     pub(crate) fn survey(
         &self,
         aim: &Aim,
@@ -173,7 +174,7 @@ impl<'a> Declarations<'a> {
                 (0..GUESSES).map(|choice| set_up.clone() + &call(&arguments(path, entry, choice, writer))),
             );
         }
-        // Then each parameter gets each of its samples in turn.
+        // Also vary one parameter at a time through all its samples.
         let required = entry.parameters.iter().filter(|it| it.is_required);
         let samples: Vec<_> = required.map(|it| writer.samples(path, &it.annotation)).collect();
         let varied = samples
@@ -187,7 +188,7 @@ impl<'a> Declarations<'a> {
         }
     }
 
-    /// The line that makes `subject` an object of a class.
+    /// A statement that assigns an object of `class` to `subject`, preferably through a factory function.
     pub(crate) fn receiver(&self, path: &str, class: &str, writer: &mut dyn ObjectWriter) -> Option<String> {
         let mut factories: Vec<_> =
             self.functions().filter(|(_, it)| it.owner.is_none() && class_of(&it.result) == class).collect();
@@ -204,13 +205,13 @@ impl<'a> Declarations<'a> {
         })
     }
 
-    /// Things that have a line, without repetitions, and the nearest to the report's lines first.
+    /// Lists the distinct items that `of` selects from each file, nearest to the report's lines first.
     fn nearest<'s>(
         &'s self,
         aim: &Aim,
         of: impl Fn(&'s Outline) -> &'s Vec<(u32, String)>,
     ) -> impl Iterator<Item = &'s String> {
-        // What lies after a frame's line has not run yet.
+        // Code after a frame's line has not run yet, so it counts as further away.
         let distance = |path: &str, line: u32| {
             let lines =
                 aim.places().filter(|(frame, _)| frame.file == path).filter_map(|(frame, _)| frame.line);
@@ -224,13 +225,13 @@ impl<'a> Declarations<'a> {
     }
 }
 
-/// Whether a frame is in a function of this file.
+/// Whether a frame is in this function of the file at `path`.
 fn holds(path: &str, function: &OutlinedFunction, frame: &Frame) -> bool {
     let is_inside = function.lines.as_ref().zip(frame.line).is_none_or(|(lines, line)| lines.contains(&line));
     frame.file == path && frame.function == function.name && is_inside
 }
 
-/// Values for the parameters that a function needs. Each `choice` takes other samples.
+/// Writes sample arguments for a function's required parameters. Each `choice` selects different samples.
 pub(crate) fn arguments(
     path: &str,
     function: &OutlinedFunction,
@@ -242,7 +243,7 @@ pub(crate) fn arguments(
     samples.map(|samples| samples[choice % samples.len()].clone()).collect::<Vec<_>>().join(", ")
 }
 
-/// The `Cart` of `*shop.Cart` and of `Cart<Item>`.
+/// Returns `Cart` for `*shop.Cart` and for `Cart<Item>`.
 fn class_of(annotation: &str) -> &str {
     regex!(r"^\*?(?:\w+\.)?(\w+)").captures(annotation).map_or("", |found| found.extract::<1>().1[0])
 }

@@ -1,7 +1,7 @@
-//! Finds a report's frames in a commit, and names them as the source does.
+//! Finds a report's frames in a commit, and renames their functions as in the source.
 //!
-//! A runtime names a function by how it was called, as in `module.exports [as parse]`, so only names from the source can
-//! be compared.
+//! A language runtime may name a function by how it was called, as in `module.exports [as parse]`, so only names from
+//! the source can be compared.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,16 +12,16 @@ use inquest_stacktrace::{Format, Frame, Package, PathIndex, Trace, short_name};
 use super::Toolchain;
 use crate::{Artifact, Source};
 
-/// The files that have been parsed so far.
+/// A cache of parsed files, for finding the function at a line.
 #[derive(Default)]
 pub(super) struct Functions(HashMap<String, ParsedFile>);
 
-/// How a frame's function and its line agree with a file.
+/// How well a frame's function name and line match a file, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum NameMatch {
-    /// The file has no function of that name, or the frame has none.
+    /// The file has no function with that name, or the frame has no name.
     Unnamed,
-    /// The function is in another place, so the report is of another version.
+    /// The function is at other lines, so the report comes from another version.
     Moved,
     Exact,
 }
@@ -33,7 +33,7 @@ impl Functions {
             .or_insert_with(|| ParsedFile::new(path, &source.read(path).unwrap_or_default()))
     }
 
-    /// The innermost function with a name that holds a line.
+    /// The innermost named function that contains a line.
     fn around(&mut self, source: &Source, path: &str, line: u32) -> Option<&Definition> {
         self.of(source, path).functions_at(line.saturating_sub(1) as usize).find(|it| !it.name.is_empty())
     }
@@ -58,7 +58,7 @@ impl Functions {
             // Every program has a `main`.
             "" | "main" => NameMatch::Unnamed,
             _ if around.any(|it| [own, alias].contains(&&*it.name)) => NameMatch::Exact,
-            // The body of a function of Rust may be in a macro, which lies outside all functions.
+            // A Rust function's body may come from a macro, which is defined outside all functions.
             _ if path.ends_with(".rs") && is_outside => NameMatch::Unnamed,
             _ if parsed.functions().iter().any(|it| it.name == own) => NameMatch::Moved,
             _ => NameMatch::Unnamed,
@@ -66,7 +66,8 @@ impl Functions {
     }
 }
 
-/// The report with the repository's paths and the source's names. Any other frame loses its file.
+/// Returns the report with repository paths and with function names from the source. Frames outside the production code
+/// get an empty file.
 pub(super) fn in_commit(
     report: &Trace,
     artifact: &mut Artifact,
@@ -84,7 +85,7 @@ pub(super) fn in_commit(
     }
     let stacks = report.related.iter_mut().map(|it| &mut it.frames).chain([&mut report.frames]);
     let mut frames: Vec<&mut Frame> = stacks.flat_map(from_first_panic).collect();
-    // Where the repository was installed as a package, all else is the application that used it.
+    // If the repository was installed as a package, all other frames belong to the application that used it.
     let is_installed = |frame: &Frame| {
         index
             .in_own_package(&frame.file)
@@ -103,7 +104,8 @@ pub(super) fn in_commit(
         candidates.map(|path| (functions.fit(source, path, frame), path)).max_by_key(|(fit, _)| *fit)
     };
     let found: Vec<_> = frames.iter().map(|frame| best(frame)).collect();
-    // An application's `main.go` or `index.js` is often not the repository's, and its directory tells.
+    // An application's `main.go` or `index.js` is often not the repository's file. Accept a frame only if it has the
+    // same root directory as a frame that matched exactly.
     let sure = frames
         .iter()
         .zip(&found)
@@ -131,8 +133,8 @@ pub(super) fn in_commit(
     report
 }
 
-/// A deferred function of Go that recovers and panics again has its frames above those of the first panic. They lose
-/// their files, since only the first tells where the fault is.
+/// Clears the files of the frames above Go's first panic. A deferred function that recovers and panics again adds such
+/// frames, but only the first panic shows where the fault is.
 pub(super) fn from_first_panic(frames: &mut Vec<Frame>) -> &mut Vec<Frame> {
     let is_panic = |frame: &Frame| {
         ["panic", "runtime.gopanic"].contains(&&*frame.function) && frame.file.ends_with("panic.go")
@@ -142,7 +144,7 @@ pub(super) fn from_first_panic(frames: &mut Vec<Frame>) -> &mut Vec<Frame> {
     frames
 }
 
-/// The directories that are left of a reported path and of the repository's, without the ending that they share.
+/// Removes the common suffix of a reported path and a repository path, and returns the remaining directories of each.
 fn roots_of(reported: &str, own: &str) -> (Vec<String>, Vec<String>) {
     let parts = |path: &str| path.split(['/', '\\']).map(str::to_owned).collect::<Vec<_>>();
     let (mut reported, mut own) = (parts(reported), parts(own));

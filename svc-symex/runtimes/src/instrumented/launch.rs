@@ -6,15 +6,15 @@ use inquest_symex_calls::Wants;
 
 /// How one test is run.
 pub(crate) struct Launch {
-    /// The agent's command line, and the directory of the repository in which it runs.
+    /// The agent's command line, and its working directory in the repository.
     pub command: Vec<String>,
     pub directory: String,
     pub request: String,
-    /// What the test loads. An agent gets more time when it first sees this.
+    /// A request that only loads the test's imports. An agent receives it once, with a longer timeout.
     pub loads: String,
 }
 
-/// How long an agent waits for the work that a test leaves behind. A run that may decide a verdict waits longer.
+/// How long an agent waits for a test's background work. Runs that may decide a verdict wait longer.
 pub(crate) fn background_wait(wants: Wants) -> Duration {
     Duration::from_millis(if wants.is_exact && !wants.lines { 1500 } else { 10 })
 }

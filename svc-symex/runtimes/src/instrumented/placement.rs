@@ -1,15 +1,15 @@
-//! The comment by which a generated test says where in the repository it belongs.
+//! Writes and reads the comment that names the directory where a generated test belongs.
 
 use inquest_manifest::is_inside;
 
 const COMMENT: &str = "// This file belongs in the directory ";
 
-/// Whether a path can stand in a comment.
+/// Whether a path is safe to put in a comment.
 pub(crate) fn is_plain(path: &str) -> bool {
     regex!(r"^[\w./ +@-]+$").is_match(path)
 }
 
-/// The comment with an empty line after it. The repository's root needs none.
+/// Returns the comment followed by an empty line. A test at the repository's root needs no comment.
 pub(crate) fn placement_comment(directory: &str) -> String {
     if is_plain(directory) { format!("{COMMENT}{directory}.\n\n") } else { String::new() }
 }

@@ -1,4 +1,4 @@
-//! Orders a project's examples and texts by how likely they are to come near the report.
+//! Ranks a project's example scripts and texts by how likely they are to reach the reported code.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,22 +12,23 @@ use crate::Source;
 
 const MAX_SCRIPTS: usize = 4000;
 const MAX_TEXTS: usize = 8000;
-/// A longer text is cut at its empty lines.
+/// A longer text is split at its empty lines.
 const MAX_TEXT_BYTES: usize = 2000;
 const MAX_DATA_FILES: usize = 1500;
 const MAX_DATA_BYTES: usize = 512 << 10;
 const DATA_DIRECTORIES: [&str; 8] =
     ["__fixtures__", "__tests__", "fixtures", "spec", "specs", "test", "testdata", "tests"];
-/// The first script of every test says more than the tenth of one.
+/// Ranks the first script of every test above the later scripts of any one test.
 const POSITION_PENALTY: f64 = 0.15;
 
+/// Collects scripts and texts, and scores each by the words that it shares with the report.
 pub(crate) struct SeedRanker<'a> {
     dialect: &'a dyn Dialect,
-    /// How strongly each word, in small letters, suggests the report.
+    /// The weight of each lower-case word as evidence that a text relates to the report.
     weights: HashMap<String, f64>,
     scripts: Vec<(f64, String)>,
     texts: Vec<(f64, String)>,
-    /// What the report's message has in quotes.
+    /// The quoted parts of the report's message.
     quoted: Vec<String>,
 }
 
@@ -44,7 +45,7 @@ impl<'a> SeedRanker<'a> {
         weights.extend(aim.places().map(|(frame, _)| (frame.function.to_lowercase(), 1.5)));
         let ends = aim.places().map(|(frame, _)| frame).take(1).chain([aim.entry()]);
         weights.extend(ends.map(|frame| (frame.function.to_lowercase(), 3.0)));
-        // A message often quotes the input that it is about. One of several lines has lost its closing mark.
+        // A message often quotes the input that caused it. A multi-line input has lost its closing quote.
         let found =
             regex!(r#"`(.+)`|"(.+)"|'(.+?)'|(?:of|slicing) `(.+)"#).captures_iter(&aim.exception().message);
         let quoted = found.filter_map(|found| {
@@ -57,7 +58,7 @@ impl<'a> SeedRanker<'a> {
         words(text).collect::<HashSet<_>>().iter().filter_map(|word| self.weights.get(word)).sum()
     }
 
-    /// The texts of these files, the likeliest first.
+    /// Reads these files, and returns the most relevant first.
     pub(crate) fn read<'p>(
         &self,
         source: &Source,
@@ -85,7 +86,7 @@ impl<'a> SeedRanker<'a> {
         }
     }
 
-    /// Keeps the strings of a file of tests.
+    /// Adds the string literals of a test file.
     pub(crate) fn add_strings(&mut self, path: &str, file: &File) {
         let texts = harvest::texts(file).into_iter().filter_map(|literal| self.dialect.text_of(literal));
         self.add_texts(path, texts.collect());
@@ -105,7 +106,7 @@ impl<'a> SeedRanker<'a> {
         }
     }
 
-    /// Adds the tests' data files, and fills in the survey's examples and texts.
+    /// Adds the tests' data files, and stores the best examples and texts for the search.
     pub(crate) fn finish(mut self, source: &Source, survey: &mut Survey) {
         let is_data = |path: &&String| {
             Runtime::of_file(path).is_none()
@@ -118,7 +119,7 @@ impl<'a> SeedRanker<'a> {
             else {
                 continue;
             };
-            // A list of cases in JSON holds its inputs as strings.
+            // A JSON file of test cases holds its inputs as strings.
             let mut waiting = Vec::from_iter(serde_json::from_str::<Value>(&text).ok());
             let mut texts = vec![text];
             while let Some(value) = waiting.pop() {
@@ -147,7 +148,7 @@ fn best(mut scored: Vec<(f64, String)>, most: usize) -> Vec<String> {
     scored.into_iter().map(|it| it.1).filter(|text| seen.insert(text.clone())).take(most).collect()
 }
 
-/// Each name in small letters, and then its parts, as `parse` and `float` are of `parseFloat`.
+/// Lists each name in lower case, followed by its camel-case parts: `parseFloat` also yields `parse` and `float`.
 fn words(text: &str) -> impl Iterator<Item = String> {
     let names = text.split(|letter: char| !letter.is_alphanumeric()).filter(|name| name.len() > 1);
     names.flat_map(|name| {

@@ -1,4 +1,4 @@
-//! The HTTP requests that a search sends to an application: the reported one, or guesses at it.
+//! Builds the HTTP requests that a search sends to an application: the reported request, or guesses.
 
 use std::collections::BTreeMap;
 
@@ -10,17 +10,18 @@ const MAX_ROUTES: usize = 12;
 
 pub(crate) struct HttpRequest {
     pub method: &'static str,
-    /// The path with the query.
+    /// The path and query string.
     pub target: String,
-    /// With names in small letters.
+    /// The headers, with lower-case names.
     pub headers: BTreeMap<String, String>,
-    /// A string is the body's text, anything else is sent as JSON, and `null` is no body.
+    /// A string is sent as text, `null` means no body, and any other value is sent as JSON.
     pub body: Value,
-    /// Whether it is the reported one, with nothing removed.
+    /// Whether this is the reported request with nothing scrubbed.
     pub is_replay: bool,
 }
 
-/// `tokens` are the product's strings, some of which are routes.
+/// Returns the reported request, or else guesses from `tokens`: the production code's strings, some of which are
+/// routes.
 pub(crate) fn requests(aim: &Aim, tokens: &[String]) -> Vec<HttpRequest> {
     let Some(reported) = &aim.report.context.request else {
         let routes =
@@ -51,7 +52,7 @@ pub(crate) fn requests(aim: &Aim, tokens: &[String]) -> Vec<HttpRequest> {
     };
     let path = regex!(r"^\w+://[^/]*").replace(&reported.url, "");
     let query = if reported.query.is_empty() { String::new() } else { format!("?{}", reported.query) };
-    // These describe the way of the request, and not its content.
+    // These headers describe the request's transport, not its content.
     let is_left_out = regex!(
         r"^(host|content-length|connection|accept-encoding|transfer-encoding|sentry-.*|baggage|x-forwarded.*)$"
     );

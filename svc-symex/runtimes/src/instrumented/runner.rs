@@ -16,26 +16,27 @@ use crate::context::AGENT_COMMAND;
 use crate::prepare::given_build;
 use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, prepare};
 
-/// What the probes of one commit may cover. In a larger repository, the files far from the report have none.
+/// The limit on instrumented source per commit. In a larger repository, the files far from the report get no probes.
 const MAX_INSTRUMENTED_BYTES: usize = 6 << 20;
 
+/// Runs generated tests at one commit, for any language that has a [`Toolchain`].
 pub(crate) struct InstrumentedRunner<T> {
-    // The processes must be gone before their directory is, so the order of these two matters.
+    // Fields drop in order: the processes must end before their directory is deleted.
     agents: AgentPool,
     artifact: Artifact,
     language: &'static dyn Scripting,
     toolchain: T,
     functions: Functions,
-    /// There are none until a run needs them.
+    /// The probe sites, or `None` until a run needs instrumented code.
     sites: Option<Sites>,
     /// The files of the report's frames.
     reported: Vec<String>,
-    /// Once the report's code is known to load, a test that does not load is no reason for a build.
+    /// Whether a test that fails to load may trigger a build. This is false once the report's code has been loaded.
     can_recover: bool,
 }
 
-/// Gives a commit its toolchain and its dependencies. Unless `builds`, only a build that the manifest spells out is run,
-/// and the toolchain builds just what its tests need.
+/// Sets up a commit's toolchain and dependencies for generated tests. If `builds` is false, only the manifest's own
+/// build command runs, and the `Toolchain` builds just what its tests need.
 pub(crate) fn prepare_for_agent(
     workspace: Workspace,
     Setting { manifest, report, cancel }: Setting,
@@ -107,7 +108,7 @@ impl<T: Toolchain> InstrumentedRunner<T> {
         Ok(response)
     }
 
-    /// The failure that an agent printed, with only the frames in the commit and in the test.
+    /// Parses the failure that an agent printed, keeping only the frames in production code and in the test.
     fn failure(&mut self, response: &Response) -> Option<Trace> {
         let (language, source) = (self.language, &self.artifact.workspace.source);
         let mut trace =
@@ -164,7 +165,7 @@ impl<T: Toolchain> InstrumentedRunner<T> {
     }
 }
 
-/// The first error in a build's log, or else its end, mostly says why it failed.
+/// Adds the likely cause to a build error: the first line of the log that mentions an error, or else the last line.
 fn with_cause(error: Error) -> RunnerError {
     let cause = error.log().lines().find(|line| line.contains("error")).or(error.log().lines().last());
     match error.is_caused_by_commit() {
@@ -185,7 +186,7 @@ impl<T: Toolchain> Runner for InstrumentedRunner<T> {
         let (files, end) = (self.production_files(), Instant::now() + time);
         let mut survey =
             self.toolchain.collect_seeds(&mut self.artifact, aim, tests, &files, end).map_err(with_cause)?;
-        // A build may have to come before the probes, which it would not expect.
+        // Loading may trigger the project's build, which must run before probes are inserted.
         if let Some(test) = self.toolchain.loading_test(aim) {
             let response = self.response(&test, Wants { timeout: time, ..Wants::default() })?;
             let cause = || {
@@ -245,7 +246,7 @@ impl<T: Toolchain> Runner for InstrumentedRunner<T> {
             sites.read(&response.hits, &response.comparisons, &mut observation);
             if wants.lines {
                 let source = &self.artifact.workspace.source;
-                // An agent that ends with its test cannot tell what ran, but the stack shows some of it.
+                // An agent that dies with its test returns no coverage, so use the lines in the trace instead.
                 let frames = observation
                     .outcome
                     .failure()

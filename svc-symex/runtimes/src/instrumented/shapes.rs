@@ -1,4 +1,7 @@
-//! Lifts the literals out of tests, so that all tests of one shape share one compiled function.
+//! Lifts the literals out of tests, so that tests which differ only in their literals are compiled once.
+//!
+//! To *lift* a literal is to replace it with a call that reads its value from the agent. The remaining source is the
+//! test's *shape*.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -7,24 +10,25 @@ use inquest_symex_calls::Dialect;
 use inquest_symex_syntax::{File, Liftable, LiftableKind, liftable};
 use regex::Regex;
 
-/// How one language's tests are given their literals.
+/// A language's rules for lifting literals.
 #[derive(Clone, Copy)]
 pub(crate) struct Lifting {
     pub dialect: &'static (dyn Dialect + Sync),
-    /// Finds strings, characters, comments and numbers.
+    /// Matches strings, characters, comments and numbers.
     pub tokens: fn() -> &'static Regex,
-    /// What the agent is sent for a number, if it can be lifted.
+    /// Converts a number literal to the text that the agent receives, or `None` if it cannot be lifted.
     pub number: fn(LiftableKind, &str) -> Option<String>,
-    /// The expression that reads a literal by its position.
+    /// Writes the expression that reads the literal at a position.
     pub reader: fn(LiftableKind, &str, usize) -> String,
 }
 
-/// A constant fits wherever its value does, but a variable has one type. So the compiler may refuse a lifted literal.
+/// How one literal is lifted. A constant adapts to any type that can hold it, but a call has one type, so the compiler
+/// may reject a lifted literal. It is then converted or kept in the source.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) enum Lift {
     #[default]
     Plain,
-    /// The name of a type, which is written as a call.
+    /// The value is converted to the type with this name.
     Converted(String),
     Kept,
 }
@@ -32,23 +36,24 @@ pub(crate) enum Lift {
 /// A test without its literals.
 pub(crate) struct Shape {
     pub text: String,
-    /// What the function reads, by position.
+    /// The values of the lifted literals, by position.
     pub literals: Vec<String>,
-    /// The test with every literal lifted, by which what the compiler has taught is kept.
+    /// The test with every literal lifted. It is the key for the adjustments made after compile errors.
     skeleton: String,
 }
 
+/// Computes the shapes of tests, and remembers which literals the compiler would not let it lift.
 pub(crate) struct Lifter {
     lifting: Lifting,
-    /// For each skeleton, its literals that cannot simply be lifted.
+    /// For each skeleton, the literals that need a conversion or must stay in the source.
     lifts: HashMap<String, HashMap<usize, Lift>>,
-    /// For each test without its strings, those of its literals that can be lifted, by their positions among all. This
-    /// spares most tests the parser.
+    /// A cache that avoids parsing most tests. It maps a test with emptied strings to the token positions and kinds of
+    /// its liftable literals.
     liftables: HashMap<String, Vec<(usize, LiftableKind)>>,
 }
 
 impl Shape {
-    /// A test just as it is written.
+    /// A shape that keeps all of the test's literals.
     pub(crate) fn exact(test: &str) -> Self {
         Self { text: test.to_owned(), literals: Vec::new(), skeleton: String::new() }
     }
@@ -96,7 +101,7 @@ impl Lifter {
         Shape { text, literals, skeleton }
     }
 
-    /// How one of a shape's literals is lifted from now on.
+    /// Returns the setting that controls how one of a shape's literals is lifted.
     pub(crate) fn lift_of(&mut self, shape: &Shape, position: usize) -> &mut Lift {
         self.lifts.entry(shape.skeleton.clone()).or_default().entry(position).or_default()
     }

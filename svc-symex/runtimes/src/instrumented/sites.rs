@@ -11,26 +11,27 @@ use inquest_symex_syntax::{File, Probes, Site, instrument};
 
 use crate::{Error, Source};
 
-/// The agents have room for so many sites.
+/// The size of the agents' tables of sites.
 const MAX_SITES: usize = 1 << 20;
-/// A feature is a site's number times this, plus a class of how often it ran.
+/// A feature is a site's number times this constant, plus a value for the range of its hit count.
 const FEATURES_PER_SITE: u64 = 8;
 
+/// The probe sites of one commit, indexed by site number.
 #[derive(Default)]
 pub(crate) struct Sites {
     all: Vec<Site>,
-    /// Each file with its first site, in the order of those.
+    /// The number of each file's first site and the file's path, sorted by that number.
     files: Vec<(usize, String)>,
     originals: HashMap<String, String>,
-    /// The sites of the functions in the report.
+    /// The sites in the report's functions.
     near: BTreeSet<u32>,
-    /// The sites of the report's lines, from the outermost.
+    /// The sites of the report's lines, outermost first.
     chain: Vec<u32>,
 }
 
 impl Sites {
-    /// Puts a file with probes in the place of a source file, or of what an earlier call put there. `finish` adds what
-    /// the probes need. A file that cannot be parsed stays as it is.
+    /// Replaces a source file with an instrumented version of its original text. `finish` adds what the probes need,
+    /// such as an import. A file that cannot be parsed is unchanged.
     pub(crate) fn add(
         &mut self,
         source: &mut Source,
@@ -53,7 +54,8 @@ impl Sites {
         source.write(path, finish(text))
     }
 
-    /// Adds the sites of a file whose compiled code has the probes. They must be numbered in the order in which they come.
+    /// Adds the sites of a file that was instrumented after compilation. They must arrive in the order of their
+    /// numbers.
     pub(crate) fn add_compiled(&mut self, path: &str, sites: impl IntoIterator<Item = Site>) {
         self.files.push((self.all.len(), path.to_owned()));
         self.all.extend(sites);
@@ -64,7 +66,8 @@ impl Sites {
         self.files.iter().rposition(|(_, file)| file == path).map_or(0..0, |at| self.files[at].0..end(at))
     }
 
-    /// For each of the aim's places, the features of the statements that lead to it. The last is its own.
+    /// For each of the report's frames, returns the features of the statements that lead to its line. The last feature
+    /// is the frame's own statement.
     pub(super) fn aim_at(&mut self, aim: &Aim) -> Vec<Vec<u64>> {
         let mut approaches = Vec::new();
         for (frame, location) in aim.places() {
@@ -102,7 +105,7 @@ impl Sites {
         for &(site, count) in hits {
             let feature = u64::from(site) * FEATURES_PER_SITE;
             observation.features.push(feature);
-            // How often a loop runs matters only close to the failure.
+            // Loop counts matter only in the report's functions.
             if count > 1 && self.near.contains(&site) {
                 observation.features.push(feature + u64::from(count - 1).ilog2().min(5) as u64 + 1);
             }
@@ -121,7 +124,7 @@ impl Sites {
         observation.gaps = gaps.into_iter().collect();
     }
 
-    /// The lines of the sites that ran, and those `shown` otherwise.
+    /// Groups by function the lines of the sites that ran, together with the extra lines in `shown`.
     pub(super) fn lines<'s>(
         &'s self,
         hits: &[(u32, u8)],
@@ -146,7 +149,8 @@ impl Sites {
     }
 }
 
-/// The innermost statement that holds a frame's place. Without a column, it is the first of those that start last.
+/// Finds the innermost statement that contains a frame's location. Without a column, it picks the first statement on
+/// the nearest starting line.
 fn own_statement<'s>(
     frame: &Frame,
     statements: impl Iterator<Item = (usize, &'s Site)> + Clone,

@@ -10,13 +10,16 @@ use super::launch::Launch;
 use super::sites::Sites;
 use crate::{Artifact, Error, in_repository};
 
+/// The language-specific part of running generated tests. Methods with a default body are optional.
 pub(crate) trait Toolchain {
+    /// How long this language's agents are reused and waited for.
     const AGENT_LIMITS: AgentLimits = AgentLimits::DEFAULT;
 
-    /// Whether a file is source code of the product, and no test, dependency or output of a build.
+    /// Whether a file is production code, and not a test, a dependency or build output.
     fn is_production_code(&self, path: &str) -> bool;
 
-    /// Gives the frames in files that a build makes the places in their sources. `own` tells the path in the repository.
+    /// Maps frames in build output to their source locations. `own` converts a path in an installed copy of the project
+    /// to a repository path.
     fn map_to_sources(
         &mut self,
         _artifact: &mut Artifact,
@@ -25,7 +28,8 @@ pub(crate) trait Toolchain {
     ) {
     }
 
-    /// `files` are those of the product, the nearest to the report first.
+    /// Collects what the search starts from, until about `end`. `tests` are given tests to start from, and `files` are
+    /// the production files, nearest to the report first.
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
@@ -35,7 +39,7 @@ pub(crate) trait Toolchain {
         end: Instant,
     ) -> Result<Survey, Error>;
 
-    /// Adds probes to these files. `reported` are those of the report's frames.
+    /// Adds probes to `files`. `reported` lists the files of the report's frames.
     fn instrument(
         &mut self,
         artifact: &mut Artifact,
@@ -44,29 +48,32 @@ pub(crate) trait Toolchain {
         sites: &mut Sites,
     ) -> Result<(), Error>;
 
-    /// Builds the instrumented code before a search. It may change how the survey's tests ask to be built.
+    /// Builds the instrumented code before a search. It may change the build settings in the header of generated tests.
     fn build(&mut self, _artifact: &mut Artifact, _aim: &Aim, _survey: &mut Survey) -> Result<(), Error> {
         Ok(())
     }
 
-    /// A test that only loads the report's code, if loading can fail.
+    /// Returns a test that only loads the report's code, in a language where loading can fail.
     fn loading_test(&self, _aim: &Aim) -> Option<String> {
         None
     }
 
-    /// Tries to make what a test could not load. Tells whether that is worth another run.
+    /// Tries to build a file that a test could not load. Returns whether the test should run again.
     fn recover(&mut self, _artifact: &mut Artifact) -> bool {
         false
     }
 
+    /// Whether a test can run without being compiled first.
     fn is_ready(&mut self, _test: &str) -> bool {
         true
     }
 
+    /// Compiles tests together. With `is_exact`, their literals are not lifted.
     fn compile(&mut self, _artifact: &mut Artifact, _tests: &[String], _is_exact: bool) -> Result<(), Error> {
         Ok(())
     }
 
+    /// Asks a concolic engine for new values of a test's literals, for about `time`.
     fn solve(
         &mut self,
         _artifact: &mut Artifact,
@@ -76,7 +83,7 @@ pub(crate) trait Toolchain {
         Ok(Vec::new())
     }
 
-    /// The inner error is the compiler's reason for refusing the test.
+    /// Describes how to run a test, compiling it first if necessary. The inner error is the test's compile error.
     fn launch(
         &mut self,
         artifact: &mut Artifact,
@@ -84,11 +91,11 @@ pub(crate) trait Toolchain {
         wants: Wants,
     ) -> Result<Result<Launch, String>, Error>;
 
-    /// The path in the repository of a frame that an agent has printed.
+    /// Returns the repository path of a frame that the agent printed.
     fn locate(&mut self, frame: &Frame) -> Option<String> {
         in_repository(&frame.file).map(str::to_owned)
     }
 
-    /// Whether a file in a stack stands for the generated test.
+    /// Whether a frame's file is the generated test.
     fn is_generated_test(&self, path: &str) -> bool;
 }

@@ -12,7 +12,7 @@ use crate::Scripting;
 /// Every language in which tests are generated as source code.
 pub const SCRIPTING: [&dyn Scripting; 5] = [&Python, &Node, &Go, &Jvm, &Rust];
 
-/// The runtime that writes tests for such a report.
+/// Finds the language that generates tests for a report's trace format.
 pub fn scripting_for(report: &Trace) -> Option<&'static dyn Scripting> {
     SCRIPTING.into_iter().find(|runtime| runtime.format().name() == report.format)
 }

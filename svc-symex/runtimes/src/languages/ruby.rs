@@ -1,4 +1,4 @@
-//! Ruby: the interpreter and gems of the shell, behind the commit's own `lib`.
+//! Ruby: sets up the host's interpreter and gems, with the commit's `lib` first on the load path. Nothing is built.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! How the search's scripts and tests are written in Go.
+//! Reads and writes Go literals, and turns a script into a Go test file.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +12,12 @@ pub(super) const TEST_FILE: &str = "reproducer_test.go";
 
 pub(crate) struct Go;
 
-/// How a test begins that lies in a directory of the repository.
+/// The first lines of a test file in `directory`: the placement comment and the package declaration.
 pub(super) fn header(directory: &str, package: &str) -> String {
     format!("{}package {package}\n", placement_comment(directory))
 }
 
-/// Whether a type is one of the usual types of numbers.
+/// Whether a type is one of the common numeric types.
 pub(super) fn is_numeric(name: &str) -> bool {
     regex!(r"^(u?int\d*|float\d+|byte|rune|time\.Duration)$").is_match(name)
 }
@@ -39,7 +39,7 @@ impl Dialect for Go {
         let quote = literal.chars().next().filter(|it| "'\"`".contains(*it))?;
         match literal.strip_prefix(quote)?.strip_suffix(quote)? {
             raw if quote == '`' => Some(raw.replace('\r', "")),
-            // Such an escape is one byte, and no character.
+            // An escape above `\x7f` is a raw byte, not a character.
             inside if inside.contains("\\x") && regex!(r"(^|[^\\])(\\\\)*\\x[89a-fA-F]").is_match(inside) => {
                 None
             }
@@ -93,7 +93,7 @@ impl Dialect for Go {
     }
 
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
-        // Go refuses an import that is not used.
+        // Go rejects unused imports.
         let declared: Vec<&str> = script.snippet.declared.iter().map(|name| script.at(name)).collect();
         let qualifiers = script.snippet.names.iter().filter(|name| script.text[name.end..].starts_with('.'));
         let packages = qualifiers.map(|name| script.at(name)).filter(|name| !declared.contains(name));
@@ -117,8 +117,8 @@ impl Dialect for Go {
     }
 }
 
-/// What has to stand outside the test's function, and its body. Go refuses a variable that is not used and one that is
-/// declared twice, and edits bring both.
+/// Splits a script into top-level declarations and the body of the test function. It also fixes unused and redeclared
+/// variables, which mutations introduce and Go rejects.
 fn sections(script: &Script) -> (String, String) {
     let is_function = |text: &str| regex!(r"^func (\(.*?\) )?\w+[(\[]").is_match(text);
     let has_functions = script.steps().any(|step| step.is_definition && is_function(script.at(&step.bytes)));

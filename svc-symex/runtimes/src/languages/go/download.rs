@@ -1,4 +1,4 @@
-//! Modules, with `go mod download`.
+//! Downloads Go modules with `go mod download`.
 
 use std::path::PathBuf;
 
@@ -8,11 +8,11 @@ use crate::context::BuildContext;
 use crate::download::{Download, is_restricted, package_manager};
 use crate::{Error, Workspace};
 
-/// Gives a module cache.
+/// Returns the path of a module cache that holds the downloaded modules.
 pub(crate) fn fetch(workspace: &mut Workspace, context: &BuildContext) -> Result<Option<PathBuf>, Error> {
     let read = |name| workspace.source.read(&join(context.project_directory(), name)).unwrap_or_default();
     let (module, sums) = (read("go.mod"), read("go.sum"));
-    // A module that a directory replaces is not downloaded, and the directory is not there.
+    // Drop modules that a local directory replaces: they need no download, and that directory is not copied.
     let local = regex!(r#"([\w./~-]+)(?: v\S+)?\s*=>\s*["`]?[./]"#).captures_iter(&module);
     let local: Vec<_> = local.map(|found| found[1].to_owned()).collect();
     let is_remote = |line: &&str| !line.split_whitespace().any(|word| local.iter().any(|name| name == word));
@@ -29,7 +29,7 @@ pub(crate) fn fetch(workspace: &mut Workspace, context: &BuildContext) -> Result
         ("GOWORK", "off".to_owned()),
     ];
     if is_restricted(workspace) {
-        // Going to a module's own host would bypass the list.
+        // Connecting directly to a module's host would bypass the allowed hosts.
         let proxies = std::env::var("GOPROXY").ok().or_else(|| workspace.host.ask(&go, &["env", "GOPROXY"]));
         let proxies =
             proxies.iter().flat_map(|list| list.split([',', '|'])).filter(|proxy| *proxy != "direct");

@@ -18,7 +18,7 @@ const INHERITED: &[&str] = &["CGO_ENABLED", "GO111MODULE", "GODEBUG", "GOEXPERIM
 /// Where Debian installs Go libraries.
 const SYSTEM_GOPATH: &str = "/usr/share/gocode";
 const MAX_REPLACEMENTS: usize = 32;
-/// The name of a module whose files do not show its own.
+/// The module name to use when the real one cannot be determined.
 const UNKNOWN_MODULE: &str = "project.invalid/root";
 
 pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
@@ -60,8 +60,8 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     flags.extend(tags.filter(|flag| flag.starts_with("-tags=")).map(|flag| format!(" {flag}")));
     workspace.set("GOFLAGS", flags);
 
-    // A module cache has the layout of a proxy. Reading it as one lets Go choose among the versions that are
-    // there, and needs no right to write.
+    // A module cache has the layout of a module proxy. Used as a proxy, it lets Go choose among the cached versions and
+    // needs no write access.
     let downloaded = download::fetch(workspace, context)?;
     let caches = downloaded
         .into_iter()
@@ -77,7 +77,8 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     Ok(())
 }
 
-/// Compiles the packages of the test's files, so that a commit which does not compile is told from one that fails.
+/// Compiles the packages of the test's files, to distinguish a commit that does not compile from one that fails the
+/// test.
 pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
     let tests = context.files.keys().filter(|path| path.ends_with("_test.go"));
     let packages: BTreeSet<_> = tests.map(|path| split(path).0).collect();
@@ -95,7 +96,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
         if others.is_empty() || !error.is_caused_by_commit() || !runs_only_own_test(context) {
             return Err(error);
         }
-        // The package's other tests may need modules that are not here, or no longer compile.
+        // Retry without the package's other tests, which may need missing modules or may not compile.
         others.iter().try_for_each(|path| workspace.source.remove(path))?;
         compile(workspace, context.cancel, package, &script)
             .map_err(|again| if again.is_caused_by_commit() { error } else { again })?;
@@ -113,7 +114,8 @@ fn runs_only_own_test(context: &BuildContext) -> bool {
     })
 }
 
-/// An old commit asks for versions that the developer may never have downloaded, so others stand in for them.
+/// Runs a Go build command. An old commit may require module versions that were never downloaded, so missing modules
+/// are replaced with available versions and the command is retried.
 pub(super) fn compile(
     workspace: &mut Workspace,
     cancel: &AtomicBool,
@@ -137,7 +139,7 @@ pub(super) fn compile(
             Err(error) if error.is_caused_by_commit() && missing.is_match(error.log()) => {
                 log = error.log().to_owned()
             }
-            // What is missing explains the failure better than what the stand-in made of it.
+            // Report the missing module, which explains the failure better than the errors from its replacement.
             Err(error) if error.is_caused_by_commit() => break,
             Err(error) => return Err(error),
         }
@@ -145,8 +147,8 @@ pub(super) fn compile(
     Err(first)
 }
 
-/// The command that makes the module use another copy of the dependency that has this package: the one in a
-/// `GOPATH`, or else the newest in the module cache.
+/// Returns a command that switches the dependency containing `package` to another copy: the copy in a `GOPATH`, or else
+/// the newest version in the module cache.
 fn replacement(workspace: &mut Workspace, package: &str) -> String {
     let host = workspace.host.clone();
     let places = host.search_list("GOPATH").into_iter().chain(host.home().map(|home| home.join("go")));
@@ -171,7 +173,7 @@ fn replacement(workspace: &mut Workspace, package: &str) -> String {
     )
 }
 
-/// Makes a module of a commit from before modules, with the dependencies that the clone has now.
+/// Writes a `go.mod` for a commit that predates modules, with the clone's current dependencies.
 fn add_module_file(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
     let directory = context.project_directory();
     let current = current_module_file(workspace, directory).unwrap_or_default();
@@ -185,7 +187,7 @@ fn current_module_file(workspace: &Workspace, directory: &str) -> Option<String>
     workspace.host.read_in_clone(&join(directory, "go.mod"))
 }
 
-/// The path under which a commit's packages import each other.
+/// Determines the module path under which a commit's packages import each other.
 fn module_name(workspace: &Workspace, context: &BuildContext) -> String {
     let (source, directory) = (&workspace.source, context.project_directory());
     let files: Vec<_> =
@@ -200,7 +202,7 @@ fn module_name(workspace: &Workspace, context: &BuildContext) -> String {
         let mut frames =
             context.report?.frames.iter().filter(|frame| source.find_reported(&frame.file).is_some());
         frames.find_map(|frame| {
-            // A function's name has the dots of its package's last part escaped.
+            // In function names, Go escapes the dots in the last element of the package path.
             let package = regex!(r"^([\w~-]+\.(?:[\w.~-]+/)+[\w%~-]+)\.").captures(&frame.function)?[1]
                 .replace("%2e", ".");
             let inside = split(source.find_reported(&frame.file)?).0.get(directory.len()..)?;
@@ -218,7 +220,7 @@ fn module_name(workspace: &Workspace, context: &BuildContext) -> String {
             })
         })
     };
-    // The report's files may all be younger than the commit.
+    // The report's files may all have been added after this commit.
     let cached = || {
         let own = files.iter().filter(|path| split(path).0 == directory).filter_map(|path| source.read(path));
         let packages: Vec<String> =

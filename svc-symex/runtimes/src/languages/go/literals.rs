@@ -1,6 +1,6 @@
-//! How a test in Go is given its literals.
+//! Lifts the literals out of Go tests, so that the agent can supply them at run time.
 //!
-//! Where the compiler refuses a lifted literal, it is converted to the type that was wanted, or else it stays in the shape.
+//! If the compiler rejects a lifted literal, it is converted to the expected type or else left in the source.
 
 use inquest_symex_syntax::LiftableKind;
 
@@ -8,7 +8,7 @@ use super::Go;
 use super::dialect::is_numeric;
 use crate::instrumented::shapes::{Lift, Lifter, Lifting, Shape};
 
-/// How a test names the agent's package.
+/// The name under which tests import the agent's package.
 pub(super) const PROBE: &str = "inquestprobe";
 
 pub(super) const LIFTING: Lifting = Lifting {
@@ -29,16 +29,16 @@ pub(super) const LIFTING: Lifting = Lifting {
     },
 };
 
-/// Takes note of a compiler's error. Tells whether the shape is worth compiling again.
+/// Changes how a shape's literals are lifted after a compile error. Returns whether compiling again may succeed.
 pub(super) fn adapt_to_error(lifter: &mut Lifter, shape: &Shape, error: &str) -> bool {
     let wanted = regex!(
         r"as (?:type )?([\w.]+) (?:value )?in |mismatched types (?:([\w.]+) and (?:int|float64)|(?:int|float64) and ([\w.]+))\)"
     );
     let wanted =
         wanted.captures(error).and_then(|found| found.iter().skip(1).flatten().next()).map(|it| it.as_str());
-    // Any other conversion would make a test compile that does not as it is written.
+    // A conversion to any other type could make a test compile although its original text does not.
     let wanted = wanted.filter(|it| is_numeric(it));
-    // A number or a string is no collection, no pointer and no structure, whether it is lifted or not.
+    // A number or string never fits a collection, pointer or struct, whether it is lifted or not.
     if regex!(r"(as|to) (type )?(\[|\*|map\[|struct|func|time\.Time)").is_match(error) {
         return false;
     }

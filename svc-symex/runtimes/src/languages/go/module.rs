@@ -8,12 +8,12 @@ use super::syntax::with_go_import;
 pub(super) struct Module {
     pub directory: String,
     pub name: String,
-    /// The directories of the modules inside it.
+    /// The directories of nested modules.
     pub inner: Vec<String>,
 }
 
 impl Module {
-    /// Whether a file is a part of the module.
+    /// Whether a file belongs to the module.
     pub(super) fn has(&self, path: &str) -> bool {
         let is_below =
             |directory: &String| directory.is_empty() || path.starts_with(&format!("{directory}/"));
@@ -25,14 +25,14 @@ impl Module {
             && !path.split('/').any(is_ignored)
     }
 
-    /// The path by which the package in a directory is imported.
+    /// The import path of the package in a directory.
     pub(super) fn import_path(&self, directory: &str) -> String {
         join(&self.name, directory[self.directory.len()..].trim_start_matches('/'))
             .trim_end_matches('/')
             .to_owned()
     }
 
-    /// Makes a file import the agent's package, without moving its lines.
+    /// Adds an import of the agent's package to a file without changing its line numbers.
     pub(super) fn with_probe(&self, text: &str) -> String {
         with_go_import(text, PROBE, &format!("{}/{PROBE}", self.name))
     }

@@ -1,7 +1,7 @@
-//! Gathers what a search in a Go module starts from.
+//! Collects the scripts, signatures and values that a search in a Go module starts from.
 //!
-//! A generated test lies in the directory of the report's outermost frame. It is outside that package, as a user of it is,
-//! unless only the package itself could make the call.
+//! A generated test goes in the directory of the report's outermost frame. It uses the external `_test` package, unless
+//! only the package itself can make the call.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -20,7 +20,7 @@ use crate::Source;
 use crate::instrumented::calls::{CallWriter, Declarations, ObjectWriter};
 use crate::instrumented::ranking::SeedRanker;
 
-/// The packages that guessed values come from.
+/// The standard packages that guessed values use.
 const STANDARD: [&str; 12] = [
     "flag",
     "bytes",
@@ -36,7 +36,7 @@ const STANDARD: [&str; 12] = [
     "time",
 ];
 const COMMAND_LINES: [&str; 5] = [r#""a""#, r#""1""#, r#""a", "1""#, r#""a", "b", "1""#, r#""-a", "1", "b""#];
-/// The first three are what an option is most often set to.
+/// Values of many types for mutations to try. The first three are the most common values of an option.
 const COMMON_VALUES: [&str; 24] = [
     "true",
     "false",
@@ -63,7 +63,7 @@ const COMMON_VALUES: [&str; 24] = [
     "new(interface{})",
     "time.Time{}",
 ];
-/// `{}` stands for the type that is replaced.
+/// Types for mutations to try. `{}` stands for the type being replaced.
 const COMMON_TYPES: [&str; 17] = [
     "string",
     "int",
@@ -84,7 +84,7 @@ const COMMON_TYPES: [&str; 17] = [
     "struct{ A {} }",
 ];
 
-/// `{}` stands for the field's name.
+/// Struct fields for mutations to add. `{}` stands for the field's name.
 const COMMON_FIELDS: [&str; 20] = [
     "{} *int",
     "{} *string",
@@ -112,11 +112,11 @@ pub(super) struct SeedCollector<'a> {
     module: &'a Module,
     /// The name of each directory's package.
     packages: BTreeMap<&'a str, String>,
-    /// The directory whose package the test is a part of, if it is.
+    /// The directory of the package that contains the test, or `None` for an external test package.
     inside: Option<&'a str>,
-    /// What stands in a list of imports for each name.
+    /// The import line for each package name.
     imports: BTreeMap<String, String>,
-    /// The paths that the product imports, which are sure to be there.
+    /// The import paths that production code uses, and that are therefore available.
     available: BTreeSet<String>,
 }
 
@@ -185,7 +185,7 @@ pub(super) fn collect(
     survey.members.retain(|member| is_usable(member));
     web::add_requests(&mut collector, &production, aim, &mut survey);
     if !is_public && aim.entry().function == "main" {
-        // A program declares its flags anew each time.
+        // `main` declares its flags on every call, so each run needs a new flag set.
         let flags = "flag.CommandLine = flag.NewFlagSet(\"program\", flag.ContinueOnError)";
         let scripts = COMMAND_LINES
             .map(|words| format!("{flags}\nos.Args = []string{{\"program\", {words}}}\nmain()\n"));
@@ -196,7 +196,7 @@ pub(super) fn collect(
 }
 
 impl SeedCollector<'_> {
-    /// The name under which scripts have a package. There is none for one that may be missing.
+    /// Imports a package and returns its name in scripts. Returns `None` if the package may be unavailable.
     fn import(&mut self, alias: Option<&str>, path: &str) -> Option<String> {
         let own = self
             .packages
@@ -220,7 +220,7 @@ impl SeedCollector<'_> {
         (*self.imports.entry(name.clone()).or_insert(line.clone()) == line).then_some(name)
     }
 
-    /// What a script writes before the names of a directory's package, if it can use them.
+    /// The prefix with which a script names the items of a directory's package, or `None` if scripts cannot use it.
     fn qualifier(&mut self, directory: &str) -> Option<String> {
         match self.inside {
             Some(inside) if inside == directory => Some(String::new()),
@@ -228,7 +228,8 @@ impl SeedCollector<'_> {
         }
     }
 
-    /// Those scripts of a directory's tests that use the product, and only what a generated test can reach of it.
+    /// Extracts scripts from a directory's tests. It keeps the scripts that call production code and use only names
+    /// that a generated test can access.
     fn examples(&mut self, production: &Declarations, directory: &str, files: &[File]) -> Vec<Example> {
         let (own_path, mut own_names) = (self.inside.map(|it| self.module.import_path(it)), BTreeSet::new());
         for (alias, path) in files.iter().flat_map(go_imports) {
@@ -236,7 +237,7 @@ impl SeedCollector<'_> {
                 Some(inside) => {
                     own_names.extend(alias.map(str::to_owned).or(self.packages.get(inside).cloned()))
                 }
-                // A package that imports the one that the test is in cannot be imported there.
+                // This package may import the test's own package, which would be an import cycle.
                 None if self.inside.is_some()
                     && path.starts_with(&self.module.name)
                     && !self.available.contains(path) => {}
@@ -280,7 +281,7 @@ impl SeedCollector<'_> {
         examples
     }
 
-    /// A type of a file as a script writes it.
+    /// Rewrites a type from the file at `path` with the package qualifiers that a script needs.
     fn qualified(&self, path: &str, annotation: &str) -> String {
         let directory = split(path).0;
         match self.packages.get(directory).filter(|_| self.inside != Some(directory)) {

@@ -1,4 +1,4 @@
-//! Compiles generated Go tests in batches. Each batch is a program that serves as its own agent.
+//! Instruments Go code and compiles generated tests in batches. Each batch is a program that acts as its own agent.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
@@ -28,7 +28,7 @@ const PROBES: Probes = Probes {
 };
 const BATCH_DIRECTORY: &str = "inquestbatch";
 const SHAPE_PREFIX: &str = "inquest_shape_";
-/// Each round takes the comparisons from the files whose probes the compiler refuses.
+/// The limit on build attempts. Each attempt removes comparison probes from the files that failed to compile.
 const MAX_ROUNDS: usize = 5;
 
 pub(super) struct GoToolchain<'a>(Batches<GoCompiler<'a>>);
@@ -97,7 +97,7 @@ impl Compiler for GoCompiler<'_> {
         let (workspace, mut taken) = (&mut artifact.workspace, BTreeSet::new());
         let package = package_of(shapes[0]).map_or("", |name| name.as_str());
         let (batch, is_outside) = (join(directory, BATCH_DIRECTORY), package.ends_with("_test"));
-        // A package's tests are compiled into it, and tests from outside it are a program of their own.
+        // Internal tests are compiled into their package. External tests become a separate program.
         let (home, serve) = (if is_outside { &*batch } else { directory }, format!("{PROBE}.Serve()"));
         let file = |(number, shape): (usize, &&str)| {
             let text = file_of(number, shape, &mut taken);
@@ -109,7 +109,8 @@ impl Compiler for GoCompiler<'_> {
             (join(home, &format!("{SHAPE_PREFIX}{number}.go")), text)
         };
         let mut files: Vec<_> = shapes.iter().enumerate().map(file).collect();
-        // Files are initialised in the order of their names, so a program with a `main` of its own serves from its last.
+        // Go initialises files in name order. A program with its own `main` therefore starts the agent from the last
+        // file.
         let (program, text) = match package {
             "main" => (directory, format!("package main\nfunc init() {{ {serve} }}\n")),
             _ => (
@@ -138,12 +139,12 @@ impl Compiler for GoCompiler<'_> {
             number.into_iter().for_each(|number| errors.entry(number).or_default().push(found[2].to_owned()));
         }
         if !output.exit.success() && errors.is_empty() {
-            // Nothing tells which of the tests is at fault, as after an import that makes a cycle.
+            // The errors name no test, as happens with an import cycle.
             let failure = workspace.failure(&output);
             if !failure.is_caused_by_commit() {
                 return Err(failure);
             }
-            // Then those that import a further package are blamed first.
+            // Blame the tests that import an additional package, or all tests if none does.
             let own = self.module.import_path(directory);
             let imports_more = |number: &usize| {
                 let mut imports = regex!(r#"(?m)^\t(?:\w+ )?"(.+)"$"#).captures_iter(shapes[*number]);
@@ -162,7 +163,7 @@ impl Compiler for GoCompiler<'_> {
     }
 }
 
-/// A shape as a file of a batch. `taken` has the names that the batch's earlier files declare.
+/// Converts a shape to a source file of a batch. `taken` holds the names that the batch's earlier files declare.
 fn file_of(number: usize, shape: &str, taken: &mut BTreeSet<String>) -> String {
     let (function, name) = (format!("inquestShape{number}"), test_name(shape).unwrap_or("Test"));
     let mut text = shape.replacen(&format!("func {name}("), &format!("func {function}("), 1);
@@ -206,7 +207,7 @@ impl Toolchain for GoToolchain<'_> {
         files.iter().try_for_each(|path| {
             sites.add(&mut workspace.source, path, PROBES, |text| module.with_probe(&text))
         })?;
-        // A comparison with a constant that no variable can hold is refused, and its file then gets none.
+        // A comparison probe fails to compile if a constant fits no variable. That file then gets no comparison probes.
         let mut fixed = HashSet::new();
         let directories: BTreeSet<&str> = reported.iter().map(|path| split(path).0).collect();
         let packages: String =

@@ -1,4 +1,4 @@
-//! Sends a request to an `http.Handler` in the test's own process.
+//! Writes scripts that send a request to an `http.Handler` in the test's own process.
 
 use inquest_symex_calls::{Aim, Dialect, Survey};
 use serde_json::Value;
@@ -15,11 +15,11 @@ pub(super) fn add_requests(
     aim: &Aim,
     survey: &mut Survey,
 ) {
-    // Each is some lines, and then the function that takes a response and a request.
+    // Each handler is its set-up lines and the function that takes a response writer and a request.
     let mut handlers: Vec<(String, String)> = Vec::new();
     let entry = |path: &str, name: &str| path == aim.entry().file && name == aim.entry().function;
     let mut functions: Vec<_> = production.functions().collect();
-    // A router fills in the parts of a path, so it comes before the reported handler itself.
+    // A router fills in path parameters, so routers come before the reported handler itself.
     functions.sort_by_key(|(path, function)| entry(path, &function.name));
     for (path, function) in functions {
         let types: Vec<&str> = function.parameters.iter().map(|it| &*it.annotation).collect();

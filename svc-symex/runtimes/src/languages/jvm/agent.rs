@@ -1,4 +1,4 @@
-//! Builds the agent in `agent/jvm`, and talks to the part of it that compiles tests and instruments classes.
+//! Builds the agent in `agent/jvm`, and talks to its `Builder`, which compiles tests and instruments classes.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,25 +24,25 @@ const SOURCES: [(&str, &str); 7] = [
     ("Probe.java", include_str!("../../../agent/jvm/Probe.java")),
     ("Runner.java", include_str!("../../../agent/jvm/Runner.java")),
 ];
-/// The JVM shares one core with the search, and its second compiler would take most of that.
+/// The JVM shares one core with the search, and its optimising compiler would use most of that core.
 const JAVA: &str =
     "exec java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+DisplayVMOutputToStderr -Xms128m -Xmx768m";
-/// Java cannot open a descriptor by its number, so the channel becomes the standard streams.
+/// Java cannot open a file descriptor by number, so the channel is redirected to the standard streams.
 const STREAMS: &str = "<&3 >&3";
-/// The directory of the scratch directory with the instrumented classes and the compiled tests.
+/// The subdirectory of the scratch directory for instrumented classes and compiled tests.
 const GENERATED: &str = "generated-classes";
 pub(super) const SHAPE_PREFIX: &str = "InquestShape";
 const BUILD_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(super) struct Agent {
     builder_script: String,
-    /// The command of a JVM that runs tests.
+    /// The command that starts a JVM for running tests.
     pub runner: Vec<String>,
     builder: Option<Channel>,
 }
 
 impl Agent {
-    /// Its classes last from commit to commit.
+    /// Compiles the agent, unless its classes are cached from an earlier commit.
     pub(super) fn new(
         workspace: &mut Workspace,
         Setting { report, cancel, .. }: Setting,
@@ -58,7 +58,7 @@ impl Agent {
         let jars = asm.jars.iter().filter(|jar| workspace.allow_read(jar)).cloned().collect::<Vec<PathBuf>>();
         let class_path = jars.iter().fold(quote(&classes), |list, jar| format!("{list}:{}", quote(jar)));
         let (classes, scratch) = (quote(&classes), quote(workspace.scratch()));
-        // Another workspace may build them at the same time, so they are moved into their place.
+        // Another workspace may compile them concurrently, so compile in a temporary directory and then rename it.
         let script = format!(
             "cd {scratch} && mkdir -p {GENERATED} && if [ ! -d {classes} ]; then new=$(mktemp -d {classes}.XXXXXX) && \
              javac -J-XX:TieredStopAtLevel=1 {} -cp {class_path} -d \"$new\" agent/*.java && {{ mv -T \"$new\" {classes} || rm -r \"$new\"; }}; fi",
@@ -66,7 +66,7 @@ impl Agent {
         );
         workspace.run("", &script, cancel)?;
         let (generated, options) = (format!("{scratch}/{GENERATED}"), asm.java_options());
-        // A service runs without assertions unless its report shows one. Test runners turn them on.
+        // Test runners enable assertions, but services run without them unless the report shows a failed assertion.
         let assertions = if report.is_none_or(|it| it.kind.is_empty() || it.kind.ends_with("AssertionError"))
         {
             "-ea"
@@ -85,7 +85,8 @@ impl Agent {
         })
     }
 
-    /// Gives probes to the classes of the source files with these names, and describes those classes.
+    /// Instruments the classes compiled from the source files with these names, and returns descriptions of the
+    /// classes.
     pub(super) fn instrument<'n>(
         &mut self,
         artifact: &Artifact,
@@ -122,12 +123,12 @@ impl Agent {
     }
 }
 
-/// The name of a compiled shape's class, without its package.
+/// The class name of a compiled shape, without its package.
 pub(super) fn class_of(batch: usize, position: usize) -> String {
     format!("{SHAPE_PREFIX}{batch}_{position}")
 }
 
-/// A test as the agent runs it, which is without its framework. Every line keeps its number.
+/// Removes the test framework from a test so that the agent can run it. Line numbers are unchanged.
 fn without_framework(test: &str, class: &str) -> String {
     let test = regex!(r"(?m)^import org\.(?:junit|testng)\.[\w.]*Test;").replace(test, "");
     let test = regex!(r"@Test(\s+(?:public )?void )\w+").replace(&test, "${1}inquestTest");
@@ -176,7 +177,7 @@ impl Compiler for Agent {
         });
         let mut compile_errors = CompileErrors::new();
         for (position, message) in self.ask::<Vec<(isize, String)>>(artifact, "compile", files)? {
-            // An error without a place may be any test's.
+            // An error without a source file may come from any test.
             let blamed = usize::try_from(position).map_or(0..shapes.len(), |it| it..it + 1);
             blamed.for_each(|it| {
                 compile_errors
@@ -188,7 +189,8 @@ impl Compiler for Agent {
         Ok(compile_errors)
     }
 
-    /// Only a constant can be given to a `byte`, a `short` or a `char` without a cast.
+    /// Stops lifting integers after a lossy conversion: only a constant fits a `byte`, `short` or `char` without a
+    /// cast.
     fn adapt_to_error(lifter: &mut Lifter, shape: &Shape, error: &str) -> bool {
         let integers =
             regex!(r"Probe\.integer\((\d+)\)").captures_iter(&shape.text).filter_map(|it| it[1].parse().ok());

@@ -1,7 +1,7 @@
-//! Finds ASM, with which Inquest's agents rewrite class files.
+//! Finds ASM, the library with which Inquest's agents rewrite class files.
 //!
-//! Nothing may be downloaded for it. A JDK up to version 23 has a copy under another package name. With a later one, the
-//! newest jars that Maven, Gradle or the system have are used.
+//! ASM is never downloaded. JDKs up to version 23 include a copy under another package name. Later JDKs use the newest
+//! jars from Maven, Gradle or the system.
 
 use std::path::{Path, PathBuf};
 
@@ -13,18 +13,18 @@ const LAST_JDK_WITH_A_COPY: u32 = 23;
 const COPY: &str = "jdk.internal.org.objectweb.asm";
 
 pub struct Asm {
-    /// There are none for the JDK's own copy.
+    /// ASM's jars. The list is empty when the JDK's own copy is used.
     pub jars: Vec<PathBuf>,
 }
 
 impl Asm {
-    /// The source file that reads and writes classes for every agent.
+    /// The name and text of the source file with which every agent reads and writes classes.
     pub const CLASS_FILES: (&str, &str) =
         ("ClassFiles.java", include_str!("../../../agent/jvm/ClassFiles.java"));
-    /// At this level of the language, javac knows no modules and lets the JDK's copy be seen.
+    /// At Java 8's language level, javac ignores modules and allows access to the JDK's copy of ASM.
     pub const JAVAC_OPTIONS: [&str; 6] = ["-nowarn", "-source", "8", "-target", "8", "-XDignore.symbol.file"];
 
-    /// `jdk` is the JDK's directory, and `home` the user's.
+    /// Finds ASM for the JDK in the directory `jdk`. `home` is the user's home directory.
     pub fn find(jdk: Option<&Path>, home: Option<&Path>) -> Result<Self, String> {
         let release = jdk.and_then(|jdk| read_text(&jdk.join("release"))).unwrap_or_default();
         let version =
@@ -50,7 +50,7 @@ impl Asm {
         }
     }
 
-    /// A source file that imports this copy.
+    /// Rewrites a source file to import the copy of ASM that was found.
     pub fn source(&self, text: &str) -> String {
         if self.jars.is_empty() {
             text.replace("import org.objectweb.asm", &format!("import {COPY}"))
@@ -59,7 +59,7 @@ impl Asm {
         }
     }
 
-    /// What a JVM needs to let an agent use it. JDK 8 knows no modules, and passes over those options.
+    /// The JVM options that give an agent access to ASM. JDK 8 has no modules and ignores these options.
     pub fn java_options(&self) -> String {
         let exports =
             ["", ".tree"].map(|package| format!(" --add-exports=java.base/{COPY}{package}=ALL-UNNAMED"));

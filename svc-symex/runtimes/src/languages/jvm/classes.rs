@@ -1,9 +1,9 @@
-//! What the agent tells of a commit's compiled classes.
+//! The agent's descriptions of a commit's compiled classes.
 
 use inquest_symex_syntax::Site;
 use serde::Deserialize;
 
-/// The flags of a class file.
+/// Access flags of the class file format.
 const PUBLIC: u32 = 0x1;
 const PRIVATE: u32 = 0x2;
 const STATIC: u32 = 0x8;
@@ -14,20 +14,21 @@ const ENUM: u32 = 0x4000;
 pub(super) struct CompiledFile {
     pub path: String,
     pub classes: Vec<Class>,
-    /// Each is a line. For the line's own site, the first line of its method and the last of its block follow.
+    /// Each site is its line, the first line of its method, and the last line of its block. The last two are 0 for a
+    /// comparison.
     sites: Vec<[u32; 3]>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Class {
-    /// As in `shop.Cart$Item`.
+    /// The binary name, such as `shop.Cart$Item`.
     pub name: String,
     access: u32,
     pub bases: Vec<String>,
     pub methods: Vec<Method>,
     /// The name and the type of each public static field.
     pub constants: Vec<(String, String)>,
-    /// Its short strings, each with its line.
+    /// The class's short string constants, each with its line.
     pub texts: Vec<(u32, String)>,
 }
 
@@ -41,7 +42,8 @@ pub(super) struct Method {
 }
 
 impl CompiledFile {
-    /// Kotlin numbers inlined code from the end of the file on. Such a site gets the line 0, which stands for none.
+    /// Lists the file's sites. Kotlin gives inlined code line numbers beyond the end of the file; such a site gets line
+    /// 0, which means no line.
     pub(super) fn sites(&self, last_line: u32) -> impl Iterator<Item = Site> {
         self.sites.iter().map(move |&[line, first, last]| {
             let line = if line > last_line { 0 } else { line };
@@ -58,7 +60,7 @@ impl Class {
         self.name.rsplit_once('.').map_or("", |(package, _)| package)
     }
 
-    /// Whether a test in this package can name it.
+    /// Whether a test in `package` can name this class.
     pub(super) fn is_visible_from(&self, package: &str) -> bool {
         self.access & PUBLIC != 0 || (self.access & PRIVATE == 0 && self.package() == package)
     }
@@ -86,7 +88,7 @@ impl Method {
     }
 }
 
-/// The `Item` of `shop.Cart$Item`.
+/// Returns `Item` for `shop.Cart$Item`.
 pub(super) fn simple_name(class: &str) -> &str {
     class.rsplit(['.', '$']).next().unwrap_or(class)
 }

@@ -1,4 +1,4 @@
-//! How the search's scripts and tests are written in Java.
+//! Reads and writes Java literals, and turns a script into a Java test class.
 
 use std::collections::BTreeSet;
 
@@ -11,13 +11,13 @@ use crate::quoting::{name_parts, names_in, quoted, unescaped};
 
 pub(super) const CLASS: &str = "ReproducerTest";
 pub(super) const TEST_FILE: &str = "ReproducerTest.java";
-/// The key under which a survey has the import of the annotation for tests.
+/// The key in the table of imports for the line that imports the `@Test` annotation.
 pub(super) const TEST_ANNOTATION: &str = "@Test";
 const INDENT: &str = "    ";
 
 pub(crate) struct Jvm;
 
-/// How a test begins that lies in a directory of the repository.
+/// The first lines of a test file in `directory`: the placement comment and the package declaration.
 pub(super) fn header(directory: &str, package: &str) -> String {
     let is_plain = regex!(r"^[\w.]+$").is_match(package);
     placement_comment(directory) + &if is_plain { format!("package {package};\n\n") } else { String::new() }
@@ -64,7 +64,7 @@ impl Dialect for Jvm {
         unescaped(&normalized)
     }
 
-    /// It is all ASCII, since a build may read its sources in any encoding.
+    /// Writes only ASCII, since a build may read its sources in any encoding.
     fn literal(&self, text: &str, _: &str) -> String {
         let escaped = |letter: char| {
             letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect::<String>()
@@ -133,8 +133,8 @@ impl Dialect for Jvm {
     }
 }
 
-/// The members of the test's class, and the body of its method. Classes and methods become members, and so do the
-/// variables that they use. Edits may declare a variable twice, which Java refuses.
+/// Splits a script into class members and the body of the test method. Classes, methods and the variables that methods
+/// use become members. It also fixes redeclared variables, which mutations introduce and Java rejects.
 fn sections(script: &Script) -> (String, String) {
     let steps: Vec<&StatementSpan> = script.steps().filter(|step| step.indentation == 0).collect();
     let name_of = |step: &StatementSpan| step.binds.first().map(|name| script.at(name));
@@ -144,7 +144,7 @@ fn sections(script: &Script) -> (String, String) {
     };
     while let Some(at) = (0..steps.len()).find(|at| !is_member[*at] && is_wanted(steps[*at], &used)) {
         is_member[at] = true;
-        // A class is static, and cannot use them.
+        // A nested class is static, so it cannot use the variables.
         used.extend(
             script
                 .snippet
@@ -175,7 +175,7 @@ fn sections(script: &Script) -> (String, String) {
                 "\n",
             ]),
             _ if is_member && is_new => members += text,
-            // A variable that a set-up method assigns is declared where it gets its value.
+            // Move the declaration of a variable without an initial value to where it is first used.
             None if declares(step) && step.binds.len() == 1 => {
                 bare.extend(is_new.then(|| (name, &script.text[step.bytes.start..step.binds[0].start])))
             }
@@ -202,7 +202,7 @@ fn sections(script: &Script) -> (String, String) {
     (members + gap, body)
 }
 
-/// Whether a statement declares a variable, whose name then follows a type.
+/// Whether a statement declares a variable. In a declaration, a type precedes the name.
 fn declares(step: &StatementSpan) -> bool {
     !step.is_definition
         && step.body.is_none()

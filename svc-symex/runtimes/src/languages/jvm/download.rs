@@ -1,5 +1,6 @@
-//! Jars, with Maven. It gets a project file that lists only the dependencies, because a project's own plug-ins
-//! and extensions are code.
+//! Downloads jars with Maven.
+//!
+//! Maven gets a generated POM that lists only the dependencies, because a project's plug-ins and extensions run code.
 
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use crate::context::BuildContext;
 use crate::download::{Download, is_restricted, package_manager};
 use crate::{Error, Workspace};
 
-/// Gives a local repository.
+/// Returns the path of a local Maven repository that holds the downloaded jars.
 pub(crate) fn fetch(
     workspace: &mut Workspace,
     context: &BuildContext,
@@ -37,7 +38,7 @@ pub(crate) fn fetch(
          <dependencyManagement><dependencies>{imports}</dependencies></dependencyManagement>\n\
          <dependencies>{dependencies}</dependencies></project>\n"
     );
-    // Maven resolves the dependencies for the compiler, which then finds nothing to compile.
+    // This goal makes Maven resolve the dependencies. The compiler then finds nothing to compile.
     let goal = "--batch-mode --quiet org.apache.maven.plugins:maven-compiler-plugin:testCompile";
     let mut download = Download::new(maven, goal, [("pom.xml".to_owned(), project)].into());
     let repository = workspace.private_cache("maven-repository")?;

@@ -38,7 +38,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     let (root, modules) = (workspace.source.root().to_owned(), modules(workspace, context));
     let outputs = modules.iter().flat_map(|module| OUTPUTS.map(|output| root.join(module).join(output)));
     workspace.extend("CLASSPATH", [workspace.scratch().join(javac::CLASSES)].into_iter().chain(outputs));
-    // This is the class path's default, and a test may compile itself there.
+    // `.` is the default class path, and a test may compile its own classes there.
     workspace.extend("CLASSPATH", ["."]);
     let committed =
         workspace.source.paths().iter().filter(|path| regex!(r"(^|/)libs?/[^/]+\.jar$").is_match(path));
@@ -69,12 +69,12 @@ fn set_up_jdk(workspace: &mut Workspace) {
         workspace.set("JAVA_HOME", &home);
         allow_settings(workspace, &home.join("conf"));
     }
-    // Distributions keep a JDK's settings in /etc, and it does not start without them.
+    // Linux distributions store a JDK's settings in /etc, and the JDK does not start without them.
     for (_, directory) in entries("/etc").into_iter().filter(|(name, _)| name.starts_with("java")) {
         allow_settings(workspace, &directory);
     }
     workspace.allow_read("/etc/crypto-policies");
-    // Java takes neither directory from the environment, and drops the stack of an exception that is thrown often.
+    // Java ignores `HOME` and `TMPDIR`, and by default omits the stack of a frequently thrown exception.
     let scratch = workspace.scratch().display().to_string();
     let options = "-XX:-OmitStackTraceInFastThrow -XX:-UsePerfData";
     workspace.set(
@@ -83,7 +83,8 @@ fn set_up_jdk(workspace: &mut Workspace) {
     );
 }
 
-/// Gives Kotlin's standard library to a commit that has Kotlin, since Gradle adds it without being asked.
+/// Returns Kotlin's standard library if the commit has Kotlin sources. Gradle adds it implicitly, so no build file
+/// lists it.
 fn set_up_kotlin(workspace: &mut Workspace, repositories: &Repositories) -> Result<Option<PathBuf>, Error> {
     if !workspace.source.paths().iter().any(|path| path.ends_with(".kt")) {
         return Ok(None);
@@ -96,7 +97,7 @@ fn set_up_kotlin(workspace: &mut Workspace, repositories: &Repositories) -> Resu
     Ok(own.filter(|jar| workspace.allow_read(jar)).or_else(downloaded))
 }
 
-/// Opens a directory of settings without those that may hold passwords.
+/// Allows commands to read a directory of settings, except the files that may contain passwords.
 fn allow_settings(workspace: &mut Workspace, directory: &Path) {
     for (name, path) in entries(directory) {
         if !["management", "settings.xml", "settings-security.xml", "toolchains.xml"].contains(&&*name) {
@@ -105,7 +106,7 @@ fn allow_settings(workspace: &mut Workspace, directory: &Path) {
     }
 }
 
-/// The local repositories, best first.
+/// The local Maven repositories, best first.
 fn maven_repositories(workspace: &mut Workspace) -> Vec<PathBuf> {
     let host = workspace.host.clone();
     let listed =
@@ -136,7 +137,7 @@ fn set_up_maven(
     let settings = quote(workspace.write("maven/settings.xml", "<settings/>\n")?);
     let toolchains = quote(workspace.write("maven/toolchains.xml", "<toolchains/>\n")?);
     let repository = repositories.first().map(|it| quote(format!("-Dmaven.repo.local={}", it.display())));
-    // Maven refuses what it downloaded from a mirror that the settings no longer name, unless it keeps no track.
+    // Disable Maven's tracking file. Otherwise Maven rejects files from a mirror that the settings no longer name.
     let script = format!(
         "exec {} --offline --batch-mode -s {settings} -gs {settings} -gt {toolchains} {} \
          -Daether.enhancedLocalRepository.trackingFilename=untracked -Dstyle.color=never \
@@ -148,7 +149,7 @@ fn set_up_maven(
     replace_wrapper(workspace, context, "mvnw", "mvn")
 }
 
-/// Gives the directory in which Gradle keeps downloaded files.
+/// Sets up an offline `gradle`, and returns the directory of its downloaded files.
 fn set_up_gradle(workspace: &mut Workspace, context: &BuildContext) -> Result<Option<PathBuf>, Error> {
     let host = workspace.host.clone();
     let listed = host.read_only.iter().flat_map(|directory| [directory.clone(), directory.join("caches")]);
@@ -172,7 +173,7 @@ fn set_up_gradle(workspace: &mut Workspace, context: &BuildContext) -> Result<Op
     Ok(caches.map(|caches| caches.join("modules-2/files-2.1")))
 }
 
-/// The version of a build tool that the commit's wrapper names, if the developer has used it before.
+/// Finds the build tool version that the commit's wrapper names, if the developer has already downloaded it.
 fn wrapper_distribution(
     workspace: &Workspace,
     context: &BuildContext,
@@ -188,7 +189,7 @@ fn wrapper_distribution(
         .find_map(|(_, directory)| Some(directory.join("bin").join(program)).filter(|path| path.is_file()))
 }
 
-/// A wrapper would download its tool.
+/// Replaces `mvnw` or `gradlew` with a call to the installed tool, because the wrapper would download its own.
 fn replace_wrapper(
     workspace: &mut Workspace,
     context: &BuildContext,
@@ -202,7 +203,7 @@ fn replace_wrapper(
     Ok(())
 }
 
-/// The jars and class directories of the shell's `CLASSPATH`, without those that were built from the clone.
+/// The jars and class directories of the shell's `CLASSPATH`, except those built from the clone.
 fn host_class_path(workspace: &mut Workspace) -> Vec<PathBuf> {
     let host = workspace.host.clone();
     let listed =
@@ -241,7 +242,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     }
     let modules = modules(workspace, context);
     if context.is_for_generated_tests() && is_plain(&workspace.source, &modules) {
-        // Most projects need nothing but `javac`, which takes a fraction of the tool's time.
+        // Most projects need only `javac`, which is much faster than the build tool.
         let earlier = workspace.tolerated.take();
         let built = javac::compile(workspace, context, &modules);
         let is_whole = std::mem::replace(&mut workspace.tolerated, earlier).is_none();
@@ -266,7 +267,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     }
 }
 
-/// Whether a project has only Java, and its build files ask for nothing that changes the classes or their resources.
+/// Whether a project has only Java sources, and build files that do not change its classes or resources.
 fn is_plain(source: &Source, modules: &[String]) -> bool {
     let special = regex!(
         r"(?i)annotationProcessor|aspectj|enhance|<resources>|sourceSets|processResources|-parameters|<parameters>|spring-boot|springframework\.boot"

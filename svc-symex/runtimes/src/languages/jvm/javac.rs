@@ -12,7 +12,7 @@ use crate::source::{SOURCE_DIRECTORY, write_below};
 use crate::workspace::quote;
 use crate::{Error, Workspace, in_repository};
 
-/// The directory of the scratch directory that the classes go to.
+/// The subdirectory of the scratch directory for compiled classes.
 pub(super) const CLASSES: &str = "classes";
 
 pub(super) fn compile(
@@ -36,7 +36,7 @@ pub(super) fn compile(
             source.below(context.project_directory()).filter(|path| !regex!(r"(^|/)tests?/").is_match(path));
         groups.push(plain.filter(is_source).map(str::to_owned).collect());
     }
-    // With this file, javac would want every dependency as a module.
+    // With `module-info.java`, javac would require every dependency to be a module.
     let is_descriptor = |path: &String| split(path).1 == "module-info.java";
     for path in groups.iter().flatten().filter(|path| is_descriptor(path)) {
         workspace.source.remove(path)?;
@@ -44,7 +44,8 @@ pub(super) fn compile(
     groups.iter_mut().for_each(|files| files.retain(|path| !is_descriptor(path)));
     groups.retain(|files| !files.is_empty());
 
-    // Other modules may need what is not here, and javac finds by itself the classes that these use.
+    // Compile only the named modules, since others may need missing dependencies. javac finds the classes that they
+    // use.
     let named = named_classes(context);
     let is_named =
         |files: &Vec<String>| files.iter().any(|path| named.iter().any(|name| path.ends_with(name)));
@@ -64,7 +65,7 @@ pub(super) fn compile(
     results.into_iter().try_for_each(|it| if has_success { workspace.tolerate(it).map(drop) } else { it })
 }
 
-/// Kotlin comes first, since its compiler reads the sources of Java and `javac` cannot read Kotlin's.
+/// Compiles Kotlin sources. This runs first, because `kotlinc` reads Java sources but `javac` cannot read Kotlin.
 fn compile_kotlin(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
     let (source, root) = (&workspace.source, workspace.source.root());
     let is_main = |path: &&str| {
@@ -87,7 +88,7 @@ fn compile_kotlin(workspace: &mut Workspace, context: &BuildContext) -> Result<(
     workspace.tolerate(built).map(drop)
 }
 
-/// A module's directories of Java sources, with its templates filled in.
+/// Returns a module's Java source directories, after expanding the properties in its templates.
 fn source_roots(workspace: &mut Workspace, module: &str) -> Result<Vec<String>, Error> {
     let pom = module_pom(&workspace.source, module, |_| None);
     let declared = pom.as_ref().and_then(|pom| pom.property("project.build.sourceDirectory"));
@@ -110,8 +111,8 @@ fn source_roots(workspace: &mut Workspace, module: &str) -> Result<Vec<String>, 
     Ok(vec![main, templates])
 }
 
-/// Puts the resources of the module that has this file beside its classes. Those of a module that is not
-/// compiled could name services that then do not exist.
+/// Copies the resources of the module that contains `file` to the class directory. Uncompiled modules are skipped,
+/// because their resources could name services that do not exist.
 fn copy_resources(
     workspace: &Workspace,
     modules: &[String],
@@ -134,7 +135,7 @@ fn copy_resources(
     Ok(())
 }
 
-/// The endings of the paths of the classes that the report or the test's files name.
+/// The path suffixes of the source files of the classes that the report or the test's files name.
 fn named_classes(context: &BuildContext) -> BTreeSet<String> {
     let frames = context.report.iter().flat_map(|report| &report.frames).map(|frame| frame.function.clone());
     let texts = frames.chain(context.files.values().map(|text| String::from_utf8_lossy(text).into_owned()));
@@ -191,9 +192,11 @@ fn compile_files(
     first_failure.map_or(Ok(()), Err)
 }
 
-/// Libraries of annotations for static checkers are often missing, and change nothing at run time. This blanks
-/// the imports that javac could not resolve, and the annotations that came from them. If the code needed an
-/// import for anything else, it still fails to compile. Returns whether any file changed.
+/// Blanks the imports that javac could not resolve, and the annotations that came from them. Returns whether any file
+/// changed.
+///
+/// Annotation libraries for static checkers are often missing and have no effect at run time. Code that needs such an
+/// import for anything else still fails to compile.
 fn remove_missing_annotations(workspace: &mut Workspace, log: &str) -> Result<bool, Error> {
     let errors = regex!(
         r"(?m)^(/.*\.java):\d+: error: (?:package ([\w.]+) does not exist|cannot find symbol)\n(.*)\n"
@@ -220,7 +223,7 @@ fn remove_missing_annotations(workspace: &mut Workspace, log: &str) -> Result<bo
     Ok(changed)
 }
 
-/// Every line and column stays where it is.
+/// Replaces the named imports and annotations with spaces, so that lines and columns are unchanged.
 fn without_annotations(mut text: Vec<u8>, names: &BTreeSet<String>) -> Vec<u8> {
     static TOKENS: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
         let literals = r#"//[^\n]*|/\*.*?\*/|""".*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;

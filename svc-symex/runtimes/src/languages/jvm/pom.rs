@@ -1,11 +1,11 @@
-//! Reads as much of Maven's project files as it takes to name a module's sources and dependencies.
+//! Reads enough of Maven's POM files to find a module's sources and dependencies.
 
 use std::collections::BTreeMap;
 
 use quick_xml::events::Event;
 
 const MAX_DEPTH: usize = 64;
-/// How often a property may stand for another.
+/// The maximum depth of properties that refer to other properties.
 const MAX_EXPANSIONS: usize = 8;
 
 #[derive(Clone, Default)]
@@ -15,7 +15,7 @@ pub(crate) struct Element {
     children: Vec<Element>,
 }
 
-/// The root element of a well-formed document.
+/// Parses an XML document and returns its root element, or `None` if it is malformed.
 pub(crate) fn parse(text: &str) -> Option<Element> {
     let mut reader = quick_xml::Reader::from_str(text);
     let mut open: Vec<Element> = Vec::new();
@@ -60,9 +60,9 @@ impl Element {
 pub(crate) struct Dependency {
     pub(crate) group: String,
     pub(crate) artifact: String,
-    /// Empty when no file says.
+    /// The version, or an empty string if no file specifies it.
     pub(crate) version: String,
-    /// Whether the users of the module that declares it need it too.
+    /// Whether modules that depend on the declaring module need this dependency too.
     pub(crate) is_transitive: bool,
 }
 
@@ -77,11 +77,11 @@ impl Dependency {
     }
 }
 
-/// A project file followed by its parents.
+/// A POM followed by its parents.
 pub(crate) struct Pom(Vec<Element>);
 
 impl Pom {
-    /// `load` gives the project file of a parent.
+    /// Builds the chain of parents. `load` returns the POM of a parent.
     pub(crate) fn new(root: Element, load: impl Fn(&Dependency) -> Option<Element>) -> Self {
         let mut chain = vec![root];
         while let Some(parent) =
@@ -107,7 +107,7 @@ impl Pom {
     /// Replaces each `${name}` that is known.
     pub(crate) fn expand(&self, text: &str) -> String {
         (0..MAX_EXPANSIONS).fold(text.to_owned(), |text, _| {
-            // A property that names itself many times must not fill the memory.
+            // Bound the output, so that a self-referring property cannot exhaust memory.
             let mut remaining = 1usize << 16;
             let value = |found: &regex::Captures| {
                 let value = self.property(&found[1]).filter(|value| value.len() <= remaining);
@@ -118,7 +118,7 @@ impl Pom {
         })
     }
 
-    /// The project files that it imports versions from, and its parent if that was not found.
+    /// The bills of materials (BOMs) from which this POM imports versions, and its parent if that was not found.
     pub(crate) fn boms(&self) -> Vec<Dependency> {
         let managed = self.0.iter().flat_map(|pom| pom.children_of("dependencyManagement/dependencies"));
         let imported = managed.filter(|element| element.text("scope") == Some("import"));

@@ -19,13 +19,13 @@ pub(super) struct Repositories {
     pub(super) gradle: Option<PathBuf>,
 }
 
-/// What a commit's build files ask for.
+/// The dependencies that a commit's build files declare.
 #[derive(Default)]
 pub(super) struct Declared {
     pub(super) dependencies: Vec<Dependency>,
-    /// Published project files that give the versions of dependencies.
+    /// Bills of materials: published POMs that supply the versions of dependencies.
     pub(super) boms: Vec<Dependency>,
-    /// The group and the name of each of the commit's modules, which must never come from a jar.
+    /// The group and artifact of each of the commit's own modules, which must never come from a jar.
     own: BTreeSet<(String, String)>,
 }
 
@@ -55,7 +55,8 @@ pub(super) fn declared(source: &Source, modules: &[String], repositories: &Repos
     declared
 }
 
-/// As in Maven, the version nearest to the project wins. Where it was never downloaded, the newest one serves.
+/// Resolves dependencies to jars. As in Maven, the version nearest to the project wins. If that version was never
+/// downloaded, the newest available version is used.
 pub(super) fn jars(declared: Declared, repositories: &Repositories) -> Vec<PathBuf> {
     let (mut pending, mut seen, mut jars) = (VecDeque::from(declared.dependencies), declared.own, Vec::new());
     while let Some(dependency) = pending.pop_front().filter(|_| jars.len() < MAX_JARS) {
@@ -69,7 +70,7 @@ pub(super) fn jars(declared: Declared, repositories: &Repositories) -> Vec<PathB
     jars
 }
 
-/// A module's project file. A parent is looked for in the directories above it, and then with `load`.
+/// Reads a module's POM. Its parents are searched for in the directories above it, and then with `load`.
 pub(super) fn module_pom(
     source: &Source,
     module: &str,
@@ -104,7 +105,7 @@ impl Repositories {
             .flat_map(|it| entries(it.join(artifact)));
         let files = versions.filter_map(|(found, directory)| {
             let name = format!("{artifact}-{found}.{extension}");
-            // Gradle keeps each file in a directory that is named by its hash.
+            // Gradle stores each file in a subdirectory named after its hash.
             let places = [directory.clone()].into_iter().chain(entries(directory).into_iter().map(|it| it.1));
             let file = places.map(|place| place.join(&name)).find(|file| file.is_file())?;
             let numbers: Vec<u64> = found.split(['.', '-']).map_while(|part| part.parse().ok()).collect();

@@ -1,14 +1,15 @@
-//! Writes values of Java's types: plain ones for the standard library, and ways to make the project's own objects.
+//! Writes sample values of Java types: fixed expressions for the standard library, and calls that create the project's
+//! objects.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::classes::{Class, Method, simple_name};
 
-/// A type has at most so many samples, whose arguments nest so deeply.
+/// The limits on the number of samples per type, and on the nesting of their arguments.
 const MAX_SAMPLES: usize = 12;
 const MAX_DEPTH: usize = 2;
 
-/// The classes of the standard library that tests mostly import with a star, by their packages.
+/// Standard classes that tests usually import with a wildcard, by package.
 const STANDARD: [(&str, &str); 8] = [
     (
         "java.io",
@@ -29,21 +30,22 @@ const STANDARD: [(&str, &str); 8] = [
     ),
 ];
 
-/// The project's classes that a test can name, and how it does.
+/// The project's classes that a test can access, and the names by which it refers to them.
 pub(super) struct Samples<'a> {
-    /// The test's own.
+    /// The test's package.
     package: &'a str,
     pub classes: Vec<&'a Class>,
-    /// For each type, the constants and the static methods that give it or a type below it. A constant has no method.
+    /// For each type, the constants, constructors and static methods that produce it or a subtype. A constant has no
+    /// method.
     factories: HashMap<&'a str, Vec<(String, Option<&'a Method>)>>,
-    /// All types above each class.
+    /// All supertypes of each class.
     pub bases: BTreeMap<&'a str, Vec<&'a str>>,
-    /// The full name that each simple name stands for. One of a static member starts with `static`.
+    /// The qualified name for each simple name. For a static member, it starts with `static`.
     pub imports: BTreeMap<String, String>,
 }
 
 impl<'a> Samples<'a> {
-    /// Of the classes with one simple name, the first gets it.
+    /// If several classes share a simple name, the first class gets that name.
     pub(super) fn new(all: &[&'a Class], package: &'a str) -> Self {
         let by_name: HashMap<&str, &Class> = all.iter().map(|class| (&*class.name, *class)).collect();
         let classes: Vec<&Class> =
@@ -60,7 +62,7 @@ impl<'a> Samples<'a> {
             above.retain(|base| !["java.lang.Object", "java.io.Serializable"].contains(base));
             samples.bases.insert(&class.name, above);
         }
-        // A class of the test's own package hides any other.
+        // A class in the test's own package shadows all others.
         let mut outermost: Vec<_> = classes.iter().filter(|class| !class.name.contains('$')).collect();
         outermost.sort_by_key(|class| class.package() != package);
         outermost.iter().for_each(|class| samples.import(&class.name));
@@ -92,7 +94,7 @@ impl<'a> Samples<'a> {
         samples
     }
 
-    /// Lets a simple name stand for what an import names, unless it is taken.
+    /// Imports a qualified name, unless its simple name is already taken.
     pub(super) fn import(&mut self, full: &str) {
         self.imports.entry(simple_name(full).to_owned()).or_insert_with(|| full.to_owned());
     }
@@ -105,7 +107,7 @@ impl<'a> Samples<'a> {
         class[if is_known { outer.len() - simple_name(outer).len() } else { 0 }..].replace('$', ".")
     }
 
-    /// The line that imports each name. A class of the test's own package needs none.
+    /// The import line for each name. Classes in the test's own package need none.
     pub(super) fn import_lines(&self) -> BTreeMap<String, String> {
         let needs_line =
             |full: &str| full.rsplit_once('.').is_some_and(|(package, _)| package != self.package);
@@ -116,7 +118,7 @@ impl<'a> Samples<'a> {
             .collect()
     }
 
-    /// There is at least one. The type may be given by its simple name.
+    /// Returns at least one sample of a type, which may be given by its simple name.
     pub(super) fn of(&self, kind: &str) -> Vec<String> {
         self.at_depth(self.imports.get(kind).map_or(kind, String::as_str), 0)
     }

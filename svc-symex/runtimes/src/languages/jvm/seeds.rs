@@ -1,7 +1,7 @@
-//! Gathers what a search on the JVM starts from.
+//! Collects the scripts, signatures and values that a search on the JVM starts from.
 //!
-//! Signatures come from the compiled classes, so Kotlin's are known as Java's are. A generated test lies in the package of
-//! the report's outermost frame.
+//! Signatures come from the compiled classes, so they cover Kotlin as well as Java. A generated test goes in the
+//! package of the report's outermost frame.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
@@ -20,7 +20,7 @@ use crate::instrumented::calls::{CallWriter, Declarations};
 use crate::instrumented::ranking::SeedRanker;
 use crate::quoting::names_in;
 
-/// The first three are what an option is most often set to.
+/// Values of many types for mutations to try. The first three are the most common values of an option.
 const COMMON_VALUES: [&str; 16] = [
     "true",
     "false",
@@ -39,7 +39,7 @@ const COMMON_VALUES: [&str; 16] = [
     "new HashMap<>()",
     "Object.class",
 ];
-/// `{}` stands for the type that is replaced, and for the name of a new field.
+/// Types and fields for mutations to try. `{}` stands for the type being replaced, or for the new field's name.
 const COMMON_TYPES: [&str; 9] = ["{}[]", "{}[]", "String", "int", "Object", "Double", "Date", "List", "Map"];
 const COMMON_FIELDS: [&str; 7] = [
     "int {};",
@@ -51,14 +51,14 @@ const COMMON_FIELDS: [&str; 7] = [
     "Date {};",
 ];
 const COMMAND_LINES: [&str; 4] = ["", r#""1""#, r#""a", "1""#, r#""-a", "1", "b""#];
-/// A script that needs one of these packages is more than calls of the product.
+/// Packages of test frameworks. Scripts that need them are dropped.
 const FRAMEWORKS: [&str; 6] =
     ["org.testng.", "junit.", "org.assertj.", "org.hamcrest.", "org.junit.", "org.mockito."];
 
 struct SeedCollector<'a> {
     source: &'a Source,
     samples: Samples<'a>,
-    /// The paths of the tests' files by their classes' names, and those that have been parsed.
+    /// The paths of the test files by class name, and a cache of the parsed files.
     test_paths: HashMap<&'a str, &'a str>,
     parsed: HashMap<&'a str, Option<File>>,
 }
@@ -85,7 +85,7 @@ pub(super) fn collect(
         stock: COMMON_VALUES.map(str::to_owned).into(),
         stock_types: COMMON_TYPES.map(str::to_owned).into(),
         stock_fields: COMMON_FIELDS.map(str::to_owned).into(),
-        obstacle: entry.is_none().then(|| format!("the build has made no class of {}", aim.entry().file)),
+        obstacle: entry.is_none().then(|| format!("the build produced no class for {}", aim.entry().file)),
         ..Survey::default()
     };
     let paths = source
@@ -147,9 +147,9 @@ pub(super) fn collect(
 }
 
 impl SeedCollector<'_> {
-    /// Those scripts of a file that use the product, and nothing that only the project's tests have.
+    /// Extracts the scripts of a test file that make calls and use no test-only classes.
     fn examples(&mut self, file: &File) -> Vec<Example> {
-        // A base class may have a base class, so the files that those name are needed too.
+        // Load the test classes that the file names, and also their base classes.
         let mut named: BTreeSet<&str> =
             names_in(file.text()).filter_map(|(name, _)| self.test_paths.get(name).copied()).collect();
         for round in 0..3 {
@@ -203,7 +203,7 @@ impl SeedCollector<'_> {
             let name = simple_name(&class.name);
             outline.texts.extend(class.texts.iter().map(|(line, text)| (*line, Jvm.literal(text, ""))));
             outline.classes.push(name.to_owned());
-            // What only the package can call is used only where the report came in by it.
+            // A method that is not public is used only if it is the report's entry point.
             let is_entry = |it: &Method| {
                 file.path == aim.entry().file
                     && [&*it.name, name].contains(&&*aim.entry().function)
@@ -238,7 +238,7 @@ impl SeedCollector<'_> {
     }
 }
 
-/// The imports that stand for `import static whole.*` or `import whole.*`, where that is a class of the project.
+/// Expands `import static whole.*` or `import whole.*` to single imports, where `whole` is a class of the project.
 fn members_of(classes: &[&Class], whole: &str) -> Vec<String> {
     let is_whole = |name: &str| name.replace('$', ".") == whole;
     let members = classes.iter().filter(|class| is_whole(&class.name)).flat_map(|class| {
@@ -256,7 +256,7 @@ fn members_of(classes: &[&Class], whole: &str) -> Vec<String> {
         .collect()
 }
 
-/// The text of a block in three quotes, without the indentation that all its lines share.
+/// Decodes a Java text block, removing the indentation that all its lines share.
 fn text_of_block(block: &str) -> String {
     let lines: Vec<&str> = block.trim_end_matches("\"\"\"").split('\n').skip(1).collect();
     let margin = lines
@@ -273,7 +273,7 @@ fn text_of_block(block: &str) -> String {
 }
 
 impl CallWriter for SeedCollector<'_> {
-    /// An object of a class that a test cannot name may still be had through an interface.
+    /// If a test cannot name the method's class, the object is obtained through a supertype.
     fn subjects(&mut self, _: &Declarations, _: &str, method: &OutlinedFunction) -> Vec<String> {
         let samples = &self.samples;
         let own = samples.bases.iter().find(|(class, _)| Some(samples.name_of(class)) == method.class);
@@ -299,7 +299,7 @@ impl CallWriter for SeedCollector<'_> {
     }
 
     fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
-        // The cast chooses among methods of one name.
+        // The cast selects among overloaded methods.
         let is_reference = annotation.contains(['.', '[']);
         let null = is_reference.then(|| format!("({}) null", self.samples.name_of(annotation)));
         self.samples.of(annotation).into_iter().filter(|it| it != "null").chain(null).collect()

@@ -20,7 +20,8 @@ impl Scripting for Jvm {
         TEST_FILE
     }
 
-    /// Where the tool cannot even compile the commit's own tests, as without its plug-ins, it counts as missing.
+    /// The command also exits with 127 if the build tool cannot compile the commit's own tests, for example because its
+    /// plug-ins are missing.
     fn framework_command(&self, test: &str) -> (&'static str, TestCommand) {
         let (module, path) = (quote(format!("./{}", module_of(test))), join(directory_of(test), TEST_FILE));
         let options = "-DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false";

@@ -19,9 +19,9 @@ use crate::{Artifact, Error, Setting};
 pub(super) struct JvmToolchain {
     batches: Batches<Agent>,
     index: PathIndex,
-    /// The path of each frame that has been looked up, by its function and its file.
+    /// A cache of repository paths, by a frame's function and file.
     located: HashMap<(String, String), Option<String>>,
-    /// The files whose classes have probes, once they have. Their paths are the repository's.
+    /// The instrumented files with their repository paths, or `None` before instrumentation.
     compiled: Option<Vec<CompiledFile>>,
 }
 
@@ -41,7 +41,8 @@ impl JvmToolchain {
         Ok(Self { batches, index, located: HashMap::new(), compiled: None })
     }
 
-    /// A multi-release project has a class in several directories, and the shortest path is that for every JDK.
+    /// Finds a frame's source file. A multi-release project has a class in several directories, and the shortest path
+    /// is the version for all JDKs.
     fn path_of(&self, frame: &Frame) -> Option<String> {
         self.index.resolve(frame).candidates().into_iter().min_by_key(|it| it.len()).map(str::to_owned)
     }
@@ -64,7 +65,7 @@ impl JvmToolchain {
 }
 
 impl Toolchain for JvmToolchain {
-    /// A new JVM is slow for some seconds.
+    /// A new JVM is slow for its first few seconds.
     const AGENT_LIMITS: AgentLimits = AgentLimits { runs: 200_000, grace: Duration::from_secs(2) };
 
     fn is_production_code(&self, path: &str) -> bool {
@@ -88,7 +89,7 @@ impl Toolchain for JvmToolchain {
         files: &[String],
         end: Instant,
     ) -> Result<Survey, Error> {
-        // The time is for reading the tests, and instrumenting does not count.
+        // The time limit is for reading the tests, so instrumentation does not count against it.
         let time = end.saturating_duration_since(Instant::now());
         let compiled = self.compiled(artifact, files)?;
         Ok(seeds::collect(&artifact.workspace.source, compiled, aim, tests, Instant::now() + time))

@@ -1,4 +1,4 @@
-//! Generates a `configure` script, or takes it from an earlier commit with the same build files.
+//! Generates a `configure` script, or reuses the script of an earlier commit with the same build files.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,12 +15,12 @@ use crate::workspace::quote;
 use crate::{Error, Workspace};
 
 const AUTORECONF: &str = "mkdir -p m4 && autoreconf --install --force";
-/// The project's own script may do what `autoreconf` alone cannot, but may also want the network.
+/// The fallback if `autoreconf` fails. The project's own script may do more, but may also need the network.
 const OWN_SCRIPTS: &str = "for script in autogen.sh bootstrap bootstrap.sh buildconf; do \
     if [ -f $script ]; then chmod +x $script; NOCONFIGURE=1 exec ./$script; fi; done; exit 1";
 const TOOLS: [&str; 4] = ["autoconf", "automake", "autoreconf", "libtoolize"];
 
-/// Gives the output of the step if it fails.
+/// Generates `configure`. Returns `None` on success, and the output of `autoreconf` on failure.
 pub(super) fn run(
     workspace: &mut Workspace,
     directory: &str,
@@ -29,7 +29,7 @@ pub(super) fn run(
     let cache = workspace.private_cache("autoreconf")?;
     let entry = key(workspace, directory).map(|key| cache.join(key));
     if let Some(Ok(archive)) = entry.as_ref().map(fs::read) {
-        // The files all get one time, later than that of the sources, so that make generates none of them again.
+        // Give all files the same time, later than the sources, so that make does not regenerate them.
         let archive = quote(write_below(workspace.scratch(), "autoreconf.tar", &archive)?);
         let script = format!(
             "tar -xf {archive} --no-same-owner && tar -tf {archive} | tr '\\n' '\\0' | xargs -0 touch -r {archive} --"
@@ -48,8 +48,8 @@ pub(super) fn run(
     Ok(None)
 }
 
-/// Covers the names of all files, and the content of all but C sources that no macro can have read. There is
-/// no key if the macros run commands, since those can read anything.
+/// Computes the cache key from all file names, and from all contents except C sources that no macro includes. Returns
+/// `None` if the macros run commands, since commands can read anything.
 fn key(workspace: &Workspace, directory: &str) -> Option<String> {
     let source = &workspace.source;
     let is_macros =
@@ -79,21 +79,21 @@ fn key(workspace: &Workspace, directory: &str) -> Option<String> {
     Some(hex::encode(digest.finalize()))
 }
 
-/// Keeps the files that were made or changed, which are those that are newer than the workspace.
+/// Archives the files that `autoreconf` created or changed. A changed file is recognised by its modification time.
 fn store(workspace: &Workspace, entry: &Path) -> io::Result<()> {
     let source = &workspace.source;
     let modified = |path: &str| source.root().join(path).symlink_metadata().map_or(0, |file| file.mtime());
     let unpacked = source.paths().iter().map(|path| modified(path)).min().unwrap_or_default();
     let changed = source.paths().iter().filter(|path| modified(path) != unpacked).cloned();
     let is_generated = |path: &String| !path.contains("autom4te.cache/") && !path.contains("node_modules/");
-    // A changed C source is a file of the test, and the key does not cover it.
+    // A changed C source belongs to the test, and the key does not cover it.
     let changed =
         changed.filter(|path| !is_c_source(path) && (!path.ends_with(".h") && !path.ends_with(".hpp")));
     let draft = tempfile::NamedTempFile::new_in(entry.parent().unwrap_or(entry))?;
     let mut archive = tar::Builder::new(draft);
     for path in source.added().filter(is_generated).chain(changed) {
         let file = source.resolve(&path).filter(|file| file.is_file());
-        let file = file.ok_or_else(|| io::Error::other(format!("{path:?} is no file of the source")))?;
+        let file = file.ok_or_else(|| io::Error::other(format!("{path:?} is not a file of the source")))?;
         archive.append_file(&path, &mut File::open(file)?)?;
     }
     archive.into_inner()?.persist(entry)?;

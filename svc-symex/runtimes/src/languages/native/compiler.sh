@@ -1,6 +1,6 @@
 #!/bin/sh
-# Stands in for a C or C++ compiler in a test's build. Its arguments are the number of words in the real
-# compiler's command, those words, and then the build's own.
+# Wraps a C or C++ compiler in a test's build. The arguments are the number of words in the real compiler's command,
+# those words, and then the build's arguments.
 count=$1
 shift
 is_probe=
@@ -17,7 +17,7 @@ for word; do
     if [ "$position" -gt "$count" ]; then
         case $word in
         -s | -Wl,-s | -g0) continue ;;
-        # A configure step may ask whether something draws a warning, and must get the true answer.
+        # A configure step may test whether some code causes a warning, so it keeps these flags.
         -Werror | -Werror=* | -Werror-* | -pedantic-errors) [ -n "$is_probe" ] || continue ;;
         # A sanitizer's runtime needs the dynamic loader, and is not linked into shared libraries.
         -static | -Wl,--no-undefined | -Wl,-z,defs) [ -z "$INQUEST_SANITIZE" ] || continue ;;
@@ -30,7 +30,7 @@ done
 [ -n "$has_input" ] || exec "$@"
 set -- "$@" -g -fno-omit-frame-pointer ${INQUEST_COMMON:+-fcommon} ${INQUEST_SANITIZE:+-fsanitize=address}
 [ -z "$is_probe" ] || exec "$@"
-# Newer compilers refuse what older ones only warned about.
+# Newer compilers reject code that older ones only warned about.
 if [ "$INQUEST_LANGUAGE" = c ]; then
     exec "$@" -Wno-implicit-function-declaration -Wno-implicit-int -Wno-int-conversion \
         -Wno-incompatible-pointer-types -Wno-return-type

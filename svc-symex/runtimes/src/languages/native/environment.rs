@@ -14,7 +14,7 @@ use crate::context::BuildContext;
 use crate::workspace::quote;
 use crate::{Error, Workspace, log_of};
 
-/// The names of compilers, each with the variable by which a shell chooses one and its language.
+/// Each compiler's name, the shell variable that overrides it, and its language.
 const COMPILERS: [(&str, Option<&str>, &str); 6] = [
     ("cc", Some("CC"), "c"),
     ("gcc", None, "c"),
@@ -40,19 +40,19 @@ const BUILD_TOOLS: [&str; 12] = [
 const SEARCH_PATHS: [&str; 6] =
     ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"];
 
-/// Whether the report comes from a tool that sees memory errors which do not stop a plain build.
+/// Whether the report comes from a tool that detects memory errors on which a plain build would not crash.
 fn needs_address_sanitizer(report: &Trace) -> bool {
     matches!(Format::from_name(&report.format), Some(Format::Sanitizer | Format::Valgrind))
 }
 
-/// Gives a workspace the build tools, with settings under which old commits still build.
+/// Adds the build tools to a workspace, with settings that let old commits still build.
 pub fn set_up_build_tools(workspace: &mut Workspace) -> Result<(), Error> {
-    // CMake 4 refuses a project that asks for a version before this one.
+    // CMake 4 rejects projects that require an older version than this.
     workspace.set("CMAKE_POLICY_VERSION_MINIMUM", "3.5");
     for tool in BUILD_TOOLS {
         workspace.expose_program(tool)?;
     }
-    // Old build scripts ask for `python`, which many systems no longer have. This goes last on `PATH`.
+    // Old build scripts call `python`, which many systems no longer have. This link goes last on `PATH`.
     if !Path::new("/usr/bin/python").exists() && Path::new("/usr/bin/python3").exists() {
         workspace.link("fallback/python", Path::new("/usr/bin/python3"))?;
         workspace.add_to_path(workspace.scratch().join("fallback"));
@@ -71,13 +71,13 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
         let directory = workspace.cache("ccache")?;
         workspace.set("CCACHE_DIR", directory);
         workspace.set("CCACHE_MAXSIZE", "1G");
-        // The direct mode does not notice a new header that hides an old one.
+        // ccache's direct mode does not notice a new header that shadows an old one.
         workspace.set("CCACHE_NODIRECT", "1");
     }
     let script = workspace.write("compiler.sh", include_str!("compiler.sh"))?;
     for (name, variable, language) in COMPILERS {
         let chosen = variable.and_then(|variable| host.find(host.variable(variable)?));
-        // A directory of ccache's links would lead back to the script.
+        // Skip links to ccache, which would call the wrapper script again.
         let is_compiler =
             |path: &std::path::PathBuf| path.canonicalize().is_ok_and(|it| !it.ends_with("ccache"));
         let found =
@@ -90,7 +90,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     if context.report.is_some_and(needs_address_sanitizer) {
         workspace.set("INQUEST_SANITIZE", "address");
     }
-    // The sandbox refuses the tracing that the search for leaks needs.
+    // Leak detection stays off, because it needs ptrace, which the sandbox blocks.
     workspace
         .set("ASAN_OPTIONS", format!("{}:handle_abort=1:handle_sigill=1", inquest_sandbox::ASAN_OPTIONS));
     workspace.set("UBSAN_OPTIONS", "print_stacktrace=1");
@@ -106,7 +106,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     if projects.is_empty() || configures || has_makefile && context.runs(&["make"]) {
         return Ok(());
     }
-    // The test names the program by its path, which shows the build system that it was written for.
+    // A test that mentions no build directory was probably written for an in-tree build, so try CMake and Meson last.
     let uses_build_directory = regex!(r"\bbuild\b|\bctest\b");
     let mut texts =
         context.files.values().map(|text| String::from_utf8_lossy(text)).chain([context.script.into()]);
@@ -127,8 +127,8 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     }
 }
 
-/// Builds with one build system after another, until `inspect` finds what is needed in the tree. It is asked
-/// after failed builds too, since the target that failed may not matter. Its error says what is lacking.
+/// Tries each build system in turn until `inspect` finds the required files. `inspect` also runs after a failed build,
+/// since the failed target may not be needed. Its error describes what is missing.
 pub fn build_first<T>(
     workspace: &mut Workspace,
     projects: &[Project],
@@ -139,8 +139,8 @@ pub fn build_first<T>(
     let mut first_error = None;
     for project in projects {
         let mut output = systems::build(workspace, project, goal, cancel)?;
-        // Compilers used to merge variables that several files define. Doing so hides them from a sanitizer,
-        // so it is only asked for where the link needs it.
+        // Old compilers merged variables that several files define. Merging hides them from a sanitizer, so it is
+        // enabled only after the link has failed.
         let has_duplicates = regex!("multiple definition of|duplicate symbol");
         if !output.exit.success() && has_duplicates.is_match(&String::from_utf8_lossy(&output.stdout)) {
             clean(workspace)?;
@@ -181,7 +181,7 @@ fn clean(workspace: &mut Workspace) -> Result<(), Error> {
     added.iter().try_for_each(|path| workspace.source.remove(path))
 }
 
-/// The programs that a build has made, without those by which it tested the compiler.
+/// Lists the executables that a build has created, except the build system's own compiler checks.
 pub fn built_programs(workspace: &Workspace) -> impl Iterator<Item = String> {
     workspace.source.added().filter(|path| {
         let is_probe = path.contains("CMakeFiles/") || path.contains("meson-private/");

@@ -1,4 +1,4 @@
-//! The steps of each native build system. All go on after a target fails.
+//! The commands of each native build system. All of them continue after a target fails.
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
@@ -56,14 +56,14 @@ pub(super) fn build(
             format!("ninja -k 0 -j{jobs}")
         }
         _ if workspace.source.has(&join(directory, "Makefile.am")) => format!("make -k -j{jobs} || make -k"),
-        // A makefile that was written by hand often does not list all dependencies, and only works in order.
+        // Hand-written makefiles often omit dependencies, so they are not run in parallel.
         _ => "make -k".to_owned(),
     };
     workspace.try_run(directory, &script, cancel)
 }
 
-/// What to try when a makefile has not made the wanted program. It may name a compiler by its path or version,
-/// or leave the program out of its default target.
+/// Returns a command to try when a makefile did not produce the required program. The makefile may name a compiler by
+/// path or version, or its default target may omit the program.
 pub(super) fn second_attempt(workspace: &Workspace, project: &Project, goal: Goal) -> Option<String> {
     let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(|name| join(&project.directory, name));
     let makefile = makefiles.iter().find_map(|path| workspace.source.read(path))?;
@@ -89,7 +89,7 @@ fn cmake_configure(workspace: &Workspace, directory: &str, goal: Goal) -> String
         None => "",
     };
     let cmake = format!("cmake -S . -B build -G 'Unix Makefiles' -Wno-dev {build_type}");
-    // Tests and documentation often need downloads or tools that the program does not.
+    // If configuring fails, retry without tests and documentation, which often need extra downloads or tools.
     let text = workspace.source.read(&join(directory, "CMakeLists.txt")).unwrap_or_default();
     let options = regex!(r"(?i)option\s*\(\s*(\w*(?:TEST|DOC|BENCH|FUZZ)\w*)").captures_iter(&text);
     let without: String = options.map(|option| format!(" -D{}=OFF", &option[1])).collect();
@@ -100,7 +100,7 @@ fn cmake_configure(workspace: &Workspace, directory: &str, goal: Goal) -> String
     )
 }
 
-/// The targets that are made from the goal's files. None means everything.
+/// The targets that are built from the goal's files. An empty set means all targets.
 fn cmake_targets(workspace: &Workspace, directory: &str, goal: Goal) -> BTreeSet<String> {
     let replies = join(directory, "build/.cmake/api/v1/reply/target-");
     let replies = workspace.source.added().filter(|path| path.starts_with(&replies));

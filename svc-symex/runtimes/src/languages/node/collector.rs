@@ -22,7 +22,7 @@ pub(super) struct SeedCollector<'a> {
 }
 
 impl SeedCollector<'_> {
-    /// Those scripts of a file that use the repository's code.
+    /// Extracts the scripts of a file that use the repository's code.
     pub(super) fn examples(&mut self, directory: &str, file: &File) -> Vec<Example> {
         let mut renamed =
             BTreeMap::from([("__dirname".to_owned(), Node.literal(&format!("./{directory}"), ""))]);
@@ -48,7 +48,7 @@ impl SeedCollector<'_> {
 
 impl ObjectWriter for SeedCollector<'_> {
     fn reference(&mut self, path: &str, name: &str) -> Option<String> {
-        // The tests mostly have it from the package's index, as its users do.
+        // Tests usually import the name from the package's index, as users do.
         let is_index = |file: &String| {
             self.source.read(file).is_some_and(|text| !regex!(r"\bfunction\b|=>|\bclass ").is_match(&text))
         };
@@ -131,7 +131,8 @@ impl CallWriter for SeedCollector<'_> {
     }
 }
 
-/// There is none for a value in which the SDK has only named a type, as in `<Cart>` or `[Object]`.
+/// Writes a reported JSON value as a JavaScript literal. Returns `None` if the SDK recorded only a type, as in `<Cart>`
+/// or `[Object]`.
 pub(super) fn literal_of(json: &Value) -> Option<String> {
     Some(match json {
         Value::String(text) if text == "<undefined>" => "undefined".to_owned(),

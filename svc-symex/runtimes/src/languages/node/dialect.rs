@@ -1,4 +1,4 @@
-//! How the search's scripts and tests are written in JavaScript.
+//! Reads and writes JavaScript literals, and turns a script into a JavaScript test file.
 
 use std::collections::BTreeSet;
 
@@ -15,13 +15,13 @@ pub(super) struct Framework {
     pub name: &'static str,
     /// The package that a project depends on if it uses the framework.
     pub package: &'static str,
-    /// Whether a test imports `test` from it. Otherwise that function is global.
+    /// Whether a test imports the function `test` from the package. Otherwise `test` is a global.
     pub is_imported: bool,
     /// The program and the options that run one file.
     pub command: &'static str,
 }
 
-/// The last is for a project that has none of the others.
+/// The supported test frameworks. The last is the default for a project that uses none of the others.
 pub(super) const FRAMEWORKS: [Framework; 5] = [
     Framework { name: "Vitest", package: "vitest", is_imported: true, command: "vitest run" },
     Framework {
@@ -41,7 +41,7 @@ pub(super) const FRAMEWORKS: [Framework; 5] = [
 ];
 
 impl Framework {
-    /// The first line of a test for it.
+    /// The first line of a test for this framework.
     pub(super) fn header(&self) -> String {
         format!("// A test for {}.\n", self.name)
     }
@@ -121,7 +121,7 @@ impl Dialect for Node {
     }
 }
 
-/// The script with an assignment in the place of each second declaration of a variable, which edits often bring.
+/// Replaces each redeclaration of a variable with an assignment. Mutations often introduce redeclarations.
 fn declared_once(script: &Script) -> String {
     let (mut text, mut copied, mut declared) = (String::new(), 0, BTreeSet::new());
     for step in script.steps().filter(|step| step.indentation == 0) {

@@ -1,4 +1,4 @@
-//! `node_modules`, with the package manager whose lockfile the commit has.
+//! Downloads `node_modules` with the package manager that matches the commit's lockfile.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,8 +28,8 @@ const MANAGERS: [(&str, &str, &str); 3] = [
     ),
 ];
 
-/// Gives a directory that has the layout of the project's, with its `node_modules`. `members` are the project's
-/// `package.json` files, by their directories.
+/// Returns a directory with the project's layout and its installed `node_modules`. `members` holds the project's
+/// `package.json` files by directory.
 pub(crate) fn fetch(
     workspace: &mut Workspace,
     context: &BuildContext,
@@ -49,7 +49,7 @@ pub(crate) fn fetch(
             keys.filter_map(|key| Some((key.to_string(), package.get(key)?.clone()))).collect();
         files.insert(join(&inside(directory), "package.json"), Value::from(kept).to_string());
     }
-    // Yarn 2 and later need the project's own plug-ins and settings, so npm stands in for them.
+    // Yarn 2 and later need the project's own plug-ins and settings, so npm is used instead.
     let usable = MANAGERS.into_iter().find_map(|(manager, lockfile, args)| {
         let text = source.read(&join(top, lockfile)).filter(|text| !text.contains("__metadata:"))?;
         workspace.host.find(manager).map(|_| (manager, args, Some((lockfile, text))))
@@ -70,7 +70,7 @@ pub(crate) fn fetch(
     }
     let Some(program) = package_manager(workspace, manager) else { return Ok(None) };
     let mut download = Download::new(program, args, files);
-    // A published package can depend on a git repository too, whose `prepare` script would then be run.
+    // A published package may also depend on a git repository, whose `prepare` script would then run.
     download
         .variables
         .extend([("npm_config_git", "false".to_owned()), ("GIT_ALLOW_PROTOCOL", "none".to_owned())]);
@@ -78,9 +78,9 @@ pub(crate) fn fetch(
     download.fetch(workspace, context.cancel)
 }
 
-/// The first sign of a dependency whose installation could run code, or touch files outside the directory.
+/// Finds the first dependency whose installation could run code or touch files outside the directory.
 fn unsafe_source(text: &str) -> Option<String> {
-    // This is how pnpm writes that one workspace uses another.
+    // pnpm uses this form when one workspace package depends on another.
     let text = regex!(r"(?m)version: link:(\.\./)*[\w@/-][\w@./-]*$").replace_all(text, "");
     let signs = regex!(
         r#"\b(git\+\w+|git|github|gitlab|bitbucket|exec|patch):\S|git@|gitHosted|\b(file|link|portal):[/~]|[/:"'\s]\.\.[/"'\s]|["'][/~]/?[\w.]+/|\\[xuU]"#

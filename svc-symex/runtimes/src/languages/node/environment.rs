@@ -16,7 +16,7 @@ use crate::source::{SOURCE_DIRECTORY, entries};
 use crate::system_paths::{is_system, prefix_of};
 use crate::{Error, Source, Workspace};
 
-/// The first version whose `NODE_OPTIONS` may choose a test reporter.
+/// The first Node version that allows a test reporter in `NODE_OPTIONS`.
 const REPORTER_VERSION: u32 = 20;
 
 pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
@@ -26,7 +26,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     let top = context.project_directory();
     let members = members(&workspace.source, &packages, top);
     let downloaded = download::fetch(workspace, context, &members)?;
-    // Each of these has the layout of a directory of the repository.
+    // Each origin is a directory with installed packages, and the repository directory that it mirrors.
     let origins = downloaded
         .as_deref()
         .map(|path| (path, top))
@@ -42,7 +42,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
             }
         }
     }
-    // Node also looks in the directories above a package, as it does here above the commit's root.
+    // Node also searches the parent directories of a package, so link their packages above the commit's root.
     let above =
         host.clone_root().into_iter().flat_map(|clone| clone.ancestors().skip(1)).map(|it| it.join(MODULES));
     let listed = host.read_only.iter().flat_map(|directory| [directory.clone(), directory.join(MODULES)]);
@@ -78,7 +78,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     if version >= REPORTER_VERSION && !format!("{scripts}{}", context.script).contains("--test-reporter") {
         options += " --test-reporter=spec";
     }
-    // The stacks must name the same files as the report's.
+    // With source maps, the test's traces name the same TypeScript files as the report.
     let is_typescript =
         |file: &str| [".ts", ".tsx", ".mts", ".cts"].iter().any(|ending| file.ends_with(ending));
     if context.report.is_some_and(|report| report.frames.iter().any(|frame| is_typescript(&frame.file))) {
@@ -100,7 +100,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     Ok(())
 }
 
-/// Gives Node's major version, or 0.
+/// Makes Node and its package managers available. Returns Node's major version, or 0 if it is unknown.
 fn set_up_toolchain(workspace: &mut Workspace) -> Result<u32, Error> {
     let host = workspace.host.clone();
     let question = ["-p", "parseInt(process.versions.node) + ' ' + process.execPath"];
@@ -123,7 +123,7 @@ fn set_up_toolchain(workspace: &mut Workspace) -> Result<u32, Error> {
     Ok(version.parse().unwrap_or(0))
 }
 
-/// The top package and its workspaces.
+/// Selects the top-level package and its workspace packages.
 fn members(source: &Source, packages: &BTreeMap<String, Value>, top: &str) -> BTreeMap<String, Value> {
     let listed = packages.get(top).map_or(&Value::Null, |package| &package["workspaces"]);
     let patterns =
@@ -143,8 +143,8 @@ fn members(source: &Source, packages: &BTreeMap<String, Value>, top: &str) -> BT
     own.map(|(directory, package)| (directory.clone(), package.clone())).collect()
 }
 
-/// Fills `destination`, a path of the scratch directory, with links to installed packages. What is there already stays.
-/// `origin` is the directory that they were installed for, and the directory of the repository that it stands for.
+/// Fills `destination`, relative to the scratch directory, with links to installed packages. Existing entries are kept.
+/// `origin` is the directory for which the packages were installed, and the repository directory that it mirrors.
 fn link_modules(
     workspace: &mut Workspace,
     installed: &Path,
@@ -168,9 +168,9 @@ fn link_modules(
             continue;
         }
         let target = match fs::read_link(&path) {
-            // A program's link is relative, and so leads to the package as it is linked here.
+            // A link in `.bin` is relative, so it already points to the package as linked here.
             Ok(target) if name.starts_with(".bin/") && target.is_relative() => target,
-            // A link to one of the repository's own packages must lead to the commit's.
+            // A link to one of the repository's own packages must point into the commit.
             Ok(_) => {
                 let own = path.canonicalize().ok().zip(origin).and_then(|(real, (origin, start))| {
                     let inside =
@@ -214,8 +214,8 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     let (directory, packages) = (context.project_directory(), packages(&workspace.source));
     let script = build_script(workspace, directory, &context.projects);
     let Some((package, script)) = packages.get(directory).zip(script) else { return Ok(()) };
-    // Some projects commit what their build made at the last release. A test must never run that old code, even
-    // when the build fails or is not run.
+    // Some projects commit the build output of their last release. A test must never run that old code, even if the
+    // build fails or is skipped.
     for path in outputs(&workspace.source, directory, package) {
         if workspace.source.has(&path) && !context.files.contains_key(&path) {
             workspace.source.remove(&path)?;
@@ -228,7 +228,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     workspace.tolerate(built).map(drop)
 }
 
-/// Whether the test is a script that names files in `src`, and neither the package nor what its build makes.
+/// Whether the test is a script that imports files in `src`, and neither the package itself nor its build output.
 fn loads_only_source(context: &BuildContext, package: &Value) -> bool {
     let texts: Vec<_> = context.files.values().map(|text| String::from_utf8_lossy(text)).collect();
     let text = texts.join("\n");

@@ -1,4 +1,5 @@
-//! Gives each import of any test one name in all scripts, and writes the line that imports it from the repository's root.
+//! Gives each import of the project's tests one name across all scripts, and writes its import line relative to the
+//! repository's root.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,7 +11,7 @@ use super::Node;
 use super::layout::{Layout, is_module};
 use crate::Source;
 
-/// A test has these names for its own use.
+/// Names that a generated test uses itself.
 const RESERVED: [&str; 4] = ["it", "require", "t", "test"];
 
 pub(super) struct Imports<'a> {
@@ -19,9 +20,9 @@ pub(super) struct Imports<'a> {
     /// Whether tests are ES modules.
     uses_import: bool,
     names: HashMap<Import, String>,
-    /// The line for each name.
+    /// The import line for each name.
     pub lines: BTreeMap<String, String>,
-    /// The names that come from the repository, each with its file.
+    /// The names imported from the repository, each with its file.
     pub own: BTreeMap<String, String>,
     /// For each file of the repository: whether it is an ES module, and whether it has a default export.
     kinds: HashMap<String, (bool, bool)>,
@@ -33,7 +34,8 @@ impl<'a> Imports<'a> {
         Self { source, layout, uses_import, names, lines, own, kinds }
     }
 
-    /// What scripts call something that a file in `directory` imports as `name`. There is none for a missing file.
+    /// Registers an import that a file in `directory` calls `name`, and returns its name in scripts. Returns `None` if
+    /// the imported file is missing.
     pub(super) fn add(&mut self, directory: &str, name: &str, mut import: Import) -> Option<String> {
         let file = self
             .layout
@@ -41,7 +43,8 @@ impl<'a> Imports<'a> {
             .map_or(Some(None), |file| file.map(Some))?;
         let (is_module, has_default) = file.as_ref().map_or((false, false), |file| self.kind_of(file));
         import.module = file.as_ref().map_or(import.module, |file| format!("./{file}"));
-        // A build hands a module's default export to `require`, and `import` takes a CommonJS module for that export.
+        // Bundlers make `require` return a module's default export, and `import` treats a CommonJS module as its own
+        // default export.
         import.export = match import.export.as_deref() {
             None if has_default && !self.uses_import => Some("default".to_owned()),
             None | Some("default") if !is_module => self.uses_import.then(|| "default".to_owned()),

@@ -1,4 +1,4 @@
-//! Tells a project's sources from what its build makes, and finds the source that an import means.
+//! Distinguishes a project's sources from its build output, and resolves imports to source files.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ const IMPORT_SUFFIXES: [&str; 12] = [
     "/index.ts",
     "/index.mjs",
 ];
-/// What lies in these directories at the top of a package only goes with the product.
+/// Top-level directories of a package that contain no production code.
 const NON_PRODUCTION_DIRECTORIES: [&str; 11] = [
     "bench",
     "benchmark",
@@ -42,7 +42,7 @@ const NON_PRODUCTION_DIRECTORIES: [&str; 11] = [
 pub(super) struct Layout {
     /// Each `package.json`, by its directory.
     pub packages: BTreeMap<String, Value>,
-    /// Each directory that a build fills, with a slash at its end, and the directory of its package.
+    /// Each directory of build output, with a trailing slash, and the directory of its package.
     built: Vec<(String, String)>,
 }
 
@@ -60,8 +60,8 @@ impl Layout {
         Self { packages, built }
     }
 
-    /// The package's directory, and the rest of the path, of a file that a build makes. Such a file may be committed,
-    /// but then it changes at releases and not with the code, so it is never run.
+    /// If `path` is build output, returns its package's directory and the path below the output directory. Build output
+    /// may be committed, but then it changes only at releases, so it is never run.
     pub(super) fn as_built<'p>(&self, path: &'p str) -> Option<(&str, &'p str)> {
         self.built.iter().find_map(|(top, package)| Some((&**package, path.strip_prefix(top)?)))
     }
@@ -79,7 +79,8 @@ impl Layout {
             && self.as_built(path).is_none()
     }
 
-    /// The source that stands for one which this commit lacks: the only one of its name, or else a package's index.
+    /// Finds the replacement for a file that this commit lacks: the only source with the same name, or else the
+    /// package's entry point.
     pub(super) fn moved(&self, source: &Source, path: &str) -> Option<String> {
         let stem = |path: &str| split(path).1.split('.').next().unwrap_or_default().to_lowercase();
         let wanted = stem(path);
@@ -94,7 +95,8 @@ impl Layout {
             .or_else(|| self.source_of(source, package?))
     }
 
-    /// The file of the repository that a file in `directory` means by a module. The outer `None` is for another package.
+    /// Resolves a module specifier in `directory` to a repository file. Returns `None` for an external package, and
+    /// `Some(None)` for a missing file.
     pub(super) fn resolve(&self, source: &Source, directory: &str, module: &str) -> Option<Option<String>> {
         if module.starts_with('.') {
             let mut parts: Vec<&str> = directory.split('/').filter(|it| !it.is_empty()).collect();
@@ -126,8 +128,7 @@ impl Layout {
         }
         let with_slash = format!("{path}/");
         let Some((package, rest)) = self.as_built(&with_slash) else { return file_at(source, path) };
-        // A build often has a directory for each kind of module, as in `dist/cjs`.
-        // Or it tells them apart by name, as in `dist/shop.cjs.js`.
+        // Builds often separate module formats by directory, as in `dist/cjs`, or by name, as in `dist/shop.cjs.js`.
         let rests =
             [rest, rest.split('.').next().unwrap_or(rest), rest.split_once('/').map_or("", |it| it.1)];
         rests.iter().find_map(|rest| file_at(source, join(&join(package, "src"), rest).trim_end_matches('/')))
@@ -158,7 +159,7 @@ impl Layout {
     }
 }
 
-/// An import may leave out a file's ending, or give that of what a TypeScript file becomes.
+/// Finds the file for an import path, which may omit the extension or use `.js` for a TypeScript file.
 fn file_at(source: &Source, path: &str) -> Option<String> {
     let stem = regex!(r"\.[cm]?jsx?$").replace(path, "");
     let candidates =

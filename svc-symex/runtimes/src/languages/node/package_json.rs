@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::Source;
 
 pub(super) const MODULES: &str = "node_modules";
-/// Where packages usually keep what their build makes.
+/// The usual directories for a package's build output.
 const OUTPUT_DIRECTORIES: [&str; 7] = ["build", "cjs", "dist", "es", "esm", "lib", "out"];
 
 /// Each `package.json` of the commit, by its directory.
@@ -20,7 +20,7 @@ pub(super) fn packages(source: &Source) -> BTreeMap<String, Value> {
         .collect()
 }
 
-/// The package's entry points that its build makes from `src`.
+/// Lists the package's entry points that its build generates from `src`.
 pub(super) fn outputs(source: &Source, directory: &str, package: &Value) -> Vec<String> {
     let sources = join(directory, "src");
     if !source.below(&sources).any(|path| Runtime::of_file(path) == Some(Runtime::Node)) {

@@ -1,4 +1,4 @@
-//! Gathers what a search in a JavaScript or TypeScript project starts from.
+//! Collects the scripts, signatures and values that a search in a JavaScript or TypeScript project starts from.
 
 use std::time::Instant;
 
@@ -18,7 +18,7 @@ use crate::Source;
 use crate::instrumented::calls::Declarations;
 use crate::instrumented::ranking::SeedRanker;
 
-/// The first three are what an option is most often set to.
+/// Values of many types for mutations to try. The first three are the most common values of an option.
 const COMMON_VALUES: [&str; 26] = [
     "true",
     "false",
@@ -108,7 +108,7 @@ pub(super) fn collect(
     survey
 }
 
-/// The code of a document, with each block in braces unless it imports something.
+/// Extracts the code blocks of a Markdown document. Each block becomes its imports followed by a test.
 fn code_blocks(markdown: &str) -> String {
     let blocks =
         regex!(r"(?ms)^```(?:js|javascript|mjs|cjs|ts|typescript)\s*$(.*?)^```").captures_iter(markdown);

@@ -1,4 +1,4 @@
-//! Gives a frame in a file that a build makes its place in the sources.
+//! Maps a frame in a built JavaScript file to its location in the sources.
 
 use inquest_manifest::{Tree, split};
 use inquest_source::Lexed;
@@ -8,7 +8,7 @@ use sourcemap::{DecodedMap, SourceMapRef};
 use super::layout::Layout;
 use crate::Source;
 
-/// The map of a built file, beside it or inside it.
+/// Reads the source map of a built file, from a `.map` file or from an inline map.
 pub(super) fn map_of(source: &Source, built: &str) -> Option<DecodedMap> {
     let inline = || -> Option<_> {
         let reference: SourceMapRef =
@@ -21,7 +21,8 @@ pub(super) fn map_of(source: &Source, built: &str) -> Option<DecodedMap> {
         .or_else(inline)
 }
 
-/// The file and the line. Without a map, the function's name has to tell the file, and the line stays unknown.
+/// Returns a frame's source file and line. Without a source map, the file is found by the function's name, and the line
+/// is unknown.
 pub(super) fn origin(
     source: &Source,
     layout: &Layout,

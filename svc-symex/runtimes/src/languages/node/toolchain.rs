@@ -1,4 +1,4 @@
-//! Runs generated tests in Node, straight from the sources.
+//! Runs generated tests in Node, directly from the sources.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -45,13 +45,13 @@ impl<'a> NodeToolchain<'a> {
             workspace.write(&format!("node/{name}"), text)?;
         }
         let places = [workspace.scratch().join("node/agent.cjs"), workspace.cache("node-transpiled")?];
-        // A test that fills the memory should end soon.
+        // The heap limit stops a test that exhausts memory early.
         let options = ["node", "--max-old-space-size=1024", "--no-warnings"].map(str::to_owned);
         let command = options.into_iter().chain(places.map(|it| it.to_string_lossy().into_owned())).collect();
         Ok(Self { setting, layout: Layout::of(&workspace.source), command, has_built: false })
     }
 
-    /// A file that a test imports may be in another directory at this commit.
+    /// Rewrites a test's imports for files that are in another directory at this commit.
     fn with_present_files(&self, source: &Source, imports: &str) -> String {
         let present = |found: &regex::Captures| match Some(&found[1]).filter(|path| !source.has(path)) {
             Some(path) if let Some(moved) = self.layout.moved(source, path) => {
@@ -62,7 +62,7 @@ impl<'a> NodeToolchain<'a> {
         regex!(r"'\./([^'\\]+)'").replace_all(imports, present).into_owned()
     }
 
-    /// Runs the project's own build, once. Tells whether it ran.
+    /// Runs the project's build, at most once. Returns whether it ran.
     fn run_build(&mut self, artifact: &mut Artifact) -> bool {
         let (Setting { manifest, report, cancel }, workspace) = (self.setting, &mut artifact.workspace);
         let projects = projects_for(&workspace.source, &manifest.workdir, Runtime::Node, report);
@@ -89,7 +89,7 @@ impl Toolchain for NodeToolchain<'_> {
     ) {
         let mut maps = BTreeMap::new();
         for frame in frames {
-            // An application's built files are known by the ends of their paths.
+            // A deployed application's built files are recognised by their path suffixes.
             let mut endings =
                 frame.file.match_indices('/').rev().map(|(at, _)| frame.file[at + 1..].to_owned());
             let is_built = |path: &String| self.layout.as_built(path).is_some();
@@ -128,7 +128,7 @@ impl Toolchain for NodeToolchain<'_> {
     }
 
     fn loading_test(&self, aim: &Aim) -> Option<String> {
-        // A file that starts a program when it is loaded is mostly the outermost.
+        // Load the innermost file, because the outermost one often starts a program when it is loaded.
         let (innermost, _) = aim.places().next()?;
         Some(format!("import * as code from {};\n", Node.literal(&format!("./{}", innermost.file), "")))
     }

@@ -1,11 +1,12 @@
-//! Rewrites a generated test so that the agent learns the values of its statements.
+//! Rewrites a generated test so that the agent records the values of its statements.
 
 use inquest_source::Language;
 
 /// A function that the agent provides.
 const RECORD: &str = "__inquestRecord";
 
-/// Records the value of each statement of the test's function, and its variables at the end. Every line keeps its number.
+/// Adds calls that record the value of each statement in the test function, and its variables at the end. Line numbers
+/// are unchanged.
 pub(super) fn recording(test: &str) -> Option<String> {
     let tree = Language::JavaScript.parse(test.as_bytes())?;
     // The file ends in a call such as `test(title, () => { ... })`.

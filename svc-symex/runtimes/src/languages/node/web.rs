@@ -1,4 +1,5 @@
-//! Sends a request to an Express application, or to a listener for `http.createServer`, in the test's own process.
+//! Writes scripts that send a request to an Express application or an `http.createServer` listener, in the test's own
+//! process.
 
 use inquest_manifest::Tree;
 use inquest_symex_calls::{Aim, Dialect, Survey};
@@ -28,7 +29,7 @@ pub(super) fn add_requests(collector: &mut SeedCollector, aim: &Aim, files: &[St
     }
 }
 
-/// The expression for the application that a file exports, or makes in a function that it exports.
+/// Returns an expression for the application that a file exports, directly or through a factory function.
 fn application_in(collector: &mut SeedCollector, path: &str) -> Option<String> {
     let text = collector.source.read(path)?;
     let made = regex!(r"(?m)^(\s*).*?([\w$]+)(?:: [\w.]+)? = (?:module\.exports = )?(?:express|connect)\(\)|createServer\(([\w$]+)\)").captures(&text)?;
@@ -53,7 +54,7 @@ fn script_of(request: &HttpRequest, application: &str, (http, stream): &(String,
     let headers: Vec<String> =
         headers.chain(["'content-length': Buffer.byteLength(body)".to_owned()]).collect();
     let (method, target, headers) = (request.method, Node.literal(&request.target, ""), headers.join(", "));
-    // Express hands an error that nothing has handled to its third argument.
+    // Express passes an unhandled error to its third argument.
     format!(
         "const body = {body};\n\
          const request = new {http}.IncomingMessage(new {stream}.PassThrough());\n\

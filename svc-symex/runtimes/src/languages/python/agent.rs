@@ -1,4 +1,4 @@
-//! Starts the agent in the sandbox, and has it survey the project and run tests.
+//! Starts the Python agent in the sandbox, and uses it to collect seeds and run tests.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -26,7 +26,7 @@ const MODULES: [(&str, &str); 24] = modules![
     "lines" "outputs" "plain"
     "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
 ];
-/// The directory of the scratch directory that holds the agent's package.
+/// The subdirectory of the scratch directory for the agent's package.
 const DIRECTORY: &str = "python/agent";
 const COMMAND: &str = "exec python3 -c 'import sys
 if sys.version_info < (3, 9):
@@ -34,20 +34,20 @@ if sys.version_info < (3, 9):
 sys.path.append(sys.argv.pop())
 from inquest_agent.server import main
 main()' \"$1\"";
-/// The agent has this much longer for an answer than the work that was asked for.
+/// The extra time that the agent has to respond, beyond the request's own time limit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(30);
 const LOADING_TIMEOUT: Duration = Duration::from_secs(30);
-/// Tests leave caches and registrations behind, so a worker is replaced after this many.
+/// The agent's forked worker is replaced after this many runs, because tests leave caches and global state behind.
 const RUNS_PER_WORKER: u32 = 1000;
-/// A project often sets itself up when it is first used, so a worker's first runs get at least this long.
+/// Projects often initialise on first use, so a worker's first `SLOW_RUNS` runs get at least `SLOW_TIMEOUT`.
 const SLOW_RUNS: u32 = 2;
 const SLOW_TIMEOUT: Duration = Duration::from_secs(2);
-/// A test that was stopped may have held a lock, so a worker's life is this many runs shorter for each.
+/// A timeout counts as this many runs of its worker, because the interrupted test may have left a lock held.
 const RUNS_PER_TIMEOUT: u32 = RUNS_PER_WORKER / 8;
 const SIGKILL: i32 = 9;
 
 pub(super) struct Agent {
-    // The processes must be gone before their directory is, so the order of these two matters.
+    // Fields drop in order: the processes must end before their directory is deleted.
     process: Process,
     artifact: Artifact,
 }
@@ -55,7 +55,7 @@ pub(super) struct Agent {
 struct Process {
     channel: Channel,
     runs_in_worker: u32,
-    /// The starts of tests that it has loaded.
+    /// The import sections of tests that the process has already loaded.
     warmed: HashSet<String>,
 }
 
@@ -63,7 +63,7 @@ struct Process {
 struct SeedsResponse {
     #[serde(flatten)]
     survey: Survey,
-    /// Code whose failure means that the project cannot be loaded, and code that only makes tests start sooner.
+    /// Two lists of code to preload: code that the project needs, and code that only makes tests start faster.
     #[serde(default)]
     preload: [Vec<String>; 2],
     error: Option<String>,
@@ -74,7 +74,7 @@ struct SeedsResponse {
 #[serde(default)]
 struct RunResponse {
     end: String,
-    /// From the exception that started the chain to the one that ended the test.
+    /// The exception chain, from the root cause to the exception that ended the test.
     chain: Vec<Exception>,
     features: Vec<u64>,
     depth: u32,
@@ -90,7 +90,7 @@ struct RunResponse {
 struct Exception {
     kind: String,
     message: String,
-    /// Each is a path, a line and a function.
+    /// Each frame's path, line and function.
     frames: Vec<(String, u32, String)>,
 }
 
@@ -137,7 +137,7 @@ impl Agent {
         format!("Python stopped{}", cause.unwrap_or_else(|| " answering".to_owned()))
     }
 
-    /// Gives the first failure, with advice if it shows that something is missing.
+    /// Runs code that all workers inherit. Returns the first failure, or advice if it shows a missing dependency.
     fn preload(
         &mut self,
         sources: &[impl AsRef<str>],
@@ -178,7 +178,7 @@ impl Runner for Agent {
             "do": "survey", "frames": frames, "message": aim.exception().message, "request": context.request,
             "details": context.details, "tests": tests, "reading_seconds": time.as_secs_f64(),
         });
-        // Importing the project is not part of the time for reading its tests.
+        // Importing the project does not count against the time for reading its tests.
         let SeedsResponse { mut survey, preload: [needed, useful], error, end } =
             self.ask(request, time + LOADING_TIMEOUT)?;
         if let Some(error) = error {
@@ -215,7 +215,7 @@ impl Runner for Agent {
         let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines, "output": output });
         let RunResponse { end, chain, features, depth, agreement, comparisons, gaps, types, lines, output } =
             self.ask(request, timeout)?;
-        // An asynchronous test has its statements in a function of their own.
+        // An asynchronous test has its statements in the nested function `scenario`.
         let is_test = |function: &str| function.starts_with("test_") || function == "scenario";
         let mut frames = chain.last().into_iter().flat_map(|last| &last.frames);
         let failing_line =
@@ -227,7 +227,7 @@ impl Runner for Agent {
                 self.process.runs_in_worker += RUNS_PER_TIMEOUT;
                 Outcome::TimedOut
             }
-            // The agent has had to replace its worker.
+            // The worker hung or died, and the agent has discarded it.
             (end, _) => {
                 self.process.runs_in_worker = 0;
                 let within_limits = if end == "hung" { Outcome::TimedOut } else { Outcome::Killed(SIGKILL) };

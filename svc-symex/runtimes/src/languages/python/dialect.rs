@@ -1,4 +1,4 @@
-//! How the search's scripts and tests are written in Python.
+//! Reads and writes Python literals, and turns a script into a Python test file.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use inquest_symex_calls::{Aim, Dialect, Script, Survey};
 use crate::quoting::{name_parts, quoted, short_escape, unescaped};
 
 pub(super) const TEST_FILE: &str = "test_reproducer.py";
-/// What comes before this in a test's file only imports and sets up.
+/// The start of the test function. Everything before it in a test file is imports and set-up.
 pub(super) const TEST_PREFIX: &str = "def test_";
 
 pub(crate) struct Python;

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 /// An installed copy of a package.
 pub(super) struct Distribution {
     pub(super) version: String,
-    /// Its top-level modules.
+    /// The distribution's top-level modules.
     pub(super) modules: BTreeSet<String>,
     pub(super) entry_points: Option<String>,
 }
 
-/// A distribution's name in the form in which names are compared.
+/// Normalises a distribution's name for comparison.
 pub(crate) fn normalized(name: &str) -> String {
     regex!(r"[-_.]+").replace_all(name, "_").to_lowercase()
 }

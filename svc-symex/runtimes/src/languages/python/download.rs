@@ -1,4 +1,4 @@
-//! Wheels, with pip. A package that is only published as source is not installed, since that would run its code.
+//! Downloads wheels with pip. Source-only packages are not installed, since that would run their code.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ const DEPENDENCY_KEYS: [&str; 7] = [
     "tool.flit.metadata.requires",
 ];
 
-/// Gives the directory to import from. `own` are the names of the repository's packages.
+/// Returns the directory to import the packages from. `own` lists the repository's packages, which are not downloaded.
 pub(crate) fn fetch(
     workspace: &mut Workspace,
     context: &BuildContext,
@@ -41,7 +41,7 @@ pub(crate) fn fetch(
     if requirements.is_empty() {
         return Ok(None);
     }
-    // Compiled packages only fit the version of Python that they were chosen for.
+    // Add the Python version to the cache key, since compiled packages work with only one version.
     let requirements = format!("# {}\n{requirements}", interpreter.version);
     let files = [("requirements.txt".to_owned(), requirements), ("constraints.txt".to_owned(), constraints)];
     let install = "install --only-binary=:all: --no-input --disable-pip-version-check --target site \
@@ -60,7 +60,8 @@ fn declared(source: &Source, directory: &str) -> Vec<String> {
     let read = |name: &str| source.read(&join(directory, name));
     let project = settings(read("pyproject.toml"));
     let mut lines = strings(&project, &DEPENDENCY_KEYS);
-    // Poetry's and Pipenv's own notation for versions is left to their lockfiles.
+    // Take only names from Poetry and Pipenv. They have their own version syntax, and their lockfiles give the
+    // versions.
     let pipfile = settings(read("Pipfile"));
     let tables = [lookup(&project, "tool.poetry.dependencies"), lookup(&pipfile, "packages")];
     let named = tables.into_iter().flatten().filter_map(Value::as_table).flatten();
@@ -93,7 +94,7 @@ fn declared(source: &Source, directory: &str) -> Vec<String> {
     lines
 }
 
-/// The versions that a lockfile pins. One that lists several of a package, for different systems, pins none.
+/// Lists the versions that a lockfile pins. A package with several versions, for different platforms, is not pinned.
 fn locked(source: &Source, directory: &str) -> Vec<String> {
     let read = |name: &str| source.read(&join(directory, name));
     let lockfile = settings(["uv.lock", "poetry.lock", "pdm.lock"].into_iter().find_map(read));
@@ -113,7 +114,7 @@ fn locked(source: &Source, directory: &str) -> Vec<String> {
         .collect()
 }
 
-/// Keeps names with versions and markers. Options, paths and URLs could make pip run code or read files.
+/// Keeps only package names with versions and markers. Options, paths and URLs could make pip run code or read files.
 fn plain_requirements(lines: &[String], own: &[&str]) -> String {
     let plain = regex!(
         r#"^([A-Za-z0-9][\w.-]*) *(\[[\w, .-]*\])? *(\(?[<>=!~][\w<>=!~ ,.*+)]*)? *(;[\w<>=!~ ,.()'"]*)?$"#

@@ -18,15 +18,16 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     let interpreter = Interpreter::find(&workspace.host);
     let mut directories: Vec<_> = context.all_projects.iter().map(|project| &*project.directory).collect();
     directories.sort_by_key(|directory| *directory != context.project_directory());
-    // A directory of scripts may have a list of requirements too, and its files must not hide other modules.
+    // Skip unnamed projects, such as a script directory with a requirements file, whose files could shadow other
+    // modules.
     let packages = directories.iter().map(|it| Package::read(&workspace.source, it)).enumerate();
     let packages: Vec<_> =
         packages.filter(|(index, it)| *index == 0 || it.name.is_some()).map(|it| it.1).collect();
 
-    // The directories of the clone that the shell imports from count too, but at this commit.
+    // Also import from the clone's directories that the shell's Python uses, mapped to this commit.
     let mut roots: Vec<String> = packages.iter().flat_map(|package| package.roots.clone()).collect();
     roots.extend(interpreter.iter().flat_map(|interpreter| interpreter.roots_in_clone(&workspace.host)));
-    // An image starts its application in that directory, from which Python then imports.
+    // An image starts its application in that directory, so Python imports from it.
     let origin = workspace.host.clone_origin();
     if workspace.host.image().is_some() && !workspace.source.has(&join(origin, "__init__.py")) {
         roots.push(origin.to_owned());
@@ -68,7 +69,7 @@ pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Resul
     Ok(())
 }
 
-/// Compiles extension modules. Many packages work without theirs, so a failure is left for the test to show.
+/// Compiles extension modules. Many packages work without them, so a failure is tolerated.
 pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
     let directory = context.project_directory();
     let text = |name| workspace.source.read(&join(directory, name)).unwrap_or_default();

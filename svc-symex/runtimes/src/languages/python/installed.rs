@@ -1,4 +1,4 @@
-//! The interpreter that the shell runs, and the packages that it can import.
+//! Finds the host's Python interpreter and its installed packages, and makes them available to a workspace.
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,10 @@ use crate::system_paths::{is_system, prefix_of};
 use crate::workspace::quote;
 use crate::{Error, Host, Workspace};
 
-/// The first entry of the path is the working directory, whose files must not run outside the sandbox. An
-/// editable install of setuptools may keep its directories in a finder, and not in the path.
+/// Prints an interpreter's settings as JSON.
+///
+/// It first removes the working directory from `sys.path`, because the clone's files must not run outside the sandbox.
+/// It also reads setuptools' import finders, where an editable install may list its directories.
 const INSPECT_SCRIPT: &str = "import sys
 sys.path[:1] = [entry for entry in sys.path[:1] if entry]
 import importlib.util, json
@@ -25,7 +27,7 @@ print(json.dumps(dict(executable=sys.executable, prefix=sys.prefix, base=getattr
 #[derive(Deserialize)]
 pub(crate) struct Interpreter {
     pub(crate) executable: PathBuf,
-    /// Such as `cpython-312`.
+    /// The version tag, such as `cpython-312`.
     pub(crate) version: String,
     pub(crate) has_pip: bool,
     prefix: PathBuf,
@@ -42,14 +44,14 @@ impl Interpreter {
         let (listed, others): (Vec<_>, Vec<_>) =
             on_path.partition(|python| host.read_only.iter().any(|directory| python.starts_with(directory)));
         let mut candidates = listed.into_iter().chain(active).chain(others).filter(|python| python.is_file());
-        // A server's own user has no packages for its projects.
+        // On a server, `-s` ignores the site-packages of the server's own user.
         let flags = if host.is_shell() { "-Bc" } else { "-Bsc" };
         candidates.find_map(|python| {
             serde_json::from_str(host.ask(&python, &[flags, INSPECT_SCRIPT])?.lines().last()?).ok()
         })
     }
 
-    /// The directories of the clone that it imports from, through `PYTHONPATH` or an editable install.
+    /// The directories of the clone that the interpreter imports from, through `PYTHONPATH` or an editable install.
     pub(super) fn roots_in_clone(&self, host: &Host) -> Vec<String> {
         let editable = self.editable.iter().filter_map(|path| path.parent());
         let all = self
@@ -79,11 +81,12 @@ impl Interpreter {
         })
     }
 
-    /// `own` are the names of the repository's packages.
+    /// Makes the interpreter and its packages available to a workspace. `own` lists the repository's packages.
     pub(super) fn set_up(&self, workspace: &mut Workspace, own: &[&str]) -> Result<(), Error> {
         let real = self.executable.canonicalize().unwrap_or_default();
         for prefix in [&self.prefix, &self.base].map(PathBuf::as_path).into_iter().chain(prefix_of(&real)) {
-            // A virtual environment can be made in the clone's own root, and an interpreter installed at home.
+            // The prefix may be the clone's root or the home directory. In that case, allow only its library
+            // directories.
             if !workspace.allow_installation(prefix) {
                 workspace.allow_read(prefix.join("pyvenv.cfg"));
                 self.path
@@ -99,7 +102,7 @@ impl Interpreter {
         }) {
             workspace.add_to_path(bin.to_owned());
         }
-        // A link would hide from Python which virtual environment it is in.
+        // Use a script, because a symbolic link would stop Python from finding its virtual environment.
         for name in ["python", "python3"] {
             workspace.write_tool(name, &format!("exec {} \"$@\"", quote(&self.executable)))?;
         }
@@ -130,7 +133,7 @@ impl Interpreter {
                     .extend(entries(directory).into_iter().map(|(_, path)| path).filter(|it| is_module(it)));
             }
         }
-        // Another project's directory may hold secrets beside its modules, so only the modules are opened.
+        // Another project's directory may contain secrets next to its modules, so only the modules become readable.
         for module in modules.into_iter().rev().flat_map(|path| [path.with_extension("py"), path]) {
             let mut checkouts = module
                 .ancestors()
@@ -159,7 +162,7 @@ impl Interpreter {
     }
 }
 
-/// Whether an installer has filled the directory, as `pip install --target` does.
+/// Whether the directory holds installed packages, as after `pip install --target`.
 fn holds_distributions(directory: &Path) -> bool {
     let found = entries(directory);
     found.iter().any(|(name, _)| name.ends_with(".dist-info"))

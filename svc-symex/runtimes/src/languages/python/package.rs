@@ -1,4 +1,4 @@
-//! What a commit says of its package, and the files that installing it would make.
+//! Reads a commit's Python package metadata, and writes the files that installing the package would create.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,9 @@ use super::distribution::{Distribution, normalized};
 use crate::workspace::quote;
 use crate::{Error, Source, Workspace};
 
-/// The directory of the scratch directory that holds what an installer would have made.
+/// The subdirectory of the scratch directory for the files that an installer would create.
 pub(super) const SITE: &str = "python/site";
-/// The keys of `pyproject.toml` under which build back ends name a file that they write the version to.
+/// The `pyproject.toml` keys that name a generated version file, for each build back end.
 const VERSION_FILE_KEYS: [&str; 5] = [
     "tool.setuptools_scm.write_to",
     "tool.setuptools_scm.version_file",
@@ -20,7 +20,7 @@ const VERSION_FILE_KEYS: [&str; 5] = [
     "tool.pdm.version.write_to",
     "tool.versioningit.write.file",
 ];
-/// The keys under which they name the directories that hold packages.
+/// The `pyproject.toml` keys that name the directories containing packages.
 const ROOT_KEYS: [&str; 5] = [
     "tool.setuptools.packages.find.where",
     "tool.setuptools.package-dir.",
@@ -32,10 +32,10 @@ const ROOT_KEYS: [&str; 5] = [
 pub(super) struct Package {
     pub(super) name: Option<String>,
     pub(super) version: Option<String>,
-    /// The directories that it is imported from, relative to the repository's root.
+    /// The directories that the package is imported from, relative to the repository's root.
     pub(super) roots: Vec<String>,
     version_files: Vec<String>,
-    /// By group, and then by name.
+    /// The entry points, by group and then by name.
     entry_points: BTreeMap<String, Table>,
 }
 
@@ -94,8 +94,8 @@ impl Package {
         }
     }
 
-    /// Writes the version files, the metadata and the scripts. This takes no build back end, which the user's
-    /// environment seldom has, and no git history, which a snapshot never has.
+    /// Writes the version files, metadata and scripts. It needs neither a build back end, which the user's environment
+    /// rarely has, nor git history, which a snapshot never has.
     pub(super) fn install(
         &self,
         workspace: &mut Workspace,
@@ -142,7 +142,7 @@ impl Package {
     }
 }
 
-/// The distribution's name, from the files of a project's directory.
+/// Reads the distribution's name from the build files in a project's directory.
 pub(super) fn declared_name(read: impl Fn(&str) -> Option<String>) -> Option<String> {
     let keys =
         ["project.name", "tool.poetry.name", "tool.flit.metadata.dist-name", "tool.flit.metadata.module"];
@@ -155,7 +155,7 @@ pub(super) fn declared_name(read: impl Fn(&str) -> Option<String>) -> Option<Str
     name.filter(|name| regex!(r"^\w[\w.-]*$").is_match(name))
 }
 
-/// A file that is missing or malformed says nothing.
+/// Parses a TOML file. A missing or malformed file counts as empty.
 pub(crate) fn settings(text: Option<String>) -> Value {
     text.and_then(|text| text.parse::<Table>().ok()).unwrap_or_default().into()
 }

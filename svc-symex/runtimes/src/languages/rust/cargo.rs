@@ -1,4 +1,4 @@
-//! The commands that build a package with the agent, and what Cargo tells of a build.
+//! Writes the commands that build a package with the agent, and parses Cargo's JSON messages.
 
 use std::path::Path;
 
@@ -10,20 +10,20 @@ use super::header::Header;
 use super::package::Package;
 use crate::{Error, Workspace, in_repository, quote};
 
-/// The settings of a profile that builds quickly and keeps every frame, whatever the package's own says.
+/// Profile settings that build quickly and keep every frame. They override the package's own settings.
 const PROFILE: [&str; 5] = ["OPT_LEVEL=0", "DEBUG=line-tables-only", "PANIC=unwind", "LTO=off", "STRIP=none"];
 
 /// One way of building a package.
 #[derive(Clone)]
 pub(super) struct BuildConfig {
-    /// The name of Cargo's profile, as its variables spell it.
+    /// The name of Cargo's profile, as spelled in environment variables.
     pub profile: &'static str,
-    /// The words before the command of Cargo, and the options that let a crate use the agent.
+    /// The text that precedes `cargo` in a shell command, and the `rustc` options that link the agent.
     pub start: String,
     with_agent: String,
 }
 
-/// A line of what Cargo tells of a build.
+/// One of Cargo's JSON messages.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Message {
@@ -42,7 +42,7 @@ struct MessageTarget {
 }
 
 impl BuildConfig {
-    /// `agent` is the directory of the agent's library as a word of the shell. `more` comes last before the command.
+    /// `agent` is the shell-quoted directory of the agent's library. `more` is placed directly before the command.
     pub(super) fn new(
         workspace: &Workspace,
         profile: &'static str,
@@ -51,7 +51,7 @@ impl BuildConfig {
     ) -> Result<Self, Error> {
         let with_agent =
             format!("--extern inquest_probe={agent}/libinquest_probe.rlib -L dependency={agent}");
-        // Cargo starts this in the compiler's place for the commit's own packages, so its dependencies are built as ever.
+        // Cargo uses this wrapper only for the commit's own packages, so dependencies build normally.
         let script = format!("rustc=$1\nshift\nexec \"$rustc\" --cap-lints allow {with_agent} \"$@\"");
         let wrapper = quote(workspace.write_tool(&format!("inquest-rustc-{profile}"), &script)?);
         let settings = PROFILE.map(|setting| format!("CARGO_PROFILE_{profile}_{setting}")).join(" ");
@@ -62,12 +62,13 @@ impl BuildConfig {
         })
     }
 
-    /// The start of the command that compiles integration tests against what Cargo has built.
+    /// Returns the start of a `rustc` command that compiles integration tests against Cargo's output.
     pub(super) fn rustc(&self, package: &Package, test: &str, built: &[Message]) -> String {
         let is_own =
             |it: &&Message| in_repository(&it.manifest_path) == Some(&join(&package.directory, "Cargo.toml"));
         let has_checks = Header::of(test).has_checks;
-        // Each test is a module of its batch, which the first edition would not let it know.
+        // Use at least edition 2018. Each test is a module of its batch, and paths in edition 2015 start at the crate
+        // root.
         let edition = built
             .iter()
             .filter(is_own)
@@ -116,7 +117,7 @@ pub(super) fn messages(output: &Output) -> Vec<Message> {
     output.stdout.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
 }
 
-/// The error for a build that has failed, without Cargo's messages for programs.
+/// Creates the error for a failed build, without Cargo's JSON messages.
 pub(super) fn failure(workspace: &Workspace, mut output: Output) -> Error {
     output.stdout = output
         .stdout

@@ -1,7 +1,7 @@
-//! Compiles batches of generated tests. Each batch is a program that serves as its own agent.
+//! Compiles batches of generated tests. Each batch is a program that acts as its own agent.
 //!
-//! Cargo builds the package once, and `rustc` alone links each batch of integration tests against it. A batch of unit
-//! tests is a part of its crate, which Cargo then compiles again incrementally.
+//! Cargo builds the package once, and `rustc` links each batch of integration tests against it. A batch of unit tests
+//! is part of its crate, which Cargo recompiles incrementally.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
@@ -33,12 +33,12 @@ const AGENT: [(&str, &str); 5] = [
 ];
 /// The directory of the repository in which a batch's files are written.
 pub(super) const BATCH_DIRECTORY: &str = "inquest-batch";
-/// A generated constant or type may keep the compiler busy for ever.
+/// The timeout for compiling a batch. A generated constant or type may keep the compiler busy forever.
 const BATCH_SECONDS: u32 = 120;
-/// The unit test that serves as the agent.
+/// The name of the unit test that acts as the agent.
 pub(super) const AGENT_TEST: &str = "inquest_serve";
 
-/// A decimal number, and the suffix that gives it a type.
+/// Matches a decimal number and its type suffix.
 pub(super) static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^([0-9][0-9_]*(?:\.[0-9]+)?)((?:[iuf][0-9]+|[iu]size)?)$").expect("the pattern is valid")
 });
@@ -53,7 +53,7 @@ pub(super) struct RustCompiler<'a> {
 }
 
 impl<'a> RustCompiler<'a> {
-    /// The agent lasts from commit to commit.
+    /// Compiles the agent, unless it is cached from an earlier commit.
     pub(super) fn new(workspace: &mut Workspace, cancel: &'a AtomicBool) -> Result<Self, Error> {
         let mut digest = Sha256::new();
         for (name, text) in AGENT {
@@ -75,13 +75,13 @@ impl<'a> RustCompiler<'a> {
         Ok(Self { cancel, config, instrumented, commands, isolated })
     }
 
-    /// What has been built is of no use once the commit's code has changed.
+    /// Discards the cached compile commands. Call this after the commit's code has changed.
     pub(super) fn invalidate(&mut self) {
         self.commands.clear();
     }
 
-    /// Runs Cargo in a test's package. Where the compiler refuses a probe, it is taken out.
-    /// `words` come before its options, and after them.
+    /// Runs Cargo in a test's package, removing the probes that the compiler rejects. `words` holds the arguments
+    /// before and after the standard options.
     pub(super) fn cargo(
         &mut self,
         workspace: &mut Workspace,
@@ -113,7 +113,7 @@ impl<'a> RustCompiler<'a> {
             {
                 return Ok(output);
             }
-            tracing::debug!(errors = ?errors_in(&log).collect::<Vec<_>>(), "the compiler has refused some probes");
+            tracing::debug!(errors = ?errors_in(&log).collect::<Vec<_>>(), "the compiler rejected some probes");
         }
     }
 }
@@ -129,7 +129,7 @@ pub(super) fn package_of(source: &Source, test: &str) -> Result<Package, Error> 
     Package::of(source, &path).filter(|_| source.has(&path)).ok_or_else(missing)
 }
 
-/// A test as a module of a batch, with the function `inquest_test`. Every line keeps its number.
+/// Converts a test to a module of a batch, with the function `inquest_test`. Line numbers are unchanged.
 pub(super) fn as_module(test: &str) -> String {
     let test = &test.replace("\r\n", "\n");
     let text = regex!(r"#\[test\](\s+)fn \w+").replace(test, "${1}pub fn inquest_test");
@@ -263,7 +263,7 @@ impl Compiler for RustCompiler<'_> {
         match output.exit.success() {
             true => Ok(CompileErrors::new()),
             false if !compile_errors.is_empty() => Ok(compile_errors),
-            // The package alone has been built, so the fault is some test's.
+            // The package itself has compiled, so one of the tests caused the failure.
             false if self.commands.contains_key(&Self::group_of(test)) && output.exit != Exit::Cancelled => {
                 Ok((0..shapes.len())
                     .map(|position| (position, vec![log.lines().next().unwrap_or_default().to_owned()]))

@@ -1,8 +1,8 @@
-//! Has the concolic engine solve for a test's literals.
+//! Uses the concolic engine to find new values for a Rust test's literals.
 //!
-//! `rustc` joins the test, the package, its dependencies and the standard library into one module of LLVM bitcode, and
-//! `inquest-cc` instruments that as it does C. The test's integers and its longest string then come from standard input.
-//! For a test that starts a program, that program is instrumented, and its own arguments and input are solved for.
+//! `rustc` links the test, the package, its dependencies and the standard library into one LLVM bitcode module, which
+//! `inquest-cc` instruments like C. The test then reads its integers and its longest string from standard input. If the
+//! test starts a program, the engine instruments that program and solves for its arguments and input.
 
 use std::time::{Duration, Instant};
 
@@ -20,12 +20,13 @@ use crate::{Artifact, ConcolicEngine, Error, Workspace, quote};
 
 const MAX_NUMBERS: usize = 8;
 const NUMBER_BYTES: usize = 8;
-/// A string may grow by so much.
+/// How many bytes a string may grow.
 const EXTRA_BYTES: usize = 64;
-/// The probes in the package's files do nothing in this build.
+/// An agent whose probes do nothing, for building the already instrumented package.
 const EMPTY_AGENT: &str = "#[inline(always)] pub fn hit(_: u32) {}\n\
     #[inline(always)] pub fn compare<A: ?Sized, B: ?Sized>(_: u32, _: &A, _: &B) -> bool { true }\n";
-/// It gets the bitcode in the place of an object, and leaves out what only `rustc`'s own linker knows.
+/// A linker script that passes bitcode to `inquest-cc` instead of object files, and drops options that only `rustc`'s
+/// own linker understands.
 const LINKER: &str = r#"for word; do
     shift
     case $word in
@@ -37,16 +38,17 @@ done
 exec inquest-cc -w "$@""#;
 const OPTIONS: &str = "-C linker-plugin-lto -C linker=inquest-link-cc";
 
-/// The literals of a test, and those of them that are read from the input.
+/// A test's literals, and the subset that is read from the input.
 struct Literals<'t> {
     test: &'t str,
     all: Vec<Liftable>,
-    /// Each is a position among all, with the number's value.
+    /// Each number's position in `all`, and its value.
     numbers: Vec<(usize, u64)>,
     text: Option<(usize, String)>,
 }
 
-/// Gives no answers where the engine cannot be used, or the build takes longer than half of the time.
+/// Returns new values for a test's literals. The list is empty if the engine cannot be used, or if the build takes more
+/// than half of `time`.
 pub(super) fn solve(
     compiler: &mut RustCompiler,
     engine: &dyn ConcolicEngine,
@@ -82,7 +84,7 @@ pub(super) fn solve(
         None => (literals.input(), Limits { args: 0, ..Limits::default() }),
     };
     let limits = Limits { stdin_bytes: seed.stdin.len() + EXTRA_BYTES, ..limits };
-    // A build that was quick is of a small program, which needs little time.
+    // Use at most a third of the time: a quick build means a small program, which needs little.
     let found =
         engine.explore(&program, seed, limits, (time / 3).min(time.saturating_sub(started.elapsed())));
     tracing::debug!(inputs = found.len(), time = ?started.elapsed(), "the concolic engine has run");
@@ -101,7 +103,7 @@ pub(crate) fn llvm_of(version: &str) -> Option<u32> {
     regex!(r"LLVM version: (\d+)").captures(version)?[1].parse().ok()
 }
 
-/// The content of the instrumented program.
+/// Builds the instrumented program and returns its bytes, or `None` if the build fails.
 fn build(
     compiler: &mut RustCompiler,
     workspace: &mut Workspace,
@@ -160,7 +162,7 @@ fn build(
         tracing::info!(log = crate::log_of(&output), "a test could not be built for the concolic engine");
         return Ok(None);
     }
-    // The build may have left a link there, which only the sandbox may follow.
+    // The build may have left a symbolic link there, which must not be followed outside the sandbox.
     let program = workspace.scratch().join("concolic/program");
     Ok(program
         .canonicalize()
@@ -201,7 +203,7 @@ impl<'t> Literals<'t> {
         self.all.iter().map(|it| self.test[it.bytes.clone()].to_owned()).collect()
     }
 
-    /// The test with calls in the place of the literals that are read.
+    /// Returns the test with the selected literals replaced by calls that read the input.
     fn reading_input(&self) -> String {
         let mut written = self.written();
         for (position, (at, _)) in self.numbers.iter().enumerate() {

@@ -8,10 +8,10 @@ use toml::{Table, Value};
 
 use crate::{Error, Workspace};
 
-/// How many dependencies may be left out of a commit, one after another.
+/// The limit on repairs of missing dependencies for one Cargo command.
 const MAX_REPAIRS: usize = 32;
 
-/// Runs a command of Cargo again for as long as a missing dependency can be done without.
+/// Runs a Cargo command, and retries for as long as `repair` can work around a missing dependency.
 pub(super) fn run_cargo(
     workspace: &mut Workspace,
     directory: &str,
@@ -28,14 +28,14 @@ pub(super) fn run_cargo(
     Ok(output)
 }
 
-/// Cargo wants every dependency of a commit, even one that the test does not compile. When one has not been
-/// downloaded, this lets Cargo choose other versions, or leaves it out. Returns whether anything changed.
+/// Works around a dependency that was never downloaded, by deleting the lockfile or else removing the dependency. Cargo
+/// requires every dependency, even those that the test does not compile. Returns whether anything changed.
 fn repair(workspace: &mut Workspace, directory: &str, log: &str) -> Result<bool, Error> {
     let missing = regex!(
         r"(?:no matching package named|searched package name:|failed to download|failed to get|for the requirement) `([\w-]+)"
     );
     let Some(missing) = missing.captures(log) else { return Ok(false) };
-    // The lockfile is the workspace's, and Cargo may have written it only now.
+    // The lockfile is at the workspace's root, and Cargo may have just written it.
     let above = std::iter::successors(Some(directory), |it| (!it.is_empty()).then(|| split(it).0));
     let lockfiles: Vec<String> = above.map(|it| join(it, "Cargo.lock")).collect();
     let has_lockfile = lockfiles.iter().any(|it| workspace.source.has(it));
@@ -43,7 +43,7 @@ fn repair(workspace: &mut Workspace, directory: &str, log: &str) -> Result<bool,
     if has_lockfile {
         return Ok(true);
     }
-    // The missing crate may be a dependency of the one to leave out.
+    // The missing crate may be an indirect dependency, so also try removing the crates that require it.
     let users = regex!(r"(?:required by package|of package) `([\w-]+) v")
         .captures_iter(log)
         .map(|it| it.extract::<1>().1[0]);
@@ -67,7 +67,7 @@ pub(super) fn manifests(workspace: &Workspace) -> Vec<(String, Table)> {
     paths.filter_map(|path| Some((path.clone(), workspace.source.read(path)?.parse().ok()?))).collect()
 }
 
-/// Removes a dependency that only tests need, or an optional one that no default feature names.
+/// Removes a development dependency, or an optional dependency that no default feature enables.
 fn remove_dependency(manifest: &mut Table, name: &str) -> bool {
     let names = |entry: &Value| {
         entry.as_str().is_some_and(|it| it.trim_start_matches("dep:").split(['/', '?']).next() == Some(name))

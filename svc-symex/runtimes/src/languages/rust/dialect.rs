@@ -1,4 +1,4 @@
-//! How the search's scripts and tests are written in Rust.
+//! Reads and writes Rust literals, and turns a script into a Rust test.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::header::{Header, Placement};
 use crate::quoting::{name_parts, names_in, quoted, unescaped};
 
 pub(super) const TEST_FILE: &str = "reproducer.rs";
-/// The key under which a survey's imports have the function that such a test calls.
+/// The key in the table of imports for the helper function of a test that starts a program.
 pub(super) const HELPER_KEY: &str = "run()";
 
 pub(crate) struct Rust;
@@ -23,7 +23,7 @@ impl Dialect for Rust {
         true
     }
 
-    /// A string of bytes has a text only if it is UTF-8.
+    /// Returns `None` for a byte string that is not UTF-8.
     fn text_of(&self, literal: &str) -> Option<String> {
         let plain = literal.trim_start_matches('b');
         if let Some(raw) = plain.strip_prefix('r') {
@@ -69,7 +69,7 @@ impl Dialect for Rust {
     }
 
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
-        // An error that the last call returns is no failure, at any commit.
+        // Drop a final `unwrap` or `expect`: an error returned by the last call is not a failure at any commit.
         let body =
             regex!(r#"\.(?:unwrap\(\)|unwrap_err\(\)|expect\("[^"]*"\));\n$"#).replace(&script.text, ";\n");
         let helper = survey.imports.get(HELPER_KEY).map_or("", String::as_str);

@@ -1,4 +1,4 @@
-//! Crates, with `cargo vendor`, which runs no build script.
+//! Downloads crates with `cargo vendor`, which runs no build scripts.
 
 use inquest_manifest::{Tree, join, split};
 use toml::{Table, Value};
@@ -8,13 +8,14 @@ use crate::download::{Download, OUTPUT, is_restricted, package_manager, refuse};
 use crate::source::read_text;
 use crate::{Error, Workspace};
 
-/// Gives the `source` table of Cargo's settings that leads to the crates, and gives the commit their lockfile.
+/// Returns the `source` table of Cargo's configuration that points to the downloaded crates. It also writes their
+/// lockfile into the commit.
 pub(crate) fn fetch(workspace: &mut Workspace, context: &BuildContext) -> Result<Option<Value>, Error> {
     let Some(cargo) = context.projects.first().and_then(|_| package_manager(workspace, "cargo")) else {
         return Ok(None);
     };
     let (source, top) = (&workspace.source, context.project_directory());
-    // Cargo wants to see that a package's targets exist, and need not read them.
+    // Cargo checks that a package's source files exist but does not read them, so empty files suffice.
     let files = source.paths().iter().filter_map(|path| match split(path).1 {
         "Cargo.toml" | "Cargo.lock" => Some((format!("source/{path}"), source.read(path)?)),
         name => name.ends_with(".rs").then(|| (format!("source/{path}"), String::new())),
@@ -45,7 +46,8 @@ pub(crate) fn fetch(workspace: &mut Workspace, context: &BuildContext) -> Result
     Ok(sources.filter(|_| workspace.allow_read(vendor)))
 }
 
-/// Whether a file in `directory` names a git repository, which Cargo may reach without a proxy, or a path outside.
+/// Whether a manifest or lockfile in `directory` names a git repository, which Cargo may reach without the proxy, or a
+/// path outside the project.
 fn has_non_registry_source(directory: &str, value: &Value) -> bool {
     match value {
         Value::String(text) => {

@@ -16,7 +16,7 @@ use crate::system_paths::prefix_of;
 use crate::workspace::quote;
 use crate::{Error, Workspace};
 
-/// The parts of Cargo's home that hold packages. Its settings and credentials lie beside them.
+/// The parts of Cargo's home that hold packages. The rest contains settings and credentials.
 const PACKAGES: [&str; 3] = ["registry/index", "registry/cache", "git/db"];
 
 pub(crate) fn set_up(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
@@ -64,7 +64,7 @@ fn set_up_toolchain(workspace: &mut Workspace) -> Result<(), Error> {
     ["cargo", "rustc", "rustdoc", "cargo-nextest"].iter().try_for_each(|tool| workspace.expose_program(tool))
 }
 
-/// Of the user's settings, only those that say where crates come from, since Cargo files crates by their source.
+/// Copies only the user's settings for crate sources. They are needed because Cargo stores crates by their source.
 fn settings(workspace: &mut Workspace, home: Option<&Path>) -> Table {
     let text =
         home.and_then(|home| ["config.toml", "config"].iter().find_map(|it| read_text(&home.join(it))));
@@ -90,7 +90,7 @@ fn settings(workspace: &mut Workspace, home: Option<&Path>) -> Table {
     ours
 }
 
-/// Keeps compiled dependencies, and nothing that was made from another commit's own source.
+/// Links a persistent target directory. It keeps compiled dependencies, but nothing built from another commit's source.
 fn set_up_target_directory(workspace: &mut Workspace, context: &BuildContext) -> Result<(), Error> {
     let cache = workspace.exclusive_cache("cargo")?;
     workspace.link("cargo/registry/src", &cache.join("registry"))?;
@@ -99,15 +99,15 @@ fn set_up_target_directory(workspace: &mut Workspace, context: &BuildContext) ->
     if workspace.source.below(&target).next().is_none() {
         workspace.link(&format!("{SOURCE_DIRECTORY}/{target}"), &cache.join("target"))?;
     }
-    // Cargo goes by the times of files, and all files of a snapshot have the same old one.
+    // Cargo detects changes by modification time, and all files in a snapshot have the same old time.
     let now = SystemTime::now();
     let files: Vec<PathBuf> =
         workspace.source.paths().iter().filter_map(|it| workspace.source.resolve(it)).collect();
     for file in files {
         File::open(&file).and_then(|file| file.set_modified(now)).map_err(Error::io("touch", &file))?;
     }
-    // A clock can be coarse or be set back, so the records of the commit's own packages go as well. Programs go
-    // because this commit may not replace them.
+    // The clock may be coarse or set back, so also delete Cargo's records of the commit's own packages. Delete
+    // executables too, because this commit may not rebuild them.
     let names = manifests(workspace).into_iter().filter_map(|(_, manifest)| {
         Some(quote(format!("{}-{}", manifest.get("package")?.get("name")?.as_str()?, "?".repeat(16))))
     });
@@ -128,7 +128,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
         return Ok(());
     }
     if let Some(test) = generated_test(context) {
-        // It builds its package itself, and needs no other. Only the dependencies have to be settled.
+        // A generated test builds its own package and needs no other, so only resolve the dependencies.
         let package = compiler::package_of(&workspace.source, test)?;
         let is_integration_test = matches!(Header::of(test).placement, Placement::Integration(_));
         package.isolate(&mut workspace.source, is_integration_test.then_some(test))?;
@@ -142,14 +142,14 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     if own.is_some() { built } else { workspace.tolerate(built).map(drop) }
 }
 
-/// The text of the test's file, if Inquest has written that.
+/// Returns the text of the test's file if Inquest generated it.
 fn generated_test<'a>(context: &BuildContext<'a>) -> Option<&'a str> {
     let (_, content) =
         context.files.iter().find(|(path, _)| split(path).1.starts_with(dialect::TEST_FILE))?;
     str::from_utf8(content).ok().filter(|text| text.starts_with(&Header::of(text).to_string()))
 }
 
-/// The command that compiles what a plain `cargo test` or `cargo run` would run.
+/// Converts a plain `cargo test` or `cargo run` to a command that only compiles.
 fn compile_only(script: &str) -> Option<String> {
     let words = shlex::split(script).filter(|_| !script.contains(|it| ";&|<>$`\n".contains(it)))?;
     let words: Vec<_> = words.iter().map(String::as_str).take_while(|word| *word != "--").collect();

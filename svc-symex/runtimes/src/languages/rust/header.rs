@@ -1,4 +1,4 @@
-//! The comments at the top of a generated test, which say where it belongs and how it is built.
+//! The comments at the top of a generated Rust test, which state where it belongs and how to build it.
 
 use std::fmt;
 
@@ -18,15 +18,15 @@ pub(super) struct Header {
     pub placement: Placement,
     pub features: Vec<String>,
     pub has_default_features: bool,
-    /// Whether arithmetic that overflows panics, and `debug_assert!` counts.
+    /// Whether overflow checks and debug assertions are enabled.
     pub has_checks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Placement {
-    /// It is an integration test of the package in this directory.
+    /// An integration test of the package in this directory.
     Integration(String),
-    /// It is a unit test at the end of this file, and so can call private functions.
+    /// A unit test at the end of this file, which can call private functions.
     Unit(String),
 }
 
@@ -44,13 +44,13 @@ impl Header {
         Self { placement, features, has_default_features: lacks(NO_DEFAULTS), has_checks: lacks(UNCHECKED) }
     }
 
-    /// The options that give a command of Cargo these features, as words of a shell command.
+    /// The Cargo options that select these features, quoted for the shell.
     pub(super) fn options(&self) -> String {
         let defaults = if self.has_default_features { "" } else { "--no-default-features " };
         format!("{defaults}--features {}", quote(self.features.join(",")))
     }
 
-    /// The variables that give one of Cargo's profiles these checks, as words of a shell command.
+    /// The shell assignments that enable or disable the checks in a Cargo profile.
     pub(super) fn variables(&self, profile: &str) -> String {
         format!(
             "CARGO_PROFILE_{profile}_OVERFLOW_CHECKS={0} CARGO_PROFILE_{profile}_DEBUG_ASSERTIONS={0}",

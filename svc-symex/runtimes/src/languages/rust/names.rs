@@ -1,4 +1,4 @@
-//! Works out the path by which a generated test names each item of a crate.
+//! Determines the path by which a generated test names each item of a crate.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,9 +6,10 @@ use inquest_symex_syntax::{File, RustImport, RustItem, rust_imports, rust_items}
 
 use crate::quoting::names_in;
 
-/// What stands for a name that the test cannot reach.
+/// The placeholder for a name that the test cannot access.
 pub(super) const HIDDEN: &str = "inquest_hidden";
-/// What tests often use without an import of their own, and the traits that the methods after a dot need.
+/// Standard items that tests often use without importing them. A name with a leading dot is a method, and maps to its
+/// trait.
 const STANDARD: [(&str, &str); 15] = [
     ("BTreeMap", "std::collections::BTreeMap"),
     ("Cow", "std::borrow::Cow"),
@@ -26,31 +27,31 @@ const STANDARD: [(&str, &str); 15] = [
     (".try_into", "std::convert::TryInto"),
     (".write_all", "std::io::Write"),
 ];
-/// A crate's own item of such a name is meant only where it is imported.
+/// Prelude names. They refer to a crate's own item only where that item is imported.
 const PRELUDE: [&str; 7] = ["Box", "Iterator", "Option", "Result", "String", "Vec", "drop"];
 
 struct Item {
-    /// The module that declares it.
+    /// The module that declares the item.
     module: Vec<String>,
     declared: RustItem,
 }
 
 pub(super) struct Names {
-    /// How the test begins a path into the crate.
+    /// The first segment of the test's paths into the crate: `crate` or the crate's name.
     root: String,
-    /// The module that the test is a part of, if it is.
+    /// The module that contains the test, if it is a unit test.
     inside: Option<Vec<String>>,
     items: HashMap<String, Vec<Item>>,
-    /// What each module exports of other modules.
+    /// The re-exports of each module.
     exports: HashMap<Vec<String>, Vec<RustImport>>,
-    /// The crates that the test can use besides.
+    /// The other crates that the test can use.
     crates: Vec<String>,
-    /// The path that each name of a script stands for. A method's name has a dot before it, and stands for its trait.
+    /// The path for each name in a script. A method's name has a leading dot and maps to its trait.
     paths: BTreeMap<String, String>,
 }
 
 impl Names {
-    /// `files` are the crate's, each with its module.
+    /// `files` holds the crate's files, each with its module path.
     pub(super) fn new(
         root: &str,
         inside: Option<Vec<String>>,
@@ -89,7 +90,7 @@ impl Names {
         (0..path.len()).all(is_public)
     }
 
-    /// The shortest path is the one that most likely lasts from commit to commit.
+    /// Returns the shortest path to an item, which is the most likely to work at other commits.
     fn path_of(&self, Item { module, declared }: &Item) -> Option<String> {
         let full = |module: &[String]| {
             [std::slice::from_ref(&self.root), module, std::slice::from_ref(&declared.name)]
@@ -113,11 +114,11 @@ impl Names {
                     .any(|it| it.name == declared.name || (it.name == "*" && it.path.last() == module.last()))
         };
         let public = (0..=module.len()).filter(|length| self.is_public_module(&module[..*length]));
-        // It may be exported by way of several stars, or by a macro.
+        // If no re-export is found, one may still exist through nested globs or a macro.
         public.clone().find(exports_it).or(public.max()).map(|length| full(&module[..length]))
     }
 
-    /// Gives the name itself if it stands for this path in scripts, or can from now on.
+    /// Reserves `name` for `path` and returns the name. If another path has the name, it returns the full path.
     fn claim(&mut self, name: &str, path: String) -> String {
         if *self.paths.entry(name.to_owned()).or_insert_with(|| path.clone()) == path {
             name.to_owned()
@@ -126,7 +127,7 @@ impl Names {
         }
     }
 
-    /// The item of a name that the code of a module most likely means.
+    /// Finds the item that `name` most likely refers to in `module`.
     fn item(&self, name: &str, module: &[String]) -> Option<&Item> {
         let shared = |item: &Item| item.module.iter().zip(module).take_while(|(a, b)| a == b).count();
         self.items.get(name)?.iter().min_by_key(|item| {
@@ -139,13 +140,13 @@ impl Names {
         })
     }
 
-    /// How a script writes the crate's item of a name, if it can.
+    /// How a script names the crate's item, or `None` if the test cannot access it.
     pub(super) fn reference(&mut self, name: &str, module: &[String]) -> Option<String> {
         let path = self.path_of(self.item(name, module)?)?;
         Some(if PRELUDE.contains(&name) { path } else { self.claim(name, path) })
     }
 
-    /// As [`reference`](Self::reference), but with the whole path where the name is not its own yet.
+    /// Like [`reference`](Self::reference), but returns the full path instead of reserving a new name.
     pub(super) fn written(&self, name: &str) -> Option<String> {
         let path = self.path_of(self.item(name, &[])?)?;
         Some(if self.paths.get(name) == Some(&path) { name.to_owned() } else { path })
@@ -155,8 +156,8 @@ impl Names {
         self.item(name, &[]).map_or(&[], |item| &item.declared.variants)
     }
 
-    /// What a script writes for those names of a file that it cannot write as they are. The file has tests that know the
-    /// crate as `own`, or else it is the crate's `module`.
+    /// Maps each name in a file to its spelling in scripts. The file is either the crate's `module`, or an external
+    /// test file that calls the crate `own`.
     pub(super) fn of_file(
         &mut self,
         file: &File,
@@ -188,7 +189,7 @@ impl Names {
                         .cloned()
                         .collect();
                     let hint = module.filter(|_| hint.is_empty()).unwrap_or(&hint);
-                    // The variants of an enumeration are imported from it.
+                    // An import from a type names one of an enum's variants.
                     let of_enumeration = |names: &Self| {
                         Some(format!(
                             "{}::{last}",
@@ -209,7 +210,7 @@ impl Names {
         renamed
     }
 
-    /// The line that imports each name.
+    /// The import line for each name.
     pub(super) fn import_lines(mut self) -> BTreeMap<String, String> {
         STANDARD.iter().for_each(|(name, path)| drop(self.claim(name, (*path).to_owned())));
         let line = |(name, path): (String, String)| {

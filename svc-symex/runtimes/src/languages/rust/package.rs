@@ -1,4 +1,4 @@
-//! A package of Cargo: its targets, and the module that each of its files is.
+//! Reads a Cargo package: its targets, its features, and the module path of each file.
 
 use inquest_manifest::{Tree, join, split};
 use toml::{Table, Value};
@@ -17,9 +17,9 @@ pub(super) struct Package {
 #[derive(Clone, PartialEq)]
 pub(super) struct Target {
     pub name: String,
-    /// The path of its first file in the repository.
+    /// The repository path of the target's root file.
     pub root: String,
-    /// The features without which it is not built.
+    /// The target's `required-features`.
     pub features: Vec<String>,
 }
 
@@ -32,7 +32,7 @@ fn directories_above(path: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Package {
-    /// The innermost package that holds a path.
+    /// Finds the innermost package that contains a path.
     pub(super) fn of(source: &Source, path: &str) -> Option<Self> {
         let (directory, manifest) = directories_above(path)
             .find_map(|it| Some((it, manifest_in(source, it).filter(|it| it.contains_key("package"))?)))?;
@@ -73,7 +73,7 @@ impl Package {
         Some(Self { directory: directory.to_owned(), library, programs, manifest })
     }
 
-    /// The program that a file is a part of, unless it is the library's.
+    /// Finds the binary target that a file belongs to. Returns `None` if the file belongs to the library.
     pub(super) fn program_of(&self, source: &Source, path: &str) -> Option<&Target> {
         let declares = |target: &Target| {
             let Some(module) = target.module_of(path) else { return false };
@@ -90,7 +90,7 @@ impl Package {
         })
     }
 
-    /// The names under which its code uses its dependencies, each with the name of that crate.
+    /// Lists each dependency's name in the code, with the name of its crate.
     pub(super) fn dependencies(&self) -> Vec<(String, String)> {
         let listed = self.manifest.get("dependencies").and_then(Value::as_table).into_iter().flatten();
         listed
@@ -108,7 +108,7 @@ impl Package {
         entry("features").is_some() || entry("dependencies").is_some_and(|it| it.get("optional").is_some())
     }
 
-    /// The default features that bring in no dependency.
+    /// The default features that enable no dependency.
     pub(super) fn dependency_free_default_features(&self) -> impl Iterator<Item = &str> {
         let is_own = |name: &&str| self.manifest.get("features").is_some_and(|it| it.get(name).is_some());
         self.enabled_by("default")
@@ -118,7 +118,7 @@ impl Package {
             .filter(move |name| self.enabled_by(name).iter().all(|it| is_own(it) || it.ends_with("/std")))
     }
 
-    /// A feature, and all that it turns on.
+    /// Lists a feature and everything that it enables, transitively.
     pub(super) fn enabled_by<'s>(&'s self, feature: &'s str) -> Vec<&'s str> {
         let (mut features, mut at) = (vec![feature], 0);
         while let Some(feature) = features.get(at) {
@@ -136,8 +136,9 @@ impl Package {
         features
     }
 
-    /// Cargo wants the dependencies of every member of a workspace, and builds all that any test of a package needs. This
-    /// leaves the package alone in its workspace. For an integration test, it keeps only the tests' dependencies that it names.
+    /// Makes the package the only member of its workspace, because Cargo requires the dependencies of every member. For
+    /// an integration test, it also removes the development dependencies that the test does not name, which Cargo would
+    /// otherwise build.
     pub(super) fn isolate(&self, source: &mut Source, integration_test: Option<&str>) -> Result<(), Error> {
         let (path, mut manifest) = (join(&self.directory, MANIFEST), self.manifest.clone());
         let features = manifest.get("features").map(Value::to_string).unwrap_or_default();
@@ -164,7 +165,7 @@ impl Package {
 }
 
 impl Target {
-    /// The path of the module that a file would be, going by its name.
+    /// Derives a file's module path from its file path.
     pub(super) fn module_of<'p>(&self, path: &'p str) -> Option<Vec<&'p str>> {
         let inside = match split(&self.root).0 {
             _ if path == self.root => return Some(Vec::new()),

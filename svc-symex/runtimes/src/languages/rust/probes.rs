@@ -1,4 +1,4 @@
-//! Adds probes to Rust's files, and takes out those that the compiler refuses.
+//! Adds probes to Rust files, and removes the probes that the compiler rejects.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,19 +8,19 @@ use inquest_symex_syntax::Probes;
 use crate::instrumented::sites::Sites;
 use crate::{Error, Source};
 
-/// What stands between the comments can be removed, and the code is still whole.
+/// Each probe is enclosed in marker comments, and the code stays valid when the marked text is removed.
 const PROBES: Probes = Probes {
     hit: "/*<*/inquest_probe::hit($n)/*>*/",
     comparison: Some("(/*<*/inquest_probe::compare($n, &($a), &($b)) &&/*>*/ "),
     case: "/*<*/inquest_probe::compare($n, &($a), &($b));/*>*/",
     has_comma_operator: false,
 };
-/// It stands between a file's own text and the generated unit tests that have been added to it.
+/// Separates a file's own text from the generated unit tests appended to it.
 pub(super) const TESTS_FOLLOW: &str = "\n// The generated tests follow.\n";
-/// A file that is still refused after so many tries loses all its probes.
+/// A file that still fails to compile after this many repairs loses all its probes.
 const MAX_TRIES: u32 = 2;
 
-/// The files that have probes, each with its own text and with how often it has been refused.
+/// The instrumented files, each with its original text and the number of times that it failed to compile.
 #[derive(Default)]
 pub(super) struct InstrumentedFiles(BTreeMap<String, (String, u32)>);
 
@@ -30,11 +30,11 @@ impl InstrumentedFiles {
         sites.add(source, path, PROBES, |text| text)
     }
 
-    /// Takes the probes from the lines that a compiler's log names. Tells whether that may help.
+    /// Removes the probes from the lines that a compiler's log names. Returns whether compiling again may succeed.
     pub(super) fn remove_rejected_probes(&mut self, source: &mut Source, log: &str) -> Result<bool, Error> {
         let mut refused = BTreeMap::<String, BTreeSet<usize>>::new();
         for (named, line, _) in errors_in(log) {
-            // The compiler names a file from the root of its workspace.
+            // The compiler prints paths relative to the Cargo workspace's root.
             let paths = self.0.keys().filter(|path| *path == named || path.ends_with(&format!("/{named}")));
             paths.for_each(|path| refused.entry(path.clone()).or_default().extend([line]));
         }
@@ -57,7 +57,7 @@ impl InstrumentedFiles {
     }
 }
 
-/// The file, the line and the message of each error in the compiler's short form.
+/// Parses the file, line and message of each error in `rustc`'s short format.
 pub(super) fn errors_in(log: &str) -> impl Iterator<Item = (&str, usize, &str)> {
     let errors = regex!(r"(?m)^(.+?\.rs):(\d+):\d+: (error.*)").captures_iter(log).map(|it| it.extract().1);
     errors.map(|[path, line, message]| (path, line.parse().unwrap_or(0), message))

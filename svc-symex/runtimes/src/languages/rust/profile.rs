@@ -1,4 +1,4 @@
-//! Works out from a report how the failing package was built: with which features, and with which checks.
+//! Infers from a report how the failing package was built: its features, and whether overflow checks were on.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use super::header::{Header, Placement};
 use super::package::{Package, Target};
 use crate::Source;
 
-/// The heading with the default features, and the one for a machine on which their dependencies do not build.
+/// Returns the header with default features, and a minimal header for hosts that cannot build their dependencies.
 pub(super) fn headers(
     source: &Source,
     package: &Package,
@@ -61,8 +61,8 @@ fn features(source: &Source, package: &Package, target: &Target, aim: &Aim) -> V
     needed.into_iter().filter(|it| package.has_feature(it) && regex!(r"^[\w+-]+$").is_match(it)).collect()
 }
 
-/// Whether the reported build checked for overflows, as far as the report shows. One that did not has mostly no lines in
-/// its stack, or names a number that has wrapped around. Without the checks, no other panic is hidden.
+/// Infers whether the reported build had overflow checks. A build without them usually has no line numbers in its
+/// trace, or reports a number that has wrapped around. Disabling the checks hides no other kind of panic.
 fn has_checks(source: &Source, aim: &Aim) -> bool {
     const WRAPPED: [u128; 2] = [u32::MAX as u128, u64::MAX as u128];
     let message = &aim.exception().message;
@@ -76,7 +76,7 @@ fn has_checks(source: &Source, aim: &Aim) -> bool {
     let mut numbers = regex!(r"\d+").find_iter(message).filter_map(|it| it.as_str().parse::<u128>().ok());
     let has_wrapped =
         numbers.any(|number| WRAPPED.iter().any(|most| number <= *most && number > most - (most >> 8)));
-    // The standard library may have lines in any build.
+    // Frames of the standard library may have line numbers in any build.
     let is_standard = |function: &str| regex!(r"^<?(std|core|alloc|__rustc)::|^rust_").is_match(function);
     let own = || aim.report.frames.iter().filter(|it| !it.function.is_empty() && !is_standard(&it.function));
     let has_lines = own().count() < 2 || own().filter(|it| it.line.is_some()).count() > 1;

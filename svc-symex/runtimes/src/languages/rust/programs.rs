@@ -1,4 +1,4 @@
-//! Tests that start one of a package's programs with arguments and input.
+//! Writes tests that start one of a package's programs with arguments and standard input.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,11 @@ use super::dialect::Rust;
 
 const GUESSES: [&[&str]; 5] = [&[], &["1"], &["a", "1"], &["-"], &["-a", "1", "b"]];
 const MAX_COMMAND_LINES: usize = 200;
-/// How a test has Cargo tell it the path of a program.
+/// The start of the macro call with which a test gets a program's path from Cargo.
 const PATH_MACRO: &str = "env!(\"CARGO_BIN_EXE_";
 
-/// Rust's runtime ends with 101 after a panic. A commit that refuses the command line has not shown that it lacks the bug.
+/// The helper function that starts the program. A Rust program exits with 101 after a panic. The helper also fails on a
+/// usage error, since a commit that rejects the arguments may still have the bug.
 const HELPER: &str = r#"fn run(arguments: &[&str], input: &str) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_$program"));
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
@@ -37,10 +38,10 @@ pub(super) fn program_of(test: &str) -> Option<&str> {
     regex!(r"^[\w-]+$").is_match(name).then_some(name)
 }
 
-/// The last command line of a test, where that is made of plain strings.
+/// A test's last command line, if it consists of plain strings.
 pub(super) struct CommandLine<'t> {
     pub arguments: Vec<String>,
-    /// The list of arguments and the input as they are written.
+    /// The source text of the argument list and of the input.
     written: [&'t str; 2],
 }
 
@@ -68,7 +69,7 @@ fn strings(code: &str) -> Vec<String> {
     regex!(r#""(?:[^"\\]|\\.)*""#).find_iter(code).filter_map(|it| Rust.text_of(it.as_str())).collect()
 }
 
-/// Scripts with the command lines that tests and documents show, and with a few plain ones.
+/// Writes scripts for the command lines found in tests and documents, and for a few simple guesses.
 pub(super) fn command_lines<'t>(program: &str, texts: impl Iterator<Item = &'t str>) -> Vec<String> {
     let mut found: Vec<(Vec<String>, String)> = Vec::new();
     for text in texts {

@@ -1,4 +1,4 @@
-//! Writes values of Rust's types.
+//! Writes sample values of Rust types.
 
 use std::collections::HashMap;
 
@@ -6,19 +6,19 @@ use inquest_symex_syntax::OutlinedFunction;
 
 use super::names::Names;
 
-/// A type has at most so many samples that call the project, and their arguments nest so deeply.
+/// The limits on the number of samples per type that call the project, and on the nesting of their arguments.
 const MAX_FACTORY_CALLS: usize = 8;
 const MAX_DEPTH: usize = 3;
 const UNKNOWN: &str = "Default::default()";
 
 pub(super) struct Samples<'a> {
     pub names: &'a Names,
-    /// For each type, the functions without a receiver that give one, the simplest first.
+    /// For each type, the functions without a receiver that return it, simplest first.
     pub factories: &'a HashMap<&'a str, Vec<&'a OutlinedFunction>>,
 }
 
 impl Samples<'_> {
-    /// There is at least one.
+    /// Returns at least one sample of a type.
     pub(super) fn of(&self, annotation: &str) -> Vec<String> {
         self.at_depth(&regex!(r"'\w+,? ?|dyn ").replace_all(annotation, ""), 0)
     }
@@ -93,7 +93,7 @@ impl Samples<'_> {
         plain.iter().map(|it| (*it).to_owned()).collect()
     }
 
-    /// Values of one of the project's types.
+    /// Returns samples of one of the project's types.
     fn made(&self, name: &str, inner: &dyn Fn(&str) -> Vec<String>) -> Vec<String> {
         let Some(written) = self.names.written(name) else { return vec![UNKNOWN.to_owned()] };
         let call = |factory: &&OutlinedFunction| {

@@ -1,7 +1,8 @@
-//! Gathers what a search in a package of Rust starts from.
+//! Collects the scripts, signatures and values that a search in a Rust package starts from.
 //!
-//! A generated test is an integration test if the report came in by the library's interface. For a report from `main`, it
-//! starts the program. Otherwise it is a unit test in the file of the report's outermost frame.
+//! A generated test is an integration test if the report enters through the library's public API. If the report enters
+//! through `main`, the test starts the program. Otherwise it is a unit test in the file of the report's outermost
+//! frame.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -22,7 +23,7 @@ use crate::Source;
 use crate::instrumented::calls::{CallWriter, Declarations};
 use crate::instrumented::ranking::SeedRanker;
 
-/// The first three are what an option is most often set to.
+/// Values of many types for mutations to try. The first three are the most common values of an option.
 const COMMON_VALUES: [&str; 14] = [
     "true",
     "false",
@@ -41,12 +42,12 @@ const COMMON_VALUES: [&str; 14] = [
 ];
 
 struct SeedCollector<'a> {
-    /// The name by which tests know the crate.
+    /// The name by which external tests refer to the crate.
     own: &'a str,
     target: &'a Target,
     names: Names,
     factories: HashMap<&'a str, Vec<&'a OutlinedFunction>>,
-    /// The files of the tests that others take functions from, each with the names of those.
+    /// The files of shared test helpers, each with the names of its functions.
     helpers: Vec<(Vec<String>, File)>,
 }
 
@@ -58,7 +59,7 @@ fn owned(module: Vec<&str>) -> Vec<String> {
     module.into_iter().map(str::to_owned).collect()
 }
 
-/// Also gives the heading for a build without the default features.
+/// Collects the seeds. It also returns the header for a build without the default features.
 pub(super) fn collect(
     source: &Source,
     aim: &Aim,
@@ -72,7 +73,10 @@ pub(super) fn collect(
         package.as_ref().and_then(|it| Some((it, program.or(it.library.as_ref())?)))
     else {
         return (
-            Survey { obstacle: Some(format!("no package of Cargo has {}", entry.file)), ..Survey::default() },
+            Survey {
+                obstacle: Some(format!("no Cargo package contains {}", entry.file)),
+                ..Survey::default()
+            },
             None,
         );
     };
@@ -83,7 +87,7 @@ pub(super) fn collect(
         .collect();
     let mut production = Declarations::read(source, &files, end);
     let starts_program = program.is_some() && entry.function == "main";
-    // Without a stack, a private function is only where the panic was, and not where the call came in.
+    // With a single frame, a private function shows only where the panic happened, not the entry point.
     let is_private =
         aim.report.frames.len() > 1 && production.entries(aim).next().is_some_and(|it| it.1.is_private);
     let is_inside = !starts_program && (program.is_some() || is_private);
@@ -93,7 +97,7 @@ pub(super) fn collect(
         Placement::Integration(package.directory.clone())
     };
     let [header, minimal] = profile::headers(source, package, target, aim, placement);
-    // A search at an earlier commit builds it as the tests that it starts from were built.
+    // A search at an earlier commit uses the build settings of the tests that it starts from.
     let header = tests
         .first()
         .map_or(header.clone(), |test| Header { placement: header.placement, ..Header::of(test) });
@@ -197,7 +201,7 @@ pub(super) fn collect(
         survey.stock =
             survey.tokens.iter().map(|token| Rust.literal(token, "")).chain(["\"1\"".to_owned()]).collect();
     }
-    // Formatting and dropping are not called by their names.
+    // `fmt` and `drop` cannot be called as plain methods.
     for text in survey.guesses.iter_mut().chain(survey.templates.iter_mut().map(|it| &mut it.text)) {
         *text = regex!(r"subject\.fmt\(.*\)")
             .replace(text, "subject.to_string()")
@@ -227,7 +231,7 @@ impl SeedCollector<'_> {
         self.names.reference(name, &owned(self.target.module_of(path)?))
     }
 
-    /// Those scripts of a file that use only what a generated test can reach.
+    /// Extracts the scripts of a file that use only names that a generated test can access.
     fn examples(&mut self, file: &File, module: Option<&[String]>, is_of_tests: bool) -> Vec<Example> {
         let mut renamed = self.names.of_file(file, self.own, module);
         let is_used = |(functions, helper): &&(Vec<String>, File)| {

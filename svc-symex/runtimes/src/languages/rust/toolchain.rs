@@ -1,4 +1,4 @@
-//! Runs generated tests against a commit's packages.
+//! Instruments a commit's Rust packages and runs generated tests against them.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -20,9 +20,9 @@ use crate::{Artifact, ConcolicEngine, Error, Setting, Source, in_repository};
 pub(super) struct RustToolchain<'a> {
     batches: Batches<RustCompiler<'a>>,
     engine: Option<Box<dyn ConcolicEngine + 'a>>,
-    /// What takes the place of a survey's heading if the default features do not build.
+    /// The header to use if the default features do not build.
     minimal: Option<Header>,
-    /// The last heading that a test had, and the directory of its package.
+    /// A cache of the last test's header and the directory of its package.
     directory: Option<(Header, String)>,
 }
 
@@ -41,7 +41,7 @@ impl<'a> RustToolchain<'a> {
     }
 }
 
-/// The file of a function such as `shop::cart::Cart::total`, in a stack without files.
+/// Finds the file of a function such as `shop::cart::Cart::total`, for a trace without file names.
 fn file_of(source: &Source, package: &Package, function: &str) -> Option<String> {
     let path: Vec<&str> =
         function.trim_start_matches(['<', '&']).split(['<', ' ']).next()?.split("::").collect();
@@ -56,7 +56,7 @@ fn file_of(source: &Source, package: &Package, function: &str) -> Option<String>
 }
 
 impl Toolchain for RustToolchain<'_> {
-    /// The agent ends a slow test by itself, and needs a while to read its first stack.
+    /// The agent stops a slow test by itself, and needs time to symbolise its first trace.
     const AGENT_LIMITS: AgentLimits = AgentLimits { runs: 50_000, grace: Duration::from_secs(5) };
 
     fn is_production_code(&self, path: &str) -> bool {
@@ -65,7 +65,8 @@ impl Toolchain for RustToolchain<'_> {
             && !regex!(r"(^|/)(target|vendor)/|(^|/)build\.rs$").is_match(path)
     }
 
-    /// A build without debug information tells only the file of the panic itself, and the functions' modules tell the rest.
+    /// A build without debug information reports only the panic's own file. The other files are derived from the
+    /// functions' module paths.
     fn map_to_sources(
         &mut self,
         artifact: &mut Artifact,
@@ -181,9 +182,9 @@ impl Toolchain for RustToolchain<'_> {
         }))
     }
 
-    /// A module that `#[path]` names may have `..` in its path.
+    /// Also normalises the path, since a module included with `#[path]` may have `..` in it.
     fn locate(&mut self, frame: &Frame) -> Option<String> {
-        // The function that serves a batch is no part of the product, in whichever file it stands.
+        // The function that serves a batch is not production code, even when it is in a production file.
         if frame.function.ends_with(AGENT_TEST)
             || frame.function.contains(&format!("::{AGENT_TEST}::"))
             || frame.file.ends_with(&format!("{BATCH_DIRECTORY}/main.rs"))
