@@ -43,7 +43,7 @@ pub use feedback::report_of;
 pub use inputs::{
     as_suite, inputs_in, read_driver, with_repository_paths, write_driver, write_suite, write_test,
 };
-pub use inquest_runtimes::{Artifact, Host, LIMITS, SCRIPTING, Scripting, in_repository, log_of};
+pub use inquest_runtimes::{Host, SCRIPTING, Scripting, in_repository};
 pub use kubernetes::{Cluster, KubernetesConfig, run_in_pod};
 pub use shell_test::{Expected, SHELL_TEST_MARK, ShellTest};
 pub use work::{Scripts, check};

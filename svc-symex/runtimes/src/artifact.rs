@@ -25,11 +25,6 @@ impl Artifact {
         self.workspace.scratch()
     }
 
-    /// The shell command that is launched.
-    pub fn script(&self) -> &str {
-        &self.script
-    }
-
     /// Creates the launch command, with [`LIMITS`](crate::LIMITS) and with standard output and standard error merged.
     /// Arguments added to the command become the script's `"$@"`.
     pub fn command(&self) -> Command {
