@@ -98,10 +98,8 @@ impl Pods {
         let mut variables = vec![("INQUEST_RUNNER_SERVER", format!("{scheme}://{address}"))];
         variables.extend(tls.name.clone().map(|name| ("INQUEST_RUNNER_TLS_NAME", name)));
         if let Some(path) = &tls.authority {
-            variables.push((
-                "INQUEST_RUNNER_TLS_CA",
-                std::fs::read_to_string(path).map_err(Error::io("read", path))?,
-            ));
+            let content = std::fs::read(path).map_err(Error::io("read", path))?;
+            variables.push(("INQUEST_RUNNER_TLS_CA", inquest_text::decode(&content).into_owned()));
         }
         let assignment = Assignment {
             job: None,

@@ -107,10 +107,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
 /// Whether the command's `-run` names a test that the test's own files define.
 fn runs_only_own_test(context: &BuildContext) -> bool {
     regex!(r#"-run[= ]+["']?\^?(\w+)\$?["']?(?:\s|$)"#).captures(context.script).is_some_and(|name| {
-        context
-            .files
-            .values()
-            .any(|text| String::from_utf8_lossy(text).contains(&format!("func {}(", &name[1])))
+        context.files.values().any(|text| inquest_text::decode(text).contains(&format!("func {}(", &name[1])))
     })
 }
 

@@ -138,7 +138,7 @@ fn copy_resources(
 /// The path suffixes of the source files of the classes that the report or the test's files name.
 fn named_classes(context: &BuildContext) -> BTreeSet<String> {
     let frames = context.report.iter().flat_map(|report| &report.frames).map(|frame| frame.function.clone());
-    let texts = frames.chain(context.files.values().map(|text| String::from_utf8_lossy(text).into_owned()));
+    let texts = frames.chain(context.files.values().map(|text| inquest_text::decode(text).into_owned()));
     let mut named = BTreeSet::new();
     for text in texts {
         let classes = regex!(r"\b(?:[a-z]\w*\.)+[A-Z][A-Za-z0-9_]*").find_iter(&text);

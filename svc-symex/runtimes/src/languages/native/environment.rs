@@ -109,7 +109,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
     // A test that mentions no build directory was probably written for an in-tree build, so try CMake and Meson last.
     let uses_build_directory = regex!(r"\bbuild\b|\bctest\b");
     let mut texts =
-        context.files.values().map(|text| String::from_utf8_lossy(text)).chain([context.script.into()]);
+        context.files.values().map(|text| inquest_text::decode(text)).chain([context.script.into()]);
     if !texts.any(|text| uses_build_directory.is_match(&text)) {
         projects.sort_by_key(|project| matches!(project.system, BuildSystem::CMake | BuildSystem::Meson));
     }

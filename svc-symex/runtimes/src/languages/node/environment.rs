@@ -230,7 +230,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &BuildContext) -> Result
 
 /// Whether the test is a script that imports files in `src`, and neither the package itself nor its build output.
 fn loads_only_source(context: &BuildContext, package: &Value) -> bool {
-    let texts: Vec<_> = context.files.values().map(|text| String::from_utf8_lossy(text)).collect();
+    let texts: Vec<_> = context.files.values().map(|text| inquest_text::decode(text)).collect();
     let text = texts.join("\n");
     let mut loads = regex!(r"\b(?:require|import)\s*\([^\n]*|\b(?:from|import)\s*['\x22][^\n]*")
         .find_iter(&text)
