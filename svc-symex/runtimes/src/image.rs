@@ -12,7 +12,7 @@ use inquest_manifest::{Tree, join, split};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use crate::source::{entries, write_below};
+use crate::source::write_below;
 use crate::system_paths::SYSTEM_PATH;
 use crate::{Error, Source};
 
@@ -61,7 +61,7 @@ impl Image {
         let application = Application::find(source, hints);
         let hidden = HIDDEN.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
         let hidden: Vec<_> = hidden.chain(application.as_ref().map(|it| it.directory.clone())).collect();
-        Self { application, readable: all_but(Path::new("/"), &hidden) }
+        Self { application, readable: readable_paths(Path::new("/"), &hidden) }
     }
 
     /// Stops commits from receiving the image's files that the repository lacks.
@@ -151,16 +151,10 @@ fn files_not_in_source(directory: &Path, origin: &str, source: &SourceFiles) -> 
         .collect()
 }
 
-/// The fewest paths that cover all below `directory` but the hidden ones. A link is covered where it leads to.
-fn all_but(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
-    let paths = entries(directory).into_iter().map(|(_, path)| path);
-    let visible = paths.filter(|path| !path.is_symlink() && !hidden.contains(path));
-    visible
-        .flat_map(|path| match hidden.iter().any(|it| it.starts_with(&path)) {
-            true => all_but(&path, hidden),
-            false => vec![path],
-        })
-        .collect()
+/// Lists the paths that cover everything in `directory` except `hidden`. Symbolic links are dropped, because a link may
+/// point to a hidden path, and any other target is covered under its own path.
+fn readable_paths(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    inquest_sandbox::entries_except(directory, hidden).into_iter().filter(|path| !path.is_symlink()).collect()
 }
 
 /// Adds to a commit the files that only the image has. Where the image copied a file from elsewhere in the repository,
@@ -285,6 +279,6 @@ mod tests {
             write_below(parent.path(), file, b"").unwrap();
         }
         std::os::unix::fs::symlink(at("srv/app"), at("current")).unwrap();
-        assert_eq!(all_but(parent.path(), &[at("srv/app")]), [at("opt"), at("srv/data")]);
+        assert_eq!(readable_paths(parent.path(), &[at("srv/app")]), [at("opt"), at("srv/data")]);
     }
 }

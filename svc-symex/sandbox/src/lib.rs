@@ -37,7 +37,7 @@ pub use command::Command;
 pub use error::Error;
 pub use limits::{Exit, Limit, Limits};
 pub use scratch::empty_directory;
-pub use view::SYSTEM_PATHS;
+pub use view::{SYSTEM_PATHS, entries_except};
 
 /// The options that AddressSanitizer needs in the sandbox. Leak detection needs `ptrace`, which the sandbox refuses.
 /// The ODR check is off because a program may contain a second copy of a library that it also loads.

@@ -96,8 +96,9 @@ impl View {
         match path.canonicalize() {
             Ok(real) if real.starts_with(hidden) => Ok(()),
             Ok(real) if !hidden.starts_with(&real) => self.share(path, access).map(drop),
-            Ok(real) if real == path => fs::read_dir(path)?
-                .try_for_each(|entry| self.share_except(&entry?.path(), access, Some(hidden))),
+            Ok(real) if real == path => entries_except(path, &[hidden.to_owned()])
+                .iter()
+                .try_for_each(|entry| self.share_except(entry, access, Some(hidden))),
             // The directory behind such a link is shared under its real path.
             Ok(_) => self.add_route(path),
             Err(_) => Ok(()),
@@ -165,4 +166,17 @@ impl View {
         }
         Option::from(rules).ok_or_else(|| io::Error::other("the kernel does not offer Landlock"))
     }
+}
+
+/// Lists the fewest paths that cover everything in `directory` except the `hidden` paths, in sorted order.
+/// Symbolic links are listed but not followed. An unreadable directory counts as empty.
+pub fn entries_except(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|path| !hidden.contains(path)).collect();
+    paths.sort();
+    let expand = |path: PathBuf| {
+        let contains_hidden = !path.is_symlink() && hidden.iter().any(|it| it.starts_with(&path));
+        if contains_hidden { entries_except(&path, hidden) } else { vec![path] }
+    };
+    paths.into_iter().flat_map(expand).collect()
 }

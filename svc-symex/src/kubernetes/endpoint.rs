@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
-use inquest_platform::{Access, ResultStream, bearer, lock};
+use inquest_platform::{Access, ResultStream, bearer, ids, lock};
 use inquest_proto::internal::v1::runner_service_server::{RunnerService, RunnerServiceServer};
 use inquest_proto::internal::v1::{ServeRequest, ServeResponse, serve_response};
-use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Status, Streaming};
 
@@ -15,7 +14,7 @@ use super::transfer::{MAX_MESSAGE_BYTES, MESSAGE_BUFFER_SIZE};
 
 /// The runners that have not connected yet, by the SHA-256 of their tokens.
 #[derive(Clone, Default)]
-pub(super) struct Endpoint(Arc<Mutex<HashMap<Vec<u8>, oneshot::Sender<Link>>>>);
+pub(super) struct Endpoint(Arc<Mutex<HashMap<String, oneshot::Sender<Link>>>>);
 
 /// The connection to a runner. The runner exits when this is dropped.
 pub(super) struct Link {
@@ -29,7 +28,7 @@ impl Endpoint {
         let (token, (sender, receiver), mut awaited) =
             (Access::new_secret(), oneshot::channel(), lock(&self.0));
         awaited.retain(|_, sender| !sender.is_closed());
-        awaited.insert(Sha256::digest(&token).to_vec(), sender);
+        awaited.insert(ids::sha256_hex(token.as_bytes()), sender);
         (token, receiver)
     }
 
@@ -47,7 +46,7 @@ impl RunnerService for Endpoint {
         request: Request<Streaming<ServeRequest>>,
     ) -> Result<Response<Self::ServeStream>, Status> {
         let (metadata, _, incoming) = request.into_parts();
-        let digest = bearer(&metadata.into_headers()).map(|token| Sha256::digest(token).to_vec());
+        let digest = bearer(&metadata.into_headers()).map(|token| ids::sha256_hex(token.as_bytes()));
         let awaited = digest.and_then(|digest| lock(&self.0).remove(&digest));
         let (outgoing, mut receiver) = mpsc::channel(MESSAGE_BUFFER_SIZE);
         awaited
