@@ -16,7 +16,7 @@ use crate::{
     admission::Ticket,
     intake::Intake,
     refusal::Refusal,
-    workspace::{Cost, INLINE_BYTES},
+    workers::{Cost, INLINE_BYTES},
 };
 
 /// Many clients read no answer until they have sent all, so a refused body is read on for this long.
@@ -26,7 +26,7 @@ const WAITING_INTERVAL: Duration = Duration::from_millis(500);
 /// A long body of unknown length is gathered in blocks, since one buffer that grows would take up to three times its size.
 const BLOCK_BYTES: usize = 256 << 10;
 /// Most bodies unpack to less, and are unpacked at once.
-const SMALL_UNPACKED_BYTES: usize = 128 << 10;
+const SMALL_DECOMPRESSED_BYTES: usize = 128 << 10;
 /// The largest window of a decoder, which is Brotli's.
 const DECODER_BYTES: usize = 16 << 20;
 
@@ -37,10 +37,10 @@ pub(crate) struct Incoming {
 }
 
 /// As much of a body as could be had.
-pub(crate) struct Partial {
+pub(crate) struct PartialBody {
     pub(crate) bytes: Bytes,
     /// Why that is not all of it.
-    pub(crate) cut: Option<ReadError>,
+    pub(crate) truncation: Option<ReadError>,
 }
 
 impl Incoming {
@@ -69,7 +69,7 @@ impl Incoming {
     }
 
     /// As [`Incoming::has_more`], for a request that holds room meanwhile.
-    pub(crate) async fn has_more_under(&mut self, ticket: &mut Ticket) -> Result<bool, Refusal> {
+    pub(crate) async fn has_more_with_ticket(&mut self, ticket: &mut Ticket) -> Result<bool, Refusal> {
         loop {
             match tokio::time::timeout(WAITING_INTERVAL, self.has_more()).await {
                 Ok(has_more) => return has_more,
@@ -87,7 +87,7 @@ impl Incoming {
     ) -> Result<Bytes, Refusal> {
         ticket.grow_to(*missing).await?;
         let (mut whole, started) = (Vec::new(), Instant::now());
-        while *missing > 0 && self.has_more_under(ticket).await? {
+        while *missing > 0 && self.has_more_with_ticket(ticket).await? {
             let chunk = self.next(*missing).await?;
             *missing -= chunk.len();
             if *missing == 0 && whole.is_empty() {
@@ -118,9 +118,9 @@ impl Drop for Incoming {
     }
 }
 
-impl Partial {
+impl PartialBody {
     pub(crate) fn whole(self) -> Result<Bytes, Refusal> {
-        self.cut.map_or(Ok(self.bytes), |cause| Err(cause.into()))
+        self.truncation.map_or(Ok(self.bytes), |cause| Err(cause.into()))
     }
 }
 
@@ -134,7 +134,7 @@ impl Intake {
     ) -> Result<Bytes, Refusal> {
         let (mut blocks, mut block, mut bytes) = (Vec::new(), Vec::new(), 0);
         let started = Instant::now();
-        while bytes < limit && incoming.has_more_under(ticket).await? {
+        while bytes < limit && incoming.has_more_with_ticket(ticket).await? {
             let chunk = incoming.next((limit - bytes).min(BLOCK_BYTES - block.len())).await?;
             bytes += chunk.len();
             ticket.grow_to(bytes).await?;
@@ -155,27 +155,27 @@ impl Intake {
             blocks.into_iter().chain([block]).for_each(|block| whole.extend_from_slice(&block));
             whole.into()
         };
-        Ok(self.workspace.run(ticket.project(), Cost::times(1, bytes), join).await)
+        Ok(self.workers.run(ticket.project(), Cost::times(1, bytes), join).await)
     }
 
     /// Undoes a `Content-Encoding`, up to `limit` bytes.
-    pub(crate) async fn unpack(
+    pub(crate) async fn decompress(
         &self,
         coding: &str,
         body: Bytes,
         limit: usize,
         ticket: &mut Ticket,
-    ) -> Result<Partial, Refusal> {
-        if !encoding::is_packed(coding, &body) {
-            return Ok(Partial { bytes: body, cut: None });
+    ) -> Result<PartialBody, Refusal> {
+        if !encoding::is_compressed(coding, &body) {
+            return Ok(PartialBody { bytes: body, truncation: None });
         }
         let limit = limit.min(self.admission.max_body_bytes());
         if body.len() <= INLINE_BYTES
             && let Ok(bytes) =
-                encoding::decode(coding, &body, limit.min(SMALL_UNPACKED_BYTES)).map(Cow::into_owned)
+                encoding::decode(coding, &body, limit.min(SMALL_DECOMPRESSED_BYTES)).map(Cow::into_owned)
         {
             ticket.grow_to(bytes.len()).await?;
-            return Ok(Partial { bytes: bytes.into(), cut: None });
+            return Ok(PartialBody { bytes: bytes.into(), truncation: None });
         }
         // Its size is not known until it has been unpacked once.
         let (coding, project) = (coding.to_owned(), ticket.project());
@@ -184,11 +184,11 @@ impl Intake {
             move || encoding::measure(&coding, &body, limit)
         };
         let (size, ended) =
-            self.workspace.run(project, Cost { bytes: limit, memory: DECODER_BYTES }, measure).await;
+            self.workers.run(project, Cost { bytes: limit, memory: DECODER_BYTES }, measure).await;
         ticket.grow_to(size).await?;
         let cost = Cost { bytes: size + body.len(), memory: size.min(body.len()) + size.min(DECODER_BYTES) };
         let bytes =
-            self.workspace.run(project, cost, move || encoding::decode_start(&coding, &body, size)).await;
-        Ok(Partial { bytes: bytes.into(), cut: ended.err() })
+            self.workers.run(project, cost, move || encoding::decode_start(&coding, &body, size)).await;
+        Ok(PartialBody { bytes: bytes.into(), truncation: ended.err() })
     }
 }

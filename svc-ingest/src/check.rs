@@ -15,7 +15,7 @@ use inquest_proto::{
     names::{MAX_ID_BYTES, ProgramName, checked_id},
     time,
     v1::{
-        Attachment, Dump, Label, Report, ReportKind, Trace,
+        Attachment, Dump, Label as CrashKey, Report, ReportKind, Trace,
         attachment::{Data, Kind},
         dump,
         refusal::Reason,
@@ -24,7 +24,7 @@ use inquest_proto::{
 };
 use inquest_stacktrace::{self as parsed, ParseError};
 
-use crate::{refusal::Refusal, senders::Sender, workspace::Cost};
+use crate::{refusal::Refusal, senders::Sender, workers::Cost};
 
 /// A smaller difference between a client's clock and ours may be time in transit. Sentry draws the same line.
 const MIN_CLOCK_ERROR: Duration = Duration::from_mins(55);
@@ -35,7 +35,7 @@ const MAX_GZIP_RATIO: usize = 1032;
 
 /// A report as it came.
 #[derive(Default)]
-pub(crate) struct Offer {
+pub(crate) struct Submission {
     pub(crate) report: Report,
     pub(crate) request_id: String,
     /// When it was sent, by the clock that dated it.
@@ -43,24 +43,24 @@ pub(crate) struct Offer {
     /// The trace, if the report has no content, a text that holds none, or a dump that cannot be used.
     pub(crate) fallback: Option<parsed::Trace>,
     /// Its protocol need not name a program. It then goes under the project's id.
-    pub(crate) is_foreign: bool,
+    pub(crate) is_third_party: bool,
 }
 
 /// A report that may be stored. Its large parts are still inside it.
-pub(crate) struct Checked {
+pub(crate) struct CheckedReport {
     pub(crate) program: ProgramName,
     pub(crate) accepted: AcceptedReport,
     /// What the bus knows a retry by. Without a request id there can be none, and this is empty.
     pub(crate) message_id: String,
-    pub(crate) is_foreign: bool,
+    pub(crate) is_third_party: bool,
     /// Stands in for the dump, should that not be stored.
     pub(crate) fallback: Option<Trace>,
     pub(crate) skipped: Vec<Skipped>,
     /// A report for each further failure in its text.
-    pub(crate) further: Vec<Checked>,
+    pub(crate) further: Vec<CheckedReport>,
 }
 
-impl Offer {
+impl Submission {
     /// What checking takes, for a report that came in about this many bytes.
     pub(crate) fn cost(&self, bytes: usize) -> Cost {
         let content = match &self.report.content {
@@ -73,8 +73,8 @@ impl Offer {
         };
         // Attachments are scrubbed one after the other.
         let attachments = self.report.attachments.iter().map(|attachment| match &attachment.data {
-            Some(Data::Content(content)) if encoding::is_gzip(content) => {
-                Cost::times(3, (content.len() * MAX_GZIP_RATIO).min(unpacked_limit(attachment)))
+            Some(Data::Content(content)) if inquest_text::is_gzip(content) => {
+                Cost::times(3, (content.len() * MAX_GZIP_RATIO).min(decompressed_limit(attachment)))
             }
             _ => Cost::times(2, attachment.size_bytes() as usize),
         });
@@ -87,14 +87,14 @@ impl Offer {
     }
 }
 
-pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> {
-    let Offer { mut report, request_id, sent_time, mut fallback, is_foreign } = offer;
+pub(crate) fn report(sender: &Sender, submission: Submission) -> Result<CheckedReport, Refusal> {
+    let Submission { mut report, request_id, sent_time, mut fallback, is_third_party } = submission;
     let mut skipped = Vec::new();
     if let Some(Content::Dump(dump)) = &mut report.content {
         match check_dump(dump) {
             Ok(summary) => {
-                fill(&mut report.program, &summary.program);
-                fill(&mut report.build_id, &summary.build_id);
+                fill_if_empty(&mut report.program, &summary.program);
+                fill_if_empty(&mut report.build_id, &summary.build_id);
                 report.event_time = report.event_time.or(summary.time.map(time::timestamp));
             }
             Err(_) if fallback.is_some() => {
@@ -104,39 +104,45 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
             Err(refusal) => return Err(refusal.in_field("report.dump")),
         }
     }
-    if is_foreign {
-        fill(&mut report.program, sender.project.id());
+    if is_third_party {
+        fill_if_empty(&mut report.program, sender.project.id());
     }
     let Report { program, version, build_id, .. } = &mut report;
-    let program =
-        build(sender, program, version, build_id, ["report.program", "report.version", "report.build_id"])?;
+    let program = check_build(
+        sender,
+        program,
+        version,
+        build_id,
+        ["report.program", "report.version", "report.build_id"],
+    )?;
     if let Some(given) = &mut report.label {
         given.program.clone_from(&report.program);
-        label(sender, given)?;
+        crash_key(sender, given)?;
     }
     let secrets = secrets_of(&report, fallback.as_ref());
     // Such a report is about one failure, whatever else its text has.
-    report.first_failure_only |= is_foreign || !report.fingerprint.is_empty();
+    report.first_failure_only |= is_third_party || !report.fingerprint.is_empty();
     report.attributes = attributes(report.attributes).map_err(|it| it.in_field("report.attributes"))?;
     check_fingerprint(&mut report.fingerprint)
         .map_err(|it| Refusal::from(it).in_field("report.fingerprint"))?;
     check_attachments(&mut report.attachments).map_err(|it| it.in_field("report.attachments"))?;
-    tidy_breadcrumbs(&mut report.breadcrumbs);
+    scrub_breadcrumbs(&mut report.breadcrumbs);
     report.message = scrubbed(&report.message, parsed::MAX_FIELD_BYTES);
     let mut traces = traces(&mut report, &mut fallback)?.into_iter();
     let trace = traces.next().map(|trace| scrubbed_trace(&report, trace, secrets.clone()));
-    let further = traces.zip(2..).map(|(trace, number)| further_offer(&report, &request_id, trace, number));
-    let further = further.map(|offer| self::report(sender, offer)).collect::<Result<_, _>>()?;
+    let further =
+        traces.zip(2..).map(|(trace, number)| further_submission(&report, &request_id, trace, number));
+    let further = further.map(|submission| self::report(sender, submission)).collect::<Result<_, _>>()?;
     if let Some(trace) = &trace {
-        describe_by(&mut report, trace);
+        apply_trace(&mut report, trace);
     }
     let fallback = fallback.map(|trace| scrubbed_trace(&report, trace, secrets));
 
     let now = SystemTime::now();
-    if is_foreign {
-        report.event_time = corrected(report.event_time, sent_time, now);
+    if is_third_party {
+        report.event_time = correct_clock_error(report.event_time, sent_time, now);
     }
-    report.event_time = Some(past(report.event_time, now).unwrap_or(time::timestamp(now)));
+    report.event_time = Some(clamp_to_now(report.event_time, now).unwrap_or(time::timestamp(now)));
     if report.origin() == Origin::Unspecified {
         report.set_origin(Origin::Field);
     }
@@ -152,11 +158,11 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         user_hash,
     };
     let message_id = if request_id.is_empty() { String::new() } else { accepted.report_id.clone() };
-    Ok(Checked { program, accepted, message_id, is_foreign, fallback, skipped, further })
+    Ok(CheckedReport { program, accepted, message_id, is_third_party, fallback, skipped, further })
 }
 
 /// The failure with this number in a report's text, as a report of its own.
-fn further_offer(first: &Report, request_id: &str, trace: parsed::Trace, number: usize) -> Offer {
+fn further_submission(first: &Report, request_id: &str, trace: parsed::Trace, number: usize) -> Submission {
     let report = Report {
         program: first.program.clone(),
         version: first.version.clone(),
@@ -168,14 +174,14 @@ fn further_offer(first: &Report, request_id: &str, trace: parsed::Trace, number:
         ..Report::default()
     };
     let request_id = if request_id.is_empty() { String::new() } else { format!("{request_id}#{number}") };
-    Offer { report, request_id, fallback: Some(trace), ..Offer::default() }
+    Submission { report, request_id, fallback: Some(trace), ..Submission::default() }
 }
 
 /// Gives a report the kind of its trace, and a label if it has none.
-pub(crate) fn describe_by(report: &mut Report, trace: &Trace) {
+pub(crate) fn apply_trace(report: &mut Report, trace: &Trace) {
     report.set_kind(trace.report_kind());
     if report.label.is_none() {
-        report.label = Some(Label::of(report, trace));
+        report.label = Some(CrashKey::of(report, trace));
     }
 }
 
@@ -185,23 +191,28 @@ pub(crate) fn report_id(program: &ProgramName, request_id: &str) -> String {
 }
 
 /// Checks a label, and writes it in the one way in which it is compared.
-pub(crate) fn label(sender: &Sender, label: &mut Label) -> Result<ProgramName, Refusal> {
-    let Label { program, version, build_id, .. } = label;
-    let program =
-        build(sender, program, version, build_id, ["label.program", "label.version", "label.build_id"])?;
-    label.module = parsed::file_name(label.module.trim()).into();
-    if label.module.len() > Label::MAX_MODULE_BYTES {
+pub(crate) fn crash_key(sender: &Sender, crash_key: &mut CrashKey) -> Result<ProgramName, Refusal> {
+    let CrashKey { program, version, build_id, .. } = crash_key;
+    let program = check_build(
+        sender,
+        program,
+        version,
+        build_id,
+        ["label.program", "label.version", "label.build_id"],
+    )?;
+    crash_key.module = parsed::file_name(crash_key.module.trim()).into();
+    if crash_key.module.len() > CrashKey::MAX_MODULE_BYTES {
         return Err(Refusal::malformed(
             "label.module",
-            format!("may have {} bytes", Label::MAX_MODULE_BYTES),
+            format!("may have {} bytes", CrashKey::MAX_MODULE_BYTES),
         ));
     }
-    if label.stack_digest.len() > limits::STACK_DIGEST_BYTES {
+    if crash_key.stack_digest.len() > limits::STACK_DIGEST_BYTES {
         let problem = format!("may have {} bytes", limits::STACK_DIGEST_BYTES);
         return Err(Refusal::malformed("label.stack_digest", problem));
     }
-    if label.kind() == ReportKind::Unspecified {
-        label.set_kind(ReportKind::Crash);
+    if crash_key.kind() == ReportKind::Unspecified {
+        crash_key.set_kind(ReportKind::Crash);
     }
     Ok(program)
 }
@@ -220,12 +231,16 @@ pub(crate) fn attributes(attributes: BTreeMap<String, String>) -> Result<BTreeMa
 }
 
 /// A wrong clock in the field must neither lose the report nor date its bucket in the future.
-pub(crate) fn past(time: Option<Timestamp>, now: SystemTime) -> Option<Timestamp> {
+pub(crate) fn clamp_to_now(time: Option<Timestamp>, now: SystemTime) -> Option<Timestamp> {
     Some(time::timestamp(time::system_time(time?)?.min(now)))
 }
 
 /// Moves a time by the error of the clock that gave it. `None` if that clock was never set.
-fn corrected(time: Option<Timestamp>, sent: Option<SystemTime>, now: SystemTime) -> Option<Timestamp> {
+fn correct_clock_error(
+    time: Option<Timestamp>,
+    sent: Option<SystemTime>,
+    now: SystemTime,
+) -> Option<Timestamp> {
     let time = time::system_time(time?)?;
     let clock_error = |sent| now.duration_since(sent).unwrap_or_else(|ahead| ahead.duration());
     let time = match sent.filter(|sent| clock_error(*sent) >= MIN_CLOCK_ERROR) {
@@ -236,7 +251,7 @@ fn corrected(time: Option<Timestamp>, sent: Option<SystemTime>, now: SystemTime)
 }
 
 /// Checks the names of a program and its build. One that a script read from a file often ends in a line break.
-fn build(
+fn check_build(
     sender: &Sender,
     program: &mut String,
     version: &mut String,
@@ -272,7 +287,7 @@ fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<V
             let text = inquest_text::decode(bytes);
             let mut traces = match (inquest_ingest_engine::traces_of(&text, kind.into()), fallback.take()) {
                 (Err(ParseError::NoTrace | ParseError::Empty), Some(fallback)) => vec![fallback],
-                (Ok(mut traces), Some(known)) => vec![described(traces.swap_remove(0), known)],
+                (Ok(mut traces), Some(known)) => vec![with_known_details(traces.swap_remove(0), known)],
                 (traces, _) => traces.map_err(|error| in_text(unreadable(error)))?,
             };
             if report.first_failure_only {
@@ -301,7 +316,7 @@ fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<V
 }
 
 /// A bare stack, as Go's SDK sends one, gets the type and the message that came beside it.
-fn described(mut read: parsed::Trace, known: parsed::Trace) -> parsed::Trace {
+fn with_known_details(mut read: parsed::Trace, known: parsed::Trace) -> parsed::Trace {
     if read.kind.is_empty() && !known.kind.is_empty() {
         (read.kind, read.report_kind) = (known.kind, known.report_kind);
     }
@@ -370,14 +385,14 @@ fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
     limits::check_size("their sum", bytes(false), limits::ATTACHMENT_BYTES)?;
     for attachment in attachments {
         let is_input = attachment.is_input();
-        let (is_dump, limit) = (attachment.kind() == Kind::FullDump, unpacked_limit(attachment));
+        let (is_dump, limit) = (attachment.kind() == Kind::FullDump, decompressed_limit(attachment));
         let Some(Data::Content(content)) = &mut attachment.data else { return Err(not_inline()) };
         if !is_input {
             let file = std::mem::take(content);
-            let packed = (encoding::is_gzip(&file) && !is_dump).then(|| file.clone());
-            *content = match (scrub::file(file, limit), packed) {
-                (Err(ReadError::TooLarge { .. }), Some(packed)) => {
-                    scrub::file(encoding::shortened_gzip(&packed, limit), limit)?
+            let compressed = (inquest_text::is_gzip(&file) && !is_dump).then(|| file.clone());
+            *content = match (scrub::file(file, limit), compressed) {
+                (Err(ReadError::TooLarge { .. }), Some(compressed)) => {
+                    scrub::file(encoding::truncate_gzip(&compressed, limit), limit)?
                 }
                 (scrubbed, _) => scrubbed?,
             };
@@ -387,8 +402,12 @@ fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn unpacked_limit(attachment: &Attachment) -> usize {
-    if attachment.kind() == Kind::FullDump { limits::DUMP_BYTES } else { limits::UNPACKED_ATTACHMENT_BYTES }
+fn decompressed_limit(attachment: &Attachment) -> usize {
+    if attachment.kind() == Kind::FullDump {
+        limits::DUMP_BYTES
+    } else {
+        limits::DECOMPRESSED_ATTACHMENT_BYTES
+    }
 }
 
 /// A token that may only ingest has no say over the project's blobs.
@@ -405,16 +424,16 @@ fn check_fingerprint(parts: &mut [String]) -> Result<(), ReadError> {
     })
 }
 
-fn tidy_breadcrumbs(breadcrumbs: &mut Vec<String>) {
+fn scrub_breadcrumbs(breadcrumbs: &mut Vec<String>) {
     breadcrumbs.drain(..breadcrumbs.len().saturating_sub(limits::BREADCRUMBS));
     breadcrumbs.iter_mut().for_each(|line| *line = scrubbed(line, limits::BREADCRUMB_BYTES));
 }
 
 fn scrubbed(text: &str, max_bytes: usize) -> String {
-    scrub::cut(&scrub::text(text), max_bytes)
+    scrub::truncate(&scrub::text(text), max_bytes)
 }
 
-fn fill(field: &mut String, default: &str) {
+fn fill_if_empty(field: &mut String, default: &str) {
     if field.trim().is_empty() {
         default.clone_into(field);
     }

@@ -17,7 +17,7 @@ use tonic::{Code, Request, Response, Status};
 
 use crate::senders::Senders;
 
-type Answer<T> = Result<Response<T>, Status>;
+type RpcResult<T> = Result<Response<T>, Status>;
 
 struct ErasureApi(Platform);
 
@@ -28,7 +28,7 @@ pub(crate) fn start(server: &mut Server, store: &Store) {
 
 #[tonic::async_trait]
 impl ErasureService for ErasureApi {
-    async fn erase_user(&self, request: Request<EraseUserRequest>) -> Answer<Erasure> {
+    async fn erase_user(&self, request: Request<EraseUserRequest>) -> RpcResult<Erasure> {
         let (caller, EraseUserRequest { parent, who }) = Caller::of(request)?;
         let project = ProjectName::parse(&parent)?;
         caller.may(Scope::Write, &project)?;
@@ -47,7 +47,7 @@ impl ErasureService for ErasureApi {
         self.request(&caller, &project, Kind::User, format!("{hash:016x}")).await
     }
 
-    async fn erase_sample(&self, request: Request<EraseSampleRequest>) -> Answer<Erasure> {
+    async fn erase_sample(&self, request: Request<EraseSampleRequest>) -> RpcResult<Erasure> {
         let (caller, EraseSampleRequest { name }) = Caller::of(request)?;
         let parts = name.split_once("/buckets/").zip(name.rsplit_once("/samples/"));
         let form = "must be projects/*/programs/*/buckets/*/samples/*";
@@ -60,7 +60,7 @@ impl ErasureService for ErasureApi {
         self.request(&caller, programs.project(), Kind::Sample, id.to_lowercase()).await
     }
 
-    async fn erase_bucket(&self, request: Request<EraseBucketRequest>) -> Answer<Erasure> {
+    async fn erase_bucket(&self, request: Request<EraseBucketRequest>) -> RpcResult<Erasure> {
         let (caller, EraseBucketRequest { name }) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&name, "buckets")?;
         caller.may(Scope::Write, programs.project())?;
@@ -74,21 +74,21 @@ impl ErasureService for ErasureApi {
         self.request(&caller, programs.project(), Kind::Bucket, name).await
     }
 
-    async fn erase_program(&self, request: Request<EraseProgramRequest>) -> Answer<Erasure> {
+    async fn erase_program(&self, request: Request<EraseProgramRequest>) -> RpcResult<Erasure> {
         let (caller, EraseProgramRequest { name }) = Caller::of(request)?;
         caller.may_administer()?;
         let program = ProgramName::parse(&name)?;
         self.request(&caller, program.project(), Kind::Program, program.to_string()).await
     }
 
-    async fn erase_project(&self, request: Request<EraseProjectRequest>) -> Answer<Erasure> {
+    async fn erase_project(&self, request: Request<EraseProjectRequest>) -> RpcResult<Erasure> {
         let (caller, EraseProjectRequest { name }) = Caller::of(request)?;
         caller.may_administer()?;
         let project = ProjectName::parse(&name)?;
         self.request(&caller, &project, Kind::Project, project.to_string()).await
     }
 
-    async fn get_erasure(&self, request: Request<GetErasureRequest>) -> Answer<Erasure> {
+    async fn get_erasure(&self, request: Request<GetErasureRequest>) -> RpcResult<Erasure> {
         let (caller, GetErasureRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, "erasures")?;
         // Whoever may ask for an erasure may wait for its end.
@@ -96,7 +96,7 @@ impl ErasureService for ErasureApi {
         self.0.erasures().get(&name).await.map(Response::new)
     }
 
-    async fn list_erasures(&self, request: Request<ListErasuresRequest>) -> Answer<ListErasuresResponse> {
+    async fn list_erasures(&self, request: Request<ListErasuresRequest>) -> RpcResult<ListErasuresResponse> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
         caller.may(Scope::Read, &project)?;
@@ -113,7 +113,7 @@ impl ErasureApi {
         project: &ProjectName,
         kind: Kind,
         target: String,
-    ) -> Answer<Erasure> {
+    ) -> RpcResult<Erasure> {
         self.0.projects().find(project).await?;
         Ok(Response::new(self.0.erasures().request(project, kind, target, caller.name()).await?))
     }

@@ -6,7 +6,7 @@ use crate::{
 };
 
 pub fn grpc_request(bytes: &[u8]) -> bool {
-    wire::report_request(bytes.to_vec().into()).is_ok() | wire::labels_request(bytes).is_ok()
+    wire::report_request(bytes.to_vec().into()).is_ok() | wire::batch_request(bytes).is_ok()
 }
 
 pub fn otlp_export(bytes: &[u8]) -> bool {

@@ -13,15 +13,16 @@ use inquest_proto::{
 use prost::Message;
 
 use crate::{
-    Config,
     admission::{Admission, Owner},
-    advice::Advisor,
-    check::{self, Checked, Offer},
-    outcomes::Outcomes,
+    answer_cache::AnswerCache,
+    check::{self, CheckedReport, Submission},
+    config::Config,
+    drops::DropCounters,
     quotas::{Charge, Quotas},
     refusal::Refusal,
     senders::{Sender, Senders},
-    workspace::Workspace,
+    uploads::Uploads,
+    workers::Workers,
 };
 
 /// A longer text travels as a blob.
@@ -33,33 +34,33 @@ const INPUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(crate) struct Intake(Arc<Parts>);
+pub(crate) struct Intake(Arc<IntakeState>);
 
-pub(crate) struct Parts {
+pub(crate) struct IntakeState {
     pub(crate) platform: Platform,
     pub(crate) is_on_nats: bool,
     /// How long a gRPC call may wait before its message.
     pub(crate) body_timeout: Duration,
     pub(crate) admission: Admission,
-    pub(crate) workspace: Workspace,
+    pub(crate) workers: Workers,
     pub(crate) quotas: Quotas,
-    pub(crate) advisor: Advisor,
-    pub(crate) outcomes: Outcomes,
+    pub(crate) answer_cache: AnswerCache,
+    pub(crate) drops: DropCounters,
     pub(crate) senders: Senders,
-    pub(crate) uploads: crate::http::Uploads,
+    pub(crate) uploads: Uploads,
 }
 
 /// A report that is on the bus.
-pub(crate) struct Stored {
+pub(crate) struct QueuedReport {
     pub(crate) receipt: Receipt,
     /// Its parts that were not kept.
     pub(crate) skipped: Vec<Skipped>,
 }
 
 impl std::ops::Deref for Intake {
-    type Target = Parts;
+    type Target = IntakeState;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &IntakeState {
         &self.0
     }
 }
@@ -67,15 +68,15 @@ impl std::ops::Deref for Intake {
 impl Intake {
     pub(crate) fn new(server: &Server, store: Store, config: &Config) -> Self {
         let platform = server.platform().clone();
-        Self(Arc::new(Parts {
+        Self(Arc::new(IntakeState {
             is_on_nats: server.config().nats.is_some(),
             body_timeout: server.config().limits.body_timeout,
             admission: Admission::new(config.max_requests, config.max_bytes / 2),
-            workspace: Workspace::new(config.max_bytes / 8 * 3),
+            workers: Workers::new(config.max_bytes / 8 * 3),
             quotas: Quotas::new(config.blob_bytes_a_day),
-            advisor: Advisor::new(store),
-            outcomes: Outcomes::default(),
-            uploads: crate::http::Uploads::new(server.config()),
+            answer_cache: AnswerCache::new(store),
+            drops: DropCounters::default(),
+            uploads: Uploads::new(server.config()),
             senders: Senders::new(platform.clone()),
             platform,
         }))
@@ -91,13 +92,20 @@ impl Intake {
     }
 
     /// Checks a report that took about this many bytes.
-    pub(crate) async fn check(&self, sender: Sender, offer: Offer, bytes: usize) -> Result<Checked, Refusal> {
+    pub(crate) async fn check(
+        &self,
+        sender: Sender,
+        submission: Submission,
+        bytes: usize,
+    ) -> Result<CheckedReport, Refusal> {
         self.admission.backlog().check(Some(sender.owner))?;
-        self.workspace.run(sender.owner, offer.cost(bytes), move || check::report(&sender, offer)).await
+        self.workers
+            .run(sender.owner, submission.cost(bytes), move || check::report(&sender, submission))
+            .await
     }
 
     /// Returns once the report is stored, with those for the further failures of its text.
-    pub(crate) async fn queue(&self, mut checked: Checked) -> Result<Stored, Refusal> {
+    pub(crate) async fn queue(&self, mut checked: CheckedReport) -> Result<QueuedReport, Refusal> {
         let further = std::mem::take(&mut checked.further);
         let mut stored = self.queue_one(checked).await?;
         for checked in further {
@@ -106,23 +114,24 @@ impl Intake {
         Ok(stored)
     }
 
-    async fn queue_one(&self, mut checked: Checked) -> Result<Stored, Refusal> {
+    async fn queue_one(&self, mut checked: CheckedReport) -> Result<QueuedReport, Refusal> {
         let (program, id) = (checked.program.clone(), std::mem::take(&mut checked.message_id));
         // Other systems' protocols have no field for a solution.
-        let report = checked.accepted.report.as_ref().filter(|_| !checked.is_foreign);
-        let label = report.and_then(|report| report.label.as_ref());
-        let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
+        let report = checked.accepted.report.as_ref().filter(|_| !checked.is_third_party);
+        let crash_key = report.and_then(|report| report.label.as_ref());
+        let solution =
+            crash_key.map(|crash_key| self.answer_cache.solution(&program, crash_key)).transpose()?.flatten();
         let mut appended = Appended::Duplicate;
         let (report_id, mut skipped) = (checked.accepted.report_id.clone(), Vec::new());
-        if !self.quotas.is_paid(&id) {
+        if !self.quotas.is_charged(&id) {
             let mut charge = self.charge(program.project()).await?;
             let stored = async {
                 charge.add_report()?;
-                let room = self.room_for(&checked.accepted).await?;
+                let room = self.blob_space_for(&checked.accepted).await?;
                 fit_quota(&mut checked, &mut charge, room)?;
                 skipped = checked.skipped;
                 self.drop_unwanted(program.project(), &mut checked.accepted).await?;
-                self.shelve(program.project(), &mut checked.accepted).await?;
+                self.move_to_blobs(program.project(), &mut checked.accepted).await?;
                 self.submit(&program, &id, &Work::from(checked.accepted)).await
             };
             let stored = stored.await;
@@ -131,7 +140,10 @@ impl Intake {
         }
         let duplicate = appended == Appended::Duplicate;
         metrics::ACCEPTED.with_label_values(&[if duplicate { "repeat" } else { "report" }]).inc();
-        Ok(Stored { receipt: Receipt { report_id, duplicate, solution, ..Receipt::default() }, skipped })
+        Ok(QueuedReport {
+            receipt: Receipt { report_id, duplicate, solution, ..Receipt::default() },
+            skipped,
+        })
     }
 
     pub(crate) async fn charge<'a>(&'a self, project: &'a ProjectName) -> Result<Charge<'a>, Refusal> {
@@ -140,7 +152,7 @@ impl Intake {
     }
 
     /// How many bytes of blobs a report may add. Most have none, and are spared the question.
-    async fn room_for(&self, accepted: &AcceptedReport) -> Result<u64, Refusal> {
+    async fn blob_space_for(&self, accepted: &AcceptedReport) -> Result<u64, Refusal> {
         let has_blobs = accepted.report.as_ref().is_some_and(|report| match &report.content {
             Some(Content::Dump(_)) => true,
             Some(Content::Text(text)) if text.len() > MAX_INLINE_TEXT_BYTES => true,
@@ -216,7 +228,11 @@ impl Intake {
     }
 
     /// Moves a report's large parts into blobs.
-    async fn shelve(&self, project: &ProjectName, accepted: &mut AcceptedReport) -> Result<(), Refusal> {
+    async fn move_to_blobs(
+        &self,
+        project: &ProjectName,
+        accepted: &mut AcceptedReport,
+    ) -> Result<(), Refusal> {
         let Some(report) = &mut accepted.report else { return Ok(()) };
         match &mut report.content {
             Some(Content::Text(text)) if text.len() > MAX_INLINE_TEXT_BYTES => {
@@ -243,7 +259,7 @@ impl Intake {
 
 /// Charges for the parts that will become blobs, and drops those past the quota or the room if the report can do without them.
 /// Only Inquest's own clients are refused for an attachment, since they show the reason and can retry.
-fn fit_quota(checked: &mut Checked, charge: &mut Charge, mut room: u64) -> Result<(), Refusal> {
+fn fit_quota(checked: &mut CheckedReport, charge: &mut Charge, mut room: u64) -> Result<(), Refusal> {
     let Some(report) = &mut checked.accepted.report else { return Ok(()) };
     let mut add_blob = |bytes: usize, lifetime| {
         let left = room.checked_sub(bytes as u64).ok_or(Error::NoRoomForBlob)?;
@@ -262,7 +278,7 @@ fn fit_quota(checked: &mut Checked, charge: &mut Charge, mut room: u64) -> Resul
             if let Err(refusal) = add_blob(content.len(), BLOB_LIFETIME) {
                 let trace = checked.fallback.take().ok_or(refusal)?;
                 report.content = None;
-                check::describe_by(report, &trace);
+                check::apply_trace(report, &trace);
                 checked.accepted.trace = Some(trace);
                 dropped.push("minidump".to_owned());
             }
@@ -273,7 +289,7 @@ fn fit_quota(checked: &mut Checked, charge: &mut Charge, mut room: u64) -> Resul
         let lifetime = if attachment.is_input() { INPUT_LIFETIME } else { BLOB_LIFETIME };
         match add_blob(attachment.size_bytes() as usize, lifetime) {
             Ok(()) => report.attachments.push(attachment),
-            Err(_) if checked.is_foreign => dropped.push(attachment.name),
+            Err(_) if checked.is_third_party => dropped.push(attachment.name),
             Err(refusal) => return Err(refusal),
         }
     }

@@ -31,7 +31,7 @@ impl ProjectApi {
     async fn with_dsn(&self, project: &ProjectName, token: Token) -> Result<Response<Token>, Status> {
         let number = match token.dsn_project.as_str() {
             "" => self.0.projects().find(project).await?.number.to_string(),
-            kept => kept.to_owned(),
+            existing => existing.to_owned(),
         };
         let url =
             self.0.public_url().split_once("://").filter(|_| token.scopes().any(|it| it == Scope::Ingest));
@@ -173,9 +173,9 @@ impl ProjectService for ProjectApi {
         {
             return Err(invalid_field("token.expire_time", "must be a time to come"));
         }
-        let kept = Some(request.existing_dsn.as_str()).filter(|dsn| !dsn.is_empty()).map(Dsn::parse);
-        let kept = kept.transpose().map_err(|problem| invalid_field("existing_dsn", problem))?;
-        if kept.is_some() && scopes != [Scope::Ingest as i32] {
+        let existing = Some(request.existing_dsn.as_str()).filter(|dsn| !dsn.is_empty()).map(Dsn::parse);
+        let existing = existing.transpose().map_err(|problem| invalid_field("existing_dsn", problem))?;
+        if existing.is_some() && scopes != [Scope::Ingest as i32] {
             return Err(invalid_field(
                 "token.scopes",
                 "must be only ingest, since the key of a DSN is public",
@@ -189,11 +189,11 @@ impl ProjectService for ProjectApi {
             program,
             expire_time,
             create_time: Some(time::now()),
-            dsn_project: kept.as_ref().map(|dsn| dsn.project.to_owned()).unwrap_or_default(),
+            dsn_project: existing.as_ref().map(|dsn| dsn.project.to_owned()).unwrap_or_default(),
             ..Token::default()
         };
         let record = TokenRecord::of_project(token, &project);
-        let secret = kept.map_or_else(Access::new_secret, |dsn| dsn.key.to_owned());
+        let secret = existing.map_or_else(Access::new_secret, |dsn| dsn.key.to_owned());
         if !self.0.access().adopt(&secret, &record).await? {
             return Err(Status::already_exists("another token has the key of that DSN; revoke it first"));
         }

@@ -20,10 +20,10 @@ pub(crate) struct Quotas {
     /// For a project that has no quota of its own.
     blob_bytes_a_day: u64,
     reports: Allowance,
-    labels: Allowance,
+    crash_keys: Allowance,
     blobs: Allowance,
     /// The stored messages that a quota applied to. A repeat of one must pass even when the quota is used up.
-    paid: Mutex<RecentIds>,
+    charged: Mutex<RecentIds>,
 }
 
 /// What one message has spent.
@@ -32,23 +32,23 @@ pub(crate) struct Charge<'a> {
     project: &'a ProjectName,
     quota: Quota,
     reports: f64,
-    labels: f64,
+    crash_keys: f64,
     blobs: f64,
 }
 
 impl Quotas {
     pub(crate) fn new(blob_bytes_a_day: usize) -> Self {
-        let (reports, labels, blobs, paid) = Default::default();
-        Self { blob_bytes_a_day: blob_bytes_a_day as u64, reports, labels, blobs, paid }
+        let (reports, crash_keys, blobs, charged) = Default::default();
+        Self { blob_bytes_a_day: blob_bytes_a_day as u64, reports, crash_keys, blobs, charged }
     }
 
     /// Whether a message with this id has been charged for and stored.
-    pub(crate) fn is_paid(&self, id: &str) -> bool {
-        lock(&self.paid).contains(id, time::now().seconds as u64)
+    pub(crate) fn is_charged(&self, id: &str) -> bool {
+        lock(&self.charged).contains(id, time::now().seconds as u64)
     }
 
     pub(crate) fn charge<'a>(&'a self, project: &'a ProjectName, quota: Quota) -> Charge<'a> {
-        Charge { quotas: self, project, quota, reports: 0.0, labels: 0.0, blobs: 0.0 }
+        Charge { quotas: self, project, quota, reports: 0.0, crash_keys: 0.0, blobs: 0.0 }
     }
 }
 
@@ -59,9 +59,10 @@ impl Charge<'_> {
         Ok(())
     }
 
-    pub(crate) fn add_labels(&mut self, count: usize) -> Result<(), Refusal> {
+    pub(crate) fn add_crash_keys(&mut self, count: usize) -> Result<(), Refusal> {
         let rate = self.quota.labels_per_minute.map(Rate::per_minute);
-        self.labels += self.spend(&self.quotas.labels, count as f64, rate, "its minute's share of labels")?;
+        self.crash_keys +=
+            self.spend(&self.quotas.crash_keys, count as f64, rate, "its minute's share of labels")?;
         Ok(())
     }
 
@@ -71,7 +72,8 @@ impl Charge<'_> {
         let rate = Rate::per_day(own.unwrap_or(self.quotas.blob_bytes_a_day));
         let cost = bytes as f64 * lifetime.div_duration_f64(DAY);
         let share = "its day's share of dumps, attachments and long texts";
-        self.blobs += self.spend(&self.quotas.blobs, cost, Some(rate), share).map_err(Refusal::of_uploads)?;
+        self.blobs +=
+            self.spend(&self.quotas.blobs, cost, Some(rate), share).map_err(Refusal::for_uploads_only)?;
         Ok(())
     }
 
@@ -79,17 +81,17 @@ impl Charge<'_> {
     ///
     /// A duplicate that this process had not seen still pays for its blobs, since they are stored and may be new.
     pub(crate) fn settle(self, id: &str, appended: Option<Appended>) {
-        if self.reports + self.labels + self.blobs == 0.0 {
+        if self.reports + self.crash_keys + self.blobs == 0.0 {
             return;
         }
         if appended != Some(Appended::New) {
             self.quotas.reports.refund(self.project, self.reports);
-            self.quotas.labels.refund(self.project, self.labels);
+            self.quotas.crash_keys.refund(self.project, self.crash_keys);
         }
         match appended {
             // A batch of labels must not be known for longer than the memo of its answers.
-            Some(Appended::Duplicate) if self.labels > 0.0 => {}
-            Some(_) => lock(&self.quotas.paid).insert(id, time::now().seconds as u64),
+            Some(Appended::Duplicate) if self.crash_keys > 0.0 => {}
+            Some(_) => lock(&self.quotas.charged).insert(id, time::now().seconds as u64),
             None => self.quotas.blobs.refund(self.project, self.blobs),
         }
     }

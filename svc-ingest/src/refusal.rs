@@ -24,14 +24,14 @@ pub(crate) struct Refusal {
     /// The field at fault, such as `report.program`.
     field: Option<&'static str>,
     /// Reports without dumps or attachments would be taken.
-    pub(crate) is_of_uploads: bool,
+    pub(crate) affects_only_uploads: bool,
 }
 
 impl Refusal {
     pub(crate) fn new(reason: Reason, message: impl Display) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { reason, message, field: None, is_of_uploads: false }
+        Self { reason, message, field: None, affects_only_uploads: false }
     }
 
     pub(crate) fn malformed(field: &'static str, problem: impl Display) -> Self {
@@ -42,12 +42,12 @@ impl Refusal {
         Self { field: Some(field), ..Self::new(self.reason, format_args!("{field}: {}", self.message)) }
     }
 
-    pub(crate) fn of_uploads(self) -> Self {
-        Self { is_of_uploads: true, ..self }
+    pub(crate) fn for_uploads_only(self) -> Self {
+        Self { affects_only_uploads: true, ..self }
     }
 
     /// Whether the same request may succeed later.
-    pub(crate) fn passes(&self) -> bool {
+    pub(crate) fn is_retryable(&self) -> bool {
         matches!(self.statuses().0, Code::ResourceExhausted | Code::Unavailable)
     }
 
@@ -75,7 +75,7 @@ impl Refusal {
     /// An HTTP answer with this refusal's status and headers.
     pub(crate) fn respond_with(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.statuses().1, body).into_response();
-        if self.passes() {
+        if self.is_retryable() {
             response.headers_mut().insert(RETRY_AFTER_HEADER, HeaderValue::from(RETRY_AFTER.as_secs()));
         }
         response
@@ -97,7 +97,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let reason = match error {
             Error::Full => Reason::Backlog,
-            Error::NoRoomForBlob => return Self::new(Reason::Quota, error).of_uploads(),
+            Error::NoRoomForBlob => return Self::new(Reason::Quota, error).for_uploads_only(),
             Error::TooLarge { .. } => Reason::TooLarge,
             Error::Name(_) | Error::Invalid(_) => Reason::Malformed,
             _ => Reason::Unavailable,
@@ -127,7 +127,7 @@ impl From<Refusal> for Status {
             details
                 .add_bad_request_violation(field, refusal.message.get(field.len() + 2..).unwrap_or_default());
         }
-        if refusal.passes() {
+        if refusal.is_retryable() {
             details.set_retry_info(Some(RETRY_AFTER));
         }
         Self::with_error_details(refusal.statuses().0, refusal.message, details)
@@ -136,7 +136,7 @@ impl From<Refusal> for Status {
 
 impl From<Refusal> for v1::Refusal {
     fn from(refusal: Refusal) -> Self {
-        let retry_after = refusal.passes().then(|| RETRY_AFTER.into());
+        let retry_after = refusal.is_retryable().then(|| RETRY_AFTER.into());
         Self { reason: refusal.reason.into(), message: refusal.message, retry_after }
     }
 }

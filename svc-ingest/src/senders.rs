@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use inquest_platform::ids;
-use inquest_platform::{Access, Caller, Platform};
+use inquest_platform::{Access, Caller, Platform, USER_KEYS, ids};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 
 use crate::{admission::Owner, refusal::Refusal};
-
-const USER_KEYS: &str = inquest_platform::USER_KEYS;
 
 /// A caller who may send reports to a project.
 #[derive(Clone)]

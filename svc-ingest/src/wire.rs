@@ -9,7 +9,7 @@ use prost::{
     encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
 };
 
-use crate::workspace::Cost;
+use crate::workers::Cost;
 
 const REQUEST_REPORT: u32 = 2;
 const REQUEST_HITS: u32 = 2;
@@ -35,7 +35,7 @@ pub(crate) fn report_request(request: Bytes) -> Result<SubmitReportRequest, Read
     decode(request)
 }
 
-pub(crate) fn labels_request(bytes: &[u8]) -> Result<BatchSubmitLabelsRequest, ReadError> {
+pub(crate) fn batch_request(bytes: &[u8]) -> Result<BatchSubmitLabelsRequest, ReadError> {
     limits::check_count("hits", fields(bytes, REQUEST_HITS).count(), limits::BATCH_ITEMS)?;
     decode(bytes)
 }

@@ -22,13 +22,13 @@ const ZSTD_WINDOW_BITS: u32 = 23;
 /// Undoes a `Content-Encoding`. With none, gzip and zstd are still known by their first bytes, since
 /// scripts that post a packed file seldom say so.
 pub fn decode<'a>(encoding: &str, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, ReadError> {
-    if !is_packed(encoding, body) {
+    if !is_compressed(encoding, body) {
         return limits::check_size("the body", body.len(), limit).map(|()| body.into());
     }
-    let mut unpacked = Vec::new();
-    unpacker(encoding, body)?.take(limit as u64 + 1).read_to_end(&mut unpacked).map_err(damaged)?;
-    limits::check_size("the unpacked body", unpacked.len(), limit)?;
-    Ok(unpacked.into())
+    let mut decompressed = Vec::new();
+    decoder_for(encoding, body)?.take(limit as u64 + 1).read_to_end(&mut decompressed).map_err(damaged)?;
+    limits::check_size("the unpacked body", decompressed.len(), limit)?;
+    Ok(decompressed.into())
 }
 
 /// Undoes what Sentry's old Raven clients do to an event, and name in no header: zlib, base64, or base64 around
@@ -49,14 +49,14 @@ pub fn decode_raven(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, ReadErro
 /// How many bytes can be unpacked, up to `limit`, and why that is not the whole body if it is not. It keeps
 /// nothing, so the caller can find room first.
 pub fn measure(encoding: &str, body: &[u8], limit: usize) -> (usize, Result<(), ReadError>) {
-    let mut unpacker = match unpacker(encoding, body) {
-        Ok(unpacker) => unpacker.take(limit as u64 + 1),
+    let mut decoder = match decoder_for(encoding, body) {
+        Ok(decoder) => decoder.take(limit as u64 + 1),
         Err(error) => return (0, Err(error)),
     };
-    let ended = io::copy(&mut unpacker, &mut io::sink());
+    let ended = io::copy(&mut decoder, &mut io::sink());
     // What comes before a cut is sound. What comes before other damage may not be.
-    let is_sound = ended.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
-    let bytes = if is_sound { limit + 1 - unpacker.limit() as usize } else { 0 };
+    let is_intact = ended.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
+    let bytes = if is_intact { limit + 1 - decoder.limit() as usize } else { 0 };
     (
         bytes.min(limit),
         ended.map_err(damaged).and_then(|_| limits::check_size("the unpacked body", bytes, limit)),
@@ -65,29 +65,24 @@ pub fn measure(encoding: &str, body: &[u8], limit: usize) -> (usize, Result<(), 
 
 /// The first `bytes` of the unpacked body, or as many as can be read.
 pub fn decode_start(encoding: &str, body: &[u8], bytes: usize) -> Vec<u8> {
-    let mut unpacked = Vec::with_capacity(bytes);
-    if let Ok(unpacker) = unpacker(encoding, body) {
-        let _ = unpacker.take(bytes as u64).read_to_end(&mut unpacked);
+    let mut decompressed = Vec::with_capacity(bytes);
+    if let Ok(decoder) = decoder_for(encoding, body) {
+        let _ = decoder.take(bytes as u64).read_to_end(&mut decompressed);
     }
-    unpacked
+    decompressed
 }
 
 /// A file in gzip, shortened so that it unpacks to at most `limit` bytes. It is cut after a line or a string,
 /// since half of a secret would not be recognised.
-pub fn shortened_gzip(file: &[u8], limit: usize) -> Vec<u8> {
+pub fn truncate_gzip(file: &[u8], limit: usize) -> Vec<u8> {
     let start = decode_start("gzip", file, limit);
     let end = memchr::memrchr3(b'\n', b' ', 0, &start).map_or(0, |at| at + 1);
     let end = memchr::memrchr(b'\n', &start).filter(|at| *at >= end / 2).map_or(end, |at| at + 1);
-    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-    packer.write_all(&start[..end]).and_then(|()| packer.finish()).expect("memory takes every write")
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&start[..end]).and_then(|()| encoder.finish()).expect("memory takes every write")
 }
 
-/// Whether a file is in gzip.
-pub fn is_gzip(file: &[u8]) -> bool {
-    inquest_text::is_gzip(file)
-}
-
-fn unpacker<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
+fn decoder_for<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
     let encoding = encoding.trim().to_ascii_lowercase();
     let encoding = match encoding.as_str() {
         "" | "identity" if inquest_text::is_gzip(body) => "gzip",
@@ -115,7 +110,7 @@ fn damaged(error: io::Error) -> ReadError {
 }
 
 /// Whether [`decode`] has anything to undo.
-pub fn is_packed(encoding: &str, body: &[u8]) -> bool {
+pub fn is_compressed(encoding: &str, body: &[u8]) -> bool {
     !matches!(encoding, "" | "identity") || inquest_text::is_gzip(body) || body.starts_with(ZSTD_MAGIC)
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use inquest_stacktrace::{ReportKind, Trace};
 
-use crate::{limits, scrub::cut};
+use crate::{limits, scrub::truncate};
 
 /// Names the kind of report, in protocols that have no field for it.
 const KIND_ATTRIBUTE: &str = "inquest.kind";
@@ -51,7 +51,7 @@ pub struct File {
 
 /// What a request held.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct ParsedRequest {
     pub failure: Option<Failure>,
     pub skipped: Vec<Skipped>,
     pub discarded: Vec<Discarded>,
@@ -87,14 +87,14 @@ impl Default for Content {
 
 impl Failure {
     /// Adds an attribute, unless it is empty, its key is taken or there is no more room.
-    pub fn describe(&mut self, key: &str, value: &str) {
+    pub fn add_attribute(&mut self, key: &str, value: &str) {
         if key == KIND_ATTRIBUTE
             && let Some(kind) = ReportKind::from_name(&value.replace('_', "-"))
         {
             self.kind = Some(kind);
         } else if !key.is_empty() && !value.is_empty() && self.attributes.len() < limits::ATTRIBUTES {
-            let value = || cut(value, limits::ATTRIBUTE_VALUE_BYTES);
-            self.attributes.entry(cut(key, limits::ATTRIBUTE_KEY_BYTES)).or_insert_with(value);
+            let value = || truncate(value, limits::ATTRIBUTE_VALUE_BYTES);
+            self.attributes.entry(truncate(key, limits::ATTRIBUTE_KEY_BYTES)).or_insert_with(value);
         }
     }
 
@@ -102,7 +102,7 @@ impl Failure {
     pub(crate) fn attach(&mut self, name: &str, content: &[u8]) -> Result<(), Skipped> {
         let bytes: usize = self.files.iter().map(|file| file.content.len()).sum();
         if self.files.len() == limits::ATTACHMENTS || bytes + content.len() > limits::ATTACHMENT_BYTES {
-            self.describe(DROPPED_ATTACHMENT, name);
+            self.add_attribute(DROPPED_ATTACHMENT, name);
             return Err(Skipped::AttachmentPastLimit);
         }
         self.files.push(File { name: name.into(), content: content.into() });

@@ -3,17 +3,17 @@
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
-use crate::{ReadError, limits, tree::Trees};
+use crate::{ReadError, limits, tree::TreeBudget};
 
 /// Reads one JSON object.
-pub(crate) fn object(what: &'static str, bytes: &[u8], trees: &Trees) -> Result<Value, ReadError> {
+pub(crate) fn object(what: &'static str, bytes: &[u8], budget: &TreeBudget) -> Result<Value, ReadError> {
     let parse = |text: &str| {
         let mut parser = serde_json::Deserializer::from_str(text);
-        trees.builder().deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
+        budget.builder().deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
     };
     let parsed = str::from_utf8(bytes).ok().and_then(|text| parse(text).ok());
     match parsed.map_or_else(|| parse(&repaired(bytes)), Ok) {
-        Err(_) if trees.is_full() => {
+        Err(_) if budget.is_full() => {
             Err(ReadError::TooLarge { what: "the parsed event", limit: limits::TREE_BYTES })
         }
         Ok(object @ Value::Object(_)) => Ok(object),
@@ -29,7 +29,7 @@ pub(crate) fn object(what: &'static str, bytes: &[u8], trees: &Trees) -> Result<
 /// surrogate pair, which JavaScript leaves where it cuts a string.
 pub fn repaired(bytes: &[u8]) -> String {
     let text = inquest_text::decode(bytes);
-    let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
+    let (mut output, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     while let Some(first) = rest.chars().next() {
         let number = || ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word));
@@ -41,10 +41,10 @@ pub fn repaired(bytes: &[u8]) -> String {
             _ => (first.len_utf8(), None),
         };
         in_string ^= first == '"';
-        mended.push_str(replacement.unwrap_or(&rest[..length]));
+        output.push_str(replacement.unwrap_or(&rest[..length]));
         rest = &rest[length..];
     }
-    mended
+    output
 }
 
 /// A string, a number or a boolean as text. Anything else is empty.

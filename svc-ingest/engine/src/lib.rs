@@ -3,6 +3,7 @@
 //!
 //! Every reader takes untrusted bytes, and gives a [`Failure`] or a [`ReadError`]. None does any I/O.
 
+mod dump;
 pub mod encoding;
 mod error;
 mod failure;
@@ -16,6 +17,6 @@ mod tree;
 pub mod upload;
 
 pub use error::ReadError;
-pub use failure::{Content, DROPPED_ATTACHMENT, Discarded, Failure, File, Reading, Skipped};
+pub use failure::{Content, DROPPED_ATTACHMENT, Discarded, Failure, File, ParsedRequest, Skipped};
 pub use json::repaired as repaired_json;
 pub use text::traces_of;

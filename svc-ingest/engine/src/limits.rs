@@ -13,7 +13,7 @@ pub const DUMP_BYTES: usize = 256 << 20;
 /// The attachments of one report together, but for a full dump.
 pub const ATTACHMENT_BYTES: usize = 8 << 20;
 /// An attachment in gzip, once it is unpacked to be scrubbed.
-pub const UNPACKED_ATTACHMENT_BYTES: usize = 64 << 20;
+pub const DECOMPRESSED_ATTACHMENT_BYTES: usize = 64 << 20;
 /// The attachments of one report.
 pub const ATTACHMENTS: usize = 16;
 /// A Sentry event, or all of a report beside its text, its dump and its attachments.

@@ -9,7 +9,7 @@ pub struct Part<'a> {
     pub file_name: Option<String>,
     pub content: &'a [u8],
     /// The body ends within this part, which is then the last.
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 /// The boundary is the body's first line, where the content type does not name one.
@@ -45,7 +45,7 @@ pub fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'a>>, Re
             name: parameter(disposition, "name").unwrap_or_default(),
             file_name: parameter(disposition, "filename"),
             content: &rest[length.min(headers + 4)..length],
-            is_cut: end.is_none(),
+            is_truncated: end.is_none(),
         });
         if end.is_none() {
             break;

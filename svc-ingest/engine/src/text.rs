@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Format, MAX_FIELD_BYTES, ParseError, ReportKind, Trace, parse, parse_all};
 
-use crate::scrub::cut;
+use crate::scrub::truncate;
 
 /// The failures of a text, of which there is at least one. They are in order, but that a warning which gives only a
 /// place yields to a trace with a stack.
@@ -30,5 +30,5 @@ pub fn traces_of(text: &str, kind: ReportKind) -> Result<Vec<Trace>, ParseError>
 fn message(text: &str) -> String {
     let mut lines = text.split(['\n', '\r']).map(console::strip_ansi_codes);
     let line = lines.find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
-    cut(&line.split_whitespace().take(MAX_FIELD_BYTES).collect::<Vec<_>>().join(" "), MAX_FIELD_BYTES)
+    truncate(&line.split_whitespace().take(MAX_FIELD_BYTES).collect::<Vec<_>>().join(" "), MAX_FIELD_BYTES)
 }

@@ -20,28 +20,28 @@ const OPTIONAL_DEPTH: u8 = 16;
 
 /// The memory that the trees of one request have taken so far.
 #[derive(Default)]
-pub(crate) struct Trees(Cell<usize>);
+pub(crate) struct TreeBudget(Cell<usize>);
 
 /// Reads one value.
 #[derive(Clone, Copy)]
 pub(crate) struct Builder<'a> {
-    trees: &'a Trees,
+    budget: &'a TreeBudget,
     /// Whether the value is a list of frames, or one frame.
     is_frame: bool,
     /// Inside an optional field: how many more levels are read.
     optional_levels: Option<u8>,
 }
 
-impl Trees {
+impl TreeBudget {
     pub(crate) fn builder(&self) -> Builder<'_> {
-        Builder { trees: self, is_frame: false, optional_levels: None }
+        Builder { budget: self, is_frame: false, optional_levels: None }
     }
 
     pub(crate) fn is_full(&self) -> bool {
         self.0.get() > limits::TREE_BYTES
     }
 
-    fn take<E: Error>(&self, bytes: usize) -> Result<(), E> {
+    fn charge<E: Error>(&self, bytes: usize) -> Result<(), E> {
         self.0.set(self.0.get() + bytes);
         if self.is_full() { Err(E::custom("it has too many values")) } else { Ok(()) }
     }
@@ -54,7 +54,7 @@ impl Builder<'_> {
         let Some(levels) = self.optional_levels.or(is_optional.then_some(OPTIONAL_DEPTH)) else {
             return Some(Self { is_frame: key.map_or(self.is_frame, |key| key == "frames"), ..self });
         };
-        let levels = levels.checked_sub(1).filter(|_| self.trees.0.get() < OPTIONAL_BYTES)?;
+        let levels = levels.checked_sub(1).filter(|_| self.budget.0.get() < OPTIONAL_BYTES)?;
         Some(Self { is_frame: false, optional_levels: Some(levels), ..self })
     }
 }
@@ -95,14 +95,14 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
-        self.trees.take(value.len()).map(|()| value.into())
+        self.budget.charge(value.len()).map(|()| value.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let mut list = Vec::new();
         while let Some(member) = self.member(None) {
             let Some(item) = items.next_element_seed(member)? else { return Ok(Value::Array(list)) };
-            self.trees.take(ITEM_BYTES)?;
+            self.budget.charge(ITEM_BYTES)?;
             list.push(item);
         }
         while items.next_element::<IgnoredAny>()?.is_some() {}
@@ -116,7 +116,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
                 entries.next_value::<IgnoredAny>()?;
                 continue;
             };
-            self.trees.take(key.len() + if object.is_empty() { OBJECT_BYTES } else { ITEM_BYTES })?;
+            self.budget.charge(key.len() + if object.is_empty() { OBJECT_BYTES } else { ITEM_BYTES })?;
             let value = entries.next_value_seed(member)?;
             object.insert(key, value);
         }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Content, ReadError, Reading, Skipped, encoding, json, limits, multipart,
-    sentry::{self, Pieces},
+    ParsedRequest, ReadError, Skipped, json, limits, multipart,
+    sentry::{self, EventParts},
 };
 
 const DUMP_FIELD: &str = "upload_file_minidump";
@@ -19,33 +19,31 @@ const USER_FIELDS: [&str; 3] = ["guid", "client_id", "UserID"];
 const MAX_FIELD_DEPTH: usize = 8;
 /// All annotations together: an event in pieces, and as much again.
 const MAX_FIELD_BYTES: usize = 2 * limits::EVENT_BYTES;
-/// Enough of a dump to tell its format.
-const DUMP_START_BYTES: usize = 4096;
 
 /// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
-pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<Reading, ReadError> {
-    let (mut pieces, mut fields) = (Pieces::default(), Vec::new());
+pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<ParsedRequest, ReadError> {
+    let (mut parts, mut fields) = (EventParts::default(), Vec::new());
     if DumpFormat::of(body).is_some() {
-        pieces.dump = Some(Ok(body));
+        parts.dump = Some(Ok(body));
     } else if content_type.to_ascii_lowercase().starts_with("multipart/") || body.starts_with(b"--") {
         let mut field_bytes = 0;
         for part in multipart::parts(content_type, body)? {
             match (part.name.as_str(), part.file_name) {
-                (name, file) if part.is_cut => {
-                    pieces.dump.get_or_insert(Err(ReadError::malformed("the form", "it is cut short")));
-                    pieces.add_cut_part(file.filter(|_| name != DUMP_FIELD));
+                (name, file) if part.is_truncated => {
+                    parts.dump.get_or_insert(Err(ReadError::malformed("the form", "it is cut short")));
+                    parts.add_truncated_part(file.filter(|_| name != DUMP_FIELD));
                 }
-                (DUMP_FIELD, _) => pieces.dump = Some(Ok(part.content)),
-                (sentry::EVENT_FILE, _) => pieces.add_packed_event(part.content),
+                (DUMP_FIELD, _) => parts.dump = Some(Ok(part.content)),
+                (sentry::EVENT_FILE, _) => parts.add_msgpack_event(part.content),
                 (name, _) if name.starts_with(sentry::BREADCRUMB_FILES) => {
-                    pieces.add_breadcrumbs(part.content)
+                    parts.add_breadcrumbs(part.content)
                 }
-                ("sentry", _) => pieces.add_json(part.content),
+                ("sentry", _) => parts.add_json(part.content),
                 (name, Some(file)) => {
-                    pieces.files.push((if file.is_empty() { name.into() } else { file }, part.content))
+                    parts.files.push((if file.is_empty() { name.into() } else { file }, part.content))
                 }
                 (_, None) if field_bytes + part.content.len() > MAX_FIELD_BYTES => {
-                    pieces.skipped.push(Skipped::DamagedPart)
+                    parts.skipped.push(Skipped::DamagedPart)
                 }
                 (_, None) => {
                     field_bytes += part.content.len();
@@ -56,26 +54,26 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
     } else {
         return Err(ReadError::malformed("the upload", "it is neither a form nor a minidump"));
     }
-    let dump = pieces
+    let dump = parts
         .dump
         .clone()
         .ok_or_else(|| ReadError::malformed("the form", format!("it has no `{DUMP_FIELD}`")))?;
     fields.extend(query.iter().cloned());
-    let annotations = sentry_fields(fields, &mut pieces);
+    let annotations = sentry_fields(fields, &mut parts);
 
-    let mut reading = pieces.assemble("")?;
-    let Some(failure) = &mut reading.failure else { return Ok(reading) };
+    let mut parsed = parts.assemble("")?;
+    let Some(failure) = &mut parsed.failure else { return Ok(parsed) };
     let field = |names: &[&str]| {
         let value = |name: &&str| annotations.iter().find(|(key, value)| key == name && !value.is_empty());
         names.iter().find_map(value).map(|(_, value)| value.clone()).unwrap_or_default()
     };
-    for (fact, names) in [
+    for (target, names) in [
         (&mut failure.program, &PROGRAM_FIELDS[..]),
         (&mut failure.version, &VERSION_FIELDS),
         (&mut failure.user, &USER_FIELDS),
     ] {
-        if fact.is_empty() {
-            *fact = field(names);
+        if target.is_empty() {
+            *target = field(names);
         }
     }
     if failure.id.is_empty() {
@@ -85,29 +83,20 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
     }
     let known = [&PROGRAM_FIELDS[..], &VERSION_FIELDS, &USER_FIELDS].concat();
     for (key, value) in annotations.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-        failure.describe(key, value);
+        failure.add_attribute(key, value);
     }
-    Ok(reading)
-}
-
-/// A dump from a field or an item, which may be packed by itself.
-pub(crate) fn dump(bytes: &[u8]) -> Result<Content, ReadError> {
-    limits::check_size("the dump", bytes.len(), limits::DUMP_BYTES)?;
-    match DumpFormat::of(&encoding::decode_start("", bytes, DUMP_START_BYTES)) {
-        Some(_) => Ok(Content::Dump(bytes.into())),
-        None => Err(ReadError::malformed("the dump", "it starts as neither a minidump nor a core file does")),
-    }
+    Ok(parsed)
 }
 
 /// Moves the fields that belong to a Sentry event into it, and gives back the others.
-fn sentry_fields(fields: Vec<(String, String)>, pieces: &mut Pieces) -> Vec<(String, String)> {
+fn sentry_fields(fields: Vec<(String, String)>, parts: &mut EventParts) -> Vec<(String, String)> {
     let (mut others, mut chunks) = (Vec::new(), Vec::new());
     for (key, value) in fields {
         if let Some(path) = key.strip_prefix("sentry[").and_then(|path| path.strip_suffix(']')) {
             let nest = |inner: Value, key: &str| json!({ key: inner });
-            pieces.add_event(path.rsplit("][").take(MAX_FIELD_DEPTH).fold(value.into(), nest));
+            parts.add_event(path.rsplit("][").take(MAX_FIELD_DEPTH).fold(value.into(), nest));
         } else if key.starts_with("sentry___") {
-            pieces.add_json(value.as_bytes());
+            parts.add_json(value.as_bytes());
         } else if let Some(number) = key.strip_prefix("sentry__").and_then(|it| it.parse::<u32>().ok()) {
             // Crashpad limits the length of an annotation, so Electron sends the event in pieces.
             chunks.push((number, value));
@@ -117,15 +106,15 @@ fn sentry_fields(fields: Vec<(String, String)>, pieces: &mut Pieces) -> Vec<(Str
     }
     if !chunks.is_empty() {
         chunks.sort();
-        pieces.add_json(chunks.into_iter().map(|(_, chunk)| chunk).collect::<String>().as_bytes());
+        parts.add_json(chunks.into_iter().map(|(_, chunk)| chunk).collect::<String>().as_bytes());
     }
     others
 }
 
-impl Pieces<'_> {
+impl EventParts<'_> {
     fn add_json(&mut self, bytes: &[u8]) {
         let event = limits::check_size("the event", bytes.len(), limits::EVENT_BYTES);
-        match event.and_then(|()| json::object("the event", bytes, &self.trees)) {
+        match event.and_then(|()| json::object("the event", bytes, &self.budget)) {
             Ok(event) => self.add_event(event),
             Err(_) => self.skipped.push(Skipped::DamagedPart),
         }

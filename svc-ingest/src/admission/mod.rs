@@ -9,21 +9,20 @@
 //! shared out by the same rule as memory (`backlog`).
 
 mod backlog;
+mod overload;
+mod owner;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    hash::{BuildHasher, Hash, RandomState},
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use axum::http::{Extensions, HeaderMap, header::AUTHORIZATION};
 pub(crate) use backlog::Backlog;
-use inquest_platform::{ClientAddress, lock};
-use inquest_proto::v1::refusal::Reason;
+use inquest_platform::lock;
+pub(crate) use overload::Overload;
+pub(crate) use owner::Owner;
 use tokio::time::Instant;
-
-use crate::refusal::Refusal;
 
 /// The multiples of what is free that each kind of owner may hold. With the multiple N, it gets N/(N+1) of all.
 const SENDER_MULTIPLE: f64 = 8.0;
@@ -48,8 +47,8 @@ const MIN_CONGESTED_SHARE: usize = 16;
 /// For how long after a failure of the bus a wait does not count as congestion.
 const OUTAGE_TIME: Duration = Duration::from_secs(6);
 /// How long an upload or a stream waits for room. Meanwhile, slow requests that are past their share give way.
-const ROOM_PATIENCE: Duration = Duration::from_secs(2);
-const ROOM_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const CAPACITY_TIMEOUT: Duration = Duration::from_secs(2);
+const CAPACITY_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Admission(Arc<Shared>);
@@ -60,18 +59,6 @@ struct Shared {
     backlog: Backlog,
     state: Mutex<State>,
 }
-
-/// Why there is no room.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Overload {
-    Requests,
-    Memory,
-    Backlog,
-}
-
-/// A project or a sender, by a hash of its name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Owner(pub(crate) u64);
 
 /// One request's share, which is given back when this is dropped.
 pub(crate) struct Ticket {
@@ -111,28 +98,6 @@ struct Usage {
     memory: usize,
 }
 
-impl Owner {
-    /// Stands for the project of all requests whose key is not known until they have been read.
-    pub(crate) const ANONYMOUS: Self = Self(0);
-
-    pub(crate) fn project(id: &str) -> Self {
-        Self::of(id)
-    }
-
-    pub(crate) fn sender(key: &[u8], extensions: &Extensions) -> Self {
-        Self::of((key, extensions.get::<ClientAddress>()))
-    }
-
-    pub(crate) fn of_call(headers: &HeaderMap, extensions: &Extensions) -> Self {
-        Self::sender(headers.get(AUTHORIZATION).map_or(&[], |value| value.as_bytes()), extensions)
-    }
-
-    fn of(name: impl Hash) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(HASHER.hash_one(name))
-    }
-}
-
 impl Admission {
     pub(crate) fn new(max_requests: usize, max_memory: usize) -> Self {
         Self(Arc::new(Shared {
@@ -161,7 +126,7 @@ impl Admission {
 
     /// Admits a message of a stream. It waits a little for room, which slows the stream's client down.
     pub(crate) async fn enter_stream(&self, sender: Owner, project: Owner) -> Result<Ticket, Overload> {
-        patiently(|| self.admit(Claim { sender, project: Some(project), is_slow: true, bytes: 0 })).await
+        retry_briefly(|| self.admit(Claim { sender, project: Some(project), is_slow: true, bytes: 0 })).await
     }
 
     /// Notes that a call of the bus, made at `started`, has failed. Requests that wait for the bus to come back are
@@ -215,7 +180,7 @@ impl Admission {
             || claim.project.is_some_and(|project| state.projects[&project].quick_requests > share);
         let is_congested = || {
             state.arrivals.first_key_value().is_some_and(|(_, oldest)| oldest.elapsed() >= CONGESTION_DELAY)
-                && state.last_outage.is_none_or(|outage| outage.elapsed() >= OUTAGE_TIME)
+                && state.last_outage.is_none_or(|retry| retry.elapsed() >= OUTAGE_TIME)
         };
         if !claim.is_slow && is_past_share && is_congested() { Err(Overload::Requests) } else { Ok(()) }
     }
@@ -236,7 +201,7 @@ impl Ticket {
     /// Call this regularly while the client keeps the request waiting. It fails once others need the room.
     pub(crate) fn note_waiting(&mut self) -> Result<(), Overload> {
         self.change(Claim { is_slow: true, ..self.claim })?;
-        if lock(&self.admission.0.state).is_in_the_way(&self.claim) { Err(Overload::Memory) } else { Ok(()) }
+        if lock(&self.admission.0.state).should_yield(&self.claim) { Err(Overload::Memory) } else { Ok(()) }
     }
 
     /// Makes room for the request to hold this many bytes.
@@ -248,7 +213,7 @@ impl Ticket {
         if !claim.is_slow {
             return self.change(claim);
         }
-        let grown = patiently(|| {
+        let grown = retry_briefly(|| {
             let changed = self.change(claim);
             // A request without a key must not be able to push others out.
             if changed == Err(Overload::Memory) && bytes > QUICK_BYTES && self.project() != Owner::ANONYMOUS {
@@ -294,7 +259,7 @@ impl Drop for Ticket {
 
 impl State {
     /// Whether another owner waits for memory, and would hold less than this claim's owner even if it got that.
-    fn is_in_the_way(&self, claim: &Claim) -> bool {
+    fn should_yield(&self, claim: &Claim) -> bool {
         let of_project =
             |claim: &Claim| claim.project.and_then(|it| self.projects.get(&it)).map_or(0, |it| it.memory);
         let of_sender = |claim: &Claim| self.senders.get(&(claim.sender, true)).map_or(0, |it| it.memory);
@@ -339,26 +304,14 @@ impl Claim {
     }
 }
 
-async fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Overload>) -> Result<T, Overload> {
+async fn retry_briefly<T>(mut attempt: impl FnMut() -> Result<T, Overload>) -> Result<T, Overload> {
     let mut first_failure = None;
     loop {
         match attempt() {
-            Err(_) if first_failure.get_or_insert_with(Instant::now).elapsed() < ROOM_PATIENCE => {
-                tokio::time::sleep(ROOM_POLL_INTERVAL).await;
+            Err(_) if first_failure.get_or_insert_with(Instant::now).elapsed() < CAPACITY_TIMEOUT => {
+                tokio::time::sleep(CAPACITY_POLL_INTERVAL).await;
             }
             outcome => return outcome,
-        }
-    }
-}
-
-impl From<Overload> for Refusal {
-    fn from(overload: Overload) -> Self {
-        match overload {
-            Overload::Requests => {
-                Self::new(Reason::TooManyRequests, "too many requests are under way; retry later")
-            }
-            Overload::Memory => Self::new(Reason::TooManyBytes, "too many bytes are under way; retry later"),
-            Overload::Backlog => inquest_platform::Error::Full.into(),
         }
     }
 }

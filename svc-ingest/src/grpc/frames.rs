@@ -19,7 +19,7 @@ use tonic::Status;
 use crate::{
     admission::{Overload, Ticket},
     body::Incoming,
-    http::header,
+    headers::header,
     intake::Intake,
     refusal::Refusal,
 };
@@ -36,7 +36,7 @@ pub(super) struct Messages {
 /// What comes before a message.
 #[derive(Clone, Copy)]
 pub(super) struct Prefix {
-    is_packed: bool,
+    is_compressed: bool,
     pub(super) length: usize,
 }
 
@@ -49,14 +49,20 @@ impl Messages {
     }
 
     /// The request of a call that has one.
-    pub(super) async fn only(mut self, limit: usize, ticket: &mut Ticket) -> Result<Bytes, Refusal> {
+    pub(super) async fn single_message(
+        mut self,
+        limit: usize,
+        ticket: &mut Ticket,
+    ) -> Result<Bytes, Refusal> {
         // The server lets a call pause between its messages, since it may be a stream.
         let (timeout, too_slow) = (self.intake.body_timeout, |_| Refusal::new(Reason::Timeout, SlowBody));
-        tokio::time::timeout(timeout, self.incoming.has_more_under(ticket)).await.map_err(too_slow)??;
+        tokio::time::timeout(timeout, self.incoming.has_more_with_ticket(ticket))
+            .await
+            .map_err(too_slow)??;
         let none = || Refusal::new(Reason::Malformed, "the call has no message");
         let prefix = self.prefix().await?.ok_or_else(none)?;
         let message = self.read(prefix, &mut { prefix.length }, limit, ticket).await?;
-        match tokio::time::timeout(timeout, self.incoming.has_more_under(ticket))
+        match tokio::time::timeout(timeout, self.incoming.has_more_with_ticket(ticket))
             .await
             .map_err(too_slow)??
         {
@@ -72,10 +78,10 @@ impl Messages {
         }
         let mut bytes = Vec::with_capacity(PREFIX_BYTES);
         while bytes.len() < PREFIX_BYTES {
-            bytes.extend_from_slice(&self.some(PREFIX_BYTES - bytes.len()).await?);
+            bytes.extend_from_slice(&self.next_bytes(PREFIX_BYTES - bytes.len()).await?);
         }
         let length = u32::from_be_bytes(std::array::from_fn(|at| bytes[at + 1])) as usize;
-        Ok(Some(Prefix { is_packed: bytes[0] != 0, length }))
+        Ok(Some(Prefix { is_compressed: bytes[0] != 0, length }))
     }
 
     /// A refused message is read past, and not kept. The outer error ends the call.
@@ -95,7 +101,7 @@ impl Messages {
             received => received,
         };
         while missing > 0 {
-            missing -= self.some(missing).await?.len();
+            missing -= self.next_bytes(missing).await?.len();
         }
         Ok(received)
     }
@@ -109,20 +115,20 @@ impl Messages {
     ) -> Result<Bytes, Refusal> {
         limits::check_size("the request", prefix.length, limit.min(self.intake.admission.max_body_bytes()))?;
         let bytes = self.incoming.read_exact(missing, ticket).await?;
-        match (*missing, prefix.is_packed) {
-            (0, true) => self.intake.unpack(&self.coding, bytes, limit, ticket).await?.whole(),
+        match (*missing, prefix.is_compressed) {
+            (0, true) => self.intake.decompress(&self.coding, bytes, limit, ticket).await?.whole(),
             (0, false) => Ok(bytes),
-            _ => Err(cut_short()),
+            _ => Err(truncated()),
         }
     }
 
-    async fn some(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
+    async fn next_bytes(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
         let chunk = Some(self.incoming.next(max_bytes).await?).filter(|chunk| !chunk.is_empty());
-        chunk.ok_or_else(cut_short)
+        chunk.ok_or_else(truncated)
     }
 }
 
-fn cut_short() -> Refusal {
+fn truncated() -> Refusal {
     Refusal::new(Reason::Malformed, "a message is cut short")
 }
 
@@ -139,13 +145,13 @@ pub(super) fn single(message: &[u8]) -> Response {
     respond(stream::iter([frames]), || Status::ok(""))
 }
 
-/// Sends framed messages, and then the status that `ending` gives.
+/// Sends framed messages, and then the status that `final_status` gives.
 pub(super) fn respond(
     frames: impl Stream<Item = Vec<u8>> + Send + 'static,
-    ending: impl FnOnce() -> Status + Send + 'static,
+    final_status: impl FnOnce() -> Status + Send + 'static,
 ) -> Response {
     let trailers = stream::once(async {
-        let mut trailers = ending().into_http::<()>().into_parts().0.headers;
+        let mut trailers = final_status().into_http::<()>().into_parts().0.headers;
         trailers.remove(CONTENT_TYPE);
         Frame::trailers(trailers)
     });

@@ -11,11 +11,11 @@ use axum::{
 use inquest_platform::{CallGuard, lock};
 use tonic::Status;
 
-use super::STREAMING_METHOD;
+use super::stream::STREAMING_METHOD;
 use crate::{
     admission::{Overload, Owner, Ticket},
+    drops::Protocol,
     intake::Intake,
-    outcomes::Protocol,
     refusal::Refusal,
 };
 
@@ -40,7 +40,7 @@ pub(super) fn new(intake: Intake, protocol: Protocol) -> CallGuard {
             }
             Err(overload) => {
                 let (_, headers, refusal) = refusals.iter().find(|(known, ..)| *known == overload)?;
-                intake.outcomes.refused(protocol, refusal);
+                intake.drops.refused(protocol, refusal);
                 let mut response = Response::new(Body::empty());
                 response.headers_mut().clone_from(headers);
                 Some(response)

@@ -24,17 +24,18 @@ use tonic::{Status, server::NamedService};
 
 use crate::{
     admission::{Owner, Ticket},
-    check::Offer,
-    http::header,
+    check::Submission,
+    crash_keys,
+    drops::Protocol,
+    headers::header,
     intake::Intake,
-    labels,
     otlp::{self, Export, Signal, Syntax},
-    outcomes::Protocol,
     refusal::Refusal,
     wire,
-    workspace::Cost,
+    workers::Cost,
 };
 use frames::Messages;
+use stream::STREAMING_METHOD;
 
 const SERVICES: [&str; 3] = [
     ingest_service_server::SERVICE_NAME,
@@ -43,7 +44,6 @@ const SERVICES: [&str; 3] = [
 ];
 /// What a decoded hit and its answer take beside their texts.
 const HIT_BYTES: usize = 512;
-const STREAMING_METHOD: &str = "StreamReports";
 
 pub(crate) fn add_services(server: &mut Server, intake: &Intake) {
     server.add_service(Service::<0>(intake.clone()));
@@ -96,8 +96,8 @@ async fn serve(intake: Intake, service: usize, request: Request<Body>) -> Respon
         let call = Call { intake: &intake, caller: &caller, messages, ticket };
         match (service, method) {
             (0, "SubmitReport") => submit_report(call).await,
-            (0, "SubmitLabel") => submit_label(call).await,
-            (0, "BatchSubmitLabels") => submit_labels(call).await,
+            (0, "SubmitLabel") => submit_crash_key(call).await,
+            (0, "BatchSubmitLabels") => submit_crash_keys(call).await,
             (1, "Export") => export(call, project, Signal::Logs).await,
             (2, "Export") => export(call, project, Signal::Traces).await,
             _ => Err(Refusal::new(Reason::Unsupported, format_args!("there is no method {method}"))),
@@ -106,7 +106,7 @@ async fn serve(intake: Intake, service: usize, request: Request<Body>) -> Respon
     match answer.await {
         Ok(message) => frames::single(&message),
         Err(refusal) => {
-            intake.outcomes.refused(protocol(service), &refusal);
+            intake.drops.refused(protocol(service), &refusal);
             (if service == 0 { Status::from(refusal) } else { otlp::status(refusal) }).into_http()
         }
     }
@@ -125,43 +125,49 @@ struct Call<'a> {
 }
 
 async fn submit_report(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
-    let bytes = messages.only(limits::UPLOAD_BYTES, &mut ticket).await?;
+    let bytes = messages.single_message(limits::UPLOAD_BYTES, &mut ticket).await?;
     let size = bytes.len();
     let request =
-        intake.workspace.run(ticket.project(), wire::cost(size), || wire::report_request(bytes)).await?;
+        intake.workers.run(ticket.project(), wire::cost(size), || wire::report_request(bytes)).await?;
     let sender = intake.senders.to_parent(caller, &request.parent).await?;
-    let stored = intake.queue(intake.check(sender, Offer::from(request), size).await?).await?;
-    intake.outcomes.skipped(Protocol::Grpc, &stored.skipped);
+    let stored = intake.queue(intake.check(sender, Submission::from(request), size).await?).await?;
+    intake.drops.skipped(Protocol::Grpc, &stored.skipped);
     Ok(stored.receipt.encode_to_vec())
 }
 
-async fn submit_label(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
-    let bytes = messages.only(limits::EVENT_BYTES, &mut ticket).await?;
+async fn submit_crash_key(
+    Call { intake, caller, messages, mut ticket }: Call<'_>,
+) -> Result<Vec<u8>, Refusal> {
+    let bytes = messages.single_message(limits::EVENT_BYTES, &mut ticket).await?;
     let SubmitLabelRequest { parent, hit, request_id } = wire::decode(bytes)?;
     let sender = intake.senders.to_parent(caller, &parent).await?;
     Ok(intake.answer_hit(&sender, hit.unwrap_or_default(), &request_id).await?.encode_to_vec())
 }
 
-async fn submit_labels(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
-    let bytes = messages.only(limits::BATCH_BYTES, &mut ticket).await?;
+async fn submit_crash_keys(
+    Call { intake, caller, messages, mut ticket }: Call<'_>,
+) -> Result<Vec<u8>, Refusal> {
+    let bytes = messages.single_message(limits::BATCH_BYTES, &mut ticket).await?;
     let (size, owner) = (bytes.len(), ticket.project());
-    let request = intake.workspace.run(owner, wire::cost(size), move || wire::labels_request(&bytes)).await?;
+    let request = intake.workers.run(owner, wire::cost(size), move || wire::batch_request(&bytes)).await?;
     ticket.grow_to((size + request.hits.len() * HIT_BYTES).min(intake.admission.max_body_bytes())).await?;
     let sender = intake.senders.to_parent(caller, &request.parent).await?;
-    let sorted =
-        intake.workspace.run(owner, Cost::times(2, size), move || labels::sort(&sender, request.hits)).await;
-    let answers = intake.answer_batch(sorted, &request.request_id).await?;
+    let grouped = intake
+        .workers
+        .run(owner, Cost::times(2, size), move || crash_keys::group_hits(&sender, request.hits))
+        .await;
+    let answers = intake.answer_batch(grouped, &request.request_id).await?;
     Ok(BatchSubmitLabelsResponse { answers }.encode_to_vec())
 }
 
 async fn export(call: Call<'_>, project: Option<&str>, signal: Signal) -> Result<Vec<u8>, Refusal> {
     let Call { intake, caller, messages, mut ticket } = call;
     let sender = intake.exporter(caller, project).await?;
-    let body = messages.only(limits::EXPORT_BYTES, &mut ticket).await?;
+    let body = messages.single_message(limits::EXPORT_BYTES, &mut ticket).await?;
     intake.export(sender, Export { signal, syntax: Syntax::Protobuf, body }, ticket).await
 }
 
-impl From<inquest_proto::v1::SubmitReportRequest> for Offer {
+impl From<inquest_proto::v1::SubmitReportRequest> for Submission {
     fn from(request: inquest_proto::v1::SubmitReportRequest) -> Self {
         Self { report: request.report.unwrap_or_default(), request_id: request.request_id, ..Self::default() }
     }

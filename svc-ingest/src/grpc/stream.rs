@@ -21,15 +21,16 @@ use tonic::Status;
 use super::frames::{self, Messages, Received};
 use crate::{
     admission::{Owner, Ticket},
-    check::{self, Checked, Offer},
+    check::{self, CheckedReport, Submission},
+    drops::Protocol,
     intake::Intake,
-    outcomes::Protocol,
     refusal::Refusal,
     senders::Sender,
     wire,
-    workspace::Cost,
+    workers::Cost,
 };
 
+pub(super) const STREAMING_METHOD: &str = "StreamReports";
 const GROUP_REPORTS: usize = 64;
 const GROUPS_IN_CHECK: usize = 2;
 const GROUPS_IN_QUEUE: usize = 12;
@@ -48,7 +49,7 @@ struct Call {
     sender: Owner,
     project: Owner,
     /// What has cut the stream short. All that came before it is still answered.
-    ending: OnceLock<Refusal>,
+    fatal_error: OnceLock<Refusal>,
     is_overloaded: AtomicBool,
 }
 
@@ -58,8 +59,9 @@ pub(super) fn serve(
     (sender, project): (Owner, Owner),
     messages: Messages,
 ) -> Response {
-    let (secret, (ending, is_overloaded)) = (bearer(headers).unwrap_or_default().into(), Default::default());
-    let call = Arc::new(Call { intake, secret, sender, project, ending, is_overloaded });
+    let (secret, (fatal_error, is_overloaded)) =
+        (bearer(headers).unwrap_or_default().into(), Default::default());
+    let call = Arc::new(Call { intake, secret, sender, project, fatal_error, is_overloaded });
     let (checked, queued) = (call.clone(), call.clone());
     let answers = receive(call.clone(), messages)
         .ready_chunks(GROUP_REPORTS)
@@ -67,7 +69,9 @@ pub(super) fn serve(
         .buffered(GROUPS_IN_CHECK)
         .map(move |(reports, shares)| queue_group(queued.clone(), reports, shares))
         .buffered(GROUPS_IN_QUEUE);
-    frames::respond(answers, move || call.ending.get().cloned().map_or_else(|| Status::ok(""), Status::from))
+    frames::respond(answers, move || {
+        call.fatal_error.get().cloned().map_or_else(|| Status::ok(""), Status::from)
+    })
 }
 
 fn receive(call: Arc<Call>, messages: Messages) -> impl Stream<Item = (Received, OwnedSemaphorePermit)> {
@@ -92,7 +96,7 @@ fn receive(call: Arc<Call>, messages: Messages) -> impl Stream<Item = (Received,
         {
             Ok(item) => Some((item?, (call, messages, window))),
             Err(refusal) => {
-                intake.outcomes.refused(Protocol::Grpc, call.ending.get_or_init(|| refusal));
+                intake.drops.refused(Protocol::Grpc, call.fatal_error.get_or_init(|| refusal));
                 None
             }
         }
@@ -102,22 +106,20 @@ fn receive(call: Arc<Call>, messages: Messages) -> impl Stream<Item = (Received,
 async fn check_group(
     call: Arc<Call>,
     group: Vec<(Received, OwnedSemaphorePermit)>,
-) -> (Vec<Result<Checked, Refusal>>, Shares) {
+) -> (Vec<Result<CheckedReport, Refusal>>, Shares) {
     let intake = &call.intake;
     // A stream may outlive its token.
     let caller = intake.platform.access().authenticate(&call.secret).await.map_err(Refusal::from);
-    let (mut offers, mut shares, mut cost) = (Vec::new(), Shares::default(), Cost::default());
+    let (mut submissions, mut shares, mut cost) = (Vec::new(), Shares::default(), Cost::default());
     let mut last: Option<(String, Sender)> = None;
     for (received, room) in group {
         shares.1.push(room);
-        let offer = async {
+        let submission = async {
             let (message, ticket) = received?;
             shares.0.push(ticket);
             let bytes = message.len();
-            let request = intake
-                .workspace
-                .run(call.project, wire::cost(bytes), || wire::report_request(message))
-                .await?;
+            let request =
+                intake.workers.run(call.project, wire::cost(bytes), || wire::report_request(message)).await?;
             let sender = match &last {
                 Some((parent, sender)) if *parent == request.parent => sender.clone(),
                 _ => {
@@ -129,28 +131,37 @@ async fn check_group(
                 }
             };
             intake.admission.backlog().check(Some(sender.owner))?;
-            let offer = Offer::from(request);
-            cost = cost + offer.cost(bytes);
-            Ok::<_, Refusal>((sender, offer))
+            let submission = Submission::from(request);
+            cost = cost + submission.cost(bytes);
+            Ok::<_, Refusal>((sender, submission))
         };
-        offers.push(offer.await);
+        submissions.push(submission.await);
     }
-    let check = |offer: Result<_, _>| offer.and_then(|(sender, offer)| check::report(&sender, offer));
-    (intake.workspace.run(call.project, cost, move || offers.into_iter().map(check).collect()).await, shares)
+    let check = |submission: Result<_, _>| {
+        submission.and_then(|(sender, submission)| check::report(&sender, submission))
+    };
+    (
+        intake.workers.run(call.project, cost, move || submissions.into_iter().map(check).collect()).await,
+        shares,
+    )
 }
 
-async fn queue_group(call: Arc<Call>, reports: Vec<Result<Checked, Refusal>>, _shares: Shares) -> Vec<u8> {
+async fn queue_group(
+    call: Arc<Call>,
+    reports: Vec<Result<CheckedReport, Refusal>>,
+    _shares: Shares,
+) -> Vec<u8> {
     let intake = &call.intake;
-    let queue = |report: Result<Checked, Refusal>| async { intake.queue(report?).await };
+    let queue = |report: Result<CheckedReport, Refusal>| async { intake.queue(report?).await };
     let mut answers = Vec::new();
     for stored in join_all(reports.into_iter().map(queue)).await {
         let outcome = match stored {
             Ok(stored) => {
-                intake.outcomes.skipped(Protocol::Grpc, &stored.skipped);
+                intake.drops.skipped(Protocol::Grpc, &stored.skipped);
                 Outcome::Receipt(stored.receipt)
             }
             Err(refusal) => {
-                intake.outcomes.refused(Protocol::Grpc, &refusal);
+                intake.drops.refused(Protocol::Grpc, &refusal);
                 call.is_overloaded.fetch_or(refusal.reason == Reason::Backlog, Relaxed);
                 Outcome::Refusal(refusal.into())
             }

@@ -5,8 +5,8 @@ use inquest_ingest_engine::limits;
 use inquest_proto::v1::{Receipt, Report, ReportKind, refusal::Reason, report::Content};
 use serde::Deserialize;
 
-use super::Post;
-use crate::{check::Offer, outcomes::Protocol, refusal::Refusal};
+use super::request::HttpRequest;
+use crate::{check::Submission, drops::Protocol, refusal::Refusal};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,27 +22,30 @@ struct Parameters {
     _key: String,
 }
 
-pub(super) async fn submit(mut post: Post) -> Result<Json<Receipt>, Refusal> {
-    accept(&mut post)
+pub(super) async fn submit(mut request: HttpRequest) -> Result<Json<Receipt>, Refusal> {
+    accept(&mut request)
         .await
         .map(Json)
-        .inspect_err(|refusal| post.intake.outcomes.refused(Protocol::Http, refusal))
+        .inspect_err(|refusal| request.intake.drops.refused(Protocol::Http, refusal))
 }
 
-async fn accept(post: &mut Post) -> Result<Receipt, Refusal> {
-    let (sender, mut ticket) = post.admit().await?;
+async fn accept(request: &mut HttpRequest) -> Result<Receipt, Refusal> {
+    let (sender, mut ticket) = request.admit().await?;
     let Query(Parameters { program, version, build_id, kind, user, environment, request_id, .. }) =
-        Query::try_from_uri(&post.uri)
+        Query::try_from_uri(&request.uri)
             .map_err(|rejection| Refusal::new(Reason::Malformed, rejection.body_text()))?;
     let kind = kind.map_or(Ok(ReportKind::Unspecified), |name| kind_named(&name))?.into();
-    let text = post.body(limits::TEXT_BYTES, &mut ticket).await?;
+    let text = request.body(limits::TEXT_BYTES, &mut ticket).await?;
     let (bytes, content) = (text.len(), Some(Content::Text(text.into())));
     let attributes =
         (!environment.is_empty()).then(|| ("environment".to_owned(), environment)).into_iter().collect();
     let report = Report { program, version, build_id, kind, user, content, attributes, ..Report::default() };
-    let checked = post.intake.check(sender, Offer { report, request_id, ..Offer::default() }, bytes).await?;
-    let stored = post.intake.queue(checked).await?;
-    post.intake.outcomes.skipped(Protocol::Http, &stored.skipped);
+    let checked = request
+        .intake
+        .check(sender, Submission { report, request_id, ..Submission::default() }, bytes)
+        .await?;
+    let stored = request.intake.queue(checked).await?;
+    request.intake.drops.skipped(Protocol::Http, &stored.skipped);
     Ok(stored.receipt)
 }
 

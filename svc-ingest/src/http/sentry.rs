@@ -8,23 +8,23 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use inquest_ingest_engine::{
-    Content, Failure, ReadError, Reading, Skipped, encoding, limits, sentry, upload,
+    Content, Failure, ParsedRequest, ReadError, Skipped, encoding, limits, sentry, upload,
 };
 use inquest_platform::RETRY_AFTER;
 use inquest_proto::v1::refusal::Reason;
 use prost::Message;
 use serde_json::json;
 
-use super::Post;
+use super::request::HttpRequest;
 use crate::{
     admission::{Owner, Ticket},
-    body::Partial,
+    body::PartialBody,
     check,
-    intake::{Intake, Stored},
-    outcomes::Protocol,
+    drops::Protocol,
+    intake::{Intake, QueuedReport},
     refusal::Refusal,
     senders::Sender,
-    workspace::Cost,
+    workers::Cost,
 };
 
 const ID_DIGITS: usize = 32;
@@ -37,82 +37,89 @@ struct Upload {
     protocol: Protocol,
     sender: Sender,
     ticket: Ticket,
-    body: Partial,
+    body: PartialBody,
 }
 
-pub(super) async fn envelope(mut post: Post) -> Response {
+pub(super) async fn envelope(mut request: HttpRequest) -> Response {
     let stored = async {
-        let key = post.key();
-        let mut ticket = post.enter(key.as_deref())?;
+        let key = request.key();
+        let mut ticket = request.enter(key.as_deref())?;
         // A browser's tunnel sends the key nowhere but in the envelope.
         let (sender, body) = if key.is_some() {
-            let sender = post.sender(key.as_deref(), &mut ticket).await?;
-            (sender, post.body_start(limits::UPLOAD_BYTES, &mut ticket).await?)
+            let sender = request.sender(key.as_deref(), &mut ticket).await?;
+            (sender, request.body_start(limits::UPLOAD_BYTES, &mut ticket).await?)
         } else {
             ticket.assign(Owner::ANONYMOUS)?;
-            let body = post.body_start(limits::TUNNELLED_BYTES, &mut ticket).await?;
-            (post.sender(sentry::envelope_dsn_key(&body.bytes).as_deref(), &mut ticket).await?, body)
+            let body = request.body_start(limits::TUNNELLED_BYTES, &mut ticket).await?;
+            (request.sender(sentry::envelope_dsn_key(&body.bytes).as_deref(), &mut ticket).await?, body)
         };
         let upload = Upload { protocol: Protocol::Sentry, sender, ticket, body };
-        accept(&post.intake, upload, sentry::read_envelope).await
+        accept(&request.intake, upload, sentry::read_envelope).await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Sentry, stored, as_json)
+    respond(&request.intake, Protocol::Sentry, stored, as_json)
 }
 
-pub(super) async fn store(mut post: Post) -> Response {
+pub(super) async fn store(mut request: HttpRequest) -> Response {
     let stored = async {
-        let (sender, mut ticket) = post.admit().await?;
-        let mut bytes = post.body(limits::EVENT_BYTES, &mut ticket).await?;
+        let (sender, mut ticket) = request.admit().await?;
+        let mut bytes = request.body(limits::EVENT_BYTES, &mut ticket).await?;
         if let Cow::Owned(event) = encoding::decode_raven(&bytes, limits::EVENT_BYTES)? {
             ticket.grow_to(event.len()).await?;
             bytes = event.into();
         }
-        let body = Partial { bytes, cut: None };
-        accept(&post.intake, Upload { protocol: Protocol::Sentry, sender, ticket, body }, sentry::read_event)
-            .await
+        let body = PartialBody { bytes, truncation: None };
+        accept(
+            &request.intake,
+            Upload { protocol: Protocol::Sentry, sender, ticket, body },
+            sentry::read_event,
+        )
+        .await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Sentry, stored, as_json)
+    respond(&request.intake, Protocol::Sentry, stored, as_json)
 }
 
 /// Uploaders keep the answer's whole body as the report's id.
-pub(super) async fn minidump(mut post: Post) -> Response {
+pub(super) async fn minidump(mut request: HttpRequest) -> Response {
     let stored = async {
-        let (sender, mut ticket) = post.admit().await?;
-        let (content_type, query) = (post.header("content-type").to_owned(), post.query());
+        let (sender, mut ticket) = request.admit().await?;
+        let (content_type, query) = (request.header("content-type").to_owned(), request.query());
         // Of a form that is too long, the dump or the event may still be whole.
         let body = match content_type.to_ascii_lowercase().starts_with("multipart/") {
-            true => post.body_start(limits::UPLOAD_BYTES, &mut ticket).await?,
-            false => Partial { bytes: post.body(limits::UPLOAD_BYTES, &mut ticket).await?, cut: None },
+            true => request.body_start(limits::UPLOAD_BYTES, &mut ticket).await?,
+            false => PartialBody {
+                bytes: request.body(limits::UPLOAD_BYTES, &mut ticket).await?,
+                truncation: None,
+            },
         };
         let read = move |body: &[u8]| upload::read(&content_type, &query, body);
-        accept(&post.intake, Upload { protocol: Protocol::Minidump, sender, ticket, body }, read).await
+        accept(&request.intake, Upload { protocol: Protocol::Minidump, sender, ticket, body }, read).await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Minidump, stored, |id| as_uuid(&id.unwrap_or_default()))
+    respond(&request.intake, Protocol::Minidump, stored, |id| as_uuid(&id.unwrap_or_default()))
 }
 
 /// Stores the request's failure, if it tells of one.
 async fn accept(
     intake: &Intake,
     upload: Upload,
-    read: impl FnOnce(&[u8]) -> Result<Reading, ReadError> + Send + 'static,
-) -> Result<Option<Stored>, Refusal> {
-    let Upload { protocol, sender, mut ticket, body: Partial { bytes: body, cut } } = upload;
+    read: impl FnOnce(&[u8]) -> Result<ParsedRequest, ReadError> + Send + 'static,
+) -> Result<Option<QueuedReport>, Refusal> {
+    let Upload { protocol, sender, mut ticket, body: PartialBody { bytes: body, truncation } } = upload;
     let bytes = body.len();
     let cost = Cost { bytes, memory: bytes + limits::TREE_BYTES.min(TREE_FACTOR * bytes) };
-    let reading = intake.workspace.run(sender.owner, cost, move || read(&body)).await;
-    let Reading { failure, mut skipped, discarded } = match (reading, cut) {
-        (Err(_) | Ok(Reading { failure: None, .. }), Some(cause)) => return Err(cause.into()),
-        (reading, _) => reading?,
+    let parsed = intake.workers.run(sender.owner, cost, move || read(&body)).await;
+    let ParsedRequest { failure, mut skipped, discarded } = match (parsed, truncation) {
+        (Err(_) | Ok(ParsedRequest { failure: None, .. }), Some(cause)) => return Err(cause.into()),
+        (parsed, _) => parsed?,
     };
-    intake.outcomes.discarded(protocol, &discarded);
+    intake.drops.discarded(protocol, &discarded);
     let Some(mut failure) = failure else {
-        intake.outcomes.skipped(protocol, &skipped);
+        intake.drops.skipped(protocol, &skipped);
         return Ok(None);
     };
-    skipped.extend(unpack_dump(intake, &mut failure, &mut ticket).await?);
+    skipped.extend(decompress_dump(intake, &mut failure, &mut ticket).await?);
     let event_id = Some(failure.id.clone()).filter(|id| id.len() == ID_DIGITS && check::is_build_id(id));
     let mut checked = intake.check(sender, failure.into(), bytes).await?;
     ticket.grow_to(checked.accepted.encoded_len().min(intake.admission.max_body_bytes())).await?;
@@ -121,22 +128,22 @@ async fn accept(
         checked.accepted.report_id = event_id;
     }
     let stored = intake.queue(checked).await?;
-    intake.outcomes.skipped(protocol, &skipped);
-    intake.outcomes.skipped(protocol, &stored.skipped);
+    intake.drops.skipped(protocol, &skipped);
+    intake.drops.skipped(protocol, &stored.skipped);
     Ok(Some(stored))
 }
 
 /// A dump may be packed by itself. If it cannot be unpacked, the event beside it takes its place.
-async fn unpack_dump(
+async fn decompress_dump(
     intake: &Intake,
     failure: &mut Failure,
     ticket: &mut Ticket,
 ) -> Result<Option<Skipped>, Refusal> {
-    let packed = match &mut failure.content {
-        Content::Dump(dump) if encoding::is_packed("", dump) => std::mem::take(dump),
+    let compressed = match &mut failure.content {
+        Content::Dump(dump) if encoding::is_compressed("", dump) => std::mem::take(dump),
         _ => return Ok(None),
     };
-    match intake.unpack("", packed.into(), limits::DUMP_BYTES, ticket).await?.whole() {
+    match intake.decompress("", compressed.into(), limits::DUMP_BYTES, ticket).await?.whole() {
         Ok(dump) => failure.content = Content::Dump(dump.into()),
         Err(refusal) => {
             failure.content = Content::Trace(failure.fallback.take().ok_or(refusal)?);
@@ -147,10 +154,10 @@ async fn unpack_dump(
 }
 
 /// `body` makes the answer from the report's id.
-fn answer<B: IntoResponse>(
+fn respond<B: IntoResponse>(
     intake: &Intake,
     protocol: Protocol,
-    stored: Result<Option<Stored>, Refusal>,
+    stored: Result<Option<QueuedReport>, Refusal>,
     body: impl FnOnce(Option<String>) -> B,
 ) -> Response {
     let refusal = match stored {
@@ -162,9 +169,9 @@ fn answer<B: IntoResponse>(
         }
         Err(refusal) => refusal,
     };
-    intake.outcomes.refused(protocol, &refusal);
+    intake.drops.refused(protocol, &refusal);
     let cause = refusal.message.replace(|character: char| !matches!(character, ' '..='~'), "?");
-    let limit = rate_limit(if refusal.is_of_uploads { "attachment" } else { "" }, refusal.reason);
+    let limit = rate_limit(if refusal.affects_only_uploads { "attachment" } else { "" }, refusal.reason);
     let mut response = refusal.into_response();
     let limit = (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some((RATE_LIMITS, limit));
     for (name, value) in limit.into_iter().chain([("x-sentry-error", cause)]) {

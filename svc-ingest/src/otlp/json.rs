@@ -90,7 +90,7 @@ impl Message for Json<'_> {
         Ok(text.parse().map_or(text, |number: f64| number.to_string()))
     }
 
-    fn may_hold(self, text: &str) -> bool {
+    fn may_contain(self, text: &str) -> bool {
         self.0.contains(text) || self.0.contains("\\u00")
     }
 }

@@ -35,7 +35,7 @@ pub(super) trait Message: Copy {
     fn scalar(self) -> Result<String, ReadError>;
 
     /// A quick test that is true at least if the message holds this ASCII text.
-    fn may_hold(self, text: &str) -> bool;
+    fn may_contain(self, text: &str) -> bool;
 }
 
 pub(super) fn malformed(problem: impl ToString) -> ReadError {

@@ -18,8 +18,8 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::{
-    admission::Ticket, check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders::Sender,
-    workspace::Cost,
+    admission::Ticket, check, drops::Protocol, intake::Intake, refusal::Refusal, senders::Sender,
+    workers::Cost,
 };
 
 /// Names the project for a token that has none of its own.
@@ -50,13 +50,13 @@ impl Intake {
         let (signal, syntax, max_bytes) = (*signal, *syntax, self.admission.max_body_bytes());
         let room = (GROUP_BYTES + RECORD_FACTOR * bytes).min(MAX_RECORD_BYTES).min(max_bytes);
         let cost = Cost { bytes, memory: room + bytes };
-        let read = self.workspace.run(sender.owner, cost, move || export.exceptions(room)).await?;
+        let read = self.workers.run(sender.owner, cost, move || export.exceptions(room)).await?;
         let group_bytes = read.records.iter().map(Record::report_bytes).sum::<usize>().min(GROUP_BYTES);
         ticket.grow_to((read.bytes + 2 * group_bytes).min(max_bytes)).await?;
 
         let (mut refused, mut cause) = (0, None);
         let mut refuse = |refusal: Refusal| {
-            self.outcomes.refused(Protocol::Otlp, &refusal);
+            self.drops.refused(Protocol::Otlp, &refusal);
             refused += 1;
             cause.get_or_insert(refusal.message);
         };
@@ -70,20 +70,20 @@ impl Intake {
             let checker = sender.clone();
             let check = move |record: Record| check::report(&checker, record.into_failure().into());
             let check_all = move || Vec::from_iter(group.into_iter().map(check));
-            let checked = self.workspace.run(sender.owner, Cost::times(6, bytes), check_all).await;
+            let checked = self.workers.run(sender.owner, Cost::times(6, bytes), check_all).await;
             for stored in join_all(checked.into_iter().map(async |checked| self.queue(checked?).await)).await
             {
                 match stored {
-                    Ok(stored) => self.outcomes.skipped(Protocol::Otlp, &stored.skipped),
-                    Err(refusal) if refusal.passes() => return Err(refusal),
+                    Ok(stored) => self.drops.skipped(Protocol::Otlp, &stored.skipped),
+                    Err(refusal) if refusal.is_retryable() => return Err(refusal),
                     Err(refusal) => refuse(refusal),
                 }
             }
         }
         let too_many =
             Refusal::new(Reason::TooLarge, "the export has too many exceptions; send smaller batches");
-        (0..read.left_out).for_each(|_| refuse(too_many.clone()));
-        Ok(answer(signal, syntax, refused, cause))
+        (0..read.dropped).for_each(|_| refuse(too_many.clone()));
+        Ok(response_body(signal, syntax, refused, cause))
     }
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn status(refusal: Refusal) -> Status {
     Status::with_error_details(Code::ResourceExhausted, refusal.message, details)
 }
 
-fn answer(signal: Signal, syntax: Syntax, count: usize, first: Option<String>) -> Vec<u8> {
+fn response_body(signal: Signal, syntax: Syntax, count: usize, first: Option<String>) -> Vec<u8> {
     match (syntax, first) {
         // The answers for logs and for spans have the same fields.
         (Syntax::Protobuf, first) => {

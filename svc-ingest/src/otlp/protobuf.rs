@@ -107,7 +107,7 @@ impl Message for Protobuf<'_> {
         })
     }
 
-    fn may_hold(self, text: &str) -> bool {
+    fn may_contain(self, text: &str) -> bool {
         memchr::memmem::find(self.0, text.as_bytes()).is_some()
     }
 }

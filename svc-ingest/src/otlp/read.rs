@@ -15,7 +15,7 @@ use super::{
 /// Eight for each item of the Collector's default batch.
 const MAX_EXCEPTIONS: usize = 65_536;
 /// How the keys of an exception's attributes start.
-const MARK: &str = "exception.";
+const EXCEPTION_PREFIX: &str = "exception.";
 
 const RESOURCE_LOGS: Field = Field(1, "resourceLogs", "resource_logs");
 const SCOPE_LOGS: Field = Field(2, "scopeLogs", "scope_logs");
@@ -67,7 +67,7 @@ pub(crate) struct Exceptions {
     /// The memory that the records take.
     pub(crate) bytes: usize,
     /// How many more there were than could be kept.
-    pub(crate) left_out: usize,
+    pub(crate) dropped: usize,
     max_bytes: usize,
     /// How often each digest has come.
     seen: HashMap<[u8; 16], u32>,
@@ -97,7 +97,7 @@ impl Exceptions {
             Signal::Traces => [RESOURCE_SPANS, SCOPE_SPANS, SPANS],
         };
         export.each(resources, &mut |group| {
-            if !group.may_hold(MARK) {
+            if !group.may_contain(EXCEPTION_PREFIX) {
                 return Ok(());
             }
             let mut resource = Attributes::default();
@@ -105,7 +105,7 @@ impl Exceptions {
             let resource = Arc::new(resource);
             group.each(scopes, &mut |scope| {
                 scope.each(items, &mut |item| match signal {
-                    _ if !item.may_hold(MARK) => Ok(()),
+                    _ if !item.may_contain(EXCEPTION_PREFIX) => Ok(()),
                     Signal::Logs => self.add_log(item, &resource),
                     Signal::Traces => self.add_span(item, &resource),
                 })
@@ -160,7 +160,7 @@ impl Exceptions {
     /// Equal records in one export are numbered, since a coarse clock can give two failures the same time.
     fn add(&mut self, mut record: Record, span_id: &[u8]) {
         if self.bytes > self.max_bytes || self.records.len() == MAX_EXCEPTIONS {
-            self.left_out += 1;
+            self.dropped += 1;
             return;
         }
         if let Some(id) = record.id_in_trace() {
@@ -202,5 +202,5 @@ fn scalar<M: Message>(holder: M, field: Field) -> Result<String, ReadError> {
 }
 
 fn title(text: &str) -> String {
-    scrub::cut(text, limits::ATTRIBUTE_VALUE_BYTES)
+    scrub::truncate(text, limits::ATTRIBUTE_VALUE_BYTES)
 }

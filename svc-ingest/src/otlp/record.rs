@@ -15,7 +15,7 @@ const BUILD_KEYS: [&str; 4] =
     ["service.name", "service.version", "telemetry.sdk.language", "process.executable.build_id.gnu"];
 const ENVIRONMENT_KEYS: [&str; 2] = ["deployment.environment.name", "deployment.environment"];
 /// Attributes that start so are read into fields, or are personal, or differ in every process.
-const OTHER_USES: [&str; 8] = [
+const EXCLUDED_PREFIXES: [&str; 8] = [
     "exception.",
     "enduser.",
     "user.",
@@ -68,9 +68,9 @@ impl Attributes {
             || ENVIRONMENT_KEYS.contains(&key);
         let has_room = self.pairs.len() < MAX_ATTRIBUTES || (is_field && self.find(key).is_none());
         if has_room && !key.is_empty() && !value.is_empty() {
-            let key = scrub::cut(key, limits::ATTRIBUTE_KEY_BYTES);
+            let key = scrub::truncate(key, limits::ATTRIBUTE_KEY_BYTES);
             let value =
-                if is_of_exception { value } else { scrub::cut(&value, limits::ATTRIBUTE_VALUE_BYTES) };
+                if is_of_exception { value } else { scrub::truncate(&value, limits::ATTRIBUTE_VALUE_BYTES) };
             self.bytes += ATTRIBUTE_BYTES + key.len() + value.len();
             self.pairs.push((key, value));
         }
@@ -109,13 +109,13 @@ impl Record {
             user: USER_KEYS.into_iter().find_map(get).unwrap_or_default(),
             ..Failure::default()
         };
-        ENVIRONMENT_KEYS.iter().for_each(|key| failure.describe(key, &get(key).unwrap_or_default()));
-        failure.describe(self.title.0, &self.title.1);
-        failure.describe("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
+        ENVIRONMENT_KEYS.iter().for_each(|key| failure.add_attribute(key, &get(key).unwrap_or_default()));
+        failure.add_attribute(self.title.0, &self.title.1);
+        failure.add_attribute("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
         // The resource says most about what failures have in common, so it has the first claim on room.
         for (key, value) in lists.iter().rev().flat_map(|list| &list.pairs) {
-            if !OTHER_USES.iter().any(|start| key.starts_with(start)) {
-                failure.describe(key, value);
+            if !EXCLUDED_PREFIXES.iter().any(|start| key.starts_with(start)) {
+                failure.add_attribute(key, value);
             }
         }
         failure

@@ -5,7 +5,7 @@ use tokio::io::AsyncWriteExt;
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::{AUTH, Answered, Service, TRACE, eventually, gzip, request};
+use crate::{AUTH, HttpResponse, Service, TRACE, eventually, gzip, request};
 
 const ID: &str = "9ec79c33ec9942ab8353589fcb2e04dc";
 
@@ -30,9 +30,9 @@ async fn an_event_is_taken_with_every_form_of_key_and_counts_once() {
         ("/api/1/envelope/", &["Content-Encoding: gzip"], gzip(tunnelled.as_bytes())),
         ("/api/1/store/", &[AUTH], event.into()),
     ] {
-        let answered = service.post(path, headers, body).await;
-        assert_eq!((answered.status, answered.json()), (200, json!({ "id": ID })), "{path}");
-        assert_eq!(answered.headers["access-control-allow-origin"], "*");
+        let response = service.post(path, headers, body).await;
+        assert_eq!((response.status, response.json()), (200, json!({ "id": ID })), "{path}");
+        assert_eq!(response.headers["access-control-allow-origin"], "*");
     }
     assert_eq!(
         service.post("/api/1/envelope/", &[AUTH], "{}\n{\"type\":\"session\"}\n{}").await.json(),
@@ -46,7 +46,7 @@ async fn an_event_is_taken_with_every_form_of_key_and_counts_once() {
     assert_eq!(service.post("/api/1/envelope/", &[AUTH], plain).await.status, 200);
     assert_eq!(service.queued().await, []);
 
-    let preflight = Answered::read(service.open("OPTIONS /api/1/envelope/", &[], 0).await).await;
+    let preflight = HttpResponse::read(service.open("OPTIONS /api/1/envelope/", &[], 0).await).await;
     assert_eq!((preflight.status, &*preflight.headers["access-control-allow-methods"]), (204, "POST"));
 }
 
@@ -65,13 +65,13 @@ async fn a_refusal_has_a_status_and_a_reason() {
         ("/api/1/store/", &[AUTH], vec![b' '; 8 << 20], 413, "TOO_LARGE"),
         ("/api/1/minidump/", &[AUTH], b"MDMP".repeat(9), 400, "MALFORMED"),
     ] {
-        let answered = service.post(path, headers, body).await;
-        assert_eq!((answered.status, &answered.json()["reason"]), (status, &json!(reason)), "{path}");
-        assert_eq!(answered.headers["x-sentry-error"], answered.json()["error"]);
-        assert!(!answered.headers.contains_key("retry-after"));
+        let response = service.post(path, headers, body).await;
+        assert_eq!((response.status, &response.json()["reason"]), (status, &json!(reason)), "{path}");
+        assert_eq!(response.headers["x-sentry-error"], response.json()["error"]);
+        assert!(!response.headers.contains_key("retry-after"));
     }
     let announced = service.open("POST /api/1/minidump/", &[AUTH], 1 << 40).await;
-    assert_eq!(Answered::read(announced).await.status, 413);
+    assert_eq!(HttpResponse::read(announced).await.status, 413);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,11 +90,11 @@ async fn overload_gets_a_retry_after_everywhere_and_passes() {
     .await;
 
     for path in ["envelope/", "store/", "minidump/", "report", "otlp/v1/logs", "otlp/v1/traces"] {
-        let answered =
+        let response =
             service.post(&format!("/api/1/{path}"), &[AUTH, "Content-Type: application/json"], "{ }").await;
-        assert_eq!((answered.status, &*answered.headers["retry-after"]), (429, "5"), "{path}");
+        assert_eq!((response.status, &*response.headers["retry-after"]), (429, "5"), "{path}");
         let limit = path.ends_with('/').then(|| format!("5::organization:{}", reason.to_lowercase()));
-        assert_eq!(answered.headers.get("x-sentry-rate-limits"), limit.as_ref());
+        assert_eq!(response.headers.get("x-sentry-rate-limits"), limit.as_ref());
     }
     let (mut client, parent) = (service.client(), String::from(crate::PARENT));
     for status in [
@@ -121,6 +121,6 @@ async fn overload_gets_a_retry_after_everywhere_and_passes() {
 
     let mut slow = slow.unwrap();
     slow.write_all(b" ").await.unwrap();
-    assert_eq!(Answered::read(slow).await.status, 200);
+    assert_eq!(HttpResponse::read(slow).await.status, 200);
     assert_eq!(service.reports().await.len(), 1);
 }

@@ -15,7 +15,7 @@ use inquest_proto::{
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use crate::{AUTH, Answered, Service, gzip};
+use crate::{AUTH, HttpResponse, Service, gzip};
 
 const PATH: &str = "/api/1/envelope/";
 const MINIDUMP: &str = "event.minidump";
@@ -60,9 +60,9 @@ async fn past_the_quota_on_uploads_only_the_attachment_or_the_dump_is_dropped() 
         (without_stack, 429, limited),
         (error(&[]), 200, None),
     ] {
-        let answered = service.post(PATH, &[AUTH], body).await;
-        let given = answered.headers.get("x-sentry-rate-limits").map(String::as_str);
-        assert_eq!((answered.status, given), (status, limit), "{}", answered.json());
+        let response = service.post(PATH, &[AUTH], body).await;
+        let given = response.headers.get("x-sentry-rate-limits").map(String::as_str);
+        assert_eq!((response.status, given), (status, limit), "{}", response.json());
     }
     assert_eq!(
         Vec::from_iter(service.reports().await.iter().map(summary)),
@@ -88,16 +88,16 @@ async fn a_repeat_costs_no_quota_and_passes_when_the_quota_is_used_up() {
 async fn a_damaged_or_over_long_part_does_not_cost_the_event() {
     let mut service = Service::start(Config { max_bytes: 8 << 20, ..Config::default() }).await;
     let (dump, large) = (crash_dump(), vec![b'.'; 5 << 20]);
-    let (packed_dump, with_large) = (gzip(&dump), error(&[(FILE, &large)]));
+    let (compressed_dump, with_large) = (gzip(&dump), error(&[(FILE, &large)]));
     for body in [
         error(&[(MINIDUMP, &dump[..12])]),
-        error(&[(MINIDUMP, &packed_dump[..packed_dump.len() - 9])]),
+        error(&[(MINIDUMP, &compressed_dump[..compressed_dump.len() - 9])]),
         gzip(&with_large),
         with_large,
-        error(&[(MINIDUMP, &packed_dump)]),
+        error(&[(MINIDUMP, &compressed_dump)]),
     ] {
-        let answered = service.post(PATH, &[AUTH], body).await;
-        assert_eq!(answered.status, 200, "{}", answered.json());
+        let response = service.post(PATH, &[AUTH], body).await;
+        assert_eq!(response.status, 200, "{}", response.json());
     }
     let (whole, cut) = (("Abort", 0, None), ("Abort", 0, Some("a.log")));
     assert_eq!(
@@ -178,7 +178,7 @@ async fn events_that_come_while_nats_restarts_are_stored_once_even_if_their_clie
         });
     });
     for stream in waiting {
-        assert_eq!(Answered::read(stream).await.status, 200);
+        assert_eq!(HttpResponse::read(stream).await.status, 200);
     }
     let mut stored = 0;
     crate::eventually(async || {

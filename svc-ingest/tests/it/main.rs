@@ -1,7 +1,7 @@
 //! The service on a real bus, with the test in the place of bucketing.
 
+mod crash_keys;
 mod http;
-mod labels;
 mod losses;
 mod otlp;
 mod overload;
@@ -45,7 +45,7 @@ struct Service {
     directory: TempDir,
 }
 
-struct Answered {
+struct HttpResponse {
     status: u16,
     headers: BTreeMap<String, String>,
     body: Vec<u8>,
@@ -174,14 +174,14 @@ impl Service {
     }
 
     /// `KEY` in the path or a header stands for the token.
-    async fn post(&self, path: &str, headers: &[&str], body: impl AsRef<[u8]>) -> Answered {
+    async fn post(&self, path: &str, headers: &[&str], body: impl AsRef<[u8]>) -> HttpResponse {
         let mut stream = self.open(&format!("POST {path}"), headers, body.as_ref().len()).await;
         stream.write_all(body.as_ref()).await.unwrap();
-        Answered::read(stream).await
+        HttpResponse::read(stream).await
     }
 }
 
-impl Answered {
+impl HttpResponse {
     async fn read(mut stream: TcpStream) -> Self {
         let mut bytes = Vec::new();
         while !bytes.ends_with(b"\r\n\r\n") {
@@ -212,7 +212,7 @@ async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut packer, bytes).unwrap();
-    packer.finish().unwrap()
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
 }

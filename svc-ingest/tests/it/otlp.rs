@@ -53,8 +53,8 @@ async fn logs_succeed_in_part_and_a_resend_counts_once() {
     assert_eq!((json!(report.attributes), reports[0].user_hash != 0), (json!({"os.type": "linux"}), true));
 
     let mut service = service.restart().await;
-    let answered = service.post("/api/1/otlp/v1/logs", &AS_PROTOBUF, logs_in_protobuf()).await;
-    let partial = ExportLogsServiceResponse::decode(&answered.body[..]).unwrap().partial_success.unwrap();
+    let response = service.post("/api/1/otlp/v1/logs", &AS_PROTOBUF, logs_in_protobuf()).await;
+    let partial = ExportLogsServiceResponse::decode(&response.body[..]).unwrap().partial_success.unwrap();
     assert!(partial.rejected_log_records == 1 && partial.error_message.contains("empty"));
     assert_eq!(service.queued().await, []);
 }
@@ -99,14 +99,14 @@ async fn a_damaged_export_is_taken_or_refused_in_its_own_syntax() {
         };
         let at = random.usize(..body.len());
         body[at] = random.u8(..);
-        let answered = service.post("/v1/logs", &headers, body).await;
-        if answered.status != 200 {
+        let response = service.post("/v1/logs", &headers, body).await;
+        if response.status != 200 {
             let code = if seed % 2 == 0 {
-                answered.json()["code"].clone()
+                response.json()["code"].clone()
             } else {
-                tonic_types::Status::decode(&answered.body[..]).unwrap().code.into()
+                tonic_types::Status::decode(&response.body[..]).unwrap().code.into()
             };
-            assert_eq!((answered.status, code), (400, json!(3)));
+            assert_eq!((response.status, code), (400, json!(3)));
             refused += 1;
         }
     }
@@ -151,8 +151,8 @@ async fn a_full_batch_of_the_collector_is_taken_in_either_syntax() {
     let protobuf =
         serde_json::from_value::<ExportTraceServiceRequest>(export.clone()).unwrap().encode_to_vec();
     assert!(protobuf.len() > 8 << 20);
-    let answered = service.post("/v1/traces", &AS_PROTOBUF, crate::gzip(&protobuf)).await;
-    assert_eq!((answered.status, answered.body), (200, Vec::new()));
+    let response = service.post("/v1/traces", &AS_PROTOBUF, crate::gzip(&protobuf)).await;
+    assert_eq!((response.status, response.body), (200, Vec::new()));
     let reports = service.reports().await;
     let first = &reports[0].report.as_ref().unwrap().attributes;
     assert_eq!(

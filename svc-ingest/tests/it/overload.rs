@@ -5,7 +5,7 @@ use std::time::Duration;
 use inquest_ingest::Config;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use crate::{AUTH, Answered, Service, eventually};
+use crate::{AUTH, HttpResponse, Service, eventually};
 
 const MIB: usize = 1 << 20;
 const EVENT: &str = "{}\n{\"type\":\"event\"}\n{\"message\":\"hello\"}\n";
@@ -27,7 +27,7 @@ async fn a_stalled_upload_blocks_nobody_and_gives_way_to_another_project() {
 
     let large = format!("{EVENT}{}", " ".repeat(6 * MIB));
     eventually(async || service.post("/api/bank/envelope/", &[&other], &large).await.status == 200).await;
-    assert_eq!(Answered::read(stalled).await.json()["reason"], "TOO_MANY_BYTES");
+    assert_eq!(HttpResponse::read(stalled).await.json()["reason"], "TOO_MANY_BYTES");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -41,7 +41,7 @@ async fn one_sender_or_senders_with_no_key_cannot_take_every_request() {
         }
         let first_answer = futures_util::future::select_all(stalled.iter().map(|it| Box::pin(it.readable())));
         let position = first_answer.await.1;
-        assert_eq!(Answered::read(stalled.swap_remove(position)).await.status, 429);
+        assert_eq!(HttpResponse::read(stalled.swap_remove(position)).await.status, 429);
         eventually(async || service.post("/api/1/envelope/", &[other], EVENT).await.status == 200).await;
     }
 }
@@ -56,7 +56,7 @@ async fn a_body_that_pauses_or_trickles_times_out_with_a_status_that_its_client_
     while tokio::time::timeout(Duration::from_millis(100), trickling.readable()).await.is_err() {
         trickling.write_all(b" ").await.unwrap();
     }
-    assert_eq!(Answered::read(trickling).await.json()["reason"], "TIMEOUT");
-    let answered = Answered::read(paused).await;
-    assert_eq!((answered.status, &*answered.headers["retry-after"]), (503, "5"));
+    assert_eq!(HttpResponse::read(trickling).await.json()["reason"], "TIMEOUT");
+    let response = HttpResponse::read(paused).await;
+    assert_eq!((response.status, &*response.headers["retry-after"]), (503, "5"));
 }

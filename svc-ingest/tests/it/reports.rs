@@ -56,7 +56,7 @@ async fn a_stream_answers_each_report_in_order_and_goes_on_after_a_bad_one() {
 async fn a_stream_is_answered_as_it_goes_and_does_not_outlive_its_token() {
     let mut service = Service::start(Config::default()).await;
     let token = service.token("till").await;
-    let usual = std::mem::replace(&mut service.key, token.secret);
+    let original = std::mem::replace(&mut service.key, token.secret);
     let (sender, mut waiting) = tokio::sync::mpsc::unbounded_channel();
     let requests = stream::poll_fn(move |context| waiting.poll_recv(context));
     let mut answers = service.client().stream_reports(requests).await.unwrap().into_inner();
@@ -68,7 +68,7 @@ async fn a_stream_is_answered_as_it_goes_and_does_not_outlive_its_token() {
     service.projects().delete_token(DeleteTokenRequest { name: token.name }).await.unwrap();
     assert!(matches!(send().await, Outcome::Refusal(it) if it.reason() == Reason::Unauthenticated));
 
-    service.key = usual;
+    service.key = original;
     assert_eq!(service.reports().await[0].report.as_ref().unwrap().program, "till");
     service.running.shutdown().await.unwrap();
     assert_eq!(answers.message().await.unwrap_err().code(), Code::Unavailable);
@@ -92,8 +92,8 @@ async fn a_report_is_scrubbed_and_labelled_but_its_input_is_not_touched() {
     assert_eq!(report.text(), TRACE.replace("zero", "[email]").as_bytes());
     assert_eq!((&*trace.message, &*trace.fingerprint[0]), ("by [email]", "of [ip]"));
     assert_eq!(report.user, format!("{:016x}", first.user_hash));
-    let label = report.label.unwrap();
-    assert_eq!((&*label.module, label.offset, label.kind()), ("cart.py", 4, ReportKind::Crash));
+    let crash_key = report.label.unwrap();
+    assert_eq!((&*crash_key.module, crash_key.offset, crash_key.kind()), ("cart.py", 4, ReportKind::Crash));
     let project = inquest_proto::names::ProjectName::new("shop").unwrap();
     for (attachment, left) in report.attachments.iter().zip(["password=x", "password=[secret]"]) {
         let Some(Data::Blob(blob)) = &attachment.data else { panic!("{attachment:?}") };

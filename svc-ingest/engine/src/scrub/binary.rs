@@ -6,7 +6,8 @@ use inquest_native::Content;
 
 use super::{
     bytes::{is_word, span},
-    find::{Genre, commands_in, findings},
+    find::{commands_in, findings},
+    finding::TextKind,
     names,
 };
 
@@ -48,10 +49,10 @@ pub fn dump(bytes: &mut [u8]) {
     // Names of files and functions are spared, since a password may well be the program's name.
     let mut start = 0;
     for names in regions.iter().filter(|region| matches!(region.content, Content::Text | Content::WideText)) {
-        masker.copies(&mut bytes[start..names.range.start]);
+        masker.mask_copies(&mut bytes[start..names.range.start]);
         start = names.range.end;
     }
-    masker.copies(&mut bytes[start..]);
+    masker.mask_copies(&mut bytes[start..]);
 }
 
 /// Overwrites what the rules for text find.
@@ -99,14 +100,15 @@ impl<'a> Masker<'a> {
             if length >= MIN_STRING_UNITS || (length > 0 && follows && previous.is_variable) {
                 string.clear();
                 string.extend(bytes[at..].iter().step_by(WIDTH).take(length));
-                let starts_afresh = at < WIDTH || bytes[at - WIDTH] == 0;
-                let (ranges, this) = self.private_ranges(&string, starts_afresh, follows.then_some(previous));
+                let follows_terminator = at < WIDTH || bytes[at - WIDTH] == 0;
+                let (ranges, this) =
+                    self.private_ranges(&string, follows_terminator, follows.then_some(previous));
                 previous = Previous { end: at + length * WIDTH, ..this };
                 for range in ranges {
                     let range = at + range.start * WIDTH..bytes.len().min(at + range.end * WIDTH);
                     let end = if WIDTH == 1 { self.pointer_at_end(bytes, &range) } else { range.end };
                     if WIDTH == 1 && !this.is_variable && end - range.start >= MIN_TOKEN_BYTES {
-                        self.seek(&bytes[range.start..end]);
+                        self.remember_secret(&bytes[range.start..end]);
                     }
                     bytes[range.start..end].iter_mut().step_by(WIDTH).for_each(|byte| *byte = MASK);
                 }
@@ -118,12 +120,13 @@ impl<'a> Masker<'a> {
     fn private_ranges(
         &mut self,
         string: &[u8],
-        starts_afresh: bool,
+        follows_terminator: bool,
         previous: Option<Previous>,
     ) -> (Vec<Range<usize>>, Previous) {
         let previous = previous.unwrap_or_default();
         let is_plain = span(string, MIN_VARIABLE_UNITS, |byte| byte.is_ascii()) == MIN_VARIABLE_UNITS;
-        let may_be_variable = self.hides_variables && starts_afresh && (is_plain || previous.is_variable);
+        let may_be_variable =
+            self.hides_variables && follows_terminator && (is_plain || previous.is_variable);
         let value = may_be_variable.then(|| self.variable(string)).flatten();
         let this = Previous { end: 0, is_variable: value.is_some(), is_secret_flag: is_secret_flag(string) };
         let ranges = match value {
@@ -131,7 +134,7 @@ impl<'a> Masker<'a> {
                 Vec::from_iter(Some(0..string.len()))
             }
             Some(value) if !value.is_empty() => vec![value],
-            _ => findings(string, Genre::Prose).into_iter().map(|finding| finding.range).collect(),
+            _ => findings(string, TextKind::Prose).into_iter().map(|finding| finding.range).collect(),
         };
         (ranges, this)
     }
@@ -144,7 +147,7 @@ impl<'a> Masker<'a> {
             return Some(0..0);
         }
         if names::holds_secret(name) {
-            self.seek(value);
+            self.remember_secret(value);
         }
         Some(name.len() + 1..entry.len())
     }
@@ -155,17 +158,17 @@ impl<'a> Masker<'a> {
         let mut follows_flag = false;
         for argument in bytes.split_mut(|byte| *byte == 0) {
             if std::mem::replace(&mut follows_flag, is_secret_flag(argument)) && !argument.starts_with(b"-") {
-                self.seek(argument);
+                self.remember_secret(argument);
                 argument.fill(MASK);
             }
         }
         for secret in secrets {
-            self.seek(&bytes[secret.clone()]);
+            self.remember_secret(&bytes[secret.clone()]);
             mask_arguments(&mut bytes[secret]);
         }
     }
 
-    fn seek(&mut self, secret: &[u8]) {
+    fn remember_secret(&mut self, secret: &[u8]) {
         let pieces = secret.array_windows().filter(|piece| !piece.contains(&MASK));
         for piece in pieces.take(MAX_PIECES.saturating_sub(self.pieces.len())) {
             self.may_start[start_of(piece)] = true;
@@ -174,7 +177,7 @@ impl<'a> Masker<'a> {
     }
 
     /// Programs copy secrets to their stacks and registers, whole or in part, with no name beside them.
-    fn copies(&self, bytes: &mut [u8]) {
+    fn mask_copies(&self, bytes: &mut [u8]) {
         let mut masked_end = 0;
         for at in 0..bytes.len() {
             let piece = bytes[at..].first_chunk().filter(|piece| self.may_start[start_of(piece)]);

@@ -5,17 +5,17 @@ use std::ops::Range;
 
 use super::{
     bytes::{is_blank, skip, to_line_end},
-    find::Word,
     literals::{bare_end, is_quote, quoted},
     names::Secrecy,
     values::{is_generated, is_secret, looks_random},
+    word::Word,
 };
 
 const MAX_LINE_BYTES: usize = 2048;
 
 /// Where a program takes a secret.
 #[derive(Clone, Copy)]
-enum Takes {
+enum SecretPosition {
     /// In the argument after one of these flags, or joined to the flag.
     Flag(&'static [&'static str]),
     /// Only joined to this flag.
@@ -29,38 +29,38 @@ enum Takes {
 }
 
 /// How the names of programs or their subcommands start.
-const PROGRAMS: [(&str, Takes); 19] = [
-    ("curl", Takes::Login(&["-u", "-U", "--user", "--proxy-user"], b':')),
-    ("curl", Takes::Flag(&["-b", "--oauth2-bearer"])),
-    ("smbclient", Takes::Login(&["-U", "--user"], b'%')),
-    ("mysql", Takes::Joined("-p")),
-    ("mariadb", Takes::Joined("-p")),
-    ("7z", Takes::Joined("-p")),
-    ("mongo", Takes::Flag(&["-p"])),
-    ("sshpass", Takes::Flag(&["-p"])),
-    ("login", Takes::Flag(&["-p"])),
-    ("redis", Takes::Flag(&["-a"])),
-    ("ldap", Takes::Flag(&["-w"])),
-    ("sqlcmd", Takes::Flag(&["-P"])),
-    ("zip", Takes::Flag(&["-P"])),
-    ("unzip", Takes::Flag(&["-P"])),
-    ("ipmitool", Takes::Flag(&["-P"])),
-    ("openssl", Takes::Flag(&["-k", "-K", "-passin", "-passout"])),
-    ("sqlplus", Takes::Positional),
-    ("htpasswd", Takes::Anywhere),
-    ("SecureString", Takes::Anywhere),
+const PROGRAMS: [(&str, SecretPosition); 19] = [
+    ("curl", SecretPosition::Login(&["-u", "-U", "--user", "--proxy-user"], b':')),
+    ("curl", SecretPosition::Flag(&["-b", "--oauth2-bearer"])),
+    ("smbclient", SecretPosition::Login(&["-U", "--user"], b'%')),
+    ("mysql", SecretPosition::Joined("-p")),
+    ("mariadb", SecretPosition::Joined("-p")),
+    ("7z", SecretPosition::Joined("-p")),
+    ("mongo", SecretPosition::Flag(&["-p"])),
+    ("sshpass", SecretPosition::Flag(&["-p"])),
+    ("login", SecretPosition::Flag(&["-p"])),
+    ("redis", SecretPosition::Flag(&["-a"])),
+    ("ldap", SecretPosition::Flag(&["-w"])),
+    ("sqlcmd", SecretPosition::Flag(&["-P"])),
+    ("zip", SecretPosition::Flag(&["-P"])),
+    ("unzip", SecretPosition::Flag(&["-P"])),
+    ("ipmitool", SecretPosition::Flag(&["-P"])),
+    ("openssl", SecretPosition::Flag(&["-k", "-K", "-passin", "-passout"])),
+    ("sqlplus", SecretPosition::Positional),
+    ("htpasswd", SecretPosition::Anywhere),
+    ("SecureString", SecretPosition::Anywhere),
 ];
 
-pub(super) fn cues() -> impl Iterator<Item = &'static str> {
+pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     PROGRAMS.iter().map(|(name, _)| *name).chain(["-p"])
 }
 
 /// For each program, how far its arguments have been read.
 #[derive(Default)]
-pub(super) struct Progress([usize; PROGRAMS.len()]);
+pub(super) struct ReadOffsets([usize; PROGRAMS.len()]);
 
 /// Adds the secrets among the arguments, if `word` is a program that takes any.
-pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<usize>>) {
+pub(super) fn read(word: Word, offsets: &mut ReadOffsets, found: &mut Vec<Range<usize>>) {
     // After `-p`, a generated value is a password whatever the program is.
     if word.bytes().is_empty() && matches!(word.after(), [b'-', b'p' | b'P', b' ' | b'"' | b'\'' | b'\\', ..])
     {
@@ -75,7 +75,7 @@ pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<us
     if !matches!(word.text.get(start), Some(b' ' | b',')) {
         return;
     }
-    for ((program, takes), done) in PROGRAMS.iter().zip(&mut progress.0) {
+    for ((program, position), done) in PROGRAMS.iter().zip(&mut offsets.0) {
         if start < *done || !word.bytes().starts_with(program.as_bytes()) {
             continue;
         }
@@ -83,7 +83,7 @@ pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<us
         let mut arguments = arguments(line, start);
         while let Some(argument) = arguments.next() {
             *done = argument.end;
-            let value = takes.secret(line, argument, &mut arguments);
+            let value = position.secret(line, argument, &mut arguments);
             if let Some(value) = value.filter(|it| is_secret(&line[it.clone()], Secrecy::Certain)) {
                 found.push(value);
                 // The remaining arguments belong to the command that it runs.
@@ -95,7 +95,7 @@ pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<us
     }
 }
 
-impl Takes {
+impl SecretPosition {
     fn secret(
         self,
         line: &[u8],

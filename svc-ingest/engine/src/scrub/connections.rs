@@ -5,19 +5,19 @@ use std::ops::Range;
 
 use super::{
     bytes::{span, tail},
-    find::Word,
     names::Secrecy,
     values::is_secret,
+    word::Word,
 };
 
-pub(super) const CUES: [&str; 2] = ["://", "@"];
+pub(super) const TRIGGERS: [&str; 2] = ["://", "@"];
 const MAX_USER_INFO_BYTES: usize = 512;
 
 pub(super) fn read(word: Word) -> Option<Range<usize>> {
     match word.after() {
         [b':', b'/', b'/', rest @ ..] => Some(word.end + 3..word.end + 3 + user_info(rest)?),
         [b'@', host @ ..] => {
-            before_host(&word.text[word.floor..word.end], host).map(|it| word.end - it..word.end)
+            before_host(&word.text[word.context_start..word.end], host).map(|it| word.end - it..word.end)
         }
         _ => None,
     }

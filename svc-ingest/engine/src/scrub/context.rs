@@ -6,8 +6,12 @@ use inquest_stacktrace::Context;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::find::{Class, Genre, findings};
-use super::{attributes, hidden_by_name, in_place, text};
+use super::{
+    attributes::{attributes, replacement_for_name},
+    find::findings,
+    finding::{Category, TextKind},
+    replace::{in_place, text},
+};
 
 /// A shorter secret may well be an ordinary word elsewhere.
 const MIN_COPIED_SECRET_BYTES: usize = 6;
@@ -33,7 +37,7 @@ pub(super) fn scrub(context: &mut Context, mut secrets: Secrets) -> Secrets {
     }
     if let Some(request) = request {
         for (name, value) in
-            request.headers.iter().filter(|(name, value)| hidden_by_name(name, value).is_some())
+            request.headers.iter().filter(|(name, value)| replacement_for_name(name, value).is_some())
         {
             // The credential of an `Authorization` header follows the name of its scheme.
             for part in value.split(';') {
@@ -60,11 +64,11 @@ pub(super) fn scrub(context: &mut Context, mut secrets: Secrets) -> Secrets {
         *json = value.to_string();
     }
     for line in lines {
-        in_place(line, Genre::Prose);
+        in_place(line, TextKind::Prose);
         secrets.hide_in(line);
     }
     let mut scrub_package = |(name, mut version): (String, String)| {
-        in_place(&mut version, Genre::Code);
+        in_place(&mut version, TextKind::Code);
         (text(&name).into_owned(), version)
     };
     *packages = std::mem::take(packages).into_iter().map(&mut scrub_package).collect::<BTreeMap<_, _>>();
@@ -76,7 +80,8 @@ fn scrub_form(form: &str, secrets: &mut Secrets) -> String {
     let decoded = |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
     let field = |field: &str| {
         let (name, value) = field.split_once('=').unwrap_or((field, ""));
-        let Some(replacement) = hidden_by_name(&decoded(name), value).filter(|_| !value.is_empty()) else {
+        let Some(replacement) = replacement_for_name(&decoded(name), value).filter(|_| !value.is_empty())
+        else {
             return field.to_owned();
         };
         secrets.note(&decoded(name), &Value::from([value.to_owned(), decoded(value)]));
@@ -88,7 +93,7 @@ fn scrub_form(form: &str, secrets: &mut Secrets) -> String {
 /// A text that is no JSON becomes a string.
 fn scrub_value(name: &str, json: &str, secrets: &mut Secrets) -> Value {
     let mut value = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
-    by_names(name, &mut value, secrets);
+    scrub_by_name(name, &mut value, secrets);
     // Some secrets show only beside their neighbours, as in `["mysql", "-pX"]` or `{"name": "token", "value": "X"}`.
     let mut plain = value.clone();
     for_each_string(&mut plain, &mut |string| *string = unquoted(string).to_owned());
@@ -102,24 +107,24 @@ fn scrub_value(name: &str, json: &str, secrets: &mut Secrets) -> Value {
     value
 }
 
-fn by_names(name: &str, value: &mut Value, secrets: &mut Secrets) {
+fn scrub_by_name(name: &str, value: &mut Value, secrets: &mut Secrets) {
     let shown = match &*value {
         Value::String(string) => unquoted(string).to_owned(),
         Value::Null | Value::Bool(_) => return,
         Value::Number(number) => number.to_string(),
         Value::Array(_) | Value::Object(_) => "nested".to_owned(),
     };
-    if let Some(replacement) = hidden_by_name(name, &shown).filter(|_| shown != "None") {
+    if let Some(replacement) = replacement_for_name(name, &shown).filter(|_| shown != "None") {
         secrets.note(name, value);
         *value = replacement.into();
         return;
     }
     match value {
-        Value::String(string) => in_place(string, Genre::Prose),
-        Value::Array(items) => items.iter_mut().for_each(|item| by_names(name, item, secrets)),
+        Value::String(string) => in_place(string, TextKind::Prose),
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub_by_name(name, item, secrets)),
         Value::Object(fields) => {
             let field = |(key, mut value): (String, Value)| {
-                by_names(&key, &mut value, secrets);
+                scrub_by_name(&key, &mut value, secrets);
                 (text(&key).into_owned(), value)
             };
             *fields = std::mem::take(fields).into_iter().map(field).collect();
@@ -139,7 +144,7 @@ fn take_changes(value: &mut Value, plain: &Value, scrubbed: &Value) {
             fields.iter_mut().for_each(|(key, field)| take_changes(field, &plain[key], &scrubbed[key]));
         }
         (Value::String(string), Value::String(new)) => *string = string.replacen(unquoted(string), new, 1),
-        _ => *value = Class::Secret.replacement().into(),
+        _ => *value = Category::Secret.replacement().into(),
     }
 }
 
@@ -161,8 +166,9 @@ fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
 impl Secrets {
     /// Notes the secrets that the scrubber would remove from a text.
     pub fn note_text(&mut self, text: &str) {
-        let found =
-            findings(text.as_bytes(), Genre::Prose).into_iter().filter(|it| it.class == Class::Secret);
+        let found = findings(text.as_bytes(), TextKind::Prose)
+            .into_iter()
+            .filter(|it| it.category == Category::Secret);
         for secret in found.filter_map(|it| text.get(it.range)) {
             // The credentials of a URL are a user's name and then the password.
             self.add(secret.split_once(':').map_or(secret, |(_, password)| password));
@@ -171,7 +177,7 @@ impl Secrets {
 
     /// Notes a value if its name shows it to be a secret.
     pub fn note_named(&mut self, name: &str, value: &str) {
-        if hidden_by_name(name, value) == Some(Class::Secret.replacement()) {
+        if replacement_for_name(name, value) == Some(Category::Secret.replacement()) {
             self.add(value);
         }
     }
@@ -181,8 +187,8 @@ impl Secrets {
     }
 
     fn add(&mut self, secret: &str) {
-        let is_telling = secret.len() >= MIN_COPIED_SECRET_BYTES && !secret.starts_with(['[', '<']);
-        if is_telling && self.0.len() < MAX_COPIED_SECRETS {
+        let is_distinctive = secret.len() >= MIN_COPIED_SECRET_BYTES && !secret.starts_with(['[', '<']);
+        if is_distinctive && self.0.len() < MAX_COPIED_SECRETS {
             self.0.insert(secret.to_owned());
         }
     }
@@ -190,7 +196,7 @@ impl Secrets {
     pub(super) fn hide_in(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {
-                *text = text.replace(secret, Class::Secret.replacement());
+                *text = text.replace(secret, Category::Secret.replacement());
             }
         }
     }

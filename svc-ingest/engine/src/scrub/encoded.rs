@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::{
     bytes::{is_word, skip, tail, to_line_end},
-    find::Word,
+    word::Word,
 };
 
-pub(super) const CUES: [&str; 8] = ["%$$", "&quot;", "&#39;", "&#34;", "&#x27;", "&amp;", "&lt;", "\\u00"];
+pub(super) const TRIGGERS: [&str; 8] =
+    ["%$$", "&quot;", "&#39;", "&#34;", "&#x27;", "&amp;", "&lt;", "\\u00"];
 /// A longer encoded text is read in pieces of this size, which bounds the memory.
 const MAX_BYTES: usize = 64 << 10;
 const ENTITIES: [(&str, u8); 7] = [

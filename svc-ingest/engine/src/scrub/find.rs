@@ -7,84 +7,19 @@ use std::{ops::Range, sync::LazyLock};
 
 use super::{
     bytes::{is_word, skip, tail},
-    commands, connections,
-    cues::{Cues, Set},
-    encoded, names, pairs, personal, sql, tokens,
+    commands, connections, encoded,
+    finding::{Category, Finding, TextKind},
+    names, pairs, personal, sql, tokens,
+    triggers::{Set, TriggerTable},
+    word::Word,
 };
 
 /// How many layers of encoding are undone, as in a URL inside a URL inside a URL.
 const MAX_ENCODINGS: usize = 3;
 
-/// What was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
-    Secret,
-    Email,
-    Address,
-    Card,
-    /// The name of a home directory.
-    User,
-}
-
-impl Class {
-    pub(super) fn replacement(self) -> &'static str {
-        match self {
-            Self::Secret => "[secret]",
-            Self::Email => "[email]",
-            Self::Address => "[ip]",
-            Self::Card => "[card]",
-            // It stands inside frames, where brackets mean something else.
-            Self::User => "USER",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Finding {
-    pub(super) range: Range<usize>,
-    pub(super) class: Class,
-}
-
-/// What a text is, which decides the rules that apply.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Genre {
-    Prose,
-    /// A path, a version or the name of a function, whose numbers are never personal.
-    Code,
-}
-
-/// A run of letters, digits and underscores, in its text.
-#[derive(Clone, Copy)]
-pub(super) struct Word<'a> {
-    pub(super) text: &'a [u8],
-    pub(super) start: usize,
-    pub(super) end: usize,
-    /// Nothing before this belongs to the word's context: an escape or an earlier finding ends here.
-    pub(super) floor: usize,
-}
-
-impl<'a> Word<'a> {
-    pub(super) fn bytes(&self) -> &'a [u8] {
-        &self.text[self.start..self.end]
-    }
-
-    pub(super) fn before(&self) -> &'a [u8] {
-        &self.text[self.floor..self.start]
-    }
-
-    pub(super) fn after(&self) -> &'a [u8] {
-        &self.text[self.end..]
-    }
-
-    /// The word and all that follows it.
-    pub(super) fn onward(&self) -> &'a [u8] {
-        &self.text[self.start..]
-    }
-}
-
 /// The cues of each reader.
 struct Readers {
-    cues: Cues,
+    triggers: TriggerTable,
     pairs: Set,
     tokens: Set,
     commands: Set,
@@ -95,26 +30,26 @@ struct Readers {
 }
 
 static READERS: LazyLock<Readers> = LazyLock::new(|| {
-    let mut cues = Cues::new();
+    let mut triggers = TriggerTable::new();
     Readers {
-        pairs: cues.add(names::cues()),
-        tokens: cues.add(tokens::cues()),
-        commands: cues.add(commands::cues()),
-        connections: cues.add(connections::CUES),
-        sql: cues.add(sql::CUES),
-        encoded: cues.add(encoded::CUES),
-        personal: cues.add(personal::CUES),
-        cues,
+        pairs: triggers.add(names::triggers()),
+        tokens: triggers.add(tokens::triggers()),
+        commands: triggers.add(commands::triggers()),
+        connections: triggers.add(connections::TRIGGERS),
+        sql: triggers.add(sql::TRIGGERS),
+        encoded: triggers.add(encoded::TRIGGERS),
+        personal: triggers.add(personal::TRIGGERS),
+        triggers,
     }
 });
 
 /// The findings of a text, in order and apart from each other.
-pub(super) fn findings(text: &[u8], genre: Genre) -> Vec<Finding> {
-    let mut found = scan(text, genre, MAX_ENCODINGS);
+pub(super) fn findings(text: &[u8], text_kind: TextKind) -> Vec<Finding> {
+    let mut found = scan(text, text_kind, MAX_ENCODINGS);
     let is_done =
-        |range: &Range<usize>| text[range.start..].starts_with(Class::Secret.replacement().as_bytes());
+        |range: &Range<usize>| text[range.start..].starts_with(Category::Secret.replacement().as_bytes());
     found.retain(|finding| !finding.range.is_empty() && !is_done(&finding.range));
-    found.sort_by_key(|finding| (finding.range.start, finding.class != Class::Secret));
+    found.sort_by_key(|finding| (finding.range.start, finding.category != Category::Secret));
     found.dedup_by(|next, kept| {
         let overlaps = next.range.start < kept.range.end;
         if overlaps {
@@ -127,25 +62,25 @@ pub(super) fn findings(text: &[u8], genre: Genre) -> Vec<Finding> {
 
 /// The secrets that the programs in a text take as arguments, in any order.
 pub(super) fn commands_in(text: &[u8]) -> Vec<Range<usize>> {
-    let (mut at, mut progress, mut secrets) = (0, commands::Progress::default(), Vec::new());
-    while let Some(cue) = text.get(at..).and_then(|rest| READERS.cues.first(rest)).map(|it| at + it) {
-        let word = word_at(text, cue, 0);
-        commands::read(word, &mut progress, &mut secrets);
+    let (mut at, mut offsets, mut secrets) = (0, commands::ReadOffsets::default(), Vec::new());
+    while let Some(trigger) = text.get(at..).and_then(|rest| READERS.triggers.first(rest)).map(|it| at + it) {
+        let word = word_at(text, trigger, 0);
+        commands::read(word, &mut offsets, &mut secrets);
         at = word.end + 1;
     }
     secrets
 }
 
-fn scan(text: &[u8], genre: Genre, encodings: usize) -> Vec<Finding> {
+fn scan(text: &[u8], text_kind: TextKind, encodings: usize) -> Vec<Finding> {
     let readers = &*READERS;
     // Readers of lists add to `secrets` and `nested`. The pass goes on inside a list, which may hold more.
     let (mut found, mut secrets, mut nested) = (Vec::new(), Vec::new(), Vec::new());
-    let mut commands_read = commands::Progress::default();
-    let (mut at, mut floor, mut decoded_end, mut sql_end) = (0, 0, 0, 0);
-    while let Some(cue) = text.get(at..).and_then(|rest| readers.cues.first(rest)).map(|it| at + it) {
-        let word = word_at(text, cue, floor);
-        let cues = readers.cues.within(&text[cue..], word.end + 1 - cue);
-        let has = |set: Set| cues & set != 0;
+    let mut commands_read = commands::ReadOffsets::default();
+    let (mut at, mut context_start, mut decoded_end, mut sql_end) = (0, 0, 0, 0);
+    while let Some(trigger) = text.get(at..).and_then(|rest| readers.triggers.first(rest)).map(|it| at + it) {
+        let word = word_at(text, trigger, context_start);
+        let triggers = readers.triggers.within(&text[trigger..], word.end + 1 - trigger);
+        let has = |set: Set| triggers & set != 0;
         if has(readers.commands) {
             commands::read(word, &mut commands_read, &mut secrets);
         }
@@ -157,31 +92,32 @@ fn scan(text: &[u8], genre: Genre, encodings: usize) -> Vec<Finding> {
             && word.end >= decoded_end
             && let Some(decoded) = encoded::read(word, decoded_end)
         {
-            let inner = scan(&decoded.text, genre, encodings - 1).into_iter();
+            let inner = scan(&decoded.text, text_kind, encodings - 1).into_iter();
             found.extend(inner.map(|it| Finding { range: decoded.source_of(it.range), ..it }));
             decoded_end = decoded.end();
         }
         let secret = (has(readers.tokens).then(|| tokens::read(word)).flatten())
             .or_else(|| has(readers.connections).then(|| connections::read(word)).flatten())
             .or_else(|| has(readers.pairs).then(|| pairs::read(word, &mut nested)).flatten());
-        let finding = (secret.map(|range| Finding { range, class: Class::Secret }))
-            .or_else(|| has(readers.personal).then(|| personal::read(word, genre)).flatten());
+        let finding = (secret.map(|range| Finding { range, category: Category::Secret }))
+            .or_else(|| has(readers.personal).then(|| personal::read(word, text_kind)).flatten());
         at = word.end + 1;
         if let Some(finding) = finding {
-            (at, floor) = (at.max(finding.range.end), finding.range.end);
+            (at, context_start) = (at.max(finding.range.end), finding.range.end);
             found.push(finding);
         }
     }
-    found.extend(secrets.into_iter().chain(nested).map(|range| Finding { range, class: Class::Secret }));
+    found
+        .extend(secrets.into_iter().chain(nested).map(|range| Finding { range, category: Category::Secret }));
     found
 }
 
-/// The word that holds the byte at `cue`, or ends there. It may be empty.
-fn word_at(text: &[u8], cue: usize, floor: usize) -> Word<'_> {
-    let start = cue - tail(&text[floor..cue], usize::MAX, is_word).len();
-    let end = skip(text, cue, usize::MAX, is_word);
+/// The word that holds the byte at `trigger`, or ends there. It may be empty.
+fn word_at(text: &[u8], trigger: usize, context_start: usize) -> Word<'_> {
+    let start = trigger - tail(&text[context_start..trigger], usize::MAX, is_word).len();
+    let end = skip(text, trigger, usize::MAX, is_word);
     // The end of an escaped line break or a colour code is not part of the word.
-    let before = &text[floor..start];
+    let before = &text[context_start..start];
     let escape = match (before, &text[start..end]) {
         ([.., b'\\'], [b'n' | b'r' | b't', ..]) => 1,
         ([.., b'[' | b';'], word) => {
@@ -191,5 +127,10 @@ fn word_at(text: &[u8], cue: usize, floor: usize) -> Word<'_> {
         }
         _ => 0,
     };
-    Word { text, start: start + escape, end, floor: if escape > 0 { start + escape } else { floor } }
+    Word {
+        text,
+        start: start + escape,
+        end,
+        context_start: if escape > 0 { start + escape } else { context_start },
+    }
 }

@@ -62,7 +62,7 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
     let mut depth = 0_usize;
     for at in start..text.len() {
         let rest = &text[at + 1..];
-        let goes_on =
+        let continues =
             rest.first().is_some_and(|next| next.is_ascii_alphanumeric() || b"!#$%*@^".contains(next));
         let ends = match text[at] {
             ..=b' ' | b'"' => true,
@@ -78,9 +78,9 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
                 depth -= 1;
                 false
             }
-            b'>' => !goes_on && !text[..at].ends_with(b"-"),
-            b')' | b']' | b'}' | b'\'' | b'`' => !goes_on,
-            b',' | b';' | b'&' | b'|' => !goes_on || starts_pair(rest),
+            b'>' => !continues && !text[..at].ends_with(b"-"),
+            b')' | b']' | b'}' | b'\'' | b'`' => !continues,
+            b',' | b';' | b'&' | b'|' => !continues || starts_pair(rest),
             _ => false,
         };
         if ends {

@@ -85,7 +85,7 @@ const VERSION_WORDS: [&str; 13] = [
 ];
 
 /// Every sensitive name contains one of these.
-pub(super) fn cues() -> impl Iterator<Item = &'static str> {
+pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     NOUNS.iter().map(|(noun, _)| *noun)
 }
 

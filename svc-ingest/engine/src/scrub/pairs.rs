@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::{
     bytes::{ends_with_any_case, is_blank, is_one_of, is_word, skip, span, tail, to_line_end},
-    find::Word,
-    links::{self, Link},
     literals::{self, bare_end, quoted, starts_pair},
     names::{self, Secrecy},
+    separators::{self, Separator},
     values::{is_generated, is_identifier, is_keyword, is_plain_word, is_secret, is_term, looks_random},
+    word::Word,
 };
 
 /// How much of a value is read to judge it.
@@ -30,7 +30,7 @@ struct Pair<'a> {
     /// What precedes the name.
     before: &'a [u8],
     secrecy: Secrecy,
-    link: Link,
+    separator: Separator,
 }
 
 /// The secret that `word` names. The secrets of a nested value are added to `nested` instead.
@@ -38,7 +38,7 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
     let text = word.text;
     let start = word.start - tail(word.before(), 48, names::is_part).len();
     let end = word.end + names::length(word.after());
-    let (name, before) = (&text[start..end], &text[word.floor..start]);
+    let (name, before) = (&text[start..end], &text[word.context_start..start]);
     // This is a part of a function's name, or the end of a sentence.
     if name.ends_with(b".") || matches!(text[end..], [] | [b'$', ..] | [b':', b':', ..]) {
         return None;
@@ -52,8 +52,9 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
         secrecy = secrecy.max(names::secrecy(phrase).unwrap_or(secrecy));
     }
     let known = nested.len();
-    let pair = links::read(text, before, start..end);
-    let value = pair.and_then(|(link, at)| Pair { text, name, before, secrecy, link }.value(at, nested));
+    let pair = separators::read(text, before, start..end);
+    let value =
+        pair.and_then(|(separator, at)| Pair { text, name, before, secrecy, separator }.value(at, nested));
     if value.is_none() && nested.len() == known && secrecy > Secrecy::Rare {
         let done = nested.last().map_or(0, |last| last.end);
         nested.extend(generated_nearby(text, end).filter(|found| found.start >= done));
@@ -116,10 +117,10 @@ fn is_next_field(value: &[u8]) -> bool {
 impl Pair<'_> {
     fn value(&self, at: usize, nested: &mut Vec<Range<usize>>) -> Option<Range<usize>> {
         let text = self.text;
-        if self.link == Link::Element {
+        if self.separator == Separator::Element {
             return self.element(at);
         }
-        if self.link == Link::Segment {
+        if self.separator == Separator::Segment {
             let end = skip(text, at, LOOKAHEAD, |byte| is_word(byte) || byte == b'-');
             let is_last = !matches!(text[end..], [b'/', b'a'..=b'z', ..] | [b'.', b'a'..=b'z', ..]);
             let is_random = end - at >= 20 && looks_random(&text[at..end]);
@@ -134,15 +135,19 @@ impl Pair<'_> {
                 matches!(value, [b')' | b',' | b' ' | b';' | b']' | b'}', ..]) && !looks_random(value);
             return (!is_closing && self.is_secret_string(value)).then(|| Some(quoted(text, at)?.content))?;
         }
-        if matches!(self.link, Link::Comma | Link::Blank) || text[at..].starts_with(b"[secret]") {
+        if matches!(self.separator, Separator::Comma | Separator::Blank)
+            || text[at..].starts_with(b"[secret]")
+        {
             let value = at..bare_end(near, at);
             let is_long = value.len() >= if self.secrecy == Secrecy::Certain { 6 } else { 16 };
             let is_token = text[value.clone()].iter().all(|byte| !b"=:(/[".contains(byte))
                 && !text[value.start..value.end.max(at + 1) - 1].contains(&b'.');
             let is_random =
                 is_long && is_token && !is_term(&text[value.clone()]) && looks_random(&text[value.clone()]);
-            return (self.link == Link::Blank && is_random && is_secret(&text[value], self.secrecy))
-                .then(|| at..bare_end(text, at));
+            return (self.separator == Separator::Blank
+                && is_random
+                && is_secret(&text[value], self.secrecy))
+            .then(|| at..bare_end(text, at));
         }
         let type_end = skip(text, at + if text[at..].starts_with(b"[]") { 2 } else { 0 }, 64, |it| {
             is_word(it) || b".:$&".contains(&it)
@@ -170,8 +175,10 @@ impl Pair<'_> {
             at = skip(text, skip(text, at + 2, 16, is_word), 1, is_blank);
         }
         let marker = span(&text[at..], 2, |byte| b"|>-".contains(&byte));
-        if matches!(self.link, Link::Colon | Link::SpacedEquals | Link::Comma | Link::Flag)
-            && text[at + marker..].starts_with(b"\n ")
+        if matches!(
+            self.separator,
+            Separator::Colon | Separator::SpacedEquals | Separator::Comma | Separator::Flag
+        ) && text[at + marker..].starts_with(b"\n ")
         {
             let next = skip(text, at + marker + 1, 64, is_blank);
             let is_value = marker > 0
@@ -191,7 +198,9 @@ impl Pair<'_> {
                 _ if rest.starts_with(b"string(") => closed_by(b')'),
                 _ if rest.starts_with(b"std::") => span(rest, 64, |byte| byte > b' '),
                 // A type in a declaration, as in `password: str = "value"`.
-                _ if self.link == Link::Colon && rest[span(rest, 16, is_word)..].starts_with(b" = ") => {
+                _ if self.separator == Separator::Colon
+                    && rest[span(rest, 16, is_word)..].starts_with(b" = ") =>
+                {
                     span(rest, 16, is_word) + 2
                 }
                 _ => break,
@@ -210,19 +219,21 @@ impl Pair<'_> {
 
     fn is_secret_string(&self, value: &[u8]) -> bool {
         let is_password = ends_with_any_case(self.name, "password");
-        match self.link {
+        match self.separator {
             // These are also lists of field names, and messages such as `secret "db" not found`.
             // The name is itself a value, and the next key follows it.
-            Link::Comma if matches!(self.before, [.., b':', b' ', _] | [.., b':', _]) => false,
-            Link::Comma if is_identifier(value) => {
+            Separator::Comma if matches!(self.before, [.., b':', b' ', _] | [.., b':', _]) => false,
+            Separator::Comma if is_identifier(value) => {
                 let is_header_or_variable =
                     self.name.iter().any(u8::is_ascii_uppercase) && self.secrecy == Secrecy::Certain;
                 is_header_or_variable && value.len() >= 8 && value.iter().all(u8::is_ascii_lowercase)
             }
-            Link::Blank if !is_password && (value.len() < 8 || !looks_random(value) || is_term(value)) => {
+            Separator::Blank
+                if !is_password && (value.len() < 8 || !looks_random(value) || is_term(value)) =>
+            {
                 false
             }
-            Link::Flag if value.starts_with(b"-") => false,
+            Separator::Flag if value.starts_with(b"-") => false,
             _ => self.is_secret(value),
         }
     }
@@ -254,8 +265,8 @@ impl Pair<'_> {
             return true;
         }
         // Pretty-printers break the line after the bracket.
-        let is_broken = text[open + 1..].starts_with(b"\n ");
-        let near = match is_broken {
+        let is_multiline = text[open + 1..].starts_with(b"\n ");
+        let near = match is_multiline {
             true => &text[..text.len().min(open + MAX_NESTED_BYTES)],
             false => to_line_end(text, open, MAX_NESTED_BYTES),
         };
@@ -263,10 +274,10 @@ impl Pair<'_> {
         let (wrapper, inner) = (&text[wrapper], open + 1..list.end - usize::from(list.is_closed));
         let mut strings = literals::strings(near, inner.clone()).peekable();
         let has_strings = strings.peek().is_some();
-        let goes_on = text.get(list.end).is_some_and(u8::is_ascii_alphanumeric);
+        let continues = text.get(list.end).is_some_and(u8::is_ascii_alphanumeric);
         if !has_strings
             && (!list.is_closed
-                || goes_on
+                || continues
                 || (looks_random(wrapper) && !wrapper.iter().any(|it| b"._[".contains(it))))
         {
             return false;
@@ -312,23 +323,23 @@ impl Pair<'_> {
     fn bare(&self, at: usize, near: &[u8]) -> Option<Range<usize>> {
         let text = self.text;
         let (value, after) = near[at..].split_at(bare_end(near, at) - at);
-        if self.link == Link::Query {
+        if self.separator == Separator::Query {
             let end = |text: &[u8]| skip(text, at, usize::MAX, |it| it > b' ' && !b"&#\"'<>\\".contains(&it));
             let value = &near[at..end(near).min(at + value.len())];
             let is_rare = self.secrecy == Secrecy::Rare;
             let is_secret =
                 is_secret(value, Secrecy::Certain) && (!is_rare || value.len() >= 8 && looks_random(value));
-            let is_cut = at + value.len() == near.len();
-            return is_secret.then(|| at..if is_cut { end(text) } else { at + value.len() });
+            let is_truncated = at + value.len() == near.len();
+            return is_secret.then(|| at..if is_truncated { end(text) } else { at + value.len() });
         }
-        if self.link == Link::Operator || is_keyword(value) || self.is_code(value, after) {
+        if self.separator == Separator::Operator || is_keyword(value) || self.is_code(value, after) {
             return None;
         }
         let next_word = after.strip_prefix(b" ").map(|rest| &rest[..span(rest, 64, |it| it > b' ')]);
         if self.secrecy == Secrecy::Header {
             let schemes = ["basic", "bearer", "digest", "token", "negotiate", "ntlm", "oauth", "apikey"];
             let has_scheme = is_one_of(value, &schemes) || next_word.is_some_and(looks_random);
-            let is_header = match self.link {
+            let is_header = match self.separator {
                 // Structures also have numbers called `cookie`.
                 _ if value.iter().all(u8::is_ascii_digit) => false,
                 _ => has_scheme || value.contains(&b'=') || looks_random(value),
@@ -341,10 +352,12 @@ impl Pair<'_> {
         let is_followed = next_word.is_some_and(|it| it.first().is_some_and(|first| !b"-#".contains(first)))
             && !starts_pair(&after[1..]);
         let is_in_sentence = matches!(self.before, [.., letter, b' '] if letter.is_ascii_alphabetic());
-        let is_prose = match self.link {
-            Link::Flag => value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE)),
+        let is_prose = match self.separator {
+            Separator::Flag => {
+                value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE))
+            }
             // In a sentence, a word that more words follow is the next part of the sentence.
-            Link::Colon
+            Separator::Colon
                 if is_in_sentence
                     && value.len() < 8
                     && is_identifier(value)
@@ -353,21 +366,21 @@ impl Pair<'_> {
                 true
             }
             // After an empty value, Go prints the next field.
-            Link::Colon if is_next_field(value) => true,
-            Link::Colon if self.secrecy == Secrecy::Likely && is_in_sentence && value.len() < 8 => true,
-            Link::Colon | Link::SpacedEquals => {
+            Separator::Colon if is_next_field(value) => true,
+            Separator::Colon if self.secrecy == Secrecy::Likely && is_in_sentence && value.len() < 8 => true,
+            Separator::Colon | Separator::SpacedEquals => {
                 is_followed && (is_plain_word(value) || value.len() <= 2 || value.ends_with(b":"))
             }
             _ => false,
         };
         // Outside source code, even a short word after `token=` is a secret.
-        let is_assigned = matches!(self.link, Link::Equals | Link::Flag) && value.len() >= 3;
+        let is_assigned = matches!(self.separator, Separator::Equals | Separator::Flag) && value.len() >= 3;
         let is_word_token = is_assigned
             && self.secrecy == Secrecy::Likely
             && self.name != b"auth"
             && value.iter().all(u8::is_ascii_lowercase);
         // Debuggers print many numbers with names such as `token` and `pass`.
-        let is_count = self.link == Link::SpacedEquals
+        let is_count = self.separator == Separator::SpacedEquals
             && self.secrecy < Secrecy::Certain
             && value.iter().all(u8::is_ascii_digit);
         if is_prose
@@ -386,9 +399,9 @@ impl Pair<'_> {
 
     /// Whether the rest of a line of YAML or of an environment is a password of several words.
     fn is_phrase(&self, rest: &[u8]) -> bool {
-        let is_setting = match self.link {
-            Link::Colon => self.before.ends_with(b"  "),
-            Link::Equals => {
+        let is_setting = match self.separator {
+            Separator::Colon => self.before.ends_with(b"  "),
+            Separator::Equals => {
                 matches!(self.before, [] | [.., b'\n']) && is_plain_word(&rest[..span(rest, 64, is_word)])
             }
             _ => false,
@@ -403,7 +416,7 @@ impl Pair<'_> {
 
     /// Whether a bare value is a variable or a type in source code.
     fn is_code(&self, value: &[u8], after: &[u8]) -> bool {
-        if self.link == Link::Colon && is_type(value) {
+        if self.separator == Separator::Colon && is_type(value) {
             return true;
         }
         if !is_identifier(value) {
@@ -412,13 +425,13 @@ impl Pair<'_> {
         let is_compound = value.iter().any(|byte| b"._>".contains(byte));
         let is_sensitive = names::secrecy(value).is_some();
         let is_argument = matches!(after, [b',' | b')' | b';', ..]);
-        match self.link {
-            Link::SpacedEquals => {
+        match self.separator {
+            Separator::SpacedEquals => {
                 is_compound
                     || is_sensitive && (is_argument || self.name.contains(&b'.'))
                     || after.starts_with(b";")
             }
-            Link::Flag => value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_'),
+            Separator::Flag => value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_'),
             _ => is_sensitive && (is_compound || is_argument) || is_compound && is_argument,
         }
     }

@@ -7,31 +7,33 @@ use std::{
 
 use super::{
     bytes::{is_one_of, is_word, span, tail},
-    find::{Class, Finding, Genre, Word},
+    finding::{Category, Finding, TextKind},
     names::{self, Subject},
+    word::Word,
 };
 
-pub(super) const CUES: [&str; 9] = ["home", "users", "ngs\\", "ngs/", "@", "~.~.", "~.~~", "$$$:", "~~~~"];
+pub(super) const TRIGGERS: [&str; 9] =
+    ["home", "users", "ngs\\", "ngs/", "@", "~.~.", "~.~~", "$$$:", "~~~~"];
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DOMAIN_BYTES: usize = 255;
 /// The directories that home directories are kept below, besides the root and a drive's letter.
 const HOME_PARENTS: [&str; 6] = ["/usr", "/var", "/export", "/data", "/mnt", "/System/Volumes/Data"];
 /// What follows `@` in the names of files and units, such as `icon@2x.png` and `getty@tty1.service`.
-const FILE_ENDINGS: [&str; 14] =
+const FILE_EXTENSIONS: [&str; 14] =
     ["js", "mjs", "cjs", "ts", "png", "jpg", "svg", "jar", "dll", "so", "service", "socket", "slice", "sock"];
 
-pub(super) fn read(word: Word, genre: Genre) -> Option<Finding> {
-    let found = |class| move |range| Finding { range, class };
+pub(super) fn read(word: Word, text_kind: TextKind) -> Option<Finding> {
+    let found = |category| move |range| Finding { range, category };
     let first = *word.bytes().first()?;
-    let home = home_directory(word).map(found(Class::User));
+    let home = home_directory(word).map(found(Category::User));
     home.or_else(|| match word.after().first() {
-        _ if genre == Genre::Code => None,
-        Some(b'@') => email(word).map(found(Class::Email)),
+        _ if text_kind == TextKind::Code => None,
+        Some(b'@') => email(word).map(found(Category::Email)),
         _ if !first.is_ascii_hexdigit() => None,
-        Some(b':') if word.bytes().len() <= 4 => ipv6(word).map(found(Class::Address)),
-        Some(b'.') if word.bytes().len() <= 3 => ipv4(word).map(found(Class::Address)),
-        _ => card(word).map(found(Class::Card)),
+        Some(b':') if word.bytes().len() <= 4 => ipv6(word).map(found(Category::Address)),
+        Some(b'.') if word.bytes().len() <= 3 => ipv4(word).map(found(Category::Address)),
+        _ => card(word).map(found(Category::Card)),
     })
 }
 
@@ -74,7 +76,8 @@ fn home_directory(word: Word) -> Option<Range<usize>> {
             return None;
         }
     }
-    (length > 0 && rest[..length] != *Class::User.replacement().as_bytes()).then_some(start..start + length)
+    (length > 0 && rest[..length] != *Category::User.replacement().as_bytes())
+        .then_some(start..start + length)
 }
 
 /// An address whose `@` follows `word`.
@@ -90,7 +93,7 @@ fn email(word: Word) -> Option<Range<usize>> {
         && (ending.iter().all(u8::is_ascii_lowercase) || ending.iter().all(u8::is_ascii_uppercase));
     // Browsers print a frame as `function@file.ext:line`.
     let is_frame = matches!(rest[domain.len()..], [b':', b'0'..=b'9', ..] | [b'_', ..]);
-    if !is_country_or_kind || word.bytes() == b"git" || is_frame || is_one_of(ending, &FILE_ENDINGS) {
+    if !is_country_or_kind || word.bytes() == b"git" || is_frame || is_one_of(ending, &FILE_EXTENSIONS) {
         return None;
     }
     let earlier = tail(word.before(), MAX_NAME_BYTES, |byte| is_word(byte) || b".+-".contains(&byte));
@@ -99,11 +102,11 @@ fn email(word: Word) -> Option<Range<usize>> {
 
 /// Versions have the same form, so the words before the address decide, or else its numbers.
 fn ipv4(word: Word) -> Option<Range<usize>> {
-    let mut length = span(word.onward(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
-    length -= tail(&word.onward()[..length], 3, |byte| byte == b'.').len();
-    let address: Ipv4Addr = str::from_utf8(&word.onward()[..length]).ok()?.parse().ok()?;
-    let after = &word.onward()[length..];
-    let goes_on = matches!(after, [byte, ..] | [b'.', byte, ..] if is_word(*byte));
+    let mut length = span(word.to_end(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
+    length -= tail(&word.to_end()[..length], 3, |byte| byte == b'.').len();
+    let address: Ipv4Addr = str::from_utf8(&word.to_end()[..length]).ok()?.parse().ok()?;
+    let after = &word.to_end()[length..];
+    let continues = matches!(after, [byte, ..] | [b'.', byte, ..] if is_word(*byte));
     let has_port = matches!(after, [b':', b'0'..=b'9', ..]);
     let gap = tail(word.before(), 6, |byte| b" =:>\"'([".contains(&byte)).len();
     let lead = &word.before()[..word.before().len() - gap];
@@ -119,7 +122,7 @@ fn ipv4(word: Word) -> Option<Range<usize>> {
             None => has_version_shape(address) && !after.starts_with(b" - "),
         },
     };
-    (!goes_on && identifies_host(address) && (has_port || !is_version))
+    (!continues && identifies_host(address) && (has_port || !is_version))
         .then_some(word.start..word.start + length)
 }
 
@@ -135,12 +138,12 @@ fn has_version_shape(address: Ipv4Addr) -> bool {
 }
 
 fn ipv6(word: Word) -> Option<Range<usize>> {
-    let mut length = span(word.onward(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
-    if word.onward().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
+    let mut length = span(word.to_end(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
+    if word.to_end().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
         return None;
     }
-    length -= tail(&word.onward()[..length], 3, |byte| b":.".contains(&byte)).len();
-    let text = &word.onward()[..length];
+    length -= tail(&word.to_end()[..length], 3, |byte| b":.".contains(&byte)).len();
+    let text = &word.to_end()[..length];
     let first = str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok()?.segments()[0];
     // Global and local unicast. Names of C++ such as `face::add` may also be read as an address.
     let is_assigned = matches!(first, 0x2000..=0x3fff | 0xfc00..=0xfdff | 0xfe80);
@@ -160,7 +163,7 @@ fn card(word: Word) -> Option<Range<usize>> {
     if word.before().ends_with(b".") {
         return None;
     }
-    let (text, mut digits, mut count) = (word.onward(), [0; 19], 0);
+    let (text, mut digits, mut count) = (word.to_end(), [0; 19], 0);
     for (at, byte) in text.iter().enumerate() {
         match byte {
             b'0'..=b'9' if count < digits.len() => digits[count] = byte - b'0',
@@ -178,7 +181,7 @@ fn card(word: Word) -> Option<Range<usize>> {
 
 fn passes_luhn(digits: &[u8]) -> bool {
     let weigh =
-        |(place, digit): (usize, &u8)| if place % 2 == 0 { *digit } else { digit * 2 % 10 + digit / 5 };
+        |(position, digit): (usize, &u8)| if position % 2 == 0 { *digit } else { digit * 2 % 10 + digit / 5 };
     digits.iter().rev().enumerate().map(weigh).sum::<u8>().is_multiple_of(10)
 }
 

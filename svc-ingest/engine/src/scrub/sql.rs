@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::{
     bytes::{is_one_of, is_word, skip, span, tail, to_line_end},
-    find::Word,
     literals::{list, quoted, strings},
     names::{self, Secrecy},
     values::{is_identifier, is_secret},
+    word::Word,
 };
 
-pub(super) const CUES: [&str; 6] = ["values", "identified", ")=(", "duplicate", "failing", "parameters"];
+pub(super) const TRIGGERS: [&str; 6] = ["values", "identified", ")=(", "duplicate", "failing", "parameters"];
 /// How far back the columns of a statement are looked for.
 const MAX_COLUMNS_BYTES: usize = 1024;
 const LOOKAHEAD: usize = 256;
@@ -88,7 +88,7 @@ fn rows(text: &[u8], columns_end: usize, mut at: usize, found: &mut Vec<Range<us
 
 /// `IDENTIFIED BY 'a'` and `IDENTIFIED WITH plugin AS 'a'`. Oracle needs no quotes.
 fn identified_by(line: &[u8], mut at: usize, found: &mut Vec<Range<usize>>) -> Option<usize> {
-    let is_shouted = line[at - 1] == b'D';
+    let is_upper_case = line[at - 1] == b'D';
     for _ in 0..3 {
         let start = skip(line, at, 8, |byte| byte == b' ');
         at = skip(line, start, 64, |byte| byte > b' ');
@@ -97,7 +97,7 @@ fn identified_by(line: &[u8], mut at: usize, found: &mut Vec<Range<usize>>) -> O
             let bare = start..skip(line, start, 128, |byte| is_word(byte) || b"$#".contains(&byte));
             let is_keyword = is_one_of(&line[bare.clone()], &["password", "random", "values"]);
             let value =
-                quoted(line, start).map(|it| it.content).or((is_shouted && !is_keyword).then_some(bare))?;
+                quoted(line, start).map(|it| it.content).or((is_upper_case && !is_keyword).then_some(bare))?;
             is_secret(&line[value.clone()], Secrecy::Certain).then(|| found.push(value))?;
             return Some(start);
         }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::{
     bytes::{is_word, span},
-    find::Word,
     values::looks_random,
+    word::Word,
 };
 
 /// How far the reader looks before it decides.
@@ -45,13 +45,13 @@ const TOKEN_PREFIXES: [(&str, usize); 28] = [
     ("ya29.", 32),
 ];
 
-pub(super) fn cues() -> impl Iterator<Item = &'static str> {
+pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     TOKEN_PREFIXES.iter().map(|(prefix, _)| *prefix).chain([KEY_START, "Bearer", "Basic"])
 }
 
 /// A token of a known issuer, a JSON Web Token, or the body of a private key.
 pub(super) fn read(word: Word) -> Option<Range<usize>> {
-    let text = word.onward();
+    let text = word.to_end();
     if let (b"Bearer" | b"bearer" | b"Basic", [b' ', rest @ ..]) = (word.bytes(), word.after()) {
         let is_part = |byte: u8| is_word(byte) || b"-.~+/=".contains(&byte);
         let start = &rest[..span(rest, LOOKAHEAD, is_part)];

@@ -15,7 +15,7 @@ const KEYWORDS: [&str; 30] = [
 ];
 /// Words with which messages say what is wrong with a secret.
 #[rustfmt::skip]
-const COMPLAINTS: [&str; 25] = [
+const ERROR_WORDS: [&str; 25] = [
     "blank", "cannot", "denied", "eof", "error", "expected", "expired", "failed", "forbidden", "incorrect",
     "invalid", "least", "malformed", "mismatch", "most", "missing", "must", "not", "required", "revoked", "should",
     "timeout", "too", "unauthorized", "unknown",
@@ -23,7 +23,7 @@ const COMPLAINTS: [&str; 25] = [
 
 /// Whether a value is a secret, under a name of the given secrecy.
 pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
-    if is_keyword(value) || is_placeholder(value) || is_path(value) || is_complaint(value) {
+    if is_keyword(value) || is_placeholder(value) || is_path(value) || is_error_message(value) {
         return false;
     }
     let is_number = value.iter().all(u8::is_ascii_digit);
@@ -38,7 +38,7 @@ pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
         Secrecy::Rare => {
             let is_digest = value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
             is_generated(value)
-                || (value.len() >= 16 && changes_of_kind(value) * 3 >= value.len() && !is_digest)
+                || (value.len() >= 16 && character_class_changes(value) * 3 >= value.len() && !is_digest)
         }
     }
 }
@@ -55,7 +55,7 @@ pub(super) fn is_keyword(value: &[u8]) -> bool {
 pub(super) fn looks_random(value: &[u8]) -> bool {
     let has = |test: fn(&u8) -> bool| value.iter().any(test);
     let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
-    value.len() >= 4 && (is_mixed || (value.len() >= 8 && changes_of_kind(value) * 3 > value.len()))
+    value.len() >= 4 && (is_mixed || (value.len() >= 8 && character_class_changes(value) * 3 > value.len()))
 }
 
 /// Long, in mixed case, and changing between kinds of characters too often for a name. Hashes and UUIDs
@@ -65,7 +65,7 @@ pub(super) fn is_generated(value: &[u8]) -> bool {
     value.len() >= 12
         && has(u8::is_ascii_lowercase)
         && has(u8::is_ascii_uppercase)
-        && changes_of_kind(value) * 10 >= value.len() * 3
+        && character_class_changes(value) * 10 >= value.len() * 3
         && !is_pronounceable(value)
 }
 
@@ -100,7 +100,7 @@ pub(super) fn is_identifier(value: &[u8]) -> bool {
 
 /// How often the value changes between digits, lower case and upper case. The step from a capital to
 /// lower case does not count, since every word of a name makes it.
-fn changes_of_kind(value: &[u8]) -> usize {
+fn character_class_changes(value: &[u8]) -> usize {
     let is_change = |&&[a, b]: &&[u8; 2]| {
         let are_alphanumeric = a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric();
         are_alphanumeric
@@ -133,12 +133,12 @@ fn is_path(value: &[u8]) -> bool {
     };
     // Base64 may also start with a slash.
     span(rest, 3, |byte| byte.is_ascii_alphabetic() || byte == b'.') == 3
-        && changes_of_kind(rest) * 5 < rest.len()
+        && character_class_changes(rest) * 5 < rest.len()
 }
 
 /// A message such as "This field is required."
-fn is_complaint(value: &[u8]) -> bool {
+fn is_error_message(value: &[u8]) -> bool {
     let mut words = value.split(|byte| b" .,:".contains(byte));
-    words.clone().any(|word| is_one_of(word, &COMPLAINTS))
+    words.clone().any(|word| is_one_of(word, &ERROR_WORDS))
         && words.all(|word| !looks_random(word) || names::length(word) < word.len())
 }

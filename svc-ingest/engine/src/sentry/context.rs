@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     json::{entries, first_text, text},
     limits::{ATTRIBUTE_KEY_BYTES, BODY_BYTES, SOURCE_LINE_BYTES, SOURCE_LINES, VARIABLE_BYTES},
-    scrub::cut,
+    scrub::truncate,
 };
 
 /// `stacks` are the frames of the trace's own stack and then of each related one, innermost first.
@@ -30,12 +30,12 @@ pub(super) fn context(event: &Value, stacks: &[Vec<&Value>]) -> Context {
         request: request(&event["request"]),
         packages: texts(&event["modules"]),
         details: json_texts(details),
-        logged_message: cut(&logged.unwrap_or_default(), VARIABLE_BYTES),
+        logged_message: truncate(&logged.unwrap_or_default(), VARIABLE_BYTES),
     }
 }
 
 fn frame_context(stack: u32, depth: u32, frame: &Value) -> Option<FrameContext> {
-    let line = |line: &Value| cut(line.as_str().unwrap_or_default().trim_end(), SOURCE_LINE_BYTES);
+    let line = |line: &Value| truncate(line.as_str().unwrap_or_default().trim_end(), SOURCE_LINE_BYTES);
     let [before, after] =
         ["pre_context", "post_context"].map(|key| frame[key].as_array().map_or(&[][..], |it| it));
     let context = FrameContext {
@@ -70,9 +70,9 @@ fn request(request: &Value) -> Option<Request> {
     };
     let has_body = !request["data"].is_null() && request["data"] != "";
     let request = Request {
-        method: cut(&text(&request["method"]), ATTRIBUTE_KEY_BYTES),
-        url: cut(url, VARIABLE_BYTES),
-        query: cut(&query, VARIABLE_BYTES),
+        method: truncate(&text(&request["method"]), ATTRIBUTE_KEY_BYTES),
+        url: truncate(url, VARIABLE_BYTES),
+        query: truncate(&query, VARIABLE_BYTES),
         headers: texts(&request["headers"]),
         body: if has_body { json_text(&request["data"], BODY_BYTES) } else { String::new() },
     };
@@ -80,39 +80,42 @@ fn request(request: &Value) -> Option<Request> {
 }
 
 fn texts(object: &Value) -> BTreeMap<String, String> {
-    let entry =
-        |(key, value): (String, &Value)| (cut(&key, ATTRIBUTE_KEY_BYTES), cut(&text(value), MAX_FIELD_BYTES));
+    let entry = |(key, value): (String, &Value)| {
+        (truncate(&key, ATTRIBUTE_KEY_BYTES), truncate(&text(value), MAX_FIELD_BYTES))
+    };
     entries(object).into_iter().filter(|(key, _)| !key.is_empty()).map(entry).collect()
 }
 
 fn json_texts<'a>(values: impl IntoIterator<Item = (String, &'a Value)>) -> BTreeMap<String, String> {
     values
         .into_iter()
-        .map(|(name, value)| (cut(&name, ATTRIBUTE_KEY_BYTES), json_text(value, VARIABLE_BYTES)))
+        .map(|(name, value)| (truncate(&name, ATTRIBUTE_KEY_BYTES), json_text(value, VARIABLE_BYTES)))
         .collect()
 }
 
 /// A value that is too large keeps its first members, and stays JSON.
 fn json_text(value: &Value, max_bytes: usize) -> String {
-    start_of(value, &mut { max_bytes }).to_string()
+    truncate_value(value, &mut { max_bytes }).to_string()
 }
 
 /// The parser has bounded the depth.
-fn start_of(value: &Value, room: &mut usize) -> Value {
+fn truncate_value(value: &Value, remaining: &mut usize) -> Value {
     /// What the quotes, commas and digits of a member take.
     const MEMBER_BYTES: usize = 4;
-    *room = room.saturating_sub(MEMBER_BYTES);
+    *remaining = remaining.saturating_sub(MEMBER_BYTES);
     match value {
         Value::String(whole) => {
-            let start = cut(whole, *room);
-            *room -= start.len();
+            let start = truncate(whole, *remaining);
+            *remaining -= start.len();
             start.into()
         }
-        Value::Array(items) => items.iter().map_while(|it| (*room > 0).then(|| start_of(it, room))).collect(),
+        Value::Array(items) => {
+            items.iter().map_while(|it| (*remaining > 0).then(|| truncate_value(it, remaining))).collect()
+        }
         Value::Object(fields) => {
             let field = |(key, value): (&String, &Value)| {
-                *room = room.checked_sub(key.len()).filter(|left| *left > 0)?;
-                Some((key.clone(), start_of(value, room)))
+                *remaining = remaining.checked_sub(key.len()).filter(|left| *left > 0)?;
+                Some((key.clone(), truncate_value(value, remaining)))
             };
             Value::Object(fields.iter().map_while(field).collect())
         }

@@ -2,54 +2,54 @@
 
 use serde_json::Value;
 
-use super::{Pieces, client_report, facts};
-use crate::{ReadError, Reading, Skipped, json, limits, tree::Trees};
+use super::{EventParts, client_report, metadata};
+use crate::{ParsedRequest, ReadError, Skipped, json, limits, tree::TreeBudget};
 
 /// Reads an envelope's event with its minidump and attachments. Other items are skipped, and so is all
 /// that follows damage, once the event has been read.
-pub fn read_envelope(body: &[u8]) -> Result<Reading, ReadError> {
+pub fn read_envelope(body: &[u8]) -> Result<ParsedRequest, ReadError> {
     let mut rest = body;
     let headers = header("the envelope's header", &mut rest)?;
-    let (mut pieces, mut items) = (Pieces::default(), 0);
+    let (mut parts, mut items) = (EventParts::default(), 0);
     while !rest.trim_ascii_start().is_empty() {
         items += 1;
         let counted = limits::check_count("items in the envelope", items, limits::PARTS);
         let (item, read) = match counted.and_then(|()| header("an item's header", &mut rest)) {
             Ok(item) => {
-                let read = read_item(&item, &mut rest, &mut pieces);
+                let read = read_item(&item, &mut rest, &mut parts);
                 (item, read)
             }
             Err(error) => (Value::Null, Err(error)),
         };
         match read {
             Ok(()) => continue,
-            Err(error) if !pieces.has_failure() => return Err(error),
-            Err(error) if item["attachment_type"] == "event.minidump" => pieces.dump = Some(Err(error)),
-            Err(_) => pieces.add_cut_part(item["filename"].as_str().map(Into::into)),
+            Err(error) if !parts.has_failure() => return Err(error),
+            Err(error) if item["attachment_type"] == "event.minidump" => parts.dump = Some(Err(error)),
+            Err(_) => parts.add_truncated_part(item["filename"].as_str().map(Into::into)),
         }
         break;
     }
-    let mut reading = pieces.assemble(&json::text(&headers["event_id"]))?;
-    if let Some(failure) = &mut reading.failure {
-        failure.sent_time = facts::time(&headers["sent_at"]);
+    let mut parsed = parts.assemble(&json::text(&headers["event_id"]))?;
+    if let Some(failure) = &mut parsed.failure {
+        failure.sent_time = metadata::time(&headers["sent_at"]);
     }
-    Ok(reading)
+    Ok(parsed)
 }
 
-fn read_item<'a>(item: &Value, rest: &mut &'a [u8], pieces: &mut Pieces<'a>) -> Result<(), ReadError> {
+fn read_item<'a>(item: &Value, rest: &mut &'a [u8], parts: &mut EventParts<'a>) -> Result<(), ReadError> {
     let payload = payload(item, rest)?;
     match (item["type"].as_str(), item["attachment_type"].as_str()) {
         (None, _) => return Err(ReadError::malformed("an item's header", "it has no type")),
-        (Some("event"), _) => pieces.add_event(super::event(payload, &pieces.trees)?),
-        (Some("attachment"), Some("event.minidump")) => pieces.dump = Some(Ok(payload)),
-        (Some("attachment"), Some("event.payload")) => pieces.add_packed_event(payload),
-        (Some("attachment"), Some("event.breadcrumbs")) => pieces.add_breadcrumbs(payload),
-        (Some("attachment"), _) => pieces.files.push((json::text(&item["filename"]), payload)),
-        (Some("client_report"), _) => match super::event(payload, &pieces.trees) {
-            Ok(report) => client_report::add_discarded(&report, &mut pieces.discarded),
-            Err(_) => pieces.skipped.push(Skipped::DamagedPart),
+        (Some("event"), _) => parts.add_event(super::event(payload, &parts.budget)?),
+        (Some("attachment"), Some("event.minidump")) => parts.dump = Some(Ok(payload)),
+        (Some("attachment"), Some("event.payload")) => parts.add_msgpack_event(payload),
+        (Some("attachment"), Some("event.breadcrumbs")) => parts.add_breadcrumbs(payload),
+        (Some("attachment"), _) => parts.files.push((json::text(&item["filename"]), payload)),
+        (Some("client_report"), _) => match super::event(payload, &parts.budget) {
+            Ok(report) => client_report::add_discarded(&report, &mut parts.discarded),
+            Err(_) => parts.skipped.push(Skipped::DamagedPart),
         },
-        (Some(_), _) => pieces.skipped.push(Skipped::OtherItem),
+        (Some(_), _) => parts.skipped.push(Skipped::OtherItem),
     }
     Ok(())
 }
@@ -65,7 +65,7 @@ fn header(what: &'static str, rest: &mut &[u8]) -> Result<Value, ReadError> {
     *rest = rest.trim_ascii_start();
     let line = line(rest);
     limits::check_size(what, line.len(), limits::HEADER_BYTES)?;
-    json::object(what, line, &Trees::default())
+    json::object(what, line, &TreeBudget::default())
 }
 
 fn payload<'a>(item: &Value, rest: &mut &'a [u8]) -> Result<&'a [u8], ReadError> {

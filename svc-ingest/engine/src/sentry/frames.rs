@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::dotnet;
 use crate::{
     json::{first_text, items, number, text},
-    scrub::cut,
+    scrub::truncate,
 };
 
-pub(super) struct Reader {
+pub(super) struct FrameReader {
     pub(super) format: Format,
     pub(super) modules: Vec<Module>,
     /// The positions of the modules that are loaded at an address, in the order of those addresses.
@@ -31,7 +31,7 @@ pub(super) fn listed_frames(holder: &Value) -> impl Iterator<Item = &Value> {
     items(&holder["stacktrace"]["frames"]).iter().rev().filter(|frame| frame.is_object()).take(MAX_FRAMES)
 }
 
-impl Reader {
+impl FrameReader {
     pub(super) fn of(event: &Value) -> Self {
         let is_rust = text(&event["sdk"]["name"]).starts_with("sentry.rust");
         let listed = items(&event["debug_meta"]["images"]);
@@ -92,13 +92,13 @@ impl Reader {
             read.module = text(&frame["package"]);
         }
         if let Some(address) = number(&frame["instruction_addr"]) {
-            self.place(&mut read, address, &text(&frame["addr_mode"]));
+            self.resolve_address(&mut read, address, &text(&frame["addr_mode"]));
         }
         read
     }
 
     /// `mode` is `abs`, or `rel:` and the number or the debug id of the image that the address is an offset in.
-    fn place(&self, frame: &mut Frame, address: u64, mode: &str) {
+    fn resolve_address(&self, frame: &mut Frame, address: u64, mode: &str) {
         if let Some(name) = mode.strip_prefix("rel:") {
             let by_id = || self.images.iter().find(|image| image.module.debug_id.eq_ignore_ascii_case(name));
             if let Some(image) =
@@ -123,7 +123,7 @@ impl Reader {
 
 fn module(image: &Value) -> Module {
     Module {
-        path: cut(&first_text(image, &["code_file", "name", "debug_file"]), MAX_FIELD_BYTES),
+        path: truncate(&first_text(image, &["code_file", "name", "debug_file"]), MAX_FIELD_BYTES),
         build_id: text(&image["code_id"]).to_ascii_lowercase(),
         debug_id: first_text(image, &["debug_id", "id", "uuid"]),
         base: number(&image["image_addr"]),

@@ -5,21 +5,21 @@ mod client_report;
 mod context;
 mod dotnet;
 mod envelope;
-mod facts;
+mod event_parts;
 mod frames;
-mod pieces;
+mod metadata;
 mod stack;
 
 pub use envelope::{envelope_dsn_key, read_envelope};
-pub(crate) use pieces::{BREADCRUMB_FILES, EVENT_FILE, Pieces};
+pub(crate) use event_parts::{BREADCRUMB_FILES, EVENT_FILE, EventParts};
 
-use crate::{ReadError, Reading, json, limits, tree::Trees};
+use crate::{ParsedRequest, ReadError, json, limits, tree::TreeBudget};
 
 /// Reads the body of the store endpoint: one event.
-pub fn read_event(body: &[u8]) -> Result<Reading, ReadError> {
-    let mut pieces = Pieces::default();
-    pieces.add_event(event(body, &pieces.trees)?);
-    pieces.assemble("")
+pub fn read_event(body: &[u8]) -> Result<ParsedRequest, ReadError> {
+    let mut parts = EventParts::default();
+    parts.add_event(event(body, &parts.budget)?);
+    parts.assemble("")
 }
 
 /// The key in a header such as `Sentry sentry_version=7, sentry_key=KEY`.
@@ -28,7 +28,7 @@ pub fn header_key(header: &str) -> Option<&str> {
     pairs.find(|(name, _)| *name == "sentry_key").map(|(_, key)| key.trim_matches('"'))
 }
 
-fn event(bytes: &[u8], trees: &Trees) -> Result<serde_json::Value, ReadError> {
+fn event(bytes: &[u8], budget: &TreeBudget) -> Result<serde_json::Value, ReadError> {
     limits::check_size("the event", bytes.len(), limits::EVENT_BYTES)?;
-    json::object("the event", bytes, trees)
+    json::object("the event", bytes, budget)
 }

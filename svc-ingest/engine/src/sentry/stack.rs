@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{
     chain::Chain,
     context::context,
-    frames::{Reader, listed_frames},
+    frames::{FrameReader, listed_frames},
 };
 use crate::json::{entries, items, number, text};
 
@@ -18,7 +18,7 @@ const LOCKED: u64 = 1;
 const BLOCKED: u64 = 8;
 
 pub(super) fn trace(event: &Value) -> Trace {
-    let reader = Reader::of(event);
+    let reader = FrameReader::of(event);
     let Chain { causes: chain, handled } = Chain::of(items(&event["exception"]), reader.format);
     let has_stack = |exception: &&Value| !items(&exception["stacktrace"]["frames"]).is_empty();
     let start = chain.iter().position(has_stack).unwrap_or(0);

@@ -76,8 +76,8 @@ fn the_ids_of_source_maps_and_proguard_mappings_become_modules() {
 #[test]
 fn the_body_of_a_raven_client_is_unpacked_within_the_limit() {
     let zlib = |bytes: &[u8]| {
-        let mut packer = ZlibEncoder::new(Vec::new(), Compression::default());
-        packer.write_all(bytes).and_then(|()| packer.finish()).unwrap()
+        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
     };
     let event = br#"{"message": "the cache is cold"}"#;
     let wrapped = STANDARD.encode(zlib(event)).into_bytes().chunks(16).collect::<Vec<_>>().join(&b'\n');

@@ -8,15 +8,15 @@ mod sentry;
 mod text;
 mod upload;
 
-use inquest_ingest_engine::{Content, Failure, ReadError, Reading};
+use inquest_ingest_engine::{Content, Failure, ParsedRequest, ReadError};
 use inquest_stacktrace::Trace;
 
 /// Enough for a reader, which only looks at how a dump starts.
 const DUMP: &[u8] = b"MDMP\x93\xa7\0\0\0\0\0\0\x20\0\0\0\0\0\0\0\r\n--\0\0\0\0\0\0\0\0";
 
 #[track_caller]
-fn failure(reading: Result<Reading, ReadError>) -> Failure {
-    reading.unwrap().failure.expect("it tells of a failure")
+fn failure(parsed: Result<ParsedRequest, ReadError>) -> Failure {
+    parsed.unwrap().failure.expect("it tells of a failure")
 }
 
 #[track_caller]
@@ -36,8 +36,8 @@ fn form(parts: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut packed = Vec::new();
-    std::io::copy(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut packed)
+    let mut compressed = Vec::new();
+    std::io::copy(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut compressed)
         .unwrap();
-    packed
+    compressed
 }

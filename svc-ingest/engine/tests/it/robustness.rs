@@ -1,7 +1,7 @@
 //! Seeded properties: damaged input gives an error or a failure within the limits, and never a panic.
 
 use fastrand::Rng;
-use inquest_ingest_engine::{ReadError, Reading, encoding, limits, scrub, sentry, upload};
+use inquest_ingest_engine::{ParsedRequest, ReadError, encoding, limits, scrub, sentry, upload};
 use serde_json::{Value, json};
 
 use crate::{failure, form, gzip, scrub::PRIVATE};
@@ -26,12 +26,12 @@ pub(crate) fn damaged(seed: u64, original: &[u8]) -> Vec<u8> {
 }
 
 #[track_caller]
-fn check(original: &[u8], read: impl Fn(&[u8]) -> Result<Reading, ReadError>) {
+fn check(original: &[u8], read: impl Fn(&[u8]) -> Result<ParsedRequest, ReadError>) {
     let mut refused = 0;
     for seed in 0..ROUNDS {
         match read(&damaged(seed, original)) {
-            Ok(reading) => {
-                assert!(reading.failure.is_none_or(|it| it.attributes.len() <= limits::ATTRIBUTES))
+            Ok(parsed) => {
+                assert!(parsed.failure.is_none_or(|it| it.attributes.len() <= limits::ATTRIBUTES))
             }
             Err(_) => refused += 1,
         }

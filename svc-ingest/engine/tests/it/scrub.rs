@@ -139,22 +139,22 @@ fn files_are_scrubbed_in_their_own_encoding() {
     }
     assert_eq!(file(b"caf\xe9 ada@example.com".into()), b"caf\xe9 [email]");
     assert_eq!(file(b"\x01\0secret=abc\0\xff".into()), b"\x01\0secret=***\0\xff");
-    let packed = file(gzip(b"to ada@example.com"));
-    assert_eq!(&*encoding::decode("gzip", &packed, 100).unwrap(), b"to [email]");
+    let compressed = file(gzip(b"to ada@example.com"));
+    assert_eq!(&*encoding::decode("gzip", &compressed, 100).unwrap(), b"to [email]");
 }
 
 #[test]
 fn gzip_that_is_cut_short_is_scrubbed_and_gzip_past_the_limit_refused() {
-    let mut packed = gzip(b"to ada@example.com\n");
-    assert!(scrub::file(packed.clone(), 10).unwrap_err().to_string().contains("unpacked attachment"));
-    packed.truncate(packed.len() - 6);
-    let scrubbed = scrub::file(packed, 100).unwrap();
+    let mut compressed = gzip(b"to ada@example.com\n");
+    assert!(scrub::file(compressed.clone(), 10).unwrap_err().to_string().contains("unpacked attachment"));
+    compressed.truncate(compressed.len() - 6);
+    let scrubbed = scrub::file(compressed, 100).unwrap();
     assert_eq!(&*encoding::decode("gzip", &scrubbed, 100).unwrap(), b"to [email]\n");
 }
 
 #[test]
 fn a_secret_at_the_end_of_a_long_attribute_is_not_left_in_half() {
     let mut failure = inquest_ingest_engine::Failure::default();
-    failure.describe("query", &format!("{} ann.example@example.com", "x".repeat(1010)));
+    failure.add_attribute("query", &format!("{} ann.example@example.com", "x".repeat(1010)));
     assert!(failure.attributes["query"].ends_with("x [email]"));
 }

@@ -36,9 +36,9 @@ fn an_envelope_gives_its_event_and_attachments_and_skips_the_rest() {
                     {\"type\":\"from_the_future\"}\nanything\n\
                     {\"type\":\"event\"}\n{\"event_id\":\"1\",\"message\":\"hello\"}\r\n\
                     {\"type\":\"attachment\",\"length\":0}";
-    let reading = read_envelope(envelope.as_bytes()).unwrap();
-    assert_eq!(reading.skipped, [Skipped::OtherItem]);
-    let failure = reading.failure.unwrap();
+    let parsed = read_envelope(envelope.as_bytes()).unwrap();
+    assert_eq!(parsed.skipped, [Skipped::OtherItem]);
+    let failure = parsed.failure.unwrap();
     assert_eq!(failure.id, "9ec79c33ec9942ab8353589fcb2e04dc");
     assert_eq!((&*trace(&failure).message, trace(&failure).report_kind), ("hello", ReportKind::Custom));
     assert_eq!(
@@ -69,9 +69,9 @@ fn an_attachment_past_the_limit_does_not_cost_the_event() {
     let envelope = format!(
         "{{}}\n{{\"type\":\"event\"}}\n{{}}\n{{\"type\":\"attachment\",\"filename\":\"big\"}}\n{large}"
     );
-    let reading = read_envelope(envelope.as_bytes()).unwrap();
-    assert_eq!(reading.skipped, [Skipped::AttachmentPastLimit]);
-    assert_eq!(reading.failure.unwrap().attributes["inquest.dropped_attachment"], "big");
+    let parsed = read_envelope(envelope.as_bytes()).unwrap();
+    assert_eq!(parsed.skipped, [Skipped::AttachmentPastLimit]);
+    assert_eq!(parsed.failure.unwrap().attributes["inquest.dropped_attachment"], "big");
 }
 
 #[test]
@@ -82,9 +82,9 @@ fn an_envelope_that_is_cut_after_its_event_keeps_the_event() {
             json!({"type": "attachment", "attachment_type": kind, "filename": "a", "length": DUMP.len()});
         let envelope = [format!("{event}{item}\n").as_bytes(), DUMP].concat();
         for end in event.len() + 1..envelope.len() {
-            let reading = read_envelope(&envelope[..end]).unwrap();
-            assert_eq!(reading.skipped, [Skipped::DamagedPart], "{kind} {end}");
-            let failure = reading.failure.unwrap();
+            let parsed = read_envelope(&envelope[..end]).unwrap();
+            assert_eq!(parsed.skipped, [Skipped::DamagedPart], "{kind} {end}");
+            let failure = parsed.failure.unwrap();
             assert_eq!((&*trace(&failure).kind, failure.files.len()), ("Abort", 0));
         }
     }
@@ -100,11 +100,10 @@ fn a_client_report_gives_the_errors_that_the_sdk_has_discarded() {
         entry("queue_overflow", "transaction", 1321),
         entry("made up", "error", u64::MAX),
     ]});
-    let reading =
-        read_envelope(format!("{{}}\n{{\"type\":\"client_report\"}}\n{report}").as_bytes()).unwrap();
+    let parsed = read_envelope(format!("{{}}\n{{\"type\":\"client_report\"}}\n{report}").as_bytes()).unwrap();
     let expected =
         [("queue_overflow", 25), ("other", 1_000_000)].map(|(reason, count)| Discarded { reason, count });
-    assert_eq!((reading.failure, reading.skipped, reading.discarded), (None, vec![], expected.into()));
+    assert_eq!((parsed.failure, parsed.skipped, parsed.discarded), (None, vec![], expected.into()));
 }
 
 #[test]

@@ -59,11 +59,11 @@ fn a_sentry_event_comes_in_any_of_its_wrappings() {
 #[test]
 fn damaged_breadcrumbs_do_not_cost_the_dump() {
     let cut_off = [&rmp_serde::to_vec(&json!({"message": "saved"})).unwrap()[..], &[0x91; 100_000]].concat();
-    let reading =
+    let parsed =
         read(FORM, &[], &form(&[("__sentry-breadcrumb1", &cut_off), ("upload_file_minidump", DUMP)]))
             .unwrap();
-    assert_eq!(reading.skipped, [Skipped::DamagedPart]);
-    assert_eq!(reading.failure.unwrap().breadcrumbs, ["saved"]);
+    assert_eq!(parsed.skipped, [Skipped::DamagedPart]);
+    assert_eq!(parsed.failure.unwrap().breadcrumbs, ["saved"]);
 }
 
 #[test]
@@ -97,9 +97,9 @@ fn a_bad_upload_is_refused_with_its_cause() {
 #[test]
 fn every_encoding_is_unpacked_up_to_the_limit() {
     let text = b"0123456789";
-    let all = |packer: &mut dyn Read| {
+    let all = |encoder: &mut dyn Read| {
         let mut packed = Vec::new();
-        packer.read_to_end(&mut packed).unwrap();
+        encoder.read_to_end(&mut packed).unwrap();
         packed
     };
     // A stored block of ten bytes, and the empty last block.

@@ -17,12 +17,12 @@ use tokio::{
 
 use super::{
     chunks::{CHUNK_BYTES, max_file_bytes},
-    error::{Answer, ApiError},
+    error::{ApiError, ApiResult},
 };
 use crate::{admission::Owner, intake::Intake, refusal::Refusal};
 
 /// Most proxies wait for a minute.
-pub(super) const PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(45);
 /// How often work in the background says that it is alive. After three such times it is taken for lost.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 4;
@@ -31,7 +31,7 @@ const MAX_CHUNKS: usize = 4096;
 /// A file as a client describes it.
 pub(super) struct Assembly {
     /// The project that has the chunks.
-    pub(super) home: ProjectName,
+    pub(super) chunk_project: ProjectName,
     /// The SHA-1 of the whole, and those of its chunks.
     pub(super) checksum: String,
     pub(super) chunks: Vec<String>,
@@ -51,15 +51,17 @@ struct Memo {
 
 impl Assembly {
     /// Gives the file's state. `store` gets its content, and gives the answer's further keys.
-    pub(super) async fn run<F: Future<Output = Answer<Value>> + Send>(
+    pub(super) async fn run<F: Future<Output = ApiResult<Value>> + Send>(
         self,
         intake: &Intake,
         deadline: Instant,
         store: impl Fn(Bytes) -> F + Send + Sync + 'static,
-    ) -> Answer<Value> {
+    ) -> ApiResult<Value> {
         limits::check_count("chunks of a file", self.chunks.len(), MAX_CHUNKS)?;
-        let (platform, id) =
-            (&intake.platform, ids::derived(&["assembly", self.home.id(), &self.checksum, &self.purpose]));
+        let (platform, id) = (
+            &intake.platform,
+            ids::derived(&["assembly", self.chunk_project.id(), &self.checksum, &self.purpose]),
+        );
         let memo: Memo = platform.memos().get(&id).await?.unwrap_or_default();
         if let Ok(answer) = serde_json::from_str(&memo.answer) {
             platform.memos().put(&id, &Memo::default()).await?;
@@ -70,7 +72,7 @@ impl Assembly {
         }
         let mut missing = Vec::new();
         for chunk in &self.chunks {
-            if !missing.contains(&chunk) && !platform.blobs().keep_chunk(&self.home, chunk).await? {
+            if !missing.contains(&chunk) && !platform.blobs().keep_chunk(&self.chunk_project, chunk).await? {
                 missing.push(chunk);
             }
         }
@@ -106,12 +108,12 @@ impl Assembly {
     }
 
     /// A file that cannot be used has the state `error`. An `Err` means that the client should try again.
-    async fn finish<F: Future<Output = Answer<Value>>>(
+    async fn finish<F: Future<Output = ApiResult<Value>>>(
         &self,
         intake: &Intake,
         store: impl Fn(Bytes) -> F,
-    ) -> Answer<Value> {
-        let _turn = intake.uploads.turns.acquire().await;
+    ) -> ApiResult<Value> {
+        let _permit = intake.uploads.assembly_slots.acquire().await;
         let mut attempts = 1..ATTEMPTS;
         loop {
             match self.attempt(intake, &store).await {
@@ -125,16 +127,16 @@ impl Assembly {
         }
     }
 
-    async fn attempt<F: Future<Output = Answer<Value>>>(
+    async fn attempt<F: Future<Output = ApiResult<Value>>>(
         &self,
         intake: &Intake,
         store: impl Fn(Bytes) -> F,
-    ) -> Answer<Value> {
-        let (owner, limit) = (Owner::project(self.home.id()), max_file_bytes(intake));
+    ) -> ApiResult<Value> {
+        let (owner, limit) = (Owner::project(self.chunk_project.id()), max_file_bytes(intake));
         let mut ticket = intake.admission.enter_stream(owner, owner).await.map_err(Refusal::from)?;
         let mut content = Vec::with_capacity(limit.min(self.chunks.len() * CHUNK_BYTES));
         for sha1 in &self.chunks {
-            let chunk = intake.platform.blobs().get_chunk(&self.home, sha1).await?;
+            let chunk = intake.platform.blobs().get_chunk(&self.chunk_project, sha1).await?;
             limits::check_size("the file", content.len() + chunk.len(), limit)?;
             ticket.grow_to(content.len() + chunk.len()).await.map_err(Refusal::from)?;
             content.extend_from_slice(&chunk);
@@ -168,19 +170,21 @@ mod tests {
         let server = Server::bind(ServerConfig::embedded(directory.path())).await.unwrap();
         let store = server.host_cache(crate::NAME, crate::FORMAT_VERSION).unwrap();
         let intake = Intake::new(&server, store, &crate::Config::default());
-        let (home, sha1) = (ProjectName::new("shop").unwrap(), ids::sha1_hex(b"file"));
-        intake.platform.blobs().put_chunk(&home, &sha1, "file".into()).await.unwrap();
+        let (chunk_project, sha1) = (ProjectName::new("shop").unwrap(), ids::sha1_hex(b"file"));
+        intake.platform.blobs().put_chunk(&chunk_project, &sha1, "file".into()).await.unwrap();
 
         // The one permit lets the file be stored once.
         let gate = Arc::new(Semaphore::new(0));
         let ask = || {
             let (checksum, chunks) = (sha1.clone(), vec![sha1.clone()]);
-            let (assembly, gate) =
-                (Assembly { home: home.clone(), checksum, chunks, purpose: String::new() }, gate.clone());
+            let (assembly, gate) = (
+                Assembly { chunk_project: chunk_project.clone(), checksum, chunks, purpose: String::new() },
+                gate.clone(),
+            );
             assembly.run(&intake, Instant::now(), move |content| {
-                let turn = gate.clone().acquire_owned();
+                let permit = gate.clone().acquire_owned();
                 async move {
-                    Ok(json!({ "bytes": turn.await.map(|turn| turn.forget()).map(|()| content.len()).ok() }))
+                    Ok(json!({ "bytes": permit.await.map(|permit| permit.forget()).map(|()| content.len()).ok() }))
                 }
             })
         };

@@ -17,14 +17,14 @@ use inquest_proto::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tonic::Code;
 
-use super::error::{Answer, ApiError};
+use super::error::{ApiError, ApiResult};
 use crate::{
     admission::{Owner, Ticket},
-    foreign,
-    http::Post,
+    http::request::HttpRequest,
     intake::Intake,
     refusal::Refusal,
-    workspace::Cost,
+    third_party,
+    workers::Cost,
 };
 
 /// The project that `inquest up` makes.
@@ -42,7 +42,7 @@ pub(super) struct Call {
 
 /// A request's body, which is read only once the caller's scope has been checked.
 pub(super) struct Body {
-    post: Post,
+    http_request: HttpRequest,
     ticket: Ticket,
 }
 
@@ -74,15 +74,16 @@ pub(super) struct ReleaseName {
 impl FromRequest<Intake> for Api {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, intake: &Intake) -> Answer<Self> {
+    async fn from_request(request: Request, intake: &Intake) -> ApiResult<Self> {
         let (mut head, body) = request.into_parts();
         let parameters = Path::from_request_parts(&mut head, intake).await;
-        let Ok(mut post) = Post::from_request(Request::from_parts(head, body), intake).await;
-        let advice = "send a token of `inquest tokens create` as `Authorization: Bearer TOKEN`, or in SENTRY_AUTH_TOKEN";
-        let token =
-            bearer(&post.headers).ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, advice))?.to_owned();
-        let mut ticket = post.enter(Some(&token))?;
-        let caller = post.caller(Some(&token)).await?;
+        let Ok(mut http_request) = HttpRequest::from_request(Request::from_parts(head, body), intake).await;
+        let hint = "send a token of `inquest tokens create` as `Authorization: Bearer TOKEN`, or in SENTRY_AUTH_TOKEN";
+        let token = bearer(&http_request.headers)
+            .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, hint))?
+            .to_owned();
+        let mut ticket = http_request.enter(Some(&token))?;
+        let caller = http_request.caller(Some(&token)).await?;
         ticket.assign(Owner::project(caller.project().unwrap_or_default())).map_err(Refusal::from)?;
         let call = Call {
             intake: intake.clone(),
@@ -91,10 +92,10 @@ impl FromRequest<Intake> for Api {
             parameters: parameters
                 .map(|Path(all)| all)
                 .map_err(|error| ApiError::invalid(error.body_text()))?,
-            query: post.query(),
-            headers: post.headers.clone(),
+            query: http_request.query(),
+            headers: http_request.headers.clone(),
         };
-        Ok(Self(call, Body { post, ticket }))
+        Ok(Self(call, Body { http_request, ticket }))
     }
 }
 
@@ -106,13 +107,13 @@ impl Call {
     }
 
     /// The release that the path names. sentry-cli writes a slash in it as the replacement character.
-    pub(super) fn release(&self) -> Answer<ReleaseName> {
+    pub(super) fn release(&self) -> ApiResult<ReleaseName> {
         ReleaseName::parse(&self.parameter("version").unwrap_or_default().replace('\u{fffd}', "/"))
     }
 
     /// The token's project. For the administrator, the one that is named like the organization, or else `default`, or
     /// else the first.
-    pub(super) async fn home(&self, scope: Scope) -> Answer<ProjectName> {
+    pub(super) async fn default_project(&self, scope: Scope) -> ApiResult<ProjectName> {
         let mut all = self.projects(scope).await?;
         let rank = |it: &ProjectName| (Some(it.id()) != self.parameter("org"), it.id() != DEFAULT_PROJECT);
         all.sort_by_key(rank);
@@ -122,7 +123,7 @@ impl Call {
     }
 
     /// The projects that the token works for.
-    pub(super) async fn projects(&self, scope: Scope) -> Answer<Vec<ProjectName>> {
+    pub(super) async fn projects(&self, scope: Scope) -> ApiResult<Vec<ProjectName>> {
         let Some(own) = self.caller.project() else {
             let all = self.intake.platform.projects().list().await?;
             return Ok(all
@@ -136,7 +137,7 @@ impl Call {
     }
 
     /// The project of the path, or else those of `slugs`, or else all that the token works for.
-    pub(super) async fn targets(&self, slugs: &[Slug], scope: Scope) -> Answer<Vec<Target>> {
+    pub(super) async fn targets(&self, slugs: &[Slug], scope: Scope) -> ApiResult<Vec<Target>> {
         if self.parameters.contains_key("project") {
             return Ok(vec![self.target(scope).await?]);
         }
@@ -156,22 +157,22 @@ impl Call {
     }
 
     /// As [`Call::targets`], for a call that adds something, which must not go to every project.
-    pub(super) async fn targets_or_home(&self, slugs: &[Slug]) -> Answer<Vec<Target>> {
+    pub(super) async fn targets_or_default(&self, slugs: &[Slug]) -> ApiResult<Vec<Target>> {
         match slugs.is_empty() {
             true => Ok(vec![self.target(Scope::Write).await?]),
             false => self.targets(slugs, Scope::Write).await,
         }
     }
 
-    /// The project of the path, or else [`Call::home`].
-    pub(super) async fn target(&self, scope: Scope) -> Answer<Target> {
+    /// The project of the path, or else [`Call::default_project`].
+    pub(super) async fn target(&self, scope: Scope) -> ApiResult<Target> {
         match self.parameters.get("project") {
             Some(slug) => self.target_of(slug, scope).await,
-            None => Ok(Target { project: self.home(scope).await?, program: None }),
+            None => Ok(Target { project: self.default_project(scope).await?, program: None }),
         }
     }
 
-    async fn target_of(&self, slug: &str, scope: Scope) -> Answer<Target> {
+    async fn target_of(&self, slug: &str, scope: Scope) -> ApiResult<Target> {
         let projects = self.intake.platform.projects();
         let named = async {
             let name = projects.by_number_or_id(slug).await?;
@@ -185,7 +186,7 @@ impl Call {
             Err(status) if matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {}
             Err(status) => return Err(status.into()),
         }
-        let project = self.home(scope).await?;
+        let project = self.default_project(scope).await?;
         if self.caller.program() == Some(slug)
             || self.programs(&project).await?.iter().any(|it| it.id == slug)
         {
@@ -200,7 +201,7 @@ impl Call {
     }
 
     /// A project's registered programs. The caller must have been checked for the project.
-    pub(super) async fn programs(&self, project: &ProjectName) -> Answer<Vec<Program>> {
+    pub(super) async fn programs(&self, project: &ProjectName) -> ApiResult<Vec<Program>> {
         let service = CommitSearchServiceClient::new(self.intake.platform.connection());
         all_pages(|page_token| {
             let request =
@@ -216,9 +217,9 @@ impl Call {
 }
 
 /// `page` gives a page's items and the token of the next one.
-pub(super) async fn all_pages<T, F: Future<Output = Answer<(Vec<T>, String)>>>(
+pub(super) async fn all_pages<T, F: Future<Output = ApiResult<(Vec<T>, String)>>>(
     page: impl Fn(String) -> F,
-) -> Answer<Vec<T>> {
+) -> ApiResult<Vec<T>> {
     let (mut all, mut token) = page(String::new()).await?;
     while !token.is_empty() {
         let (items, next) = page(token).await?;
@@ -229,15 +230,15 @@ pub(super) async fn all_pages<T, F: Future<Output = Answer<(Vec<T>, String)>>>(
 }
 
 impl Body {
-    pub(super) async fn bytes(&mut self, limit: usize) -> Answer<Bytes> {
-        Ok(self.post.body(limit, &mut self.ticket).await?)
+    pub(super) async fn bytes(&mut self, limit: usize) -> ApiResult<Bytes> {
+        Ok(self.http_request.body(limit, &mut self.ticket).await?)
     }
 
-    pub(super) async fn json<T: DeserializeOwned + Send + 'static>(&mut self, limit: usize) -> Answer<T> {
+    pub(super) async fn json<T: DeserializeOwned + Send + 'static>(&mut self, limit: usize) -> ApiResult<T> {
         let bytes = self.bytes(limit).await?;
         let cost = Cost::times(8, bytes.len());
         let parse = move || serde_json::from_str(&inquest_text::decode(&bytes));
-        let parsed = self.post.intake.workspace.run(self.ticket.project(), cost, parse).await;
+        let parsed = self.http_request.intake.workers.run(self.ticket.project(), cost, parse).await;
         parsed.map_err(|error| {
             ApiError::invalid(format_args!("the body is not the JSON that this route takes: {error}"))
         })
@@ -245,13 +246,13 @@ impl Body {
 }
 
 impl ReleaseName {
-    pub(super) fn parse(text: &str) -> Answer<Self> {
+    pub(super) fn parse(text: &str) -> ApiResult<Self> {
         let whole = text.trim();
         let (program, version) = match whole.rsplit_once('@') {
             Some((program, version)) if !program.is_empty() => {
-                (foreign::name(program), foreign::name(version))
+                (third_party::name(program), third_party::name(version))
             }
-            _ => (String::new(), foreign::name(whole)),
+            _ => (String::new(), third_party::name(whole)),
         };
         if version.is_empty() {
             return Err(ApiError::invalid(format_args!("the release {whole:?} has no version")));

@@ -5,17 +5,16 @@ use std::time::Instant;
 use axum::{Json, http::StatusCode};
 use bytes::Bytes;
 use inquest_ingest_engine::{encoding, limits, multipart};
-use inquest_platform::{Allowance, MAX_BLOB_BYTES, Rate, ServerConfig};
+use inquest_platform::{MAX_BLOB_BYTES, Rate};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
-use tokio::sync::Semaphore;
 
 use super::{
     call::{Api, Call},
-    error::{Answer, ApiError},
+    error::{ApiError, ApiResult},
 };
-use crate::{admission::Owner, http::header, intake::Intake, workspace::Cost};
+use crate::{admission::Owner, headers::header, intake::Intake, workers::Cost};
 
 pub(super) const CHUNK_BYTES: usize = 8 << 20;
 const CHUNKS_PER_REQUEST: usize = 64;
@@ -23,33 +22,17 @@ const REQUEST_BYTES: usize = 32 << 20;
 /// Besides its chunks, a request has the form's headers, and gzip may make a chunk a little larger.
 const REQUEST_OVERHEAD_BYTES: usize = 1 << 20;
 const REQUESTS_AT_ONCE: usize = 4;
-const ASSEMBLIES_AT_ONCE: usize = 2;
 /// Version 2 of sentry-cli uploads only these kinds. Later ones do not ask.
 const ACCEPTED: [&str; 6] =
     ["debug_files", "release_files", "pdbs", "proguard", "artifact_bundles", "artifact_bundles_v2"];
-
-/// What all uploads of a process share.
-pub(crate) struct Uploads {
-    quota: Allowance,
-    pub(super) turns: Semaphore,
-    /// Whether the operator has said where clients reach the server.
-    has_public_url: bool,
-}
-
-impl Uploads {
-    pub(crate) fn new(server: &ServerConfig) -> Self {
-        let turns = Semaphore::new(ASSEMBLIES_AT_ONCE);
-        Self { quota: Allowance::default(), turns, has_public_url: server.public_url.is_some() }
-    }
-}
 
 /// A file is put together in memory, as any other upload is held.
 pub(super) fn max_file_bytes(intake: &Intake) -> usize {
     intake.admission.max_body_bytes().min(MAX_BLOB_BYTES)
 }
 
-pub(super) async fn options(Api(call, _): Api) -> Answer {
-    call.home(Scope::Write).await?;
+pub(super) async fn options(Api(call, _): Api) -> ApiResult {
+    call.default_project(Scope::Write).await?;
     let request_bytes = REQUEST_BYTES.min(max_file_bytes(&call.intake) / REQUESTS_AT_ONCE).max(1);
     Ok(Json(json!({
         "url": upload_url(&call), "chunkSize": CHUNK_BYTES.min(request_bytes), "chunksPerRequest": CHUNKS_PER_REQUEST,
@@ -77,22 +60,22 @@ fn upload_url(call: &Call) -> String {
 }
 
 /// Each part of the form is a chunk, with its SHA-1 as its file name.
-pub(super) async fn upload(Api(call, mut body): Api) -> Answer {
-    let project = call.home(Scope::Write).await?;
+pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult {
+    let project = call.default_project(Scope::Write).await?;
     let form = body.bytes(REQUEST_BYTES + REQUEST_OVERHEAD_BYTES).await?;
-    let parts = whole_parts(&call, &form)?;
+    let parts = complete_parts(&call, &form)?;
     limits::check_count("chunks in the request", parts.len(), CHUNKS_PER_REQUEST)?;
     for part in parts {
         let sent = form.slice_ref(part.content);
         let content = match part.name.as_str() {
             "file" => limits::check_size("a chunk", sent.len(), CHUNK_BYTES).map(|()| sent)?,
             "file_gzip" => {
-                let unpack = move || {
+                let decompress = move || {
                     encoding::decode("gzip", &sent, CHUNK_BYTES).map(|it| Bytes::from(it.into_owned()))
                 };
                 call.intake
-                    .workspace
-                    .run(Owner::project(project.id()), Cost::times(2, CHUNK_BYTES), unpack)
+                    .workers
+                    .run(Owner::project(project.id()), Cost::times(2, CHUNK_BYTES), decompress)
                     .await?
             }
             _ => return Err(ApiError::invalid("each part of the form must be named `file` or `file_gzip`")),
@@ -104,16 +87,16 @@ pub(super) async fn upload(Api(call, mut body): Api) -> Answer {
     Ok(Json(json!({})))
 }
 
-pub(super) fn whole_parts<'a>(call: &Call, form: &'a [u8]) -> Answer<Vec<multipart::Part<'a>>> {
+pub(super) fn complete_parts<'a>(call: &Call, form: &'a [u8]) -> ApiResult<Vec<multipart::Part<'a>>> {
     let parts = multipart::parts(header(&call.headers, "content-type"), form)?;
-    match parts.iter().any(|part| part.is_cut) {
+    match parts.iter().any(|part| part.is_truncated) {
         true => Err(ApiError::invalid("the form is cut short")),
         false => Ok(parts),
     }
 }
 
 /// Counts bytes against the project's quota, as `UploadBlob` does.
-pub(super) async fn charge(intake: &Intake, project: &ProjectName, bytes: usize) -> Answer<()> {
+pub(super) async fn charge(intake: &Intake, project: &ProjectName, bytes: usize) -> ApiResult<()> {
     let Some(mib) = intake.platform.projects().quota(project).await?.upload_mib_per_day else {
         return Ok(());
     };

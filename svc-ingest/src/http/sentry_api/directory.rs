@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     call::{Api, Call},
-    error::Answer,
+    error::ApiResult,
 };
 
 /// What the one organization is called when the request names none.
@@ -22,7 +22,7 @@ const SCOPES: [(Scope, &[&str]); 3] = [
     (Scope::Write, &["project:releases", "project:write"]),
 ];
 
-pub(super) async fn token(Api(call, _): Api) -> Answer {
+pub(super) async fn token(Api(call, _): Api) -> ApiResult {
     let project = call.caller.project().map(ProjectName::new).transpose()?;
     let held = SCOPES
         .iter()
@@ -42,15 +42,15 @@ pub(super) async fn regions(_: Api) -> Json<Value> {
     Json(json!({ "regions": [] }))
 }
 
-pub(super) async fn organizations(Api(call, _): Api) -> Answer {
+pub(super) async fn organizations(Api(call, _): Api) -> ApiResult {
     Ok(Json(json!([describe_organization(&call).await?])))
 }
 
-pub(super) async fn organization(Api(call, _): Api) -> Answer {
+pub(super) async fn organization(Api(call, _): Api) -> ApiResult {
     describe_organization(&call).await.map(Json)
 }
 
-pub(super) async fn projects(Api(call, _): Api) -> Answer {
+pub(super) async fn projects(Api(call, _): Api) -> ApiResult {
     let mut all = Vec::new();
     for project in call.projects(any_scope(&call)).await? {
         all.push(describe_project(&call, &project, project.id()).await?);
@@ -58,7 +58,7 @@ pub(super) async fn projects(Api(call, _): Api) -> Answer {
     Ok(Json(all.into()))
 }
 
-pub(super) async fn project(Api(call, _): Api) -> Answer {
+pub(super) async fn project(Api(call, _): Api) -> ApiResult {
     let target = call.target(any_scope(&call)).await?;
     describe_project(&call, &target.project, target.program.as_deref().unwrap_or(target.project.id()))
         .await
@@ -66,7 +66,7 @@ pub(super) async fn project(Api(call, _): Api) -> Answer {
 }
 
 /// The repositories of the registered programs, each under every name that `--commit NAME@REV` may give it.
-pub(super) async fn repositories(Api(call, _): Api) -> Answer {
+pub(super) async fn repositories(Api(call, _): Api) -> ApiResult {
     let mut all: Vec<Value> = Vec::new();
     for project in call.projects(any_scope(&call)).await? {
         for program in call.programs(&project).await? {
@@ -104,16 +104,17 @@ pub(super) fn any_scope(call: &Call) -> Scope {
     }
 }
 
-async fn describe_organization(call: &Call) -> Answer<Value> {
-    let home = call.intake.platform.projects().find(&call.home(any_scope(call)).await?).await?;
+async fn describe_organization(call: &Call) -> ApiResult<Value> {
+    let default_project =
+        call.intake.platform.projects().find(&call.default_project(any_scope(call)).await?).await?;
     let slug = call.parameter("org").unwrap_or(ORGANIZATION);
     Ok(json!({
-        "id": "1", "slug": slug, "name": slug, "dateCreated": home.create_time.unwrap_or_else(time::now),
+        "id": "1", "slug": slug, "name": slug, "dateCreated": default_project.create_time.unwrap_or_else(time::now),
         "isEarlyAdopter": false, "require2FA": false, "requireEmailVerification": false, "features": [],
     }))
 }
 
-async fn describe_project(call: &Call, name: &ProjectName, slug: &str) -> Answer<Value> {
+async fn describe_project(call: &Call, name: &ProjectName, slug: &str) -> ApiResult<Value> {
     let project = call.intake.platform.projects().find(name).await?;
     Ok(json!({
         "id": project.number.to_string(), "slug": slug, "name": slug, "dateCreated": project.create_time,

@@ -14,13 +14,13 @@ use inquest_proto::names::NameError;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use crate::{http::header, refusal::Refusal};
+use crate::{headers::header, refusal::Refusal};
 
 const MAX_DETAIL_BYTES: usize = 2000;
 /// Older versions of sentry-cli try these, and go on if the answer is 404.
 const OPTIONAL_ROUTES: [&str; 3] = ["/reprocessing", "/dsyms/associate", "/region"];
 
-pub(super) type Answer<T = Json<Value>> = Result<T, ApiError>;
+pub(super) type ApiResult<T = Json<Value>> = Result<T, ApiError>;
 
 #[derive(Debug)]
 pub(super) struct ApiError {

@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    assembly::{Assembly, PATIENCE},
+    assembly::{Assembly, MAX_WAIT},
     call::{Api, ReleaseName, Slug},
     chunks::{self, max_file_bytes},
-    error::{Answer, ApiError},
-    symbols::{Stored, SymbolStore},
+    error::{ApiError, ApiResult},
+    symbols::{StoreResult, SymbolStore},
 };
 
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -44,23 +44,26 @@ struct Bundle {
 }
 
 /// The request and the answer have one entry for each file, under its checksum.
-pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> Answer {
-    let (home, store) =
-        (call.home(Scope::Write).await?, SymbolStore::new(&call, call.target(Scope::Write).await?));
+pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> ApiResult {
+    let (default_project, store) = (
+        call.default_project(Scope::Write).await?,
+        SymbolStore::new(&call, call.target(Scope::Write).await?),
+    );
     let files: BTreeMap<String, DebugFile> = body.json(MAX_BODY_BYTES).await?;
     limits::check_count("files in the request", files.len(), MAX_FILES)?;
     // The files need the room that the request holds.
     drop(body);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT;
     let assemble = |(checksum, DebugFile { name, debug_id, chunks }): (String, DebugFile)| {
         let purpose = format!("{} {name}", store.project());
-        let assembly = Assembly { home: home.clone(), checksum: checksum.clone(), chunks, purpose };
+        let assembly =
+            Assembly { chunk_project: default_project.clone(), checksum: checksum.clone(), chunks, purpose };
         let (store, sha1) = (store.clone(), checksum.clone());
         let state = assembly.run(&call.intake, deadline, move |content| {
             let (store, name, debug_id, sha1) = (store.clone(), name.clone(), debug_id.clone(), sha1.clone());
             async move {
                 let stored = store.add_debug_file(&name, debug_id.as_deref(), content).await?;
-                let detail = if let Stored::PassedOver(reason) = &stored {
+                let detail = if let StoreResult::Skipped(reason) = &stored {
                     Some(format!("Not kept: {reason}"))
                 } else {
                     None
@@ -74,15 +77,15 @@ pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> Answer {
 }
 
 /// Also serves the older route, whose path names the release.
-pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> Answer {
-    let home = call.home(Scope::Write).await?;
+pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> ApiResult {
+    let default_project = call.default_project(Scope::Write).await?;
     let Bundle { checksum, chunks, projects, version, dist } = body.json(MAX_BODY_BYTES).await?;
     drop(body);
     let release = match call.parameter("version") {
         Some(_) => Some(call.release()?),
         None => version.filter(|it| !it.is_empty()).as_deref().map(ReleaseName::parse).transpose()?,
     };
-    let targets = call.targets_or_home(&projects).await?;
+    let targets = call.targets_or_default(&projects).await?;
     let names: Vec<_> = targets.iter().map(|target| (target.project.id(), &target.program)).collect();
     let purpose = json!([names, release.as_ref().map(|it| &it.whole), dist]).to_string();
     let stores: Vec<_> = targets.iter().map(|target| SymbolStore::new(&call, target.clone())).collect();
@@ -100,42 +103,43 @@ pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> Answer {
             Ok(json!({}))
         }
     };
-    Assembly { home, checksum, chunks, purpose }
-        .run(&call.intake, Instant::now() + PATIENCE, store)
+    Assembly { chunk_project: default_project, checksum, chunks, purpose }
+        .run(&call.intake, Instant::now() + MAX_WAIT, store)
         .await
         .map(Json)
 }
 
 /// A form with one zip file. This is how version 2 of sentry-cli sends ProGuard mappings.
-pub(super) async fn upload_zip(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+pub(super) async fn upload_zip(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, limit) =
         (SymbolStore::new(&call, call.target(Scope::Write).await?), max_file_bytes(&call.intake));
     let form = body.bytes(limit).await?;
-    let part = chunks::whole_parts(&call, &form)?.into_iter().find(|part| part.name == "file");
+    let part = chunks::complete_parts(&call, &form)?.into_iter().find(|part| part.name == "file");
     let content =
         form.slice_ref(part.ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?.content);
     chunks::charge(&call.intake, store.project(), content.len()).await?;
-    let (mut zip, mut kept) = (store.work(content.len(), || ZipFile::open(content)).await?, Vec::new());
-    let _turn = call.intake.uploads.turns.acquire().await;
+    let (mut zip, mut saved) = (store.work(content.len(), || ZipFile::open(content)).await?, Vec::new());
+    let _permit = call.intake.uploads.assembly_slots.acquire().await;
     for name in zip.file_names() {
         let read;
         let own = name.clone();
-        let unpack = move || (zip.read(&own, limit).map(|content| (ids::sha1_hex(&content), content)), zip);
-        (read, zip) = store.work(limit, unpack).await;
+        let decompress =
+            move || (zip.read(&own, limit).map(|content| (ids::sha1_hex(&content), content)), zip);
+        (read, zip) = store.work(limit, decompress).await;
         let (sha1, content) = read?;
         let stored = store.add_debug_file(&name, None, content.into()).await;
         let stored =
             stored.map_err(|error| ApiError::new(error.status, format_args!("{name}: {}", error.detail)))?;
-        kept.extend(matches!(stored, Stored::Kept(_)).then(|| describe(&stored, &name, None, &sha1)));
+        saved.extend(matches!(stored, StoreResult::Stored(_)).then(|| describe(&stored, &name, None, &sha1)));
     }
-    Ok((StatusCode::CREATED, Json(kept.into())))
+    Ok((StatusCode::CREATED, Json(saved.into())))
 }
 
 /// sentry-cli shows why a file was passed over only if it gets a description of that file too.
-fn describe(stored: &Stored, name: &str, given_id: Option<&str>, sha1: &str) -> Value {
+fn describe(stored: &StoreResult, name: &str, given_id: Option<&str>, sha1: &str) -> Value {
     let (id, cpu, format) = match stored {
-        Stored::Kept(file) => (file.debug_id.as_str(), file.cpu.as_str(), file.format.as_str()),
-        Stored::PassedOver(_) => (given_id.unwrap_or(NIL_ID), "", ""),
+        StoreResult::Stored(file) => (file.debug_id.as_str(), file.cpu.as_str(), file.format.as_str()),
+        StoreResult::Skipped(_) => (given_id.unwrap_or(NIL_ID), "", ""),
     };
     let cpu = if cpu.is_empty() { "any" } else { cpu };
     json!({ "id": sha1, "debugId": id, "uuid": id, "objectName": name, "cpuName": cpu, "symbolType": format, "sha1": sha1 })

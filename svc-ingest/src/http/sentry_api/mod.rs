@@ -18,7 +18,6 @@ use axum::{
     Router,
     routing::{MethodRouter, any, delete, get, post},
 };
-pub(crate) use chunks::Uploads;
 
 use crate::intake::Intake;
 
@@ -42,7 +41,7 @@ pub(super) fn routes() -> Router<Intake> {
         (PROJECT.into(), get(directory::project)),
         (format!("{PROJECT}/files/difs/assemble"), post(files::assemble_debug_files)),
         (format!("{PROJECT}/files/dsyms"), post(files::upload_zip)),
-        (format!("{PROJECT}/files/proguard-artifact-releases"), post(release_files::tie_proguard_mapping)),
+        (format!("{PROJECT}/files/proguard-artifact-releases"), post(release_files::link_proguard_mapping)),
     ];
     for parent in [ORGANIZATION, PROJECT] {
         let release = format!("{parent}/releases/{{version}}");

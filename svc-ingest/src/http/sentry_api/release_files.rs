@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     call::{Api, Call, ReleaseName, all_pages},
     chunks,
-    error::{Answer, ApiError},
+    error::{ApiError, ApiResult},
     symbols::SymbolStore,
 };
 
@@ -28,31 +28,31 @@ struct ProguardRelease {
 }
 
 /// Each source map, under the URL of its script.
-pub(super) async fn list(Api(call, _): Api) -> Answer {
+pub(super) async fn list(Api(call, _): Api) -> ApiResult {
     let store = SymbolStore::new(&call, call.target(Scope::Read).await?);
     Ok(Json(source_maps(&call, &store, &call.release()?).await?.iter().map(describe).collect()))
 }
 
 /// A map is taken for that of the script beside it. A script is kept only if its map is inside it.
-pub(super) async fn upload(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, release) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.release()?);
     let form = body.bytes(MAX_SOURCE_MAP_BYTES).await?;
-    let parts = chunks::whole_parts(&call, &form)?;
+    let parts = chunks::complete_parts(&call, &form)?;
     let part = |name: &str| parts.iter().find(|part| part.name == name);
     let text = |name| part(name).map(|part| String::from_utf8_lossy(part.content).trim().to_owned());
     let file = part("file").ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?;
     let (url, dist) =
         (text("name").or(file.file_name.clone()).unwrap_or_default(), text("dist").unwrap_or_default());
     chunks::charge(&call.intake, store.project(), file.content.len()).await?;
-    let kept =
+    let saved =
         store.add_source_maps(Artifacts::of_file(&url, file.content.to_vec()), Some(&release), &dist).await?;
-    let mut answer = describe(&kept.unwrap_or_default());
+    let mut answer = describe(&saved.unwrap_or_default());
     (answer["name"], answer["size"]) = (url.into(), file.content.len().into());
     Ok((StatusCode::CREATED, Json(answer)))
 }
 
 /// One source map of the release that the path names, or all of the one that the query names.
-pub(super) async fn delete(Api(call, _): Api) -> Answer<StatusCode> {
+pub(super) async fn delete(Api(call, _): Api) -> ApiResult<StatusCode> {
     let (store, id) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.parameter("file"));
     let release = if id.is_some() {
         call.release()?
@@ -71,7 +71,7 @@ pub(super) async fn delete(Api(call, _): Api) -> Answer<StatusCode> {
 }
 
 /// Has an uploaded mapping serve the release's traces that give no UUID.
-pub(super) async fn tie_proguard_mapping(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+pub(super) async fn link_proguard_mapping(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let store = SymbolStore::new(&call, call.target(Scope::Write).await?);
     let ProguardRelease { release_name, proguard_uuid } = body.json(MAX_BODY_BYTES).await?;
     let release = ReleaseName::parse(&release_name)?;
@@ -91,7 +91,7 @@ pub(super) async fn tie_proguard_mapping(Api(call, mut body): Api) -> Answer<(St
     Ok((StatusCode::CREATED, Json(json!({}))))
 }
 
-async fn source_maps(call: &Call, store: &SymbolStore, release: &ReleaseName) -> Answer<Vec<SymbolFile>> {
+async fn source_maps(call: &Call, store: &SymbolStore, release: &ReleaseName) -> ApiResult<Vec<SymbolFile>> {
     let request = ListSymbolFilesRequest { version: release.version.clone(), ..Default::default() };
     let (mut files, programs) = (files(call, store, request).await?, store.programs(release));
     files.retain(|file| {
@@ -101,7 +101,11 @@ async fn source_maps(call: &Call, store: &SymbolStore, release: &ReleaseName) ->
 }
 
 /// The caller has been checked for the project, but a token that may write need not be one that may read.
-async fn files(call: &Call, store: &SymbolStore, filter: ListSymbolFilesRequest) -> Answer<Vec<SymbolFile>> {
+async fn files(
+    call: &Call,
+    store: &SymbolStore,
+    filter: ListSymbolFilesRequest,
+) -> ApiResult<Vec<SymbolFile>> {
     all_pages(|page_token| {
         let parent = store.project().to_string();
         let request = ListSymbolFilesRequest { parent, page_size: i32::MAX, page_token, ..filter.clone() };

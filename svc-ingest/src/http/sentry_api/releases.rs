@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{
     call::{Api, Call, ReleaseName, Slug, Target, all_pages},
     directory::{any_scope, repository_names},
-    error::{Answer, ApiError},
+    error::{ApiError, ApiResult},
 };
 
 /// sentry-cli lists every file that each commit has changed, and for the oldest one every file there is.
@@ -26,7 +26,7 @@ const MAX_LISTED: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Change {
+struct ReleaseUpdate {
     version: Option<String>,
     projects: Option<Vec<Slug>>,
     url: Option<String>,
@@ -61,34 +61,35 @@ struct Deploy {
     projects: Option<Vec<Slug>>,
 }
 
-pub(super) async fn create(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+pub(super) async fn create(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     call.projects(Scope::Write).await?;
-    let change: Change = body.json(MAX_BODY_BYTES).await?;
-    let name = ReleaseName::parse(change.version.as_deref().unwrap_or_default())?;
-    let mut made = Vec::new();
-    for target in call.targets_or_home(change.projects.as_deref().unwrap_or_default()).await? {
+    let update_request: ReleaseUpdate = body.json(MAX_BODY_BYTES).await?;
+    let name = ReleaseName::parse(update_request.version.as_deref().unwrap_or_default())?;
+    let mut created = Vec::new();
+    for target in call.targets_or_default(update_request.projects.as_deref().unwrap_or_default()).await? {
         let resource = program_of(&call, &target, &name).await?.child("releases", &name.version);
-        let release = Release { display_name: name.whole.clone(), ..change.of(&call, resource).await? };
-        made.push(store(&call, release, true).await?);
+        let release =
+            Release { display_name: name.whole.clone(), ..update_request.of(&call, resource).await? };
+        created.push(store(&call, release, true).await?);
     }
-    Ok((StatusCode::CREATED, Json(describe(&made))))
+    Ok((StatusCode::CREATED, Json(describe(&created))))
 }
 
-pub(super) async fn update(Api(call, mut body): Api) -> Answer {
+pub(super) async fn update(Api(call, mut body): Api) -> ApiResult {
     call.projects(Scope::Write).await?;
-    let change: Change = body.json(MAX_BODY_BYTES).await?;
+    let update_request: ReleaseUpdate = body.json(MAX_BODY_BYTES).await?;
     let mut changed = Vec::new();
-    for release in find(&call, change.projects.as_deref().unwrap_or_default(), Scope::Write).await? {
-        changed.push(store(&call, change.of(&call, release.name).await?, false).await?);
+    for release in find(&call, update_request.projects.as_deref().unwrap_or_default(), Scope::Write).await? {
+        changed.push(store(&call, update_request.of(&call, release.name).await?, false).await?);
     }
     Ok(Json(describe(&changed)))
 }
 
-pub(super) async fn show(Api(call, _): Api) -> Answer {
+pub(super) async fn show(Api(call, _): Api) -> ApiResult {
     Ok(Json(describe(&find(&call, &[], Scope::Read).await?)))
 }
 
-pub(super) async fn delete(Api(call, _): Api) -> Answer<StatusCode> {
+pub(super) async fn delete(Api(call, _): Api) -> ApiResult<StatusCode> {
     for Release { name, .. } in find(&call, &[], Scope::Write).await? {
         CommitSearchServiceClient::new(call.connection.clone())
             .delete_release(DeleteReleaseRequest { name })
@@ -97,7 +98,7 @@ pub(super) async fn delete(Api(call, _): Api) -> Answer<StatusCode> {
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn list(Api(call, _): Api) -> Answer {
+pub(super) async fn list(Api(call, _): Api) -> ApiResult {
     let mut releases = releases_of(&call, &call.targets(&[], Scope::Read).await?, "").await?;
     let wants_archived = call.parameter("status") == Some("archived");
     releases.retain(|release| release.archived() == wants_archived);
@@ -106,7 +107,7 @@ pub(super) async fn list(Api(call, _): Api) -> Answer {
 }
 
 /// Only the head is kept. The others are read from the repository when they are needed.
-pub(super) async fn commits(Api(call, _): Api) -> Answer {
+pub(super) async fn commits(Api(call, _): Api) -> ApiResult {
     let releases = find(&call, &[], Scope::Read).await?;
     Ok(Json(
         releases.iter().filter(|it| !it.commit.is_empty()).map(|it| json!({ "id": it.commit })).collect(),
@@ -115,12 +116,12 @@ pub(super) async fn commits(Api(call, _): Api) -> Answer {
 
 /// sentry-cli sends the commits since the release that is named here. None is named, because only the head is needed:
 /// sentry-cli would send nothing if that release had the same head, and would fail in a shallow clone.
-pub(super) async fn previous(Api(call, _): Api) -> Answer {
+pub(super) async fn previous(Api(call, _): Api) -> ApiResult {
     call.targets(&[], any_scope(&call)).await?;
     Ok(Json(json!({})))
 }
 
-pub(super) async fn deploy(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+pub(super) async fn deploy(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     call.projects(Scope::Write).await?;
     let deploy: Deploy = body.json(MAX_DEPLOY_BYTES).await?;
     let deploy_time = Some(deploy.date_finished.unwrap_or_else(time::now));
@@ -137,7 +138,7 @@ pub(super) async fn deploy(Api(call, mut body): Api) -> Answer<(StatusCode, Json
 }
 
 /// Newest first.
-pub(super) async fn deploys(Api(call, _): Api) -> Answer {
+pub(super) async fn deploys(Api(call, _): Api) -> ApiResult {
     let mut all: Vec<Value> = Vec::new();
     for release in find(&call, &[], Scope::Read).await? {
         let new: Vec<_> =
@@ -147,9 +148,9 @@ pub(super) async fn deploys(Api(call, _): Api) -> Answer {
     Ok(Json(all.into()))
 }
 
-impl Change {
+impl ReleaseUpdate {
     /// As a change to the release with this resource name.
-    async fn of(&self, call: &Call, name: String) -> Answer<Release> {
+    async fn of(&self, call: &Call, name: String) -> ApiResult<Release> {
         let listed = self.commits.iter().flatten().next().map(|commit| commit.id.clone());
         Ok(Release {
             commit: self
@@ -167,7 +168,7 @@ impl Change {
     }
 
     /// Of the heads of several repositories, that of the program's own.
-    async fn head(&self, call: &Call, program: &ProgramName) -> Answer<Option<String>> {
+    async fn head(&self, call: &Call, program: &ProgramName) -> ApiResult<Option<String>> {
         let heads = self.refs.as_deref().unwrap_or_default();
         let Some(first) = heads.first() else { return Ok(None) };
         let registered = call.programs(program.project()).await?;
@@ -190,7 +191,7 @@ impl Change {
 
 /// The token's program, as for reports. Otherwise the one that the release or the project of Sentry names, or the
 /// project's only program. Otherwise the one that a report without a program goes under.
-async fn program_of(call: &Call, target: &Target, release: &ReleaseName) -> Answer<ProgramName> {
+async fn program_of(call: &Call, target: &Target, release: &ReleaseName) -> ApiResult<ProgramName> {
     let named = call.caller.program().or(release.program.as_deref()).or(target.program.as_deref());
     if let Some(program) = named {
         return Ok(target.project.program(program)?);
@@ -202,7 +203,7 @@ async fn program_of(call: &Call, target: &Target, release: &ReleaseName) -> Answ
 }
 
 /// The release that the path names, once for each of its programs. There is at least one.
-async fn find(call: &Call, slugs: &[Slug], scope: Scope) -> Answer<Vec<Release>> {
+async fn find(call: &Call, slugs: &[Slug], scope: Scope) -> ApiResult<Vec<Release>> {
     let (name, targets) = (call.release()?, call.targets(slugs, scope).await?);
     let all = releases_of(call, &targets, &name.version).await?;
     let (exact, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.display_name == name.whole);
@@ -218,7 +219,7 @@ async fn find(call: &Call, slugs: &[Slug], scope: Scope) -> Answer<Vec<Release>>
 }
 
 /// The caller must have been checked for the targets.
-async fn releases_of(call: &Call, targets: &[Target], version: &str) -> Answer<Vec<Release>> {
+async fn releases_of(call: &Call, targets: &[Target], version: &str) -> ApiResult<Vec<Release>> {
     let mut all: Vec<Release> = Vec::new();
     for Target { project, program } in targets {
         let programs = Programs::All(project.clone());
@@ -245,7 +246,7 @@ async fn releases_of(call: &Call, targets: &[Target], version: &str) -> Answer<V
     Ok(all)
 }
 
-async fn store(call: &Call, release: Release, allow_missing: bool) -> Answer<Release> {
+async fn store(call: &Call, release: Release, allow_missing: bool) -> ApiResult<Release> {
     let request = UpdateReleaseRequest { release: Some(release), allow_missing };
     Ok(CommitSearchServiceClient::new(call.connection.clone()).update_release(request).await?.into_inner())
 }

@@ -13,9 +13,9 @@ use inquest_proto::{
 
 use super::{
     call::{Call, ReleaseName, Target},
-    error::{Answer, ApiError},
+    error::{ApiError, ApiResult},
 };
-use crate::{admission::Owner, intake::Intake, workspace::Cost};
+use crate::{admission::Owner, intake::Intake, workers::Cost};
 
 /// The symbol service extends the life of the blobs that it keeps.
 const BLOB_LIFETIME: Duration = Duration::from_secs(3600);
@@ -42,10 +42,10 @@ pub(super) struct SymbolStore {
     own_program: Option<String>,
 }
 
-pub(super) enum Stored {
-    Kept(Box<SymbolFile>),
+pub(super) enum StoreResult {
+    Stored(Box<SymbolFile>),
     /// With the reason. A pipeline that uploads such a file does not fail.
-    PassedOver(String),
+    Skipped(String),
 }
 
 impl SymbolStore {
@@ -68,7 +68,7 @@ impl SymbolStore {
         bytes: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        self.intake.workspace.run(Owner::project(self.project().id()), Cost::times(1, bytes), work).await
+        self.intake.workers.run(Owner::project(self.project().id()), Cost::times(1, bytes), work).await
     }
 
     /// The programs whose reports a release's mappings serve. An empty name stands for any. A report whose release is
@@ -86,17 +86,17 @@ impl SymbolStore {
         name: &str,
         debug_id: Option<&str>,
         content: Bytes,
-    ) -> Answer<Stored> {
+    ) -> ApiResult<StoreResult> {
         let file = SymbolFile { file_name: short_name(name), ..SymbolFile::default() };
         if MappingFormat::of(&content) == Some(MappingFormat::Proguard) {
             let debug_id =
                 MappingFile::uuid_in_name(name).map(|id| id.to_string()).or(debug_id.map(Into::into));
             let file = SymbolFile { debug_id: debug_id.unwrap_or_default(), ..file };
-            return Ok(Stored::Kept(self.add(file, content).await?.into()));
+            return Ok(StoreResult::Stored(self.add(file, content).await?.into()));
         }
         let unused = UNUSED_FORMATS.iter().find(|(start, _)| content.starts_with(start));
         if let Some((_, what)) = unused.filter(|_| SymbolFormat::of(&content).is_none()) {
-            return Ok(Stored::PassedOver(format!("Inquest does not use {what}")));
+            return Ok(StoreResult::Skipped(format!("Inquest does not use {what}")));
         }
         let inspect = move || {
             let slices = inquest_native::slices(&content)?.into_iter();
@@ -105,12 +105,12 @@ impl SymbolStore {
                 .collect())
         };
         let slices: Result<Vec<_>, SymbolError> = self.work(MAX_SOURCE_MAP_BYTES / 8, inspect).await;
-        let mut stored = Stored::PassedOver(SymbolError::Empty.to_string());
+        let mut stored = StoreResult::Skipped(SymbolError::Empty.to_string());
         for slice in slices.map_err(ApiError::invalid)? {
             stored = match slice {
-                Ok(slice) => Stored::Kept(self.add(file.clone(), slice).await?.into()),
+                Ok(slice) => StoreResult::Stored(self.add(file.clone(), slice).await?.into()),
                 Err(error @ (SymbolError::NoBuildId(_) | SymbolError::Empty)) => {
-                    Stored::PassedOver(error.to_string())
+                    StoreResult::Skipped(error.to_string())
                 }
                 Err(error) => return Err(ApiError::invalid(error)),
             };
@@ -124,8 +124,8 @@ impl SymbolStore {
         mut artifacts: Artifacts,
         release: Option<&ReleaseName>,
         dist: &str,
-    ) -> Answer<Option<SymbolFile>> {
-        let (mut kept, mut unmatchable, mut problems) = (None, 0, Vec::new());
+    ) -> ApiResult<Option<SymbolFile>> {
+        let (mut saved, mut unmatchable, mut problems) = (None, 0, Vec::new());
         loop {
             let next;
             (next, artifacts) = self.work(MAX_SOURCE_MAP_BYTES, move || (artifacts.next(), artifacts)).await;
@@ -136,7 +136,7 @@ impl SymbolStore {
                 Ok(file) => self.add_source_map(file, release, dist).await,
             };
             match added {
-                Ok(Some(file)) => kept = Some(file),
+                Ok(Some(file)) => saved = Some(file),
                 Ok(None) => unmatchable += 1,
                 Err(error) if error.is_retryable() => return Err(error),
                 Err(error) => problems.push(format!("{name}: {}", error.detail)),
@@ -149,13 +149,13 @@ impl SymbolStore {
                 problems.len()
             )));
         }
-        if kept.is_none() && unmatchable > 0 {
-            let advice = "run `sentry-cli sourcemaps inject` first, or give --release";
+        if saved.is_none() && unmatchable > 0 {
+            let hint = "run `sentry-cli sourcemaps inject` first, or give --release";
             return Err(ApiError::invalid(format_args!(
-                "no report could be matched to these source maps; {advice}"
+                "no report could be matched to these source maps; {hint}"
             )));
         }
-        Ok(kept)
+        Ok(saved)
     }
 
     /// `None` if it has neither a debug id nor a release.
@@ -164,7 +164,7 @@ impl SymbolStore {
         map: MappingFile,
         release: Option<&ReleaseName>,
         dist: &str,
-    ) -> Answer<Option<SymbolFile>> {
+    ) -> ApiResult<Option<SymbolFile>> {
         let MappingFile { debug_id, url, content, .. } = map;
         let debug_id = debug_id.map(|id| id.to_string()).unwrap_or_default();
         // The plug-ins of bundlers name each script by its debug id, and no frame has such a URL.
@@ -183,7 +183,7 @@ impl SymbolStore {
             }
             None => Vec::from_iter((!debug_id.is_empty()).then_some(None)),
         };
-        let (content, mut kept) = (Bytes::from(content), None);
+        let (content, mut saved) = (Bytes::from(content), None);
         for release in releases {
             let file = SymbolFile {
                 file_name: short_name(&url),
@@ -191,17 +191,17 @@ impl SymbolStore {
                 release,
                 ..Default::default()
             };
-            kept = Some(self.add(file, content.clone()).await?);
+            saved = Some(self.add(file, content.clone()).await?);
         }
-        Ok(kept)
+        Ok(saved)
     }
 
-    async fn add(&self, file: SymbolFile, content: Bytes) -> Answer<SymbolFile> {
+    async fn add(&self, file: SymbolFile, content: Bytes) -> ApiResult<SymbolFile> {
         let blob = self.intake.platform.blobs().put(self.project(), content, BLOB_LIFETIME).await?;
         self.create(SymbolFile { blob: Some(blob), ..file }).await
     }
 
-    pub(super) async fn create(&self, file: SymbolFile) -> Answer<SymbolFile> {
+    pub(super) async fn create(&self, file: SymbolFile) -> ApiResult<SymbolFile> {
         let request = CreateSymbolFileRequest { parent: self.project().to_string(), symbol_file: Some(file) };
         Ok(self.service().create_symbol_file(request).await?.into_inner())
     }

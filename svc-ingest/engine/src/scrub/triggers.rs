@@ -7,30 +7,30 @@ const WIDTH: usize = 4;
 pub(super) type Set = u128;
 
 /// For each position in a cue and each byte, the cues that allow that byte there.
-pub(super) struct Cues {
+pub(super) struct TriggerTable {
     allowed: [[Set; 256]; WIDTH],
     count: u32,
 }
 
-impl Cues {
+impl TriggerTable {
     pub(super) fn new() -> Self {
         Self { allowed: [[0; 256]; WIDTH], count: 0 }
     }
 
     /// Adds cues and returns their set. Letters match in either case, `~` matches a decimal digit and
     /// `$` a hexadecimal one.
-    pub(super) fn add<'a>(&mut self, cues: impl IntoIterator<Item = &'a str>) -> Set {
+    pub(super) fn add<'a>(&mut self, triggers: impl IntoIterator<Item = &'a str>) -> Set {
         let mut starts: Vec<_> =
-            cues.into_iter().map(|cue| &cue.as_bytes()[..cue.len().min(WIDTH)]).collect();
+            triggers.into_iter().map(|trigger| &trigger.as_bytes()[..trigger.len().min(WIDTH)]).collect();
         starts.sort_unstable();
         starts.dedup();
         let mut set = 0;
-        for cue in starts {
+        for trigger in starts {
             let bit = Set::checked_shl(1, self.count).expect("a set has a bit for every cue");
             self.count += 1;
             set |= bit;
             for (position, allowed) in self.allowed.iter_mut().enumerate() {
-                let matches = |byte: &u8| match cue.get(position) {
+                let matches = |byte: &u8| match trigger.get(position) {
                     None => true,
                     Some(b'~') => byte.is_ascii_digit(),
                     Some(b'$') => byte.is_ascii_hexdigit(),

@@ -8,7 +8,7 @@ use crate::{
     Content, Failure,
     json::{self, entries, first_text, items, text},
     limits,
-    scrub::cut,
+    scrub::truncate,
 };
 
 const ATTRIBUTE_FIELDS: [&str; 6] = ["dist", "level", "logger", "platform", "server_name", "transaction"];
@@ -42,11 +42,11 @@ pub(super) fn failure(event: &Value, event_id: &str, content: Content) -> Failur
         content,
         time: time(&event["timestamp"]),
         user: first_text(&event["user"], &["id", "email", "username", "ip_address"]).replace("{{auto}}", ""),
-        fingerprint: fingerprint.iter().map(|part| cut(part, limits::FINGERPRINT_PART_BYTES)).collect(),
+        fingerprint: fingerprint.iter().map(|part| truncate(part, limits::FINGERPRINT_PART_BYTES)).collect(),
         breadcrumbs: items(&event["breadcrumbs"]).iter().filter_map(breadcrumb).collect(),
         ..Failure::default()
     };
-    describe(&mut failure, event);
+    add_attributes(&mut failure, event);
     failure
 }
 
@@ -63,26 +63,31 @@ fn release(event: &Value) -> (String, String) {
 }
 
 /// There is room for a limited number of attributes, so the most telling go first.
-fn describe(failure: &mut Failure, event: &Value) {
-    failure.describe("environment", &text(&event["environment"]));
-    entries(&event["tags"]).into_iter().for_each(|(key, value)| failure.describe(&key, &text(value)));
-    ATTRIBUTE_FIELDS.iter().for_each(|key| failure.describe(key, &text(&event[key])));
-    failure.describe("sdk.name", &text(&event["sdk"]["name"]));
-    failure.describe("sdk.version", &text(&event["sdk"]["version"]));
+fn add_attributes(failure: &mut Failure, event: &Value) {
+    failure.add_attribute("environment", &text(&event["environment"]));
+    entries(&event["tags"]).into_iter().for_each(|(key, value)| failure.add_attribute(&key, &text(value)));
+    ATTRIBUTE_FIELDS.iter().for_each(|key| failure.add_attribute(key, &text(&event[key])));
+    failure.add_attribute("sdk.name", &text(&event["sdk"]["name"]));
+    failure.add_attribute("sdk.version", &text(&event["sdk"]["version"]));
     if let Some(outermost) = items(&event["exception"]).last() {
-        failure.describe("handled", &text(&outermost["mechanism"]["handled"]));
+        failure.add_attribute("handled", &text(&outermost["mechanism"]["handled"]));
     }
-    failure.describe("request.method", &text(&event["request"]["method"]));
-    failure
-        .describe("request.url", text(&event["request"]["url"]).split(['?', '#']).next().unwrap_or_default());
+    failure.add_attribute("request.method", &text(&event["request"]["method"]));
+    failure.add_attribute(
+        "request.url",
+        text(&event["request"]["url"]).split(['?', '#']).next().unwrap_or_default(),
+    );
 
     let mut contexts = entries(&event["contexts"]);
     contexts.sort_by_key(|(name, _)| !["os", "runtime", "browser", "device", "gpu"].contains(&name.as_str()));
     contexts.push(("extra".into(), &event["extra"]));
     for (context, fields) in contexts {
-        let is_telling = |key: &str| key != "type" && !VOLATILE_FIELDS.iter().any(|part| key.contains(part));
-        for (key, value) in fields.as_object().into_iter().flatten().filter(|(key, _)| is_telling(key)) {
-            failure.describe(&format!("{}.{key}", cut(&context, limits::ATTRIBUTE_KEY_BYTES)), &text(value));
+        let is_useful = |key: &str| key != "type" && !VOLATILE_FIELDS.iter().any(|part| key.contains(part));
+        for (key, value) in fields.as_object().into_iter().flatten().filter(|(key, _)| is_useful(key)) {
+            failure.add_attribute(
+                &format!("{}.{key}", truncate(&context, limits::ATTRIBUTE_KEY_BYTES)),
+                &text(value),
+            );
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) enum Protocol {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum DropCause {
     Refused(Reason),
     Skipped(Skipped),
     /// With the SDK's reason.
@@ -33,51 +33,51 @@ enum Outcome {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Outcomes(Arc<Mutex<BTreeMap<(Protocol, Outcome), Tally>>>);
+pub(crate) struct DropCounters(Arc<Mutex<BTreeMap<(Protocol, DropCause), Counter>>>);
 
-struct Tally {
+struct Counter {
     count: u64,
     /// Adds to the metric. It is looked up once, since a flood must be cheap to refuse.
     export: Box<dyn Fn(u64) + Send>,
 }
 
-impl Outcomes {
+impl DropCounters {
     pub(crate) fn refused(&self, protocol: Protocol, refusal: &Refusal) {
         tracing::debug!(?protocol, reason = refusal.name(), refusal.message, "refused");
-        self.count(protocol, Outcome::Refused(refusal.reason), 1);
+        self.count(protocol, DropCause::Refused(refusal.reason), 1);
     }
 
     pub(crate) fn skipped(&self, protocol: Protocol, parts: &[Skipped]) {
-        parts.iter().for_each(|part| self.count(protocol, Outcome::Skipped(*part), 1));
+        parts.iter().for_each(|part| self.count(protocol, DropCause::Skipped(*part), 1));
     }
 
     pub(crate) fn discarded(&self, protocol: Protocol, all: &[Discarded]) {
-        all.iter().for_each(|it| self.count(protocol, Outcome::DiscardedBySdk(it.reason), it.count));
+        all.iter().for_each(|it| self.count(protocol, DropCause::DiscardedBySdk(it.reason), it.count));
     }
 
-    pub(crate) async fn log_regularly(self) -> inquest_platform::Result<()> {
+    pub(crate) async fn log_periodically(self) -> inquest_platform::Result<()> {
         loop {
             tokio::time::sleep(LOG_INTERVAL).await;
             let counts = std::mem::take(&mut *lock(&self.0));
-            for ((protocol, outcome), Tally { count, .. }) in counts {
-                tracing::info!(?protocol, ?outcome, count, "not stored in the last minute");
+            for ((protocol, cause), Counter { count, .. }) in counts {
+                tracing::info!(?protocol, outcome = ?cause, count, "not stored in the last minute");
             }
         }
     }
 
-    fn count(&self, protocol: Protocol, outcome: Outcome, count: u64) {
-        let mut tallies = lock(&self.0);
-        let tally = tallies.entry((protocol, outcome)).or_insert_with(|| {
-            let reason = match outcome {
-                Outcome::Refused(reason) => reason.as_str_name().replace("REASON_", ""),
-                Outcome::Skipped(part) => format!("skipped_{part:?}"),
-                Outcome::DiscardedBySdk(reason) => format!("sdk_{reason}"),
+    fn count(&self, protocol: Protocol, cause: DropCause, count: u64) {
+        let mut counters = lock(&self.0);
+        let counter = counters.entry((protocol, cause)).or_insert_with(|| {
+            let reason = match cause {
+                DropCause::Refused(reason) => reason.as_str_name().replace("REASON_", ""),
+                DropCause::Skipped(part) => format!("skipped_{part:?}"),
+                DropCause::DiscardedBySdk(reason) => format!("sdk_{reason}"),
             };
             let metric = metrics::DROPS
                 .with_label_values(&[format!("{protocol:?}").to_lowercase(), reason.to_lowercase()]);
-            Tally { count: 0, export: Box::new(move |count| metric.inc_by(count)) }
+            Counter { count: 0, export: Box::new(move |count| metric.inc_by(count)) }
         });
-        tally.count += count;
-        (tally.export)(count);
+        counter.count += count;
+        (counter.export)(count);
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{intake::Intake, refusal::Refusal};
 
 /// Longer than an election takes, and shorter than most SDKs and proxies wait.
-const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -27,7 +27,7 @@ impl Intake {
                 outcome => return outcome,
             };
             self.admission.note_bus_failure(attempted);
-            if started.elapsed() >= PATIENCE {
+            if started.elapsed() >= RETRY_TIMEOUT {
                 return Err(refusal);
             }
             tokio::time::sleep(pause).await;

@@ -13,11 +13,11 @@ use crate::admission::Owner;
 /// Work on fewer bytes takes less time than handing it to another thread.
 pub(crate) const INLINE_BYTES: usize = 32 << 10;
 /// The light lane has one part in this many of the memory.
-const LIGHT_PART: usize = 4;
+const LIGHT_DIVISOR: usize = 4;
 /// The most work that runs in a lane at once.
-const TURNS: u32 = 8;
+const MAX_JOBS: u32 = 8;
 /// How much of it may be of one project. Another project then never waits behind more than this.
-const PROJECT_TURNS: RangeInclusive<usize> = 2..=4;
+const PROJECT_JOBS: RangeInclusive<usize> = 2..=4;
 const PROJECT_GROUPS: usize = 64;
 const KIB: usize = 1 << 10;
 
@@ -31,12 +31,12 @@ pub(crate) struct Cost {
 }
 
 /// Large work has a lane of its own, so that dumps cannot hold up traces.
-pub(crate) struct Workspace {
-    light: Lane,
-    heavy: Lane,
+pub(crate) struct Workers {
+    light: Pool,
+    heavy: Pool,
 }
 
-struct Lane {
+struct Pool {
     kib: u32,
     memory: Arc<Semaphore>,
     projects: [Arc<Semaphore>; PROJECT_GROUPS],
@@ -57,9 +57,9 @@ impl std::ops::Add for Cost {
     }
 }
 
-impl Workspace {
+impl Workers {
     pub(crate) fn new(memory: usize) -> Self {
-        Self { light: Lane::new(memory / LIGHT_PART), heavy: Lane::new(memory - memory / LIGHT_PART) }
+        Self { light: Pool::new(memory / LIGHT_DIVISOR), heavy: Pool::new(memory - memory / LIGHT_DIVISOR) }
     }
 
     /// Work that may need more than its lane has runs there alone.
@@ -73,25 +73,25 @@ impl Workspace {
             return work();
         }
         let kib = u32::try_from(cost.memory / KIB).unwrap_or(u32::MAX);
-        let lane = if kib <= self.light.kib / 2 { &self.light } else { &self.heavy };
-        let turn = lane.projects[project.0 as usize % PROJECT_GROUPS].clone().acquire_owned().await;
-        let memory = lane.memory.clone().acquire_many_owned(kib.clamp(lane.kib / TURNS, lane.kib)).await;
+        let pool = if kib <= self.light.kib / 2 { &self.light } else { &self.heavy };
+        let slot = pool.projects[project.0 as usize % PROJECT_GROUPS].clone().acquire_owned().await;
+        let memory = pool.memory.clone().acquire_many_owned(kib.clamp(pool.kib / MAX_JOBS, pool.kib)).await;
         // The work goes on if its caller hangs up, so it is the work that holds the permits.
         blocking(move || {
-            let _permits = (turn, memory);
+            let _permits = (slot, memory);
             work()
         })
         .await
     }
 }
 
-impl Lane {
+impl Pool {
     fn new(memory: usize) -> Self {
-        let kib = u32::try_from(memory / KIB).unwrap_or(u32::MAX).max(TURNS);
+        let kib = u32::try_from(memory / KIB).unwrap_or(u32::MAX).max(MAX_JOBS);
         // More threads than cores would only take time from the counting of the reports that are accepted already.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let turns = cores.clamp(*PROJECT_TURNS.start(), *PROJECT_TURNS.end());
-        let projects = std::array::from_fn(|_| Arc::new(Semaphore::new(turns)));
+        let jobs = cores.clamp(*PROJECT_JOBS.start(), *PROJECT_JOBS.end());
+        let projects = std::array::from_fn(|_| Arc::new(Semaphore::new(jobs)));
         Self { kib, memory: Arc::new(Semaphore::new(kib as usize)), projects }
     }
 }

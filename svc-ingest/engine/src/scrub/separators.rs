@@ -12,7 +12,7 @@ const MAX_TAG_BYTES: usize = 256;
 
 /// What stands between a name and its value. It tells how likely the rest is prose or source code.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Link {
+pub(super) enum Separator {
     /// `name=value`.
     Equals,
     /// `name = value` or `name => value`.
@@ -36,11 +36,11 @@ pub(super) enum Link {
 }
 
 /// The link after the name at `name`, and where the value starts.
-pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Link, usize)> {
+pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Separator, usize)> {
     let (end, name) = (name.end, &text[name]);
     match value_field(text, end) {
-        Some(field) => link(text, &text[field.clone()], &text[..field.start], field.end),
-        None => link(text, name, before, end),
+        Some(field) => separator(text, &text[field.clone()], &text[..field.start], field.end),
+        None => separator(text, name, before, end),
     }
 }
 
@@ -59,7 +59,7 @@ fn value_field(text: &[u8], name_end: usize) -> Option<Range<usize>> {
     (is_sibling && is_value).then_some(at..end)
 }
 
-fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, usize)> {
+fn separator(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Separator, usize)> {
     let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
     let is_quoted = closed > end;
     // PHP adds a property's class and visibility, Erlang closes a binary, JavaScript a symbol, and C adds `[]`.
@@ -73,49 +73,52 @@ fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, us
     let at = skip(text, closed, 32, is_blank);
     let is_flag = name.starts_with(b"-") && name.len() > 3;
     let next_word = &text[at..skip(text, at, 8, is_word)];
-    let (link, length) = match text[at..] {
-        [b'=' | b'!', b'=', b'=', ..] => (Link::Operator, 3),
-        [b'=' | b'!', b'=', ..] | [b'<', b'>', ..] => (Link::Operator, 2),
+    let (separator, length) = match text[at..] {
+        [b'=' | b'!', b'=', b'=', ..] => (Separator::Operator, 3),
+        [b'=' | b'!', b'=', ..] | [b'<', b'>', ..] => (Separator::Operator, 2),
         [b'=' | b'-', b'>', b' ' | b'"' | b'\'' | b'\\' | b'\n', ..]
         | [b'=', b'>', ..]
-        | [b':', b'=', ..] => (Link::SpacedEquals, 2),
-        [b'=', ..] if at > closed => (Link::SpacedEquals, 1),
+        | [b':', b'=', ..] => (Separator::SpacedEquals, 2),
+        [b'=', ..] if at > closed => (Separator::SpacedEquals, 1),
         // An empty value is followed by the next pair.
         [b'=', b' ', ..] if starts_pair(&text[at + 2..]) => return None,
-        [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Link::Query, 1),
-        [b'=', ..] => (Link::Equals, 1),
-        [b':', ..] => (Link::Colon, 1),
-        [b'>', ..] if is_quoted || is_tag(before) => (Link::Element, 1),
-        [b'/', ..] if at == end && before.ends_with(b"/") => (Link::Segment, 1),
+        [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Separator::Query, 1),
+        [b'=', ..] => (Separator::Equals, 1),
+        [b':', ..] => (Separator::Colon, 1),
+        [b'>', ..] if is_quoted || is_tag(before) => (Separator::Element, 1),
+        [b'/', ..] if at == end && before.ends_with(b"/") => (Separator::Segment, 1),
         // The header of a part of a form is followed by an empty line.
-        [b'\r', b'\n', b'\r', b'\n', ..] if before.ends_with(b"; name=\"") => (Link::Equals, 4),
-        [b'\n', b'\n', ..] if before.ends_with(b"; name=\"") => (Link::Equals, 2),
-        [b',', ..] if is_flag && (is_quoted || before.ends_with(b", ")) => (Link::Flag, 1),
-        [b',', ..] if is_quoted || before.ends_with(b"{") || before.ends_with(b"[:") => (Link::Comma, 1),
-        [b'(', ..] if name == b"Password" || name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
+        [b'\r', b'\n', b'\r', b'\n', ..] if before.ends_with(b"; name=\"") => (Separator::Equals, 4),
+        [b'\n', b'\n', ..] if before.ends_with(b"; name=\"") => (Separator::Equals, 2),
+        [b',', ..] if is_flag && (is_quoted || before.ends_with(b", ")) => (Separator::Flag, 1),
+        [b',', ..] if is_quoted || before.ends_with(b"{") || before.ends_with(b"[:") => (Separator::Comma, 1),
+        [b'(', ..] if name == b"Password" || name.windows(3).any(|it| it == b"set") => {
+            (Separator::Operator, 1)
+        }
         // PHP's `serialize` gives the length of the value.
         [b';', b's', b':', ..] if is_quoted => {
-            (Link::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
+            (Separator::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
         }
         // An element with attributes, whose start tag ends later.
         _ if at > closed && is_tag(before) => {
-            (Link::Element, 1 + span(&text[at..], MAX_TAG_BYTES, |byte| byte != b'>' && byte >= b' '))
+            (Separator::Element, 1 + span(&text[at..], MAX_TAG_BYTES, |byte| byte != b'>' && byte >= b' '))
         }
         _ if at == closed => return None,
-        _ if is_flag => (Link::Flag, 0),
-        _ if is_one_of(next_word, &["like"]) => (Link::Operator, next_word.len()),
+        _ if is_flag => (Separator::Flag, 0),
+        _ if is_one_of(next_word, &["like"]) => (Separator::Operator, next_word.len()),
         _ if is_one_of(next_word, &["in"]) && text[at + 2..].starts_with(b" (") => {
-            (Link::Operator, next_word.len())
+            (Separator::Operator, next_word.len())
         }
-        _ if is_one_of(next_word, &["is", "was"]) => (Link::Blank, next_word.len()),
+        _ if is_one_of(next_word, &["is", "was"]) => (Separator::Blank, next_word.len()),
         // "password for bob: value" and "key provided: value".
         _ if is_one_of(next_word, &["for", "given", "provided", "used"]) => {
             let length = span(&text[at..], 48, |byte| byte >= b' ' && !b":=,".contains(&byte));
-            matches!(text[at + length..], [b':' | b'=', b' ', ..]).then_some((Link::Blank, length + 1))?
+            matches!(text[at + length..], [b':' | b'=', b' ', ..])
+                .then_some((Separator::Blank, length + 1))?
         }
-        _ => (Link::Blank, 0),
+        _ => (Separator::Blank, 0),
     };
-    Some((link, skip(text, text.len().min(at + length), 32, is_blank)))
+    Some((separator, skip(text, text.len().min(at + length), 32, is_blank)))
 }
 
 /// Whether a name starts an XML tag, with or without a namespace.

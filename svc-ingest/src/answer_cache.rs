@@ -7,7 +7,7 @@ use inquest_platform::{Key, Result, Store, Txn, lock};
 use inquest_proto::{
     internal::v1::{AdviceBatch, LabelAdvice},
     names::{ProgramName, ProjectName},
-    v1::{Answer, Label, Solution, answer::Action},
+    v1::{Answer, Label as CrashKey, Solution, answer::Action},
 };
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -17,29 +17,34 @@ use sha2::{Digest, Sha256};
 const FIRST_SPOT_CHECK: u64 = 100;
 const SPOT_CHECK_INTERVAL: u64 = 1000;
 /// Past this many labels, the counting for spot checks starts anew.
-const MAX_COUNTED_LABELS: usize = 1 << 18;
+const MAX_COUNTED_KEYS: usize = 1 << 18;
 
-pub(crate) struct Advisor {
+pub(crate) struct AnswerCache {
     store: Store,
     hits: Mutex<HashMap<[u8; 16], u64>>,
 }
 
-impl Advisor {
+impl AnswerCache {
     pub(crate) fn new(store: Store) -> Self {
         Self { store, hits: Mutex::default() }
     }
 
-    pub(crate) fn solution(&self, program: &ProgramName, label: &Label) -> Result<Option<Solution>> {
-        Ok(self.advice(program, &digest(program, label))?.solution)
+    pub(crate) fn solution(&self, program: &ProgramName, crash_key: &CrashKey) -> Result<Option<Solution>> {
+        Ok(self.lookup(program, &digest(program, crash_key))?.solution)
     }
 
     /// The answers to the next `count` hits of a label.
-    pub(crate) fn answers(&self, program: &ProgramName, label: &Label, count: usize) -> Result<Vec<Answer>> {
-        let digest = digest(program, label);
-        let mut answers = vec![self.advice(program, &digest)?; count];
+    pub(crate) fn answers(
+        &self,
+        program: &ProgramName,
+        crash_key: &CrashKey,
+        count: usize,
+    ) -> Result<Vec<Answer>> {
+        let digest = digest(program, crash_key);
+        let mut answers = vec![self.lookup(program, &digest)?; count];
         if answers.first().is_some_and(|answer| answer.action() == Action::Counted) {
             let mut counters = lock(&self.hits);
-            if counters.len() > MAX_COUNTED_LABELS {
+            if counters.len() > MAX_COUNTED_KEYS {
                 counters.clear();
             }
             let hits = counters.entry(digest).or_default();
@@ -53,19 +58,19 @@ impl Advisor {
         Ok(answers)
     }
 
-    fn advice(&self, program: &ProgramName, digest: &[u8]) -> Result<Answer> {
+    fn lookup(&self, program: &ProgramName, digest: &[u8]) -> Result<Answer> {
         let unknown = || Answer { action: Action::SendReport.into(), ..Answer::default() };
         Ok(self.store.get(&answer_key(program, digest))?.unwrap_or_else(unknown))
     }
 }
 
-/// Keeps a program's `max_labels` newest labels, which a ring of their digests remembers.
-pub(crate) fn learn(txn: &mut Txn, batch: AdviceBatch, max_labels: u64) -> Result<()> {
+/// Keeps a program's `max_crash_keys` newest labels, which a ring of their digests remembers.
+pub(crate) fn store_answers(txn: &mut Txn, batch: AdviceBatch, max_crash_keys: u64) -> Result<()> {
     let project = ProjectName::new(&batch.project)?;
-    for LabelAdvice { label, action, wanted_data, solution } in batch.labels {
-        let label = label.unwrap_or_default();
-        let program = project.program(&label.program)?;
-        let digest = digest(&program, &label);
+    for LabelAdvice { label: crash_key, action, wanted_data, solution } in batch.labels {
+        let crash_key = crash_key.unwrap_or_default();
+        let program = project.program(&crash_key.program)?;
+        let digest = digest(&program, &crash_key);
         let (key, answer) =
             (answer_key(&program, &digest), Answer { action, wanted_data, solution, refusal: None });
         if answer.action() == Action::Unspecified {
@@ -75,7 +80,7 @@ pub(crate) fn learn(txn: &mut Txn, batch: AdviceBatch, max_labels: u64) -> Resul
         if txn.get::<Answer>(&key)?.is_none() {
             let counter = Key::new(&program, "labels-learnt");
             let learnt: u64 = txn.get(&counter)?.unwrap_or_default();
-            let slot = Key::new(&program, "label-ring").number(learnt % max_labels.max(1));
+            let slot = Key::new(&program, "label-ring").number(learnt % max_crash_keys.max(1));
             if let Some(oldest) = txn.get::<Vec<u8>>(&slot)? {
                 txn.delete(answer_key(&program, &oldest));
             }
@@ -91,8 +96,8 @@ fn answer_key(program: &ProgramName, digest: &[u8]) -> Key {
     Key::new(program, "answers").text(&hex::encode(digest))
 }
 
-fn digest(program: &ProgramName, label: &Label) -> [u8; 16] {
+fn digest(program: &ProgramName, crash_key: &CrashKey) -> [u8; 16] {
     let digest =
-        Sha256::new().chain_update(program.project().id()).chain_update(label.encode_to_vec()).finalize();
+        Sha256::new().chain_update(program.project().id()).chain_update(crash_key.encode_to_vec()).finalize();
     std::array::from_fn(|at| digest[at])
 }

@@ -3,9 +3,10 @@
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
-use super::{facts, stack};
+use super::{metadata, stack};
 use crate::{
-    Content, DROPPED_ATTACHMENT, Discarded, ReadError, Reading, Skipped, json, limits, tree::Trees, upload,
+    Content, DROPPED_ATTACHMENT, Discarded, ParsedRequest, ReadError, Skipped, dump, json, limits,
+    tree::TreeBudget,
 };
 
 /// The native SDK keeps its event and its breadcrumbs in files, in MessagePack, for Crashpad to send.
@@ -13,12 +14,12 @@ pub(crate) const EVENT_FILE: &str = "__sentry-event";
 pub(crate) const BREADCRUMB_FILES: &str = "__sentry-breadcrumb";
 
 #[derive(Default)]
-pub(crate) struct Pieces<'a> {
+pub(crate) struct EventParts<'a> {
     event: Value,
     breadcrumbs: Vec<Value>,
     /// The name of an attachment that was cut short.
-    cut_file: Option<String>,
-    pub(crate) trees: Trees,
+    truncated_file: Option<String>,
+    pub(crate) budget: TreeBudget,
     /// The dump, or why it is not whole.
     pub(crate) dump: Option<Result<&'a [u8], ReadError>>,
     pub(crate) discarded: Vec<Discarded>,
@@ -26,28 +27,28 @@ pub(crate) struct Pieces<'a> {
     pub(crate) skipped: Vec<Skipped>,
 }
 
-impl Pieces<'_> {
+impl EventParts<'_> {
     /// Adds what the event does not yet say.
     pub(crate) fn add_event(&mut self, event: Value) {
         merge(&mut self.event, event);
     }
 
-    pub(crate) fn add_packed_event(&mut self, bytes: &[u8]) {
-        self.unpack(bytes).into_iter().filter(Value::is_object).for_each(|event| self.add_event(event));
+    pub(crate) fn add_msgpack_event(&mut self, bytes: &[u8]) {
+        self.read_msgpack(bytes).into_iter().filter(Value::is_object).for_each(|event| self.add_event(event));
     }
 
     pub(crate) fn add_breadcrumbs(&mut self, bytes: &[u8]) {
-        let breadcrumbs = self.unpack(bytes);
+        let breadcrumbs = self.read_msgpack(bytes);
         self.breadcrumbs.extend(breadcrumbs);
         // The SDK writes to two files in turn.
-        self.breadcrumbs.sort_by_cached_key(|breadcrumb| facts::time(&breadcrumb["timestamp"]));
+        self.breadcrumbs.sort_by_cached_key(|breadcrumb| metadata::time(&breadcrumb["timestamp"]));
         self.breadcrumbs.drain(..self.breadcrumbs.len().saturating_sub(limits::BREADCRUMBS));
     }
 
     /// Notes a part that cannot be read whole. It is dropped, since half of a secret would not be recognised.
-    pub(crate) fn add_cut_part(&mut self, file_name: Option<String>) {
+    pub(crate) fn add_truncated_part(&mut self, file_name: Option<String>) {
         self.skipped.push(Skipped::DamagedPart);
-        self.cut_file = file_name;
+        self.truncated_file = file_name;
     }
 
     /// Whether an event or a dump has been read.
@@ -63,14 +64,14 @@ impl Pieces<'_> {
     }
 
     /// `event_id`, unless it is empty, counts before that of the event.
-    pub(crate) fn assemble(mut self, event_id: &str) -> Result<Reading, ReadError> {
-        let content = match self.dump.take().map(|dump| dump.and_then(upload::dump)) {
+    pub(crate) fn assemble(mut self, event_id: &str) -> Result<ParsedRequest, ReadError> {
+        let content = match self.dump.take().map(|bytes| bytes.and_then(dump::read)) {
             Some(Ok(dump)) => dump,
             Some(Err(error)) if !self.describes_failure() => return Err(error),
             None if self.event.is_null() || self.event["type"] == "transaction" => {
                 self.skipped.extend(self.files.iter().map(|_| Skipped::LoneAttachment));
                 self.skipped.extend(self.event.is_object().then_some(Skipped::OtherItem));
-                return Ok(Reading { failure: None, skipped: self.skipped, discarded: self.discarded });
+                return Ok(ParsedRequest { failure: None, skipped: self.skipped, discarded: self.discarded });
             }
             damaged => {
                 if damaged.is_some() && !self.skipped.contains(&Skipped::DamagedPart) {
@@ -82,23 +83,23 @@ impl Pieces<'_> {
         if !self.breadcrumbs.is_empty() {
             merge(&mut self.event, serde_json::json!({ "breadcrumbs": self.breadcrumbs }));
         }
-        let mut failure = facts::failure(&self.event, event_id, content);
+        let mut failure = metadata::failure(&self.event, event_id, content);
         if matches!(failure.content, Content::Dump(_)) && self.describes_failure() {
             failure.fallback = Some(stack::trace(&self.event).into());
         }
-        failure.describe(DROPPED_ATTACHMENT, &self.cut_file.unwrap_or_default());
+        failure.add_attribute(DROPPED_ATTACHMENT, &self.truncated_file.unwrap_or_default());
         self.skipped
             .extend(self.files.iter().filter_map(|(name, content)| failure.attach(name, content).err()));
-        Ok(Reading { failure: Some(failure), skipped: self.skipped, discarded: self.discarded })
+        Ok(ParsedRequest { failure: Some(failure), skipped: self.skipped, discarded: self.discarded })
     }
 
     /// The values of a stream, up to any damage: the process may have died while it wrote.
-    fn unpack(&mut self, mut bytes: &[u8]) -> Vec<Value> {
+    fn read_msgpack(&mut self, mut bytes: &[u8]) -> Vec<Value> {
         let mut values = Vec::new();
         while (1..=limits::EVENT_BYTES).contains(&bytes.len()) && values.len() < limits::PARTS {
             let mut reader = rmp_serde::Deserializer::new(&mut bytes);
             reader.set_max_depth(limits::NESTING);
-            match self.trees.builder().deserialize(&mut reader) {
+            match self.budget.builder().deserialize(&mut reader) {
                 Ok(value) => values.push(value),
                 Err(_) => {
                     self.skipped.push(Skipped::DamagedPart);

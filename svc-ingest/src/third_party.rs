@@ -7,9 +7,9 @@ use inquest_proto::{
     v1::{Attachment, Dump, Report, ReportKind, attachment, dump, report},
 };
 
-use crate::check::{self, Offer};
+use crate::check::{self, Submission};
 
-impl From<Failure> for Offer {
+impl From<Failure> for Submission {
     fn from(failure: Failure) -> Self {
         let (content, fallback) = match failure.content {
             Content::Trace(trace) => (None, Some(*trace)),
@@ -38,7 +38,7 @@ impl From<Failure> for Offer {
             breadcrumbs: failure.breadcrumbs,
             ..Report::default()
         };
-        Self { report, request_id: failure.id, sent_time: failure.sent_time, fallback, is_foreign: true }
+        Self { report, request_id: failure.id, sent_time: failure.sent_time, fallback, is_third_party: true }
     }
 }
 

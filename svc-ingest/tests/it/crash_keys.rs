@@ -3,7 +3,7 @@ use inquest_proto::{
     internal::v1::{AdviceBatch, LabelAdvice, work::Item},
     names::ProgramName,
     v1::{
-        Answer, BatchSubmitLabelsRequest, Hit, Label, ReportKind, Solution, SubmitLabelRequest,
+        Answer, BatchSubmitLabelsRequest, Hit, Label as CrashKey, ReportKind, Solution, SubmitLabelRequest,
         answer::Action::{self, Counted, SendMore, SendReport, Unspecified},
         refusal::Reason,
     },
@@ -12,24 +12,25 @@ use inquest_proto::{
 use crate::{PARENT, Service, TRACE, eventually, request};
 
 /// At line 4, that of [`TRACE`].
-fn label(offset: u64) -> Label {
-    Label { program: "cart".into(), module: "cart.py".into(), offset, ..Label::default() }
+fn crash_key(offset: u64) -> CrashKey {
+    CrashKey { program: "cart".into(), module: "cart.py".into(), offset, ..CrashKey::default() }
 }
 
 fn hit(offset: u64) -> Hit {
-    Hit { label: Some(label(offset)), ..Hit::default() }
+    Hit { label: Some(crash_key(offset)), ..Hit::default() }
 }
 
 impl Service {
     /// Returns once ingest has heard it, which a label that is never counted shows.
-    async fn advise(&self, advice: &[(u64, Action)]) {
+    async fn set_answers(&self, answers: &[(u64, Action)]) {
         let marker = fastrand::u64(1000..);
-        let labels = advice.iter().copied().chain([(marker, SendMore)]).map(|(offset, action)| LabelAdvice {
-            label: Some(Label { kind: ReportKind::Crash.into(), ..label(offset) }),
-            action: action.into(),
-            wanted_data: None,
-            solution: Some(Solution { text: "Update.".into(), uri: String::new() }),
-        });
+        let labels =
+            answers.iter().copied().chain([(marker, SendMore)]).map(|(offset, action)| LabelAdvice {
+                label: Some(CrashKey { kind: ReportKind::Crash.into(), ..crash_key(offset) }),
+                action: action.into(),
+                wanted_data: None,
+                solution: Some(Solution { text: "Update.".into(), uri: String::new() }),
+            });
         let batch = AdviceBatch { project: "shop".into(), labels: labels.collect() };
         let mut txn = self.store.begin().await;
         txn.advise(&ProgramName::parse("projects/shop/programs/cart").unwrap(), &batch).unwrap();
@@ -75,7 +76,7 @@ async fn a_label_and_its_report_count_once_in_whatever_order_they_are_retried() 
     assert_eq!(service.one(4, "a").await.action(), SendReport);
     assert_eq!(service.counted().await, 0);
     service.client().submit_report(request(TRACE, "a")).await.unwrap();
-    service.advise(&[(4, Counted)]).await;
+    service.set_answers(&[(4, Counted)]).await;
     assert_eq!(service.one(4, "a").await.action(), Counted);
     assert_eq!(service.counted().await, 1);
 
@@ -90,13 +91,13 @@ async fn a_label_and_its_report_count_once_in_whatever_order_they_are_retried() 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_retried_batch_gets_its_first_answers_although_the_advice_has_changed() {
     let mut service = Service::start(Config::default()).await;
-    service.advise(&[(1, Counted)]).await;
+    service.set_answers(&[(1, Counted)]).await;
     assert_eq!(service.actions(&[1, 2, 1], "mixed").await, [Counted, SendReport, Counted]);
     assert_eq!(service.actions(&[1, 1], "all").await, [Counted, Counted]);
     assert_eq!(service.counted().await, 4);
 
     let mut service = service.restart().await;
-    service.advise(&[(1, Unspecified), (2, Counted)]).await;
+    service.set_answers(&[(1, Unspecified), (2, Counted)]).await;
     for _ in 0..2 {
         assert_eq!(service.actions(&[1, 2, 1], "mixed").await, [Counted, SendReport, Counted]);
         assert_eq!(service.actions(&[1, 1], "all").await, [Counted, Counted]);
@@ -108,7 +109,7 @@ async fn a_retried_batch_gets_its_first_answers_although_the_advice_has_changed(
 #[tokio::test(flavor = "multi_thread")]
 async fn a_large_batch_is_counted_but_for_spot_checks_and_malformed_hits() {
     let mut service = Service::start(Config::default()).await;
-    service.advise(&[(1, Counted)]).await;
+    service.set_answers(&[(1, Counted)]).await;
     let mut hits = vec![Hit { attributes: [("note".into(), "x".repeat(1000))].into(), ..hit(1) }; 2000];
     hits.insert(0, Hit::default());
     let answers = service.many(hits, "large").await;
@@ -125,7 +126,7 @@ async fn a_large_batch_is_counted_but_for_spot_checks_and_malformed_hits() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_oldest_advice_makes_room() {
-    let service = Service::start(Config { max_labels: 3, ..Config::default() }).await;
-    service.advise(&[(1, Counted), (2, Counted), (3, Counted)]).await;
+    let service = Service::start(Config { max_crash_keys: 3, ..Config::default() }).await;
+    service.set_answers(&[(1, Counted), (2, Counted), (3, Counted)]).await;
     assert_eq!(service.actions(&[1, 2, 3], "").await, [SendReport, Counted, Counted]);
 }

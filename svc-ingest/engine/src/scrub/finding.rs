@@ -1,0 +1,41 @@
+//! A secret or a piece of personal data that was found in a text.
+
+use std::ops::Range;
+
+/// What was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Category {
+    Secret,
+    Email,
+    Address,
+    Card,
+    /// The name of a home directory.
+    User,
+}
+
+impl Category {
+    pub(super) fn replacement(self) -> &'static str {
+        match self {
+            Self::Secret => "[secret]",
+            Self::Email => "[email]",
+            Self::Address => "[ip]",
+            Self::Card => "[card]",
+            // It stands inside frames, where brackets mean something else.
+            Self::User => "USER",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Finding {
+    pub(super) range: Range<usize>,
+    pub(super) category: Category,
+}
+
+/// What a text is, which decides the rules that apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TextKind {
+    Prose,
+    /// A path, a version or the name of a function, whose numbers are never personal.
+    Code,
+}

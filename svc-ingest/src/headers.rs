@@ -1,0 +1,8 @@
+//! Reads the headers of HTTP and gRPC requests.
+
+use axum::http::HeaderMap;
+
+/// A header's value; empty if it is absent or is not text.
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+}
