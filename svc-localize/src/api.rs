@@ -14,16 +14,18 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::board::{Edit, Editor, SHOWN_ROWS};
 use crate::error::Error;
+use crate::limits::SHOWN_ROWS;
+use crate::live_session::{Edit, Editor};
+use crate::messages;
 use crate::records::{Named, ORIGINS, Origin, SESSIONS, SPECTRA_SETS, UPLOADS, key};
+use crate::service::Localize;
 use crate::spectra_sets::{build_matrix, receive};
-use crate::{Localize, messages};
 
 const MAX_ELEMENTS: usize = 2000;
 const MAX_CLIENT_ID_BYTES: usize = 64;
 
-type Answer<T> = Result<Response<T>, Status>;
+type RpcResult<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Api(pub(crate) Arc<Localize>);
 
@@ -31,7 +33,10 @@ pub(crate) struct Api(pub(crate) Arc<Localize>);
 impl LocalizeService for Api {
     type WatchSessionStream = ResultStream<Session>;
 
-    async fn upload_spectra(&self, request: Request<Streaming<UploadSpectraRequest>>) -> Answer<SpectraSet> {
+    async fn upload_spectra(
+        &self,
+        request: Request<Streaming<UploadSpectraRequest>>,
+    ) -> RpcResult<SpectraSet> {
         let (caller, mut parts) = Caller::of(request)?;
         let first = parts.message().await?.ok_or_else(|| invalid_field("parent", "no message was sent"))?;
         let program = ProgramName::parse(&first.parent)?;
@@ -41,7 +46,7 @@ impl LocalizeService for Api {
         }
         let id = ids::for_request(&first.parent, &first.request_id);
         let matrix = build_matrix(receive(first.part, parts).await?).await?;
-        let set = self.0.keep_matrix(&program, &id, first.build, matrix).await?;
+        let set = self.0.store_matrix(&program, &id, first.build, matrix).await?;
 
         let mut txn = self.0.store.begin().await;
         let earlier = txn.get(&key(&program, SPECTRA_SETS, &id))?;
@@ -54,7 +59,7 @@ impl LocalizeService for Api {
         Ok(Response::new(set))
     }
 
-    async fn get_spectra_set(&self, request: Request<GetSpectraSetRequest>) -> Answer<SpectraSet> {
+    async fn get_spectra_set(&self, request: Request<GetSpectraSetRequest>) -> RpcResult<SpectraSet> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SPECTRA_SETS).await?;
         Ok(Response::new(self.0.spectra_set(&program, &id)?))
@@ -63,7 +68,7 @@ impl LocalizeService for Api {
     async fn list_spectra_sets(
         &self,
         request: Request<ListSpectraSetsRequest>,
-    ) -> Answer<ListSpectraSetsResponse> {
+    ) -> RpcResult<ListSpectraSetsResponse> {
         let (caller, request) = Caller::of(request)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let sets = self
@@ -72,12 +77,13 @@ impl LocalizeService for Api {
         Ok(Response::new(ListSpectraSetsResponse { spectra_sets, next_page_token }))
     }
 
-    async fn rank_elements(&self, request: Request<RankElementsRequest>) -> Answer<RankElementsResponse> {
+    async fn rank_elements(&self, request: Request<RankElementsRequest>) -> RpcResult<RankElementsResponse> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SPECTRA_SETS).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        let (formula, grain) = (known("formula", request.formula)?, known("grain", request.grain)?);
-        let method = messages::plain_method(formula, known("method", request.method)?);
+        let (formula, grain) =
+            (known_value("formula", request.formula)?, known_value("grain", request.grain)?);
+        let method = messages::plain_method(formula, known_value("method", request.method)?);
         let content = self.0.spectra_set(&program, &id)?.content.unwrap_or_default();
         let matrix = self.0.matrix(program.project(), &content).await?;
         let (elements, next_page_token) = blocking(move || {
@@ -90,14 +96,14 @@ impl LocalizeService for Api {
         Ok(Response::new(RankElementsResponse { elements, next_page_token }))
     }
 
-    async fn create_session(&self, request: Request<CreateSessionRequest>) -> Answer<Session> {
+    async fn create_session(&self, request: Request<CreateSessionRequest>) -> RpcResult<Session> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
         caller.may(Scope::Write, program.project())?;
         let Session { spectra_set, formula, method, grain, .. } = request.session.unwrap_or_default();
-        known::<Formula>("session.formula", formula)?;
-        known::<Method>("session.method", method)?;
-        known::<Grain>("session.grain", grain)?;
+        known_value::<Formula>("session.formula", formula)?;
+        known_value::<Method>("session.method", method)?;
+        known_value::<Grain>("session.grain", grain)?;
         let set = self
             .0
             .spectra_set(&program, &child_of(&program, "session.spectra_set", &spectra_set, SPECTRA_SETS)?)?;
@@ -120,19 +126,19 @@ impl LocalizeService for Api {
         Ok(Response::new(session))
     }
 
-    async fn get_session(&self, request: Request<GetSessionRequest>) -> Answer<Session> {
+    async fn get_session(&self, request: Request<GetSessionRequest>) -> RpcResult<Session> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SESSIONS).await?;
         let rows = (request.max_elements as usize).min(MAX_ELEMENTS);
         if rows > SHOWN_ROWS {
-            return Ok(Response::new(self.0.longer_session(&program, &id, rows).await?));
+            return Ok(Response::new(self.0.session_with_rows(&program, &id, rows).await?));
         }
         let mut session = self.0.session(&program, &id)?;
         session.elements.truncate(if rows == 0 { SHOWN_ROWS } else { rows });
         Ok(Response::new(session))
     }
 
-    async fn list_sessions(&self, request: Request<ListSessionsRequest>) -> Answer<ListSessionsResponse> {
+    async fn list_sessions(&self, request: Request<ListSessionsRequest>) -> RpcResult<ListSessionsResponse> {
         let (caller, request) = Caller::of(request)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let brief = |session: Session| (session.create_time, Session { elements: Vec::new(), ..session });
@@ -141,14 +147,17 @@ impl LocalizeService for Api {
         Ok(Response::new(ListSessionsResponse { sessions, next_page_token }))
     }
 
-    async fn watch_session(&self, request: Request<WatchSessionRequest>) -> Answer<Self::WatchSessionStream> {
+    async fn watch_session(
+        &self,
+        request: Request<WatchSessionRequest>,
+    ) -> RpcResult<Self::WatchSessionStream> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SESSIONS).await?;
         self.0.session(&program, &id)?;
         Ok(Response::new(self.0.store.watch(key(&program, SESSIONS, &id), |_| false)))
     }
 
-    async fn label_elements(&self, request: Request<LabelElementsRequest>) -> Answer<Session> {
+    async fn label_elements(&self, request: Request<LabelElementsRequest>) -> RpcResult<Session> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Write, &request.name, SESSIONS).await?;
         if request.labels.is_empty() {
@@ -158,7 +167,7 @@ impl LocalizeService for Api {
         Ok(Response::new(self.0.edit_session(&program, &id, Edit::Label(request.labels), editor).await?))
     }
 
-    async fn undo_label(&self, request: Request<UndoLabelRequest>) -> Answer<Session> {
+    async fn undo_label(&self, request: Request<UndoLabelRequest>) -> RpcResult<Session> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Write, &request.name, SESSIONS).await?;
         let editor = editor(&caller, request.client_id)?;
@@ -235,7 +244,7 @@ fn child_of(program: &ProgramName, field: &str, name: &str, collection: &str) ->
 }
 
 /// A later release's value is refused, because the default in its place would mislead.
-fn known<E: TryFrom<i32>>(field: &str, value: i32) -> Result<E, Status> {
+fn known_value<E: TryFrom<i32>>(field: &str, value: i32) -> Result<E, Status> {
     E::try_from(value)
         .map_err(|_| invalid_field(field, format!("this release does not know the value {value}")))
 }

@@ -4,7 +4,7 @@ use inquest_localize_engine::{LabelError, SpectraError};
 use inquest_platform::{failed_precondition, invalid_field};
 use tonic::Status;
 
-use crate::board::MAX_LABELS;
+use crate::limits::MAX_LABELS;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -28,7 +28,7 @@ impl From<Error> for Status {
             Error::Spectra(SpectraError::NoFailingTest { .. }) => {
                 failed_precondition("NO_FAILING_TEST", error)
             }
-            Error::Spectra(SpectraError::Unplaced(_)) => failed_precondition("GRAIN_UNKNOWN", error),
+            Error::Spectra(SpectraError::UnknownLocations(_)) => failed_precondition("GRAIN_UNKNOWN", error),
             Error::Spectra(_) => invalid_field("part", error),
             Error::UnknownElement(_) | Error::Label(LabelError::UnknownElement(_)) => {
                 invalid_field("element", error)

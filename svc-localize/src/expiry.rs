@@ -10,9 +10,9 @@ use inquest_proto::{Timestamp, time};
 use crate::records::{BLOB_LIFETIME, ORIGINS, SESSIONS, SPECTRA_SETS, UPLOADS, key};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
-const SWEPT_AT_ONCE: usize = 500;
+const SWEEP_BATCH_SIZE: usize = 500;
 
-pub(crate) async fn sweep_regularly(store: Store) -> Result<()> {
+pub(crate) async fn sweep_periodically(store: Store) -> Result<()> {
     loop {
         sweep(&store, SystemTime::now()).await?;
         tokio::time::sleep(SWEEP_INTERVAL).await;
@@ -24,7 +24,7 @@ async fn sweep(store: &Store, now: SystemTime) -> Result<()> {
         // The search holds the writer's turn, so that nothing is labelled or uploaded between it and the removal.
         let (reader, mut txn) = (store.clone(), store.begin().await);
         let keys = blocking(move || expired(&reader, now)).await?;
-        let is_all = keys.len() < SWEPT_AT_ONCE;
+        let is_all = keys.len() < SWEEP_BATCH_SIZE;
         keys.into_iter().for_each(|key| txn.delete(key));
         txn.commit().await?;
         if is_all {
@@ -38,7 +38,7 @@ fn expired(store: &Store, now: SystemTime) -> Result<Vec<Key>> {
     let is_old =
         |time: Option<Timestamp>| time.and_then(time::system_time).is_some_and(|it| it + BLOB_LIFETIME < now);
     let (mut keys, mut sessions) = (Vec::new(), store.scan_table::<Session>(SESSIONS));
-    while keys.len() < SWEPT_AT_ONCE
+    while keys.len() < SWEEP_BATCH_SIZE
         && let Some((own_key, session)) = sessions.next().transpose()?
     {
         if is_old(session.update_time) {
@@ -48,7 +48,7 @@ fn expired(store: &Store, now: SystemTime) -> Result<Vec<Key>> {
     }
     let mut sets =
         [SPECTRA_SETS, UPLOADS].into_iter().flat_map(|table| store.scan_table::<SpectraSet>(table));
-    while keys.len() < SWEPT_AT_ONCE
+    while keys.len() < SWEEP_BATCH_SIZE
         && let Some((key, set)) = sets.next().transpose()?
     {
         keys.extend(is_old(set.create_time).then_some(key));

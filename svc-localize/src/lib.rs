@@ -2,23 +2,26 @@
 //!
 //! It stores spectra and TALK sessions (`api`). In an investigation (`stage`) it hears
 //! `tests.generated`, and says `spectra.collected` and `fault.localized`. A session's record holds
-//! its labels and its current list; the rest of its state is rebuilt from blobs (`board`).
+//! its labels and its current list; the rest of its state is rebuilt from blobs (`live`).
 
 mod api;
-mod board;
+mod cache;
 mod erasure;
 mod error;
 mod expiry;
+mod limits;
+mod live_session;
 mod messages;
 mod records;
 mod routing;
+mod service;
 mod sessions;
 mod spectra_sets;
 mod stage;
 
 use std::sync::Arc;
 
-use inquest_platform::{Platform, Server, Store};
+use inquest_platform::Server;
 use inquest_proto::v1::localize_service_server::{LocalizeServiceServer, SERVICE_NAME};
 
 pub use messages::{
@@ -26,6 +29,7 @@ pub use messages::{
 };
 
 pub use records::FORMAT_VERSION;
+use service::Localize;
 
 pub const NAME: &str = "localize";
 
@@ -33,21 +37,18 @@ pub const NAME: &str = "localize";
 #[derive(Debug, Clone, Default)]
 pub struct Config {}
 
-struct Localize {
-    platform: Platform,
-    store: Store,
-    last_spectra: spectra_sets::LastSpectra,
-    desks: sessions::Desks,
-}
-
 /// Adds the service to a server, and starts its part in investigations.
 pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<()> {
     let platform = server.platform().clone();
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
-    let service =
-        Arc::new(Localize { platform, store, last_spectra: Default::default(), desks: Default::default() });
+    let service = Arc::new(Localize {
+        platform,
+        store,
+        last_spectra: Default::default(),
+        session_cache: Default::default(),
+    });
     stage::start(&service);
-    service.platform.spawn("the sweep of sessions", expiry::sweep_regularly(service.store.clone()));
+    service.platform.spawn("the sweep of sessions", expiry::sweep_periodically(service.store.clone()));
     service.platform.add_eraser(NAME, erasure::MemoryEraser(service.clone()));
     server.add_service(LocalizeServiceServer::new(api::Api(service)));
     server.route(SERVICE_NAME, routing::routing());

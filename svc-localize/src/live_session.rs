@@ -7,16 +7,13 @@ use inquest_localize_engine::{self as engine, Change, Label, Row, Spectra};
 use inquest_proto::v1::{self, RankedElement, Ranking, Session};
 
 use crate::error::Error;
+use crate::limits::{MAX_LABELS, SHOWN_ROWS};
 use crate::messages;
 
-/// The rows that a session or an event shows.
-pub(crate) const SHOWN_ROWS: usize = 50;
-/// Every undo replays the labels, and every answer carries them.
-pub(crate) const MAX_LABELS: usize = 2000;
 /// A round of many labels tells only of its last changes.
 const MAX_CHANGES: usize = 50;
 
-pub(crate) struct Board {
+pub(crate) struct LiveSession {
     engine: engine::Session,
     /// An investigation's first rows, which hold the source and the reasons.
     first_rows: HashMap<u32, RankedElement>,
@@ -45,7 +42,7 @@ impl Editor {
     }
 }
 
-impl Board {
+impl LiveSession {
     /// Rebuilds a session's state. With `first`, it goes on from those chances.
     pub(crate) fn new(
         spectra: Arc<Spectra>,
@@ -70,9 +67,9 @@ impl Board {
                 engine::Session::resume(spectra, &scores)
             }
         };
-        let mut board = Self { engine, first_rows };
-        board.label(&session.labels)?;
-        Ok(board)
+        let mut live = Self { engine, first_rows };
+        live.label(&session.labels)?;
+        Ok(live)
     }
 
     /// Applies all of the edit to the session or none, and says in words what changed.
@@ -101,13 +98,13 @@ impl Board {
                 client_id: editor.client_id.clone(),
             }));
         }
-        self.show(session, SHOWN_ROWS);
-        let told = &changes[changes.len().saturating_sub(MAX_CHANGES)..];
-        Ok(told.iter().map(|change| change.describe(self.engine.spectra())).collect())
+        self.fill_rows(session, SHOWN_ROWS);
+        let reported = &changes[changes.len().saturating_sub(MAX_CHANGES)..];
+        Ok(reported.iter().map(|change| change.describe(self.engine.spectra())).collect())
     }
 
     /// Writes the start of the list into the session.
-    pub(crate) fn show(&self, session: &mut Session, rows: usize) {
+    pub(crate) fn fill_rows(&self, session: &mut Session, rows: usize) {
         session.elements =
             self.engine.top(rows).iter().enumerate().map(|(at, row)| self.row(at, row)).collect();
         session.unlabelled_count = (self.engine.spectra().names().len() - self.engine.labels().len()) as u32;

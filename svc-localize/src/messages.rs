@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Formula, Grain, Method, Place, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test,
+    Formula, Grain, Location, Method, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test,
     ValueDifference, Verdict,
 };
 use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, element_label::Judgement, session};
@@ -14,33 +14,39 @@ const PART_BYTES: usize = 2 << 20;
 /// A row travels in events and lists, so its texts are cut.
 const MAX_TEXT_BYTES: usize = 1024;
 /// So many rows of a ranking name so many of the elements that no test tells from them.
-const ROWS_WITH_ALIKE: usize = 100;
-const NAMED_ALIKE: usize = 10;
-const ALIKE_BYTES: usize = 2048;
+const ROWS_WITH_GROUP_NAMES: usize = 100;
+const MAX_GROUP_NAMES: usize = 10;
+const MAX_GROUP_NAME_BYTES: usize = 2048;
 
 pub fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
-    let (mut names, mut places, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut names, mut locations, mut sources) = (Vec::new(), Vec::new(), Vec::new());
     let mut differences = Vec::new();
     for (element, Element { name, file, line, function, source, value_difference }) in
         (0..).zip(message.elements)
     {
         differences.extend(value_difference.map(|difference| (element, difference)));
-        places.push(if file.is_empty() { Place::of_name(&name) } else { Place { file, line, function } });
+        locations.push(if file.is_empty() {
+            Location::of_name(&name)
+        } else {
+            Location { file, line, function }
+        });
         names.push(name);
         sources.extend((!source.is_empty()).then_some((element, source)));
     }
-    let mut builder = SpectraBuilder::with_places(names, places)?;
+    let mut builder = SpectraBuilder::with_locations(names, locations)?;
     for (row, TestCoverage { name, failed, elements }) in (1..).zip(message.tests) {
         let name = if name.is_empty() { format!("test {row}") } else { name };
         builder.add_test(Test { name, failed }, elements)?;
     }
     let mut spectra = builder.finish()?;
     for (element, source) in sources {
-        spectra.describe(element, spectra.places()[element as usize].clone(), &cut(&source));
+        spectra.describe(element, spectra.locations()[element as usize].clone(), &truncate(&source));
     }
     for (element, v1::ValueDifference { description, passing_count }) in differences {
-        spectra
-            .set_value_difference(element, ValueDifference { description: cut(&description), passing_count });
+        spectra.set_value_difference(
+            element,
+            ValueDifference { description: truncate(&description), passing_count },
+        );
     }
     Ok(spectra)
 }
@@ -56,22 +62,25 @@ pub(crate) fn encoded(spectra: Arc<Spectra>) -> Vec<u8> {
 /// The row at this position of a session's list, counted from 0.
 pub fn ranked_element(session: &Session, position: usize, row: &Row) -> RankedElement {
     let spectra = session.spectra();
-    let (place, mut bytes) = (&spectra.places()[row.element as usize], 0);
-    let alike = spectra.alike(row.element).take(if position < ROWS_WITH_ALIKE { NAMED_ALIKE } else { 0 });
-    let alike = alike.map(|element| spectra.name(element).to_owned()).take_while(|name| {
-        bytes += name.len();
-        bytes <= ALIKE_BYTES
-    });
+    let (location, mut bytes) = (&spectra.locations()[row.element as usize], 0);
+    let indistinguishable = spectra
+        .indistinguishable(row.element)
+        .take(if position < ROWS_WITH_GROUP_NAMES { MAX_GROUP_NAMES } else { 0 });
+    let indistinguishable =
+        indistinguishable.map(|element| spectra.name(element).to_owned()).take_while(|name| {
+            bytes += name.len();
+            bytes <= MAX_GROUP_NAME_BYTES
+        });
     RankedElement {
         name: spectra.name(row.element).to_owned(),
-        file: cut(&place.file),
-        line: place.line,
-        function: cut(&place.function),
+        file: truncate(&location.file),
+        line: location.line,
+        function: truncate(&location.function),
         score: row.score,
         failing_count: row.counts.failing_covered,
         passing_count: row.counts.passing_covered,
         indistinguishable_count: row.group.size - 1,
-        indistinguishable: alike.collect(),
+        indistinguishable: indistinguishable.collect(),
         source: spectra.source(row.element).to_owned(),
         reasons: session.reasons(row.element),
         ..RankedElement::default()
@@ -82,7 +91,7 @@ pub fn ranked_element(session: &Session, position: usize, row: &Row) -> RankedEl
 pub fn upload_parts(spectra: Arc<Spectra>) -> impl Iterator<Item = v1::Spectra> + Send {
     let of_elements = spectra.clone();
     let elements = spectra.elements().map(move |element| {
-        let Place { file, line, function } = of_elements.places()[element as usize].clone();
+        let Location { file, line, function } = of_elements.locations()[element as usize].clone();
         let (name, source) = (of_elements.name(element).into(), of_elements.source(element).into());
         let value_difference = of_elements.value_difference(element).cloned();
         let value_difference = value_difference.map(|ValueDifference { description, passing_count }| {
@@ -170,6 +179,6 @@ pub(crate) fn judgement(verdict: Verdict) -> Judgement {
     }
 }
 
-pub(crate) fn cut(text: &str) -> String {
+pub(crate) fn truncate(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
 }

@@ -1,7 +1,5 @@
 //! Creates stored sessions and changes their labels.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use inquest_platform::{blocking, not_found};
 use inquest_proto::names::ProgramName;
 use inquest_proto::time;
@@ -9,35 +7,12 @@ use inquest_proto::v1::{
     FaultLocalized, Formula, Grain, Investigation, Localization, Ranking, Session, StageOutcome,
     element_label::Judgement, event::Data, session::Method,
 };
-use tokio::sync::Mutex;
 use tonic::Status;
 
-use crate::Localize;
-use crate::board::{Board, Edit, Editor, SHOWN_ROWS};
+use crate::limits::SHOWN_ROWS;
+use crate::live_session::{Edit, Editor, LiveSession};
 use crate::records::{BLOB_LIFETIME, ORIGINS, Origin, SESSIONS, key};
-
-/// So many sessions can be in memory, and be changed at the same moment.
-const DESKS: usize = 8;
-
-/// A session is always changed at the same desk, one call at a time, so no label overwrites
-/// another. The desk keeps its latest session's board, which saves replaying the labels.
-#[derive(Default)]
-pub(crate) struct Desks([Mutex<Option<(String, Board)>>; DESKS]);
-
-impl Desks {
-    /// Drops the boards that are in memory.
-    pub(crate) async fn clear(&self) {
-        for desk in &self.0 {
-            *desk.lock().await = None;
-        }
-    }
-
-    pub(crate) fn of(&self, session: &str) -> &Mutex<Option<(String, Board)>> {
-        let mut hasher = DefaultHasher::new();
-        session.hash(&mut hasher);
-        &self.0[hasher.finish() as usize % DESKS]
-    }
-}
+use crate::service::Localize;
 
 impl Localize {
     pub(crate) fn session(&self, program: &ProgramName, id: &str) -> Result<Session, Status> {
@@ -63,25 +38,25 @@ impl Localize {
         }
         session.create_time = Some(time::now());
         session.update_time = session.create_time;
-        let board = self.board(program, origin, &session).await?;
+        let live = self.load_session(program, origin, &session).await?;
         Ok(blocking(move || {
-            board.show(&mut session, SHOWN_ROWS);
+            live.fill_rows(&mut session, SHOWN_ROWS);
             session
         })
         .await)
     }
 
     /// A session with more of its list than is stored.
-    pub(crate) async fn longer_session(
+    pub(crate) async fn session_with_rows(
         &self,
         program: &ProgramName,
         id: &str,
         rows: usize,
     ) -> Result<Session, Status> {
         let mut session = self.session(program, id)?;
-        let board = self.board(program, &self.origin(program, id)?, &session).await?;
+        let live = self.load_session(program, &self.origin(program, id)?, &session).await?;
         Ok(blocking(move || {
-            board.show(&mut session, rows);
+            live.fill_rows(&mut session, rows);
             session
         })
         .await)
@@ -99,26 +74,26 @@ impl Localize {
         edit: Edit,
         editor: Editor,
     ) -> Result<Session, Status> {
-        let mut desk = self.desks.of(&program.child(SESSIONS, id)).lock().await;
+        let mut slot = self.session_cache.slot(&program.child(SESSIONS, id)).lock().await;
         let mut session = self.session(program, id)?;
         let mut origin = self.origin(program, id)?;
         // The board leaves the desk until the round is stored, so a failed call leaves none that is ahead.
-        let mut board = match desk.take() {
-            Some((name, board)) if name == session.name => board,
-            _ => self.board(program, &origin, &session).await?,
+        let mut live = match slot.take() {
+            Some((name, live)) if name == session.name => live,
+            _ => self.load_session(program, &origin, &session).await?,
         };
 
         let revises = origin.investigation.is_some();
-        let (board, mut session, edited) = blocking(move || {
-            let edited = board.edit(&mut session, &edit, &editor);
-            let edited = edited.map(|changes| (changes, revises.then(|| board.ranking())));
-            (board, session, edited)
+        let (live, mut session, edited) = blocking(move || {
+            let edited = live.edit(&mut session, &edit, &editor);
+            let edited = edited.map(|changes| (changes, revises.then(|| live.ranking())));
+            (live, session, edited)
         })
         .await;
         let (changes, revised_ranking) = match edited {
             Ok((changes, ranking)) if !changes.is_empty() => (changes, ranking),
             unchanged => {
-                *desk = Some((session.name.clone(), board));
+                *slot = Some((session.name.clone(), live));
                 return Ok(unchanged.map(|_| session)?);
             }
         };
@@ -155,7 +130,7 @@ impl Localize {
             txn.emit(event)?;
         }
         txn.commit().await?;
-        *desk = Some((session.name.clone(), board));
+        *slot = Some((session.name.clone(), live));
         Ok(session)
     }
 
@@ -178,19 +153,19 @@ impl Localize {
         })
     }
 
-    pub(crate) async fn board(
+    pub(crate) async fn load_session(
         &self,
         program: &ProgramName,
         origin: &Origin,
         session: &Session,
-    ) -> Result<Board, Status> {
+    ) -> Result<LiveSession, Status> {
         let matrix = self.matrix(program.project(), &origin.spectra).await?;
         let first = match &origin.ranking {
             Some(blob) => Some(self.platform.blobs().get_message(program.project(), blob).await?),
             None => None,
         };
         let session = session.clone();
-        Ok(blocking(move || Board::new(matrix, first, &session)).await?)
+        Ok(blocking(move || LiveSession::new(matrix, first, &session)).await?)
     }
 }
 

@@ -1,29 +1,19 @@
 //! Stores spectra, and loads them again.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use inquest_localize_engine::{MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraError};
-use inquest_platform::{MAX_BLOB_BYTES, blocking, lock, not_found};
+use inquest_platform::{MAX_BLOB_BYTES, blocking, not_found};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::time;
 use inquest_proto::v1::{self, Blob, SpectraSet, UploadSpectraRequest};
 use prost::Message;
 use tonic::{Status, Streaming};
 
-use crate::Localize;
 use crate::error::Error;
 use crate::messages;
 use crate::records::{BLOB_LIFETIME, SPECTRA_SETS, UPLOADS, key};
-
-/// The matrix that was used last, by its blob's name. The next call most often wants the same one.
-#[derive(Default)]
-pub(crate) struct LastSpectra(Mutex<Option<(String, Arc<Spectra>)>>);
-
-impl LastSpectra {
-    pub(crate) fn clear(&self) {
-        *lock(&self.0) = None;
-    }
-}
+use crate::service::Localize;
 
 impl Localize {
     pub(crate) fn spectra_set(&self, program: &ProgramName, id: &str) -> Result<SpectraSet, Status> {
@@ -43,7 +33,7 @@ impl Localize {
     }
 
     /// Stores the matrix as a blob. The caller stores the record that is returned.
-    pub(crate) async fn keep_matrix(
+    pub(crate) async fn store_matrix(
         &self,
         program: &ProgramName,
         id: &str,
@@ -71,18 +61,17 @@ impl Localize {
         let whole = matrix.clone();
         let content = blocking(move || messages::encoded(whole)).await;
         let blob = self.platform.blobs().put(project, content, BLOB_LIFETIME).await?;
-        *lock(&self.last_spectra.0) = Some((blob.name.clone(), matrix));
+        self.last_spectra.set(&blob.name, matrix);
         Ok(blob)
     }
 
     /// Loads a blob that this service stored.
     pub(crate) async fn matrix(&self, project: &ProjectName, blob: &Blob) -> Result<Arc<Spectra>, Status> {
-        if let Some((_, matrix)) = lock(&self.last_spectra.0).as_ref().filter(|(name, _)| *name == blob.name)
-        {
-            return Ok(matrix.clone());
+        if let Some(matrix) = self.last_spectra.get(&blob.name) {
+            return Ok(matrix);
         }
         let matrix = build_matrix(self.platform.blobs().get_message(project, blob).await?).await?;
-        *lock(&self.last_spectra.0) = Some((blob.name.clone(), matrix.clone()));
+        self.last_spectra.set(&blob.name, matrix.clone());
         Ok(matrix)
     }
 }

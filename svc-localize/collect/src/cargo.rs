@@ -16,7 +16,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::{DIRECTORY_VARIABLE, Harness, Notify, ROOT_VARIABLE, UsageError, journal};
+use crate::{
+    error::UsageError,
+    harness::{DIRECTORY_VARIABLE, Harness, Notify, ROOT_VARIABLE},
+    journal,
+};
 
 /// With relocated counters, a profile can be mapped onto its file, where it outlasts a crash.
 const WRAPPER: &str =
@@ -43,23 +47,23 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
         return Ok(());
     }
     let about = output(Command::new("rustc").arg("-vV"))?;
-    let fact = |key: &str| about.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-    let (host, llvm) = (fact("host: "), fact("LLVM version: ").split('.').next().unwrap_or_default());
+    let field = |key: &str| about.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+    let (host, llvm) = (field("host: "), field("LLVM version: ").split('.').next().unwrap_or_default());
     let own = Path::new(output(Command::new("rustc").args(["--print", "target-libdir"]))?.trim())
         .with_file_name("bin");
     for (tool, variable) in TOOLS {
         let is_of_that_llvm = |path: &PathBuf| {
             output(Command::new(path).arg("--version"))
-                .is_ok_and(|said| said.contains(&format!("version {llvm}.")))
+                .is_ok_and(|version| version.contains(&format!("version {llvm}.")))
         };
         let found =
             [own.join(tool), format!("{tool}-{llvm}").into(), tool.into()].into_iter().find(is_of_that_llvm);
-        let advice = || {
+        let hint = || {
             format!(
                 "Rust's coverage needs {tool} {llvm}: run `rustup component add llvm-tools`, or install llvm-{llvm}"
             )
         };
-        harness.set(variable, found.with_context(advice)?);
+        harness.set(variable, found.with_context(hint)?);
     }
     // Cargo keeps the builds of each wrapper apart by its path, so that must be the same next time.
     let (wrapper, runner) = (std::path::absolute(out)?.join(".rustc"), harness.directory.join("runner"));
@@ -130,7 +134,7 @@ impl Suite {
     /// The coverage of the test's process and of the package's programs that it ran, as LCOV.
     fn export(&self, profiles: &Path) -> Result<String> {
         let tool = |index: usize| Command::new(env::var_os(TOOLS[index].1).unwrap_or_default());
-        let (raw, merged) = (journal::files_named(profiles, "")?, profiles.join("merged"));
+        let (raw, merged) = (journal::files_with_prefix(profiles, "")?, profiles.join("merged"));
         if raw.is_empty() {
             return Ok(String::new());
         }

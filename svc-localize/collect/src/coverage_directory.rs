@@ -36,29 +36,29 @@ pub fn write(spectra: &Spectra, directory: &Path) -> io::Result<()> {
 }
 
 fn write_records(spectra: &Spectra, covered: &[u32], coverage: &mut impl Write) -> io::Result<()> {
-    let place = |element: &u32| &spectra.places()[*element as usize];
-    for file in covered.chunk_by(|a, b| place(a).file == place(b).file) {
-        writeln!(coverage, "SF:{}", place(&file[0]).file)?;
-        for function in file.chunk_by(|a, b| place(a).function == place(b).function) {
+    let location = |element: &u32| &spectra.locations()[*element as usize];
+    for file in covered.chunk_by(|a, b| location(a).file == location(b).file) {
+        writeln!(coverage, "SF:{}", location(&file[0]).file)?;
+        for function in file.chunk_by(|a, b| location(a).function == location(b).function) {
             // The whole stretch of the function's lines, so that every test gives it the same.
             let is_same = |other: &u32| {
-                (&place(other).file, &place(other).function)
-                    == (&place(&function[0]).file, &place(&function[0]).function)
+                (&location(other).file, &location(other).function)
+                    == (&location(&function[0]).file, &location(&function[0]).function)
             };
             let first = (0..=function[0]).rev().take_while(is_same).last().unwrap_or_default();
             let last = (function[0]..spectra.elements().end).take_while(is_same).last().unwrap_or_default();
             let last = last.max(function[function.len() - 1]);
-            if !place(&first).function.is_empty() {
+            if !location(&first).function.is_empty() {
                 writeln!(
                     coverage,
                     "FN:{},{},{}",
-                    place(&first).line,
-                    place(&last).line,
-                    place(&first).function
+                    location(&first).line,
+                    location(&last).line,
+                    location(&first).function
                 )?;
             }
         }
-        file.iter().try_for_each(|element| writeln!(coverage, "DA:{},1", place(element).line))?;
+        file.iter().try_for_each(|element| writeln!(coverage, "DA:{},1", location(element).line))?;
         writeln!(coverage, "end_of_record")?;
     }
     Ok(())

@@ -16,7 +16,7 @@ use inquest_symex_syntax::{File, Probes, instrument};
 use regex::{Captures, Regex};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::Harness;
+use crate::harness::Harness;
 
 const PACKAGE: &str = "inquestspectra";
 const PROBES: Probes =
@@ -53,7 +53,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
         let Some(text) = read(entry.path()) else { continue };
         let first = sites.len();
         let copy = match path.ends_with("_test.go") {
-            true => Some(with_records(&text, path.rsplit_once('/').map_or("", |it| it.0))),
+            true => Some(instrument_tests(&text, path.rsplit_once('/').map_or("", |it| it.0))),
             false => {
                 File::parse(Language::Go, text.clone()).map(|file| instrument(&file, PROBES, &mut sites))
             }
@@ -104,7 +104,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
 }
 
 /// A file of tests in which each one has a record. Tests that ran at once could not be told apart, so none does.
-fn with_records(text: &str, directory: &str) -> String {
+fn instrument_tests(text: &str, directory: &str) -> String {
     let (directory, mut tests) = (serde_json::Value::from(directory), BTreeSet::new());
     let rewritten = |found: &Captures| {
         // After a function's parameters, this is the type of its result.

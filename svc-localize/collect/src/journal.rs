@@ -18,7 +18,7 @@ pub(crate) const PREFIX: &str = "journal-";
 const TEST_DIRECTORIES: [&str; 7] =
     ["__mocks__", "__tests__", "benches", "test", "testing", "tests", "unittests"];
 
-pub(crate) struct Tests {
+pub(crate) struct RecordedTests {
     pub(crate) root: PathBuf,
     coverage: Coverage,
     /// By path, its number, unless it is no code of the project's.
@@ -30,7 +30,7 @@ pub(crate) struct Tests {
     has_lines: bool,
 }
 
-impl Tests {
+impl RecordedTests {
     pub(crate) fn new(root: &Path) -> Self {
         let (coverage, files, names, crashed, outcomes) = Default::default();
         Self { root: root.to_owned(), coverage, files, names, crashed, outcomes, has_lines: false }
@@ -59,7 +59,7 @@ impl Tests {
     }
 
     /// `None` is for a test that was skipped.
-    pub(crate) fn judge(&mut self, test: usize, failed: Option<bool>) {
+    pub(crate) fn set_outcome(&mut self, test: usize, failed: Option<bool>) {
         match failed {
             Some(failed) => self.outcomes.insert(test, failed),
             None => self.outcomes.remove(&test),
@@ -69,21 +69,21 @@ impl Tests {
     /// Reads and removes the journals, but for the tests that an earlier run had. Gives those that crashed.
     pub(crate) fn read_journals(&mut self, directory: &Path) -> Result<Vec<String>> {
         let (earlier, mut crashed) = (self.names.clone(), Vec::new());
-        for path in files_named(directory, PREFIX)? {
+        for path in files_with_prefix(directory, PREFIX)? {
             let mut open = None;
             for line in BufReader::new(File::open(&path)?).split(b'\n') {
                 match (&String::from_utf8_lossy(&line?).split('\t').collect::<Vec<_>>()[..], &open) {
                     (["start", name], _) if earlier.contains(*name) => open = None,
                     (["start", name], _) => {
                         let test = self.add(name)?;
-                        self.judge(test, Some(true));
+                        self.set_outcome(test, Some(true));
                         open = Some((test, (*name).to_owned()));
                     }
                     (["line", file, number, function], Some((test, _))) => {
                         self.cover(*test, file, number.parse().unwrap_or(0), function)?;
                     }
                     (["end", outcome], Some((test, _))) => {
-                        self.judge(*test, (*outcome != "skipped").then_some(*outcome == "failed"));
+                        self.set_outcome(*test, (*outcome != "skipped").then_some(*outcome == "failed"));
                         open = None;
                     }
                     _ => {}
@@ -115,7 +115,7 @@ impl Tests {
 }
 
 /// Oldest first.
-pub(crate) fn files_named(directory: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn files_with_prefix(directory: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(directory)?
         .flatten()
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
@@ -127,10 +127,10 @@ pub(crate) fn files_named(directory: &Path, prefix: &str) -> Result<Vec<PathBuf>
 /// A failing test's own lines would lead every ranking. The JVM's hook tells them apart by itself.
 fn is_own_code(path: &str) -> bool {
     let (directories, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_test = directories.split('/').any(|directory| TEST_DIRECTORIES.contains(&directory))
         || ["test", "tests", "conftest"].contains(&stem)
         || ["test_", "test-"].iter().any(|start| stem.starts_with(start))
         || ["_test", "_tests", "-test", "_unittest", ".test", ".spec"].iter().any(|end| stem.ends_with(end));
-    !path.starts_with("/usr/") && (!is_test || ["java", "kt", "scala", "groovy"].contains(&ending))
+    !path.starts_with("/usr/") && (!is_test || ["java", "kt", "scala", "groovy"].contains(&extension))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use inquest_runtimes::{Asm, Host, jdk};
 
-use crate::Harness;
+use crate::harness::Harness;
 
 const SOURCES: [(&str, &str); 5] = [
     ("Agent.java", include_str!("../hooks/java/Agent.java")),

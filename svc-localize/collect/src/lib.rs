@@ -6,29 +6,25 @@
 
 mod cargo;
 pub mod coverage_directory;
+mod error;
 mod go;
+mod harness;
 mod journal;
 mod jvm;
 mod native;
 mod node;
 mod pytest;
 
-use std::{
-    ffi::OsString,
-    io,
-    path::{Path, PathBuf},
-    process::{Command, ExitStatus},
-};
+use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, bail};
 pub use cargo::run_rust_tests;
+pub use error::UsageError;
+pub use harness::Notify;
+use harness::{DIRECTORY_VARIABLE, Harness, ROOT_VARIABLE};
 use inquest_localize_engine::Checkout;
-use journal::Tests;
+use journal::RecordedTests;
 
-/// Names the temporary directory to every hook.
-const DIRECTORY_VARIABLE: &str = "INQUEST_SPECTRA";
-/// Names the directory that the project's own code is in.
-const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
 /// A crash ends a test runner, which then runs again without that test.
 const MAX_RUNS: usize = 50;
 
@@ -40,26 +36,6 @@ pub struct Collection<'a> {
     pub each: &'a [String],
     /// The directory to write the coverage and the results to.
     pub out: &'a Path,
-}
-
-/// Receives progress and warnings for the user, one message at a time.
-pub type Notify = fn(&str);
-
-/// A [`Collection`] that is wrong whatever the project is like.
-#[derive(Debug, thiserror::Error)]
-pub enum UsageError {
-    #[error("the test command is empty")]
-    EmptyCommand,
-    #[error("with --each, the command needs {{}} where the test's name goes")]
-    NoPlaceholder,
-}
-
-/// What a test command is run with.
-struct Harness {
-    root: PathBuf,
-    directory: PathBuf,
-    environment: Vec<(String, OsString)>,
-    notify: Notify,
 }
 
 /// Runs the tests, and writes their spectra as a [`coverage_directory`].
@@ -84,8 +60,8 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
     cargo::prepare(&mut harness, &program, out)?;
     native::prepare(&mut harness, &program);
 
-    let mut tests = Tests::new(&root);
-    let has_failed = match native::one_by_one(&harness, command, each)? {
+    let mut tests = RecordedTests::new(&root);
+    let has_failed = match native::individual_runs(&harness, command, each)? {
         Some(runs) => native::run_each(&harness, runs, &mut tests).map(|()| false)?,
         None => run_whole(&harness, command, &mut tests)?,
     };
@@ -109,7 +85,7 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
 }
 
 /// Says whether the command failed.
-fn run_whole(harness: &Harness, command: &[OsString], tests: &mut Tests) -> Result<bool> {
+fn run_whole(harness: &Harness, command: &[OsString], tests: &mut RecordedTests) -> Result<bool> {
     let has_failed = !harness.run(command, &[])?.success();
     native::read(&harness.directory, tests)?;
     for _ in 1..MAX_RUNS {
@@ -127,34 +103,4 @@ fn run_whole(harness: &Harness, command: &[OsString], tests: &mut Tests) -> Resu
     tests.read_journals(&harness.directory)?;
     (harness.notify)(&format!("warning: tests may be left out, since the command was run {MAX_RUNS} times"));
     Ok(has_failed)
-}
-
-impl Harness {
-    fn set(&mut self, name: &str, value: impl Into<OsString>) {
-        self.environment.push((name.to_owned(), value.into()));
-    }
-
-    /// Adds to what the user has in a variable.
-    fn append(&mut self, name: &str, separator: &str, more: impl Into<OsString>) {
-        let mut value = std::env::var_os(name).unwrap_or_default();
-        if !value.is_empty() {
-            value.push(separator);
-        }
-        value.push(more.into());
-        self.set(name, value);
-    }
-
-    /// Whether the command is one of these programs, or the directory has one of these files.
-    fn uses(&self, program: &str, programs: &[&str], files: &[&str]) -> bool {
-        programs.contains(&program) || files.iter().any(|file| self.root.join(file).exists())
-    }
-
-    /// Its output goes to standard error, which leaves standard output to the ranking.
-    fn run(&self, command: &[OsString], variables: &[(&str, &str)]) -> Result<ExitStatus> {
-        let mut call = Command::new(&command[0]);
-        call.args(&command[1..]).envs(self.environment.iter().cloned()).envs(variables.iter().copied());
-        call.stdout(io::stderr())
-            .status()
-            .with_context(|| format!("cannot run {}", command[0].to_string_lossy()))
-    }
 }

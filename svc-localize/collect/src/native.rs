@@ -15,7 +15,11 @@ use anyhow::{Context, Result, ensure};
 use inquest_stacktrace::file_name;
 use inquest_symex_runner::Program;
 
-use crate::{Harness, Tests, UsageError, journal::files_named};
+use crate::{
+    error::UsageError,
+    harness::Harness,
+    journal::{RecordedTests, files_with_prefix},
+};
 
 const TEST_VARIABLE: &str = "INQUEST_SPECTRA_TEST";
 /// As in the runtime's `recording.c`.
@@ -36,7 +40,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str) {
 }
 
 /// `None` for a command whose tests cannot be run one by one.
-pub(crate) fn one_by_one(
+pub(crate) fn individual_runs(
     harness: &Harness,
     command: &[OsString],
     each: &[String],
@@ -69,7 +73,7 @@ pub(crate) fn one_by_one(
     Ok(Some(String::from_utf8_lossy(&listed.stdout).lines().filter_map(run).collect()))
 }
 
-pub(crate) fn run_each(harness: &Harness, runs: Vec<Run>, tests: &mut Tests) -> Result<()> {
+pub(crate) fn run_each(harness: &Harness, runs: Vec<Run>, tests: &mut RecordedTests) -> Result<()> {
     let mut reader = Reader::default();
     for (name, command) in runs {
         let status = harness.run(&command, &[(TEST_VARIABLE, &name)])?;
@@ -79,14 +83,14 @@ pub(crate) fn run_each(harness: &Harness, runs: Vec<Run>, tests: &mut Tests) -> 
             failed.map_or("skipped", |failed| if failed { "failed" } else { "passed" })
         ));
         let test = tests.add(&name)?;
-        tests.judge(test, failed);
+        tests.set_outcome(test, failed);
         reader.read(&harness.directory, Some(test), tests)?;
     }
     Ok(())
 }
 
 /// Reads the counters of a whole command's processes.
-pub(crate) fn read(directory: &Path, tests: &mut Tests) -> Result<()> {
+pub(crate) fn read(directory: &Path, tests: &mut RecordedTests) -> Result<()> {
     Reader::default().read(directory, None, tests)
 }
 
@@ -98,19 +102,19 @@ struct Reader {
 }
 
 impl Reader {
-    /// Reads and removes the counters. They are of the test `all_of`, or else of the tests that they name.
-    fn read(&mut self, directory: &Path, all_of: Option<usize>, tests: &mut Tests) -> Result<()> {
-        for path in files_named(directory, "counters-")? {
+    /// Reads and removes the counters. They are of the test `fixed_test`, or else of the tests that they name.
+    fn read(&mut self, directory: &Path, fixed_test: Option<usize>, tests: &mut RecordedTests) -> Result<()> {
+        for path in files_with_prefix(directory, "counters-")? {
             let content = fs::read(&path)?;
             let Some((head, counters)) = content.split_at_checked(HEAD_BYTES) else { continue };
             let [executable, owner] = texts(head)[..].first_chunk().cloned().unwrap_or_default();
-            let test = match (all_of, self.numbers.entry(owner)) {
+            let test = match (fixed_test, self.numbers.entry(owner)) {
                 (Some(test), _) => test,
                 (None, Entry::Occupied(known)) => *known.get(),
                 (None, Entry::Vacant(new)) => {
                     let (name, failed) = describe(Path::new(new.key()), &tests.root);
                     let test = tests.add(&name)?;
-                    tests.judge(test, failed);
+                    tests.set_outcome(test, failed);
                     *new.insert(test)
                 }
             };
@@ -125,13 +129,13 @@ impl Reader {
                     .try_for_each(|it| tests.cover(test, program.file_path(it.file), it.line, function))?;
             }
         }
-        files_named(directory, "counters-")?.into_iter().try_for_each(|path| Ok(fs::remove_file(path)?))
+        files_with_prefix(directory, "counters-")?.into_iter().try_for_each(|path| Ok(fs::remove_file(path)?))
     }
 }
 
 /// A test's name and whether it failed, by Automake's log or by the counters of its first process.
 fn describe(owner: &Path, root: &Path) -> (String, Option<bool>) {
-    if owner.extension().is_some_and(|ending| ending == "log") {
+    if owner.extension().is_some_and(|extension| extension == "log") {
         let results = fs::read_to_string(owner.with_extension("trs")).unwrap_or_default();
         let has =
             |result: &str| results.lines().any(|line| line.starts_with(&format!(":test-result: {result}")));

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::Harness;
+use crate::harness::Harness;
 
 const SOURCES: [(&str, &str); 4] = [
     ("preload.cjs", include_str!("../hooks/node/preload.cjs")),

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::Harness;
+use crate::harness::Harness;
 
 const MODULE: &str = "inquest_spectra";
 

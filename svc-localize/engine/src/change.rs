@@ -1,6 +1,6 @@
 //! Why a list differs from the round before.
 
-use crate::talk::FOCUS_FACTOR;
+use crate::talk_rules::FOCUS_FACTOR;
 use crate::{Label, Spectra};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,7 +23,7 @@ pub enum Change {
         remaining: u32,
     },
     /// The chance that one fault is behind all the failing tests that are still to be explained.
-    Reweighed {
+    Rescored {
         tests: usize,
         before: f64,
         after: f64,
@@ -58,8 +58,8 @@ impl Change {
             Self::Focused { remaining, .. } => format!(
                 "One failing test has only {remaining} left to check, so those count {FOCUS_FACTOR} times."
             ),
-            Self::Reweighed { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
-            Self::Reweighed { tests, before, after } => format!(
+            Self::Rescored { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
+            Self::Rescored { tests, before, after } => format!(
                 "The list weighs {tests} failing tests. The chance that they all cover the next fault goes from \
                  {:.0}% to {:.0}%.",
                 100.0 * before,

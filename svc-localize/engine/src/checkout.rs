@@ -16,7 +16,7 @@ use crate::Spectra;
 const MAX_ENTRIES: usize = 200_000;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_BYTES: usize = 300;
-const FOREIGN_DIRECTORIES: [&str; 4] = ["node_modules", "site-packages", "target", "__pycache__"];
+const SKIPPED_DIRECTORIES: [&str; 4] = ["node_modules", "site-packages", "target", "__pycache__"];
 
 pub struct Checkout {
     root: PathBuf,
@@ -40,7 +40,7 @@ impl Checkout {
     pub fn describe(&self, spectra: &mut Spectra) {
         let mut by_file: HashMap<String, Vec<u32>> = HashMap::new();
         let elements: Vec<u32> = spectra.elements().collect();
-        let file = |element: u32| &spectra.places()[element as usize].file;
+        let file = |element: u32| &spectra.locations()[element as usize].file;
         for run in elements.chunk_by(|&a, &b| file(a) == file(b)).filter(|run| !file(run[0]).is_empty()) {
             by_file.entry(file(run[0]).clone()).or_default().extend(run);
         }
@@ -52,15 +52,15 @@ impl Checkout {
                 Language::of(&path, b"").filter(|it| matches!(it, Language::Python | Language::Go));
             let parsed = OnceCell::new();
             for element in elements {
-                let mut place = spectra.places()[element as usize].clone();
-                let index = (place.line as usize).wrapping_sub(1);
+                let mut location = spectra.locations()[element as usize].clone();
+                let index = (location.line as usize).wrapping_sub(1);
                 let source = lines.get(index).map_or("", |line| line.trim());
-                place.file.clone_from(&path);
-                if let Some(language) = language.filter(|_| place.function.is_empty()) {
-                    place.function =
+                location.file.clone_from(&path);
+                if let Some(language) = language.filter(|_| location.function.is_empty()) {
+                    location.function =
                         function_at(parsed.get_or_init(|| ParsedFile::new(&path, &text)), language, index);
                 }
-                spectra.describe(element, place, &source[..source.floor_char_boundary(MAX_LINE_BYTES)]);
+                spectra.describe(element, location, &source[..source.floor_char_boundary(MAX_LINE_BYTES)]);
             }
         }
     }
@@ -76,7 +76,7 @@ impl Checkout {
     fn walk(&self) -> PathIndex {
         let is_own = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            entry.depth() == 0 || !(name.starts_with('.') || FOREIGN_DIRECTORIES.contains(&&*name))
+            entry.depth() == 0 || !(name.starts_with('.') || SKIPPED_DIRECTORIES.contains(&&*name))
         };
         let entries = WalkDir::new(&self.root).same_file_system(true).into_iter().filter_entry(is_own);
         let files = entries.take(MAX_ENTRIES).flatten().filter(|entry| entry.file_type().is_file());

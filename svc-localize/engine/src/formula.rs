@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::spectra::Spectra;
+use crate::{Counts, Spectra};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Formula {
@@ -13,15 +13,6 @@ pub enum Formula {
     Jaccard,
     DStar,
     Op2,
-}
-
-/// How many failing and passing tests cover an element, and how many there are of each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Counts {
-    pub failing_covered: u32,
-    pub passing_covered: u32,
-    pub failing: u32,
-    pub passing: u32,
 }
 
 #[derive(Debug, thiserror::Error)]

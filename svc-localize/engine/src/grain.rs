@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Place, Spectra, SpectraBuilder, SpectraError};
+use crate::{Location, Spectra, SpectraBuilder, SpectraError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Grain {
@@ -16,19 +16,22 @@ pub enum Grain {
 impl Spectra {
     /// A test covers a function or a file if it covers any of its lines. `None` for [`Grain::Line`].
     pub fn coarsened(&self, grain: Grain) -> Result<Option<Spectra>, SpectraError> {
-        let knows = |part: fn(&Place) -> &str| self.places().iter().any(|place| !part(place).is_empty());
+        let knows =
+            |part: fn(&Location) -> &str| self.locations().iter().any(|location| !part(location).is_empty());
         match grain {
             Grain::Line => return Ok(None),
-            Grain::Function if !knows(|place| &place.function) => {
-                return Err(SpectraError::Unplaced("functions"));
+            Grain::Function if !knows(|location| &location.function) => {
+                return Err(SpectraError::UnknownLocations("functions"));
             }
-            Grain::File if !knows(|place| &place.file) => return Err(SpectraError::Unplaced("files")),
+            Grain::File if !knows(|location| &location.file) => {
+                return Err(SpectraError::UnknownLocations("files"));
+            }
             Grain::Function | Grain::File => {}
         }
-        let (mut columns, mut names, mut places) = (HashMap::new(), Vec::new(), Vec::<Place>::new());
+        let (mut columns, mut names, mut locations) = (HashMap::new(), Vec::new(), Vec::<Location>::new());
         let mut column_of = Vec::with_capacity(self.names().len());
-        for (name, place) in self.names().iter().zip(self.places()) {
-            let name = match (grain, place.file.as_str(), place.function.as_str()) {
+        for (name, location) in self.names().iter().zip(self.locations()) {
+            let name = match (grain, location.file.as_str(), location.function.as_str()) {
                 (_, "", _) => name.clone(),
                 (Grain::File, file, _) => file.to_owned(),
                 (_, file, "") => format!("{file}: outside functions"),
@@ -37,13 +40,13 @@ impl Spectra {
             let column = *columns.entry(name.clone()).or_insert(names.len());
             if column == names.len() {
                 names.push(name);
-                let file = || Place { file: place.file.clone(), ..Place::default() };
-                places.push(if grain == Grain::File { file() } else { place.clone() });
+                let file = || Location { file: location.file.clone(), ..Location::default() };
+                locations.push(if grain == Grain::File { file() } else { location.clone() });
             }
-            places[column].line = places[column].line.min(place.line);
+            locations[column].line = locations[column].line.min(location.line);
             column_of.push(column as u32);
         }
-        let mut builder = SpectraBuilder::with_places(names, places)?;
+        let mut builder = SpectraBuilder::with_locations(names, locations)?;
         for (row, test) in (0..).zip(self.tests()) {
             let covered = self.covered_by(row).iter().map(|&element| column_of[element as usize]);
             builder.add_test(test.clone(), covered.collect())?;

@@ -3,35 +3,40 @@
 //!
 //! [`Spectra`] holds which test covers which element, and a [`Formula`] scores the elements. A
 //! [`Session`] lists them, and lists them again after each of the user's labels: by their odds (`odds`),
-//! or by TALK's rules (`talk`). For a crash, [`weigh_crash`] adds the clues of its stack, source, values and
-//! cause to the odds. Where no test shows the crash, [`stand_in`] and [`spectra_of_stack`] make its stack a failing run.
+//! or by TALK's rules (`talk`). For a crash, [`crash_evidence`] adds the clues of its stack, source, values and
+//! cause to the odds. Where no test shows the crash, [`spectra_with_crash_run`] and [`spectra_of_stack`] make its stack a failing run.
 
 mod change;
 mod checkout;
+mod counts;
 mod crash;
 mod formula;
 mod grain;
-mod odds;
+mod label;
+mod location;
+mod model;
 mod order;
-mod place;
 mod read;
 mod session;
 mod spectra;
 mod talk;
+mod talk_rules;
 
 pub use change::Change;
 pub use checkout::Checkout;
+pub use counts::Counts;
 pub use crash::{
-    CRASH_CLUE_NAMES, CRASH_WEIGHTS, CauseLine, CrashClues, Evidence, Sources, Stack, spectra_of_stack,
-    stand_in, weigh_crash, with_cause,
+    CRASH_CLUE_NAMES, CRASH_WEIGHTS, CauseLine, CrashClues, Evidence, Sources, Stack, crash_evidence,
+    spectra_of_stack, spectra_with_crash_run, with_cause,
 };
-pub use formula::{Counts, Formula, UnknownFormula};
+pub use formula::{Formula, UnknownFormula};
 pub use grain::Grain;
-pub use odds::{CLUE_NAMES, Clues, WEIGHTS, clues};
-pub use place::Place;
+pub use label::{Label, Verdict};
+pub use location::Location;
+pub use model::{CLUE_NAMES, Clues, WEIGHTS, clues};
 pub use read::{Coverage, ReadError, Reading, read_spectra};
-pub use session::{Label, LabelError, Method, Row, Session, Verdict};
+pub use session::{LabelError, Method, Row, Session};
 pub use spectra::{
     Group, MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraBuilder, SpectraError, Test, ValueDifference,
 };
-pub use talk::Rules;
+pub use talk_rules::Rules;

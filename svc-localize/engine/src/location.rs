@@ -2,13 +2,13 @@
 
 /// A line of a file. What is unknown is empty, or 0.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
-pub struct Place {
+pub struct Location {
     pub file: String,
     pub line: u32,
     pub function: String,
 }
 
-impl Place {
+impl Location {
     /// The name of the line as an element of spectra.
     pub fn name(&self) -> String {
         format!("{}:{}", self.file, self.line)

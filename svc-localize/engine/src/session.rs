@@ -4,16 +4,17 @@
 
 use std::sync::Arc;
 
-use crate::odds::Odds;
+use crate::label::LabelState;
+use crate::model::EvidenceModel;
 use crate::order::{Scored, best_first};
 use crate::talk::Talk;
-use crate::{Change, Counts, Evidence, Formula, Group, Rules, Spectra};
+use crate::{Change, Counts, Evidence, Formula, Group, Label, Rules, Spectra, Verdict};
 
 #[derive(Debug, Clone)]
 pub struct Session {
     spectra: Arc<Spectra>,
     labels: Vec<Label>,
-    progress: Progress,
+    label_state: LabelState,
     scorer: Scorer,
 }
 
@@ -26,28 +27,8 @@ pub enum Method {
 
 #[derive(Debug, Clone)]
 enum Scorer {
-    Odds(Odds),
+    EvidenceModel(EvidenceModel),
     Talk(Talk),
-}
-
-/// What the labels have settled.
-#[derive(Debug, Clone)]
-pub(crate) struct Progress {
-    pub(crate) inspected: Vec<bool>,
-    /// The failing tests that cover no fault that was found, ascending.
-    pub(crate) unexplained: Vec<u32>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Label {
-    pub element: u32,
-    pub verdict: Verdict,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Clean,
-    Faulty,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -80,7 +61,7 @@ impl Session {
             Method::Talk(rules) => {
                 Scorer::Talk(Talk::new(&spectra, formula, rules, formula.scores(&spectra).into()))
             }
-            Method::Evidence => Scorer::Odds(Odds::new(&spectra, formula)),
+            Method::Evidence => Scorer::EvidenceModel(EvidenceModel::new(&spectra, formula)),
         };
         Self::start(spectra, scorer)
     }
@@ -88,19 +69,19 @@ impl Session {
     /// The default method, with the evidence of a crash on each element.
     pub fn of_crash(spectra: Arc<Spectra>, evidence: &[Evidence]) -> Self {
         let factors = evidence.iter().map(Evidence::factor).collect();
-        let odds = Odds::with_factors(&spectra, Formula::default(), factors);
-        Self::start(spectra, Scorer::Odds(odds))
+        let model = EvidenceModel::with_factors(&spectra, Formula::default(), factors);
+        Self::start(spectra, Scorer::EvidenceModel(model))
     }
 
     /// Takes up a session of the default method from the chances that its elements had before any label.
     pub fn resume(spectra: Arc<Spectra>, chances: &[f64]) -> Self {
         assert_eq!(chances.len(), spectra.names().len(), "every element needs a chance");
-        let odds = Odds::with_chances(&spectra, Formula::default(), chances);
-        Self::start(spectra, Scorer::Odds(odds))
+        let model = EvidenceModel::with_chances(&spectra, Formula::default(), chances);
+        Self::start(spectra, Scorer::EvidenceModel(model))
     }
 
     fn start(spectra: Arc<Spectra>, scorer: Scorer) -> Self {
-        Self { progress: Progress::new(&spectra), labels: Vec::new(), scorer, spectra }
+        Self { label_state: LabelState::new(&spectra), labels: Vec::new(), scorer, spectra }
     }
 
     pub fn spectra(&self) -> &Arc<Spectra> {
@@ -115,10 +96,10 @@ impl Session {
     /// The best `count` elements that have no label.
     pub fn top(&self, count: usize) -> Vec<Row> {
         let scores = match &self.scorer {
-            Scorer::Odds(odds) => odds.chances(&self.progress),
+            Scorer::EvidenceModel(model) => model.chances(&self.label_state),
             Scorer::Talk(talk) => talk.scores(&self.spectra, self.focus()),
         };
-        let open = (0..).zip(scores).filter(|(element, _)| !self.progress.inspected[*element as usize]);
+        let open = (0..).zip(scores).filter(|(element, _)| !self.label_state.inspected[*element as usize]);
         let scored = open.map(|(element, score)| Scored { element, score }).collect();
         best_first(scored, count).into_iter().map(|item| self.row(item.element, item.score)).collect()
     }
@@ -126,7 +107,7 @@ impl Session {
     /// What an element's score rests on beside its counts.
     pub fn reasons(&self, element: u32) -> Vec<String> {
         match &self.scorer {
-            Scorer::Odds(odds) => odds.reasons(&self.spectra, element),
+            Scorer::EvidenceModel(model) => model.reasons(&self.spectra, element),
             Scorer::Talk(_) => Vec::new(),
         }
     }
@@ -143,7 +124,7 @@ impl Session {
         for &label in labels {
             let name = self.checked_name(label.element)?;
             let in_force =
-                if self.progress.inspected[label.element as usize] { &self.labels } else { &fresh };
+                if self.label_state.inspected[label.element as usize] { &self.labels } else { &fresh };
             match in_force.iter().find(|earlier| earlier.element == label.element) {
                 None => fresh.push(label),
                 Some(earlier) if earlier.verdict == label.verdict => {}
@@ -170,9 +151,9 @@ impl Session {
         };
         let mut labels = std::mem::take(&mut self.labels);
         let label = labels.remove(position);
-        self.progress = Progress::new(&self.spectra);
+        self.label_state = LabelState::new(&self.spectra);
         if let Scorer::Talk(talk) = &mut self.scorer {
-            *talk = talk.anew(&self.spectra);
+            *talk = talk.reset(&self.spectra);
         }
         labels.into_iter().for_each(|label| self.apply(label, &mut Vec::new()));
         Ok([Change::Undone { label }].into_iter().chain(self.end_round()).collect())
@@ -188,7 +169,8 @@ impl Session {
     }
 
     fn apply(&mut self, label: Label, changes: &mut Vec<Change>) {
-        let (Label { element, verdict }, Progress { inspected, unexplained }) = (label, &mut self.progress);
+        let (Label { element, verdict }, LabelState { inspected, unexplained }) =
+            (label, &mut self.label_state);
         self.labels.push(label);
         inspected[element as usize] = true;
         changes.push(match verdict {
@@ -199,13 +181,13 @@ impl Session {
             }
         });
         if let Scorer::Talk(talk) = &mut self.scorer {
-            changes.extend(talk.hear(&self.spectra, &self.progress, label));
+            changes.extend(talk.apply_label(&self.spectra, &self.label_state, label));
         }
     }
 
     fn end_round(&mut self) -> Option<Change> {
         match &mut self.scorer {
-            Scorer::Odds(odds) => Some(odds.reweigh(&self.spectra, &self.progress)),
+            Scorer::EvidenceModel(model) => Some(model.update(&self.spectra, &self.label_state)),
             Scorer::Talk(_) => self.focus().map(|(test, remaining)| Change::Focused { test, remaining }),
         }
     }
@@ -213,21 +195,6 @@ impl Session {
     /// The list before any label is the formula's own.
     fn focus(&self) -> Option<(u32, u32)> {
         let Scorer::Talk(talk) = &self.scorer else { return None };
-        talk.focus(&self.progress).filter(|_| !self.labels.is_empty())
-    }
-}
-
-impl Progress {
-    pub(crate) fn new(spectra: &Spectra) -> Self {
-        Self { inspected: vec![false; spectra.names().len()], unexplained: spectra.failing_tests().to_vec() }
-    }
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Clean => "clean",
-            Self::Faulty => "faulty",
-        }
+        talk.focus(&self.label_state).filter(|_| !self.labels.is_empty())
     }
 }

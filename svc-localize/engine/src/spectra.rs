@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
-use crate::{Counts, Place};
+use crate::{Counts, Location};
 
 pub const MAX_ELEMENTS: usize = 2_000_000;
 pub const MAX_TESTS: usize = 1_000_000;
@@ -15,7 +15,7 @@ pub(crate) const MAX_NAME_BYTES: usize = 4096;
 #[derive(Debug)]
 pub struct Spectra {
     names: Vec<String>,
-    places: Vec<Place>,
+    locations: Vec<Location>,
     /// Empty until a line's text is known.
     sources: Vec<String>,
     value_differences: HashMap<u32, ValueDifference>,
@@ -70,7 +70,7 @@ pub enum SpectraError {
     #[error("all {tests} tests pass, so nothing points at a fault: add a test that fails")]
     NoFailingTest { tests: usize },
     #[error("the spectra do not say which {0} their elements are in")]
-    Unplaced(&'static str),
+    UnknownLocations(&'static str),
     #[error("element {column} has an empty name, or one longer than {MAX_NAME_BYTES} bytes")]
     BadName { column: usize },
     #[error("two elements are named {name:?}")]
@@ -91,8 +91,8 @@ impl Spectra {
     }
 
     /// One for each element.
-    pub fn places(&self) -> &[Place] {
-        &self.places
+    pub fn locations(&self) -> &[Location] {
+        &self.locations
     }
 
     /// The text of an element's line; empty where it is not known.
@@ -100,9 +100,9 @@ impl Spectra {
         self.sources.get(element as usize).map_or("", String::as_str)
     }
 
-    pub fn describe(&mut self, element: u32, place: Place, source: &str) {
+    pub fn describe(&mut self, element: u32, location: Location, source: &str) {
         self.sources.resize(self.names.len(), String::new());
-        (self.places[element as usize], self.sources[element as usize]) = (place, source.to_owned());
+        (self.locations[element as usize], self.sources[element as usize]) = (location, source.to_owned());
     }
 
     pub fn value_difference(&self, element: u32) -> Option<&ValueDifference> {
@@ -176,7 +176,7 @@ impl Spectra {
     }
 
     /// The other elements of an element's group, in order.
-    pub fn alike(&self, element: u32) -> impl Iterator<Item = u32> {
+    pub fn indistinguishable(&self, element: u32) -> impl Iterator<Item = u32> {
         let group = std::iter::successors(Some(self.group(element).first), |&member| self.group(member).next);
         group.filter(move |&member| member != element)
     }
@@ -220,7 +220,7 @@ impl Spectra {
 #[derive(Debug)]
 pub struct SpectraBuilder {
     names: Vec<String>,
-    places: Vec<Place>,
+    locations: Vec<Location>,
     tests: Vec<Test>,
     by_test: Lists,
 }
@@ -229,12 +229,12 @@ impl SpectraBuilder {
     /// The elements are where their names say.
     pub fn new(names: Vec<String>) -> Result<Self, SpectraError> {
         check_limit(names.len(), MAX_ELEMENTS, "elements")?;
-        let places = names.iter().map(|name| Place::of_name(name)).collect();
-        Self::with_places(names, places)
+        let locations = names.iter().map(|name| Location::of_name(name)).collect();
+        Self::with_locations(names, locations)
     }
 
-    pub fn with_places(names: Vec<String>, places: Vec<Place>) -> Result<Self, SpectraError> {
-        assert_eq!(names.len(), places.len(), "every element needs a place");
+    pub fn with_locations(names: Vec<String>, locations: Vec<Location>) -> Result<Self, SpectraError> {
+        assert_eq!(names.len(), locations.len(), "every element needs a place");
         if names.is_empty() {
             return Err(SpectraError::NoElements);
         }
@@ -248,7 +248,12 @@ impl SpectraBuilder {
                 return Err(SpectraError::RepeatedName { name: name.clone() });
             }
         }
-        Ok(Self { names, places, tests: Vec::new(), by_test: Lists { starts: vec![0], items: Vec::new() } })
+        Ok(Self {
+            names,
+            locations,
+            tests: Vec::new(),
+            by_test: Lists { starts: vec![0], items: Vec::new() },
+        })
     }
 
     /// Adds a row. Its columns may come in any order, and may repeat.
@@ -268,7 +273,7 @@ impl SpectraBuilder {
     }
 
     pub fn finish(self) -> Result<Spectra, SpectraError> {
-        let Self { names, places, tests, mut by_test } = self;
+        let Self { names, locations, tests, mut by_test } = self;
         if tests.is_empty() {
             return Err(SpectraError::NoTests);
         }
@@ -282,7 +287,7 @@ impl SpectraBuilder {
         let by_element = by_test.transposed(names.len());
         Ok(Spectra {
             names,
-            places,
+            locations,
             sources: Vec::new(),
             value_differences: HashMap::new(),
             is_coarse: false,

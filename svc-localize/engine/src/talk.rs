@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
+use crate::label::LabelState;
 use crate::order::retain_largest;
-use crate::session::Progress;
+use crate::talk_rules::{FOCUS_FACTOR, Rules};
 use crate::{Change, Counts, Formula, Label, Spectra, Verdict};
-
-pub(crate) const FOCUS_FACTOR: f64 = 10.0;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Talk {
@@ -19,20 +18,6 @@ pub(crate) struct Talk {
     scores: Vec<f64>,
     /// For each test, how many of its elements are not yet inspected.
     remaining: Vec<u32>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Rules {
-    /// Rule 1: a clean element passes suspicion to its likeliest cause.
-    pub root_cause: bool,
-    /// Rule 2: the elements of the shortest unexplained failing test come first.
-    pub focus: bool,
-}
-
-impl Rules {
-    pub const BOTH: Self = Self { root_cause: true, focus: true };
-    /// Labels only take elements off the list.
-    pub const NONE: Self = Self { root_cause: false, focus: false };
 }
 
 impl Talk {
@@ -48,7 +33,7 @@ impl Talk {
     }
 
     /// As it was before any label.
-    pub(crate) fn anew(&self, spectra: &Spectra) -> Self {
+    pub(crate) fn reset(&self, spectra: &Spectra) -> Self {
         Self::new(spectra, self.formula, self.rules, self.initial_scores.clone())
     }
 
@@ -62,21 +47,26 @@ impl Talk {
     }
 
     /// The test whose elements rule 2 lifts, and how many of them are left.
-    pub(crate) fn focus(&self, progress: &Progress) -> Option<(u32, u32)> {
-        let tests = progress.unexplained.iter().map(|&test| (test, self.remaining[test as usize]));
+    pub(crate) fn focus(&self, label_state: &LabelState) -> Option<(u32, u32)> {
+        let tests = label_state.unexplained.iter().map(|&test| (test, self.remaining[test as usize]));
         tests
             .filter(|(_, remaining)| self.rules.focus && *remaining > 0)
             .min_by_key(|(_, remaining)| *remaining)
     }
 
-    /// Follows a label, which `progress` has already.
-    pub(crate) fn hear(&mut self, spectra: &Spectra, progress: &Progress, label: Label) -> Option<Change> {
+    /// Follows a label, which `label_state` has already.
+    pub(crate) fn apply_label(
+        &mut self,
+        spectra: &Spectra,
+        label_state: &LabelState,
+        label: Label,
+    ) -> Option<Change> {
         let symptom = label.element;
         spectra.covering(symptom).iter().for_each(|&test| self.remaining[test as usize] -= 1);
         if label.verdict == Verdict::Faulty || !self.rules.root_cause {
             return None;
         }
-        let cause = self.likeliest_cause(spectra, progress, symptom)?;
+        let cause = self.likeliest_cause(spectra, label_state, symptom)?;
         let initial = |element: u32| self.initial_scores[element as usize];
         let after = initial(cause) + self.dependence(spectra, symptom, cause) * initial(symptom);
         let before = std::mem::replace(&mut self.scores[cause as usize], after);
@@ -84,7 +74,7 @@ impl Talk {
     }
 
     /// The uninspected element that most often fails together with the symptom, short runs weighing more.
-    fn likeliest_cause(&self, spectra: &Spectra, progress: &Progress, symptom: u32) -> Option<u32> {
+    fn likeliest_cause(&self, spectra: &Spectra, label_state: &LabelState, symptom: u32) -> Option<u32> {
         let mut likelihood = vec![0.0; self.scores.len()];
         for &test in spectra.covering(symptom) {
             let remaining = self.remaining[test as usize];
@@ -96,7 +86,7 @@ impl Talk {
             }
         }
         let possible =
-            |&element: &u32| likelihood[element as usize] > 0.0 && !progress.inspected[element as usize];
+            |&element: &u32| likelihood[element as usize] > 0.0 && !label_state.inspected[element as usize];
         let mut causes: Vec<u32> = spectra.elements().filter(possible).collect();
         retain_largest(&mut causes, |element| likelihood[element as usize]);
         retain_largest(&mut causes, |element| self.scores[element as usize]);

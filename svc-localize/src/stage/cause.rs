@@ -10,14 +10,15 @@ use inquest_proto::v1::{
 };
 use tonic::Status;
 
-use super::{identify, may_pass, rank};
-use crate::Localize;
-use crate::board::SHOWN_ROWS;
+use super::rank;
+use super::task::{identify, should_retry};
+use crate::limits::SHOWN_ROWS;
 use crate::records::{ORIGINS, Origin, SESSIONS, key};
+use crate::service::Localize;
 
 pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Result<(), Status> {
     let reason = match rank_again(&service, &task).await {
-        Err(status) if !may_pass(&task, &status) => status.message().to_owned(),
+        Err(status) if !should_retry(&task, &status) => status.message().to_owned(),
         done => return done,
     };
     let mut txn = service.store.begin().await;
@@ -32,7 +33,7 @@ pub(super) fn give_up(
     investigation: Investigation,
     reason: &str,
 ) -> inquest_platform::Result<()> {
-    announce(txn, investigation, rank::unranked(reason))
+    publish_result(txn, investigation, rank::unranked(reason))
 }
 
 /// Ends the stage for an investigation whose proof names no line.
@@ -47,21 +48,21 @@ pub(super) fn skip(txn: &mut Txn, investigation: Investigation) -> inquest_platf
         (None, Some(_)) => StageOutcome::skipped("the commit could not be narrowed to hunks"),
         (None, None) => StageOutcome::skipped("no commit is verified"),
     };
-    announce(txn, investigation, Localization { outcome: Some(outcome), ..Localization::default() })
+    publish_result(txn, investigation, Localization { outcome: Some(outcome), ..Localization::default() })
 }
 
 async fn rank_again(service: &Localize, task: &Task<Investigation>) -> Result<(), Status> {
     let (program, id) = identify(&task.input)?;
     let (_, fresh, origin) = rank::rank(service, task, &program, &id).await?;
-    let mut desk = service.desks.of(&fresh.name).lock().await;
-    *desk = None;
+    let mut slot = service.session_cache.slot(&fresh.name).lock().await;
+    *slot = None;
     let stored: Option<Session> = service.store.get(&key(&program, SESSIONS, &id))?;
     let earlier: Option<Origin> = service.store.get(&key(&program, ORIGINS, &id))?;
     let mut session = stored.clone().unwrap_or(fresh);
-    let board = service.board(&program, &origin, &session).await?;
+    let live = service.load_session(&program, &origin, &session).await?;
     let (mut session, ranking) = blocking(move || {
-        board.show(&mut session, SHOWN_ROWS);
-        (session, board.ranking())
+        live.fill_rows(&mut session, SHOWN_ROWS);
+        (session, live.ranking())
     })
     .await;
     // After a label the cause is heard of again, and then changes nothing.
@@ -92,7 +93,7 @@ async fn rank_again(service: &Localize, task: &Task<Investigation>) -> Result<()
             txn.put(key(&program, SESSIONS, &id), &session);
             txn.put(key(&program, ORIGINS, &id), &Origin { investigation: Some(published), ..origin });
         }
-        announce(&mut txn, task.input.clone(), localization)?;
+        publish_result(&mut txn, task.input.clone(), localization)?;
     }
     Ok(txn.commit().await?)
 }
@@ -110,7 +111,7 @@ fn summary(narrowing: &Narrowing) -> String {
     }
 }
 
-fn announce(
+fn publish_result(
     txn: &mut Txn,
     investigation: Investigation,
     lines: Localization,

@@ -14,10 +14,11 @@ use inquest_proto::v1::{
 };
 use tonic::Status;
 
-use super::{RANKINGS, identify, may_pass};
-use crate::Localize;
+use super::rank::RANKINGS;
+use super::task::{identify, should_retry};
 use crate::error::Error;
 use crate::records::{SPECTRA_SETS, key};
+use crate::service::Localize;
 use crate::spectra_sets::build_matrix;
 
 /// The job may wait behind others before it runs every test.
@@ -27,7 +28,7 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
     let (program, id) = identify(&task.input)?;
     let collection = match collect(&service, &task, &program, &id).await {
         Ok(collection) => collection,
-        Err(status) if may_pass(&task, &status) => return Err(status),
+        Err(status) if should_retry(&task, &status) => return Err(status),
         Err(status) => not_run(status.message(), String::new()),
     };
     let collection = match task.input.build.as_ref().filter(|build| !build.name.is_empty()) {
@@ -38,7 +39,7 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        announce(&mut txn, task.input, collection)?;
+        publish_result(&mut txn, task.input, collection)?;
     }
     Ok(txn.commit().await?)
 }
@@ -48,10 +49,10 @@ pub(super) fn give_up(
     investigation: Investigation,
     reason: &str,
 ) -> inquest_platform::Result<()> {
-    announce(txn, investigation, not_run(reason, String::new()))
+    publish_result(txn, investigation, not_run(reason, String::new()))
 }
 
-fn announce(
+fn publish_result(
     txn: &mut Txn,
     investigation: Investigation,
     collection: SpectraCollection,
@@ -103,7 +104,7 @@ async fn collect(
     };
     let warnings = matrix.warnings();
     let build = task.input.build.as_ref().map(|build| build.name.clone()).unwrap_or_default();
-    let set = service.keep_matrix(program, id, build, matrix).await?;
+    let set = service.store_matrix(program, id, build, matrix).await?;
     let set = SpectraSet { investigation: task.input.name.clone(), ..set };
     let summary = format!(
         "recorded the coverage of {} lines by {} failing and {} passing tests",

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    CauseLine, Formula, Place, Row, Session, Sources, Spectra, Stack, WEIGHTS, clues, spectra_of_stack,
-    stand_in, weigh_crash, with_cause,
+    CauseLine, Formula, Location, Row, Session, Sources, Spectra, Stack, WEIGHTS, clues, crash_evidence,
+    spectra_of_stack, spectra_with_crash_run, with_cause,
 };
 use inquest_proto::v1::{
     self, Frame, Investigation, RankedElement, Ranking, StageOutcome, Trace, related_stack::Role,
@@ -14,7 +14,7 @@ use inquest_stacktrace::PathIndex;
 use tonic::Status;
 
 use super::snapshot::Snapshot;
-use crate::messages::{cut, ranked_element};
+use crate::messages::{ranked_element, truncate};
 
 /// A frame whose path fits more files than this says nothing about any of them.
 const MAX_FILES_FOR_A_FRAME: usize = 3;
@@ -28,9 +28,10 @@ pub(super) fn from_spectra(
 ) -> (Arc<Spectra>, StageOutcome, Ranking) {
     let cause = cause_of(investigation);
     let suspects = spectra.elements().filter(|&element| spectra.counts(element).failing_covered > 0);
-    let places =
-        suspects.map(|element| &spectra.places()[element as usize]).chain(cause.iter().map(|it| &it.place));
-    let files: BTreeSet<&str> = places.map(|place| &*place.file).collect();
+    let locations = suspects
+        .map(|element| &spectra.locations()[element as usize])
+        .chain(cause.iter().map(|it| &it.location));
+    let files: BTreeSet<&str> = locations.map(|location| &*location.file).collect();
     let snapshot = archive.and_then(|archive| Snapshot::read(archive, files.iter().copied()).ok());
     let caveat = if snapshot.is_none() { ", without their source" } else { "" };
     let sources = snapshot.unwrap_or_default().sources;
@@ -67,14 +68,15 @@ pub(super) fn from_stack(
     let trace = investigation.trace.clone().unwrap_or_default();
     let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|related| &related.frames));
     let cause = cause_of(investigation);
-    let places = uploaded.iter().flat_map(|it| it.places()).chain(cause.iter().map(|it| &it.place));
-    let tested: BTreeSet<&str> = places.map(|place| &*place.file).collect();
+    let locations = uploaded.iter().flat_map(|it| it.locations()).chain(cause.iter().map(|it| &it.location));
+    let tested: BTreeSet<&str> = locations.map(|location| &*location.file).collect();
     let Snapshot { paths, sources } = Snapshot::read(archive, frames.map(|frame| &*frame.file).chain(tested))
         .map_err(|error| Status::data_loss(format!("the source snapshot cannot be read: {error}")))?;
-    let stack = own_stack(&trace, &paths, |place| sources.text(place).is_some());
+    let stack = own_stack(&trace, &paths, |location| sources.text(location).is_some());
 
-    let tested =
-        uploaded.and_then(|spectra| stand_in(spectra, &in_repository(spectra, &paths), &stack, &sources));
+    let tested = uploaded.and_then(|spectra| {
+        spectra_with_crash_run(spectra, &in_repository(spectra, &paths), &stack, &sources)
+    });
     if let Some(spectra) = tested {
         let (spectra, ranking) = ranking(spectra.into(), &stack, &cause, &sources, false);
         let summary = format!(
@@ -109,33 +111,43 @@ fn lines(count: usize) -> String {
 }
 
 /// Each element's place with the repository's path. One that is not in the repository has no line.
-fn in_repository(spectra: &Spectra, paths: &PathIndex) -> Vec<Place> {
+fn in_repository(spectra: &Spectra, paths: &PathIndex) -> Vec<Location> {
     let mut files = HashMap::new();
-    let places = spectra.places().iter().map(|place| {
-        let file = *files.entry(&place.file).or_insert_with(|| paths.resolve_path(&place.file).unique());
-        file.map(|file| Place { file: file.to_owned(), ..place.clone() }).unwrap_or_default()
+    let locations = spectra.locations().iter().map(|location| {
+        let file =
+            *files.entry(&location.file).or_insert_with(|| paths.resolve_path(&location.file).unique());
+        file.map(|file| Location { file: file.to_owned(), ..location.clone() }).unwrap_or_default()
     });
-    places.collect()
+    locations.collect()
 }
 
 /// The frames that are in the repository. Those of the exceptions that wrap the first one follow its own.
 /// In a hang, those of the thread that holds the lock lead.
-fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) -> Stack {
-    let places = |frame: &Frame| {
-        let place =
-            |file: &str| Place { file: file.to_owned(), line: frame.line, function: frame.function.clone() };
+fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Location) -> bool) -> Stack {
+    let locations = |frame: &Frame| {
+        let location = |file: &str| Location {
+            file: file.to_owned(),
+            line: frame.line,
+            function: frame.function.clone(),
+        };
         let files = paths.resolve(&frame.into()).candidates().into_iter();
-        let places: Vec<Place> = files.map(place).filter(|place| place.line > 0 && exists(place)).collect();
-        if places.len() <= MAX_FILES_FOR_A_FRAME { places } else { Vec::new() }
+        let locations: Vec<Location> =
+            files.map(location).filter(|location| location.line > 0 && exists(location)).collect();
+        if locations.len() <= MAX_FILES_FOR_A_FRAME { locations } else { Vec::new() }
     };
     let related = |role: Role| {
         let stacks = trace.related.iter().filter(move |related| related.role() == role);
-        stacks.flat_map(|related| &related.frames).flat_map(places)
+        stacks.flat_map(|related| &related.frames).flat_map(locations)
     };
     let whole = inquest_stacktrace::Trace::from(trace);
     let blockers: Vec<Frame> = whole.blockers().flat_map(|thread| &thread.frames).map(Frame::from).collect();
     Stack {
-        frames: blockers.iter().chain(&trace.frames).flat_map(places).chain(related(Role::Wrapper)).collect(),
+        frames: blockers
+            .iter()
+            .chain(&trace.frames)
+            .flat_map(locations)
+            .chain(related(Role::Wrapper))
+            .collect(),
         allocated: related(Role::Allocated).collect(),
         freed: related(Role::Freed).collect(),
     }
@@ -144,7 +156,7 @@ fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) 
 fn cause_of(investigation: &Investigation) -> Vec<CauseLine> {
     let lines = investigation.narrowing().into_iter().flat_map(|narrowing| &narrowing.lines);
     let line = |it: &v1::CauseLine| CauseLine {
-        place: Place { file: it.file.clone(), line: it.line, ..Place::default() },
+        location: Location { file: it.file.clone(), line: it.line, ..Location::default() },
         is_decisive: it.decisive,
         is_beside_removal: it.beside_removal,
     };
@@ -160,7 +172,7 @@ fn ranking(
     is_measured: bool,
 ) -> (Arc<Spectra>, Ranking) {
     let spectra = with_cause(&spectra, cause, sources, is_measured).map_or(spectra, Arc::new);
-    let evidence = weigh_crash(&spectra, stack, cause, sources);
+    let evidence = crash_evidence(&spectra, stack, cause, sources);
     // The benchmark fits the weights to these records.
     if !cause.is_empty() && tracing::enabled!(target: "line_clues", tracing::Level::TRACE) {
         for (element, own) in clues(&spectra, Formula::default()) {
@@ -173,12 +185,14 @@ fn ranking(
     let line = |(position, row): (usize, Row)| {
         let line = ranked_element(&session, position, &row);
         RankedElement {
-            source: cut(sources.text(&spectra.places()[row.element as usize]).unwrap_or_default().trim()),
+            source: truncate(
+                sources.text(&spectra.locations()[row.element as usize]).unwrap_or_default().trim(),
+            ),
             reasons: evidence[row.element as usize]
                 .reasons
                 .iter()
                 .chain(&line.reasons)
-                .map(|it| cut(it))
+                .map(|it| truncate(it))
                 .collect(),
             ..line
         }

@@ -8,29 +8,27 @@ mod collect;
 mod lines;
 mod rank;
 mod snapshot;
+mod task;
 
 use std::sync::Arc;
 
-use inquest_platform::{Task, TaskQueue, Txn};
+use inquest_platform::{TaskQueue, Txn};
 use inquest_proto::events::ResourceKind;
-use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Investigation, event::Data};
-use tonic::{Code, Status};
+use rank::RANKINGS;
+use task::identify;
 
-use crate::Localize;
+use crate::service::Localize;
 
 const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections").on_giving_up(collect::give_up);
-const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings").on_giving_up(rank::give_up);
 const CAUSES: TaskQueue<Investigation> = TaskQueue::new("causes").on_giving_up(cause::give_up);
 /// Collecting mostly waits for svc-symex.
 const COLLECTING_WORKERS: usize = 16;
 const RANKING_WORKERS: usize = 2;
-/// About two minutes of retries. After that the chain goes on without what cannot be reached.
-const PATIENT_ATTEMPTS: u32 = 30;
 
 pub(crate) fn start(service: &Arc<Localize>) {
     let Localize { platform, store, .. } = &**service;
-    platform.consume_events_except(store, ResourceKind::Bucket, hear);
+    platform.consume_events_except(store, ResourceKind::Bucket, handle_event);
     let collector = service.clone();
     platform.run_tasks(store, &COLLECTIONS, COLLECTING_WORKERS, move |task| {
         collect::run(collector.clone(), task)
@@ -41,7 +39,7 @@ pub(crate) fn start(service: &Arc<Localize>) {
     platform.run_tasks(store, &CAUSES, RANKING_WORKERS, move |task| cause::run(ranker.clone(), task));
 }
 
-fn hear(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
+fn handle_event(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
     let Some(investigation) = event.investigation() else { return Ok(()) };
     let (program, id) = identify(investigation)?;
     match event {
@@ -57,17 +55,4 @@ fn hear(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
         _ => {}
     }
     Ok(())
-}
-
-/// The investigation's program and id. Its spectra and its session take the same id.
-fn identify(investigation: &Investigation) -> inquest_platform::Result<(ProgramName, String)> {
-    Ok(ProgramName::parse_child(&investigation.name, "investigations")?)
-}
-
-/// Whether to run the task again, rather than to report the error as the stage's outcome.
-fn may_pass(task: &Task<Investigation>, status: &Status) -> bool {
-    // A connection that breaks under a call shows as any of the last three.
-    let passing =
-        [Code::Unavailable, Code::ResourceExhausted, Code::Unknown, Code::Cancelled, Code::Internal];
-    passing.contains(&status.code()) && task.attempt <= PATIENT_ATTEMPTS
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use inquest_platform::{Task, Txn, blocking};
+use inquest_platform::{Task, TaskQueue, Txn, blocking};
 use inquest_proto::internal::restore_snapshot;
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{
@@ -11,16 +11,19 @@ use inquest_proto::v1::{
 };
 use tonic::Status;
 
-use super::{identify, lines, may_pass};
-use crate::Localize;
+use super::lines;
+use super::task::{identify, should_retry};
 use crate::records::{ORIGINS, Origin, SESSIONS, key};
+use crate::service::Localize;
 use crate::sessions::fault_localized;
+
+pub(super) const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings").on_giving_up(give_up);
 
 pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Result<(), Status> {
     let (program, id) = identify(&task.input)?;
     let (localization, opened) = match rank(&service, &task, &program, &id).await {
         Ok((localization, session, origin)) => (localization, Some((session, origin))),
-        Err(status) if may_pass(&task, &status) => return Err(status),
+        Err(status) if should_retry(&task, &status) => return Err(status),
         Err(status) => (unranked(status.message()), None),
     };
     let mut txn = service.store.begin().await;
@@ -59,7 +62,7 @@ pub(super) async fn rank(
     let (project, investigation) = (program.project(), task.input.clone());
     let archive = snapshot(service, project, investigation.build.as_ref()).await;
     let archive = match archive {
-        Err(status) if may_pass(task, &status) => return Err(status),
+        Err(status) if should_retry(task, &status) => return Err(status),
         archive => archive,
     };
     let set = investigation.spectra_collection.as_ref().and_then(|collection| collection.spectra_set.clone());

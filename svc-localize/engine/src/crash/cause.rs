@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Candidate, Sources};
-use crate::{Place, Spectra, SpectraBuilder};
+use super::candidate::Candidate;
+use super::source::Sources;
+use crate::{Location, Spectra, SpectraBuilder};
 
 /// A line that goes back to a hunk which the failure needs.
 #[derive(Debug, Clone)]
 pub struct CauseLine {
-    pub place: Place,
+    pub location: Location,
     /// Without its hunk the run passes. The other hunks only let that one work.
     pub is_decisive: bool,
     /// The hunk did not write the line, but removed code next to it.
@@ -27,19 +28,19 @@ pub(super) struct Cause<'a> {
 impl<'a> Cause<'a> {
     pub(super) fn new(cause: &'a [CauseLine], candidates: &[Candidate], sources: &'a Sources) -> Self {
         let lines: HashMap<_, _> =
-            cause.iter().rev().map(|it| ((&*it.place.file, it.place.line), it)).collect();
-        let decisive = cause.iter().filter(|line| line.is_decisive).map(|line| &line.place);
+            cause.iter().rev().map(|it| ((&*it.location.file, it.location.line), it)).collect();
+        let decisive = cause.iter().filter(|line| line.is_decisive).map(|line| &line.location);
         let functions = decisive.filter_map(|it| Some((&*it.file, sources.function_around(it)?.1))).collect();
         let size =
-            candidates.iter().filter(|it| lines.contains_key(&(&it.place.file, it.place.line))).count();
+            candidates.iter().filter(|it| lines.contains_key(&(&it.location.file, it.location.line))).count();
         Self { lines, functions, size, sources }
     }
 
     /// The last four of a line's clues, and the reason that goes with them.
-    pub(super) fn clues(&self, place: &Place) -> ([f64; 4], Option<String>) {
-        let function = self.sources.function_around(place).filter(|_| !self.functions.is_empty());
-        let is_near = function.is_some_and(|(_, start)| self.functions.contains(&(&place.file, start)));
-        let Some(line) = self.lines.get(&(&place.file, place.line)) else {
+    pub(super) fn clues(&self, location: &Location) -> ([f64; 4], Option<String>) {
+        let function = self.sources.function_around(location).filter(|_| !self.functions.is_empty());
+        let is_near = function.is_some_and(|(_, start)| self.functions.contains(&(&location.file, start)));
+        let Some(line) = self.lines.get(&(&location.file, location.line)) else {
             let reason = is_near.then(|| "is in the function whose change causes the failure".to_owned());
             return ([0.0, 0.0, 0.0, is_near.into()], reason);
         };
@@ -48,9 +49,9 @@ impl<'a> Cause<'a> {
         } else {
             "a hunk that the failure needs"
         };
-        let deed = if line.is_beside_removal { "removed code next to" } else { "wrote" };
+        let action = if line.is_beside_removal { "removed code next to" } else { "wrote" };
         let clues = [line.is_decisive.into(), (!line.is_decisive).into(), (self.size as f64).ln(), 0.0];
-        (clues, Some(format!("{hunk} {deed} this line")))
+        (clues, Some(format!("{hunk} {action} this line")))
     }
 }
 
@@ -66,27 +67,29 @@ pub fn with_cause(
     is_measured: bool,
 ) -> Option<Spectra> {
     let mut columns: HashMap<(&str, u32), u32> =
-        spectra.places().iter().map(|place| (&*place.file, place.line)).zip(0..).collect();
-    let is_covered = |Place { file, line, .. }: &Place| {
+        spectra.locations().iter().map(|location| (&*location.file, location.line)).zip(0..).collect();
+    let is_covered = |Location { file, line, .. }: &Location| {
         columns.get(&(file, *line)).is_some_and(|&element| spectra.counts(element).failing_covered > 0)
     };
-    let shows_cause = is_measured && cause.iter().any(|line| line.is_decisive && is_covered(&line.place));
-    let unseen: Vec<&Place> = (cause.iter().map(|line| &line.place))
-        .filter(|place| !is_covered(place) && (!shows_cause || sources.function_around(place).is_none()))
+    let shows_cause = is_measured && cause.iter().any(|line| line.is_decisive && is_covered(&line.location));
+    let unseen: Vec<&Location> = (cause.iter().map(|line| &line.location))
+        .filter(|location| {
+            !is_covered(location) && (!shows_cause || sources.function_around(location).is_none())
+        })
         .collect();
-    let (mut names, mut places, mut of_failing) =
-        (spectra.names().to_vec(), spectra.places().to_vec(), Vec::new());
-    for place in &unseen {
-        of_failing.push(*columns.entry((&place.file, place.line)).or_insert_with(|| {
-            let function = sources.function_around(place).map_or("", |it| it.0).to_owned();
-            names.push(place.name());
-            places.push(Place { function, ..(*place).clone() });
-            places.len() as u32 - 1
+    let (mut names, mut locations, mut of_failing) =
+        (spectra.names().to_vec(), spectra.locations().to_vec(), Vec::new());
+    for location in &unseen {
+        of_failing.push(*columns.entry((&location.file, location.line)).or_insert_with(|| {
+            let function = sources.function_around(location).map_or("", |it| it.0).to_owned();
+            names.push(location.name());
+            locations.push(Location { function, ..(*location).clone() });
+            locations.len() as u32 - 1
         }));
     }
     // Nothing is known of the passing tests, so they count as covering a new line, which then gains nothing.
     let of_passing: Vec<u32> = (spectra.elements().end..names.len() as u32).collect();
-    let mut builder = SpectraBuilder::with_places(names, places).ok().filter(|_| !unseen.is_empty())?;
+    let mut builder = SpectraBuilder::with_locations(names, locations).ok().filter(|_| !unseen.is_empty())?;
     for (row, test) in (0..).zip(spectra.tests()) {
         let more = if test.failed { &of_failing } else { &of_passing };
         builder.add_test(test.clone(), [spectra.covered_by(row), more].concat()).ok()?;

@@ -8,7 +8,10 @@ use std::collections::HashMap;
 
 use inquest_source::Name;
 
-use super::{Candidate, Hint, Place, Sources, Stack};
+use super::candidate::{Candidate, Hint};
+use super::source::Sources;
+use super::stack::Stack;
+use crate::Location;
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
 /// What is left of a weight one step further from the crash, where one line alone provides the value.
@@ -20,8 +23,8 @@ const TEST_FACTOR: f64 = 0.9;
 /// The slice ends below this weight.
 const MIN_WEIGHT: f64 = 0.15;
 /// So many of the sharpest partings start a slice of their own.
-const SLICED_PARTINGS: usize = 2;
-const PARTING_WEIGHT: f64 = 0.5;
+const SLICED_DIVERGENCES: usize = 2;
+const DIVERGENCE_WEIGHT: f64 = 0.5;
 
 /// What makes one line matter to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,16 +42,16 @@ struct Variable<'a> {
     scope: Option<(&'a str, &'a str)>,
 }
 
-/// `partings` are the branches at which failing and passing runs part, the sharpest first.
+/// `divergences` are the branches at which failing and passing runs part, the sharpest first.
 pub(super) fn hints(
     candidates: &[Candidate<'_>],
     stack: &Stack,
-    partings: &[usize],
+    divergences: &[usize],
     sources: &Sources,
 ) -> Vec<Option<Hint>> {
     let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
     let at_frame = |frame| candidates.iter().position(|candidate| candidate.is_at(frame));
-    let crash = stack.frames.iter().filter_map(at_frame).find_map(|frame| decider(candidates, frame));
+    let crash = stack.frames.iter().filter_map(at_frame).find_map(|frame| deciding_line(candidates, frame));
     let memory = stack.memory_sites().filter_map(|(site, share, _)| Some((at_frame(site)?, share)));
     let mut open = Vec::new();
     for (start, share) in crash.map(|start| (start, 1.0)).into_iter().chain(memory) {
@@ -57,11 +60,11 @@ pub(super) fn hints(
             open.push((start, weight));
         }
     }
-    for branch in partings.iter().take(SLICED_PARTINGS) {
-        if Hint::offer(&mut hints[*branch], PARTING_WEIGHT, || {
+    for branch in divergences.iter().take(SLICED_DIVERGENCES) {
+        if Hint::offer(&mut hints[*branch], DIVERGENCE_WEIGHT, || {
             "failing and passing runs part sharply here".to_owned()
         }) {
-            open.push((*branch, PARTING_WEIGHT));
+            open.push((*branch, DIVERGENCE_WEIGHT));
         }
     }
 
@@ -79,7 +82,7 @@ pub(super) fn hints(
             let factor = if matches!(link, Link::Tests(_)) { TEST_FACTOR } else { 1.0 };
             let weight = weight * STEP_DECAY * factor / (lines.len() as f64).powf(SHARING_POWER);
             for provider in lines.into_iter().filter(|_| weight >= MIN_WEIGHT) {
-                if Hint::offer(&mut hints[provider], weight, || link.describe(candidates[user].place)) {
+                if Hint::offer(&mut hints[provider], weight, || link.describe(candidates[user].location)) {
                     open.push((provider, weight));
                 }
             }
@@ -90,29 +93,29 @@ pub(super) fn hints(
 
 /// The line whose values decide that a frame's line fails. One that only aborts or throws uses none, and
 /// the branch just above it then stands in.
-fn decider(candidates: &[Candidate<'_>], frame: usize) -> Option<usize> {
-    let Candidate { place, statement } = &candidates[frame];
+fn deciding_line(candidates: &[Candidate<'_>], frame: usize) -> Option<usize> {
+    let Candidate { location, statement } = &candidates[frame];
     if !statement.uses.is_empty() {
         return Some(frame);
     }
-    let is_above = |other: &Place| {
-        other.file == place.file && other.function == place.function && other.line < place.line
+    let is_above = |other: &Location| {
+        other.file == location.file && other.function == location.function && other.line < location.line
     };
-    let above = (0..candidates.len()).filter(|&index| is_above(candidates[index].place));
+    let above = (0..candidates.len()).filter(|&index| is_above(candidates[index].location));
     above
-        .max_by_key(|&index| candidates[index].place.line)
+        .max_by_key(|&index| candidates[index].location.line)
         .filter(|&index| candidates[index].statement.branches)
 }
 
 fn provides<'a>(candidate: &Candidate<'a>, sources: &Sources) -> Vec<Link<'a>> {
-    let Candidate { place, statement } = candidate;
+    let Candidate { location, statement } = candidate;
     let mut links: Vec<Link<'a>> = statement.calls.iter().map(|&function| Link::Calls(function)).collect();
-    links.extend(statement.sets.iter().map(|&name| Link::Sets(Variable::new(name, place, sources))));
+    links.extend(statement.sets.iter().map(|&name| Link::Sets(Variable::new(name, location, sources))));
     if statement.branches {
-        links.extend(statement.uses.iter().map(|&name| Link::Tests(Variable::new(name, place, sources))));
+        links.extend(statement.uses.iter().map(|&name| Link::Tests(Variable::new(name, location, sources))));
     }
     if statement.returns {
-        links.push(Link::ReturnsFrom(short_name(&place.function)));
+        links.push(Link::ReturnsFrom(short_name(&location.function)));
     }
     links
 }
@@ -122,15 +125,15 @@ fn needs<'a>(
     providers: &HashMap<Link<'a>, Vec<usize>>,
     sources: &Sources,
 ) -> Vec<Link<'a>> {
-    let Candidate { place, statement } = candidate;
+    let Candidate { location, statement } = candidate;
     let mut links: Vec<Link<'a>> =
         statement.calls.iter().map(|&function| Link::ReturnsFrom(function)).collect();
     for &name in statement.uses.iter().filter(|name| !name.is_constant()) {
-        let variable = Variable::new(name, place, sources);
+        let variable = Variable::new(name, location, sources);
         links.extend([Link::Sets(variable), Link::Tests(variable)]);
         // A local that no line sets is a parameter, which the callers set.
         if variable.scope.is_some() && !providers.contains_key(&Link::Sets(variable)) {
-            links.push(Link::Calls(short_name(&place.function)));
+            links.push(Link::Calls(short_name(&location.function)));
         }
     }
     links
@@ -144,14 +147,14 @@ fn short_name(function: &str) -> &str {
 }
 
 impl<'a> Variable<'a> {
-    fn new(name: Name<'a>, place: &'a Place, sources: &Sources) -> Self {
+    fn new(name: Name<'a>, location: &'a Location, sources: &Sources) -> Self {
         let shared = name.is_field || sources.is_global(name.text);
-        Self { name, scope: (!shared).then_some((&place.file, &place.function)) }
+        Self { name, scope: (!shared).then_some((&location.file, &location.function)) }
     }
 }
 
 impl Link<'_> {
-    fn describe(self, user: &Place) -> String {
+    fn describe(self, user: &Location) -> String {
         let what = match self {
             Self::Sets(variable) => format!("sets `{}`", variable.name.text),
             Self::Tests(variable) => format!("tests `{}`", variable.name.text),

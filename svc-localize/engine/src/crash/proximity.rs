@@ -1,12 +1,13 @@
 //! Hints from the stack: each frame's line, and the lines just before it in its function.
 
-use super::{Candidate, Hint, Sources, Stack};
+use super::candidate::{Candidate, Hint};
+use super::source::{MAX_LINES_BEFORE, Sources};
+use super::stack::Stack;
 
 /// What is left of a weight one frame further out.
 const FRAME_DECAY: f64 = 0.75;
 /// What is left of a weight one executed line further up.
 const LINE_DECAY: f64 = 0.85;
-pub(super) const MAX_LINES_BEFORE: usize = 12;
 
 fn frame_weight(depth: usize) -> f64 {
     FRAME_DECAY.powi(depth as i32)
@@ -30,11 +31,11 @@ pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sourc
         let earlier = sources.function_start(frame)..frame.line;
         let mut before: Vec<usize> = (0..candidates.len())
             .filter(|&index| {
-                let Candidate { place, statement } = &candidates[index];
-                statement.has_logic && earlier.contains(&place.line) && place.file == frame.file
+                let Candidate { location, statement } = &candidates[index];
+                statement.has_logic && earlier.contains(&location.line) && location.file == frame.file
             })
             .collect();
-        before.sort_by_key(|&index| frame.line - candidates[index].place.line);
+        before.sort_by_key(|&index| frame.line - candidates[index].location.line);
         for index in before.into_iter().take(MAX_LINES_BEFORE) {
             weight *= LINE_DECAY;
             Hint::offer(&mut hints[index], weight, || {

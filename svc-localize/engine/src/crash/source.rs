@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 
 use inquest_source::{ParsedFile, Statement};
 
-use super::Place;
-use super::stack::MAX_LINES_BEFORE;
+use crate::Location;
 
+/// How many lines above a frame count as leading up to it.
+pub(super) const MAX_LINES_BEFORE: usize = 12;
 /// How far above a frame the lines that lead up to it are looked for.
 const MAX_FUNCTION_LINES: u32 = 2000;
 
@@ -43,14 +44,14 @@ impl Sources {
     }
 
     /// A line as its author wrote it.
-    pub fn text(&self, place: &Place) -> Option<&str> {
-        let (file, index) = self.find(place)?;
+    pub fn text(&self, location: &Location) -> Option<&str> {
+        let (file, index) = self.find(location)?;
         Some(&file.text[file.lines[index].clone()])
     }
 
     /// What a line does, if its source is here.
-    pub(super) fn statement(&self, place: &Place) -> Option<Statement<'_>> {
-        self.parsed(place).map(|(parsed, index)| parsed.statement(index))
+    pub(super) fn statement(&self, location: &Location) -> Option<Statement<'_>> {
+        self.parsed(location).map(|(parsed, index)| parsed.statement(index))
     }
 
     pub(super) fn is_global(&self, name: &str) -> bool {
@@ -58,7 +59,7 @@ impl Sources {
     }
 
     /// The first line of the body of the frame's function. Without the source, it is a few lines up.
-    pub(super) fn function_start(&self, frame: &Place) -> u32 {
+    pub(super) fn function_start(&self, frame: &Location) -> u32 {
         let Some((parsed, index)) = self.parsed(frame) else {
             return frame.line.saturating_sub(MAX_LINES_BEFORE as u32);
         };
@@ -77,28 +78,29 @@ impl Sources {
     }
 
     /// The innermost named function whose body holds a line: its name and its first line.
-    pub(super) fn function_around(&self, place: &Place) -> Option<(&str, usize)> {
-        let (parsed, index) = self.parsed(place)?;
+    pub(super) fn function_around(&self, location: &Location) -> Option<(&str, usize)> {
+        let (parsed, index) = self.parsed(location)?;
         let function = parsed.functions_at(index).find(|it| !it.name.is_empty() && it.body_line <= index)?;
         Some((&function.name, function.lines.start))
     }
 
     /// The lines with logic just above a frame's line in its function, nearest first.
-    pub(super) fn lines_leading_to(&self, frame: &Place) -> Vec<Place> {
-        let has_logic = |place: &Place| self.statement(place).is_some_and(|statement| statement.has_logic);
+    pub(super) fn lines_leading_to(&self, frame: &Location) -> Vec<Location> {
+        let has_logic =
+            |location: &Location| self.statement(location).is_some_and(|statement| statement.has_logic);
         let above =
-            (self.function_start(frame)..frame.line).rev().map(|line| Place { line, ..frame.clone() });
+            (self.function_start(frame)..frame.line).rev().map(|line| Location { line, ..frame.clone() });
         above.filter(has_logic).take(MAX_LINES_BEFORE).collect()
     }
 
     /// The file of a place, and the index of its line.
-    fn find(&self, place: &Place) -> Option<(&File, usize)> {
-        let (file, index) = (self.files.get(&place.file)?, (place.line as usize).checked_sub(1)?);
+    fn find(&self, location: &Location) -> Option<(&File, usize)> {
+        let (file, index) = (self.files.get(&location.file)?, (location.line as usize).checked_sub(1)?);
         (index < file.lines.len()).then_some((file, index))
     }
 
-    fn parsed(&self, place: &Place) -> Option<(&ParsedFile, usize)> {
-        let (file, index) = self.find(place)?;
-        Some((file.parsed.get_or_init(|| ParsedFile::new(&place.file, &file.text)), index))
+    fn parsed(&self, location: &Location) -> Option<(&ParsedFile, usize)> {
+        let (file, index) = self.find(location)?;
+        Some((file.parsed.get_or_init(|| ParsedFile::new(&location.file, &file.text)), index))
     }
 }

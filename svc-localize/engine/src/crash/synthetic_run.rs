@@ -6,81 +6,95 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{CauseLine, Place, Sources, Stack, distinct_frames};
-use crate::{Spectra, SpectraBuilder, Test};
+use super::cause::CauseLine;
+use super::source::Sources;
+use super::stack::{Stack, distinct_frames};
+use crate::{Location, Spectra, SpectraBuilder, Test};
 
 /// Spectra of that one run. If no frame has a line, they start from the cause, and without one there are none.
 pub fn spectra_of_stack(stack: &Stack, cause: &[CauseLine], sources: &Sources) -> Option<Spectra> {
-    let mut places = stack_places(stack, sources);
-    places.extend(cause.first().filter(|_| places.is_empty()).map(|line| line.place.clone()));
-    let all = (0..places.len() as u32).collect();
-    let mut builder = SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places).ok()?;
+    let mut locations = stack_locations(stack, sources);
+    locations.extend(cause.first().filter(|_| locations.is_empty()).map(|line| line.location.clone()));
+    let all = (0..locations.len() as u32).collect();
+    let mut builder =
+        SpectraBuilder::with_locations(locations.iter().map(Location::name).collect(), locations).ok()?;
     builder.add_test(Test::of_report(), all).ok()?;
     builder.finish().ok()
 }
 
-/// `places` has the elements' places in the repository. Returns nothing if no frame is in a file of the spectra.
-pub fn stand_in(spectra: &Spectra, places: &[Place], stack: &Stack, sources: &Sources) -> Option<Spectra> {
+/// `locations` has the elements' places in the repository. Returns nothing if no frame is in a file of the spectra.
+pub fn spectra_with_crash_run(
+    spectra: &Spectra,
+    locations: &[Location],
+    stack: &Stack,
+    sources: &Sources,
+) -> Option<Spectra> {
     let mut columns: HashMap<(&str, u32), u32> = HashMap::new();
-    for (element, place) in (0..).zip(places).filter(|(_, place)| place.line > 0) {
-        columns.entry((&place.file, place.line)).or_insert(element);
+    for (element, location) in (0..).zip(locations).filter(|(_, location)| location.line > 0) {
+        columns.entry((&location.file, location.line)).or_insert(element);
     }
     let (frames, files) = (distinct_frames(stack), columns.keys().map(|key| key.0).collect::<HashSet<_>>());
     let innermost = frames.iter().find(|frame| files.contains(&*frame.file))?;
-    let tests_at =
-        |place: &Place| columns.get(&(&place.file, place.line)).map_or(&[][..], |&it| spectra.covering(it));
+    let tests_at = |location: &Location| {
+        columns.get(&(&location.file, location.line)).map_or(&[][..], |&it| spectra.covering(it))
+    };
     let failing: Vec<u32> =
         tests_at(innermost).iter().copied().filter(|&test| spectra.failed(test)).collect();
     let approach = [innermost.clone()].into_iter().chain(sources.lines_leading_to(innermost));
-    let nearest = approach.map(|place| tests_at(&place)).find(|tests| !tests.is_empty()).unwrap_or_default();
-    let witnesses = if failing.is_empty() { nearest } else { &failing };
+    let nearest =
+        approach.map(|location| tests_at(&location)).find(|tests| !tests.is_empty()).unwrap_or_default();
+    let reference_tests = if failing.is_empty() { nearest } else { &failing };
 
     // The run's own lines come first, and the frames first among them.
-    let mut run = stack_places(stack, sources);
+    let mut run = stack_locations(stack, sources);
     // A line that the spectra lack may be no statement at all, and tests seldom start where the program does. So
     // neither such a line nor an outer frame must gain from having no passing test.
     let outer = || frames.iter().skip_while(|frame| *frame != innermost).skip(1);
-    let is_unknown = |place: &Place| match frames.contains(place) {
-        true => tests_at(place).is_empty() && outer().any(|frame| frame == place),
-        false => !columns.contains_key(&(&place.file, place.line)),
+    let is_unknown = |location: &Location| match frames.contains(location) {
+        true => tests_at(location).is_empty() && outer().any(|frame| frame == location),
+        false => !columns.contains_key(&(&location.file, location.line)),
     };
-    let unknown: Vec<u32> = (0..).zip(&run).filter(|(_, place)| is_unknown(place)).map(|it| it.0).collect();
-    let mut seen: HashSet<(String, u32)> = run.iter().map(|place| (place.file.clone(), place.line)).collect();
-    let mut fresh = |place: &&Place| place.line > 0 && seen.insert((place.file.clone(), place.line));
-    let is_implied =
-        |element: &&u32| witnesses.iter().all(|test| spectra.covering(**element).binary_search(test).is_ok());
+    let unknown: Vec<u32> =
+        (0..).zip(&run).filter(|(_, location)| is_unknown(location)).map(|it| it.0).collect();
+    let mut seen: HashSet<(String, u32)> =
+        run.iter().map(|location| (location.file.clone(), location.line)).collect();
+    let mut fresh =
+        |location: &&Location| location.line > 0 && seen.insert((location.file.clone(), location.line));
+    let is_implied = |element: &&u32| {
+        reference_tests.iter().all(|test| spectra.covering(**element).binary_search(test).is_ok())
+    };
     let implied =
-        witnesses.first().map_or(&[][..], |&test| spectra.covered_by(test)).iter().filter(is_implied);
-    run.extend(implied.map(|&element| &places[element as usize]).filter(&mut fresh).cloned());
+        reference_tests.first().map_or(&[][..], |&test| spectra.covered_by(test)).iter().filter(is_implied);
+    run.extend(implied.map(|&element| &locations[element as usize]).filter(&mut fresh).cloned());
     let covered = run.len();
-    run.extend(places.iter().filter(fresh).cloned());
+    run.extend(locations.iter().filter(fresh).cloned());
 
-    with_run(spectra, places, &run, (covered, &unknown), &failing)
+    with_run(spectra, locations, &run, (covered, &unknown), &failing)
 }
 
 /// The frames, the places that allocated or freed the memory, and then the lines that lead up to them.
-fn stack_places(stack: &Stack, sources: &Sources) -> Vec<Place> {
+fn stack_locations(stack: &Stack, sources: &Sources) -> Vec<Location> {
     let (frames, mut seen) = (distinct_frames(stack), HashSet::new());
     let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
     let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
-    sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect()
+    sites().cloned().chain(leading).filter(|location| seen.insert(location.name())).collect()
 }
 
 /// The passing tests and those of `failing`, over the columns `all`, with a failing run of the first `covered`.
 /// Each test is taken to cover the `unknown` columns.
 fn with_run(
     spectra: &Spectra,
-    places: &[Place],
-    all: &[Place],
+    locations: &[Location],
+    all: &[Location],
     (covered, unknown): (usize, &[u32]),
     failing: &[u32],
 ) -> Option<Spectra> {
     let columns: HashMap<(&str, u32), u32> =
-        all.iter().map(|place| (&*place.file, place.line)).zip(0..).collect();
+        all.iter().map(|location| (&*location.file, location.line)).zip(0..).collect();
     let column_of: Vec<Option<u32>> =
-        places.iter().map(|it| columns.get(&(&it.file, it.line)).copied()).collect();
+        locations.iter().map(|it| columns.get(&(&it.file, it.line)).copied()).collect();
     let mut builder =
-        SpectraBuilder::with_places(all.iter().map(Place::name).collect(), all.to_vec()).ok()?;
+        SpectraBuilder::with_locations(all.iter().map(Location::name).collect(), all.to_vec()).ok()?;
     builder.add_test(Test::of_report(), (0..covered as u32).collect()).ok()?;
     for (row, test) in (0..).zip(spectra.tests()).filter(|(row, test)| !test.failed || failing.contains(row))
     {

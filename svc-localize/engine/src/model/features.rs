@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::shape::Shape;
+use super::structure::CodeStructure;
 use crate::{Counts, Formula, Spectra};
 
 /// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
@@ -10,19 +10,19 @@ pub type Clues = [f64; 5];
 
 pub const CLUE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "parting", "variety"];
 pub(super) const SHORTEST: usize = 2;
-pub(crate) const PARTING: usize = 3;
+pub(crate) const DIVERGENCE: usize = 3;
 /// The benchmark fits these, and measures them on programs that it has left out.
 pub const WEIGHTS: Clues = [0.86, -0.66, 2.2, 1.85, 0.44];
 
 /// Some of the failing tests, and how many of them cover each element.
 #[derive(Debug, Clone)]
-pub(super) struct Failures {
+pub(super) struct FailingTests {
     pub(super) tests: Vec<u32>,
     covering: Vec<u32>,
 }
 
 /// A branch that all failing tests leave in the same way, and some passing tests in the other.
-pub(super) struct Parting {
+pub(super) struct Divergence {
     pub(super) next: u32,
     /// Whether the failing tests cover the next line.
     pub(super) is_entered: bool,
@@ -32,11 +32,12 @@ pub(super) struct Parting {
 
 /// The clues of every element that a failing test covers, before any label.
 pub fn clues(spectra: &Spectra, formula: Formula) -> Vec<(u32, Clues)> {
-    let (failures, shape) = (Failures::of(spectra, spectra.failing_tests()), Shape::of(spectra));
-    failures.clues(spectra, &shape, formula).collect()
+    let (failures, structure) =
+        (FailingTests::of(spectra, spectra.failing_tests()), CodeStructure::of(spectra));
+    failures.clues(spectra, &structure, formula).collect()
 }
 
-impl Failures {
+impl FailingTests {
     pub(super) fn of(spectra: &Spectra, tests: &[u32]) -> Self {
         let mut covering = vec![0; spectra.names().len()];
         for &element in tests.iter().flat_map(|&test| spectra.covered_by(test)) {
@@ -52,37 +53,47 @@ impl Failures {
     pub(super) fn clues(
         &self,
         spectra: &Spectra,
-        shape: &Shape,
+        structure: &CodeStructure,
         formula: Formula,
     ) -> impl Iterator<Item = (u32, Clues)> {
         let suspects = spectra.elements().filter(|&element| self.covering[element as usize] > 0);
-        let by_counts = self.clues_of_counts(spectra, suspects.clone(), formula);
+        let by_counts = self.count_features(spectra, suspects.clone(), formula);
         let length = |test: &u32| spectra.covered_by(*test).len();
         let least = self.tests.iter().map(length).filter(|length| *length > 0).min();
         let shortest: Vec<u32> = self.tests.iter().copied().filter(|it| Some(length(it)) == least).collect();
         let shortest = Self::of(spectra, &shortest);
         suspects.map(move |element| {
-            let (line, counts) = (shape.line(element), self.counts(spectra, element));
+            let (line, counts) = (structure.line(element), self.counts(spectra, element));
             let [ochiai, rank] = by_counts[&(counts.failing_covered, counts.passing_covered)];
             // Passing tests that take the other way say nothing for a wrong condition.
-            let parting = self.parting(spectra, shape, element).map_or(0.0, |parting| {
-                Formula::Ochiai.score(Counts { passing_covered: parting.passing, ..counts }).ln() - ochiai
+            let divergence = self.divergence(spectra, structure, element).map_or(0.0, |divergence| {
+                Formula::Ochiai.score(Counts { passing_covered: divergence.passing, ..counts }).ln() - ochiai
             });
             let in_shortest = f64::from(shortest.covering[element as usize]) / shortest.tests.len() as f64;
-            (element, [ochiai, rank, in_shortest, parting, f64::from(line.variety).ln()])
+            (element, [ochiai, rank, in_shortest, divergence, f64::from(line.variety).ln()])
         })
     }
 
-    pub(super) fn parting(&self, spectra: &Spectra, shape: &Shape, element: u32) -> Option<Parting> {
-        let next = shape.line(element).may_skip.filter(|_| self.all_cover(element))?;
+    pub(super) fn divergence(
+        &self,
+        spectra: &Spectra,
+        structure: &CodeStructure,
+        element: u32,
+    ) -> Option<Divergence> {
+        let next = structure.line(element).may_skip.filter(|_| self.all_cover(element))?;
         let is_entered = self.all_cover(next);
         if !is_entered && self.covering[next as usize] > 0 {
             return None;
         }
-        let goes_their_way = |test: &&u32| spectra.covering(next).binary_search(test).is_ok() == is_entered;
+        let takes_same_branch =
+            |test: &&u32| spectra.covering(next).binary_search(test).is_ok() == is_entered;
         let passing = spectra.covering(element).iter().filter(|&&test| !spectra.failed(test));
-        let passing = passing.filter(goes_their_way).count() as u32;
-        (passing < spectra.counts(element).passing_covered).then_some(Parting { next, is_entered, passing })
+        let passing = passing.filter(takes_same_branch).count() as u32;
+        (passing < spectra.counts(element).passing_covered).then_some(Divergence {
+            next,
+            is_entered,
+            passing,
+        })
     }
 
     fn counts(&self, spectra: &Spectra, element: u32) -> Counts {
@@ -91,7 +102,7 @@ impl Failures {
     }
 
     /// The logarithms of Ochiai and of the rank under the formula, by the failing and passing tests that cover.
-    fn clues_of_counts(
+    fn count_features(
         &self,
         spectra: &Spectra,
         suspects: impl Iterator<Item = u32>,

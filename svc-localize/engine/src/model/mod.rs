@@ -4,43 +4,48 @@
 //! here as one factor for each element. A clean label takes an element out, and a faulty one has all weighed again
 //! without the tests that it explains.
 
-mod clues;
-mod shape;
+mod features;
+mod structure;
 
 use std::sync::Arc;
 
-pub(crate) use clues::PARTING;
-pub use clues::{CLUE_NAMES, Clues, WEIGHTS, clues};
-use clues::{Failures, Parting, SHORTEST};
-use shape::Shape;
+pub(crate) use features::DIVERGENCE;
+pub use features::{CLUE_NAMES, Clues, WEIGHTS, clues};
+use features::{Divergence, FailingTests, SHORTEST};
+use structure::CodeStructure;
 
-use crate::session::Progress;
+use crate::label::LabelState;
 use crate::{Change, Formula, Spectra};
 
 /// The factor for a line whose source is only brackets.
 const BRACKETS_FACTOR: f64 = 0.1;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Odds {
+pub(crate) struct EvidenceModel {
     formula: Formula,
-    shape: Arc<Shape>,
+    structure: Arc<CodeStructure>,
     /// What multiplies each element's odds. It is empty where only the spectra are known.
     factors: Arc<[f64]>,
     /// As the labels left them when the odds were weighed.
     unexplained: Vec<u32>,
-    failures: Failures,
+    failures: FailingTests,
     odds: Vec<f64>,
     /// The chance that all those tests cover the next fault, as of the last round.
     common_chance: f64,
 }
 
-impl Odds {
+impl EvidenceModel {
     pub(crate) fn new(spectra: &Spectra, formula: Formula) -> Self {
         Self::with_factors(spectra, formula, Vec::new())
     }
 
     pub(crate) fn with_factors(spectra: &Spectra, formula: Formula, factors: Vec<f64>) -> Self {
-        Self::weigh(spectra, formula, (Shape::of(spectra).into(), factors.into()), &Progress::new(spectra))
+        Self::compute(
+            spectra,
+            formula,
+            (CodeStructure::of(spectra).into(), factors.into()),
+            &LabelState::new(spectra),
+        )
     }
 
     /// The odds under which the elements start with these chances.
@@ -50,20 +55,25 @@ impl Odds {
         Self::with_factors(spectra, formula, factors.collect())
     }
 
-    pub(crate) fn chances(&self, progress: &Progress) -> Vec<f64> {
-        let all = self.open_odds(progress, |_| true).max(f64::MIN_POSITIVE);
+    pub(crate) fn chances(&self, label_state: &LabelState) -> Vec<f64> {
+        let all = self.unlabelled_odds(label_state, |_| true).max(f64::MIN_POSITIVE);
         self.odds.iter().map(|odds| odds / all).collect()
     }
 
     /// Brings the odds up to date with the labels.
-    pub(crate) fn reweigh(&mut self, spectra: &Spectra, progress: &Progress) -> Change {
+    pub(crate) fn update(&mut self, spectra: &Spectra, label_state: &LabelState) -> Change {
         let before = self.common_chance;
-        if self.unexplained == progress.unexplained {
-            self.note_chance(progress);
+        if self.unexplained == label_state.unexplained {
+            self.update_common_chance(label_state);
         } else {
-            *self = Self::weigh(spectra, self.formula, (self.shape.clone(), self.factors.clone()), progress);
+            *self = Self::compute(
+                spectra,
+                self.formula,
+                (self.structure.clone(), self.factors.clone()),
+                label_state,
+            );
         }
-        Change::Reweighed { tests: self.failures.tests.len(), before, after: self.common_chance }
+        Change::Rescored { tests: self.failures.tests.len(), before, after: self.common_chance }
     }
 
     pub(crate) fn reasons(&self, spectra: &Spectra, element: u32) -> Vec<String> {
@@ -72,11 +82,11 @@ impl Odds {
             let which = if tests < spectra.failing_tests().len() { "unexplained " } else { "" };
             reasons.push(format!("every {which}failing test covers it"));
         }
-        if let Some(Parting { next, is_entered, passing }) =
-            self.failures.parting(spectra, &self.shape, element)
+        if let Some(Divergence { next, is_entered, passing }) =
+            self.failures.divergence(spectra, &self.structure, element)
         {
             let (verb, line) =
-                (if is_entered { "go on to" } else { "skip" }, spectra.places()[next as usize].line);
+                (if is_entered { "go on to" } else { "skip" }, spectra.locations()[next as usize].line);
             let all = spectra.counts(element).passing_covered;
             reasons.push(format!(
                 "failing tests {verb} line {line}, as {passing} of the {all} passing ones here do"
@@ -85,23 +95,23 @@ impl Odds {
         reasons
     }
 
-    fn weigh(
+    fn compute(
         spectra: &Spectra,
         formula: Formula,
-        (shape, factors): (Arc<Shape>, Arc<[f64]>),
-        progress: &Progress,
+        (structure, factors): (Arc<CodeStructure>, Arc<[f64]>),
+        label_state: &LabelState,
     ) -> Self {
-        let unexplained = progress.unexplained.clone();
+        let unexplained = label_state.unexplained.clone();
         // A test that covers a found fault may still fail for another, so when none is left all count again. That
         // other fault need not be in the shortest of them.
-        let failures = Failures::of(
+        let failures = FailingTests::of(
             spectra,
             if unexplained.is_empty() { spectra.failing_tests() } else { &unexplained },
         );
         let mut weights = WEIGHTS;
         weights[SHORTEST] *= f64::from(!unexplained.is_empty());
         let mut odds = vec![0.0; spectra.names().len()];
-        for (element, clues) in failures.clues(spectra, &shape, formula) {
+        for (element, clues) in failures.clues(spectra, &structure, formula) {
             let source = spectra.source(element);
             let is_brackets = !source.is_empty() && !source.contains(char::is_alphanumeric);
             let log_odds: f64 = clues.iter().zip(weights).map(|(clue, weight)| clue * weight).sum();
@@ -109,18 +119,18 @@ impl Odds {
             odds[element as usize] =
                 log_odds.exp() * factor.unwrap_or(if is_brackets { BRACKETS_FACTOR } else { 1.0 });
         }
-        let mut weighed = Self { formula, shape, factors, unexplained, failures, odds, common_chance: 0.0 };
-        weighed.note_chance(progress);
-        weighed
+        let mut model = Self { formula, structure, factors, unexplained, failures, odds, common_chance: 0.0 };
+        model.update_common_chance(label_state);
+        model
     }
 
-    fn note_chance(&mut self, progress: &Progress) {
-        let common = self.open_odds(progress, |element| self.failures.all_cover(element));
-        self.common_chance = common / self.open_odds(progress, |_| true).max(f64::MIN_POSITIVE);
+    fn update_common_chance(&mut self, label_state: &LabelState) {
+        let common = self.unlabelled_odds(label_state, |element| self.failures.all_cover(element));
+        self.common_chance = common / self.unlabelled_odds(label_state, |_| true).max(f64::MIN_POSITIVE);
     }
 
-    fn open_odds(&self, progress: &Progress, is_wanted: impl Fn(u32) -> bool) -> f64 {
-        let elements = (0..).zip(self.odds.iter().zip(&progress.inspected));
+    fn unlabelled_odds(&self, label_state: &LabelState, is_wanted: impl Fn(u32) -> bool) -> f64 {
+        let elements = (0..).zip(self.odds.iter().zip(&label_state.inspected));
         let open = elements.filter(|(element, (_, is_inspected))| !**is_inspected && is_wanted(*element));
         open.map(|(_, (odds, _))| odds).sum::<f64>().abs()
     }

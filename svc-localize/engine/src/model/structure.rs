@@ -1,14 +1,14 @@
 //! What coverage and the order of lines tell of the code's structure, whichever tests fail.
 
-use crate::{Place, Spectra};
+use crate::{Location, Spectra};
 
 /// Lines further apart than this are no neighbours, in case their functions are not known.
 const MAX_DISTANCE: u32 = 25;
 /// How many lines on each side count as near.
-const REACH: usize = 5;
+const WINDOW: usize = 5;
 
 #[derive(Debug)]
-pub(super) struct Shape(Vec<Line>);
+pub(super) struct CodeStructure(Vec<Line>);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Line {
@@ -18,16 +18,16 @@ pub(super) struct Line {
     pub(super) variety: u8,
 }
 
-impl Shape {
+impl CodeStructure {
     pub(super) fn of(spectra: &Spectra) -> Self {
-        let place = |element: u32| &spectra.places()[element as usize];
-        let mut order: Vec<u32> = spectra.elements().filter(|&element| place(element).line > 0).collect();
+        let location = |element: u32| &spectra.locations()[element as usize];
+        let mut order: Vec<u32> = spectra.elements().filter(|&element| location(element).line > 0).collect();
         order.retain(|_| !spectra.is_coarse);
-        order.sort_by_key(|&element| (&place(element).file, place(element).line));
+        order.sort_by_key(|&element| (&location(element).file, location(element).line));
 
         let mut lines = vec![Line { variety: 1, ..Line::default() }; spectra.names().len()];
-        let is_same_function = |a: &Place, b: &Place| a.file == b.file && a.function == b.function;
-        for function in order.chunk_by(|&a, &b| is_same_function(place(a), place(b))) {
+        let is_same_function = |a: &Location, b: &Location| a.file == b.file && a.function == b.function;
+        for function in order.chunk_by(|&a, &b| is_same_function(location(a), location(b))) {
             for (at, &element) in function.iter().enumerate() {
                 if spectra.counts(element).failing_covered > 0 {
                     lines[element as usize] = Line::among(spectra, function, at);
@@ -44,18 +44,18 @@ impl Shape {
 
 impl Line {
     fn among(spectra: &Spectra, function: &[u32], at: usize) -> Self {
-        let (element, number) = (function[at], |element: u32| spectra.places()[element as usize].line);
+        let (element, number) = (function[at], |element: u32| spectra.locations()[element as usize].line);
         let is_near = |other: &u32| number(*other).abs_diff(number(element)) <= MAX_DISTANCE;
         let group = |element: u32| spectra.group(element).first;
-        let is_alike = |other: u32| group(other) == group(element);
+        let is_in_same_group = |other: u32| group(other) == group(element);
         let is_skipped = |next: &u32| {
             let covering = spectra.covering(*next);
-            !is_alike(*next)
+            !is_in_same_group(*next)
                 && spectra.covering(element).iter().any(|test| covering.binary_search(test).is_err())
         };
         let next = function.get(at + 1).copied().filter(is_near);
 
-        let near = &function[at.saturating_sub(REACH)..function.len().min(at + REACH + 1)];
+        let near = &function[at.saturating_sub(WINDOW)..function.len().min(at + WINDOW + 1)];
         let mut groups: Vec<u32> = near.iter().copied().filter(is_near).map(group).collect();
         groups.sort_unstable();
         groups.dedup();

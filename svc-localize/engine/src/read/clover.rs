@@ -1,13 +1,14 @@
 //! Clover's XML, one file for each test, as PHPUnit, Istanbul, gcovr and OpenClover write it.
 
+use super::coverage::{Coverage, has_run};
 use super::xml::{self, Node};
-use super::{Coverage, ReadError, Text};
+use super::{ReadError, TextFile};
 
-pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let run = coverage.run("", &path)?;
     let (mut file, mut classes) = (None, Vec::new());
-    let is_whole = xml::walk(text, |node| {
+    let is_complete = xml::walk(text, |node| {
         match (node, file) {
             (Node::Open("file", attributes), _) => {
                 // PHPUnit has the whole path as the name. The others have only the file's own name there.
@@ -29,15 +30,15 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
                     // OpenClover counts only the two outcomes of a condition.
                     let mut counts =
                         ["count", "truecount", "falsecount"].iter().filter_map(|it| attributes.number(it));
-                    coverage.line(file, line, counts.any(super::has_run).then_some(run))?;
+                    coverage.line(file, line, counts.any(has_run).then_some(run))?;
                 }
             }
             _ => {}
         }
         Ok(())
     })?;
-    if !is_whole {
-        coverage.warn(super::text::cut_short(&path));
+    if !is_complete {
+        coverage.warn(super::text::truncation_warning(&path));
     }
     Ok(())
 }

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
+use super::coverage::{Coverage, has_run};
 use super::xml::{self, Node};
-use super::{Coverage, ReadError, Text};
+use super::{ReadError, TextFile};
 
-pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let run = coverage.run("", &path)?;
     let (mut roots, mut root) = (Vec::new(), None::<String>);
     let (mut package, mut class, mut file, mut method) = (String::new(), String::new(), None, None);
-    let is_whole = xml::walk(text, |node| {
+    let is_complete = xml::walk(text, |node| {
         match node {
             Node::Open("source", _) => root = Some(String::new()),
             Node::Text(text) => root.iter_mut().for_each(|root| root.push_str(&text)),
@@ -27,7 +28,7 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
                     coverage.line(
                         file,
                         line,
-                        attributes.number("hits").is_some_and(super::has_run).then_some(run),
+                        attributes.number("hits").is_some_and(has_run).then_some(run),
                     )?;
                     method.iter().for_each(|name| coverage.function(file, line, Some(line), name));
                 }
@@ -36,8 +37,8 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
         }
         Ok(())
     })?;
-    if !is_whole {
-        coverage.warn(super::text::cut_short(&path));
+    if !is_complete {
+        coverage.warn(super::text::truncation_warning(&path));
     }
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use super::case::Case;
 use super::format::{self, Format};
-use super::junit::Case;
 use crate::spectra::{MAX_COVERED_CELLS, MAX_ELEMENTS, MAX_TESTS, check_limit};
-use crate::{Place, Spectra, SpectraBuilder, SpectraError, Test};
+use crate::{Location, Spectra, SpectraBuilder, SpectraError, Test};
 
 #[derive(Debug, Default)]
 pub struct Coverage {
@@ -119,15 +119,16 @@ impl Coverage {
     ) -> Result<Spectra, SpectraError> {
         let mut files: Vec<&File> = self.files.iter().collect();
         files.sort_by_key(|file| &file.path);
-        let (mut places, mut columns) = (Vec::new(), vec![0; self.lines.len()]);
+        let (mut locations, mut columns) = (Vec::new(), vec![0; self.lines.len()]);
         for file in files {
             for (&line, &position) in &file.lines {
-                columns[position as usize] = places.len() as u32;
+                columns[position as usize] = locations.len() as u32;
                 let function = file.function_at(line).map(|(_, name)| name.to_owned()).unwrap_or_default();
-                places.push(Place { file: file.path.clone(), line, function });
+                locations.push(Location { file: file.path.clone(), line, function });
             }
         }
-        let mut builder = SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places)?;
+        let mut builder =
+            SpectraBuilder::with_locations(locations.iter().map(Location::name).collect(), locations)?;
         for (test, mut covered) in tests {
             covered.iter_mut().for_each(|position| *position = columns[*position as usize]);
             builder.add_test(test, covered)?;
@@ -144,4 +145,9 @@ impl File {
         let mut earlier = self.functions.range(..=line).rev().take(NESTED);
         earlier.find(|(_, (last, _))| line <= *last).map(|(first, (_, name))| (*first, name.as_str()))
     }
+}
+
+/// Whether a line's count shows that it ran. Counters that threads race on, or that overflow, end up below zero.
+pub(super) fn has_run(count: f64) -> bool {
+    count != 0.0
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use rusqlite::{Connection, OpenFlags};
 use serde::Deserialize;
 
-use super::{Coverage, ReadError, Text};
+use super::{Coverage, ReadError, TextFile};
 use crate::SpectraError;
 
 const MAX_BYTES: u64 = 2 << 30;
@@ -36,7 +36,7 @@ struct Contexts<'c> {
     outside: Vec<(usize, u32)>,
 }
 
-pub(super) fn read_json(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read_json(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let report: Report = serde_json::from_reader(text.into_reader().take(MAX_BYTES))
         .map_err(|error| ReadError::Damaged { path: path.clone(), problem: error.to_string() })?;
@@ -52,7 +52,7 @@ pub(super) fn read_json(text: Text, coverage: &mut Coverage) -> Result<(), ReadE
     Ok(contexts.finish()?)
 }
 
-pub(super) fn read_data(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read_data(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     // SQLite needs a plain file, which this may not be.
     let copy = tempfile::NamedTempFile::new().and_then(|mut copy| {

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use super::{Coverage, ReadError, Text, clover, cobertura, coverage_py, go, jacoco, junit, lcov};
-
 /// A file that is called this says nothing of its test, so its directory does.
-const USUAL_NAMES: [&str; 14] = [
+const GENERIC_NAMES: [&str; 14] = [
     "",
     "c",
     "clover",
@@ -21,7 +19,7 @@ const USUAL_NAMES: [&str; 14] = [
     "lcov",
     "profile",
 ];
-const ENDINGS: [&str; 8] = [".info", ".lcov", ".xml", ".out", ".cov", ".json", ".dat", ".coverage"];
+const EXTENSIONS: [&str; 8] = [".info", ".lcov", ".xml", ".out", ".cov", ".json", ".dat", ".coverage"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -37,10 +35,9 @@ pub(super) enum Format {
 
 impl Format {
     /// The error says what a file is that is known, but not read.
-    pub(super) fn of(opening: &[u8]) -> Result<Option<Self>, &'static str> {
-        let opening = String::from_utf8_lossy(opening);
-        let mut lines =
-            opening.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    pub(super) fn of(head: &[u8]) -> Result<Option<Self>, &'static str> {
+        let head = String::from_utf8_lossy(head);
+        let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let first = lines.next().unwrap_or_default();
         let starts = |start: &str| first.starts_with(start);
         Ok(Some(match () {
@@ -48,7 +45,7 @@ impl Format {
             () if starts("mode:") => Self::Go,
             () if starts("SQLite format 3") => Self::CoveragePyData,
             () if starts("{")
-                && ["\"show_contexts\"", "\"executed_lines\""].iter().any(|key| opening.contains(key)) =>
+                && ["\"show_contexts\"", "\"executed_lines\""].iter().any(|key| head.contains(key)) =>
             {
                 Self::CoveragePyJson
             }
@@ -57,8 +54,8 @@ impl Format {
             () if starts("\u{1}\u{fffd}\u{fffd}") => {
                 return Err("JaCoCo's binary data, of which its XML report is read");
             }
-            () if starts("<") => match root_element(&opening) {
-                Some("coverage") if opening.contains("<project") => Self::Clover,
+            () if starts("<") => match root_element(&head) {
+                Some("coverage") if head.contains("<project") => Self::Clover,
                 Some("coverage") => Self::Cobertura,
                 Some("report") => Self::Jacoco,
                 Some("testsuite" | "testsuites") => Self::Junit,
@@ -71,24 +68,8 @@ impl Format {
         }))
     }
 
-    pub(super) fn read(self, text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
-        if self != Self::Junit {
-            coverage.format = Some(self);
-        }
-        match self {
-            Self::Lcov => lcov::read(text, coverage),
-            Self::CoveragePyData => coverage_py::read_data(text, coverage),
-            Self::CoveragePyJson => coverage_py::read_json(text, coverage),
-            Self::Cobertura => cobertura::read(text, coverage),
-            Self::Clover => clover::read(text, coverage),
-            Self::Jacoco => jacoco::read(text, coverage),
-            Self::Go => go::read(text, coverage),
-            Self::Junit => junit::read(text, coverage),
-        }
-    }
-
     /// How to get coverage by test.
-    pub(super) fn advice(self) -> &'static str {
+    pub(super) fn hint(self) -> &'static str {
         match self {
             Self::CoveragePyData | Self::CoveragePyJson => {
                 "run `inquest spectra collect -- pytest`, or `pytest --cov --cov-context=test`; `coverage json` also \
@@ -110,8 +91,8 @@ impl Format {
     }
 }
 
-pub(super) fn has_coverage_ending(path: &Path) -> bool {
-    ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+pub(super) fn has_coverage_extension(path: &Path) -> bool {
+    EXTENSIONS.iter().any(|extension| path.to_string_lossy().ends_with(extension))
 }
 
 /// The test that a file is named for, or else its directory.
@@ -119,13 +100,14 @@ pub(super) fn test_name(path: &Path) -> String {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let file = name(path);
     let file = file.strip_suffix(".gz").unwrap_or(&file);
-    let stem = ENDINGS.iter().chain(&[".txt"]).find_map(|ending| file.strip_suffix(ending)).unwrap_or(file);
+    let stem =
+        EXTENSIONS.iter().chain(&[".txt"]).find_map(|extension| file.strip_suffix(extension)).unwrap_or(file);
     let stem = stem.strip_prefix(".coverage.").unwrap_or(stem);
-    if USUAL_NAMES.contains(&stem) { path.parent().map(name).unwrap_or_default() } else { stem.to_owned() }
+    if GENERIC_NAMES.contains(&stem) { path.parent().map(name).unwrap_or_default() } else { stem.to_owned() }
 }
 
-fn root_element(opening: &str) -> Option<&str> {
-    let mut rest = opening;
+fn root_element(head: &str) -> Option<&str> {
+    let mut rest = head;
     loop {
         rest = rest.split_once('<')?.1;
         if rest.starts_with("!--") {

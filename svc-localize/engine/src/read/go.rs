@@ -2,11 +2,12 @@
 //!
 //! Blocks repeat and share lines. A line is covered if any block on it is.
 
-use super::{Coverage, ReadError, Text};
+use super::coverage::{Coverage, has_run};
+use super::{ReadError, TextFile};
 
 const MAX_BLOCK_LINES: u32 = 100_000;
 
-pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(mut text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let run = coverage.run("", &path)?;
     while let Some(line) = text.next_line()? {
@@ -16,10 +17,10 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
                 let file = coverage.file(file);
                 lines
                     .into_iter()
-                    .try_for_each(|line| coverage.line(file, line, super::has_run(count).then_some(run)))?;
+                    .try_for_each(|line| coverage.line(file, line, has_run(count).then_some(run)))?;
             }
             None if line.starts_with("mode:") => {}
-            None if text.next_line()?.is_none() => coverage.warn(super::text::cut_short(&path)),
+            None if text.next_line()?.is_none() => coverage.warn(super::text::truncation_warning(&path)),
             None => return Err(text.malformed_before(format!("{line:.80} is not a block and its count"))),
         }
     }

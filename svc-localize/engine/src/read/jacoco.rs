@@ -1,14 +1,14 @@
 //! JaCoCo's XML report, one file for each test.
 
 use super::xml::{self, Node};
-use super::{Coverage, ReadError, Text};
+use super::{Coverage, ReadError, TextFile};
 
-pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     // A report of several modules has a group for each.
     let (mut directories, mut class, mut file) = (Vec::<String>::new(), String::new(), None);
     let (mut sessions, mut run) = (Vec::new(), None);
-    let is_whole = xml::walk(text, |node| {
+    let is_complete = xml::walk(text, |node| {
         let file_named = |coverage: &mut Coverage, name: String| {
             let parts: Vec<&str> =
                 directories.iter().chain([&name]).map(String::as_str).filter(|it| !it.is_empty()).collect();
@@ -42,8 +42,8 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
         }
         Ok(())
     })?;
-    if !is_whole {
-        coverage.warn(super::text::cut_short(&path));
+    if !is_complete {
+        coverage.warn(super::text::truncation_warning(&path));
     }
     Ok(())
 }

@@ -2,39 +2,20 @@
 
 use std::collections::HashMap;
 
+use super::case::{Case, Outcome};
 use super::xml::{self, Node};
-use super::{Coverage, ReadError, Text};
+use super::{Coverage, ReadError, TextFile};
 use crate::spectra::{MAX_TESTS, check_limit};
 
 /// A stack starts within this much of a failure's text.
 const MAX_FAILURE_BYTES: usize = 32 << 10;
 
-/// One run of a test.
-#[derive(Debug, Default)]
-pub(super) struct Case {
-    pub(super) class: String,
-    pub(super) name: String,
-    pub(super) outcome: Outcome,
-    /// What it printed as it failed.
-    pub(super) failure: String,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Outcome {
-    #[default]
-    Passed,
-    Failed,
-    /// It both failed and passed, so which its coverage belongs to is not known.
-    Flaky,
-    Skipped,
-}
-
-pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let (mut case, mut is_in_failure) = (None::<Case>, false);
     // Where the cases of the latest suite begin, how many tests it claims, and whether pytest wrote it.
     let (mut suite, mut claimed, mut is_pytest) = (coverage.cases.len(), None, false);
-    let is_whole = xml::walk(text, |node| {
+    let is_complete = xml::walk(text, |node| {
         match (node, &mut case) {
             (Node::Open("testsuites" | "testsuite", attributes), _) => {
                 (suite, claimed) = (coverage.cases.len(), attributes.number("tests"));
@@ -83,8 +64,8 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
         }
         Ok(())
     })?;
-    if !is_whole {
-        coverage.warn(super::text::cut_short(&path));
+    if !is_complete {
+        coverage.warn(super::text::truncation_warning(&path));
     }
     Ok(())
 }
@@ -96,16 +77,6 @@ fn fail_earlier_attempts(cases: &mut [Case], last_attempts: &HashMap<String, usi
         let last = last_attempts[&cases[position].full_name()];
         if position < last && cases[position].outcome == Outcome::Passed {
             cases[position].outcome = Outcome::Failed;
-        }
-    }
-}
-
-impl Case {
-    pub(super) fn full_name(&self) -> String {
-        if self.class.is_empty() || self.class == self.name {
-            self.name.clone()
-        } else {
-            format!("{}.{}", self.class, self.name)
         }
     }
 }

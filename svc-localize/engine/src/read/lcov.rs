@@ -1,8 +1,9 @@
 //! LCOV tracefiles. A `TN:` line names the test of the records after it.
 
-use super::{Coverage, ReadError, Text};
+use super::coverage::{Coverage, has_run};
+use super::{ReadError, TextFile};
 
-pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+pub(super) fn read(mut text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let (path, mut test) = (text.path.clone(), String::new());
     // The source file and the run of the record that is open, and the lines of the latest `FNL:`.
     let (mut record, mut span) = (None, None);
@@ -19,7 +20,7 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
                 let (line, count) =
                     (number(fields.next()), fields.next().and_then(|it| it.parse::<f64>().ok()));
                 match line.zip(count) {
-                    Some((line, count)) => coverage.line(file, line, super::has_run(count).then_some(run))?,
+                    Some((line, count)) => coverage.line(file, line, has_run(count).then_some(run))?,
                     None if text.next_line()?.is_none() => break,
                     None => {
                         return Err(text.malformed_before(format!("{value:.40} is not a line and its count")));
@@ -49,7 +50,7 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
         }
     }
     if record.is_some() {
-        coverage.warn(super::text::cut_short(&path));
+        coverage.warn(super::text::truncation_warning(&path));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::ReadError;
-use super::text::Text;
+use super::text::TextFile;
 use crate::spectra::{MAX_ELEMENTS, MAX_NAME_BYTES, MAX_TESTS, SpectraError, Test};
 
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
@@ -16,7 +16,7 @@ pub(super) struct List<T> {
 
 /// One element a line, after an optional `name` header. A repeated name gets ` (2)`, ` (3)` and so
 /// on, so that each column can be labelled.
-pub(super) fn read_names(mut text: Text) -> Result<List<String>, ReadError> {
+pub(super) fn read_names(mut text: TextFile) -> Result<List<String>, ReadError> {
     let mut items = Vec::new();
     let mut uses: HashMap<String, usize> = HashMap::new();
     while let Some(line) = text.next_line()? {
@@ -43,7 +43,7 @@ pub(super) fn read_names(mut text: Text) -> Result<List<String>, ReadError> {
 /// GZoltar's `tests.csv`: `name,outcome,runtime,stacktrace`. It quotes nothing although names and
 /// traces hold commas, so a CSV parser cannot split it. A line without an outcome is the header or
 /// the rest of a trace.
-pub(super) fn read_tests(mut text: Text) -> Result<List<Test>, ReadError> {
+pub(super) fn read_tests(mut text: TextFile) -> Result<List<Test>, ReadError> {
     let mut items = Vec::new();
     while let Some(line) = text.next_line()? {
         items.extend(parse_test(&String::from_utf8_lossy(line)));

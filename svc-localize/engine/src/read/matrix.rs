@@ -2,7 +2,7 @@
 
 use super::ReadError;
 use super::lists::List;
-use super::text::Text;
+use super::text::TextFile;
 use crate::spectra::{Spectra, SpectraBuilder, Test};
 
 /// How much of a bad cell an error repeats.
@@ -15,14 +15,14 @@ struct MatrixRow {
 }
 
 /// Whether a file's first bytes are those of a matrix rather than of a list of names.
-pub(super) fn recognises(opening: &[u8]) -> bool {
-    let first_line = opening.trim_ascii_start().split(|&byte| matches!(byte, b'\n' | b'\r')).next();
+pub(super) fn recognises(head: &[u8]) -> bool {
+    let first_line = head.trim_ascii_start().split(|&byte| matches!(byte, b'\n' | b'\r')).next();
     let mut cells = cells(first_line.unwrap_or_default());
     matches!((cells.next(), cells.next()), (Some(b"0" | b"1"), Some(b"0" | b"1" | b"+" | b"-")))
 }
 
 pub(super) fn read(
-    mut text: Text,
+    mut text: TextFile,
     names: List<String>,
     tests: Option<List<Test>>,
 ) -> Result<Spectra, ReadError> {

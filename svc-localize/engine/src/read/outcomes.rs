@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use inquest_stacktrace::PathIndex;
 
+use super::case::{Case, Outcome};
 use super::format::Format;
-use super::junit::{Case, Outcome};
 use super::{Coverage, ReadError, Reading};
 use crate::{SpectraError, Test};
 
@@ -27,16 +27,16 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading
     let runs = std::mem::take(&mut coverage.runs);
     let own_names: Vec<&str> =
         runs.iter().map(|run| &*run.names[usize::from(run.names[0].is_empty())]).collect();
-    let (has_results, advice) = (!coverage.cases.is_empty(), format.advice());
+    let (has_results, hint) = (!coverage.cases.is_empty(), format.hint());
     let is_one_run = own_names.iter().all(|name| *name == own_names[0]);
     if !has_results && (is_one_run || failing.is_empty()) {
-        return Err(if is_one_run { ReadError::WholeSuite { advice } } else { ReadError::NoOutcomes });
+        return Err(if is_one_run { ReadError::WholeSuite { hint } } else { ReadError::NoOutcomes });
     }
-    let unjudged = own_names
+    let without_results = own_names
         .iter()
         .filter(|_| !has_results)
         .map(|name| Case { name: (*name).into(), ..Case::default() });
-    let mut cases = distinct(std::mem::take(&mut coverage.cases).into_iter().chain(unjudged));
+    let mut cases = distinct(std::mem::take(&mut coverage.cases).into_iter().chain(without_results));
     let names = Names::of(&cases);
     for name in failing {
         let unknown = || ReadError::UnknownTest { name: name.clone(), example: cases[0].full_name() };
@@ -71,17 +71,17 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading
     if rows.is_empty() {
         let (covered, result) = (own_names[0].to_owned(), cases[0].full_name());
         return Err(if is_one_run {
-            ReadError::WholeSuite { advice }
+            ReadError::WholeSuite { hint }
         } else {
-            ReadError::NoMatch { covered, result, advice }
+            ReadError::NoMatch { covered, result, hint }
         });
     }
     drop(runs);
     warn(&mut coverage, &unknown, "have no result, and are left out");
-    judge(coverage, &cases, rows)
+    build_spectra(coverage, &cases, rows)
 }
 
-fn judge(
+fn build_spectra(
     mut coverage: Coverage,
     cases: &[Case],
     rows: BTreeMap<Vec<usize>, (String, Vec<u32>)>,
@@ -181,14 +181,14 @@ impl Names {
 
     /// The tests that a name may mean, and whether they are one test with different parameters.
     fn find(&self, name: &str, cases: &[Case]) -> Option<(Vec<usize>, bool)> {
-        let (found, is_family) = self.find_alike(name)?;
+        let (found, is_family) = self.find_similar(name)?;
         // Tests may differ only in the punctuation that other spellings lose, as `p[a/b]` and `p[a.b]` do.
         let is_spelt_so = |case: &usize| name.ends_with(&cases[*case].name);
         let is_exact = !is_family && found.iter().any(is_spelt_so);
         Some((found.iter().copied().filter(|case| !is_exact || is_spelt_so(case)).collect(), is_family))
     }
 
-    fn find_alike(&self, name: &str) -> Option<(&[usize], bool)> {
+    fn find_similar(&self, name: &str) -> Option<(&[usize], bool)> {
         if let Some(found) = self.exact.get(&dotted(name)) {
             return Some((found, false));
         }

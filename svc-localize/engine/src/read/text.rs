@@ -8,48 +8,48 @@ use crate::spectra::MAX_ELEMENTS;
 
 /// Room for the widest row, with padding between its cells.
 const MAX_LINE_BYTES: usize = 8 * MAX_ELEMENTS;
-const OPENING_BYTES: usize = 4096;
+const HEAD_BYTES: usize = 4096;
 const BUFFER_BYTES: usize = 64 * 1024;
 
-pub(super) struct Text {
+pub(super) struct TextFile {
     pub(super) path: PathBuf,
-    opening: Vec<u8>,
+    head: Vec<u8>,
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
     line_number: usize,
     /// That of the line which was given before the last.
-    earlier_number: usize,
+    previous_line_number: usize,
     after_carriage_return: bool,
 }
 
 /// The warning for a file that ends in the middle of a record.
-pub(super) fn cut_short(path: &Path) -> String {
+pub(super) fn truncation_warning(path: &Path) -> String {
     format!("{} is cut short, as when a run crashes; what it has is used", path.display())
 }
 
-impl Text {
+impl TextFile {
     pub(super) fn open(path: &Path) -> Result<Self, ReadError> {
-        let (opening, reader) = inquest_text::open(path)
-            .and_then(|text| peek(text, OPENING_BYTES))
+        let (head, reader) = inquest_text::open(path)
+            .and_then(|text| peek(text, HEAD_BYTES))
             .map_err(|source| ReadError::Io { path: path.to_owned(), source })?;
         Ok(Self {
             path: path.to_owned(),
-            opening,
+            head,
             reader: BufReader::with_capacity(BUFFER_BYTES, reader),
             line: Vec::new(),
             line_number: 0,
-            earlier_number: 0,
+            previous_line_number: 0,
             after_carriage_return: false,
         })
     }
 
-    pub(super) fn opening(&self) -> &[u8] {
-        &self.opening
+    pub(super) fn head(&self) -> &[u8] {
+        &self.head
     }
 
     /// The next line that is not blank, without the blanks around it.
     pub(super) fn next_line(&mut self) -> Result<Option<&[u8]>, ReadError> {
-        self.earlier_number = self.line_number;
+        self.previous_line_number = self.line_number;
         while self.read_line()? {
             if !self.line.trim_ascii().is_empty() {
                 return Ok(Some(self.line.trim_ascii()));
@@ -65,7 +65,7 @@ impl Text {
 
     /// An error at the line before that.
     pub(super) fn malformed_before(&self, problem: String) -> ReadError {
-        ReadError::Malformed { path: self.path.clone(), line: self.earlier_number, problem }
+        ReadError::Malformed { path: self.path.clone(), line: self.previous_line_number, problem }
     }
 
     pub(super) fn into_reader(self) -> impl BufRead {

@@ -7,7 +7,7 @@ use quick_xml::errors::Error;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{ReadError, Text};
+use super::{ReadError, TextFile};
 
 /// For one tag, or one stretch of text.
 const MAX_NODE_BYTES: u64 = 64 << 20;
@@ -23,7 +23,7 @@ pub(super) struct Attributes<'a>(&'a BytesStart<'a>);
 
 /// Shows each node to `visit`, and says whether the file was whole.
 pub(super) fn walk(
-    text: Text,
+    text: TextFile,
     mut visit: impl FnMut(Node<'_>) -> Result<(), ReadError>,
 ) -> Result<bool, ReadError> {
     let path = text.path.clone();

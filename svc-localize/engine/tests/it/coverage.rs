@@ -46,7 +46,8 @@ fn lcov_names_its_tests_in_any_of_its_ways_and_however_it_was_saved() {
         let reading =
             read(&[&coverage[..], &[("junit.xml", RESULTS), ("notes.txt", "other")]].concat()).unwrap();
         assert_eq!((rows(&reading).as_str(), reading.warnings.len()), (EXPECTED, 0));
-        let functions: Vec<_> = reading.spectra.places().iter().map(|place| &*place.function).collect();
+        let functions: Vec<_> =
+            reading.spectra.locations().iter().map(|location| &*location.function).collect();
         assert_eq!(functions, ["f", "f", "Cart::drop()"]);
     }
     // Only a matrix may have its blanks turned to tabs or its lines padded with commas.
@@ -105,7 +106,7 @@ fn cobertura_keeps_files_of_one_name_apart() {
     };
     let reading = read(&[("adds.xml", &report(0)), ("drops.xml", &report(2)), ("r.xml", RESULTS)]).unwrap();
     assert_eq!(rows(&reading), "+ a/b/U.java:4 | - a/b/U.java:4 c/U.java:4");
-    assert_eq!(reading.spectra.places()[0].function, "U.f");
+    assert_eq!(reading.spectra.locations()[0].function, "U.f");
 }
 
 /// Line 3 is covered, and 4 to 6 are not.
@@ -269,7 +270,7 @@ fn clover_is_not_taken_for_cobertura() {
         let (adds, drops) = (report(file, method, [ran, missed]), report(file, method, [missed, ran]));
         let reading = read(&[("adds/clover.xml", &adds), ("drops.xml", &drops), ("r.xml", RESULTS)]).unwrap();
         assert_eq!(
-            (rows(&reading).as_str(), reading.spectra.places()[2].function.as_str()),
+            (rows(&reading).as_str(), reading.spectra.locations()[2].function.as_str()),
             (EXPECTED, "Cart.drop")
         );
         assert!(read(&[("clover.xml", &adds)]).unwrap_err().contains("of a whole suite"));

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    CauseLine, Place, Session, Sources, Spectra, SpectraBuilder, Stack, Test, ValueDifference,
-    spectra_of_stack, stand_in, weigh_crash, with_cause,
+    CauseLine, Location, Session, Sources, Spectra, SpectraBuilder, Stack, Test, ValueDifference,
+    crash_evidence, spectra_of_stack, spectra_with_crash_run, with_cause,
 };
 
 /// A line's chance, and the crash's reasons for it.
@@ -35,17 +35,17 @@ int main(void)
 ";
 const ALL_RUNS: [u32; 10] = [2, 4, 5, 6, 7, 10, 11, 15, 16, 18];
 
-fn place(line: u32) -> Place {
+fn location(line: u32) -> Location {
     let function = match line {
         ..=7 => "grow",
         8..=12 => "clear",
         _ => "main",
     };
-    Place { file: "queue.c".into(), line, function: function.into() }
+    Location { file: "queue.c".into(), line, function: function.into() }
 }
 
 fn stack() -> Stack {
-    Stack { frames: vec![place(11), place(18)], ..Stack::default() }
+    Stack { frames: vec![location(11), location(18)], ..Stack::default() }
 }
 
 fn sources(path: &str, text: &str) -> Sources {
@@ -60,9 +60,10 @@ fn weigh(runs: &[(&[u32], bool)], stack: &Stack, sources: &Sources) -> Vec<(u32,
 }
 
 fn spectra_of(runs: &[(&[u32], bool)]) -> Spectra {
-    let places: Vec<Place> = (1..=19).map(place).collect();
+    let locations: Vec<Location> = (1..=19).map(location).collect();
     let mut builder =
-        SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places.clone()).unwrap();
+        SpectraBuilder::with_locations(locations.iter().map(Location::name).collect(), locations.clone())
+            .unwrap();
     for &(lines, failed) in runs {
         builder
             .add_test(Test { name: "t".into(), failed }, lines.iter().map(|line| line - 1).collect())
@@ -78,18 +79,18 @@ fn best_first(
     sources: &Sources,
 ) -> Vec<(u32, Evidence)> {
     let spectra = Arc::new(with_cause(&spectra, cause, sources, true).unwrap_or(spectra));
-    let evidence = weigh_crash(&spectra, stack, cause, sources);
+    let evidence = crash_evidence(&spectra, stack, cause, sources);
     let rows = Session::of_crash(spectra.clone(), &evidence)
         .top(usize::MAX)
         .into_iter()
         .filter(|row| row.score > 0.0);
     let line = |at: usize, score| {
-        (spectra.places()[at].line, Evidence { score, reasons: evidence[at].reasons.clone() })
+        (spectra.locations()[at].line, Evidence { score, reasons: evidence[at].reasons.clone() })
     };
     rows.map(|row| line(row.element as usize, row.score)).collect()
 }
 
-fn by_stack(frames: Vec<Place>, sources: &Sources) -> Vec<(u32, Evidence)> {
+fn by_stack(frames: Vec<Location>, sources: &Sources) -> Vec<(u32, Evidence)> {
     let stack = Stack { frames, ..Stack::default() };
     best_first(spectra_of_stack(&stack, &[], sources).unwrap(), &stack, &[], sources)
 }
@@ -133,14 +134,14 @@ fn the_branch_that_parts_failing_from_passing_runs_shares_the_blame() {
 
 #[test]
 fn the_line_that_allocated_the_memory_is_a_suspect() {
-    let stack = Stack { allocated: vec![place(4)], ..stack() };
+    let stack = Stack { allocated: vec![location(4)], ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
     assert_eq!(lines(&ranked)[..2], [11, 4]);
 }
 
 #[test]
 fn the_caller_of_the_allocating_function_is_a_suspect_too() {
-    let stack = Stack { allocated: vec![place(4), place(15)], ..stack() };
+    let stack = Stack { allocated: vec![location(4), location(15)], ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
     let (_, caller) = ranked.iter().find(|(line, _)| *line == 15).unwrap();
     assert_eq!(caller.reasons[0], "allocates the memory that the crash touches");
@@ -170,7 +171,7 @@ fn a_header_trails_however_it_is_written() {
 #[test]
 fn the_test_above_a_line_that_only_throws_comes_first() {
     let python = "def check(size):\n    if size > 9:\n        raise ValueError('large')\n";
-    let frames = vec![Place { file: "a.py".into(), line: 3, function: "check".into() }];
+    let frames = vec![Location { file: "a.py".into(), line: 3, function: "check".into() }];
     let ranked = by_stack(frames, &sources("a.py", python));
     assert_eq!(lines(&ranked), [2, 3]);
     assert_eq!(ranked[0].1.reasons[1], "uses the values that the crash depends on");
@@ -199,7 +200,7 @@ count = 0
 def show(cart):
     print(cart.mean())
 ";
-    let frame = |line, function: &str| Place { file: "cart.py".into(), line, function: function.into() };
+    let frame = |line, function: &str| Location { file: "cart.py".into(), line, function: function.into() };
     let frames = vec![frame(11, "mean"), frame(14, "show"), frame(14, "show")];
     assert_eq!(lines(&by_stack(frames, &sources("cart.py", python))), [11, 9, 10, 14]);
 }
@@ -221,7 +222,7 @@ func mean(items []int) int {
 }
 ";
     for (file, text) in [("a.rs", rust), ("a.go", go)] {
-        let frames = vec![Place { file: file.into(), line: 4, function: "stats.mean".into() }];
+        let frames = vec![Location { file: file.into(), line: 4, function: "stats.mean".into() }];
         let ranked = by_stack(frames, &sources(file, text));
         assert_eq!(lines(&ranked), [4, 2, 3], "{file}");
         assert_eq!(ranked[1].1.reasons[1], format!("sets `total`, which {file}:4 uses"));
@@ -230,7 +231,7 @@ func mean(items []int) int {
 
 #[test]
 fn a_stack_without_lines_ranks_nothing() {
-    let frames = vec![Place { file: "a.c".into(), ..Place::default() }];
+    let frames = vec![Location { file: "a.c".into(), ..Location::default() }];
     assert!(spectra_of_stack(&Stack { frames, ..Stack::default() }, &[], &Sources::default()).is_none());
 }
 
@@ -249,15 +250,15 @@ fn any_text_is_safe_to_weigh() {
 
 /// The lines of `QUEUE` that a suite's tests and the crash's stack point at, best first.
 fn by_suite(runs: &[(&[u32], bool)]) -> Vec<(u32, Evidence)> {
-    let places: Vec<Place> = ALL_RUNS.map(place).into();
-    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).unwrap();
+    let locations: Vec<Location> = ALL_RUNS.map(location).into();
+    let mut builder = SpectraBuilder::new(locations.iter().map(Location::name).collect()).unwrap();
     for &(lines, failed) in runs {
         let covered = (0..).zip(ALL_RUNS).filter(|(_, line)| lines.contains(line)).map(|(column, _)| column);
         builder.add_test(Test { name: "t".into(), failed }, covered.collect()).unwrap();
     }
     let sources = sources("queue.c", QUEUE);
     best_first(
-        stand_in(&builder.finish().unwrap(), &places, &stack(), &sources).unwrap(),
+        spectra_with_crash_run(&builder.finish().unwrap(), &locations, &stack(), &sources).unwrap(),
         &stack(),
         &[],
         &sources,
@@ -280,7 +281,7 @@ fn a_suites_failure_at_the_crashing_line_is_taken_for_the_same_bug() {
 }
 
 fn cause(line: u32) -> [CauseLine; 1] {
-    [CauseLine { place: place(line), is_decisive: true, is_beside_removal: false }]
+    [CauseLine { location: location(line), is_decisive: true, is_beside_removal: false }]
 }
 
 #[test]

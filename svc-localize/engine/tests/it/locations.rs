@@ -1,6 +1,6 @@
 use std::fs;
 
-use inquest_localize_engine::{Checkout, Grain, Place, Spectra, SpectraBuilder, SpectraError, Test};
+use inquest_localize_engine::{Checkout, Grain, Location, Spectra, SpectraBuilder, SpectraError, Test};
 
 fn covering_all(names: &[&str]) -> Spectra {
     let mut builder = SpectraBuilder::new(names.iter().map(|name| name.to_string()).collect()).unwrap();
@@ -22,7 +22,7 @@ fn a_name_gives_its_place() {
         ("C:\\shop\\a.cs:9", "C:\\shop\\a.cs", 9, ""),
         ("block seven", "", 0, ""),
     ] {
-        assert_eq!(Place::of_name(name), Place { file: file.into(), line, function: function.into() });
+        assert_eq!(Location::of_name(name), Location { file: file.into(), line, function: function.into() });
     }
 }
 
@@ -35,7 +35,7 @@ fn a_function_or_a_file_is_covered_by_any_of_its_lines() {
     assert_eq!(spectra.coarsened(Grain::File).unwrap().unwrap().names(), ["p/A.java", "p/B.java"]);
     assert_eq!(
         covering_all(&["a.c#1"]).coarsened(Grain::Function).unwrap_err(),
-        SpectraError::Unplaced("functions")
+        SpectraError::UnknownLocations("functions")
     );
 }
 
@@ -54,11 +54,13 @@ fn a_checkout_gives_lines_their_text_and_functions_and_nothing_from_outside() {
         ["/build/src/cart.py:5", "src/cart.py:6", "shop.test/m/src/tax.go:2", "../secret.txt:1", &outside];
     let mut spectra = covering_all(&names);
     Checkout::new(&root).describe(&mut spectra);
-    let seen: Vec<_> =
-        (0..).zip(spectra.places()).map(|(at, place)| (&*place.function, spectra.source(at))).collect();
+    let seen: Vec<_> = (0..)
+        .zip(spectra.locations())
+        .map(|(at, location)| (&*location.function, spectra.source(at)))
+        .collect();
     assert_eq!(
         seen,
         [("Cart.add", "return 1"), ("", "LIMIT = 2"), ("Tax.Rate", "return 7"), ("", ""), ("", "")]
     );
-    assert_eq!(spectra.places()[0].file, "src/cart.py");
+    assert_eq!(spectra.locations()[0].file, "src/cart.py");
 }

@@ -1,7 +1,7 @@
 mod coverage;
 mod crash;
-mod odds;
-mod places;
+mod locations;
+mod model;
 mod ranking;
 mod read;
 mod talk;

@@ -27,7 +27,7 @@ fn scores_are_chances_and_a_clean_label_takes_from_its_hypothesis() {
     assert_close(session.top(9).iter().map(|row| row.score).sum(), 1.0);
     let changes = session.label(&label(b'a', Verdict::Clean)).unwrap();
     assert!(
-        matches!(changes[1], Change::Reweighed { tests: 2, before, after } if before > 0.5 && after == 0.0)
+        matches!(changes[1], Change::Rescored { tests: 2, before, after } if before > 0.5 && after == 0.0)
     );
     assert_eq!(session.top(9).iter().map(|row| row.score).collect::<Vec<_>>(), [0.5, 0.5, 0.0]);
 }

@@ -47,7 +47,7 @@ fn a_row_has_its_counts_and_its_group() {
     assert_eq!(rows[2].counts, Counts { failing_covered: 1, passing_covered: 2, failing: 1, passing: 2 });
     assert_eq!(rows[2].group, Group { first: 0, size: 2, next: None });
     assert_eq!(rows[0].group, Group { first: 2, size: 1, next: None });
-    assert_eq!(talk.spectra().alike(1).collect::<Vec<_>>(), [0]);
+    assert_eq!(talk.spectra().indistinguishable(1).collect::<Vec<_>>(), [0]);
 }
 
 #[test]

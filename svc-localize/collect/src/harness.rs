@@ -1,0 +1,57 @@
+//! Builds the environment that installs the hooks, and runs the test command in it.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::PathBuf,
+    process::{Command, ExitStatus},
+};
+
+use anyhow::{Context, Result};
+
+/// Names the temporary directory to every hook.
+pub(crate) const DIRECTORY_VARIABLE: &str = "INQUEST_SPECTRA";
+
+/// Names the directory that the project's own code is in.
+pub(crate) const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
+
+/// Receives progress and warnings for the user, one message at a time.
+pub type Notify = fn(&str);
+
+/// What a test command is run with.
+pub(crate) struct Harness {
+    pub(crate) root: PathBuf,
+    pub(crate) directory: PathBuf,
+    pub(crate) environment: Vec<(String, OsString)>,
+    pub(crate) notify: Notify,
+}
+
+impl Harness {
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.environment.push((name.to_owned(), value.into()));
+    }
+
+    /// Adds to what the user has in a variable.
+    pub(crate) fn append(&mut self, name: &str, separator: &str, more: impl Into<OsString>) {
+        let mut value = std::env::var_os(name).unwrap_or_default();
+        if !value.is_empty() {
+            value.push(separator);
+        }
+        value.push(more.into());
+        self.set(name, value);
+    }
+
+    /// Whether the command is one of these programs, or the directory has one of these files.
+    pub(crate) fn uses(&self, program: &str, programs: &[&str], files: &[&str]) -> bool {
+        programs.contains(&program) || files.iter().any(|file| self.root.join(file).exists())
+    }
+
+    /// Its output goes to standard error, which leaves standard output to the ranking.
+    pub(crate) fn run(&self, command: &[OsString], variables: &[(&str, &str)]) -> Result<ExitStatus> {
+        let mut call = Command::new(&command[0]);
+        call.args(&command[1..]).envs(self.environment.iter().cloned()).envs(variables.iter().copied());
+        call.stdout(io::stderr())
+            .status()
+            .with_context(|| format!("cannot run {}", command[0].to_string_lossy()))
+    }
+}

@@ -1,0 +1,31 @@
+//! A test case and its outcome, as a results file reports them.
+
+/// One run of a test.
+#[derive(Debug, Default)]
+pub(super) struct Case {
+    pub(super) class: String,
+    pub(super) name: String,
+    pub(super) outcome: Outcome,
+    /// What it printed as it failed.
+    pub(super) failure: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Outcome {
+    #[default]
+    Passed,
+    Failed,
+    /// It both failed and passed, so which its coverage belongs to is not known.
+    Flaky,
+    Skipped,
+}
+
+impl Case {
+    pub(super) fn full_name(&self) -> String {
+        if self.class.is_empty() || self.class == self.name {
+            self.name.clone()
+        } else {
+            format!("{}.{}", self.class, self.name)
+        }
+    }
+}
