@@ -1,5 +1,7 @@
-//! What bucketing has said to answer to each label. It is a cache: a label that is not in it is
-//! answered "send the report", and its reports make bucketing say it again.
+//! Caches the answer to each crash key, as the bucket service publishes it.
+//!
+//! The answer to an unknown key is "send the report". That report makes the bucket service publish the answer again, so
+//! losing an entry is harmless.
 
 use std::{collections::HashMap, sync::Mutex};
 
@@ -12,11 +14,11 @@ use inquest_proto::{
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-/// A label that is only counted may have come to cover a second bug. So its report is asked for at
-/// this hit, and after each further `SPOT_CHECK_INTERVAL`.
+/// A crash key that is only counted may have started to cover a second bug. So a full report is requested at this hit,
+/// and again every `SPOT_CHECK_INTERVAL` hits.
 const FIRST_SPOT_CHECK: u64 = 100;
 const SPOT_CHECK_INTERVAL: u64 = 1000;
-/// Past this many labels, the counting for spot checks starts anew.
+/// When more crash keys than this have hit counters, all counters are reset.
 const MAX_COUNTED_KEYS: usize = 1 << 18;
 
 pub(crate) struct AnswerCache {
@@ -33,7 +35,7 @@ impl AnswerCache {
         Ok(self.lookup(program, &digest(program, crash_key))?.solution)
     }
 
-    /// The answers to the next `count` hits of a label.
+    /// Returns the answers to the next `count` hits of a crash key.
     pub(crate) fn answers(
         &self,
         program: &ProgramName,
@@ -64,7 +66,8 @@ impl AnswerCache {
     }
 }
 
-/// Keeps a program's `max_crash_keys` newest labels, which a ring of their digests remembers.
+/// Stores a batch of answers. Only a program's newest `max_crash_keys` keys are kept: a ring of their digests decides
+/// which to evict.
 pub(crate) fn store_answers(txn: &mut Txn, batch: AdviceBatch, max_crash_keys: u64) -> Result<()> {
     let project = ProjectName::new(&batch.project)?;
     for LabelAdvice { label: crash_key, action, wanted_data, solution } in batch.labels {

@@ -1,4 +1,4 @@
-//! Reads and unpacks a request's bytes. Each is charged to a ticket before it is kept.
+//! Reads and decompresses a request's body. All memory is charged to the request's ticket before it is used.
 
 use std::{
     borrow::Cow,
@@ -19,27 +19,28 @@ use crate::{
     workers::{Cost, INLINE_BYTES},
 };
 
-/// Many clients read no answer until they have sent all, so a refused body is read on for this long.
+/// A refused body is read and discarded for this long, because many clients read no response until they have sent
+/// everything.
 const DISCARD_TIME: Duration = Duration::from_secs(10);
-/// A body that takes longer is slow. It then asks this often whether it may keep its room.
+/// A body that takes longer than this counts as slow, and then checks at this interval whether it may keep its memory.
 const WAITING_INTERVAL: Duration = Duration::from_millis(500);
-/// A long body of unknown length is gathered in blocks, since one buffer that grows would take up to three times its size.
+/// A body of unknown length is read in blocks, because one growing buffer would need up to three times its size.
 const BLOCK_BYTES: usize = 256 << 10;
-/// Most bodies unpack to less, and are unpacked at once.
+/// Most bodies decompress to less than this, and are decompressed in one step on the request's own task.
 const SMALL_DECOMPRESSED_BYTES: usize = 128 << 10;
-/// The largest window of a decoder, which is Brotli's.
+/// The largest window that a decoder uses, which is Brotli's.
 const DECODER_BYTES: usize = 16 << 20;
 
 pub(crate) struct Incoming {
-    /// `None` once there is no more to read.
+    /// The rest of the body, or `None` at its end.
     chunks: Option<BodyDataStream>,
     unread: Bytes,
 }
 
-/// As much of a body as could be had.
+/// As much of a body as could be read.
 pub(crate) struct PartialBody {
     pub(crate) bytes: Bytes,
-    /// Why that is not all of it.
+    /// Why the body is incomplete, if it is.
     pub(crate) truncation: Option<ReadError>,
 }
 
@@ -48,7 +49,7 @@ impl Incoming {
         Self { chunks: Some(body.into_data_stream()), unread: Bytes::new() }
     }
 
-    /// Waits for another byte, and says whether there is one. The server times out a body that is too slow.
+    /// Waits for more data, and returns whether there is any. The server times out a body that is too slow.
     pub(crate) async fn has_more(&mut self) -> Result<bool, Refusal> {
         while let (true, Some(chunks)) = (self.unread.is_empty(), &mut self.chunks) {
             match chunks.next().await {
@@ -68,7 +69,7 @@ impl Incoming {
         Ok(!self.unread.is_empty())
     }
 
-    /// As [`Incoming::has_more`], for a request that holds room meanwhile.
+    /// Like [`Incoming::has_more`], but fails if other requests need the ticket's capacity during the wait.
     pub(crate) async fn has_more_with_ticket(&mut self, ticket: &mut Ticket) -> Result<bool, Refusal> {
         loop {
             match tokio::time::timeout(WAITING_INTERVAL, self.has_more()).await {
@@ -78,8 +79,8 @@ impl Incoming {
         }
     }
 
-    /// Reads until `missing` is used up or the body ends. It finds room for all first, so that uploads which
-    /// cannot all fit do not each fail halfway. After an error, `missing` says how far it came.
+    /// Reads `missing` bytes, or up to the end of the body, and counts `missing` down, even after an error. All memory
+    /// is reserved first, so that uploads which cannot all fit do not all fail halfway.
     pub(crate) async fn read_exact(
         &mut self,
         missing: &mut usize,
@@ -101,7 +102,7 @@ impl Incoming {
         Ok(whole.into())
     }
 
-    /// Up to `max_bytes`; none at the end.
+    /// Returns up to `max_bytes` of the body. The result is empty at the end.
     pub(crate) async fn next(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
         self.has_more().await?;
         Ok(self.unread.split_to(self.unread.len().min(max_bytes)))
@@ -158,7 +159,7 @@ impl Intake {
         Ok(self.workers.run(ticket.project(), Cost::times(1, bytes), join).await)
     }
 
-    /// Undoes a `Content-Encoding`, up to `limit` bytes.
+    /// Decompresses a body that has the `Content-Encoding` named by `coding`, up to `limit` bytes.
     pub(crate) async fn decompress(
         &self,
         coding: &str,
@@ -177,7 +178,7 @@ impl Intake {
             ticket.grow_to(bytes.len()).await?;
             return Ok(PartialBody { bytes: bytes.into(), truncation: None });
         }
-        // Its size is not known until it has been unpacked once.
+        // The size is needed to reserve memory, so the body is decompressed twice: first only to measure it.
         let (coding, project) = (coding.to_owned(), ticket.project());
         let measure = {
             let (coding, body) = (coding.clone(), body.clone());

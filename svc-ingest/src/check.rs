@@ -1,4 +1,4 @@
-//! Checks a report, reads its trace and scrubs it. All of it is work for the processor alone.
+//! Validates a report, parses its trace and scrubs it. Nothing here does I/O.
 
 use std::{
     borrow::Cow,
@@ -26,45 +26,47 @@ use inquest_stacktrace::{self as parsed, ParseError};
 
 use crate::{refusal::Refusal, senders::Sender, workers::Cost};
 
-/// A smaller difference between a client's clock and ours may be time in transit. Sentry draws the same line.
+/// A smaller difference between the client's clock and the server's may be time in transit. Sentry uses the same
+/// threshold.
 const MIN_CLOCK_ERROR: Duration = Duration::from_mins(55);
-/// The start of 2000. A device that gives an earlier time has not had its clock set.
+/// The start of the year 2000. A device that reports an earlier time has not had its clock set.
 const EARLIEST_SET_CLOCK: Duration = Duration::from_secs(946_684_800);
-/// Deflate cannot pack more tightly.
+/// The highest compression ratio that deflate can reach.
 const MAX_GZIP_RATIO: usize = 1032;
 
-/// A report as it came.
+/// A report as it arrived, before any check.
 #[derive(Default)]
 pub(crate) struct Submission {
     pub(crate) report: Report,
     pub(crate) request_id: String,
-    /// When it was sent, by the clock that dated it.
+    /// When the report was sent, by the same clock as its event time.
     pub(crate) sent_time: Option<SystemTime>,
-    /// The trace, if the report has no content, a text that holds none, or a dump that cannot be used.
+    /// The trace to use if the report has no content, a text without a trace, or an unusable dump.
     pub(crate) fallback: Option<parsed::Trace>,
-    /// Its protocol need not name a program. It then goes under the project's id.
+    /// Whether the report came through Sentry's, Crashpad's or OpenTelemetry's protocol. Such a report need not name a
+    /// program, and the project's id is then used.
     pub(crate) is_third_party: bool,
 }
 
-/// A report that may be stored. Its large parts are still inside it.
+/// A valid, scrubbed report. Its large parts have not yet been moved to blobs.
 pub(crate) struct CheckedReport {
     pub(crate) program: ProgramName,
     pub(crate) accepted: AcceptedReport,
-    /// What the bus knows a retry by. Without a request id there can be none, and this is empty.
+    /// The id by which the bus recognises a retry. It is empty if the client sent no request id.
     pub(crate) message_id: String,
     pub(crate) is_third_party: bool,
-    /// Stands in for the dump, should that not be stored.
+    /// The trace that replaces the dump if the dump cannot be stored.
     pub(crate) fallback: Option<Trace>,
     pub(crate) skipped: Vec<Skipped>,
-    /// A report for each further failure in its text.
+    /// One more report for each further failure in the text.
     pub(crate) further: Vec<CheckedReport>,
 }
 
 impl Submission {
-    /// What checking takes, for a report that came in about this many bytes.
+    /// Estimates the cost of checking a report whose request had about this many bytes.
     pub(crate) fn cost(&self, bytes: usize) -> Cost {
         let content = match &self.report.content {
-            // It is decoded, parsed and scrubbed.
+            // The text is decoded, parsed and scrubbed.
             Some(Content::Text(text)) => Cost::times(6, text.len()),
             Some(Content::Dump(Dump { data: Some(dump::Data::Content(dump)), .. })) => {
                 Cost::times(1, dump.len())
@@ -120,7 +122,7 @@ pub(crate) fn report(sender: &Sender, submission: Submission) -> Result<CheckedR
         crash_key(sender, given)?;
     }
     let secrets = secrets_of(&report, fallback.as_ref());
-    // Such a report is about one failure, whatever else its text has.
+    // Such a report describes one failure, whatever else its text contains.
     report.first_failure_only |= is_third_party || !report.fingerprint.is_empty();
     report.attributes = attributes(report.attributes).map_err(|it| it.in_field("report.attributes"))?;
     check_fingerprint(&mut report.fingerprint)
@@ -161,7 +163,7 @@ pub(crate) fn report(sender: &Sender, submission: Submission) -> Result<CheckedR
     Ok(CheckedReport { program, accepted, message_id, is_third_party, fallback, skipped, further })
 }
 
-/// The failure with this number in a report's text, as a report of its own.
+/// Creates a separate report for the failure with this number in the first report's text.
 fn further_submission(first: &Report, request_id: &str, trace: parsed::Trace, number: usize) -> Submission {
     let report = Report {
         program: first.program.clone(),
@@ -177,7 +179,7 @@ fn further_submission(first: &Report, request_id: &str, trace: parsed::Trace, nu
     Submission { report, request_id, fallback: Some(trace), ..Submission::default() }
 }
 
-/// Gives a report the kind of its trace, and a label if it has none.
+/// Sets a report's kind from its trace, and derives a crash key if the report has none.
 pub(crate) fn apply_trace(report: &mut Report, trace: &Trace) {
     report.set_kind(trace.report_kind());
     if report.label.is_none() {
@@ -185,12 +187,12 @@ pub(crate) fn apply_trace(report: &mut Report, trace: &Trace) {
     }
 }
 
-/// A label and the report that follows it have the same id, so the bus takes only one of them.
+/// Derives a report's id. A crash key and the report that follows it get the same id, so the bus accepts only one.
 pub(crate) fn report_id(program: &ProgramName, request_id: &str) -> String {
     ids::long_for_request(&program.to_string(), request_id)
 }
 
-/// Checks a label, and writes it in the one way in which it is compared.
+/// Validates a crash key, and normalises it so that equal keys compare equal.
 pub(crate) fn crash_key(sender: &Sender, crash_key: &mut CrashKey) -> Result<ProgramName, Refusal> {
     let CrashKey { program, version, build_id, .. } = crash_key;
     let program = check_build(
@@ -204,11 +206,11 @@ pub(crate) fn crash_key(sender: &Sender, crash_key: &mut CrashKey) -> Result<Pro
     if crash_key.module.len() > CrashKey::MAX_MODULE_BYTES {
         return Err(Refusal::malformed(
             "label.module",
-            format!("may have {} bytes", CrashKey::MAX_MODULE_BYTES),
+            format!("may have at most {} bytes", CrashKey::MAX_MODULE_BYTES),
         ));
     }
     if crash_key.stack_digest.len() > limits::STACK_DIGEST_BYTES {
-        let problem = format!("may have {} bytes", limits::STACK_DIGEST_BYTES);
+        let problem = format!("may have at most {} bytes", limits::STACK_DIGEST_BYTES);
         return Err(Refusal::malformed("label.stack_digest", problem));
     }
     if crash_key.kind() == ReportKind::Unspecified {
@@ -230,12 +232,12 @@ pub(crate) fn attributes(attributes: BTreeMap<String, String>) -> Result<BTreeMa
     Ok(scrub::attributes(attributes))
 }
 
-/// A wrong clock in the field must neither lose the report nor date its bucket in the future.
+/// Clamps a time to the present. A wrong clock must neither lose the report nor date its bucket in the future.
 pub(crate) fn clamp_to_now(time: Option<Timestamp>, now: SystemTime) -> Option<Timestamp> {
     Some(time::timestamp(time::system_time(time?)?.min(now)))
 }
 
-/// Moves a time by the error of the clock that gave it. `None` if that clock was never set.
+/// Corrects a time by the error of the client's clock. Returns `None` if that clock was never set.
 fn correct_clock_error(
     time: Option<Timestamp>,
     sent: Option<SystemTime>,
@@ -250,7 +252,8 @@ fn correct_clock_error(
     (time >= SystemTime::UNIX_EPOCH + EARLIEST_SET_CLOCK).then(|| time::timestamp(time))
 }
 
-/// Checks the names of a program and its build. One that a script read from a file often ends in a line break.
+/// Validates a program's name, version and build id. They are trimmed, because a value that a script read from a file
+/// often ends in a line break.
 fn check_build(
     sender: &Sender,
     program: &mut String,
@@ -274,8 +277,8 @@ pub(crate) fn is_build_id(text: &str) -> bool {
     text.len() <= MAX_ID_BYTES && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Takes the traces out of a report, and scrubs its text. A text is read before it is scrubbed, so that
-/// scrubbing cannot change its frames. A dump has no trace yet.
+/// Extracts a report's traces, and scrubs its text. The text is parsed first, so that scrubbing cannot change its
+/// frames. A dump has no trace until the bucket service unwinds it.
 fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<Vec<parsed::Trace>, Refusal> {
     let kind = report.kind();
     match &mut report.content {
@@ -315,7 +318,7 @@ fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<V
     }
 }
 
-/// A bare stack, as Go's SDK sends one, gets the type and the message that came beside it.
+/// Completes a bare stack, such as Go's SDK sends, with the type and the message that came separately.
 fn with_known_details(mut read: parsed::Trace, known: parsed::Trace) -> parsed::Trace {
     if read.kind.is_empty() && !known.kind.is_empty() {
         (read.kind, read.report_kind) = (known.kind, known.report_kind);
@@ -326,7 +329,7 @@ fn with_known_details(mut read: parsed::Trace, known: parsed::Trace) -> parsed::
     read
 }
 
-/// The secrets in a report's own words, if it has a context that may hold copies of them.
+/// Collects the secrets in a report's message, attributes and breadcrumbs, if it has a context that may repeat them.
 fn secrets_of(report: &Report, fallback: Option<&parsed::Trace>) -> scrub::Secrets {
     let mut secrets = scrub::Secrets::default();
     let has_context = matches!(&report.content, Some(Content::Trace(trace)) if trace.context.is_some())
@@ -340,7 +343,7 @@ fn secrets_of(report: &Report, fallback: Option<&parsed::Trace>) -> scrub::Secre
     secrets
 }
 
-/// It is scrubbed before its long texts are cut, since half of a secret would not be recognised.
+/// Scrubs a trace before the conversion truncates its long texts, since half of a secret would not be recognised.
 fn scrubbed_trace(report: &Report, mut trace: parsed::Trace, secrets: scrub::Secrets) -> Trace {
     if report.kind() != ReportKind::Unspecified {
         trace.report_kind = report.kind().into();
@@ -373,7 +376,8 @@ fn check_dump(dump: &mut Dump) -> Result<inquest_native::Summary, Refusal> {
     Ok(summary)
 }
 
-/// Inputs stay as they are: one changed byte could keep them from crashing the program.
+/// Validates and scrubs attachments. Inputs are not scrubbed, because one changed byte could stop them from crashing
+/// the program.
 fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
     limits::check_count("attachments", attachments.len(), limits::ATTACHMENTS)?;
     Attachment::check_all(attachments).map_err(|problem| Refusal::new(Reason::Malformed, problem))?;
@@ -382,7 +386,7 @@ fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
         chosen.map(Attachment::size_bytes).sum::<u64>() as usize
     };
     limits::check_size("the full dump", bytes(true), limits::DUMP_BYTES)?;
-    limits::check_size("their sum", bytes(false), limits::ATTACHMENT_BYTES)?;
+    limits::check_size("their total size", bytes(false), limits::ATTACHMENT_BYTES)?;
     for attachment in attachments {
         let is_input = attachment.is_input();
         let (is_dump, limit) = (attachment.kind() == Kind::FullDump, decompressed_limit(attachment));
@@ -410,7 +414,7 @@ fn decompressed_limit(attachment: &Attachment) -> usize {
     }
 }
 
-/// A token that may only ingest has no say over the project's blobs.
+/// The refusal of a reference to a blob. A token that may only ingest must not reach the project's blobs.
 fn not_inline() -> Refusal {
     Refusal::new(Reason::Malformed, "must have its `content`, and not a `blob`")
 }

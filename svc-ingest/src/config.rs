@@ -2,14 +2,14 @@
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// How many requests, and reports of streams, may be under way. More are told to retry.
+    /// How many requests and streamed reports may be in flight. Further clients are told to retry.
     pub max_requests: usize,
-    /// How much memory they may take. Half is for holding them and three eighths for working on them. The rest is
-    /// left for what the allocator has not yet given back.
+    /// How much memory the requests in flight may use. Half is for holding them, and three eighths are for processing
+    /// them. The rest allows for memory that the allocator has not yet released.
     pub max_bytes: usize,
     /// How many bytes of blobs a project may send in a day.
     pub blob_bytes_a_day: usize,
-    /// For how many labels of a program the answer is kept. The oldest make room.
+    /// How many crash keys of one program have a cached answer. The oldest are evicted.
     pub max_crash_keys: u64,
 }
 

@@ -1,9 +1,10 @@
-//! The first phase: hits are counted by their labels, or their reports are asked for.
+//! Handles the first phase of reporting, in which a client sends only a crash key (`Label` in the API). Each hit is
+//! either counted at once, or the client is asked for the full report.
 //!
-//! A hit whose report is asked for is not queued, so it counts once, when the report comes. A retry
-//! may meet other advice than the first try did. A single hit shares its id with its report, which
-//! settles that. For a batch, the positions that were asked for are noted, for all replicas,
-//! before the rest is queued.
+//! A hit whose report is requested is not queued, so it counts only once, when the report arrives. The cached answer
+//! may change between a request and its retry, which must not count a hit twice. A single hit has the same id as its
+//! report, so the bus drops the duplicate. For a batch, the positions of the requested reports are saved in a memo that
+//! all replicas share, before the other hits are queued.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -22,33 +23,33 @@ use prost::Message;
 
 use crate::{check, drops::Protocol, intake::Intake, refusal::Refusal, senders::Sender};
 
-/// Hits of about this many bytes make one message of the bus.
+/// The approximate size of one message of hits on the bus.
 const CHUNK_BYTES: usize = 512 << 10;
 
-/// Checked hits of one program, which one message can hold.
+/// Checked hits of one program, few enough to fit in one message.
 pub(crate) struct Chunk {
     program: ProgramName,
-    /// Each label's hits, with their positions in the request.
+    /// Each crash key's hits, with their positions in the request.
     crash_keys: Vec<(CrashKey, Vec<(u32, CountedHit)>)>,
     bytes: usize,
 }
 
-/// A batch's hits, sorted for queueing.
+/// A batch's hits, grouped for queueing.
 pub(crate) struct GroupedHits {
     chunks: Vec<Chunk>,
     refused: Vec<(u32, Refusal)>,
     count: usize,
 }
 
-/// The hits of a piece whose reports were asked for.
+/// The hits of a chunk whose full reports were requested.
 #[derive(Clone, PartialEq, Message)]
 struct RequestedReports {
-    /// In order.
+    /// The hits' positions in the request, ascending.
     #[prost(uint32, repeated, tag = "1")]
     positions: Vec<u32>,
 }
 
-/// Checks and scrubs hits. The same hits always give the same pieces.
+/// Checks, scrubs and groups hits. The same hits always produce the same chunks, which retries rely on.
 pub(crate) fn group_hits(sender: &Sender, hits: Vec<Hit>) -> GroupedHits {
     let (now, count) = (SystemTime::now(), hits.len());
     let (mut by_crash_key, mut refused) = (HashMap::<CrashKey, Vec<_>>::new(), Vec::new());
@@ -143,7 +144,7 @@ impl Intake {
         }
         let mut requested = earlier.map_or(requested, |earlier| earlier.positions);
         if self.queue_hits(chunk, &id, &requested).await? == Appended::Duplicate && is_first_to_request {
-            // An earlier try left no record, so it counted every hit.
+            // An earlier attempt queued this chunk without saving a memo, so it counted every hit.
             requested.clear();
             memos.put(&id, &RequestedReports::default()).await?;
         }
@@ -170,7 +171,7 @@ impl Intake {
         Ok(answers)
     }
 
-    /// Queues all of a piece but the hits at the positions `requested`.
+    /// Queues a chunk's hits, except those at the positions in `requested`.
     async fn queue_hits(&self, chunk: Chunk, id: &str, requested: &[u32]) -> Result<Appended, Refusal> {
         let crash_keys = chunk.crash_keys.into_iter().map(|(crash_key, hits)| {
             let counted = hits.into_iter().filter(|(position, _)| requested.binary_search(position).is_err());
@@ -202,9 +203,10 @@ impl Chunk {
         Self { program, crash_keys: Vec::new(), bytes: 0 }
     }
 
-    /// Adds a label's hits, and gives back the pieces that they have filled.
+    /// Adds a crash key's hits, and returns the chunks that became full.
     fn add(&mut self, crash_key: &CrashKey, hits: Vec<(u32, CountedHit)>) -> Vec<Chunk> {
-        // The most that a hit takes beside its attributes. Its time's length may differ in a retry.
+        // The maximum size of a hit without its attributes. It is a constant because the encoded time may have another
+        // length in a retry.
         const HIT_BYTES: usize = 40;
         let (mut full, mut is_listed) = (Vec::new(), false);
         for (position, hit) in hits {
@@ -217,7 +219,7 @@ impl Chunk {
                 self.crash_keys.push((crash_key.clone(), Vec::new()));
             }
             self.bytes += HIT_BYTES + hit.attributes.len() + hit.environment.len();
-            self.crash_keys.last_mut().expect("the label is listed").1.push((position, hit));
+            self.crash_keys.last_mut().expect("the crash key is listed").1.push((position, hit));
         }
         full
     }

@@ -1,4 +1,4 @@
-//! Counts all that is refused or skipped, or that clients say they have discarded, and logs the counts.
+//! Counts everything that is refused or skipped, or that clients report as discarded, and logs the counts.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,7 @@ use inquest_proto::v1::refusal::Reason;
 
 use crate::refusal::Refusal;
 
-/// One line for each kind of outcome in this time, so that a flood cannot fill the log.
+/// Each cause is logged at most once in this interval, so that a flood cannot fill the log.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub(crate) enum Protocol {
 enum DropCause {
     Refused(Reason),
     Skipped(Skipped),
-    /// With the SDK's reason.
+    /// An SDK discarded the event for this reason.
     DiscardedBySdk(&'static str),
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct DropCounters(Arc<Mutex<BTreeMap<(Protocol, DropCause), Counter
 
 struct Counter {
     count: u64,
-    /// Adds to the metric. It is looked up once, since a flood must be cheap to refuse.
+    /// Increments the metric. The metric is looked up only once, because refusing a flood must be cheap.
     export: Box<dyn Fn(u64) + Send>,
 }
 

@@ -1,4 +1,4 @@
-//! A DSN of Sentry whose key a token keeps, so that programs which are already shipped go on reporting.
+//! Parses an existing Sentry DSN. A token can take over its key, so that programs already shipped keep reporting.
 
 use std::ops::RangeInclusive;
 
@@ -15,9 +15,9 @@ impl<'a> Dsn<'a> {
     /// Reads `SCHEME://KEY@HOST/PROJECT`. Old DSNs also have a secret after the key, which no SDK needs.
     pub(crate) fn parse(text: &'a str) -> Result<Self, String> {
         let parts = text.trim().split_once("://").and_then(|(_, rest)| rest.split_once('@'));
-        let (user, place) = parts.ok_or("must have the form https://KEY@HOST/PROJECT")?;
+        let (user, address) = parts.ok_or("must have the form https://KEY@HOST/PROJECT")?;
         let key = user.split(':').next().unwrap_or(user);
-        let project = place.trim_end_matches('/').rsplit_once('/').map_or("", |(_, project)| project);
+        let project = address.trim_end_matches('/').rsplit_once('/').map_or("", |(_, project)| project);
         if !KEY_BYTES.contains(&key.len())
             || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         {

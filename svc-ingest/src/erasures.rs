@@ -1,4 +1,4 @@
-//! `ErasureService`. It lives here because ingest has the keys with which users' ids are hashed.
+//! Implements `ErasureService`. It belongs to ingest because ingest has the keys with which user ids are hashed.
 
 use inquest_platform::{Caller, Page, Platform, Server, Store, invalid_field};
 use inquest_proto::{
@@ -37,7 +37,7 @@ impl ErasureService for ErasureApi {
                 &Senders::new(self.0.clone()).user_key(&project).await?,
                 &user,
             ),
-            // The hash 0 stands for all reports that name no user.
+            // The hash 0 is rejected, because all reports without a user have it.
             Some(Who::UserHash(hash)) => u64::from_str_radix(&hash, 16)
                 .ok()
                 .filter(|number| *number != 0 && is_hex(&hash, 16))
@@ -67,7 +67,7 @@ impl ErasureService for ErasureApi {
         let mut buckets = BucketServiceClient::new(self.0.connection());
         let name = match (buckets.get_bucket(GetBucketRequest { name: name.clone() }).await, &programs) {
             (Ok(bucket), _) => bucket.into_inner().name,
-            // The bucket service does its part when it is back.
+            // The request is accepted anyway, and the bucket service does its part when it is available again.
             (Err(status), Programs::One(_)) if status.code() == Code::Unavailable && is_hex(&id, 16) => name,
             (Err(status), _) => return Err(status),
         };
@@ -91,7 +91,7 @@ impl ErasureService for ErasureApi {
     async fn get_erasure(&self, request: Request<GetErasureRequest>) -> RpcResult<Erasure> {
         let (caller, GetErasureRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, "erasures")?;
-        // Whoever may ask for an erasure may wait for its end.
+        // A token that may request an erasure may also check its progress.
         caller.may(Scope::Write, &project).or_else(|_| caller.may(Scope::Read, &project))?;
         self.0.erasures().get(&name).await.map(Response::new)
     }

@@ -1,4 +1,4 @@
-//! The readers of protobuf requests and of OTLP, for fuzz targets. Each says whether it took the input.
+//! Entry points for fuzzing the readers of protobuf requests and of OTLP. Each returns whether the input was accepted.
 
 use crate::{
     otlp::{Export, Record, Signal, Syntax},

@@ -1,4 +1,4 @@
-//! Queues checked reports. Every way of sending a report ends here.
+//! Holds the service's shared state, and puts checked reports on the bus. Every protocol ends here.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,11 +25,11 @@ use crate::{
     workers::Workers,
 };
 
-/// A longer text travels as a blob.
+/// A longer text is stored as a blob.
 const MAX_INLINE_TEXT_BYTES: usize = 64 << 10;
-/// Bucketing extends the lives of the blobs of the reports that it keeps.
+/// The bucket service extends this lifetime for the reports that it keeps as samples.
 const BLOB_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-/// An investigation may come long after the input that it starts from.
+/// Inputs live longer, because an investigation may start from one long after it arrived.
 const INPUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -39,7 +39,7 @@ pub(crate) struct Intake(Arc<IntakeState>);
 pub(crate) struct IntakeState {
     pub(crate) platform: Platform,
     pub(crate) is_on_nats: bool,
-    /// How long a gRPC call may wait before its message.
+    /// How long a unary gRPC call may take to start sending its message.
     pub(crate) body_timeout: Duration,
     pub(crate) admission: Admission,
     pub(crate) workers: Workers,
@@ -53,7 +53,7 @@ pub(crate) struct IntakeState {
 /// A report that is on the bus.
 pub(crate) struct QueuedReport {
     pub(crate) receipt: Receipt,
-    /// Its parts that were not kept.
+    /// The parts of the report that were not stored.
     pub(crate) skipped: Vec<Skipped>,
 }
 
@@ -91,7 +91,7 @@ impl Intake {
         }
     }
 
-    /// Checks a report that took about this many bytes.
+    /// Checks a report on a worker. `bytes` is the approximate size of its request.
     pub(crate) async fn check(
         &self,
         sender: Sender,
@@ -104,7 +104,7 @@ impl Intake {
             .await
     }
 
-    /// Returns once the report is stored, with those for the further failures of its text.
+    /// Queues a report, and one more for each further failure in its text. Returns once all are stored.
     pub(crate) async fn queue(&self, mut checked: CheckedReport) -> Result<QueuedReport, Refusal> {
         let further = std::mem::take(&mut checked.further);
         let mut stored = self.queue_one(checked).await?;
@@ -116,7 +116,7 @@ impl Intake {
 
     async fn queue_one(&self, mut checked: CheckedReport) -> Result<QueuedReport, Refusal> {
         let (program, id) = (checked.program.clone(), std::mem::take(&mut checked.message_id));
-        // Other systems' protocols have no field for a solution.
+        // Third-party protocols have no field for a solution.
         let report = checked.accepted.report.as_ref().filter(|_| !checked.is_third_party);
         let crash_key = report.and_then(|report| report.label.as_ref());
         let solution =
@@ -151,7 +151,7 @@ impl Intake {
         Ok(self.quotas.charge(project, self.with_retries(|| projects.quota(project)).await?))
     }
 
-    /// How many bytes of blobs a report may add. Most have none, and are spared the question.
+    /// Returns how many bytes of blobs a report may add. Most reports have no blobs, and skip the lookup.
     async fn blob_space_for(&self, accepted: &AcceptedReport) -> Result<u64, Refusal> {
         let has_blobs = accepted.report.as_ref().is_some_and(|report| match &report.content {
             Some(Content::Dump(_)) => true,
@@ -186,7 +186,7 @@ impl Intake {
         Ok(())
     }
 
-    /// Puts a message on the bus. `id` is empty if its client cannot retry.
+    /// Puts a message on the bus. `id` identifies the client's retries, and is empty if it sent no request id.
     pub(crate) async fn submit(
         &self,
         program: &ProgramName,
@@ -209,7 +209,7 @@ impl Intake {
                 })
             }
         };
-        // An attempt whose answer was lost may have stored the message.
+        // After a retry, `Duplicate` may mean that an earlier attempt stored the message but its response was lost.
         if self.with_retries(attempt).await? == Appended::Duplicate && attempts == 1 {
             return Ok(Appended::Duplicate);
         }
@@ -257,8 +257,9 @@ impl Intake {
     }
 }
 
-/// Charges for the parts that will become blobs, and drops those past the quota or the room if the report can do without them.
-/// Only Inquest's own clients are refused for an attachment, since they show the reason and can retry.
+/// Charges the quota for the parts that will become blobs. A part that exceeds the quota or the free space is dropped
+/// if the report can do without it. Only Inquest's own clients get a refusal because of an attachment, since they show
+/// the reason and can retry.
 fn fit_quota(checked: &mut CheckedReport, charge: &mut Charge, mut room: u64) -> Result<(), Refusal> {
     let Some(report) = &mut checked.accepted.report else { return Ok(()) };
     let mut add_blob = |bytes: usize, lifetime| {
@@ -267,7 +268,7 @@ fn fit_quota(checked: &mut CheckedReport, charge: &mut Charge, mut room: u64) ->
     };
     let mut dropped = Vec::new();
     match &mut report.content {
-        // Its trace has been read already.
+        // The text can be truncated, because its trace has been parsed already.
         Some(Content::Text(text))
             if text.len() > MAX_INLINE_TEXT_BYTES && add_blob(text.len(), BLOB_LIFETIME).is_err() =>
         {

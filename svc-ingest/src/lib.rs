@@ -1,10 +1,11 @@
-//! The ingest service: it checks and scrubs reports and queues them for bucketing, answers labels,
-//! and keeps projects and tokens. This crate is internal to Inquest.
+//! The ingest service. It checks and scrubs reports, queues them for the bucket service, answers crash keys, and
+//! manages projects and tokens. This crate is internal to Inquest.
 //!
-//! A request comes by `grpc` or `http`, which read its bytes under a ticket of `admission`. Large work
-//! runs in the `workers`. Other systems' formats become reports (`third_party`, `otlp`). Each report is checked and
-//! scrubbed (`check`) and then queued (`intake`), with retries while NATS is down (`retry`). Labels are answered
-//! from what bucketing has said (`labels`, `answer_cache`). `http` also serves the calls of Sentry's release tools.
+//! A request arrives through `grpc` or `http`, and needs a ticket from `admission` before its body is read. Heavy work
+//! runs on the `workers`. Other systems' formats are converted to reports (`third_party`, `otlp`). Each report is
+//! validated and scrubbed (`check`) and then queued (`intake`), with retries while NATS is down (`retry`). Crash keys
+//! are answered from what the bucket service has published (`crash_keys`, `answer_cache`). `http` also serves the API
+//! of Sentry's release tools.
 
 mod admission;
 mod answer_cache;
@@ -37,7 +38,7 @@ use inquest_proto::v1::project_service_server::ProjectServiceServer;
 
 pub const NAME: &str = "ingest";
 pub const FORMAT_VERSION: u32 = 2;
-/// The gRPC methods that it serves beside Inquest's own API.
+/// The gRPC methods that this service serves in addition to Inquest's own API.
 pub const OTLP_METHODS: [&str; 2] = [
     "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
     "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -52,8 +53,8 @@ pub fn start(server: &mut Server, config: &Config) -> Result<()> {
     platform
         .consume_advice(&store, move |txn, batch| answer_cache::store_answers(txn, batch, max_crash_keys));
     let intake = intake::Intake::new(server, store, config);
-    platform.spawn("the measuring of the queue", intake.clone().measure_backlog());
-    platform.spawn("the log of outcomes", intake.drops.clone().log_periodically());
+    platform.spawn("the measurement of the queue", intake.clone().measure_backlog());
+    platform.spawn("the log of dropped reports", intake.drops.clone().log_periodically());
 
     server.add_service(ProjectServiceServer::new(projects::ProjectApi(platform)));
     grpc::add_services(server, &intake);

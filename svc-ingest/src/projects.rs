@@ -1,4 +1,4 @@
-//! `ProjectService`: projects and their tokens, in the registry that all services share.
+//! Implements `ProjectService`, which manages projects and their tokens in the registry that all services share.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ const MAX_OVERLAP: Duration = Duration::from_secs(366 * 24 * 3600);
 pub(crate) struct ProjectApi(pub(crate) Platform);
 
 impl ProjectApi {
-    /// Gives a token that has its secret the DSN that goes with it.
+    /// Adds the DSN to a token that still includes its secret.
     async fn with_dsn(&self, project: &ProjectName, token: Token) -> Result<Response<Token>, Status> {
         let number = match token.dsn_project.as_str() {
             "" => self.0.projects().find(project).await?.number.to_string(),
@@ -40,7 +40,7 @@ impl ProjectApi {
     }
 }
 
-/// Without a mask, the settings that `wanted` has are changed.
+/// Applies the settings in the mask. Without a mask, it applies every setting that is present in `wanted`.
 fn change(project: &mut Project, wanted: &Project, mask: &[String]) -> Result<(), Status> {
     let (quota, new) = (project.quota.get_or_insert_default(), wanted.quota.unwrap_or_default());
     let limits = [
@@ -83,7 +83,7 @@ fn checked_environments(names: &[String]) -> Result<Vec<String>, Status> {
     names.iter().map(|name| checked(name).map_err(|problem| invalid_field(field, problem))).collect()
 }
 
-/// Each field is its path, its place and its wanted value.
+/// Updates the fields that the mask selects. Each field is given as its path, its current value and its new value.
 fn set<'a, T: 'a>(
     fields: impl IntoIterator<Item = (&'a str, &'a mut Option<T>, Option<T>)>,
     mask: &[String],
@@ -162,7 +162,7 @@ impl ProjectService for ProjectApi {
         if description.len() > MAX_DESCRIPTION_BYTES {
             return Err(invalid_field(
                 "token.description",
-                format!("may have {MAX_DESCRIPTION_BYTES} bytes"),
+                format!("may have at most {MAX_DESCRIPTION_BYTES} bytes"),
             ));
         }
         if !program.is_empty() {
@@ -171,7 +171,7 @@ impl ProjectService for ProjectApi {
         if expire_time
             .is_some_and(|end| time::system_time(end).is_none() || end.seconds < time::now().seconds)
         {
-            return Err(invalid_field("token.expire_time", "must be a time to come"));
+            return Err(invalid_field("token.expire_time", "must be in the future"));
         }
         let existing = Some(request.existing_dsn.as_str()).filter(|dsn| !dsn.is_empty()).map(Dsn::parse);
         let existing = existing.transpose().map_err(|problem| invalid_field("existing_dsn", problem))?;

@@ -1,4 +1,4 @@
-//! Bounds what each project sends in a minute or a day. Only what is stored counts, and it counts once.
+//! Limits what each project may send in a minute or a day. Only stored messages count, and each counts once.
 
 use std::{
     sync::Mutex,
@@ -17,16 +17,17 @@ use crate::refusal::Refusal;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Quotas {
-    /// For a project that has no quota of its own.
+    /// The default for a project that has no upload quota of its own.
     blob_bytes_a_day: u64,
     reports: Allowance,
     crash_keys: Allowance,
     blobs: Allowance,
-    /// The stored messages that a quota applied to. A repeat of one must pass even when the quota is used up.
+    /// The ids of stored messages that were charged. A retry of such a message is accepted even if the quota is used
+    /// up.
     charged: Mutex<RecentIds>,
 }
 
-/// What one message has spent.
+/// The quota that one message has used.
 pub(crate) struct Charge<'a> {
     quotas: &'a Quotas,
     project: &'a ProjectName,
@@ -55,31 +56,31 @@ impl Quotas {
 impl Charge<'_> {
     pub(crate) fn add_report(&mut self) -> Result<(), Refusal> {
         let rate = self.quota.reports_per_minute.map(Rate::per_minute);
-        self.reports += self.spend(&self.quotas.reports, 1.0, rate, "its minute's share of reports")?;
+        self.reports += self.spend(&self.quotas.reports, 1.0, rate, "reports per minute")?;
         Ok(())
     }
 
     pub(crate) fn add_crash_keys(&mut self, count: usize) -> Result<(), Refusal> {
         let rate = self.quota.labels_per_minute.map(Rate::per_minute);
         self.crash_keys +=
-            self.spend(&self.quotas.crash_keys, count as f64, rate, "its minute's share of labels")?;
+            self.spend(&self.quotas.crash_keys, count as f64, rate, "crash keys (labels) per minute")?;
         Ok(())
     }
 
-    /// A blob counts once for each day that it lives, whether or not its report is kept.
+    /// Charges for a blob. It counts once for each day of its lifetime, whether or not its report becomes a sample.
     pub(crate) fn add_blob(&mut self, bytes: usize, lifetime: Duration) -> Result<(), Refusal> {
         let own = self.quota.upload_mib_per_day.map(|mib| u64::from(mib) << 20);
         let rate = Rate::per_day(own.unwrap_or(self.quotas.blob_bytes_a_day));
         let cost = bytes as f64 * lifetime.div_duration_f64(DAY);
-        let share = "its day's share of dumps, attachments and long texts";
+        let share = "dumps, attachments and long texts per day";
         self.blobs +=
             self.spend(&self.quotas.blobs, cost, Some(rate), share).map_err(Refusal::for_uploads_only)?;
         Ok(())
     }
 
-    /// Gives back what was spent on a message that was not queued. `appended` is `None` after a failure.
+    /// Refunds the charge for a message that was not queued. `appended` is `None` after a failure.
     ///
-    /// A duplicate that this process had not seen still pays for its blobs, since they are stored and may be new.
+    /// A duplicate that is new to this process still pays for its blobs, because they were stored and may be new.
     pub(crate) fn settle(self, id: &str, appended: Option<Appended>) {
         if self.reports + self.crash_keys + self.blobs == 0.0 {
             return;
@@ -89,21 +90,22 @@ impl Charge<'_> {
             self.quotas.crash_keys.refund(self.project, self.crash_keys);
         }
         match appended {
-            // A batch of labels must not be known for longer than the memo of its answers.
+            // A batch of crash keys must not be remembered for longer than the memo of its answers.
             Some(Appended::Duplicate) if self.crash_keys > 0.0 => {}
             Some(_) => lock(&self.quotas.charged).insert(id, time::now().seconds as u64),
             None => self.quotas.blobs.refund(self.project, self.blobs),
         }
     }
 
-    /// Gives what was spent, which is nothing without a quota.
+    /// Charges `cost` and returns the amount charged, which is zero if there is no quota.
     fn spend(&self, used: &Allowance, cost: f64, rate: Option<Rate>, share: &str) -> Result<f64, Refusal> {
         match rate {
             None => Ok(0.0),
             Some(rate) if used.spend(self.project, cost, rate, Instant::now()) => Ok(cost),
-            Some(_) => {
-                Err(Refusal::new(Reason::Quota, format_args!("the project has sent {share}; retry later")))
-            }
+            Some(_) => Err(Refusal::new(
+                Reason::Quota,
+                format_args!("the project has used up its quota of {share}; retry later"),
+            )),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Why something was not stored, and how each protocol says so.
+//! The reason why something was not stored, and its representation in gRPC and HTTP.
 
 use std::fmt::Display;
 
@@ -14,7 +14,7 @@ use serde_json::json;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-/// A status travels in headers, which peers limit.
+/// A gRPC status is sent in headers, whose size clients and proxies limit.
 const MAX_MESSAGE_BYTES: usize = 1000;
 
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ pub(crate) struct Refusal {
     pub(crate) message: String,
     /// The field at fault, such as `report.program`.
     field: Option<&'static str>,
-    /// Reports without dumps or attachments would be taken.
+    /// Whether a report without dumps and attachments would still be accepted.
     pub(crate) affects_only_uploads: bool,
 }
 
@@ -72,7 +72,7 @@ impl Refusal {
         }
     }
 
-    /// An HTTP answer with this refusal's status and headers.
+    /// Builds an HTTP response with this refusal's status and headers.
     pub(crate) fn respond_with(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.statuses().1, body).into_response();
         if self.is_retryable() {
@@ -106,7 +106,7 @@ impl From<Error> for Refusal {
     }
 }
 
-/// For what access control and the registry say.
+/// Converts the errors of access control and of the registry.
 impl From<Status> for Refusal {
     fn from(status: Status) -> Self {
         let reason = match status.code() {

@@ -1,5 +1,5 @@
-//! Rides out a short outage of NATS, such as a change of leader or a restart. Sentry's SDKs and Crashpad drop a
-//! report that is refused, so ingest retries for them.
+//! Retries during a short outage of NATS, such as a leader election or a restart. Sentry's SDKs and Crashpad drop a
+//! refused report, so ingest retries on their behalf.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use tokio::time::Instant;
 
 use crate::{intake::Intake, refusal::Refusal};
 
-/// Longer than an election takes, and shorter than most SDKs and proxies wait.
+/// How long to retry. This is longer than an election takes, and shorter than most SDKs and proxies wait.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 impl Intake {
-    /// Repeats a step that is safe to repeat while NATS is unavailable.
+    /// Runs an idempotent step, and retries it while NATS is unavailable.
     pub(crate) async fn with_retries<T, E: Into<Refusal>, F: Future<Output = Result<T, E>>>(
         &self,
         mut step: impl FnMut() -> F,

@@ -1,4 +1,4 @@
-//! Who sends a report, and to which project.
+//! Resolves who is sending a report, and to which project.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use crate::{admission::Owner, refusal::Refusal};
 #[derive(Clone)]
 pub(crate) struct Sender {
     pub(crate) project: ProjectName,
-    /// The project, as admission knows it.
+    /// The project's identity for admission control.
     pub(crate) owner: Owner,
-    /// The program that the token is tied to.
+    /// The program that the token is restricted to, if any.
     pub(crate) program: Option<String>,
     user_key: Arc<str>,
 }
@@ -28,15 +28,15 @@ impl Senders {
         Self { platform }
     }
 
-    /// `parent` is `projects/{project}`.
+    /// Resolves a sender to the project `parent`, which has the form `projects/{project}`.
     pub(crate) async fn to_parent(&self, caller: &Caller, parent: &str) -> Result<Sender, Refusal> {
         self.to(caller, ProjectName::parse(parent).map_err(|error| Refusal::malformed("parent", error))?)
             .await
     }
 
-    /// `project` is the last part of a DSN, or a project's id.
+    /// Resolves a sender to `project`, which is the number at the end of a DSN or a project's id.
     pub(crate) async fn to_number_or_id(&self, caller: &Caller, project: &str) -> Result<Sender, Refusal> {
-        // The number of a DSN that was kept may also be that of another project here.
+        // The number in a DSN that was taken over from Sentry may also be the number of another project here.
         if let Some(own) = caller.project().filter(|_| caller.dsn_project() == Some(project)) {
             return self.to_parent(caller, &format!("projects/{own}")).await;
         }
@@ -54,7 +54,7 @@ impl Senders {
         })
     }
 
-    /// Replicas may race to make the key, and the registry keeps the first.
+    /// Returns the project's key for hashing user ids, and creates it if needed. If replicas race, the first key wins.
     pub(crate) async fn user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
         let (registry, name) = (self.platform.registry(), format!("{USER_KEYS}{}", project.id()));
         loop {
@@ -68,8 +68,8 @@ impl Senders {
 }
 
 impl Sender {
-    /// Tells users apart without saying who they are; 0 for no user. A plain hash of an email address
-    /// could be undone by guessing.
+    /// Hashes a user's id, so that users can be counted but not identified. Returns 0 for no user. The hash is keyed,
+    /// because a plain hash of an email address could be reversed by guessing.
     pub(crate) fn user_hash(&self, user: &str) -> u64 {
         ids::user_hash(&self.user_key, user)
     }

@@ -1,4 +1,4 @@
-//! Turns what another system's client sent into a report.
+//! Converts a failure from a third-party client (Sentry, Crashpad or OpenTelemetry) to a report.
 
 use inquest_ingest_engine::{Content, Failure};
 use inquest_proto::{
@@ -42,7 +42,7 @@ impl From<Failure> for Submission {
     }
 }
 
-/// As much of a program's name or a version as Inquest can use.
+/// Turns text into a valid program name or version, by replacing control characters and truncating it.
 pub(crate) fn name(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     let text = text.trim();

@@ -5,11 +5,11 @@ use tokio::sync::Semaphore;
 
 const ASSEMBLIES_AT_ONCE: usize = 2;
 
-/// What all uploads of a process share.
+/// The quota and the concurrency limit that all uploads in a process share.
 pub(crate) struct Uploads {
     pub(crate) quota: Allowance,
     pub(crate) assembly_slots: Semaphore,
-    /// Whether the operator has said where clients reach the server.
+    /// Whether the operator has configured the server's public URL.
     pub(crate) has_public_url: bool,
 }
 

@@ -1,5 +1,5 @@
-//! Decodes protobuf requests. Two bytes can stand for a message of hundreds, so lists are first
-//! counted in the bytes.
+//! Decodes protobuf requests. Two bytes can encode a message that takes hundreds in memory, so repeated fields are
+//! counted before they are decoded.
 
 use bytes::{Buf, Bytes};
 use inquest_ingest_engine::{ReadError, limits};
@@ -17,12 +17,12 @@ const REPORT_TEXT: u32 = 4;
 const REPORT_ATTACHMENTS: u32 = 8;
 const REPORT_DUMP: u32 = 10;
 
-/// What decoding a request takes: a copy of its bytes, and the structures of all but a report's large parts.
+/// Estimates the cost of decoding a request: a copy of its bytes, plus the structures of its small fields.
 pub(crate) fn cost(bytes: usize) -> Cost {
     Cost { bytes, memory: bytes + limits::TREE_BYTES.min(64 * bytes) }
 }
 
-/// From `Bytes`, prost copies a dump once. From a slice it would copy it twice.
+/// Decodes a report. It takes `Bytes`, from which prost copies a dump once, and not twice as from a slice.
 pub(crate) fn report_request(request: Bytes) -> Result<SubmitReportRequest, ReadError> {
     let bytes = &request[..];
     if bytes.len() > limits::HEADER_BYTES {
@@ -30,7 +30,7 @@ pub(crate) fn report_request(request: Bytes) -> Result<SubmitReportRequest, Read
         limits::check_count("attachments", in_report(REPORT_ATTACHMENTS).count(), limits::ATTACHMENTS)?;
         let bulk = [REPORT_TEXT, REPORT_ATTACHMENTS, REPORT_DUMP].into_iter().flat_map(in_report);
         let rest = bytes.len() - bulk.map(<[u8]>::len).sum::<usize>();
-        limits::check_size("the report beside its text, dump and attachments", rest, limits::EVENT_BYTES)?;
+        limits::check_size("the report without its text, dump and attachments", rest, limits::EVENT_BYTES)?;
     }
     decode(request)
 }
@@ -44,7 +44,7 @@ pub(crate) fn decode<M: Message + Default>(bytes: impl Buf) -> Result<M, ReadErr
     M::decode(bytes).map_err(|error| ReadError::malformed("the message", error))
 }
 
-/// The contents of a message's fields with this number, up to any damage.
+/// Iterates over the contents of a message's fields with this number, and stops at any damage.
 fn fields(mut message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         while !message.is_empty() {

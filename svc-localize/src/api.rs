@@ -1,4 +1,4 @@
-//! `LocalizeService`: checks each call's names and rights, and hands it on.
+//! Implements `LocalizeService`. It validates each call's names and permissions, and delegates the work.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -177,7 +177,7 @@ impl LocalizeService for Api {
 }
 
 impl Api {
-    /// The program and id that a name means, if the caller may reach them. Its program may be `-`.
+    /// Resolves a resource name to its program and id, and checks the caller's access. The program may be `-`.
     async fn find(
         &self,
         caller: &Caller,
@@ -203,7 +203,7 @@ impl Api {
         .await
     }
 
-    /// A table's records for one program or all. `listed` gives each one's time and its form in a list.
+    /// Lists a table's records for one program or for all. `listed` returns a record's time and the form to list it in.
     async fn newest_first<M: prost::Message + Default + 'static>(
         &self,
         caller: &Caller,
@@ -232,7 +232,7 @@ fn editor(caller: &Caller, client_id: String) -> Result<Editor, Status> {
     Ok(Editor { token: caller.name().to_owned(), client_id })
 }
 
-/// The id in the name that a field holds, which must be one of this program's.
+/// Returns the id in the resource name that a field holds. The resource must belong to this program.
 fn child_of(program: &ProgramName, field: &str, name: &str, collection: &str) -> Result<String, Status> {
     let (owner, id) =
         ProgramName::parse_child(name, collection).map_err(|error| invalid_field(field, error))?;
@@ -243,7 +243,7 @@ fn child_of(program: &ProgramName, field: &str, name: &str, collection: &str) ->
     }
 }
 
-/// A later release's value is refused, because the default in its place would mislead.
+/// Converts an enum value. A value from a later release is rejected, because using the default would mislead.
 fn known_value<E: TryFrom<i32>>(field: &str, value: i32) -> Result<E, Status> {
     E::try_from(value)
         .map_err(|_| invalid_field(field, format!("this release does not know the value {value}")))

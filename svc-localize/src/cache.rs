@@ -9,16 +9,16 @@ use tokio::sync::Mutex;
 
 use crate::live_session::LiveSession;
 
-/// So many sessions can be in memory, and be changed at the same moment.
+/// How many sessions can be cached, and be edited at the same time.
 const SLOTS: usize = 8;
 
-/// A session is always changed at the same desk, one call at a time, so no label overwrites
-/// another. The desk keeps its latest session's board, which saves replaying the labels.
+/// Caches live sessions, which saves replaying their labels. A session always maps to the same slot, whose lock
+/// serialises edits so that no label overwrites another.
 #[derive(Default)]
 pub(crate) struct SessionCache([Mutex<Option<(String, LiveSession)>>; SLOTS]);
 
 impl SessionCache {
-    /// Drops the boards that are in memory.
+    /// Drops all cached sessions.
     pub(crate) async fn clear(&self) {
         for slot in &self.0 {
             *slot.lock().await = None;
@@ -32,7 +32,7 @@ impl SessionCache {
     }
 }
 
-/// The matrix that was used last, by its blob's name. The next call most often wants the same one.
+/// Caches the most recently used matrix by its blob's name. The next call usually needs the same matrix.
 #[derive(Default)]
 pub(crate) struct LastSpectra(std::sync::Mutex<Option<(String, Arc<Spectra>)>>);
 

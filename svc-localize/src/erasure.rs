@@ -1,4 +1,5 @@
-//! The service's part in an erasure. An investigation's session and spectra have its id, so they go by themselves.
+//! The service's part in an erasure. An investigation's session and spectra share its id, so their records are erased
+//! with it, and only the caches need handling here.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use inquest_proto::internal::Reach;
 
 use crate::service::Localize;
 
-/// Drops the copies in memory, which a new session of the same name would otherwise be given.
+/// Clears the in-memory caches, whose contents a new session of the same name would otherwise inherit.
 pub(crate) struct MemoryEraser(pub(crate) Arc<Localize>);
 
 #[tonic::async_trait]

@@ -16,7 +16,7 @@ pub(crate) enum Error {
     UnknownElement(String),
     #[error("the label of {0:?} is neither clean nor faulty")]
     NoJudgement(String),
-    #[error("you have given no label to take back")]
+    #[error("you have given no label to undo")]
     NothingToUndo,
     #[error("a session holds at most {MAX_LABELS} labels")]
     TooManyLabels,

@@ -21,7 +21,8 @@ pub(crate) async fn sweep_periodically(store: Store) -> Result<()> {
 
 async fn sweep(store: &Store, now: SystemTime) -> Result<()> {
     loop {
-        // The search holds the writer's turn, so that nothing is labelled or uploaded between it and the removal.
+        // The transaction starts before the search, so that nothing is labelled or uploaded between the search and the
+        // deletion.
         let (reader, mut txn) = (store.clone(), store.begin().await);
         let keys = blocking(move || expired(&reader, now)).await?;
         let is_all = keys.len() < SWEEP_BATCH_SIZE;
@@ -33,7 +34,8 @@ async fn sweep(store: &Store, now: SystemTime) -> Result<()> {
     }
 }
 
-/// A session goes by its last change, and spectra by their upload.
+/// Returns the keys of expired records. A session's age counts from its last change, and a spectra set's from its
+/// upload.
 fn expired(store: &Store, now: SystemTime) -> Result<Vec<Key>> {
     let is_old =
         |time: Option<Timestamp>| time.and_then(time::system_time).is_some_and(|it| it + BLOB_LIFETIME < now);

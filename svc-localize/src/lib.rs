@@ -1,8 +1,8 @@
 //! The service that ranks lines. This crate is internal to Inquest.
 //!
-//! It stores spectra and TALK sessions (`api`). In an investigation (`stage`) it hears
-//! `tests.generated`, and says `spectra.collected` and `fault.localized`. A session's record holds
-//! its labels and its current list; the rest of its state is rebuilt from blobs (`live`).
+//! It stores spectra and labelling sessions (`api`). In an investigation (`stage`), it handles `tests.generated` and
+//! `verification.finished`, and publishes `spectra.collected`, `fault.localized` and `cause.localized`. A session's
+//! record holds its labels and its current ranking. The rest of its state is rebuilt from blobs (`live_session`).
 
 mod api;
 mod cache;

@@ -1,7 +1,7 @@
 //! The limits of a session.
 
-/// The rows that a session or an event shows.
+/// How many rows a session or an event includes.
 pub(crate) const SHOWN_ROWS: usize = 50;
 
-/// Every undo replays the labels, and every answer carries them.
+/// The number of labels is bounded because every undo replays them, and every response includes them.
 pub(crate) const MAX_LABELS: usize = 2000;

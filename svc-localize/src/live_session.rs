@@ -1,4 +1,4 @@
-//! A session in memory: the engine's, spoken to in the API's messages.
+//! A session in memory. It wraps the engine's session, and translates to and from the API's messages.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use crate::error::Error;
 use crate::limits::{MAX_LABELS, SHOWN_ROWS};
 use crate::messages;
 
-/// A round of many labels tells only of its last changes.
+/// A round with many labels reports only this many of its last changes.
 const MAX_CHANGES: usize = 50;
 
 pub(crate) struct LiveSession {
     engine: engine::Session,
-    /// An investigation's first rows, which hold the source and the reasons.
+    /// The rows of an investigation's initial ranking, which hold the source text and the reasons.
     first_rows: HashMap<u32, RankedElement>,
 }
 
@@ -23,19 +23,19 @@ pub(crate) struct LiveSession {
 pub(crate) enum Edit {
     Label(Vec<v1::ElementLabel>),
     Undo(String),
-    /// Takes back the latest label of the person who calls.
+    /// Undoes the caller's own latest label.
     UndoOwn,
 }
 
-/// Who changes a session's labels.
+/// The person who changes a session's labels.
 pub(crate) struct Editor {
     pub(crate) token: String,
-    /// Empty if the caller does not tell its people apart.
+    /// Identifies one of several people who share the token. It is empty if the caller does not distinguish them.
     pub(crate) client_id: String,
 }
 
 impl Editor {
-    /// A label that names no token may be anybody's.
+    /// Whether this editor gave the label. A label without a token counts as anybody's.
     fn has_given(&self, label: &v1::ElementLabel) -> bool {
         label.actor.is_empty()
             || (label.actor == self.token && (self.client_id.is_empty() || label.client_id == self.client_id))
@@ -43,7 +43,7 @@ impl Editor {
 }
 
 impl LiveSession {
-    /// Rebuilds a session's state. With `first`, it goes on from those chances.
+    /// Rebuilds a session's state. If `first` is given, its scores are the chances before any label.
     pub(crate) fn new(
         spectra: Arc<Spectra>,
         first: Option<Ranking>,
@@ -72,7 +72,7 @@ impl LiveSession {
         Ok(live)
     }
 
-    /// Applies all of the edit to the session or none, and says in words what changed.
+    /// Applies the whole edit or none of it, and returns a sentence for each change.
     pub(crate) fn edit(
         &mut self,
         session: &mut Session,
@@ -103,14 +103,14 @@ impl LiveSession {
         Ok(reported.iter().map(|change| change.describe(self.engine.spectra())).collect())
     }
 
-    /// Writes the start of the list into the session.
+    /// Writes the top `rows` of the ranking into the session.
     pub(crate) fn fill_rows(&self, session: &mut Session, rows: usize) {
         session.elements =
             self.engine.top(rows).iter().enumerate().map(|(at, row)| self.row(at, row)).collect();
         session.unlabelled_count = (self.engine.spectra().names().len() - self.engine.labels().len()) as u32;
     }
 
-    /// The lines labelled faulty, then all others that a failing test covers and nobody has cleared.
+    /// The lines labelled faulty, followed by all unlabelled lines that a failing test covers.
     pub(crate) fn ranking(&self) -> Ranking {
         let mut suspects = self.engine.top(usize::MAX);
         suspects.retain(|row| row.counts.failing_covered > 0);

@@ -9,11 +9,11 @@ use inquest_localize_engine::{
 use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, element_label::Judgement, session};
 use prost::Message;
 
-/// Half of what a gRPC server takes in one message.
+/// Half of the largest message that a gRPC server accepts.
 const PART_BYTES: usize = 2 << 20;
-/// A row travels in events and lists, so its texts are cut.
+/// Rows are included in events and listings, so their texts are truncated to this size.
 const MAX_TEXT_BYTES: usize = 1024;
-/// So many rows of a ranking name so many of the elements that no test tells from them.
+/// This many top rows of a ranking name the elements that have the same coverage, within the next two limits.
 const ROWS_WITH_GROUP_NAMES: usize = 100;
 const MAX_GROUP_NAMES: usize = 10;
 const MAX_GROUP_NAME_BYTES: usize = 2048;
@@ -51,7 +51,7 @@ pub fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
     Ok(spectra)
 }
 
-/// An encoded `Spectra`. Protobuf joins messages that follow each other, so no whole one is made.
+/// Encodes a `v1::Spectra`. Protobuf merges concatenated messages, so the whole message is never built in memory.
 pub(crate) fn encoded(spectra: Arc<Spectra>) -> Vec<u8> {
     upload_parts(spectra).fold(Vec::new(), |mut bytes, part| {
         bytes.extend(part.encode_to_vec());
@@ -59,7 +59,7 @@ pub(crate) fn encoded(spectra: Arc<Spectra>) -> Vec<u8> {
     })
 }
 
-/// The row at this position of a session's list, counted from 0.
+/// Converts a row to its API message. `position` is its rank, counted from 0.
 pub fn ranked_element(session: &Session, position: usize, row: &Row) -> RankedElement {
     let spectra = session.spectra();
     let (location, mut bytes) = (&spectra.locations()[row.element as usize], 0);
@@ -87,7 +87,7 @@ pub fn ranked_element(session: &Session, position: usize, row: &Row) -> RankedEl
     }
 }
 
-/// Spectra in pieces that each fit a message of `UploadSpectra`. Each is made when it is asked for.
+/// Lazily splits spectra into parts that each fit in one message of `UploadSpectra`.
 pub fn upload_parts(spectra: Arc<Spectra>) -> impl Iterator<Item = v1::Spectra> + Send {
     let of_elements = spectra.clone();
     let elements = spectra.elements().map(move |element| {
@@ -121,7 +121,7 @@ fn in_parts<M: Message>(items: impl Iterator<Item = M>) -> impl Iterator<Item = 
     })
 }
 
-/// The engine's formula for the API's.
+/// Converts the API's formula to the engine's.
 pub fn formula(formula: v1::Formula) -> Formula {
     match formula {
         v1::Formula::Unspecified | v1::Formula::Ochiai => Formula::Ochiai,
@@ -132,7 +132,7 @@ pub fn formula(formula: v1::Formula) -> Formula {
     }
 }
 
-/// The engine's method for the API's.
+/// Converts the API's method to the engine's.
 pub fn method(method: session::Method) -> Method {
     match method {
         session::Method::Unspecified | session::Method::Evidence => Method::Evidence,
@@ -143,7 +143,7 @@ pub fn method(method: session::Method) -> Method {
     }
 }
 
-/// The method of a ranking that takes no labels: whoever names only a formula wants its own scores.
+/// Chooses the method for a ranking without labels. A request that names only a formula gets that formula's own scores.
 pub fn plain_method(formula: v1::Formula, named: session::Method) -> Method {
     match (formula, named) {
         (v1::Formula::Unspecified, _) => method(named),
@@ -152,7 +152,7 @@ pub fn plain_method(formula: v1::Formula, named: session::Method) -> Method {
     }
 }
 
-/// The spectra that a ranking of this grain is of. They must have a failing test.
+/// Prepares spectra for ranking at this grain. They must have a failing test.
 pub fn to_rank(spectra: Arc<Spectra>, grain: v1::Grain) -> Result<Arc<Spectra>, SpectraError> {
     spectra.require_failure()?;
     let grain = match grain {
@@ -163,7 +163,7 @@ pub fn to_rank(spectra: Arc<Spectra>, grain: v1::Grain) -> Result<Arc<Spectra>, 
     Ok(spectra.coarsened(grain)?.map_or(spectra, Arc::new))
 }
 
-/// `None` for no judgement.
+/// Converts the API's judgement to the engine's kind of label. Returns `None` if it is unspecified.
 pub fn verdict(judgement: Judgement) -> Option<Verdict> {
     match judgement {
         Judgement::Unspecified => None,

@@ -1,4 +1,4 @@
-//! What the service keeps in its store. The matrices and whole rankings are blobs.
+//! The records in the service's store. Matrices and full rankings are stored as blobs.
 
 use std::time::Duration;
 
@@ -9,26 +9,26 @@ use inquest_proto::v1::{Blob, Investigation};
 pub const FORMAT_VERSION: u32 = 2;
 pub(crate) const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// `SpectraSet` by id. It is also the collection in their names.
+/// The table of `SpectraSet` by id. This is also the collection in their resource names.
 pub(crate) const SPECTRA_SETS: &str = "spectraSets";
-/// The latest uploaded `SpectraSet` by the name of its build.
+/// The table of the latest uploaded `SpectraSet` by the name of its build.
 pub(crate) const UPLOADS: &str = "uploads";
-/// `Session` by id, with its current list. It is also the collection in their names.
+/// The table of `Session` by id, each with its current ranking. This is also the collection in their resource names.
 pub(crate) const SESSIONS: &str = "sessions";
-/// [`Origin`] by the session's id.
+/// The table of [`Origin`] by the session's id.
 pub(crate) const ORIGINS: &str = "origins";
 
-/// The name alone of a spectra set or a session, which both hold it in their first field.
+/// Decodes only the name of a spectra set or a session, which is the first field of both.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Named {
     #[prost(string, tag = "1")]
     pub(crate) name: String,
 }
 
-/// What a session's state is rebuilt from, together with its labels.
+/// The inputs from which a session's state is rebuilt, together with its labels.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Origin {
-    /// `Spectra`.
+    /// The blob that holds the `Spectra`.
     #[prost(message, required, tag = "1")]
     pub(crate) spectra: Blob,
     /// An investigation's `Ranking` before any label, whose scores hold the evidence of the crash.

@@ -1,4 +1,4 @@
-//! How several replicas answer about all programs.
+//! Merges the listings of several replicas for requests about all programs.
 
 use inquest_platform::{Routing, listing, newest_first};
 use inquest_proto::v1::{

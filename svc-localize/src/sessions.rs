@@ -20,7 +20,7 @@ impl Localize {
         stored.ok_or_else(|| not_found("session", &program.child(SESSIONS, id)))
     }
 
-    /// A session in its first round, with the defaults filled in. The caller stores it.
+    /// Returns a session in its first round, with the defaults filled in. The caller stores it.
     pub(crate) async fn first_round(
         &self,
         program: &ProgramName,
@@ -46,7 +46,7 @@ impl Localize {
         .await)
     }
 
-    /// A session with more of its list than is stored.
+    /// Returns a session with more rows of its ranking than its record holds.
     pub(crate) async fn session_with_rows(
         &self,
         program: &ProgramName,
@@ -64,7 +64,7 @@ impl Localize {
 
     fn origin(&self, program: &ProgramName, id: &str) -> Result<Origin, Status> {
         let origin: Option<Origin> = self.store.get(&key(program, ORIGINS, id))?;
-        origin.ok_or_else(|| Status::data_loss("the session's origin is lost"))
+        origin.ok_or_else(|| Status::data_loss("the data from which the session was created is missing"))
     }
 
     pub(crate) async fn edit_session(
@@ -77,7 +77,7 @@ impl Localize {
         let mut slot = self.session_cache.slot(&program.child(SESSIONS, id)).lock().await;
         let mut session = self.session(program, id)?;
         let mut origin = self.origin(program, id)?;
-        // The board leaves the desk until the round is stored, so a failed call leaves none that is ahead.
+        // The session stays out of the cache until the round is stored, so a failed call cannot leave the cache ahead.
         let mut live = match slot.take() {
             Some((name, live)) if name == session.name => live,
             _ => self.load_session(program, &origin, &session).await?,
@@ -103,7 +103,7 @@ impl Localize {
 
         let mut revision = None;
         if let (Some(investigation), Some(mut ranking)) = (&mut origin.investigation, revised_ranking) {
-            // With no labels left, the verdict is exactly the first one.
+            // With no labels left, the initial ranking is restored exactly.
             if let Some(first) = origin.ranking.as_ref().filter(|_| session.labels.is_empty()) {
                 ranking = self.platform.blobs().get_message(program.project(), first).await?;
             }
@@ -122,7 +122,7 @@ impl Localize {
             revision = Some(fault_localized(investigation));
         }
         let mut txn = self.store.begin().await;
-        // It may have been erased or have expired meanwhile, and must not come back.
+        // The session may have been erased or have expired in the meantime, and must not be recreated.
         self.session(program, id)?;
         txn.put(key(program, SESSIONS, id), &session);
         if let Some(event) = revision {
@@ -134,7 +134,7 @@ impl Localize {
         Ok(session)
     }
 
-    /// Stores a whole ranking as a blob, and describes it for an investigation.
+    /// Stores a full ranking as a blob, and returns the `Localization` that an investigation carries.
     pub(crate) async fn localization(
         &self,
         program: &ProgramName,

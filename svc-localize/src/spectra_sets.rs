@@ -80,7 +80,7 @@ pub(crate) async fn build_matrix(message: v1::Spectra) -> Result<Arc<Spectra>, E
     Ok(Arc::new(blocking(move || messages::spectra_of(message)).await?))
 }
 
-/// Joins the pieces of an upload, and stops at the first that passes a limit.
+/// Joins the parts of an upload, and fails as soon as they exceed a limit.
 pub(crate) async fn receive(
     first: Option<v1::Spectra>,
     mut rest: Streaming<UploadSpectraRequest>,

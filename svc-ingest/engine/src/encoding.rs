@@ -1,4 +1,4 @@
-//! Unpacks a body, and stops as soon as it passes its limit.
+//! Decompresses request bodies, and stops as soon as the output exceeds a limit.
 
 use std::{
     borrow::Cow,
@@ -16,23 +16,22 @@ use crate::{ReadError, limits};
 
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const BROTLI_BUFFER_BYTES: usize = 32 << 10;
-/// The 8 MiB that RFC 9659 allows in HTTP. The decoder holds this much memory.
+/// The largest zstd window, which is the 8 MiB that RFC 9659 allows in HTTP. The decoder allocates this much.
 const ZSTD_WINDOW_BITS: u32 = 23;
 
-/// Undoes a `Content-Encoding`. With none, gzip and zstd are still known by their first bytes, since
-/// scripts that post a packed file seldom say so.
+/// Decompresses a body that has this `Content-Encoding`, and fails if the result has more than `limit` bytes.
 pub fn decode<'a>(encoding: &str, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, ReadError> {
     if !is_compressed(encoding, body) {
         return limits::check_size("the body", body.len(), limit).map(|()| body.into());
     }
     let mut decompressed = Vec::new();
     decoder_for(encoding, body)?.take(limit as u64 + 1).read_to_end(&mut decompressed).map_err(damaged)?;
-    limits::check_size("the unpacked body", decompressed.len(), limit)?;
+    limits::check_size("the decompressed body", decompressed.len(), limit)?;
     Ok(decompressed.into())
 }
 
-/// Undoes what Sentry's old Raven clients do to an event, and name in no header: zlib, base64, or base64 around
-/// zlib. Any other body is left as it is.
+/// Decodes an event from one of Sentry's old Raven clients. They use zlib, base64, or base64 around zlib, without
+/// naming it in a header. Any other body is returned unchanged.
 pub fn decode_raven(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, ReadError> {
     if is_zlib(body) {
         return decode("deflate", body, limit);
@@ -46,24 +45,24 @@ pub fn decode_raven(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, ReadErro
     decode(encoding, &decoded, limit).map(|event| event.into_owned().into())
 }
 
-/// How many bytes can be unpacked, up to `limit`, and why that is not the whole body if it is not. It keeps
-/// nothing, so the caller can find room first.
+/// Returns the decompressed size, up to `limit`, and an error if the body is larger or damaged. The output is
+/// discarded, so the caller can reserve memory before it decompresses the body for real.
 pub fn measure(encoding: &str, body: &[u8], limit: usize) -> (usize, Result<(), ReadError>) {
     let mut decoder = match decoder_for(encoding, body) {
         Ok(decoder) => decoder.take(limit as u64 + 1),
         Err(error) => return (0, Err(error)),
     };
     let ended = io::copy(&mut decoder, &mut io::sink());
-    // What comes before a cut is sound. What comes before other damage may not be.
+    // The output before a truncation is valid. The output before any other damage may be wrong.
     let is_intact = ended.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
     let bytes = if is_intact { limit + 1 - decoder.limit() as usize } else { 0 };
     (
         bytes.min(limit),
-        ended.map_err(damaged).and_then(|_| limits::check_size("the unpacked body", bytes, limit)),
+        ended.map_err(damaged).and_then(|_| limits::check_size("the decompressed body", bytes, limit)),
     )
 }
 
-/// The first `bytes` of the unpacked body, or as many as can be read.
+/// Returns the first `bytes` of the decompressed body, or as many as can be read.
 pub fn decode_start(encoding: &str, body: &[u8], bytes: usize) -> Vec<u8> {
     let mut decompressed = Vec::with_capacity(bytes);
     if let Ok(decoder) = decoder_for(encoding, body) {
@@ -72,14 +71,14 @@ pub fn decode_start(encoding: &str, body: &[u8], bytes: usize) -> Vec<u8> {
     decompressed
 }
 
-/// A file in gzip, shortened so that it unpacks to at most `limit` bytes. It is cut after a line or a string,
-/// since half of a secret would not be recognised.
+/// Truncates a gzip file so that it decompresses to at most `limit` bytes. The cut follows a line or a string, because
+/// the scrubber would not recognise half of a secret.
 pub fn truncate_gzip(file: &[u8], limit: usize) -> Vec<u8> {
     let start = decode_start("gzip", file, limit);
     let end = memchr::memrchr3(b'\n', b' ', 0, &start).map_or(0, |at| at + 1);
     let end = memchr::memrchr(b'\n', &start).filter(|at| *at >= end / 2).map_or(end, |at| at + 1);
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(&start[..end]).and_then(|()| encoder.finish()).expect("memory takes every write")
+    encoder.write_all(&start[..end]).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
 }
 
 fn decoder_for<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
@@ -109,7 +108,7 @@ fn damaged(error: io::Error) -> ReadError {
     ReadError::malformed("the compressed body", error)
 }
 
-/// Whether [`decode`] has anything to undo.
+/// Whether [`decode`] has anything to decompress.
 pub fn is_compressed(encoding: &str, body: &[u8]) -> bool {
     !matches!(encoding, "" | "identity") || inquest_text::is_gzip(body) || body.starts_with(ZSTD_MAGIC)
 }

@@ -1,4 +1,4 @@
-//! Why a body could not be read.
+//! The errors of reading a request body.
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -8,7 +8,7 @@ pub enum ReadError {
     TooLarge { what: &'static str, limit: usize },
     #[error("there are more {what} than the limit of {limit}")]
     TooMany { what: &'static str, limit: usize },
-    #[error("the encoding {0:?} is not read; use gzip, deflate, br or zstd")]
+    #[error("the encoding {0:?} is not supported; use gzip, deflate, br or zstd")]
     UnknownEncoding(String),
 }
 

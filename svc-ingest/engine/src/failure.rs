@@ -1,4 +1,4 @@
-//! A report in terms of no protocol.
+//! A failure as a third-party client reported it, in a form that is independent of the protocol.
 
 use std::{collections::BTreeMap, time::SystemTime};
 
@@ -6,26 +6,26 @@ use inquest_stacktrace::{ReportKind, Trace};
 
 use crate::{limits, scrub::truncate};
 
-/// Names the kind of report, in protocols that have no field for it.
+/// The attribute that sets the kind of report, for protocols that have no field for it.
 const KIND_ATTRIBUTE: &str = "inquest.kind";
-/// The attribute that names the first attachment that was not kept.
+/// The attribute that names the first attachment that was dropped.
 pub const DROPPED_ATTACHMENT: &str = "inquest.dropped_attachment";
 
-/// One failure, as another system's client has told it. That client cannot be asked to mend it, so
-/// what is too long or too many has been cut, and not refused. It is not yet scrubbed.
+/// One failure from a third-party client, not yet scrubbed. Such a client cannot correct and resend a report, so long
+/// texts and lists are truncated instead of rejected.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Failure {
-    /// The same in every retry; empty where the protocol offers nothing of the kind.
+    /// An id that is the same in every retry. It is empty if the protocol has no such id.
     pub id: String,
     pub program: String,
     pub version: String,
     pub build_id: String,
     pub kind: Option<ReportKind>,
     pub content: Content,
-    /// What the event beside a dump says of the failure. It counts if the dump cannot be used.
+    /// The trace of the event that came with a dump. It is used if the dump cannot be.
     pub fallback: Option<Box<Trace>>,
     pub time: Option<SystemTime>,
-    /// When it was sent, by the same clock as `time`.
+    /// When the report was sent, by the same clock as `time`.
     pub sent_time: Option<SystemTime>,
     pub user: String,
     pub fingerprint: Vec<String>,
@@ -37,9 +37,9 @@ pub struct Failure {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Trace(Box<Trace>),
-    /// A runtime's own text, and what is known of the failure should that hold no stack.
+    /// A stack trace as the runtime printed it, and a fallback in case the text contains no stack.
     Text(String, Box<Trace>),
-    /// It may still be packed in gzip or zstd.
+    /// A minidump or core file, which may still be compressed with gzip or zstd.
     Dump(Vec<u8>),
 }
 
@@ -49,7 +49,7 @@ pub struct File {
     pub content: Vec<u8>,
 }
 
-/// What a request held.
+/// The contents of one request.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ParsedRequest {
     pub failure: Option<Failure>,
@@ -57,25 +57,25 @@ pub struct ParsedRequest {
     pub discarded: Vec<Discarded>,
 }
 
-/// Failures that a client says it has not sent.
+/// A number of events that a client reports having discarded instead of sending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Discarded {
     pub reason: &'static str,
     pub count: u64,
 }
 
-/// Why a part of an accepted request is not kept.
+/// Why a part of an accepted request was not stored. The variants' names appear in a metric label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Skipped {
-    /// A session, a transaction, a log or another item that tells of no failure.
+    /// A session, a transaction, a log or another item that is not a failure.
     OtherItem,
     /// An attachment that came without its event.
     LoneAttachment,
-    /// An attachment past the limit of their number or size.
+    /// An attachment that exceeds the limit on the number or size of attachments.
     AttachmentPastLimit,
-    /// An attachment, a dump or the end of a long text, past the project's quota.
+    /// An attachment, a dump or the end of a long text that exceeds the project's quota.
     AttachmentPastQuota,
-    /// A part beside the failure that could not be read, such as a damaged event beside a minidump.
+    /// A secondary part that could not be read, such as a damaged event that came with a minidump.
     DamagedPart,
 }
 
@@ -86,7 +86,7 @@ impl Default for Content {
 }
 
 impl Failure {
-    /// Adds an attribute, unless it is empty, its key is taken or there is no more room.
+    /// Adds an attribute, unless it is empty, its key is already used, or the limit is reached.
     pub fn add_attribute(&mut self, key: &str, value: &str) {
         if key == KIND_ATTRIBUTE
             && let Some(kind) = ReportKind::from_name(&value.replace('_', "-"))
@@ -98,7 +98,7 @@ impl Failure {
         }
     }
 
-    /// Attaches a file, if there is room for it.
+    /// Attaches a file, unless that would exceed the limits on attachments.
     pub(crate) fn attach(&mut self, name: &str, content: &[u8]) -> Result<(), Skipped> {
         let bytes: usize = self.files.iter().map(|file| file.content.len()).sum();
         if self.files.len() == limits::ATTACHMENTS || bytes + content.len() > limits::ATTACHMENT_BYTES {

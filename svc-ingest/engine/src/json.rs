@@ -1,4 +1,4 @@
-//! JSON as SDKs really write it, and lenient ways to read its values.
+//! Parses the not quite valid JSON that SDKs write, and reads its values leniently.
 
 use serde::de::DeserializeSeed;
 use serde_json::Value;
@@ -25,8 +25,8 @@ pub(crate) fn object(what: &'static str, bytes: &[u8], budget: &TreeBudget) -> R
     }
 }
 
-/// Mends a byte-order mark, bytes that are not UTF-8, Python's `NaN` and `Infinity`, and half of a
-/// surrogate pair, which JavaScript leaves where it cuts a string.
+/// Repairs what SDKs get wrong in JSON: a byte-order mark, invalid UTF-8, Python's `NaN` and `Infinity`, and the lone
+/// surrogate that JavaScript leaves when it truncates a string.
 pub fn repaired(bytes: &[u8]) -> String {
     let text = inquest_text::decode(bytes);
     let (mut output, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
@@ -47,7 +47,7 @@ pub fn repaired(bytes: &[u8]) -> String {
     output
 }
 
-/// A string, a number or a boolean as text. Anything else is empty.
+/// Returns a string, a number or a boolean as text. Any other value becomes the empty string.
 pub(crate) fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.trim().to_owned(),
@@ -56,12 +56,12 @@ pub(crate) fn text(value: &Value) -> String {
     }
 }
 
-/// The text under the first of these keys that has one.
+/// Returns the first non-empty text under any of these keys.
 pub(crate) fn first_text(object: &Value, keys: &[&str]) -> String {
     keys.iter().map(|key| text(&object[key])).find(|text| !text.is_empty()).unwrap_or_default()
 }
 
-/// A whole number, also with a point, or as a string of decimal digits or of `0x` and hex digits.
+/// Reads a whole number, which may also be written as a float, a decimal string or a hex string with `0x`.
 pub(crate) fn number(value: &Value) -> Option<u64> {
     let with_point = || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0).map(|it| it as u64);
     let Value::String(text) = value else { return value.as_u64().or_else(with_point) };
@@ -71,7 +71,7 @@ pub(crate) fn number(value: &Value) -> Option<u64> {
     }
 }
 
-/// The items of a list, of an object's `values`, or a lone object: SDKs use all three.
+/// Returns the items of a list. SDKs write a list as an array, as an object with `values`, or as its only item.
 pub(crate) fn items(value: &Value) -> &[Value] {
     match value.get("values").unwrap_or(value) {
         Value::Array(items) => items,
@@ -80,7 +80,7 @@ pub(crate) fn items(value: &Value) -> &[Value] {
     }
 }
 
-/// The entries of an object, or of a list of pairs.
+/// Returns the entries of an object, or of a list of pairs.
 pub(crate) fn entries(value: &Value) -> Vec<(String, &Value)> {
     match value {
         Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), value)).collect(),

@@ -1,7 +1,6 @@
-//! Reads what Sentry's SDKs, Crashpad and Breakpad send, and scrubs reports. This crate is internal
-//! to Inquest.
+//! Reads what Sentry's SDKs, Crashpad and Breakpad send, and scrubs reports. This crate is internal to Inquest.
 //!
-//! Every reader takes untrusted bytes, and gives a [`Failure`] or a [`ReadError`]. None does any I/O.
+//! Every reader takes untrusted bytes and returns a [`Failure`] or a [`ReadError`]. No reader does I/O.
 
 mod dump;
 pub mod encoding;

@@ -1,4 +1,4 @@
-//! `multipart/form-data`, from a body that is whole in memory.
+//! Splits a `multipart/form-data` body that is already in memory.
 
 use memchr::memmem;
 
@@ -8,7 +8,7 @@ pub struct Part<'a> {
     pub name: String,
     pub file_name: Option<String>,
     pub content: &'a [u8],
-    /// The body ends within this part, which is then the last.
+    /// Whether the body ends within this part, which is then the last part.
     pub is_truncated: bool,
 }
 

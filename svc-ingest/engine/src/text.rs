@@ -1,13 +1,13 @@
-//! The traces of a report's text, for each kind of report.
+//! Parses the traces in a report's text.
 
 use inquest_stacktrace::{Format, MAX_FIELD_BYTES, ParseError, ReportKind, Trace, parse, parse_all};
 
 use crate::scrub::truncate;
 
-/// The failures of a text, of which there is at least one. They are in order, but that a warning which gives only a
-/// place yields to a trace with a stack.
+/// Returns the failures in a text, of which there is at least one. They are in the text's order, except that a trace
+/// with a stack goes before a warning that has only a location.
 ///
-/// A crash needs a stack. Any other kind may be told in words, whose first line is then its message.
+/// A crash needs a stack. Any other kind of report may be plain text, whose first line becomes the message.
 pub fn traces_of(text: &str, kind: ReportKind) -> Result<Vec<Trace>, ParseError> {
     let mut traces = match parse_all(text) {
         Err(ParseError::NoTrace) if kind != ReportKind::Crash => {
@@ -26,7 +26,7 @@ pub fn traces_of(text: &str, kind: ReportKind) -> Result<Vec<Trace>, ParseError>
     Ok(traces)
 }
 
-/// The first line that says anything, without colour codes, and with plain blanks.
+/// Returns the first line that has a letter or digit, without colour codes and with normalised whitespace.
 fn message(text: &str) -> String {
     let mut lines = text.split(['\n', '\r']).map(console::strip_ansi_codes);
     let line = lines.find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();

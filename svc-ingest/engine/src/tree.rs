@@ -1,5 +1,5 @@
-//! Builds the tree of a JSON or MessagePack value within a bound on memory. A few bytes can stand for an object of
-//! hundreds, so the size of the text is not bound enough.
+//! Parses JSON or MessagePack into a tree of values within a memory budget. A limit on the input's size is not enough,
+//! because a few bytes can encode an object that takes hundreds.
 
 use std::{cell::Cell, fmt};
 
@@ -8,27 +8,28 @@ use serde_json::{Map, Value};
 
 use crate::limits;
 
-/// The first node of an object's B-tree.
+/// The size of the first node of an object's B-tree.
 const OBJECT_BYTES: usize = 640;
-/// An item or an entry, with its container's spare room.
+/// The size of one item or entry, including its container's spare capacity.
 const ITEM_BYTES: usize = 128;
 /// The fields of a frame that a report can do without. They are most of a Python or JavaScript event.
 const OPTIONAL_IN_FRAMES: [&str; 4] = ["pre_context", "context_line", "post_context", "vars"];
-/// They are passed over once the trees have this size, and below this depth, so that they never cost an event.
+/// The optional fields are skipped once this much memory is used, and beyond this depth, so that they never cause an
+/// event to be rejected.
 const OPTIONAL_BYTES: usize = limits::TREE_BYTES / 4;
 const OPTIONAL_DEPTH: u8 = 16;
 
-/// The memory that the trees of one request have taken so far.
+/// The memory that the trees of one request have used so far.
 #[derive(Default)]
 pub(crate) struct TreeBudget(Cell<usize>);
 
-/// Reads one value.
+/// Deserialises one value, and charges its memory to the budget.
 #[derive(Clone, Copy)]
 pub(crate) struct Builder<'a> {
     budget: &'a TreeBudget,
     /// Whether the value is a list of frames, or one frame.
     is_frame: bool,
-    /// Inside an optional field: how many more levels are read.
+    /// Inside an optional field, how many more levels are read.
     optional_levels: Option<u8>,
 }
 
@@ -48,7 +49,7 @@ impl TreeBudget {
 }
 
 impl Builder<'_> {
-    /// The builder for a member of this value. There is none for a member that is passed over.
+    /// Returns the builder for a member of this value, or `None` if the member is skipped.
     fn member(self, key: Option<&str>) -> Option<Self> {
         let is_optional = self.is_frame && key.is_some_and(|key| OPTIONAL_IN_FRAMES.contains(&key));
         let Some(levels) = self.optional_levels.or(is_optional.then_some(OPTIONAL_DEPTH)) else {

@@ -1,4 +1,4 @@
-//! A minidump as Crashpad, Breakpad, Electron and Sentry's native SDK upload it.
+//! Reads a minidump upload from Crashpad, Breakpad, Electron or Sentry's native SDK.
 
 use inquest_native::DumpFormat;
 use serde_json::{Value, json};
@@ -10,14 +10,14 @@ use crate::{
 };
 
 const DUMP_FIELD: &str = "upload_file_minidump";
-/// What the senders call each fact, in the order in which they count.
+/// The annotations in which uploaders send the program and the version, in order of priority.
 const PROGRAM_FIELDS: [&str; 5] = ["_productName", "ProductName", "prod", "product", "Product"];
 const VERSION_FIELDS: [&str; 5] = ["_version", "Version", "ver", "version", "Ver"];
-/// These name the installation, and not the report.
+/// These annotations identify the installation, not the report.
 const USER_FIELDS: [&str; 3] = ["guid", "client_id", "UserID"];
-/// `sentry[contexts][gpu][name]` has three.
+/// The most levels in a field's name. For example, `sentry[contexts][gpu][name]` has three.
 const MAX_FIELD_DEPTH: usize = 8;
-/// All annotations together: an event in pieces, and as much again.
+/// The total size of the annotations, which allows for a whole event split among them and as much again.
 const MAX_FIELD_BYTES: usize = 2 * limits::EVENT_BYTES;
 
 /// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
@@ -88,7 +88,7 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
     Ok(parsed)
 }
 
-/// Moves the fields that belong to a Sentry event into it, and gives back the others.
+/// Merges the fields that belong to a Sentry event into that event, and returns the other fields.
 fn sentry_fields(fields: Vec<(String, String)>, parts: &mut EventParts) -> Vec<(String, String)> {
     let (mut others, mut chunks) = (Vec::new(), Vec::new());
     for (key, value) in fields {

@@ -1,4 +1,4 @@
-//! Shares out the queue of reports on the bus, so that one project's flood cannot fill it for all.
+//! Shares the bus's queue of reports between projects, so that one project's flood cannot fill it.
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::{Overload, Owner};
 
-/// A project may have this multiple of the queue's free room waiting.
+/// A project's queued bytes may be at most this multiple of the queue's free space.
 const MULTIPLE: f64 = 8.0;
-/// After the bus has refused a report, others are refused unread for this long.
+/// After the bus reports that it is full, further reports are refused unread for this long.
 const FULL_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(crate) struct Backlog(Mutex<State>);
 struct State {
     /// An estimate of the bytes that each project has waiting.
     waiting: HashMap<Owner, f64>,
-    /// `None` until the queue has been measured.
+    /// The queue's free space, or `None` until the queue has been measured.
     free_bytes: Option<f64>,
     last_full: Option<Instant>,
     last_queued: Option<Instant>,
@@ -49,7 +49,7 @@ impl Backlog {
         lock(&self.0).last_full = Some(Instant::now());
     }
 
-    /// Takes a measurement of the queue. What has left it is taken from all projects in proportion.
+    /// Records a measurement of the queue. The bytes that have left it are subtracted from all projects in proportion.
     pub(crate) fn note_size(&self, bytes: u64, max_bytes: u64) {
         let mut state = lock(&self.0);
         let kept = (bytes as f64 / state.waiting.values().sum::<f64>()).min(1.0);

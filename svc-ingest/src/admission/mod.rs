@@ -1,12 +1,13 @@
-//! The one guard against overload. Every request holds a [`Ticket`], and what does not fit is refused at once.
+//! Admission control, which is the service's only protection against overload. Every request holds a [`Ticket`], and a
+//! request that does not fit is refused at once.
 //!
-//! It bounds the requests and the memory that are under way, and shares both out by one rule: an owner may hold at
-//! most a multiple of what is still free. So an owner that is alone gets nearly everything, room is always left for
-//! another, and owners that all want more end up with equal parts. The owners are projects, and within them senders.
-//! A sender is a token at an address.
+//! Both the number of requests in flight and their memory are bounded, and both are shared by one rule: an owner may
+//! hold at most a multiple of what is still free. So a single owner can use nearly everything, some capacity is always
+//! left for a newcomer, and owners that all want more end up with equal shares. The owners are projects and, within
+//! them, senders. A sender is a token at a client address.
 //!
-//! While requests come faster than they are stored, each owner may have only a few waiting. The queue on the bus is
-//! shared out by the same rule as memory (`backlog`).
+//! While requests arrive faster than they are stored, each owner may have only a few waiting. The queue on the bus is
+//! shared by the same rule as memory (`backlog`).
 
 mod backlog;
 mod overload;
@@ -24,16 +25,17 @@ pub(crate) use overload::Overload;
 pub(crate) use owner::Owner;
 use tokio::time::Instant;
 
-/// The multiples of what is free that each kind of owner may hold. With the multiple N, it gets N/(N+1) of all.
+/// The multiple of the free capacity that each kind of owner may hold. A multiple of N allows N/(N+1) of the total.
 const SENDER_MULTIPLE: f64 = 8.0;
 const PROJECT_MULTIPLE: f64 = 16.0;
-/// For a project's slow requests, so that they leave room for its quick ones.
+/// The multiple for a project's slow requests. It is lower, so that they leave capacity for the quick ones.
 const SLOW_PROJECT_MULTIPLE: f64 = 12.0;
 const ANONYMOUS_MULTIPLE: f64 = 1.0 / 7.0;
 
-/// What a request takes beside its body.
+/// The memory that a request uses in addition to its body.
 const REQUEST_BYTES: usize = 8 << 10;
-/// The part of a body that goes to the bus is also held decoded, encoded and in the bus's buffer. The rest is blobs.
+/// Up to this much of a body goes to the bus, and is also held decoded, encoded and in the bus's buffer. Anything
+/// larger is stored as blobs.
 const COPIED_BYTES: usize = 256 << 10;
 const COPIES: usize = 3;
 /// A request with more bytes counts as slow.
@@ -41,12 +43,12 @@ const QUICK_BYTES: usize = 1 << 20;
 
 /// The server is congested while a quick request has waited for this long.
 const CONGESTION_DELAY: Duration = Duration::from_secs(1);
-/// How many quick requests may then wait. They share each sync of the disk, so this keeps every core busy.
+/// How many quick requests may wait during congestion. They share each disk sync, so this keeps every core busy.
 const CONGESTED_REQUESTS: usize = 512;
 const MIN_CONGESTED_SHARE: usize = 16;
-/// For how long after a failure of the bus a wait does not count as congestion.
+/// For this long after a failure of the bus, waiting requests do not count as congestion.
 const OUTAGE_TIME: Duration = Duration::from_secs(6);
-/// How long an upload or a stream waits for room. Meanwhile, slow requests that are past their share give way.
+/// How long an upload or a stream waits for capacity. Meanwhile, slow requests that exceed their share are refused.
 const CAPACITY_TIMEOUT: Duration = Duration::from_secs(2);
 const CAPACITY_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -60,7 +62,7 @@ struct Shared {
     state: Mutex<State>,
 }
 
-/// One request's share, which is given back when this is dropped.
+/// One request's share of the capacity, which is released when the ticket is dropped.
 pub(crate) struct Ticket {
     admission: Admission,
     number: u64,
@@ -70,9 +72,10 @@ pub(crate) struct Ticket {
 #[derive(Clone, Copy)]
 struct Claim {
     sender: Owner,
-    /// `None` until the token is checked.
+    /// The project, or `None` until the token has been checked.
     project: Option<Owner>,
-    /// A slow request waits for its client, is large or is part of a stream. Its age is no sign of congestion.
+    /// Whether the request waits for its client, is large or is part of a stream. The age of such a request is not a
+    /// sign of congestion.
     is_slow: bool,
     bytes: usize,
 }
@@ -83,9 +86,9 @@ struct State {
     /// A sender's slow and quick requests have separate shares.
     senders: HashMap<(Owner, bool), Usage>,
     projects: HashMap<Owner, Usage>,
-    /// When each quick request came, oldest first.
+    /// The arrival time of each quick request, by ticket number, so oldest first.
     arrivals: BTreeMap<u64, Instant>,
-    /// What each large request that waits for memory asks for, by its ticket's number.
+    /// The claims of large requests that are waiting for memory, by ticket number.
     wanted: HashMap<u64, Claim>,
     tickets: u64,
     last_outage: Option<Instant>,
@@ -112,7 +115,7 @@ impl Admission {
         &self.0.backlog
     }
 
-    /// The largest body that fits while nothing else is under way.
+    /// The largest body that fits when no other request is in flight.
     pub(crate) fn max_body_bytes(&self) -> usize {
         let room = (self.0.max_memory as f64 * SENDER_MULTIPLE / (SENDER_MULTIPLE + 1.0)) as usize;
         let room = room.saturating_sub(REQUEST_BYTES + 1);
@@ -124,13 +127,14 @@ impl Admission {
         self.admit(Claim { sender, project: None, is_slow: false, bytes: 0 })
     }
 
-    /// Admits a message of a stream. It waits a little for room, which slows the stream's client down.
+    /// Admits one message of a stream. It waits briefly for capacity, which slows the stream's client down.
     pub(crate) async fn enter_stream(&self, sender: Owner, project: Owner) -> Result<Ticket, Overload> {
         retry_briefly(|| self.admit(Claim { sender, project: Some(project), is_slow: true, bytes: 0 })).await
     }
 
-    /// Notes that a call of the bus, made at `started`, has failed. Requests that wait for the bus to come back are
-    /// not too many for the processor. But if other reports were stored meanwhile, the bus is only slow.
+    /// Records that a call to the bus, made at `started`, has failed. Requests that wait out an outage are not a sign
+    /// of congestion. But if other reports were stored in the meantime, the bus is only slow, and this is not an
+    /// outage.
     pub(crate) fn note_bus_failure(&self, started: Instant) {
         if !self.0.backlog.has_queued_since(started) {
             lock(&self.0.state).last_outage = Some(Instant::now());
@@ -151,7 +155,7 @@ impl Admission {
         Ok(Ticket { admission: self.clone(), number, claim })
     }
 
-    /// `state` includes the claim.
+    /// Checks that the claim's owners are within their shares. `state` already includes the claim.
     fn check_shares(&self, state: &State, claim: &Claim) -> Result<(), Overload> {
         let free_requests =
             self.0.max_requests.checked_sub(state.total.requests).ok_or(Overload::Requests)?;
@@ -187,24 +191,25 @@ impl Admission {
 }
 
 impl Ticket {
-    /// The project that it counts against.
+    /// The project that the request is charged to.
     pub(crate) fn project(&self) -> Owner {
         self.claim.project.unwrap_or(Owner::ANONYMOUS)
     }
 
-    /// Counts the request against a project from now on.
+    /// Charges the request to a project from now on.
     pub(crate) fn assign(&mut self, project: Owner) -> Result<(), Overload> {
         self.admission.0.backlog.check(Some(project))?;
         self.change(Claim { project: Some(project), ..self.claim })
     }
 
-    /// Call this regularly while the client keeps the request waiting. It fails once others need the room.
+    /// Marks the request as slow, and fails once others need its capacity. Call this regularly while waiting for the
+    /// client.
     pub(crate) fn note_waiting(&mut self) -> Result<(), Overload> {
         self.change(Claim { is_slow: true, ..self.claim })?;
         if lock(&self.admission.0.state).should_yield(&self.claim) { Err(Overload::Memory) } else { Ok(()) }
     }
 
-    /// Makes room for the request to hold this many bytes.
+    /// Reserves memory for the request to hold this many bytes.
     pub(crate) async fn grow_to(&mut self, bytes: usize) -> Result<(), Overload> {
         if bytes <= self.claim.bytes {
             return Ok(());
@@ -215,7 +220,7 @@ impl Ticket {
         }
         let grown = retry_briefly(|| {
             let changed = self.change(claim);
-            // A request without a key must not be able to push others out.
+            // An unauthenticated request must not be able to push others out.
             if changed == Err(Overload::Memory) && bytes > QUICK_BYTES && self.project() != Owner::ANONYMOUS {
                 lock(&self.admission.0.state).wanted.insert(self.number, claim);
             }
@@ -258,7 +263,7 @@ impl Drop for Ticket {
 }
 
 impl State {
-    /// Whether another owner waits for memory, and would hold less than this claim's owner even if it got that.
+    /// Whether another owner is waiting for memory, and would still hold less than this claim's owner after getting it.
     fn should_yield(&self, claim: &Claim) -> bool {
         let of_project =
             |claim: &Claim| claim.project.and_then(|it| self.projects.get(&it)).map_or(0, |it| it.memory);

@@ -4,7 +4,7 @@ use inquest_proto::v1::refusal::Reason;
 
 use crate::refusal::Refusal;
 
-/// Why there is no room.
+/// The resource that is exhausted.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Overload {
     Requests,

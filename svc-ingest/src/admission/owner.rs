@@ -8,12 +8,12 @@ use std::{
 use axum::http::{Extensions, HeaderMap, header::AUTHORIZATION};
 use inquest_platform::ClientAddress;
 
-/// A project or a sender, by a hash of its name.
+/// A project or a sender, identified by a hash of its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Owner(pub(crate) u64);
 
 impl Owner {
-    /// Stands for the project of all requests whose key is not known until they have been read.
+    /// The project that is charged for requests whose key is unknown until their body has been read.
     pub(crate) const ANONYMOUS: Self = Self(0);
 
     pub(crate) fn project(id: &str) -> Self {

@@ -1,3 +1,5 @@
+//! Tests how admission control shares capacity between owners.
+
 use futures_util::FutureExt;
 
 use super::*;
@@ -14,7 +16,7 @@ fn flood(admission: &Admission, project: u64, sender: u64) -> Vec<Ticket> {
     std::iter::from_fn(|| enter(admission, project, sender).ok()).collect()
 }
 
-/// Moves all that has happened into the past.
+/// Simulates the passing of time by moving all recorded instants into the past.
 fn pass_time(admission: &Admission, time: Duration) {
     let state = &mut *lock(&admission.0.state);
     state.arrivals.values_mut().chain(&mut state.last_outage).for_each(|instant| *instant -= time);
@@ -77,7 +79,7 @@ async fn a_slow_upload_gives_way_to_a_smaller_one_of_another_owner_only() {
 }
 
 #[test]
-fn congestion_shortens_the_queue_of_a_flood_alone_and_an_outage_is_no_congestion() {
+fn congestion_limits_only_the_flooding_sender_and_an_outage_is_not_congestion() {
     let admission = Admission::new(16_384, 320 * MIB);
     let mut waiting = Vec::from_iter((0..2000).map(|_| enter(&admission, 1, 1).unwrap()));
     pass_time(&admission, CONGESTION_DELAY);

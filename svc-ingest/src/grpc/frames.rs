@@ -1,4 +1,4 @@
-//! gRPC's framing: each message follows a byte that says whether it is packed, and its length.
+//! Implements gRPC's framing, in which each message is preceded by a compression flag and its length.
 
 use std::convert::Infallible;
 
@@ -26,21 +26,21 @@ use crate::{
 
 const PREFIX_BYTES: usize = 5;
 
-/// The messages of one call.
+/// Reads the messages of one call.
 pub(super) struct Messages {
     intake: Intake,
     incoming: Incoming,
     coding: String,
 }
 
-/// What comes before a message.
+/// The five bytes that precede a message.
 #[derive(Clone, Copy)]
 pub(super) struct Prefix {
     is_compressed: bool,
     pub(super) length: usize,
 }
 
-/// A message with its share of memory, or why it alone was refused.
+/// A message with its ticket, or the refusal of that one message.
 pub(super) type Received = Result<(Bytes, Ticket), Refusal>;
 
 impl Messages {
@@ -48,13 +48,13 @@ impl Messages {
         Self { intake, incoming: Incoming::new(body), coding: header(headers, "grpc-encoding").into() }
     }
 
-    /// The request of a call that has one.
+    /// Reads the request of a unary call.
     pub(super) async fn single_message(
         mut self,
         limit: usize,
         ticket: &mut Ticket,
     ) -> Result<Bytes, Refusal> {
-        // The server lets a call pause between its messages, since it may be a stream.
+        // The server's body timeout does not apply between messages, since a call may be a stream. So apply it here.
         let (timeout, too_slow) = (self.intake.body_timeout, |_| Refusal::new(Reason::Timeout, SlowBody));
         tokio::time::timeout(timeout, self.incoming.has_more_with_ticket(ticket))
             .await
@@ -71,7 +71,7 @@ impl Messages {
         }
     }
 
-    /// Waits however long it takes. `None` at the end.
+    /// Reads the next message's prefix, without a timeout. Returns `None` at the end of the call.
     pub(super) async fn prefix(&mut self) -> Result<Option<Prefix>, Refusal> {
         if !self.incoming.has_more().await? {
             return Ok(None);
@@ -84,7 +84,7 @@ impl Messages {
         Ok(Some(Prefix { is_compressed: bytes[0] != 0, length }))
     }
 
-    /// A refused message is read past, and not kept. The outer error ends the call.
+    /// Reads one message of a stream. A refused message is read and discarded. The outer error ends the call.
     pub(super) async fn message(
         &mut self,
         prefix: Prefix,
@@ -138,14 +138,14 @@ pub(super) fn push(frames: &mut Vec<u8>, message: &[u8]) {
     frames.extend_from_slice(message);
 }
 
-/// The answer of a call that has one.
+/// Builds the response of a unary call.
 pub(super) fn single(message: &[u8]) -> Response {
     let mut frames = Vec::new();
     push(&mut frames, message);
     respond(stream::iter([frames]), || Status::ok(""))
 }
 
-/// Sends framed messages, and then the status that `final_status` gives.
+/// Builds a response that streams the framed messages, followed by the status that `final_status` returns.
 pub(super) fn respond(
     frames: impl Stream<Item = Vec<u8>> + Send + 'static,
     final_status: impl FnOnce() -> Status + Send + 'static,

@@ -1,4 +1,4 @@
-//! Admits a call as soon as its headers have come, so that a flood is refused before it costs a task or a look-up.
+//! Admits a gRPC call as soon as its headers arrive, so that a flood is refused before it costs a task or a lookup.
 
 use std::sync::{Arc, Mutex};
 
@@ -19,7 +19,7 @@ use crate::{
     refusal::Refusal,
 };
 
-/// Carries a ticket to the call's handler. A request's extensions must be `Clone`.
+/// Carries a ticket to the call's handler. The wrapper is needed because a request's extensions must be `Clone`.
 #[derive(Clone)]
 struct Admitted(Arc<Mutex<Option<Ticket>>>);
 
@@ -49,7 +49,7 @@ pub(super) fn new(intake: Intake, protocol: Protocol) -> CallGuard {
     })
 }
 
-/// A call from within the process has passed no guard, and is admitted here.
+/// Returns the call's ticket. A call from within the process has bypassed the guard, and is admitted here.
 pub(super) fn ticket(
     intake: &Intake,
     headers: &HeaderMap,

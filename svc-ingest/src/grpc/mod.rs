@@ -1,7 +1,7 @@
-//! The gRPC side: `IngestService`, and OpenTelemetry's services for logs and traces.
+//! The gRPC endpoints: `IngestService`, and OpenTelemetry's services for logs and traces.
 //!
-//! These are not generated servers, which would read and decode a whole message before any limit on
-//! memory could refuse it, and would end a stream at the first message that is damaged or too large.
+//! The servers are written by hand. A generated server would read and decode a whole message before a memory limit
+//! could refuse it, and would end a stream at the first message that is damaged or too large.
 
 mod frames;
 mod guard;
@@ -42,7 +42,7 @@ const SERVICES: [&str; 3] = [
     "opentelemetry.proto.collector.logs.v1.LogsService",
     "opentelemetry.proto.collector.trace.v1.TraceService",
 ];
-/// What a decoded hit and its answer take beside their texts.
+/// The memory that a decoded hit and its answer use in addition to their strings.
 const HIT_BYTES: usize = 512;
 
 pub(crate) fn add_services(server: &mut Server, intake: &Intake) {
@@ -82,7 +82,7 @@ async fn serve(intake: Intake, service: usize, request: Request<Body>) -> Respon
     let Some(caller) = head.extensions.remove::<Caller>() else {
         return Status::unauthenticated("the call has no token").into_http();
     };
-    // A token that works for all projects is an owner of its own.
+    // A token for all projects counts as a separate owner.
     let owner = Owner::project(caller.project().unwrap_or(caller.name()));
     let method = head.uri.path().rsplit('/').next().unwrap_or_default();
     if (service, method) == (0, STREAMING_METHOD) {
@@ -116,7 +116,7 @@ fn protocol(service: usize) -> Protocol {
     if service == 0 { Protocol::Grpc } else { Protocol::Otlp }
 }
 
-/// An admitted call with one message, which is not yet read.
+/// An admitted unary call whose message has not been read yet.
 struct Call<'a> {
     intake: &'a Intake,
     caller: &'a Caller,

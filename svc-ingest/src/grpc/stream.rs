@@ -1,5 +1,5 @@
-//! `StreamReports` as a pipeline. The reports that have arrived are checked together on another
-//! thread, while earlier ones wait for the disk and later ones are read.
+//! Implements `StreamReports` as a pipeline. Each group of reports is checked on another thread, while earlier groups
+//! wait for the disk and later ones are read.
 
 use std::{
     sync::{
@@ -34,21 +34,22 @@ pub(super) const STREAMING_METHOD: &str = "StreamReports";
 const GROUP_REPORTS: usize = 64;
 const GROUPS_IN_CHECK: usize = 2;
 const GROUPS_IN_QUEUE: usize = 12;
-/// A stream with this much under way is read no further, which slows its client down.
+/// Reading pauses while a stream has this many bytes in flight, which slows its client down.
 const WINDOW_BYTES: usize = 16 << 20;
-/// A stream pauses when the queue has no room for its project. Refusing all that its client could send would cost both sides more.
+/// How long a stream pauses when its project's share of the queue is full. Refusing everything that the client can send
+/// would cost both sides more.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
-/// What a group holds until it is answered.
+/// The capacity that a group of reports holds until it has been answered.
 type Shares = (Vec<Ticket>, Vec<OwnedSemaphorePermit>);
 
-/// What the stages of one stream share.
+/// The state that the stages of one stream share.
 struct Call {
     intake: Intake,
     secret: String,
     sender: Owner,
     project: Owner,
-    /// What has cut the stream short. All that came before it is still answered.
+    /// The error that ended the stream. All earlier messages are still answered.
     fatal_error: OnceLock<Refusal>,
     is_overloaded: AtomicBool,
 }
@@ -108,7 +109,7 @@ async fn check_group(
     group: Vec<(Received, OwnedSemaphorePermit)>,
 ) -> (Vec<Result<CheckedReport, Refusal>>, Shares) {
     let intake = &call.intake;
-    // A stream may outlive its token.
+    // The token is checked for every group, because it may be revoked while the stream is open.
     let caller = intake.platform.access().authenticate(&call.secret).await.map_err(Refusal::from);
     let (mut submissions, mut shares, mut cost) = (Vec::new(), Shares::default(), Cost::default());
     let mut last: Option<(String, Sender)> = None;

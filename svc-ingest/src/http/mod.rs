@@ -1,4 +1,4 @@
-//! The HTTP side: Inquest's own route, Sentry's, those of minidump uploaders, and OpenTelemetry's.
+//! The HTTP routes: Inquest's own, Sentry's, the route for minidump uploaders, and OpenTelemetry's.
 
 mod otlp;
 mod plain;
@@ -16,8 +16,7 @@ use axum::{
 
 use crate::intake::Intake;
 
-/// What lets a page of any site report. No cookie is ever used, so this gives a page nothing but
-/// what its key does.
+/// These headers let a page on any site send reports. No cookies are used, so a page can do only what its key allows.
 const CORS_HEADERS: [(&str, &str); 5] = [
     ("access-control-allow-origin", "*"),
     ("access-control-allow-methods", "POST"),

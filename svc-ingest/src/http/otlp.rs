@@ -1,4 +1,4 @@
-//! OTLP over HTTP. The answer, also an error, is in the syntax of the request.
+//! Serves OTLP over HTTP. Responses, including errors, use the same syntax as the request.
 
 use axum::{
     http::{StatusCode, header::CONTENT_TYPE},

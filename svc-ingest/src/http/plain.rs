@@ -1,4 +1,4 @@
-//! `POST /api/PROJECT/report`: a trace as the plain body, for senders that have a DSN and no gRPC.
+//! Serves `POST /api/PROJECT/report`, whose body is a stack trace in plain text. It is for clients without gRPC.
 
 use axum::{Json, extract::Query};
 use inquest_ingest_engine::limits;

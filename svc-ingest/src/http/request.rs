@@ -18,7 +18,7 @@ use crate::{
     senders::Sender,
 };
 
-/// A request whose body is not yet read.
+/// An HTTP request whose body has not been read yet.
 pub(super) struct HttpRequest {
     pub(super) intake: Intake,
     /// The project's number or id, where the path has one.
@@ -49,7 +49,7 @@ impl HttpRequest {
         Query::try_from_uri(&self.uri).map(|query| query.0).unwrap_or_default()
     }
 
-    /// The token, in any of the places where senders put it.
+    /// Returns the token, from whichever header or query parameter the client used.
     pub(super) fn key(&self) -> Option<String> {
         let in_header = |name| inquest_ingest_engine::sentry::header_key(self.header(name));
         let in_headers =
@@ -74,7 +74,7 @@ impl HttpRequest {
         self.intake.with_retries(|| access.authenticate(key)).await
     }
 
-    /// Checks the key, and counts the request against its project.
+    /// Authenticates the key, and charges the request to its project.
     pub(super) async fn sender(&mut self, key: Option<&str>, ticket: &mut Ticket) -> Result<Sender, Refusal> {
         let caller = self.caller(key).await?;
         let (intake, project) = (&self.intake, self.project.as_deref().unwrap_or_default());
@@ -83,14 +83,14 @@ impl HttpRequest {
         Ok(sender)
     }
 
-    /// For a request that has its key in its headers or its query.
+    /// Admits and authenticates a request that has its key in its headers or its query.
     pub(super) async fn admit(&mut self) -> Result<(Sender, Ticket), Refusal> {
         let key = self.key();
         let mut ticket = self.enter(key.as_deref())?;
         Ok((self.sender(key.as_deref(), &mut ticket).await?, ticket))
     }
 
-    /// The whole body, unpacked.
+    /// Reads and decompresses the whole body.
     pub(super) async fn body(&mut self, limit: usize, ticket: &mut Ticket) -> Result<Bytes, Refusal> {
         let max_bytes = limit.min(self.intake.admission.max_body_bytes());
         limits::check_size("the body", self.content_length().unwrap_or(0), max_bytes)?;
@@ -98,7 +98,7 @@ impl HttpRequest {
         self.decompress(body, limit, ticket).await?.whole()
     }
 
-    /// The unpacked body, as far as it is within the limit and undamaged.
+    /// Reads and decompresses as much of the body as is undamaged and within the limit.
     pub(super) async fn body_start(
         &mut self,
         limit: usize,

@@ -1,4 +1,4 @@
-//! Sentry's envelope, store and minidump endpoints. Crashpad and Breakpad use the last as they are.
+//! Serves Sentry's envelope, store and minidump endpoints. Crashpad and Breakpad use the minidump endpoint unchanged.
 
 use std::borrow::Cow;
 
@@ -44,7 +44,7 @@ pub(super) async fn envelope(mut request: HttpRequest) -> Response {
     let stored = async {
         let key = request.key();
         let mut ticket = request.enter(key.as_deref())?;
-        // A browser's tunnel sends the key nowhere but in the envelope.
+        // A request through a browser SDK's tunnel has its key only inside the envelope.
         let (sender, body) = if key.is_some() {
             let sender = request.sender(key.as_deref(), &mut ticket).await?;
             (sender, request.body_start(limits::UPLOAD_BYTES, &mut ticket).await?)
@@ -80,12 +80,12 @@ pub(super) async fn store(mut request: HttpRequest) -> Response {
     respond(&request.intake, Protocol::Sentry, stored, as_json)
 }
 
-/// Uploaders keep the answer's whole body as the report's id.
+/// Accepts a minidump. The response is only the report's id, because uploaders store the whole body as that id.
 pub(super) async fn minidump(mut request: HttpRequest) -> Response {
     let stored = async {
         let (sender, mut ticket) = request.admit().await?;
         let (content_type, query) = (request.header("content-type").to_owned(), request.query());
-        // Of a form that is too long, the dump or the event may still be whole.
+        // Even if a form is too long, the dump or the event in it may be complete.
         let body = match content_type.to_ascii_lowercase().starts_with("multipart/") {
             true => request.body_start(limits::UPLOAD_BYTES, &mut ticket).await?,
             false => PartialBody {
@@ -100,7 +100,7 @@ pub(super) async fn minidump(mut request: HttpRequest) -> Response {
     respond(&request.intake, Protocol::Minidump, stored, |id| as_uuid(&id.unwrap_or_default()))
 }
 
-/// Stores the request's failure, if it tells of one.
+/// Parses the body with `read`, and stores the failure if there is one.
 async fn accept(
     intake: &Intake,
     upload: Upload,
@@ -123,7 +123,7 @@ async fn accept(
     let event_id = Some(failure.id.clone()).filter(|id| id.len() == ID_DIGITS && check::is_build_id(id));
     let mut checked = intake.check(sender, failure.into(), bytes).await?;
     ticket.grow_to(checked.accepted.encoded_len().min(intake.admission.max_body_bytes())).await?;
-    // Users are shown the id that the SDK made, so that is what a sample is found by.
+    // Users see the event id that the SDK generated, so a sample must be found by that id.
     if let Some(event_id) = event_id {
         checked.accepted.report_id = event_id;
     }
@@ -133,7 +133,7 @@ async fn accept(
     Ok(Some(stored))
 }
 
-/// A dump may be packed by itself. If it cannot be unpacked, the event beside it takes its place.
+/// Decompresses a dump that was compressed separately. If that fails, the accompanying event replaces the dump.
 async fn decompress_dump(
     intake: &Intake,
     failure: &mut Failure,
@@ -153,7 +153,7 @@ async fn decompress_dump(
     Ok(None)
 }
 
-/// `body` makes the answer from the report's id.
+/// Builds the response. `body` creates the body of a successful response from the report's id.
 fn respond<B: IntoResponse>(
     intake: &Intake,
     protocol: Protocol,
@@ -180,7 +180,7 @@ fn respond<B: IntoResponse>(
     response
 }
 
-/// Tells an SDK to discard the items of a category for a while. No category means all of them.
+/// Formats a header that tells an SDK to discard items of a category for a while. An empty category means all items.
 fn rate_limit(category: &str, reason: Reason) -> String {
     let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
     format!("{}:{category}:organization:{reason}", RETRY_AFTER.as_secs())

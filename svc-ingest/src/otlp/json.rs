@@ -1,4 +1,5 @@
-//! OTLP in JSON. It follows protobuf's mapping: `null` is a field's default, and a number may be a string.
+//! Reads OTLP's JSON form. It follows protobuf's JSON mapping: `null` is a field's default, and a number may be a
+//! string.
 
 use std::fmt;
 
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::message::{BOOL_VALUE, DOUBLE_VALUE, Field, INT_VALUE, Message, STRING_VALUE, malformed};
 
-/// The longest id is that of a trace.
+/// The longest id, which is a trace id.
 const ID_BYTES: usize = 16;
 
 /// The text of one well-formed value.
@@ -19,7 +20,7 @@ pub(super) struct Json<'a>(&'a str);
 /// Finds a field in an object.
 struct Member(Field);
 
-/// Visits the items of a list. It gives the visit's own error as a value.
+/// Visits the items of a list. The callback's error is returned as a value, so that serde does not wrap it.
 struct Items<'a, 'v>(&'v mut dyn FnMut(Json<'a>) -> Result<(), ReadError>);
 
 impl<'a> Json<'a> {
@@ -64,13 +65,13 @@ impl Message for Json<'_> {
         self.literal(field).map(Option::unwrap_or_default)
     }
 
-    /// A time that cannot be read is left out, since it is not worth the exception.
+    /// An unreadable time becomes 0, because it is not worth losing the exception for.
     fn time(self, field: Field) -> Result<u64, ReadError> {
         let text = self.text(field)?;
         Ok(text.parse().or_else(|_| text.parse().map(|time: f64| time as u64)).unwrap_or_default())
     }
 
-    /// OTLP asks for hex digits. Protobuf's own libraries write base64, in either alphabet.
+    /// OTLP requires hex digits, but protobuf's own libraries write base64, in either alphabet.
     fn id(self, field: Field) -> Result<Vec<u8>, ReadError> {
         let text = self.text(field)?;
         let as_base64 =

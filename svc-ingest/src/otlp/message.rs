@@ -1,7 +1,7 @@
-//! A message of OTLP in either syntax, read in place.
+//! Reads an OTLP message in place, in either syntax.
 //!
-//! Most of an export is spans and records without an exception. Decoding them all would take many times the export's
-//! size in memory, so only the fields that are asked for are read.
+//! Most of an export is spans and log records without an exception. Decoding them all would take many times the
+//! export's size in memory, so only the requested fields are read.
 
 use inquest_ingest_engine::ReadError;
 
@@ -14,7 +14,7 @@ pub(super) const BOOL_VALUE: Field = Field(2, "boolValue", "bool_value");
 pub(super) const INT_VALUE: Field = Field(3, "intValue", "int_value");
 pub(super) const DOUBLE_VALUE: Field = Field(4, "doubleValue", "double_value");
 
-/// A field that is absent has its default value.
+/// An encoded message whose fields can be read one at a time. An absent field has its default value.
 pub(super) trait Message: Copy {
     /// Visits the messages in a field, which may be repeated.
     fn each(
@@ -25,16 +25,16 @@ pub(super) trait Message: Copy {
 
     fn text(self, field: Field) -> Result<String, ReadError>;
 
-    /// Nanoseconds since 1970.
+    /// Reads a time in nanoseconds since 1970.
     fn time(self, field: Field) -> Result<u64, ReadError>;
 
-    /// The id of a trace or a span.
+    /// Reads a trace id or a span id.
     fn id(self, field: Field) -> Result<Vec<u8>, ReadError>;
 
-    /// For an `AnyValue`: a string, a number or a boolean as text. Anything else is empty.
+    /// Reads an `AnyValue` that holds a string, a number or a boolean, as text. Any other value is empty.
     fn scalar(self) -> Result<String, ReadError>;
 
-    /// A quick test that is true at least if the message holds this ASCII text.
+    /// A quick prefilter. It returns false only if the message certainly does not contain this ASCII text.
     fn may_contain(self, text: &str) -> bool;
 }
 

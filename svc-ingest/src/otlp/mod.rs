@@ -1,4 +1,4 @@
-//! Takes OpenTelemetry's exports, over gRPC and HTTP alike, and answers them.
+//! Handles OpenTelemetry exports, for both gRPC and HTTP.
 
 mod json;
 mod message;
@@ -22,24 +22,25 @@ use crate::{
     workers::Cost,
 };
 
-/// Names the project for a token that has none of its own.
+/// The header that names the project, for a token that is not tied to one.
 pub(crate) const PROJECT_HEADER: &str = "inquest-project";
 const DEFAULT_PROJECT: &str = "default";
-/// The most memory that an export's exceptions may take, and the most for each byte of it.
+/// The memory that an export's exceptions may use: in total, and for each byte of the export.
 const MAX_RECORD_BYTES: usize = 96 << 20;
 const RECORD_FACTOR: usize = 32;
-/// Exceptions become reports about this many bytes at a time, since each report copies its resource's attributes.
+/// Exceptions are converted to reports in groups of about this size, since each report copies its resource's
+/// attributes.
 const GROUP_BYTES: usize = 1 << 20;
 
 impl Intake {
-    /// `project` is what the request names, if it does.
+    /// Resolves the sender of an export. `project` is the project that the request names, if any.
     pub(crate) async fn exporter(&self, caller: &Caller, project: Option<&str>) -> Result<Sender, Refusal> {
         let project = project.or(caller.project()).unwrap_or(DEFAULT_PROJECT);
         self.with_retries(|| self.senders.to_number_or_id(caller, project)).await
     }
 
-    /// Stores an export's exceptions, and gives the body of the answer. One that is malformed makes a
-    /// partial success. Overload fails the whole export, whose resend then counts each exception once.
+    /// Stores an export's exceptions, and returns the response's body. A malformed exception causes a partial success.
+    /// Overload fails the whole export, and the resend then counts each exception only once.
     pub(crate) async fn export(
         &self,
         sender: Sender,
@@ -87,7 +88,8 @@ impl Intake {
     }
 }
 
-/// OTLP asks for `RESOURCE_EXHAUSTED` where an export is too large. Without a `RetryInfo` it is not retried.
+/// Converts a refusal to a status. OTLP requires `RESOURCE_EXHAUSTED` for an export that is too large. Exporters do not
+/// retry that status unless it has a `RetryInfo`.
 pub(crate) fn status(refusal: Refusal) -> Status {
     if refusal.reason != Reason::TooLarge {
         return refusal.into();
@@ -98,7 +100,7 @@ pub(crate) fn status(refusal: Refusal) -> Status {
 
 fn response_body(signal: Signal, syntax: Syntax, count: usize, first: Option<String>) -> Vec<u8> {
     match (syntax, first) {
-        // The answers for logs and for spans have the same fields.
+        // The responses for logs and for spans have the same wire format.
         (Syntax::Protobuf, first) => {
             let partial = |error_message| ExportLogsPartialSuccess {
                 rejected_log_records: count as i64,

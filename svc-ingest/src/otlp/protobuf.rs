@@ -1,11 +1,11 @@
-//! OTLP in protobuf's binary form.
+//! Reads OTLP's binary protobuf form.
 
 use inquest_ingest_engine::ReadError;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use super::message::{BOOL_VALUE, DOUBLE_VALUE, Field, INT_VALUE, Message, STRING_VALUE, malformed};
 
-/// The longest id is that of a trace.
+/// The longest id, which is a trace id.
 const ID_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]

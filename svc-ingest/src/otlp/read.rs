@@ -1,4 +1,4 @@
-//! Finds the exceptions in OpenTelemetry's logs and spans. Records and spans without one are passed over.
+//! Finds the exceptions in OpenTelemetry's logs and spans, and skips everything else.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,9 +12,9 @@ use super::{
     record::{Attributes, Record},
 };
 
-/// Eight for each item of the Collector's default batch.
+/// This allows eight exceptions for each item in the OpenTelemetry Collector's default batch.
 const MAX_EXCEPTIONS: usize = 65_536;
-/// How the keys of an exception's attributes start.
+/// The prefix of the keys of an exception's attributes.
 const EXCEPTION_PREFIX: &str = "exception.";
 
 const RESOURCE_LOGS: Field = Field(1, "resourceLogs", "resource_logs");
@@ -36,7 +36,7 @@ const SPAN_ATTRIBUTES: Field = Field(9, "attributes", "attributes");
 const SPAN_EVENTS: Field = Field(11, "events", "events");
 const EVENT_ATTRIBUTES: Field = Field(3, "attributes", "attributes");
 
-/// Of a log record or a span's event.
+/// The time of a log record or of a span's event.
 const TIME: Field = Field(1, "timeUnixNano", "time_unix_nano");
 const RESOURCE: Field = Field(1, "resource", "resource");
 const RESOURCE_ATTRIBUTES: Field = Field(1, "attributes", "attributes");
@@ -66,15 +66,15 @@ pub(crate) struct Exceptions {
     pub(crate) records: Vec<Record>,
     /// The memory that the records take.
     pub(crate) bytes: usize,
-    /// How many more there were than could be kept.
+    /// How many further exceptions exceeded the limits.
     pub(crate) dropped: usize,
     max_bytes: usize,
-    /// How often each digest has come.
+    /// How often each digest has been repeated.
     seen: HashMap<[u8; 16], u32>,
 }
 
 impl Export {
-    /// It keeps exceptions until they take `max_bytes`.
+    /// Extracts the export's exceptions, until they use `max_bytes` of memory.
     pub(crate) fn exceptions(&self, max_bytes: usize) -> Result<Exceptions, ReadError> {
         let mut found = Exceptions { max_bytes, ..Exceptions::default() };
         match self.syntax {
@@ -157,7 +157,8 @@ impl Exceptions {
         Ok(())
     }
 
-    /// Equal records in one export are numbered, since a coarse clock can give two failures the same time.
+    /// Adds a record and gives it an id. Equal records in one export are numbered, because a coarse clock can give two
+    /// failures the same time.
     fn add(&mut self, mut record: Record, span_id: &[u8]) {
         if self.bytes > self.max_bytes || self.records.len() == MAX_EXCEPTIONS {
             self.dropped += 1;
@@ -174,7 +175,7 @@ impl Exceptions {
         self.records.push(record);
     }
 
-    /// Counts a span's or a resource's attributes, if a record keeps them.
+    /// Adds the memory of a span's or a resource's attributes, if any record refers to them.
     fn count_shared(&mut self, attributes: &Arc<Attributes>) {
         if Arc::strong_count(attributes) > 1 {
             self.bytes += attributes.bytes;
@@ -194,7 +195,7 @@ fn add_attributes<M: Message>(holder: M, field: Field, attributes: &mut Attribut
     })
 }
 
-/// The text of a field that holds an `AnyValue`.
+/// Reads a field that holds an `AnyValue`, as text.
 fn scalar<M: Message>(holder: M, field: Field) -> Result<String, ReadError> {
     let mut text = String::new();
     holder.each(field, &mut |value| value.scalar().map(|scalar| text = scalar))?;

@@ -1,4 +1,4 @@
-//! One exception of an export, and the report that it makes.
+//! Converts one exception of an OpenTelemetry export to a failure.
 
 use std::{
     sync::Arc,
@@ -14,7 +14,8 @@ const USER_KEYS: [&str; 5] = ["enduser.id", "user.id", "user.hash", "user.email"
 const BUILD_KEYS: [&str; 4] =
     ["service.name", "service.version", "telemetry.sdk.language", "process.executable.build_id.gnu"];
 const ENVIRONMENT_KEYS: [&str; 2] = ["deployment.environment.name", "deployment.environment"];
-/// Attributes that start so are read into fields, or are personal, or differ in every process.
+/// Attributes with these prefixes are not copied to the report. They fill its fields, are personal, or differ in every
+/// process.
 const EXCLUDED_PREFIXES: [&str; 8] = [
     "exception.",
     "enduser.",
@@ -25,22 +26,23 @@ const EXCLUDED_PREFIXES: [&str; 8] = [
     "service.instance.id",
     "process.pid",
 ];
-/// More than a report has room for. Past this many, only attributes that are read into fields are kept.
+/// The most attributes that are kept from one list, which is more than a report holds. Beyond this, only attributes
+/// that fill a report's fields are kept.
 const MAX_ATTRIBUTES: usize = 2 * limits::ATTRIBUTES;
-/// What a kept attribute takes beside its text, and what a report takes beside its attributes.
+/// The memory of an attribute without its text, and of a report without its attributes.
 const ATTRIBUTE_BYTES: usize = 96;
 const REPORT_BYTES: usize = 2 << 10;
 
-/// A log record or a span's event that tells of an exception.
+/// A log record or a span's event that describes an exception.
 pub(crate) struct Record {
     pub(super) own: Attributes,
     pub(super) span: Arc<Attributes>,
     pub(super) resource: Arc<Attributes>,
-    /// The log's message or the span's name, with the attribute's key for it.
+    /// The log's message or the span's name, after the key of the attribute that it becomes.
     pub(super) title: (&'static str, String),
     pub(super) nanoseconds: u64,
     pub(super) trace_id: Vec<u8>,
-    /// The same in every resend. Empty if a resend cannot be told from the next failure.
+    /// An id that is the same in every resend. It is empty if a resend cannot be distinguished from a new failure.
     pub(super) id: String,
 }
 
@@ -48,9 +50,9 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(super) struct Attributes {
     pairs: Vec<(String, String)>,
-    /// The memory that they take.
+    /// The memory that the attributes use.
     pub(super) bytes: usize,
-    /// Of all that were added, kept or not.
+    /// The digest of all attributes that were added, including those that were not kept.
     digest: Sha256,
     pub(super) has_exception: bool,
 }
@@ -87,7 +89,7 @@ impl Attributes {
 }
 
 impl Record {
-    /// About how large its report will be.
+    /// Estimates the size of the record's report.
     pub(super) fn report_bytes(&self) -> usize {
         REPORT_BYTES + self.own.bytes + self.span.bytes + self.resource.bytes
     }
@@ -112,7 +114,7 @@ impl Record {
         ENVIRONMENT_KEYS.iter().for_each(|key| failure.add_attribute(key, &get(key).unwrap_or_default()));
         failure.add_attribute(self.title.0, &self.title.1);
         failure.add_attribute("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
-        // The resource says most about what failures have in common, so it has the first claim on room.
+        // The resource's attributes go first, because they best describe what failures have in common.
         for (key, value) in lists.iter().rev().flat_map(|list| &list.pairs) {
             if !EXCLUDED_PREFIXES.iter().any(|start| key.starts_with(start)) {
                 failure.add_attribute(key, value);
@@ -121,7 +123,8 @@ impl Record {
         failure
     }
 
-    /// An exception is recorded on every span that it leaves, and may be logged too. All of those get one id.
+    /// Derives an id from the distributed trace. An exception is recorded on every span that it propagates through, and
+    /// may also be logged. All of those records get the same id.
     pub(super) fn id_in_trace(&self) -> Option<String> {
         if self.trace_id.iter().all(|byte| *byte == 0) {
             return None;
@@ -132,8 +135,8 @@ impl Record {
         Some(hex::encode(&digest.finalize()[..16]))
     }
 
-    /// The place where the exception was raised, which is the same on every span that it leaves. Go's stack is
-    /// that of the code that records the error, so it has none.
+    /// Returns the location where the exception was raised, which is the same on every span. It is empty for Go, whose
+    /// stack shows where the error was recorded instead.
     fn origin(&self) -> String {
         let trace =
             self.own.find("exception.stacktrace").and_then(|text| inquest_stacktrace::parse(text).ok());
@@ -141,7 +144,7 @@ impl Record {
         frame.map(|frame| format!("\n{frame}")).unwrap_or_default()
     }
 
-    /// Of all that it says.
+    /// Hashes the record's whole content.
     pub(super) fn digest(&self, span_id: &[u8]) -> [u8; 16] {
         let mut digest = Sha256::new().chain_update(self.nanoseconds.to_be_bytes());
         for list in [&self.own, &*self.span, &*self.resource] {

@@ -1,3 +1,5 @@
+//! Tests the answers to crash keys, and that a retried hit counts once.
+
 use inquest_ingest::Config;
 use inquest_proto::{
     internal::v1::{AdviceBatch, LabelAdvice, work::Item},
@@ -11,7 +13,7 @@ use inquest_proto::{
 
 use crate::{PARENT, Service, TRACE, eventually, request};
 
-/// At line 4, that of [`TRACE`].
+/// A crash key in `cart.py`. With offset 4, it is the key of [`TRACE`].
 fn crash_key(offset: u64) -> CrashKey {
     CrashKey { program: "cart".into(), module: "cart.py".into(), offset, ..CrashKey::default() }
 }
@@ -21,7 +23,7 @@ fn hit(offset: u64) -> Hit {
 }
 
 impl Service {
-    /// Returns once ingest has heard it, which a label that is never counted shows.
+    /// Publishes answers as the bucket service would, and waits until ingest returns the answer to a marker key.
     async fn set_answers(&self, answers: &[(u64, Action)]) {
         let marker = fastrand::u64(1000..);
         let labels =
@@ -71,7 +73,7 @@ impl Service {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_label_and_its_report_count_once_in_whatever_order_they_are_retried() {
+async fn a_crash_key_and_its_report_count_once_in_whatever_order_they_are_retried() {
     let mut service = Service::start(Config::default()).await;
     assert_eq!(service.one(4, "a").await.action(), SendReport);
     assert_eq!(service.counted().await, 0);
@@ -89,7 +91,7 @@ async fn a_label_and_its_report_count_once_in_whatever_order_they_are_retried() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_retried_batch_gets_its_first_answers_although_the_advice_has_changed() {
+async fn a_retried_batch_gets_its_first_answers_although_the_cache_has_changed() {
     let mut service = Service::start(Config::default()).await;
     service.set_answers(&[(1, Counted)]).await;
     assert_eq!(service.actions(&[1, 2, 1], "mixed").await, [Counted, SendReport, Counted]);
@@ -125,7 +127,7 @@ async fn a_large_batch_is_counted_but_for_spot_checks_and_malformed_hits() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_oldest_advice_makes_room() {
+async fn the_oldest_cached_answer_is_evicted() {
     let service = Service::start(Config { max_crash_keys: 3, ..Config::default() }).await;
     service.set_answers(&[(1, Counted), (2, Counted), (3, Counted)]).await;
     assert_eq!(service.actions(&[1, 2, 3], "").await, [SendReport, Counted, Counted]);

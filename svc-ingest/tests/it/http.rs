@@ -1,3 +1,5 @@
+//! Tests authentication, refusals and overload on the HTTP routes.
+
 use inquest_ingest::Config;
 use inquest_proto::v1::{BatchSubmitLabelsRequest, SubmitLabelRequest, stream_reports_response::Outcome};
 use serde_json::json;
@@ -75,11 +77,11 @@ async fn a_refusal_has_a_status_and_a_reason() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn overload_gets_a_retry_after_everywhere_and_passes() {
+async fn overload_returns_retry_after_on_every_route_and_then_ends() {
     let (config, reason) = (Config { max_requests: 1, ..Config::default() }, "TOO_MANY_REQUESTS");
     let mut service = Service::start(config).await;
     let is_refused = async || service.post("/api/1/store/", &[AUTH], "[ ]").await.status == 429;
-    // The probe may be the first to get the room, and then the slow request is the one refused.
+    // If the probe takes the only slot first, the slow request is refused instead, so this is retried.
     let mut slow = None;
     eventually(async || {
         let stream = slow.insert(service.open("POST /api/1/store/", &[AUTH], 1000).await);

@@ -1,4 +1,4 @@
-//! What Sentry's SDKs and Crashpad send is kept where possible, since they never send it again.
+//! Tests that reports from Sentry's SDKs and Crashpad are stored where possible, since those clients never resend them.
 
 use std::{
     io::Read,
@@ -85,7 +85,7 @@ async fn a_repeat_costs_no_quota_and_passes_when_the_quota_is_used_up() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_damaged_or_over_long_part_does_not_cost_the_event() {
+async fn a_damaged_or_oversized_part_does_not_lose_the_event() {
     let mut service = Service::start(Config { max_bytes: 8 << 20, ..Config::default() }).await;
     let (dump, large) = (crash_dump(), vec![b'.'; 5 << 20]);
     let (compressed_dump, with_large) = (gzip(&dump), error(&[(FILE, &large)]));

@@ -1,4 +1,4 @@
-//! The service on a real bus, with the test in the place of bucketing.
+//! Runs the service on a real bus, with the test acting as the bucket service.
 
 mod crash_keys;
 mod http;
@@ -37,9 +37,9 @@ const TRACE: &str =
 
 struct Service {
     running: Running,
-    /// May send reports to `shop`, whose number is 1.
+    /// A token that may send reports to the project `shop`, whose number is 1.
     key: String,
-    /// Stands for that of bucketing.
+    /// The store that the test uses in the role of the bucket service.
     store: Store,
     work: mpsc::UnboundedReceiver<Work>,
     directory: TempDir,
@@ -122,7 +122,7 @@ impl Service {
         self.projects().create_token(request).await.unwrap().into_inner()
     }
 
-    /// Makes another project, and gives a key for it.
+    /// Creates another project, and returns a key for it.
     async fn other_project(&self, id: &str) -> String {
         let project = CreateProjectRequest { project_id: id.into(), ..Default::default() };
         let parent = self.projects().create_project(project).await.unwrap().into_inner().name;
@@ -143,7 +143,7 @@ impl Service {
         IngestServiceClient::new(connect(&self.running.grpc.to_string(), &self.key).unwrap())
     }
 
-    /// All that was queued since the last call. A last report marks the end.
+    /// Returns everything that was queued since the last call. One more report is sent to mark the end.
     async fn queued(&mut self) -> Vec<Item> {
         let end = self.client().submit_report(request(TRACE, "")).await.unwrap().into_inner().report_id;
         let mut items = Vec::new();
@@ -161,7 +161,7 @@ impl Service {
         self.queued().await.into_iter().map(report).collect()
     }
 
-    /// Starts a request such as `POST /v1/logs`, whose body is to have `length` bytes.
+    /// Starts a request such as `POST /v1/logs`, and announces a body of `length` bytes.
     async fn open(&self, line: &str, headers: &[&str], length: usize) -> TcpStream {
         let mut stream = TcpStream::connect(self.running.http).await.unwrap();
         let headers: String = headers.iter().map(|line| line.replace("KEY", &self.key) + "\r\n").collect();
@@ -173,7 +173,7 @@ impl Service {
         stream
     }
 
-    /// `KEY` in the path or a header stands for the token.
+    /// Sends a POST request. `KEY` in the path or in a header is replaced by the token.
     async fn post(&self, path: &str, headers: &[&str], body: impl AsRef<[u8]>) -> HttpResponse {
         let mut stream = self.open(&format!("POST {path}"), headers, body.as_ref().len()).await;
         stream.write_all(body.as_ref()).await.unwrap();
@@ -206,7 +206,7 @@ impl HttpResponse {
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     let started = std::time::Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "it never came about");
+        assert!(started.elapsed() < PATIENCE, "the condition never became true");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

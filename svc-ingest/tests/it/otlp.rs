@@ -1,3 +1,5 @@
+//! Tests OpenTelemetry exports in protobuf and JSON.
+
 use inquest_ingest::Config;
 use inquest_proto::v1::Quota;
 use opentelemetry_proto::tonic::collector::{
@@ -20,7 +22,7 @@ fn resource() -> Value {
     json!({"attributes": attributes(&[("service.name", "cart"), ("service.version", "2"), ("os.type", "linux")])})
 }
 
-/// Two equal exceptions, one with no stack, one that says nothing, and a record with none.
+/// Two equal exceptions, an exception without a stack, an empty exception, and a record without an exception.
 fn logs() -> Value {
     let record = |pairs| json!({"timeUnixNano": "1000000000000000000", "attributes": attributes(pairs), "fromTheFuture": 1});
     let records = [
@@ -38,7 +40,7 @@ fn logs_in_protobuf() -> Vec<u8> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn logs_succeed_in_part_and_a_resend_counts_once() {
+async fn logs_get_a_partial_success_and_a_resend_counts_once() {
     let mut service = Service::start(Config::default()).await;
     let answer = service.post("/v1/logs", &AS_JSON, logs().to_string()).await.json();
     assert_eq!(answer["partialSuccess"]["rejectedLogRecords"], "1");
@@ -208,7 +210,7 @@ async fn each_resend_of_an_export_past_the_quota_gets_further() {
         |time: u32| json!({"timeUnixNano": time, "attributes": attributes(&[("exception.type", "E")])});
     let export =
         json!({"resourceLogs": [{"scopeLogs": [{"logRecords": Vec::from_iter((1..=5).map(record))}]}]});
-    // A larger quota stands in for the time that renews it. With 7, one is left after the five and a Sentry event.
+    // Raising the quota simulates its renewal over time. A quota of 7 covers the five records and a Sentry event.
     for (quota, status) in [(2, 429), (2, 429), (4, 429), (7, 200), (7, 200), (7, 200)] {
         service.set_quota(Quota { reports_per_minute: Some(quota), ..Quota::default() }).await;
         assert_eq!(service.post("/v1/logs", &AS_JSON, export.to_string()).await.status, status);
@@ -218,7 +220,7 @@ async fn each_resend_of_an_export_past_the_quota_gets_further() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_bare_stack_gets_its_type_and_two_places_in_one_trace_are_two_reports() {
+async fn a_bare_stack_gets_its_type_and_two_locations_in_one_trace_are_two_reports() {
     let mut service = Service::start(Config::default()).await;
     let raised_in = |function: &str| {
         format!("Traceback (most recent call last):\n  File \"a.py\", line 3, in {function}\nKeyError: 'id'")

@@ -1,4 +1,4 @@
-//! Slow, large and many requests are bounded, and leave room for other senders.
+//! Tests that slow, large and numerous requests are bounded, and leave capacity for other senders.
 
 use std::time::Duration;
 

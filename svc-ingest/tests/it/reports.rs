@@ -1,3 +1,5 @@
+//! Tests the submission of reports over gRPC.
+
 use futures_util::{StreamExt, stream};
 use inquest_ingest::Config;
 use inquest_proto::v1::{
@@ -75,7 +77,7 @@ async fn a_stream_is_answered_as_it_goes_and_does_not_outlive_its_token() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_report_is_scrubbed_and_labelled_but_its_input_is_not_touched() {
+async fn a_report_is_scrubbed_and_gets_a_crash_key_but_its_input_is_unchanged() {
     let mut service = Service::start(Config::default()).await;
     let send = async |service: &Service, user: &str| {
         let request = with(|report| {
@@ -137,7 +139,7 @@ async fn what_is_past_a_limit_or_malformed_is_refused_with_its_reason() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn past_a_days_blobs_only_reports_without_any_are_taken() {
+async fn past_the_daily_blob_quota_only_reports_without_blobs_are_accepted() {
     let service = Service::start(Config { blob_bytes_a_day: 10, ..Config::default() }).await;
     let logged = || with(|report| report.attachments.push(attachment(Kind::Unspecified, "a log")));
     for _ in 0..2 {

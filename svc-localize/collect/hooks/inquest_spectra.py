@@ -49,7 +49,7 @@ class Recorder:
         return self.paths[name]
 
     def on_call(self, frame: FrameType, event: str, value: object) -> Callable[..., Any] | None:
-        # A module runs once, and its lines would go to whichever test imports it first.
+        # Imports are ignored: a module runs once, so only the first test would get its lines.
         if frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__"):
             self.imports += 1
             frame.f_trace_lines = False
@@ -63,9 +63,9 @@ class Recorder:
 
     def on_line(self, frame: FrameType, event: str, value: object) -> Callable[..., Any]:
         code = frame.f_code
-        place = (code.co_filename, frame.f_lineno)
-        if event == "line" and place not in self.seen:
-            self.seen.add(place)
+        location = (code.co_filename, frame.f_lineno)
+        if event == "line" and location not in self.seen:
+            self.seen.add(location)
             function = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
             # A comprehension or a lambda belongs to the function around it.
             self.write("line", self.own_path(code), frame.f_lineno, function.split(".<")[0])

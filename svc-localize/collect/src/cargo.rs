@@ -1,5 +1,5 @@
-//! Has cargo build the workspace with LLVM's coverage, and hand each test binary to `inquest`, which runs its
-//! tests one to a process.
+//! Records Rust tests. Cargo builds the workspace with LLVM's coverage and passes each test binary to `inquest`, which
+//! runs each test in its own process.
 
 use std::{
     collections::BTreeMap,
@@ -22,7 +22,7 @@ use crate::{
     journal,
 };
 
-/// With relocated counters, a profile can be mapped onto its file, where it outlasts a crash.
+/// The rustc wrapper. Counter relocation lets the profile be memory-mapped to its file, so that it survives a crash.
 const WRAPPER: &str =
     "#!/bin/sh\nexec \"$@\" -Cinstrument-coverage -Cllvm-args=-runtime-counter-relocation\n";
 const RUNNER: &str = "#!/bin/sh\nexec \"$INQUEST_SPECTRA_SELF\" spectra run-rust-tests -- \"$@\"\n";
@@ -42,7 +42,7 @@ struct Suite {
 }
 
 pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Result<()> {
-    // A Python package may have a part in Rust.
+    // A Python package may have a `Cargo.toml` for an extension module.
     if !harness.uses(program, &["cargo"], &["Cargo.toml"]) || program.starts_with("py") {
         return Ok(());
     }
@@ -65,7 +65,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
         };
         harness.set(variable, found.with_context(hint)?);
     }
-    // Cargo keeps the builds of each wrapper apart by its path, so that must be the same next time.
+    // Cargo caches builds by the wrapper's path, so the path must be the same in the next run.
     let (wrapper, runner) = (std::path::absolute(out)?.join(".rustc"), harness.directory.join("runner"));
     for (path, script) in [(&wrapper, WRAPPER), (&runner, RUNNER)] {
         fs::write(path, script)
@@ -79,7 +79,8 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
     Ok(())
 }
 
-/// What cargo runs in place of a binary. A failing test does not fail it, so cargo goes on to the next.
+/// Runs a test binary on Cargo's behalf. A failing test is not an error here, so that Cargo continues with the next
+/// binary.
 pub fn run_rust_tests(command: &[OsString], notify: Notify) -> Result<()> {
     let (binary, arguments) = command.split_first().ok_or(UsageError::EmptyCommand)?;
     let binary = Path::new(binary);
@@ -131,7 +132,7 @@ impl Suite {
         Ok(fs::write(path, journal)?)
     }
 
-    /// The coverage of the test's process and of the package's programs that it ran, as LCOV.
+    /// Exports the coverage of the test's process, and of the package's programs that it ran, as LCOV.
     fn export(&self, profiles: &Path) -> Result<String> {
         let tool = |index: usize| Command::new(env::var_os(TOOLS[index].1).unwrap_or_default());
         let (raw, merged) = (journal::files_with_prefix(profiles, "")?, profiles.join("merged"));
@@ -153,7 +154,7 @@ impl Suite {
     }
 }
 
-/// Leaves out the code of tests that stands in the same file as what it tests.
+/// Converts LCOV to journal lines. Test code in the same file as the tested code is left out.
 fn write_lines(lcov: &str, root: &str, test: &str, journal: &mut String) -> std::fmt::Result {
     let (mut file, mut functions) = ("", BTreeMap::new());
     for (key, value) in lcov.lines().filter_map(|line| line.split_once(':')) {

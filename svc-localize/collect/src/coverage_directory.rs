@@ -1,4 +1,4 @@
-//! Writes spectra as LCOV with a test name for each record, and JUnit XML. Other tools read those too.
+//! Writes spectra in formats that other tools also read: LCOV with a test name for each record, and JUnit XML.
 
 use std::{
     fs::{self, File},
@@ -9,7 +9,7 @@ use std::{
 use inquest_localize_engine::Spectra;
 use quick_xml::escape::escape;
 
-/// A directory that is there already may be the user's own, so only a new one is hidden from git.
+/// Creates the directory with a `.gitignore`. An existing directory may be the user's own, so it is left as it is.
 pub fn make(directory: &Path) -> io::Result<()> {
     if directory.is_dir() {
         return Ok(());
@@ -40,7 +40,7 @@ fn write_records(spectra: &Spectra, covered: &[u32], coverage: &mut impl Write) 
     for file in covered.chunk_by(|a, b| location(a).file == location(b).file) {
         writeln!(coverage, "SF:{}", location(&file[0]).file)?;
         for function in file.chunk_by(|a, b| location(a).function == location(b).function) {
-            // The whole stretch of the function's lines, so that every test gives it the same.
+            // The function's full range of lines is written, so that it is the same for every test.
             let is_same = |other: &u32| {
                 (&location(other).file, &location(other).function)
                     == (&location(&function[0]).file, &location(&function[0]).function)

@@ -1,6 +1,6 @@
 //! Mistakes in how a collection was requested.
 
-/// A [`Collection`] that is wrong whatever the project is like.
+/// A mistake in a [`Collection`] that does not depend on the project.
 #[derive(Debug, thiserror::Error)]
 pub enum UsageError {
     #[error("the test command is empty")]

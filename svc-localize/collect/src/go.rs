@@ -1,7 +1,8 @@
-//! Has `go test` compile copies of the module's files that call the package in `hooks/go`.
+//! Records Go tests. `go test` compiles instrumented copies of the module's files, which call the package in
+//! `hooks/go`.
 //!
-//! The compiler's own coverage is written only when a test binary ends, and so cannot tell tests apart. An overlay leaves
-//! the project's files as they are.
+//! Go's own coverage is written only when a test binary exits, so it cannot tell tests apart. The copies are passed as
+//! an overlay, which leaves the project's files unchanged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -22,7 +23,8 @@ const PACKAGE: &str = "inquestspectra";
 const PROBES: Probes =
     Probes { hit: "inquestspectra.Hit($n)", comparison: None, case: "", has_comma_operator: false };
 
-/// Strings and comments, which stay as they are, the start of a test's body, and the call that makes a test run beside others.
+/// Matches the start of a test's body and calls of `Parallel`. It also matches strings and comments, so that they are
+/// skipped.
 static TEST_CODE: LazyLock<Regex> = LazyLock::new(|| {
     let kept = r#""(?:[^"\\\n]|\\.)*"|`[^`]*`|'(?:[^'\\\n]|\\.)+'|//.*|(?s:/\*.*?\*/)"#;
     let pattern = format!(
@@ -49,7 +51,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
         let Some(path) = entry.path().strip_prefix(&root)?.to_str().filter(|it| it.ends_with(".go")) else {
             continue;
         };
-        // The compiler will say what is wrong with a file that cannot be read.
+        // The compiler will report a file that cannot be read.
         let Some(text) = read(entry.path()) else { continue };
         let first = sites.len();
         let copy = match path.ends_with("_test.go") {
@@ -84,7 +86,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
     fs::create_dir(&directory)?;
     for (number, (path, text)) in copies.into_iter().enumerate() {
         let copy = directory.join(format!("{number}.go"));
-        // Stacks and failures name the project's own file.
+        // The `//line` directive makes stacks and failures name the original file.
         let text = if path.exists() { format!("//line {}:1\n{text}", path.display()) } else { text };
         fs::write(&copy, text)?;
         replaced.insert(path, copy);
@@ -95,19 +97,20 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
         serde_json::to_string(&BTreeMap::from([("Replace", replaced)]))
             .context("a file's name is not UTF-8")?,
     )?;
-    // A cached result would run nothing, and vet does not see an overlay.
+    // `-count=1` bypasses cached results, which would run nothing. vet is off because it does not see an overlay.
     let option = format!("-overlay={}", overlay.display());
-    // Before version 1.21, Go takes no quotes there, and so no path with a blank.
+    // Quotes are added only when needed, because Go before 1.21 does not accept them in `GOFLAGS`.
     let option = if option.contains(' ') { format!("'{option}'") } else { option };
     harness.append("GOFLAGS", " ", format!("{option} -count=1 -vet=off"));
     Ok(())
 }
 
-/// A file of tests in which each one has a record. Tests that ran at once could not be told apart, so none does.
+/// Rewrites a test file so that each test records its coverage. Calls of `Parallel` are disabled, because concurrent
+/// tests could not be told apart.
 fn instrument_tests(text: &str, directory: &str) -> String {
     let (directory, mut tests) = (serde_json::Value::from(directory), BTreeSet::new());
     let rewritten = |found: &Captures| {
-        // After a function's parameters, this is the type of its result.
+        // After a function's parameters, the match is a result type and not a test's body.
         let is_type = text[..found.get_match().start()].trim_end_matches(' ').ends_with(')');
         match (found.get(1), found.get(2)) {
             (Some(test), _) if !is_type => {

@@ -9,16 +9,16 @@ use std::{
 
 use anyhow::{Context, Result};
 
-/// Names the temporary directory to every hook.
+/// The environment variable that gives every hook the temporary directory.
 pub(crate) const DIRECTORY_VARIABLE: &str = "INQUEST_SPECTRA";
 
-/// Names the directory that the project's own code is in.
+/// The environment variable that gives every hook the project's root directory.
 pub(crate) const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
 
 /// Receives progress and warnings for the user, one message at a time.
 pub type Notify = fn(&str);
 
-/// What a test command is run with.
+/// The directories and environment variables with which a test command runs.
 pub(crate) struct Harness {
     pub(crate) root: PathBuf,
     pub(crate) directory: PathBuf,
@@ -31,7 +31,7 @@ impl Harness {
         self.environment.push((name.to_owned(), value.into()));
     }
 
-    /// Adds to what the user has in a variable.
+    /// Appends to the user's value of an environment variable.
     pub(crate) fn append(&mut self, name: &str, separator: &str, more: impl Into<OsString>) {
         let mut value = std::env::var_os(name).unwrap_or_default();
         if !value.is_empty() {
@@ -46,7 +46,7 @@ impl Harness {
         programs.contains(&program) || files.iter().any(|file| self.root.join(file).exists())
     }
 
-    /// Its output goes to standard error, which leaves standard output to the ranking.
+    /// Runs a command. Its output goes to standard error, which leaves standard output free for the ranking.
     pub(crate) fn run(&self, command: &[OsString], variables: &[(&str, &str)]) -> Result<ExitStatus> {
         let mut call = Command::new(&command[0]);
         call.args(&command[1..]).envs(self.environment.iter().cloned()).envs(variables.iter().copied());

@@ -1,8 +1,7 @@
-//! What the hooks have recorded.
+//! Reads the journals that the hooks write.
 //!
-//! A process writes a file `journal-…` of lines with tabs between their fields: `start NAME`, then
-//! `line FILE NUMBER FUNCTION` for each line that the test reaches, then `end passed|failed|skipped`. A test
-//! with no end has crashed.
+//! Each process writes a file `journal-…` with tab-separated fields: `start NAME`, then `line FILE NUMBER FUNCTION` for
+//! each line that the test reaches, then `end passed|failed|skipped`. A test without an `end` has crashed.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -21,11 +20,11 @@ const TEST_DIRECTORIES: [&str; 7] =
 pub(crate) struct RecordedTests {
     pub(crate) root: PathBuf,
     coverage: Coverage,
-    /// By path, its number, unless it is no code of the project's.
+    /// Each path's file number, or `None` if the file is not the project's own code.
     files: HashMap<String, Option<usize>>,
     names: HashSet<String>,
     crashed: Vec<String>,
-    /// Whether each run failed, by its number. One that was skipped is not here.
+    /// Whether each test failed, by its number. Skipped tests are absent.
     outcomes: HashMap<usize, bool>,
     has_lines: bool,
 }
@@ -36,7 +35,7 @@ impl RecordedTests {
         Self { root: root.to_owned(), coverage, files, names, crashed, outcomes, has_lines: false }
     }
 
-    /// The number of a new test. One whose name is taken gets `(2)` and so on.
+    /// Adds a test and returns its number. A repeated name gets the suffix `(2)`, and so on.
     pub(crate) fn add(&mut self, name: &str) -> Result<usize> {
         let name = name.replace(char::is_control, " ");
         let mut names = (1..).map(|use_| if use_ == 1 { name.clone() } else { format!("{name} ({use_})") });
@@ -58,7 +57,7 @@ impl RecordedTests {
         Ok(())
     }
 
-    /// `None` is for a test that was skipped.
+    /// Records whether a test failed. `None` means that it was skipped.
     pub(crate) fn set_outcome(&mut self, test: usize, failed: Option<bool>) {
         match failed {
             Some(failed) => self.outcomes.insert(test, failed),
@@ -66,7 +65,7 @@ impl RecordedTests {
         };
     }
 
-    /// Reads and removes the journals, but for the tests that an earlier run had. Gives those that crashed.
+    /// Reads and deletes the journals, ignoring tests that an earlier run recorded. Returns the tests that crashed.
     pub(crate) fn read_journals(&mut self, directory: &Path) -> Result<Vec<String>> {
         let (earlier, mut crashed) = (self.names.clone(), Vec::new());
         for path in files_with_prefix(directory, PREFIX)? {
@@ -96,7 +95,7 @@ impl RecordedTests {
         Ok(crashed)
     }
 
-    /// Tells the hooks of the next run which tests are `done`, and which of those `crashed`.
+    /// Writes the files `done` and `crashed`, from which the hooks of the next run learn which tests to skip.
     pub(crate) fn write_lists(&self, directory: &Path) -> Result<()> {
         fs::write(
             directory.join("done"),
@@ -114,7 +113,7 @@ impl RecordedTests {
     }
 }
 
-/// Oldest first.
+/// Lists the files whose names start with `prefix`, oldest first.
 pub(crate) fn files_with_prefix(directory: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(directory)?
         .flatten()
@@ -124,7 +123,8 @@ pub(crate) fn files_with_prefix(directory: &Path, prefix: &str) -> Result<Vec<Pa
     Ok(paths)
 }
 
-/// A failing test's own lines would lead every ranking. The JVM's hook tells them apart by itself.
+/// Whether a file is project code and not a test, whose own lines would lead every ranking. The JVM's hook excludes
+/// tests by itself.
 fn is_own_code(path: &str) -> bool {
     let (directories, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));

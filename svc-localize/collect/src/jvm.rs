@@ -1,6 +1,7 @@
-//! Builds the agent in `hooks/java`, and has every JVM load it.
+//! Records JUnit tests. It builds the agent in `hooks/java`, and makes every JVM load it.
 //!
-//! It rewrites classes with ASM. JaCoCo would have to be downloaded, writes nothing when its JVM crashes, and misses the lines before a throw.
+//! The agent rewrites classes with ASM. JaCoCo is not used because it would have to be downloaded, writes nothing when
+//! its JVM crashes, and misses the lines before a throw.
 
 use std::{env, fs, path::Path, process::Command};
 
@@ -17,11 +18,11 @@ const SOURCES: [(&str, &str); 5] = [
     ("Transformer.java", include_str!("../hooks/java/Transformer.java")),
     Asm::CLASS_FILES,
 ];
-/// So many of those are in the agent's jar. The others use ASM, and have a class loader of their own.
+/// How many of the first `SOURCES` go into the agent's jar. The others use ASM, and have their own class loader.
 const IN_JAR: usize = 3;
-/// On the boot class path, the classes of every loader can call it.
+/// The jar is on the boot class path, so that classes from every loader can call it.
 const MANIFEST: &str = "Premain-Class: inquest.spectra.Agent\nBoot-Class-Path: agent.jar\n";
-/// A failure must not end the build, and tests that run at once could not be told apart.
+/// A failing test must not end the build, and concurrent tests could not be told apart.
 const PROPERTIES: &str = "-Dmaven.test.failure.ignore=true -Djunit.jupiter.execution.parallel.enabled=false";
 
 pub(crate) fn prepare(harness: &mut Harness, program: &str) -> Result<()> {
@@ -54,7 +55,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str) -> Result<()> {
 fn run_tool<'a>(tool: &Path, arguments: impl IntoIterator<Item = &'a str>, directory: &Path) -> Result<()> {
     let (name, output) = (tool.display(), Command::new(tool).args(arguments).current_dir(directory).output());
     let output = output
-        .with_context(|| format!("cannot run {name}, which recording a JVM's tests needs; install a JDK"))?;
+        .with_context(|| format!("cannot run {name}, which is needed to record JVM tests; install a JDK"))?;
     ensure!(
         output.status.success(),
         "{name} failed on Inquest's agent: {}",

@@ -1,7 +1,7 @@
 //! Runs a test command, and records what each test covers. This crate is internal to Inquest.
 //!
-//! The command may be a wrapper such as `make test`, so it is not changed. Its environment has a hook for each
-//! kind of test runner (`pytest`, `node`, `go`, `jvm`, `cargo`, `native`), and whichever runs writes to one
+//! The command may be a wrapper such as `make test`, so it is not changed. Instead, environment variables install a
+//! hook for each kind of test runner (`pytest`, `node`, `go`, `jvm`, `cargo`, `native`). All hooks write to one
 //! temporary directory. A test that crashes keeps its coverage.
 
 mod cargo;
@@ -25,7 +25,7 @@ use harness::{DIRECTORY_VARIABLE, Harness, ROOT_VARIABLE};
 use inquest_localize_engine::Checkout;
 use journal::RecordedTests;
 
-/// A crash ends a test runner, which then runs again without that test.
+/// The most times that the command runs. After a test crashes its runner, the command runs again without that test.
 const MAX_RUNS: usize = 50;
 
 /// A test command, and where its coverage goes.
@@ -51,7 +51,7 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
         Harness { root: root.clone(), directory: directory.clone(), environment: Vec::new(), notify };
     harness.set(DIRECTORY_VARIABLE, &directory);
     harness.set(ROOT_VARIABLE, &root);
-    coverage_directory::make(out).with_context(|| format!("cannot make {}", out.display()))?;
+    coverage_directory::make(out).with_context(|| format!("cannot create {}", out.display()))?;
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     pytest::prepare(&mut harness)?;
     node::prepare(&mut harness, &program)?;
@@ -77,14 +77,14 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
     let mut spectra = tests.into_spectra()?;
     if has_failed && spectra.failing_tests().is_empty() {
         notify(
-            "warning: the command failed, but no test did. If a script judges the tests, run each with --each",
+            "warning: the command failed, but no test did. If a script decides whether tests pass, run each with --each",
         );
     }
     Checkout::new(&root).describe(&mut spectra);
     coverage_directory::write(&spectra, out).with_context(|| format!("cannot write to {}", out.display()))
 }
 
-/// Says whether the command failed.
+/// Runs the whole test command, and again after each crash. Returns whether the first run failed.
 fn run_whole(harness: &Harness, command: &[OsString], tests: &mut RecordedTests) -> Result<bool> {
     let has_failed = !harness.run(command, &[])?.success();
     native::read(&harness.directory, tests)?;

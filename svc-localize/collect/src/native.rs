@@ -1,7 +1,7 @@
-//! Tests of programs that `inquest-cc` built. Its runtime leaves a file of counters for each process.
+//! Records tests of programs that `inquest-cc` built. Its runtime writes a file of counters for each process.
 //!
-//! With `--each` or CTest, each test is run by itself. Automake's harness says which test is running, and writes
-//! its result beside its log. Otherwise each process is a test, with those that it starts.
+//! With `--each` or CTest, each test is run separately. Automake's harness names the running test, and writes its
+//! result next to its log. Otherwise each process, together with its children, counts as a test.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -22,10 +22,10 @@ use crate::{
 };
 
 const TEST_VARIABLE: &str = "INQUEST_SPECTRA_TEST";
-/// As in the runtime's `recording.c`.
+/// The size of a counter file's header. It must match the runtime's `recording.c`.
 const HEAD_BYTES: usize = 65536;
 const MAX_NAME_BYTES: usize = 200;
-/// By Automake's and Meson's custom.
+/// The exit status with which a test tells Automake or Meson that it was skipped.
 const SKIPPED_STATUS: i32 = 77;
 
 /// A test's name, and the command that runs it alone.
@@ -39,7 +39,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str) {
     }
 }
 
-/// `None` for a command whose tests cannot be run one by one.
+/// Returns a separate command for each test, or `None` if the tests cannot be run separately.
 pub(crate) fn individual_runs(
     harness: &Harness,
     command: &[OsString],
@@ -89,20 +89,21 @@ pub(crate) fn run_each(harness: &Harness, runs: Vec<Run>, tests: &mut RecordedTe
     Ok(())
 }
 
-/// Reads the counters of a whole command's processes.
+/// Reads the counters of all processes that a test command started.
 pub(crate) fn read(directory: &Path, tests: &mut RecordedTests) -> Result<()> {
     Reader::default().read(directory, None, tests)
 }
 
 #[derive(Default)]
 struct Reader {
-    /// `None` for one that is gone, such as a test of `configure`.
+    /// The loaded executables. `None` means that one has been deleted, as the test programs of `configure` are.
     programs: HashMap<PathBuf, Option<Program>>,
     numbers: HashMap<String, usize>,
 }
 
 impl Reader {
-    /// Reads and removes the counters. They are of the test `fixed_test`, or else of the tests that they name.
+    /// Reads and deletes the counter files. They belong to `fixed_test` if it is given, or else to the tests that they
+    /// name.
     fn read(&mut self, directory: &Path, fixed_test: Option<usize>, tests: &mut RecordedTests) -> Result<()> {
         for path in files_with_prefix(directory, "counters-")? {
             let content = fs::read(&path)?;
@@ -133,7 +134,8 @@ impl Reader {
     }
 }
 
-/// A test's name and whether it failed, by Automake's log or by the counters of its first process.
+/// Returns a test's name and whether it failed. `owner` is Automake's log, or the counter file of the test's first
+/// process.
 fn describe(owner: &Path, root: &Path) -> (String, Option<bool>) {
     if owner.extension().is_some_and(|extension| extension == "log") {
         let results = fs::read_to_string(owner.with_extension("trs")).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Has every process of Node load the hook in `hooks/node`.
+//! Records Node tests, by making every Node process load the hook in `hooks/node`.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Has pytest load the plug-in in `hooks`.
+//! Records pytest's tests, by making it load the plug-in in `hooks`.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Why a list differs from the round before.
+//! Explains how a label changed the ranking.
 
 use crate::talk_rules::FOCUS_FACTOR;
 use crate::{Label, Spectra};
@@ -22,7 +22,8 @@ pub enum Change {
         test: u32,
         remaining: u32,
     },
-    /// The chance that one fault is behind all the failing tests that are still to be explained.
+    /// The scores were updated. `before` and `after` are the chance that all unexplained failing tests cover the next
+    /// fault.
     Rescored {
         tests: usize,
         before: f64,
@@ -56,11 +57,11 @@ impl Change {
                 spectra.name(symptom)
             ),
             Self::Focused { remaining, .. } => format!(
-                "One failing test has only {remaining} left to check, so those count {FOCUS_FACTOR} times."
+                "One failing test has only {remaining} left to check, so their scores are multiplied by {FOCUS_FACTOR}."
             ),
-            Self::Rescored { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
+            Self::Rescored { tests: 1, .. } => "The ranking is based on one failing test.".to_owned(),
             Self::Rescored { tests, before, after } => format!(
-                "The list weighs {tests} failing tests. The chance that they all cover the next fault goes from \
+                "The ranking is based on {tests} failing tests. The chance that they all cover the next fault goes from \
                  {:.0}% to {:.0}%.",
                 100.0 * before,
                 100.0 * after

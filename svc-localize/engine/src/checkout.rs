@@ -1,4 +1,4 @@
-//! The source files that spectra speak of, in a directory on this machine.
+//! Looks up the source files that spectra refer to in a local directory.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::Spectra;
 
-/// Keeps the search short in a directory that is no checkout.
+/// This bounds the search in a directory that is not a checkout.
 const MAX_ENTRIES: usize = 200_000;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_BYTES: usize = 300;
@@ -28,7 +28,7 @@ impl Checkout {
         Self { root: root.to_owned(), index: OnceCell::new() }
     }
 
-    /// The text of a file below the root. Spectra may come from anywhere, so no path leads out of it.
+    /// Reads a file below the root. Spectra are untrusted, so a path that leads out of the root is rejected.
     pub fn read(&self, file: &str) -> Option<String> {
         let is_below = Path::new(file).components().all(|part| matches!(part, Component::Normal(_)));
         let path = self.root.join(file);
@@ -36,7 +36,7 @@ impl Checkout {
         Some(decode(&fs::read(path).ok()?).into_owned())
     }
 
-    /// Gives each line whose file is here its text, that file's path from the root, and its function.
+    /// For each line whose file is found, fills in its source text, its path from the root, and its function.
     pub fn describe(&self, spectra: &mut Spectra) {
         let mut by_file: HashMap<String, Vec<u32>> = HashMap::new();
         let elements: Vec<u32> = spectra.elements().collect();

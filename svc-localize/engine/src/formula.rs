@@ -19,8 +19,8 @@ pub enum Formula {
 #[error("there is no formula {0:?}: choose ochiai, tarantula, jaccard, dstar or op2")]
 pub struct UnknownFormula(String);
 
-/// Stands in for DStar's denominator when an element is covered by the failing tests and no other.
-/// Every other denominator is at least 1, so that element ranks first.
+/// Replaces DStar's zero denominator, which occurs when exactly the failing tests cover an element. Every other
+/// denominator is at least 1, so that element ranks first.
 const DSTAR_PERFECT_DENOMINATOR: f64 = 0.5;
 
 impl Formula {

@@ -1,4 +1,4 @@
-//! Spectra of functions or files in place of lines.
+//! Merges the lines of spectra into functions or files.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use crate::{Location, Spectra, SpectraBuilder, SpectraError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Grain {
-    /// The elements as they are.
+    /// The elements are not merged.
     #[default]
     Line,
     Function,
@@ -14,7 +14,8 @@ pub enum Grain {
 }
 
 impl Spectra {
-    /// A test covers a function or a file if it covers any of its lines. `None` for [`Grain::Line`].
+    /// Merges the elements to this grain. A test covers a function or a file if it covers any of its lines. Returns
+    /// `None` for [`Grain::Line`].
     pub fn coarsened(&self, grain: Grain) -> Result<Option<Spectra>, SpectraError> {
         let knows =
             |part: fn(&Location) -> &str| self.locations().iter().any(|location| !part(location).is_empty());

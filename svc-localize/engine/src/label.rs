@@ -23,11 +23,11 @@ impl Verdict {
     }
 }
 
-/// What the labels have settled.
+/// Which elements are labelled, and which failing tests are still unexplained.
 #[derive(Debug, Clone)]
 pub(crate) struct LabelState {
     pub(crate) inspected: Vec<bool>,
-    /// The failing tests that cover no fault that was found, ascending.
+    /// The failing tests that cover no element labelled faulty, ascending.
     pub(crate) unexplained: Vec<u32>,
 }
 

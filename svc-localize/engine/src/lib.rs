@@ -1,10 +1,10 @@
-//! Spectrum-based fault localization. This crate is internal to Inquest, and knows nothing of
-//! gRPC, the bus or the store.
+//! Spectrum-based fault localization. This crate is internal to Inquest, and does not depend on gRPC, the bus or the
+//! store.
 //!
-//! [`Spectra`] holds which test covers which element, and a [`Formula`] scores the elements. A
-//! [`Session`] lists them, and lists them again after each of the user's labels: by their odds (`odds`),
-//! or by TALK's rules (`talk`). For a crash, [`crash_evidence`] adds the clues of its stack, source, values and
-//! cause to the odds. Where no test shows the crash, [`spectra_with_crash_run`] and [`spectra_of_stack`] make its stack a failing run.
+//! [`Spectra`] holds which test covers which element, and a [`Formula`] scores the elements. A [`Session`] ranks them,
+//! and ranks them again after each of the user's labels, either with a log-linear model (`model`) or by TALK's rules
+//! (`talk`). For a crash, [`crash_evidence`] adds features from its stack, source, values and cause to the model. If no
+//! test reproduces the crash, [`spectra_with_crash_run`] and [`spectra_of_stack`] turn its stack into a failing run.
 
 mod change;
 mod checkout;

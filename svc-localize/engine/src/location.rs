@@ -1,6 +1,6 @@
-//! Where an element is in the source.
+//! The location of an element in the source.
 
-/// A line of a file. What is unknown is empty, or 0.
+/// A line of a file. Unknown fields are empty or 0.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
 pub struct Location {
     pub file: String,
@@ -14,7 +14,7 @@ impl Location {
         format!("{}:{}", self.file, self.line)
     }
 
-    /// What a name tells: `FILE:LINE`, `FILE#LINE`, or GZoltar's `package$Class#method(types):LINE`.
+    /// Parses an element's name: `FILE:LINE`, `FILE#LINE`, or GZoltar's `package$Class#method(types):LINE`.
     pub fn of_name(name: &str) -> Self {
         let numbered =
             name.rsplit_once([':', '#']).and_then(|(start, line)| Some((start, line.parse().ok()?)));

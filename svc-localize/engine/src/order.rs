@@ -1,4 +1,4 @@
-//! The tie rule: scores that differ only by rounding are equal, and the earliest column wins.
+//! Sorts elements by score. Scores that differ only by rounding tie, and the earliest column wins a tie.
 
 const RELATIVE_TOLERANCE: f64 = 1e-9;
 

@@ -1,6 +1,6 @@
 //! A ranking that learns from the user's labels.
 //!
-//! Its state is a function of the list of labels, so any label can be taken back by replaying the others.
+//! Its state depends only on the list of labels, so any label can be undone by replaying the others.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct Session {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
-    /// Each element's chance of being the next fault, by all that the spectra tell.
+    /// Scores each element by its chance of being the next fault, using all features of the spectra.
     Evidence,
     Talk(Rules),
 }
@@ -45,7 +45,7 @@ pub enum LabelError {
     UnknownElement(u32),
     #[error("{name:?} is already labelled {}: undo that label first", verdict.name())]
     Contradicts { name: String, verdict: Verdict },
-    #[error("{name:?} has no label to take back")]
+    #[error("{name:?} has no label to undo")]
     NotLabelled { name: String },
 }
 
@@ -66,14 +66,14 @@ impl Session {
         Self::start(spectra, scorer)
     }
 
-    /// The default method, with the evidence of a crash on each element.
+    /// Starts a session of the default method that includes a crash's evidence on each element.
     pub fn of_crash(spectra: Arc<Spectra>, evidence: &[Evidence]) -> Self {
         let factors = evidence.iter().map(Evidence::factor).collect();
         let model = EvidenceModel::with_factors(&spectra, Formula::default(), factors);
         Self::start(spectra, Scorer::EvidenceModel(model))
     }
 
-    /// Takes up a session of the default method from the chances that its elements had before any label.
+    /// Restores a session of the default method from the chances that its elements had before any label.
     pub fn resume(spectra: Arc<Spectra>, chances: &[f64]) -> Self {
         assert_eq!(chances.len(), spectra.names().len(), "every element needs a chance");
         let model = EvidenceModel::with_chances(&spectra, Formula::default(), chances);
@@ -88,7 +88,7 @@ impl Session {
         &self.spectra
     }
 
-    /// The labels in force, oldest first.
+    /// The current labels, oldest first.
     pub fn labels(&self) -> &[Label] {
         &self.labels
     }
@@ -104,7 +104,7 @@ impl Session {
         best_first(scored, count).into_iter().map(|item| self.row(item.element, item.score)).collect()
     }
 
-    /// What an element's score rests on beside its counts.
+    /// The reasons for an element's score, other than its coverage counts.
     pub fn reasons(&self, element: u32) -> Vec<String> {
         match &self.scorer {
             Scorer::EvidenceModel(model) => model.reasons(&self.spectra, element),
@@ -112,13 +112,13 @@ impl Session {
         }
     }
 
-    /// The elements labelled faulty, oldest first. Each has the score of a certainty.
+    /// The elements labelled faulty, oldest first. Each has the score 1.
     pub fn faults(&self) -> Vec<Row> {
         let faulty = self.labels.iter().filter(|label| label.verdict == Verdict::Faulty);
         faulty.map(|label| self.row(label.element, 1.0)).collect()
     }
 
-    /// Applies the labels in order, or none of them. Repeating a label in force changes nothing.
+    /// Applies all of the labels in order, or none if one is invalid. Repeating a current label changes nothing.
     pub fn label(&mut self, labels: &[Label]) -> Result<Vec<Change>, LabelError> {
         let mut fresh: Vec<Label> = Vec::new();
         for &label in labels {
@@ -143,7 +143,7 @@ impl Session {
         Ok(changes)
     }
 
-    /// Takes back an element's label. The result is as if it had never been given.
+    /// Undoes an element's label. The result is as if the label had never been given.
     pub fn undo(&mut self, element: u32) -> Result<Vec<Change>, LabelError> {
         let name = self.checked_name(element)?;
         let Some(position) = self.labels.iter().position(|label| label.element == element) else {
@@ -192,7 +192,8 @@ impl Session {
         }
     }
 
-    /// The list before any label is the formula's own.
+    /// The test that TALK's rule 2 focuses on. There is none before the first label, so the formula's ranking is
+    /// unchanged.
     fn focus(&self) -> Option<(u32, u32)> {
         let Scorer::Talk(talk) = &self.scorer else { return None };
         talk.focus(&self.label_state).filter(|_| !self.labels.is_empty())

@@ -11,15 +11,15 @@ pub const MAX_TESTS: usize = 1_000_000;
 pub(crate) const MAX_COVERED_CELLS: usize = 100_000_000;
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
-/// Per-test coverage. An element is named by its column.
+/// Per-test coverage. An element is identified by its column.
 #[derive(Debug)]
 pub struct Spectra {
     names: Vec<String>,
     locations: Vec<Location>,
-    /// Empty until a line's text is known.
+    /// Each element's source text. The list is empty until the first text is known.
     sources: Vec<String>,
     value_differences: HashMap<u32, ValueDifference>,
-    /// Its elements are functions or files, which do not follow each other as lines do.
+    /// Whether the elements are functions or files. Unlike lines, those have no meaningful order.
     pub(crate) is_coarse: bool,
     tests: Vec<Test>,
     by_test: Lists,
@@ -35,17 +35,17 @@ pub struct Test {
     pub failed: bool,
 }
 
-/// A sort of value that a line computes in every failing test.
+/// A property of a value that holds at a line in every failing test.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ValueDifference {
-    /// Such as "`size` is None".
+    /// A description such as "`size` is None".
     pub description: String,
-    /// The passing tests in which that holds too.
+    /// The number of passing tests in which the property holds too.
     pub passing_count: u32,
 }
 
 impl Test {
-    /// The run that a crash report tells of.
+    /// The failing run that a crash report describes.
     pub(crate) fn of_report() -> Self {
         Self { name: "the reported crash".to_owned(), failed: true }
     }
@@ -90,7 +90,7 @@ impl Spectra {
         &self.names[element as usize]
     }
 
-    /// One for each element.
+    /// The location of each element.
     pub fn locations(&self) -> &[Location] {
         &self.locations
     }
@@ -113,7 +113,7 @@ impl Spectra {
         self.value_differences.insert(element, difference);
     }
 
-    /// Spectra of a suite that passes can be stored, but not ranked by themselves.
+    /// Fails if no test fails. Such spectra can be stored, but cannot be ranked on their own.
     pub fn require_failure(&self) -> Result<(), SpectraError> {
         if self.failing_tests.is_empty() {
             Err(SpectraError::NoFailingTest { tests: self.tests.len() })
@@ -181,12 +181,14 @@ impl Spectra {
         group.filter(move |&member| member != element)
     }
 
-    /// What makes a ranking of these spectra weak, in words for the user.
+    /// Warnings for the user about anything that weakens a ranking of these spectra.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.passing_count() == 0 {
-            warnings
-                .push("no test passes, so all that every failing test covers ties: add passing tests".into());
+            warnings.push(
+                "no test passes, so the elements that every failing test covers all tie: add passing tests"
+                    .into(),
+            );
         }
         let empty = self.failing_tests.iter().filter(|&&test| self.covered_by(test).is_empty()).count();
         if empty > 0 {
@@ -216,7 +218,7 @@ impl Spectra {
     }
 }
 
-/// Takes the tests one at a time, so that a dense matrix is never held in memory.
+/// Builds spectra one test at a time, so that a dense matrix is never held in memory.
 #[derive(Debug)]
 pub struct SpectraBuilder {
     names: Vec<String>,
@@ -226,7 +228,7 @@ pub struct SpectraBuilder {
 }
 
 impl SpectraBuilder {
-    /// The elements are where their names say.
+    /// Starts spectra whose elements' locations are parsed from their names.
     pub fn new(names: Vec<String>) -> Result<Self, SpectraError> {
         check_limit(names.len(), MAX_ELEMENTS, "elements")?;
         let locations = names.iter().map(|name| Location::of_name(name)).collect();
@@ -234,7 +236,7 @@ impl SpectraBuilder {
     }
 
     pub fn with_locations(names: Vec<String>, locations: Vec<Location>) -> Result<Self, SpectraError> {
-        assert_eq!(names.len(), locations.len(), "every element needs a place");
+        assert_eq!(names.len(), locations.len(), "every element needs a location");
         if names.is_empty() {
             return Err(SpectraError::NoElements);
         }

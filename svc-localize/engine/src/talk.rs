@@ -1,7 +1,7 @@
-//! TALK's rules (Gong, Lo, Jiang and Zhang, ICSM 2012).
+//! Implements TALK (Gong, Lo, Jiang and Zhang, ICSM 2012), which updates a ranking from a user's labels.
 //!
-//! Rule 1 takes a clean element for a symptom, and passes its suspicion to the likeliest cause.
-//! Rule 2 puts first the shortest failing test that no found fault explains.
+//! Rule 1 treats a clean element as a symptom, and passes its suspicion to the likeliest cause. Rule 2 favours the
+//! elements of the shortest failing test that no known fault explains.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl Talk {
         }
     }
 
-    /// As it was before any label.
+    /// Returns the state before any label.
     pub(crate) fn reset(&self, spectra: &Spectra) -> Self {
         Self::new(spectra, self.formula, self.rules, self.initial_scores.clone())
     }
@@ -46,7 +46,7 @@ impl Talk {
         scores
     }
 
-    /// The test whose elements rule 2 lifts, and how many of them are left.
+    /// The test whose elements rule 2 favours, and how many of them are still unlabelled.
     pub(crate) fn focus(&self, label_state: &LabelState) -> Option<(u32, u32)> {
         let tests = label_state.unexplained.iter().map(|&test| (test, self.remaining[test as usize]));
         tests
@@ -54,7 +54,7 @@ impl Talk {
             .min_by_key(|(_, remaining)| *remaining)
     }
 
-    /// Follows a label, which `label_state` has already.
+    /// Updates the scores for a label, which `label_state` already includes.
     pub(crate) fn apply_label(
         &mut self,
         spectra: &Spectra,
@@ -73,7 +73,7 @@ impl Talk {
         Some(Change::SuspicionPassed { symptom, cause, before, after })
     }
 
-    /// The uninspected element that most often fails together with the symptom, short runs weighing more.
+    /// The unlabelled element that most often fails together with the symptom. Short runs weigh more.
     fn likeliest_cause(&self, spectra: &Spectra, label_state: &LabelState, symptom: u32) -> Option<u32> {
         let mut likelihood = vec![0.0; self.scores.len()];
         for &test in spectra.covering(symptom) {

@@ -13,6 +13,6 @@ pub struct Rules {
 
 impl Rules {
     pub const BOTH: Self = Self { root_cause: true, focus: true };
-    /// Labels only take elements off the list.
+    /// With neither rule, a label only removes its element from the list.
     pub const NONE: Self = Self { root_cause: false, focus: false };
 }

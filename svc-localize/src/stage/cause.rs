@@ -1,4 +1,4 @@
-//! Ranks an investigation's lines again once its culprit is narrowed to hunks, and has its session follow.
+//! Ranks an investigation's lines again once its culprit has been narrowed to hunks, and updates its session.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub(super) fn give_up(
     publish_result(txn, investigation, rank::unranked(reason))
 }
 
-/// Ends the stage for an investigation whose proof names no line.
+/// Ends the stage for an investigation whose verification identified no lines.
 pub(super) fn skip(txn: &mut Txn, investigation: Investigation) -> inquest_platform::Result<()> {
     let outcome = match (
         investigation.narrowing(),
@@ -65,10 +65,11 @@ async fn rank_again(service: &Localize, task: &Task<Investigation>) -> Result<()
         (session, live.ranking())
     })
     .await;
-    // After a label the cause is heard of again, and then changes nothing.
+    // Every label causes this stage to run again with the same cause, which must not start a new round.
     if earlier.as_ref().is_some_and(|earlier| earlier.ranking != origin.ranking) {
         (session.round, session.update_time) = (session.round + 1, Some(time::now()));
-        session.changes = vec!["The list now weighs the hunks that cause the failure.".to_owned()];
+        session.changes =
+            vec!["The ranking now takes into account the hunks that cause the failure.".to_owned()];
     }
 
     let narrowing = task.input.narrowing().cloned().unwrap_or_default();
@@ -77,7 +78,8 @@ async fn rank_again(service: &Localize, task: &Task<Investigation>) -> Result<()
     let localization = service
         .localization(&program, outcome(summary(&narrowing) + &leader), ranking, &session.name)
         .await?;
-    // A label starts a revision from the investigation as it was when its lines were first ranked.
+    // A label starts a revision from the investigation as it was when its lines were first ranked, so that state is
+    // kept.
     let published = earlier.and_then(|earlier| earlier.investigation).unwrap_or_else(|| {
         let mut investigation = task.input.clone();
         Stage::ALL
@@ -88,7 +90,7 @@ async fn rank_again(service: &Localize, task: &Task<Investigation>) -> Result<()
     });
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        // A session that was erased meanwhile must not come back.
+        // A session that was erased in the meantime must not be recreated.
         if stored.is_none() || txn.get::<Session>(&key(&program, SESSIONS, &id))?.is_some() {
             txn.put(key(&program, SESSIONS, &id), &session);
             txn.put(key(&program, ORIGINS, &id), &Origin { investigation: Some(published), ..origin });
@@ -106,7 +108,9 @@ fn summary(narrowing: &Narrowing) -> String {
             format!("{some} of the commit's {all} hunks cause the failure together")
         }
         (some, all) => {
-            format!("the cause is among {some} of the commit's {all} hunks, when a limit ended the narrowing")
+            format!(
+                "the cause is among {some} of the commit's {all} hunks; a limit ended the narrowing early"
+            )
         }
     }
 }

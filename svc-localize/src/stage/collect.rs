@@ -1,5 +1,5 @@
-//! Has svc-symex run an investigation's tests for line coverage, and stores the spectra. Without
-//! such tests, it takes the spectra that were uploaded for the build.
+//! Asks the symex service to run an investigation's tests with line coverage, and stores the spectra. If there are no
+//! such tests, it uses the spectra that were uploaded for the build.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::records::{SPECTRA_SETS, key};
 use crate::service::Localize;
 use crate::spectra_sets::build_matrix;
 
-/// The job may wait behind others before it runs every test.
+/// The timeout is long because the job may be queued behind others before it runs all tests.
 const JOB_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Result<(), Status> {
@@ -131,11 +131,11 @@ fn no_reproducer() -> SpectraCollection {
 
 fn coverage_job(investigation: &Investigation) -> Option<Job> {
     let reproduction = investigation.reproduction.as_ref()?;
-    // Without a reproducer, tests that are scripts are the project's own, and tell which lines seldom run.
+    // Without a reproducer, script tests are the project's own tests. They still show which lines seldom run.
     let is_useful =
         |it: &&GenerateResult| it.reproducer.is_some() || (!it.test_file.is_empty() && it.passing_count > 0);
     let tests = tests_of(investigation).filter(is_useful)?;
-    // Under a sanitizer, the report's bug may show far from the report's own stack.
+    // Under a sanitizer, the bug may crash far from the report's stack, so the reproducer's own crash is expected.
     let crash = tests.reproducer.as_ref().and_then(|test| test.result.as_ref()?.crash.clone());
     let crash = crash.filter(|crash| tests.r#match() == Match::Same && !crash.frames.is_empty());
     let work = RunWork {
@@ -145,7 +145,7 @@ fn coverage_job(investigation: &Investigation) -> Option<Job> {
         ..RunWork::default()
     };
     let mut target: Target = reproduction.target.clone()?;
-    // The executable that generated the tests saves a second build.
+    // Reusing the executable that generated the tests saves a second build.
     target.program = tests.binary.clone().map(target::Program::Binary).or(target.program);
     Some(Job {
         investigation: investigation.name.clone(),
@@ -157,7 +157,7 @@ fn coverage_job(investigation: &Investigation) -> Option<Job> {
 
 fn of_upload(set: SpectraSet) -> SpectraCollection {
     let summary = format!(
-        "no test was generated, so those that were uploaded for the build are used: {}",
+        "no test was generated, so the tests that were uploaded for the build are used: {}",
         set.failing_count + set.passing_count
     );
     SpectraCollection { outcome: Some(StageOutcome::partial(summary)), spectra_set: Some(set) }

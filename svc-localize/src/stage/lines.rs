@@ -16,11 +16,11 @@ use tonic::Status;
 use super::snapshot::Snapshot;
 use crate::messages::{ranked_element, truncate};
 
-/// A frame whose path fits more files than this says nothing about any of them.
+/// A frame whose path matches more files than this is ignored as too ambiguous.
 const MAX_FILES_FOR_A_FRAME: usize = 3;
 
-/// Ranks the lines that failing tests cover. Without the source they rank with less evidence. It also gives the
-/// spectra that it ranked, which may have gained lines of the cause.
+/// Ranks the lines that failing tests cover. Without the source archive, less evidence is available. The spectra are
+/// returned too, because lines of the cause may have been added to them.
 pub(super) fn from_spectra(
     investigation: &Investigation,
     spectra: Arc<Spectra>,
@@ -36,7 +36,7 @@ pub(super) fn from_spectra(
     let caveat = if snapshot.is_none() { ", without their source" } else { "" };
     let sources = snapshot.unwrap_or_default().sources;
 
-    // A report from a stripped build has no lines, but the reproducer's own crash has.
+    // A report from a stripped build has no line numbers, but the reproducer's own crash has them.
     let paths = PathIndex::new(&files);
     let reproduced = || {
         let reproducer = investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()?;
@@ -58,8 +58,8 @@ pub(super) fn from_spectra(
     (spectra, outcome, ranking)
 }
 
-/// Ranks the lines at and before the report's frames, with the help of a build's `uploaded` spectra if it has
-/// some. The spectra that it gives hold the report as a failing run.
+/// Ranks the lines at and before the report's frames, using the build's `uploaded` spectra if there are any. The
+/// returned spectra include the report as a failing run.
 pub(super) fn from_stack(
     investigation: &Investigation,
     uploaded: Option<&Spectra>,
@@ -80,7 +80,7 @@ pub(super) fn from_stack(
     if let Some(spectra) = tested {
         let (spectra, ranking) = ranking(spectra.into(), &stack, &cause, &sources, false);
         let summary = format!(
-            "ranked {} by the build's {}, with the stack in the place of a failing one",
+            "ranked {} by the build's {}, with the stack in place of a failing test",
             lines(ranking.elements.len()),
             match spectra.tests().len() - 1 {
                 1 => "one test".to_owned(),
@@ -110,7 +110,7 @@ fn lines(count: usize) -> String {
     format!("{count} line{}", if count == 1 { "" } else { "s" })
 }
 
-/// Each element's place with the repository's path. One that is not in the repository has no line.
+/// Returns each element's location with its path in the repository. An element outside the repository gets line 0.
 fn in_repository(spectra: &Spectra, paths: &PathIndex) -> Vec<Location> {
     let mut files = HashMap::new();
     let locations = spectra.locations().iter().map(|location| {
@@ -121,8 +121,8 @@ fn in_repository(spectra: &Spectra, paths: &PathIndex) -> Vec<Location> {
     locations.collect()
 }
 
-/// The frames that are in the repository. Those of the exceptions that wrap the first one follow its own.
-/// In a hang, those of the thread that holds the lock lead.
+/// Returns the frames that are in the repository. The frames of wrapping exceptions follow the trace's own frames. In a
+/// hang, the frames of the thread that holds the lock come first.
 fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Location) -> bool) -> Stack {
     let locations = |frame: &Frame| {
         let location = |file: &str| Location {
@@ -163,7 +163,7 @@ fn cause_of(investigation: &Investigation) -> Vec<CauseLine> {
     lines.map(line).collect()
 }
 
-/// `is_measured` tells whether the failing runs are real tests.
+/// Ranks the lines with the crash's evidence. `is_measured` is true if the failing runs are real tests.
 fn ranking(
     spectra: Arc<Spectra>,
     stack: &Stack,

@@ -1,7 +1,7 @@
-//! The service's part of an investigation: three durable tasks, each of which always ends in its event.
+//! The service's part of an investigation: three durable tasks, each of which always ends by publishing its event.
 //!
-//! `tests.generated` queues the collection of spectra, and `spectra.collected` goes out together with
-//! the task that ranks lines. `verification.finished` queues their ranking with the cause.
+//! `tests.generated` queues the collection of spectra. That task publishes `spectra.collected` and queues the ranking
+//! of lines. `verification.finished` queues a second ranking that includes the cause.
 
 mod cause;
 mod collect;
@@ -22,7 +22,7 @@ use crate::service::Localize;
 
 const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections").on_giving_up(collect::give_up);
 const CAUSES: TaskQueue<Investigation> = TaskQueue::new("causes").on_giving_up(cause::give_up);
-/// Collecting mostly waits for svc-symex.
+/// Collection has many workers, because it mostly waits for the symex service.
 const COLLECTING_WORKERS: usize = 16;
 const RANKING_WORKERS: usize = 2;
 

@@ -27,7 +27,7 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
         Err(status) => (unranked(status.message()), None),
     };
     let mut txn = service.store.begin().await;
-    // A stage that is announced twice must not wipe the labels that were given in between.
+    // If the triggering event arrives twice, the labels that were given in between must be kept.
     if task.finish(&mut txn)? && txn.get::<Session>(&key(&program, SESSIONS, &id))?.is_none() {
         let investigation = Investigation { localization: Some(localization), ..task.input };
         txn.emit(fault_localized(&investigation))?;
@@ -52,7 +52,7 @@ pub(super) fn unranked(cause: &str) -> Localization {
     Localization { outcome: Some(outcome), ..Localization::default() }
 }
 
-/// The ranking before any label, with the cause if the investigation has one by now.
+/// Computes the ranking before any label. It includes the cause if the investigation has one.
 pub(super) async fn rank(
     service: &Localize,
     task: &Task<Investigation>,
@@ -101,7 +101,7 @@ pub(super) async fn rank(
     Ok((localization, service.first_round(program, &origin, session).await?, origin))
 }
 
-/// The source snapshot of a build. One that has expired is made again.
+/// Loads a build's source snapshot, and has it recreated if it has expired.
 async fn snapshot(
     service: &Localize,
     project: &ProjectName,

@@ -8,12 +8,12 @@ use inquest_localize_engine::Sources;
 use inquest_stacktrace::{Package, PathIndex, file_name};
 use inquest_text::decode;
 
-/// A larger file is generated or is data, and its lines rank without their text.
+/// A larger file is probably generated or data. Its lines are ranked without their text.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_KEPT_BYTES: u64 = 128 << 20;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 
-/// The part of a repository that a crash's paths may mean.
+/// The files of a repository that a crash's paths may refer to.
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub(crate) paths: PathIndex,
@@ -21,7 +21,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Keeps the files that share their last component with one of `mentioned`.
+    /// Reads the files that have the same file name as one of the `mentioned` paths.
     pub(crate) fn read<'a>(archive: &[u8], mentioned: impl Iterator<Item = &'a str>) -> io::Result<Self> {
         let wanted: HashSet<String> = mentioned.map(|path| file_name(path).to_lowercase()).collect();
         let (mut paths, mut manifests) = (Vec::new(), BTreeMap::new());

@@ -5,17 +5,17 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::Investigation;
 use tonic::{Code, Status};
 
-/// About two minutes of retries. After that the chain goes on without what cannot be reached.
+/// This allows about two minutes of retries. After that, the investigation continues without the stage's result.
 const MAX_ATTEMPTS: u32 = 30;
 
-/// The investigation's program and id. Its spectra and its session take the same id.
+/// Returns the investigation's program and id. Its spectra set and its session use the same id.
 pub(super) fn identify(investigation: &Investigation) -> inquest_platform::Result<(ProgramName, String)> {
     Ok(ProgramName::parse_child(&investigation.name, "investigations")?)
 }
 
-/// Whether to run the task again, rather than to report the error as the stage's outcome.
+/// Whether to run the task again, instead of reporting the error as the stage's outcome.
 pub(super) fn should_retry(task: &Task<Investigation>, status: &Status) -> bool {
-    // A connection that breaks under a call shows as any of the last three.
+    // A connection that breaks during a call can appear as any of the last three codes.
     let retryable =
         [Code::Unavailable, Code::ResourceExhausted, Code::Unknown, Code::Cancelled, Code::Internal];
     retryable.contains(&status.code()) && task.attempt <= MAX_ATTEMPTS

@@ -1,4 +1,4 @@
-//! Stands in for svc-symex: every job ends with the result that the test has set.
+//! A fake symex service, in which every job ends with the result that the test has set.
 
 use std::sync::{Arc, Mutex};
 
@@ -16,7 +16,7 @@ pub(crate) struct FakeSymex(pub(crate) Arc<State>);
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// Without one, a job never ends.
+    /// The result of every job. While it is `None`, jobs never end.
     pub(crate) result: Mutex<Option<job::Result>>,
     pub(crate) requests: Mutex<Vec<CreateJobRequest>>,
     pub(crate) watched: Notify,

@@ -1,3 +1,5 @@
+//! Tests the service's stages of an investigation.
+
 use flate2::write::GzEncoder;
 use inquest_platform::testing::{Events, PATIENCE, publish};
 use inquest_proto::names::ProjectName;
@@ -65,7 +67,7 @@ impl Service {
         Investigation { reproduction: Some(reproduction), ..self.investigation(frames).await }
     }
 
-    /// Has the fake report a run of `grow` and `clear`, and a passing run of `clear` alone.
+    /// Makes the fake report one run of `grow` and `clear`, and a passing run of `clear` alone.
     async fn record_coverage(&self, first_fails: bool) {
         let element = |(line, function): (u32, &str)| Element {
             name: format!("src/queue.c:{line}"),
@@ -218,7 +220,7 @@ async fn spectra_that_were_uploaded_for_the_build_rank_with_the_stack() {
 }
 
 #[tokio::test]
-async fn a_failed_job_or_a_crash_that_does_not_repeat_leaves_the_stack() {
+async fn a_failed_job_or_a_crash_that_does_not_repeat_falls_back_to_the_stack() {
     for cause in ["no sandbox", "did not repeat"] {
         let directory = tempfile::tempdir().unwrap();
         let service = Service::start(directory.path()).await;

@@ -1,3 +1,5 @@
+//! Runs the localize service with a fake symex service.
+
 mod fake_symex;
 mod investigations;
 mod sessions;

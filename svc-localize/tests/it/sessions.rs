@@ -1,3 +1,5 @@
+//! Tests uploads of spectra and labelling sessions through the API.
+
 use futures_util::{future::join_all, stream};
 use inquest_localize_engine::{SpectraBuilder, Test};
 use inquest_platform::{Access, Role, TokenRecord, connect};
@@ -81,7 +83,7 @@ async fn uploaded_spectra_are_listed_and_ranked_by_the_page() {
 }
 
 #[tokio::test]
-async fn spectra_larger_than_a_message_go_up_in_parts() {
+async fn spectra_larger_than_a_message_are_uploaded_in_parts() {
     let directory = tempfile::tempdir().unwrap();
     let service = Service::start(directory.path()).await;
     let mut builder = SpectraBuilder::new((0..1500).map(|index| format!("{index:04000}")).collect()).unwrap();

@@ -11,11 +11,11 @@ use super::{
     values,
 };
 
-/// The names of attributes whose values are personal in any form.
+/// The names of attributes whose values are always personal data.
 const PERSONAL_NAMES: [&str; 9] =
     ["email", "phone", "username", "user_name", "login", "ip", "ip_address", "ssn", "iban"];
 
-/// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
+/// Scrubs keys and values. The value of a key such as `db.password` or `email` is always hidden.
 pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
     for (key, value) in &mut attributes {
         let subject = names::subject(key.as_bytes());
@@ -33,7 +33,7 @@ pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, 
     attributes.into_iter().map(|(key, value)| (text(&key).into_owned(), value)).collect()
 }
 
-/// What stands for a value whose name alone shows that it must go.
+/// Returns the placeholder for a value whose name alone marks it as private.
 pub(super) fn replacement_for_name(name: &str, value: &str) -> Option<&'static str> {
     if is_one_of(name.rsplit('.').next().unwrap_or_default().as_bytes(), &PERSONAL_NAMES) {
         return Some("[personal]");

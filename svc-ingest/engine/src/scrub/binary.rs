@@ -1,4 +1,4 @@
-//! Overwrites secrets in the strings of a dump or another binary file, and nothing else.
+//! Overwrites secrets in the strings of a dump or another binary file, and leaves all other bytes unchanged.
 
 use std::{collections::HashSet, ops::Range};
 
@@ -12,22 +12,23 @@ use super::{
 };
 
 const MASK: u8 = b'*';
-/// No finding is shorter than this, with the name that gives it away.
+/// Shorter strings are skipped, because a secret together with its name has at least this many characters.
 const MIN_STRING_UNITS: usize = 7;
-/// More text than a pointer can hold, so that a pointer is never taken for a variable.
+/// The shortest string that can be taken for an environment variable. It is longer than a pointer, so that a pointer is
+/// never mistaken for a variable.
 const MIN_VARIABLE_UNITS: usize = 9;
 const POINTER_BYTES: usize = 8;
-/// Copies of a secret are known by any part of this size, which is what a register holds.
+/// A copy of a secret is recognised by any piece of this size, which is the size of a register.
 const PIECE_BYTES: usize = 8;
 const MAX_PIECES: usize = 1 << 16;
-/// A shorter value that a rule finds may be an ordinary word, whose copies should stay.
+/// Copies of a shorter finding are left alone, because it may be an ordinary word.
 const MIN_TOKEN_BYTES: usize = 16;
-/// Variables that help with debugging and hold nothing private. They are scrubbed as any text is.
+/// Environment variables that help with debugging and are not private. They are scrubbed like ordinary text.
 const HARMLESS_VARIABLES: [&str; 8] =
     ["LANG", "LC_ALL", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TERM", "TZ"];
 
-/// Overwrites the values of environment variables, wherever they lie, and what the rules for text
-/// find. The length stays, and so do pointers, so the dump unwinds as before.
+/// Overwrites the values of environment variables, wherever they are in the dump, and everything that the rules for
+/// text find. The length and all pointers are preserved, so the dump unwinds as before.
 pub fn dump(bytes: &mut [u8]) {
     let mapped = inquest_native::inspect(bytes).map(|summary| summary.mapped).unwrap_or_default();
     let regions = inquest_native::private_regions(bytes);
@@ -46,7 +47,7 @@ pub fn dump(bytes: &mut [u8]) {
     }
     arguments_in_memory(bytes);
     masker.all_strings(bytes);
-    // Names of files and functions are spared, since a password may well be the program's name.
+    // Copies are not masked in the names of files and functions, because a password may well be the program's name.
     let mut start = 0;
     for names in regions.iter().filter(|region| matches!(region.content, Content::Text | Content::WideText)) {
         masker.mask_copies(&mut bytes[start..names.range.start]);
@@ -55,18 +56,19 @@ pub fn dump(bytes: &mut [u8]) {
     masker.mask_copies(&mut bytes[start..]);
 }
 
-/// Overwrites what the rules for text find.
+/// Overwrites everything that the rules for text find in a binary file.
 pub(super) fn file(bytes: &mut [u8]) {
     Masker { hides_variables: false, ..Masker::new(&[]) }.all_strings(bytes);
 }
 
 struct Masker<'a> {
-    /// The addresses that a pointer worth keeping can have.
+    /// The process's mapped address ranges. Pointers into them are preserved.
     mapped: &'a [Range<u64>],
     hides_variables: bool,
-    /// Every part of the secrets that have been found.
+    /// Every piece of `PIECE_BYTES` bytes of the secrets found so far.
     pieces: HashSet<[u8; PIECE_BYTES]>,
-    /// By a piece's first two bytes. Hashing every position would take seconds for a large dump.
+    /// Whether any piece starts with these two bytes. Without this filter, hashing every position would take seconds
+    /// for a large dump.
     may_start: Vec<bool>,
 }
 
@@ -77,14 +79,14 @@ impl<'a> Masker<'a> {
 
     fn all_strings(&mut self, bytes: &mut [u8]) {
         self.strings::<1>(bytes);
-        // UTF-16 of either byte order, at either alignment.
+        // These two passes cover UTF-16 in either byte order and at either alignment.
         self.strings::<2>(bytes);
         if let Some(shifted) = bytes.get_mut(1..) {
             self.strings::<2>(shifted);
         }
     }
 
-    /// Visits each run of text whose characters are `WIDTH` bytes apart.
+    /// Scrubs each run of text whose characters are `WIDTH` bytes apart.
     fn strings<const WIDTH: usize>(&mut self, bytes: &mut [u8]) {
         let (mut at, mut string, mut previous) = (0, Vec::new(), Previous::default());
         while at < bytes.len() {
@@ -139,7 +141,8 @@ impl<'a> Masker<'a> {
         (ranges, this)
     }
 
-    /// What to hide of `NAME=value`: nothing, if it is harmless. `None` for any other string.
+    /// Returns the range to hide in `NAME=value`, which is empty for a harmless variable. Returns `None` if the string
+    /// has another form.
     fn variable(&mut self, entry: &[u8]) -> Option<Range<usize>> {
         let (name, rest) = entry.split_at(span(entry, 256, is_word));
         let value = rest.strip_prefix(b"=").filter(|_| !name.is_empty())?;
@@ -152,7 +155,7 @@ impl<'a> Masker<'a> {
         Some(name.len() + 1..entry.len())
     }
 
-    /// Arguments may be too short to be taken for strings.
+    /// Scrubs a dump's command line. It needs its own pass because arguments can be shorter than `MIN_STRING_UNITS`.
     fn command_line(&mut self, bytes: &mut [u8]) {
         let secrets = secret_arguments(bytes);
         let mut follows_flag = false;
@@ -176,7 +179,7 @@ impl<'a> Masker<'a> {
         }
     }
 
-    /// Programs copy secrets to their stacks and registers, whole or in part, with no name beside them.
+    /// Masks copies of known secrets. Programs copy secrets to stacks and registers, whole or in part, without a name.
     fn mask_copies(&self, bytes: &mut [u8]) {
         let mut masked_end = 0;
         for at in 0..bytes.len() {
@@ -190,8 +193,8 @@ impl<'a> Masker<'a> {
         }
     }
 
-    /// A text that fills its buffer runs on into the next value, which may be a return address. Gives
-    /// where that starts, or else the range's end.
+    /// Returns where a pointer starts within the last bytes of the range, or else the range's end. A text that fills
+    /// its buffer has no terminator, so it seems to continue into the next value, which may be a return address.
     fn pointer_at_end(&self, bytes: &[u8], range: &Range<usize>) -> usize {
         let is_pointer = |start: &usize| {
             let value = bytes[*start..].first_chunk::<POINTER_BYTES>().map(|it| u64::from_le_bytes(*it));
@@ -202,7 +205,7 @@ impl<'a> Masker<'a> {
     }
 }
 
-/// The string before this one, since arguments and variables come in rows.
+/// What is known about the previous string. It matters because arguments and variables are stored consecutively.
 #[derive(Clone, Copy, Default)]
 struct Previous {
     end: usize,
@@ -210,8 +213,8 @@ struct Previous {
     is_secret_flag: bool,
 }
 
-/// A process's stack holds its whole command line, as strings that each end in one zero byte. A row of
-/// such strings is read if one of them is a flag.
+/// Scrubs the copy of the command line on a process's stack, where each argument ends in one zero byte. A run of such
+/// strings is treated as a command line if one of them is a flag.
 fn arguments_in_memory(bytes: &mut [u8]) {
     let (flags, mut done) = (memchr::memmem::Finder::new(b"\0-"), 0);
     let is_outside =
@@ -227,13 +230,14 @@ fn arguments_in_memory(bytes: &mut [u8]) {
     }
 }
 
-/// What a short flag means depends on the program, so the arguments are read as one line.
+/// Returns the ranges of the secret arguments. The meaning of a short flag depends on the program, so the arguments are
+/// read as one line.
 fn secret_arguments(row: &[u8]) -> Vec<Range<usize>> {
     let line: Vec<_> = row.iter().map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
     commands_in(&line)
 }
 
-/// Whether a command line gives a secret to an option.
+/// Whether a command line passes a secret to an option.
 pub(super) fn has_secret_argument(line: &str) -> bool {
     line.split(' ').any(|argument| is_secret_flag(argument.as_bytes()))
         || !commands_in(line.as_bytes()).is_empty()

@@ -1,5 +1,7 @@
-//! Reads command lines, as strings or as printed lists of arguments. What a short flag means depends on the
-//! program. Flags that name their secret, such as `--password`, are read by `pairs`.
+//! Finds secrets in command lines, written as strings or as printed lists of arguments.
+//!
+//! This file handles short flags, whose meaning depends on the program. Flags that name their secret, such as
+//! `--password`, are read by `pairs`.
 
 use std::ops::Range;
 
@@ -13,14 +15,14 @@ use super::{
 
 const MAX_LINE_BYTES: usize = 2048;
 
-/// Where a program takes a secret.
+/// Where a program's secret is among its arguments.
 #[derive(Clone, Copy)]
 enum SecretPosition {
     /// In the argument after one of these flags, or joined to the flag.
     Flag(&'static [&'static str]),
     /// Only joined to this flag.
     Joined(&'static str),
-    /// After the user's name and this separator, as the value of one of these flags.
+    /// In the value of one of these flags, after the user's name and this separator.
     Login(&'static [&'static str], u8),
     /// As `user/password`, in any argument.
     Positional,
@@ -28,7 +30,7 @@ enum SecretPosition {
     Anywhere,
 }
 
-/// How the names of programs or their subcommands start.
+/// Prefixes of the names of programs or subcommands, and where each takes a secret.
 const PROGRAMS: [(&str, SecretPosition); 19] = [
     ("curl", SecretPosition::Login(&["-u", "-U", "--user", "--proxy-user"], b':')),
     ("curl", SecretPosition::Flag(&["-b", "--oauth2-bearer"])),
@@ -55,11 +57,11 @@ pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     PROGRAMS.iter().map(|(name, _)| *name).chain(["-p"])
 }
 
-/// For each program, how far its arguments have been read.
+/// For each program, the offset up to which its arguments have been read.
 #[derive(Default)]
 pub(super) struct ReadOffsets([usize; PROGRAMS.len()]);
 
-/// Adds the secrets among the arguments, if `word` is a program that takes any.
+/// Adds the secret arguments to `found`, if `word` is a program that takes secrets.
 pub(super) fn read(word: Word, offsets: &mut ReadOffsets, found: &mut Vec<Range<usize>>) {
     // After `-p`, a generated value is a password whatever the program is.
     if word.bytes().is_empty() && matches!(word.after(), [b'-', b'p' | b'P', b' ' | b'"' | b'\'' | b'\\', ..])
@@ -86,7 +88,7 @@ pub(super) fn read(word: Word, offsets: &mut ReadOffsets, found: &mut Vec<Range<
             let value = position.secret(line, argument, &mut arguments);
             if let Some(value) = value.filter(|it| is_secret(&line[it.clone()], Secrecy::Certain)) {
                 found.push(value);
-                // The remaining arguments belong to the command that it runs.
+                // The remaining arguments belong to the command that sshpass runs.
                 if *program == "sshpass" {
                     break;
                 }
@@ -128,7 +130,7 @@ impl SecretPosition {
             Self::Joined(flag) => joined(flag).filter(|_| bytes.len() > flag.len()),
             Self::Login(flags, separator) => {
                 let login = value_of(flags)?;
-                // An API key may stand in place of the user, with an empty password.
+                // An API key may be passed as the user's name, with an empty password.
                 after(login.clone(), separator)
                     .map(|it| if it.is_empty() { login.start..it.start - 1 } else { it })
             }
@@ -143,7 +145,7 @@ impl SecretPosition {
     }
 }
 
-/// The arguments without their quotes, up to the end of the list or of the shell's command.
+/// Iterates over the arguments without their quotes, up to the end of the list or of the shell command.
 fn arguments(line: &[u8], mut at: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         at = skip(line, at, usize::MAX, |byte| is_blank(byte) || byte == b',');

@@ -1,5 +1,5 @@
-//! Reads the credentials in URLs and in connection strings that give them by position. Connection strings
-//! made of pairs, such as those of ODBC and libpq, are read by `pairs`.
+//! Finds credentials in URLs, and in connection strings that identify them by position. Connection strings made of
+//! pairs, such as ODBC's and libpq's, are read by `pairs`.
 
 use std::ops::Range;
 
@@ -23,13 +23,13 @@ pub(super) fn read(word: Word) -> Option<Range<usize>> {
     }
 }
 
-/// The length of `user:password` at the start of what follows a URL's scheme.
+/// Returns the length of `user:password` at the start of the text that follows a URL's scheme.
 fn user_info(text: &[u8]) -> Option<usize> {
     let url = &text[..span(text, MAX_USER_INFO_BYTES, is_part)];
     let authority = |from: usize| from + span(&url[from..], usize::MAX, |byte| !b"/?#".contains(&byte));
     let first = &url[..authority(0)];
     let length = memchr::memrchr(b'@', first).or_else(|| {
-        // People do not encode the slashes in their passwords. What follows the colon is then not a port.
+        // Passwords often contain unencoded slashes. In that case the text after the colon is not a port number.
         let port = &first[memchr::memchr(b':', first).filter(|_| url[0] != b'[')? + 1..];
         let digits = span(port, 6, |byte| byte.is_ascii_digit());
         let is_port = digits > 0 && matches!(port.get(digits), None | Some(b',' | b';' | b'\'' | b')'));
@@ -49,7 +49,7 @@ fn before_host(before: &[u8], host: &[u8]) -> Option<usize> {
     }
     let has_port = host[name..].strip_prefix(b":").is_some_and(|port| {
         let digits = span(port, 6, |byte| byte.is_ascii_digit());
-        // A browser's frame ends in `:line:column`, and an image's name in `@sha256:digest`.
+        // Neither a browser frame's `:line:column` nor a container image's `@sha256:digest` is a port.
         digits >= 2 && !port.get(digits).is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b':')
     });
     let login = tail(before, 128, |byte| is_part(byte) && byte != b'\'');

@@ -1,4 +1,4 @@
-//! Scrubs variables, requests and other nested values, and leaves their structure whole.
+//! Scrubs variables, requests and other nested values while preserving their structure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,12 +13,13 @@ use super::{
     replace::{in_place, text},
 };
 
-/// A shorter secret may well be an ordinary word elsewhere.
+/// Copies of a shorter secret are left alone, because it may be an ordinary word elsewhere.
 const MIN_COPIED_SECRET_BYTES: usize = 6;
-/// Each of these is looked for in every text of the context.
+/// This bounds the work, since each known secret is searched for in every text of the context.
 const MAX_COPIED_SECRETS: usize = 32;
 
-/// The values that are known to be secret. A caller often has the same one in a list of arguments.
+/// Values that are known to be secret, so that their copies can be hidden too. For example, a calling frame often has
+/// the same secret in an unnamed list of arguments.
 #[derive(Clone, Default)]
 pub struct Secrets(BTreeSet<String>);
 
@@ -75,7 +76,8 @@ pub(super) fn scrub(context: &mut Context, mut secrets: Secrets) -> Secrets {
     secrets
 }
 
-/// Hides the fields of a query or a form by their names. A program's variables hold them decoded.
+/// Hides the fields of a query or a form by their names. The decoded values are recorded too, because a program's
+/// variables hold them in that form.
 fn scrub_form(form: &str, secrets: &mut Secrets) -> String {
     let decoded = |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
     let field = |field: &str| {
@@ -90,11 +92,12 @@ fn scrub_form(form: &str, secrets: &mut Secrets) -> String {
     form.split('&').map(field).collect::<Vec<_>>().join("&")
 }
 
-/// A text that is no JSON becomes a string.
+/// Parses and scrubs a named JSON value. Text that is not valid JSON is treated as a string.
 fn scrub_value(name: &str, json: &str, secrets: &mut Secrets) -> Value {
     let mut value = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
     scrub_by_name(name, &mut value, secrets);
-    // Some secrets show only beside their neighbours, as in `["mysql", "-pX"]` or `{"name": "token", "value": "X"}`.
+    // Some secrets can only be recognised from adjacent values, as in `["mysql", "-pX"]` or
+    // `{"name": "token", "value": "X"}`.
     let mut plain = value.clone();
     for_each_string(&mut plain, &mut |string| *string = unquoted(string).to_owned());
     let whole = serde_json::json!({ name: plain });
@@ -133,7 +136,7 @@ fn scrub_by_name(name: &str, value: &mut Value, secrets: &mut Secrets) {
     }
 }
 
-/// Hides the parts of `value` in which `scrubbed` differs from `plain`. The first two have the same shape.
+/// Hides the parts of `value` in which `scrubbed` differs from `plain`. `value` and `plain` have the same shape.
 fn take_changes(value: &mut Value, plain: &Value, scrubbed: &Value) {
     match (&mut *value, scrubbed) {
         _ if plain == scrubbed => {}
@@ -148,7 +151,7 @@ fn take_changes(value: &mut Value, plain: &Value, scrubbed: &Value) {
     }
 }
 
-/// Python's SDK sends a string as Python would print it, with its quotes.
+/// Removes the quotes from a string. Python's SDK sends strings as `repr` prints them.
 fn unquoted(string: &str) -> &str {
     let between = |quote| string.strip_prefix('b').unwrap_or(string).strip_prefix(quote)?.strip_suffix(quote);
     between('\'').or_else(|| between('"')).unwrap_or(string)
@@ -164,18 +167,18 @@ fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
 }
 
 impl Secrets {
-    /// Notes the secrets that the scrubber would remove from a text.
+    /// Records the secrets that the scrubber would remove from a text.
     pub fn note_text(&mut self, text: &str) {
         let found = findings(text.as_bytes(), TextKind::Prose)
             .into_iter()
             .filter(|it| it.category == Category::Secret);
         for secret in found.filter_map(|it| text.get(it.range)) {
-            // The credentials of a URL are a user's name and then the password.
+            // A URL's credentials are `user:password`, and only the password is a secret elsewhere.
             self.add(secret.split_once(':').map_or(secret, |(_, password)| password));
         }
     }
 
-    /// Notes a value if its name shows it to be a secret.
+    /// Records a value if its name marks it as a secret.
     pub fn note_named(&mut self, name: &str, value: &str) {
         if replacement_for_name(name, value) == Some(Category::Secret.replacement()) {
             self.add(value);

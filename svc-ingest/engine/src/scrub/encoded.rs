@@ -1,4 +1,4 @@
-//! Undoes percent-encoding, HTML entities and `\u` escapes, so that the other readers see what they hide.
+//! Decodes percent-encoding, HTML entities and `\u` escapes, so that the other readers can scan the plain text.
 
 use std::ops::Range;
 
@@ -21,10 +21,10 @@ const ENTITIES: [(&str, u8); 7] = [
     ("&gt;", b'>'),
 ];
 
-/// A part of a text with one layer of encoding undone.
+/// A part of a text with one layer of encoding removed.
 pub(super) struct Decoded {
     pub(super) text: Vec<u8>,
-    /// Where each byte came from, and last where the part ends.
+    /// The original position of each decoded byte, followed by the position where the part ends.
     sources: Vec<usize>,
 }
 
@@ -38,8 +38,8 @@ impl Decoded {
     }
 }
 
-/// Decodes the part of a URL, or else the line, around the escape that follows `word`. The bytes before
-/// `done` have been decoded already.
+/// Decodes the text around the escape that follows `word`: a part of a URL, or else the line. The bytes before `done`
+/// have been decoded already.
 pub(super) fn read(word: Word, done: usize) -> Option<Decoded> {
     escape(word.after())?;
     let in_url = |byte: u8| is_word(byte) || b"%-.~+*/:@!".contains(&byte);
@@ -57,7 +57,7 @@ pub(super) fn read(word: Word, done: usize) -> Option<Decoded> {
     let mut decoded = Decoded { text: Vec::new(), sources: Vec::new() };
     while at < text.len() {
         let (byte, length) = escape(&text[at..]).unwrap_or((text[at], 1));
-        // Forms write a blank as `+`. Elsewhere than after a separator, it may be a real plus.
+        // Forms encode a space as `+`. It is decoded only after a separator, since elsewhere it may be a real plus.
         let is_blank = text[at] == b'+' && matches!(decoded.text.last(), Some(b':' | b','));
         decoded.text.push(if is_blank { b' ' } else { byte });
         decoded.sources.push(at);
@@ -67,7 +67,7 @@ pub(super) fn read(word: Word, done: usize) -> Option<Decoded> {
     Some(decoded)
 }
 
-/// The byte that a text starts by encoding, and the length of its escape.
+/// Decodes the escape at the start of a text, and returns the byte and the escape's length.
 fn escape(text: &[u8]) -> Option<(u8, usize)> {
     let byte =
         |high: u8, low: u8| Some((char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?) as u8);

@@ -1,7 +1,8 @@
-//! Finds secrets and personal data in one pass over a text, by handing each word with a cue to its readers.
+//! Finds secrets and personal data in one pass over a text. Each word that contains a trigger is passed to the readers
+//! that have that trigger.
 //!
-//! The time is linear in the text's size. A reader either looks a bounded way around a word, or the pass
-//! does not hand it the same bytes again.
+//! The time is linear in the text's size: either a reader looks only a bounded distance around a word, or the pass
+//! never gives it the same bytes twice.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -14,10 +15,10 @@ use super::{
     word::Word,
 };
 
-/// How many layers of encoding are undone, as in a URL inside a URL inside a URL.
+/// How many layers of encoding are decoded, as in a URL inside a URL inside a URL.
 const MAX_ENCODINGS: usize = 3;
 
-/// The cues of each reader.
+/// The triggers of each reader.
 struct Readers {
     triggers: TriggerTable,
     pairs: Set,
@@ -43,7 +44,7 @@ static READERS: LazyLock<Readers> = LazyLock::new(|| {
     }
 });
 
-/// The findings of a text, in order and apart from each other.
+/// Returns the findings in a text, sorted and without overlaps.
 pub(super) fn findings(text: &[u8], text_kind: TextKind) -> Vec<Finding> {
     let mut found = scan(text, text_kind, MAX_ENCODINGS);
     let is_done =
@@ -60,7 +61,7 @@ pub(super) fn findings(text: &[u8], text_kind: TextKind) -> Vec<Finding> {
     found
 }
 
-/// The secrets that the programs in a text take as arguments, in any order.
+/// Returns the ranges of the secrets that commands in a text take as arguments, in no particular order.
 pub(super) fn commands_in(text: &[u8]) -> Vec<Range<usize>> {
     let (mut at, mut offsets, mut secrets) = (0, commands::ReadOffsets::default(), Vec::new());
     while let Some(trigger) = text.get(at..).and_then(|rest| READERS.triggers.first(rest)).map(|it| at + it) {
@@ -73,7 +74,7 @@ pub(super) fn commands_in(text: &[u8]) -> Vec<Range<usize>> {
 
 fn scan(text: &[u8], text_kind: TextKind, encodings: usize) -> Vec<Finding> {
     let readers = &*READERS;
-    // Readers of lists add to `secrets` and `nested`. The pass goes on inside a list, which may hold more.
+    // Readers of lists add to `secrets` and `nested`. The scan continues inside a list, which may contain more.
     let (mut found, mut secrets, mut nested) = (Vec::new(), Vec::new(), Vec::new());
     let mut commands_read = commands::ReadOffsets::default();
     let (mut at, mut context_start, mut decoded_end, mut sql_end) = (0, 0, 0, 0);
@@ -112,11 +113,11 @@ fn scan(text: &[u8], text_kind: TextKind, encodings: usize) -> Vec<Finding> {
     found
 }
 
-/// The word that holds the byte at `trigger`, or ends there. It may be empty.
+/// Returns the word that contains the byte at `trigger`, or that ends there. The word may be empty.
 fn word_at(text: &[u8], trigger: usize, context_start: usize) -> Word<'_> {
     let start = trigger - tail(&text[context_start..trigger], usize::MAX, is_word).len();
     let end = skip(text, trigger, usize::MAX, is_word);
-    // The end of an escaped line break or a colour code is not part of the word.
+    // The last letter of an escape such as `\n`, or of a colour code, is not part of the word.
     let before = &text[context_start..start];
     let escape = match (before, &text[start..end]) {
         ([.., b'\\'], [b'n' | b'r' | b't', ..]) => 1,

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-/// What was found.
+/// The kind of private data that was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Category {
     Secret,
     Email,
     Address,
     Card,
-    /// The name of a home directory.
+    /// The user's name in the path of a home directory.
     User,
 }
 
@@ -20,7 +20,7 @@ impl Category {
             Self::Email => "[email]",
             Self::Address => "[ip]",
             Self::Card => "[card]",
-            // It stands inside frames, where brackets mean something else.
+            // This placeholder appears inside frames, where brackets mean something else.
             Self::User => "USER",
         }
     }
@@ -32,10 +32,10 @@ pub(super) struct Finding {
     pub(super) category: Category,
 }
 
-/// What a text is, which decides the rules that apply.
+/// The kind of text being scrubbed, which decides the rules that apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TextKind {
     Prose,
-    /// A path, a version or the name of a function, whose numbers are never personal.
+    /// A path, a version or a function name. Numbers in these are never personal data.
     Code,
 }

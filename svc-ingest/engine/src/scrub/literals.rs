@@ -17,10 +17,10 @@ pub(super) struct Quoted {
     pub(super) end: usize,
 }
 
-/// The string that starts at `at`. Its quotes may be escaped, as in JSON inside a string. A string that is
-/// cut off ends with its line.
+/// Reads the quoted string that starts at `at`. Its quotes may be escaped, as in JSON inside a string. An unterminated
+/// string ends with its line.
 pub(super) fn quoted(text: &[u8], at: usize) -> Option<Quoted> {
-    // Python, C, C# and SQL mark kinds of strings before the quote.
+    // Python, C, C# and SQL may put a prefix before the quote.
     let at = at
         + usize::from(matches!(
             text[at..],
@@ -56,8 +56,8 @@ pub(super) fn quoted(text: &[u8], at: usize) -> Option<Quoted> {
     Some(Quoted { content: start..end, end })
 }
 
-/// The end of a value without quotes. Passwords contain punctuation, so a separator or a closing bracket
-/// ends the value only if what follows it cannot be more of the value.
+/// Returns the end of an unquoted value. Passwords contain punctuation, so a separator or a closing bracket ends the
+/// value only if the next byte cannot be part of it.
 pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
     let mut depth = 0_usize;
     for at in start..text.len() {
@@ -90,7 +90,7 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
     text.len()
 }
 
-/// The end of a header's value, which is the end of its line or of the string that holds it.
+/// Returns the end of an HTTP header's value, which is the end of its line or of the enclosing string.
 pub(super) fn header_end(text: &[u8], mut at: usize) -> usize {
     loop {
         at = skip(text, at, usize::MAX, |byte| byte >= b' ' && !b"\"'\\".contains(&byte));
@@ -122,7 +122,7 @@ pub(super) struct List {
     pub(super) is_closed: bool,
 }
 
-/// Splits the list whose opening bracket is at `open` at its own commas.
+/// Splits the list whose opening bracket is at `open` at its top-level commas.
 pub(super) fn list(text: &[u8], open: usize) -> List {
     let (mut items, mut depth, mut start, mut at) = (Vec::new(), 0_usize, open + 1, open + 1);
     let item = |start: usize, end: usize| skip(text, start, end - start, |it| it.is_ascii_whitespace())..end;
@@ -169,7 +169,7 @@ pub(super) fn strings(text: &[u8], range: Range<usize>) -> impl Iterator<Item = 
     })
 }
 
-/// An apostrophe inside a word does not start a string.
+/// Reads the quoted string at `at`, unless the quote is an apostrophe inside a word.
 fn string_in_list(text: &[u8], at: usize) -> Option<Quoted> {
     if at > 0 && is_word(text[at - 1]) { None } else { quoted(text, at) }
 }

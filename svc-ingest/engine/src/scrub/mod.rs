@@ -1,9 +1,9 @@
-//! Removes secrets and personal data. In text they are replaced by a word that says what stood there.
-//! In dumps and other binary files they are overwritten, so that every offset stays right.
+//! Removes secrets and personal data. In text they are replaced by a placeholder such as `[email]`. In dumps and other
+//! binary files they are overwritten in place, so that every offset stays valid.
 //!
-//! `find` makes one pass over a text and calls the readers of structure: `pairs`, `commands`,
-//! `connections`, `sql`, `encoded`, `tokens` and `personal`. They share one judgement of names (`names`),
-//! one of values (`values`), and one way to find where a value ends (`literals`).
+//! `find` makes one pass over a text and calls a reader for each kind of structure: `pairs`, `commands`, `connections`,
+//! `sql`, `encoded`, `tokens` and `personal`. The readers share the code that classifies names (`names`), classifies
+//! values (`values`), and finds where a value ends (`literals`).
 
 mod attributes;
 mod binary;
@@ -44,12 +44,12 @@ pub use replace::{text, truncate};
 
 use crate::{ReadError, limits};
 
-/// Scrubs a trace's words. Of its frames, only home directories and credentials in paths change.
+/// Scrubs a trace. In its frames, only home directories and credentials in paths are replaced.
 pub fn trace(trace: &mut Trace) {
     trace_with(trace, Secrets::default());
 }
 
-/// The same, for a trace whose variables may hold copies of the secrets in the rest of its report.
+/// Scrubs a trace like [`trace`], and also hides copies of `secrets`, which come from the rest of its report.
 pub fn trace_with(trace: &mut Trace, mut secrets: Secrets) {
     trace.bound_context();
     if *trace.context != Context::default() {
@@ -77,7 +77,7 @@ pub fn trace_with(trace: &mut Trace, mut secrets: Secrets) {
     for module in &mut trace.modules {
         [&mut module.path, &mut module.version].into_iter().for_each(|text| in_place(text, TextKind::Code));
     }
-    // A hint with a placeholder in it would only mislead the search for an input.
+    // Private values are dropped, because a value with a placeholder in it would mislead the search for a reproducer.
     let (harmless, hidden): (Vec<_>, Vec<_>) =
         std::mem::take(&mut trace.values).into_iter().partition(is_harmless);
     let has_copy = |bytes: &[u8]| hidden.iter().any(|it| memchr::memmem::find(bytes, &it.content).is_some());
@@ -95,21 +95,21 @@ fn is_harmless(value: &Value) -> bool {
     attributes(attribute.clone()) == attribute && text(&assignment) == assignment
 }
 
-/// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, a dump, or either in gzip.
-/// `limit` is for what gzip unpacks to.
+/// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, or a dump. The file may be gzipped, and `limit` then
+/// bounds its decompressed size.
 pub fn file(content: Vec<u8>, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut decompressed = Vec::new();
     if inquest_text::is_gzip(&content) {
-        // A process that dies leaves its log cut short. What can be read of that is kept.
+        // A process that dies may leave a truncated log. The readable part is kept.
         let _ = MultiGzDecoder::new(&content[..]).take(limit as u64 + 1).read_to_end(&mut decompressed);
-        limits::check_size("an unpacked attachment", decompressed.len(), limit)?;
+        limits::check_size("a decompressed attachment", decompressed.len(), limit)?;
     }
     if decompressed.is_empty() {
         return Ok(plain_file(content));
     }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     let compressed = encoder.write_all(&plain_file(decompressed)).and_then(|()| encoder.finish());
-    Ok(compressed.expect("memory takes every write"))
+    Ok(compressed.expect("writing to memory cannot fail"))
 }
 
 fn plain_file(mut content: Vec<u8>) -> Vec<u8> {

@@ -1,30 +1,30 @@
-//! Judges what a name says about its value, by its words. `dbPassword`, `DB_PASSWORD`, `db-password` and
-//! `db.password` are the same name.
+//! Classifies a name by its words, to decide whether its value is private. `dbPassword`, `DB_PASSWORD`, `db-password`
+//! and `db.password` count as the same name.
 
 use super::bytes::{ends_with_any_case, is_one_of, span};
 
-/// How surely a name holds a secret, from least to most.
+/// How likely a name is to hold a secret, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Secrecy {
-    /// Usually not, as with `key` and `session`. Only a long random value is a secret.
+    /// Usually not a secret, as with `key` and `session`. Only a long random value is hidden.
     Rare,
-    /// Often, but parsers also have tokens and compilers have passes. The value decides.
+    /// Often a secret, but parsers also have tokens and compilers have passes. The value decides.
     Likely,
-    /// Always, and the value may have several words, as that of an `Authorization` header has.
+    /// Always a secret, and the value may have several words, as in an `Authorization` header.
     Header,
-    /// Always.
+    /// Always a secret.
     Certain,
 }
 
-/// What a number of four parts is, going by its name.
+/// Whether a name suggests that a number like `1.2.3.4` is a host's address or a version.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
     Host,
     Version,
 }
 
-/// The words that make a name sensitive. Those of five letters or more also count at the end of a longer
-/// word, as in `PGPASSWORD`.
+/// The words that make a name sensitive. Words of five letters or more also match at the end of a longer word, as in
+/// `PGPASSWORD`.
 const NOUNS: [(&str, Secrecy); 32] = [
     ("password", Secrecy::Certain),
     ("passwd", Secrecy::Certain),
@@ -59,20 +59,20 @@ const NOUNS: [(&str, Secrecy); 32] = [
     ("signature", Secrecy::Rare),
     ("sig", Secrecy::Rare),
 ];
-/// Before `key`, `token` or `pass`, these words leave no doubt.
+/// Before `key`, `token` or `pass`, these words make it certain that the value is a secret.
 #[rustfmt::skip]
 const PURPOSES: [&str; 36] = [
     "access", "account", "admin", "api", "app", "auth", "bearer", "bind", "control", "preshared", "bot", "client", "csrf", "db", "encryption",
     "hmac", "key", "license", "mail", "master", "oauth", "priv", "private", "refresh", "require", "reset",
     "root", "secret", "security", "session", "shared", "signing", "smtp", "store", "subscription", "user",
 ];
-/// After a noun, these words name another form or copy of the same secret.
+/// After one of the `NOUNS`, these words name another form or copy of the same secret.
 #[rustfmt::skip]
 const FORMS: [&str; 24] = [
     "again", "attempt", "b", "base", "bytes", "confirm", "confirmation", "data", "dev", "digest", "hash",
     "header", "hex", "live", "new", "old", "pem", "plain", "prod", "raw", "repeat", "str", "string", "value",
 ];
-/// A name that starts with one of these words is a switch or a count.
+/// A name that starts with one of these words is a boolean or a count.
 const PREDICATES: [&str; 12] =
     ["allow", "ask", "enable", "has", "is", "max", "min", "no", "num", "show", "skip", "use"];
 const HOST_WORDS: [&str; 14] = [
@@ -84,7 +84,7 @@ const VERSION_WORDS: [&str; 13] = [
     "version",
 ];
 
-/// Every sensitive name contains one of these.
+/// Every sensitive name contains one of these triggers.
 pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     NOUNS.iter().map(|(noun, _)| *noun)
 }
@@ -94,9 +94,10 @@ pub(super) fn holds_secret(name: &[u8]) -> bool {
     secrecy(name) > Some(Secrecy::Rare)
 }
 
-/// The last word that matters decides, so `password_confirmation` holds a secret and `password_file` does not.
+/// Classifies a name. The last significant word decides, so `password_confirmation` holds a secret and `password_file`
+/// does not.
 pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
-    // In `password_for_replica`, the words before "for" say what it is.
+    // In `password_for_replica`, only the words before "for" describe the value.
     let name =
         &name[..name.windows(5).position(|it| it.eq_ignore_ascii_case(b"_for_")).unwrap_or(name.len())];
     let mut words = words_from_end(name).skip_while(|word| is_one_of(word, &FORMS));
@@ -107,7 +108,7 @@ pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
     }
     let singular = last.strip_suffix(b"s").or(last.strip_suffix(b"S"));
     let Some((stem, noun, secrecy)) = noun_of(last).or_else(|| noun_of(singular?)) else {
-        // The last word may say whose secret it is, as in `API_KEY_SHOP`, or what is known about it.
+        // The last word may name the secret's owner, as in `API_KEY_SHOP`, or a property of the secret.
         return noun_of(words.next()?).map(|_| Secrecy::Rare);
     };
     let previous = if stem.is_empty() { words.next() } else { Some(stem) };
@@ -139,7 +140,7 @@ pub(super) fn subject(name: &[u8]) -> Option<Subject> {
     (is_one_of(last, &HOST_WORDS) && name != b"for").then_some(Subject::Host)
 }
 
-/// The noun that a word ends with, and the letters before it.
+/// If a word ends with one of the `NOUNS`, returns the letters before the noun, the noun and its secrecy.
 fn noun_of(word: &[u8]) -> Option<(&[u8], &'static str, Secrecy)> {
     let last = word.last()?.to_ascii_lowercase();
     NOUNS.iter().filter(|(noun, _)| noun.as_bytes().last() == Some(&last)).find_map(|&(noun, secrecy)| {

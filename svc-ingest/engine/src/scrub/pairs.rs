@@ -1,7 +1,7 @@
-//! Reads a sensitive name and its value, as languages, formats and debuggers print them.
+//! Finds a sensitive name and its value, as languages, data formats and debuggers print them.
 //!
-//! All printed forms have three parts: the name, something that links it to the value (`=`, `: `, `=>`,
-//! a tag, a comma), and the value, which may be quoted or wrapped in types and brackets.
+//! Every printed form has three parts: the name, a separator (`=`, `: `, `=>`, a tag or a comma), and the value. The
+//! value may be quoted, or wrapped in types and brackets.
 
 use std::ops::Range;
 
@@ -14,9 +14,9 @@ use super::{
     word::Word,
 };
 
-/// How much of a value is read to judge it.
+/// How many bytes of a value are read to classify it.
 const LOOKAHEAD: usize = 128;
-/// How far a list or a structure is followed.
+/// How many bytes of a list or a structure are read.
 const MAX_NESTED_BYTES: usize = 1024;
 /// Words that follow a flag in a message about it, as in "--password requires a value".
 const FLAG_PROSE: [&str; 18] = [
@@ -27,19 +27,19 @@ const FLAG_PROSE: [&str; 18] = [
 struct Pair<'a> {
     text: &'a [u8],
     name: &'a [u8],
-    /// What precedes the name.
+    /// The text before the name.
     before: &'a [u8],
     secrecy: Secrecy,
     separator: Separator,
 }
 
-/// The secret that `word` names. The secrets of a nested value are added to `nested` instead.
+/// Returns the range of the secret that `word` names. The secrets inside a nested value are added to `nested` instead.
 pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<usize>> {
     let text = word.text;
     let start = word.start - tail(word.before(), 48, names::is_part).len();
     let end = word.end + names::length(word.after());
     let (name, before) = (&text[start..end], &text[word.context_start..start]);
-    // This is a part of a function's name, or the end of a sentence.
+    // The word is part of a function's name, or ends a sentence.
     if name.ends_with(b".") || matches!(text[end..], [] | [b'$', ..] | [b':', b':', ..]) {
         return None;
     }
@@ -62,8 +62,8 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
     value
 }
 
-/// Messages and printers link a name to its value in more ways than can be listed. So a value that is
-/// plainly generated also counts if it comes soon after the name, unless it is in a path or is an id.
+/// Finds a random-looking value shortly after a name, unless the value is in a path or is an id. This is the fallback
+/// for separators that `separators` does not know, since they cannot all be listed.
 fn generated_nearby(text: &[u8], mut at: usize) -> Option<Range<usize>> {
     let line = &text[..text.len().min(at + LOOKAHEAD)];
     let is_part = |byte: u8| is_word(byte) || b"-+~!#*^".contains(&byte);
@@ -72,11 +72,11 @@ fn generated_nearby(text: &[u8], mut at: usize) -> Option<Range<usize>> {
         let start = skip(line, at, LOOKAHEAD, |byte| !is_part(byte));
         line_breaks += line[at..start].iter().filter(|byte| **byte == b'\n').count();
         at = skip(line, start, LOOKAHEAD, is_part);
-        // Only XML goes on in the next line.
+        // Only in XML can the value be on the next line.
         if line_breaks > 0 && !line[..start].ends_with(b">") && !line[..start].ends_with(b"<") {
             return None;
         }
-        // What is percent-encoded is read once it is decoded.
+        // Percent-encoded text is scanned after it has been decoded.
         if line[start - 1] == b'%' {
             return None;
         }
@@ -102,7 +102,7 @@ fn has_fields(content: &[u8]) -> bool {
         && matches!(content[length..], [b'=' | b':', ..] | [b' ', b'=', ..])
 }
 
-/// A type of text in a declaration, such as `&str`, `String?` or `SecretStr`.
+/// Whether a value is the name of a string type in a declaration, such as `&str`, `String?` or `SecretStr`.
 fn is_type(value: &[u8]) -> bool {
     let name = value.strip_suffix(b"?").unwrap_or(value);
     let is_text = ["Str", "String", "&str", "Bytes"].iter().any(|ending| name.ends_with(ending.as_bytes()));
@@ -130,7 +130,7 @@ impl Pair<'_> {
         let near = to_line_end(text, at, LOOKAHEAD);
         if let Some(string) = quoted(near, at) {
             let value = &text[string.content];
-            // A quote that closes the text around the name, as in `input("Password: ")`, opens no value.
+            // A quote that closes the string around the name, as in `input("Password: ")`, does not start a value.
             let is_closing =
                 matches!(value, [b')' | b',' | b' ' | b';' | b']' | b'}', ..]) && !looks_random(value);
             return (!is_closing && self.is_secret_string(value)).then(|| Some(quoted(text, at)?.content))?;
@@ -159,8 +159,8 @@ impl Pair<'_> {
         self.bare(at, near)
     }
 
-    /// Skips what printers put before a value: an address, a type, a length, or a line break and indentation.
-    /// Returns `None` where they print nothing else.
+    /// Skips what debuggers and formatters print before a value: an address, a type, a length, or a line break and
+    /// indentation. Returns `None` if no value follows.
     fn after_annotations(&self, mut at: usize) -> Option<usize> {
         let text = self.text;
         if text[at..].starts_with(b"\x1b[") {
@@ -220,8 +220,8 @@ impl Pair<'_> {
     fn is_secret_string(&self, value: &[u8]) -> bool {
         let is_password = ends_with_any_case(self.name, "password");
         match self.separator {
-            // These are also lists of field names, and messages such as `secret "db" not found`.
-            // The name is itself a value, and the next key follows it.
+            // Commas and spaces also occur in lists of field names, and in messages such as `secret "db" not found`. In
+            // the first case below, the name is itself a value in a map, and the string is the next key.
             Separator::Comma if matches!(self.before, [.., b':', b' ', _] | [.., b':', _]) => false,
             Separator::Comma if is_identifier(value) => {
                 let is_header_or_variable =
@@ -261,7 +261,7 @@ impl Pair<'_> {
     fn nested(&self, wrapper: Range<usize>, open: usize, found: &mut Vec<Range<usize>>) -> bool {
         let text = self.text;
         if found.last().is_some_and(|last| last.end > open) {
-            // The value around this one has been read already.
+            // The enclosing value has been read already.
             return true;
         }
         // Pretty-printers break the line after the bracket.
@@ -288,12 +288,13 @@ impl Pair<'_> {
             is_one_of(last_name, &["crypt", "md5", "sha1", "sha2", "bytearray", "array", "from"]);
         let is_data = wrapper.is_empty() || is_type || is_conversion || text[open] == b'{';
         if !is_data || (self.secrecy == Secrecy::Rare && !wrapper.is_empty()) {
-            // It is a call or an index in source code.
+            // This is a call or an index expression in source code.
             return true;
         }
         let content = &text[inner.clone()];
         if has_strings {
-            // The fields of a structure have their own names, unless it is plainly all secret.
+            // The fields of a structure are classified by their own names, unless the whole structure is certainly
+            // secret.
             let is_structure = (text[open] == b'{' && !wrapper.starts_with(b"[]")) || has_fields(content);
             if !is_structure || self.secrecy >= Secrecy::Header {
                 let secrecy = if is_structure && self.secrecy == Secrecy::Header {
@@ -356,7 +357,7 @@ impl Pair<'_> {
             Separator::Flag => {
                 value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE))
             }
-            // In a sentence, a word that more words follow is the next part of the sentence.
+            // In a sentence, a short word followed by more words is just the rest of the sentence.
             Separator::Colon
                 if is_in_sentence
                     && value.len() < 8
@@ -389,7 +390,7 @@ impl Pair<'_> {
         {
             return None;
         }
-        // A value in a connection string may have blanks, and ends at the semicolon.
+        // A value in a connection string may contain spaces, and ends at the semicolon.
         let rest = span(after, 64, |byte| !b";=\"'".contains(&byte));
         if self.before.ends_with(b";") && after.starts_with(b" ") && after.get(rest) == Some(&b';') {
             return Some(at..at + value.len() + rest);
@@ -397,7 +398,7 @@ impl Pair<'_> {
         Some(at..bare_end(text, at))
     }
 
-    /// Whether the rest of a line of YAML or of an environment is a password of several words.
+    /// Whether the rest of a line in YAML or in an environment listing is a password of several words.
     fn is_phrase(&self, rest: &[u8]) -> bool {
         let is_setting = match self.separator {
             Separator::Colon => self.before.ends_with(b"  "),

@@ -17,9 +17,9 @@ pub(super) const TRIGGERS: [&str; 9] =
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DOMAIN_BYTES: usize = 255;
-/// The directories that home directories are kept below, besides the root and a drive's letter.
+/// The directories that may contain `home` or `Users`, besides the root and a Windows drive.
 const HOME_PARENTS: [&str; 6] = ["/usr", "/var", "/export", "/data", "/mnt", "/System/Volumes/Data"];
-/// What follows `@` in the names of files and units, such as `icon@2x.png` and `getty@tty1.service`.
+/// Extensions that mark a name with `@` as a file or a systemd unit, as in `icon@2x.png` and `getty@tty1.service`.
 const FILE_EXTENSIONS: [&str; 14] =
     ["js", "mjs", "cjs", "ts", "png", "jpg", "svg", "jar", "dll", "so", "service", "socket", "slice", "sock"];
 
@@ -46,7 +46,7 @@ fn home_directory(word: Word) -> Option<Range<usize>> {
     };
     let slashes = tail(parent, 4, is_separator).len();
     let parent = &parent[..parent.len() - slashes];
-    // A directory called `home` inside a repository is nobody's.
+    // A directory called `home` inside a repository is not a home directory.
     let above = tail(parent, 32, |byte| is_word(byte) || b"/.-".contains(&byte));
     let on_drive = matches!(parent, [.., letter, b':'] if letter.is_ascii_alphabetic())
         || matches!(above, [.., b'/', letter] if letter.is_ascii_lowercase());
@@ -68,7 +68,7 @@ fn home_directory(word: Word) -> Option<Range<usize>> {
         length = with_blanks;
     } else if !is_directory(length) {
         length -= tail(&rest[..length], length, |byte| byte == b'.').len();
-        // Containers often have their program right there, as in `/home/main.py`.
+        // Containers often have their program directly in that directory, as in `/home/main.py`.
         let ending = tail(&rest[..length], 4, |byte| byte.is_ascii_lowercase()).len();
         let is_ending =
             (1..=3).contains(&ending) || is_one_of(&rest[length - ending..length], &["html", "json", "aspx"]);
@@ -80,7 +80,7 @@ fn home_directory(word: Word) -> Option<Range<usize>> {
         .then_some(start..start + length)
 }
 
-/// An address whose `@` follows `word`.
+/// Finds the email address whose `@` follows `word`.
 fn email(word: Word) -> Option<Range<usize>> {
     let rest = word.after().strip_prefix(b"@")?;
     let mut domain =
@@ -100,7 +100,7 @@ fn email(word: Word) -> Option<Range<usize>> {
     Some(word.start - earlier.len()..word.text.len() - rest.len() + domain.len())
 }
 
-/// Versions have the same form, so the words before the address decide, or else its numbers.
+/// Finds an IPv4 address. Versions have the same form, so the preceding words decide, or else the numbers do.
 fn ipv4(word: Word) -> Option<Range<usize>> {
     let mut length = span(word.to_end(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
     length -= tail(&word.to_end()[..length], 3, |byte| byte == b'.').len();
@@ -130,7 +130,7 @@ pub(super) fn identifies_host(address: Ipv4Addr) -> bool {
     !address.is_loopback() && !matches!(address.octets()[0], 0 | 255)
 }
 
-/// Versions have small numbers and zeros, which few public addresses have.
+/// Whether an address looks like a version. Versions have small numbers and zeros, which few public addresses have.
 fn has_version_shape(address: Ipv4Addr) -> bool {
     let [major, minor, patch, build] = address.octets();
     let is_small = major < 32 && minor < 32 && patch < 32;
@@ -145,16 +145,16 @@ fn ipv6(word: Word) -> Option<Range<usize>> {
     length -= tail(&word.to_end()[..length], 3, |byte| b":.".contains(&byte)).len();
     let text = &word.to_end()[..length];
     let first = str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok()?.segments()[0];
-    // Global and local unicast. Names of C++ such as `face::add` may also be read as an address.
+    // Only global and local unicast addresses count, because C++ names such as `face::add` also parse as addresses.
     let is_assigned = matches!(first, 0x2000..=0x3fff | 0xfc00..=0xfdff | 0xfe80);
     (is_assigned && text.iter().any(u8::is_ascii_digit)).then_some(word.start..word.start + length)
 }
 
-/// A number of a known issuer, whole or in groups, whose check digit is right.
+/// Finds a card number with a known issuer and a valid check digit. The digits may be written in groups.
 fn card(word: Word) -> Option<Range<usize>> {
     let lengths: &[usize] = match word.bytes() {
         [b'3', b'4' | b'7', _, _, ..] => &[15],
-        // Without its groups, a number of 19 digits is far more often just a large one.
+        // A number of 19 digits counts only in groups, because otherwise it is usually just a large number.
         [b'4' | b'6', _, _, _] => &[16, 19],
         [b'4' | b'6', _, _, _, ..] => &[16],
         [b'5', b'1'..=b'5', _, _, ..] | [b'2', b'2'..=b'7', _, _, ..] | [b'3', b'5', _, _, ..] => &[16],

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use super::{find::findings, finding::TextKind};
 
-/// So much of a secret is enough to know it.
+/// This many bytes of a secret are always enough to recognise it.
 const LONGEST_SECRET_BYTES: usize = 1024;
 
-/// A text without its secrets and personal data.
+/// Returns the text with its secrets and personal data replaced.
 pub fn text(text: &str) -> Cow<'_, str> {
     in_string(text, TextKind::Prose)
 }
 
-/// Brings a text within a limit. What is too long is scrubbed first, since half of a secret would not be
+/// Truncates a text to `max_bytes`. A text that is too long is scrubbed first, because half of a secret would not be
 /// recognised later.
 pub fn truncate(whole: &str, max_bytes: usize) -> String {
     let start = &whole[..whole.floor_char_boundary(max_bytes + LONGEST_SECRET_BYTES)];
@@ -34,7 +34,7 @@ fn in_string(text: &str, text_kind: TextKind) -> Cow<'_, str> {
     }
 }
 
-/// `None` where there is nothing to replace.
+/// Returns the scrubbed text, or `None` if there is nothing to replace.
 pub(super) fn replaced(text: &[u8], text_kind: TextKind) -> Option<Vec<u8>> {
     let findings = findings(text, text_kind);
     findings.first()?;

@@ -1,4 +1,4 @@
-//! Reads what links a name to its value: a sign, a tag, a comma or only a blank.
+//! Reads the separator between a name and its value: an operator, a tag, a comma or just a space.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use super::{
 
 const MAX_TAG_BYTES: usize = 256;
 
-/// What stands between a name and its value. It tells how likely the rest is prose or source code.
+/// The separator between a name and its value. It indicates how likely the text is to be prose or source code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Separator {
     /// `name=value`.
@@ -35,7 +35,7 @@ pub(super) enum Separator {
     Blank,
 }
 
-/// The link after the name at `name`, and where the value starts.
+/// Returns the separator after the name at `name`, and the position where the value starts.
 pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Separator, usize)> {
     let (end, name) = (name.end, &text[name]);
     match value_field(text, end) {
@@ -44,7 +44,7 @@ pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Se
     }
 }
 
-/// The word `value` in `{"name": "password", "value": …}` and its like in XML and YAML.
+/// Finds the word `value` in `{"name": "password", "value": …}`, and in the equivalent XML and YAML.
 fn value_field(text: &[u8], name_end: usize) -> Option<Range<usize>> {
     let mut at = name_end;
     let is_element = text[at..].starts_with(b"</");
@@ -62,7 +62,8 @@ fn value_field(text: &[u8], name_end: usize) -> Option<Range<usize>> {
 fn separator(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Separator, usize)> {
     let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
     let is_quoted = closed > end;
-    // PHP adds a property's class and visibility, Erlang closes a binary, JavaScript a symbol, and C adds `[]`.
+    // Skips suffixes of the name: PHP's class and visibility, the end of an Erlang binary or a JavaScript symbol, and
+    // C's `[]`.
     let class_end = skip(text, closed, 64, |byte| is_word(byte) || b":\\\"".contains(&byte));
     if text[closed..class_end].ends_with(b":private") {
         closed = class_end;
@@ -80,14 +81,14 @@ fn separator(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Sep
         | [b'=', b'>', ..]
         | [b':', b'=', ..] => (Separator::SpacedEquals, 2),
         [b'=', ..] if at > closed => (Separator::SpacedEquals, 1),
-        // An empty value is followed by the next pair.
+        // The value is empty, and the next pair follows.
         [b'=', b' ', ..] if starts_pair(&text[at + 2..]) => return None,
         [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Separator::Query, 1),
         [b'=', ..] => (Separator::Equals, 1),
         [b':', ..] => (Separator::Colon, 1),
         [b'>', ..] if is_quoted || is_tag(before) => (Separator::Element, 1),
         [b'/', ..] if at == end && before.ends_with(b"/") => (Separator::Segment, 1),
-        // The header of a part of a form is followed by an empty line.
+        // In a multipart form, an empty line separates a part's header from its value.
         [b'\r', b'\n', b'\r', b'\n', ..] if before.ends_with(b"; name=\"") => (Separator::Equals, 4),
         [b'\n', b'\n', ..] if before.ends_with(b"; name=\"") => (Separator::Equals, 2),
         [b',', ..] if is_flag && (is_quoted || before.ends_with(b", ")) => (Separator::Flag, 1),
@@ -95,7 +96,7 @@ fn separator(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Sep
         [b'(', ..] if name == b"Password" || name.windows(3).any(|it| it == b"set") => {
             (Separator::Operator, 1)
         }
-        // PHP's `serialize` gives the length of the value.
+        // PHP's `serialize` writes the length before the value.
         [b';', b's', b':', ..] if is_quoted => {
             (Separator::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
         }
@@ -110,7 +111,7 @@ fn separator(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Sep
             (Separator::Operator, next_word.len())
         }
         _ if is_one_of(next_word, &["is", "was"]) => (Separator::Blank, next_word.len()),
-        // "password for bob: value" and "key provided: value".
+        // Phrases such as "password for bob: value" and "key provided: value".
         _ if is_one_of(next_word, &["for", "given", "provided", "used"]) => {
             let length = span(&text[at..], 48, |byte| byte >= b' ' && !b":=,".contains(&byte));
             matches!(text[at + length..], [b':' | b'=', b' ', ..])

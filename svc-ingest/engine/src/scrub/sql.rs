@@ -1,5 +1,5 @@
-//! Reads SQL, and the values that databases and drivers repeat in their errors. A literal that is compared
-//! with or assigned to a column is read by `pairs`.
+//! Finds secrets in SQL, and in the values that databases and drivers repeat in their errors. A literal that is
+//! compared with or assigned to a column is read by `pairs`.
 
 use std::ops::Range;
 
@@ -12,11 +12,11 @@ use super::{
 };
 
 pub(super) const TRIGGERS: [&str; 6] = ["values", "identified", ")=(", "duplicate", "failing", "parameters"];
-/// How far back the columns of a statement are looked for.
+/// How many bytes before a statement's values are searched for its columns.
 const MAX_COLUMNS_BYTES: usize = 1024;
 const LOOKAHEAD: usize = 256;
 
-/// Adds the secrets of the clause at `word`, and returns how far it has read.
+/// Adds the secrets of the clause at `word` to `found`, and returns the position up to which it has read.
 pub(super) fn read(word: Word, found: &mut Vec<Range<usize>>) -> Option<usize> {
     let (text, after) = (word.text, word.after());
     let is = |keyword: &str| word.bytes().eq_ignore_ascii_case(keyword.as_bytes());
@@ -43,7 +43,7 @@ pub(super) fn read(word: Word, found: &mut Vec<Range<usize>>) -> Option<usize> {
             .then(|| found.push(start..end))?;
         Some(end)
     } else if is("failing") && after.starts_with(b" row contains (") {
-        // PostgreSQL prints the whole row, and does not say which column is which.
+        // PostgreSQL prints the whole row without the names of the columns.
         let (line, start) = (to_line_end(text, word.end, usize::MAX), word.end + " row contains (".len());
         found.push(start..memchr::memrchr(b')', &line[start..]).map_or(line.len(), |length| start + length));
         Some(line.len())
@@ -64,7 +64,7 @@ pub(super) fn read(word: Word, found: &mut Vec<Range<usize>>) -> Option<usize> {
     }
 }
 
-/// Pairs the columns in the brackets that end at `columns_end` with each row from `at` on.
+/// Matches each row from `at` on to the list of columns that ends at `columns_end`, and adds the secret values.
 fn rows(text: &[u8], columns_end: usize, mut at: usize, found: &mut Vec<Range<usize>>) -> Option<usize> {
     let before = text[..columns_end].strip_suffix(b")").filter(|_| text.get(at) == Some(&b'('))?;
     let columns = tail(before, MAX_COLUMNS_BYTES, |byte| byte != b'(');
@@ -86,7 +86,7 @@ fn rows(text: &[u8], columns_end: usize, mut at: usize, found: &mut Vec<Range<us
     Some(at)
 }
 
-/// `IDENTIFIED BY 'a'` and `IDENTIFIED WITH plugin AS 'a'`. Oracle needs no quotes.
+/// Reads `IDENTIFIED BY 'a'` and `IDENTIFIED WITH plugin AS 'a'`. Oracle also accepts a password without quotes.
 fn identified_by(line: &[u8], mut at: usize, found: &mut Vec<Range<usize>>) -> Option<usize> {
     let is_upper_case = line[at - 1] == b'D';
     for _ in 0..3 {

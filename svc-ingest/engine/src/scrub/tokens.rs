@@ -1,4 +1,4 @@
-//! Reads secrets that their own form gives away: issuers' tokens, HTTP credentials and private keys.
+//! Finds secrets that are recognisable by their format: API tokens, HTTP credentials and private keys.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ const LOOKAHEAD: usize = 64;
 const MAX_KEY_BYTES: usize = 16 << 10;
 const KEY_START: &str = "BEGIN";
 
-/// How issuers start their tokens, and the fewest bytes that follow.
+/// The prefixes of known issuers' tokens, each with the minimum number of bytes that follow it.
 const TOKEN_PREFIXES: [(&str, usize); 28] = [
     ("AKIA", 16),
     ("ASIA", 16),
@@ -49,7 +49,7 @@ pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
     TOKEN_PREFIXES.iter().map(|(prefix, _)| *prefix).chain([KEY_START, "Bearer", "Basic"])
 }
 
-/// A token of a known issuer, a JSON Web Token, or the body of a private key.
+/// Finds a known issuer's token, a JSON Web Token, HTTP credentials, or the body of a private key.
 pub(super) fn read(word: Word) -> Option<Range<usize>> {
     let text = word.to_end();
     if let (b"Bearer" | b"bearer" | b"Basic", [b' ', rest @ ..]) = (word.bytes(), word.after()) {
@@ -81,7 +81,7 @@ fn private_key(word: Word) -> Option<Range<usize>> {
     let body = &word.text[start..];
     let length = match memchr::memmem::find(body, b"--") {
         Some(length) if span(&body[length..], 8, |it| it == b'-') >= 4 && length < MAX_KEY_BYTES => length,
-        // A key that is cut off ends with its Base64.
+        // A truncated key ends where its base64 ends.
         _ => span(body, usize::MAX, |byte| byte.is_ascii_alphanumeric() || b"+/=\r\n\\".contains(&byte)),
     };
     (length > LOOKAHEAD / 2).then_some(start..start + length)

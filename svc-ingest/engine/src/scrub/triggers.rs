@@ -1,12 +1,12 @@
-//! Skips ordinary text quickly, by looking for the first bytes of what each reader can read.
+//! A prefilter that skips ordinary text quickly. A trigger is the first few bytes of something that a reader can match.
 
-/// How many bytes of a cue are compared.
+/// How many bytes of a trigger are compared.
 const WIDTH: usize = 4;
 
-/// A set of cues, one bit each.
+/// A set of triggers, with one bit for each.
 pub(super) type Set = u128;
 
-/// For each position in a cue and each byte, the cues that allow that byte there.
+/// For each position in a trigger and each byte, the triggers that allow that byte there.
 pub(super) struct TriggerTable {
     allowed: [[Set; 256]; WIDTH],
     count: u32,
@@ -17,8 +17,8 @@ impl TriggerTable {
         Self { allowed: [[0; 256]; WIDTH], count: 0 }
     }
 
-    /// Adds cues and returns their set. Letters match in either case, `~` matches a decimal digit and
-    /// `$` a hexadecimal one.
+    /// Adds triggers and returns their set. Letters match in either case, `~` matches a decimal digit, and `$` matches
+    /// a hexadecimal digit.
     pub(super) fn add<'a>(&mut self, triggers: impl IntoIterator<Item = &'a str>) -> Set {
         let mut starts: Vec<_> =
             triggers.into_iter().map(|trigger| &trigger.as_bytes()[..trigger.len().min(WIDTH)]).collect();
@@ -42,12 +42,12 @@ impl TriggerTable {
         set
     }
 
-    /// The position of the first cue in a text.
+    /// Returns the position of the first trigger in a text.
     pub(super) fn first(&self, text: &[u8]) -> Option<usize> {
         text.array_windows().position(|window| self.at(window) != 0)
     }
 
-    /// The cues that start at the first `positions` bytes of a text.
+    /// Returns the triggers that start within the first `positions` bytes of a text.
     pub(super) fn within(&self, text: &[u8], positions: usize) -> Set {
         text.array_windows().take(positions).fold(0, |set, window| set | self.at(window))
     }

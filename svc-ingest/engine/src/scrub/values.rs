@@ -1,11 +1,11 @@
-//! Judges what stands after a sensitive name: a secret, or else prose, source code or a placeholder.
+//! Decides whether the value after a sensitive name is a secret, rather than prose, source code or a placeholder.
 
 use super::{
     bytes::{is_one_of, is_word, span},
     names::{self, Secrecy},
 };
 
-/// Empty values, switches, names of types, and what other scrubbers leave.
+/// Empty values, booleans, type names, and the placeholders of other scrubbers.
 #[rustfmt::skip]
 const KEYWORDS: [&str; 30] = [
     "*string", "basic", "bearer", "optional.empty",
@@ -13,7 +13,7 @@ const KEYWORDS: [&str; 30] = [
     "null", "off", "omit", "on", "optimized out", "optional", "redacted", "same-origin", "str", "string", "true",
     "undefined", "value optimized out", "yes",
 ];
-/// Words with which messages say what is wrong with a secret.
+/// Words that error messages use to describe what is wrong with a secret.
 #[rustfmt::skip]
 const ERROR_WORDS: [&str; 25] = [
     "blank", "cannot", "denied", "eof", "error", "expected", "expired", "failed", "forbidden", "incorrect",
@@ -29,7 +29,7 @@ pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
     let is_number = value.iter().all(u8::is_ascii_digit);
     match secrecy {
         Secrecy::Certain | Secrecy::Header => true,
-        // Words, or a printed object such as a parser's token, whose fields are judged by their own names.
+        // Spaces indicate prose, or a printed object whose fields are classified by their own names.
         _ if value.contains(&b' ') => false,
         Secrecy::Likely if is_number => value.len() >= 6,
         Secrecy::Likely => {
@@ -51,15 +51,15 @@ pub(super) fn is_keyword(value: &[u8]) -> bool {
     inner.is_empty() || is_one_of(inner.trim_ascii_end(), &KEYWORDS)
 }
 
-/// Letters mixed with digits, or cases mixed more than a name mixes them.
+/// Whether a value mixes letters and digits, or changes case more often than an identifier does.
 pub(super) fn looks_random(value: &[u8]) -> bool {
     let has = |test: fn(&u8) -> bool| value.iter().any(test);
     let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
     value.len() >= 4 && (is_mixed || (value.len() >= 8 && character_class_changes(value) * 3 > value.len()))
 }
 
-/// Long, in mixed case, and changing between kinds of characters too often for a name. Hashes and UUIDs
-/// have only one case.
+/// Whether a value looks machine-generated: long, in mixed case, and changing between character classes too often for
+/// an identifier. Hashes and UUIDs do not count, since they have only one case.
 pub(super) fn is_generated(value: &[u8]) -> bool {
     let has = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count() >= 2;
     value.len() >= 12
@@ -69,13 +69,13 @@ pub(super) fn is_generated(value: &[u8]) -> bool {
         && !is_pronounceable(value)
 }
 
-/// Names such as `getUtf8ByteAt` have a vowel among every three or four letters.
+/// Whether at least a quarter of the letters are vowels, as in identifiers such as `getUtf8ByteAt`.
 fn is_pronounceable(value: &[u8]) -> bool {
     let count = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count();
     count(|byte| b"aeiouy".contains(byte)) * 4 >= count(u8::is_ascii_alphabetic)
 }
 
-/// The name of an algorithm or a resource, such as `sha256` or `webhook-tls-2`.
+/// Whether a value is the name of an algorithm or a resource, such as `sha256` or `webhook-tls-2`.
 pub(super) fn is_term(value: &[u8]) -> bool {
     let letters = &value[..span(value, 16, |byte| byte.is_ascii_alphabetic())];
     let is_lower = !value.iter().any(u8::is_ascii_uppercase);
@@ -83,13 +83,13 @@ pub(super) fn is_term(value: &[u8]) -> bool {
         || (is_lower && letters.len() >= 3 && value.get(letters.len()) == Some(&b'-'))
 }
 
-/// An ordinary word, in lower case or with a capital.
+/// Whether a value is an ordinary word, in lower case or capitalised.
 pub(super) fn is_plain_word(value: &[u8]) -> bool {
     matches!(value, [first, rest @ ..] if first.is_ascii_alphabetic()
         && rest.iter().all(|byte| byte.is_ascii_lowercase() || b"'-:.".contains(byte)))
 }
 
-/// A variable or a field as source code names it, such as `self.password` or `db_pass`.
+/// Whether a value is a variable or a field in source code, such as `self.password` or `db_pass`.
 pub(super) fn is_identifier(value: &[u8]) -> bool {
     let value = value.strip_prefix(b"@").or(value.strip_prefix(b"&")).unwrap_or(value);
     value.first().is_some_and(|first| is_word(*first))
@@ -98,8 +98,8 @@ pub(super) fn is_identifier(value: &[u8]) -> bool {
         && !value[0].is_ascii_digit()
 }
 
-/// How often the value changes between digits, lower case and upper case. The step from a capital to
-/// lower case does not count, since every word of a name makes it.
+/// Counts the changes between digits, lower case and upper case. A change from upper to lower case does not count,
+/// because every capitalised word has one.
 fn character_class_changes(value: &[u8]) -> usize {
     let is_change = |&&[a, b]: &&[u8; 2]| {
         let are_alphanumeric = a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric();
@@ -110,7 +110,7 @@ fn character_class_changes(value: &[u8]) -> usize {
     value.array_windows().filter(is_change).count()
 }
 
-/// What a template, a query or a usage line has in place of a value, and values without any letter or digit.
+/// Whether a value is a placeholder in a template, a query or a usage line, or has no letter or digit at all.
 fn is_placeholder(value: &[u8]) -> bool {
     let is_name = |name: &[u8]| name.iter().all(|byte| is_word(*byte)) && !looks_random(name);
     match value {
@@ -136,7 +136,7 @@ fn is_path(value: &[u8]) -> bool {
         && character_class_changes(rest) * 5 < rest.len()
 }
 
-/// A message such as "This field is required."
+/// Whether a value is an error message, such as "This field is required."
 fn is_error_message(value: &[u8]) -> bool {
     let mut words = value.split(|byte| b" .,:".contains(byte));
     words.clone().any(|word| is_one_of(word, &ERROR_WORDS))

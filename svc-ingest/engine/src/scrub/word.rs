@@ -1,12 +1,12 @@
 //! A word and the text around it, which is what every reader starts from.
 
-/// A run of letters, digits and underscores, in its text.
+/// A run of letters, digits and underscores, together with the text that contains it.
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
     pub(super) text: &'a [u8],
     pub(super) start: usize,
     pub(super) end: usize,
-    /// Nothing before this belongs to the word's context: an escape or an earlier finding ends here.
+    /// Where the word's context starts. An escape sequence or an earlier finding ends here.
     pub(super) context_start: usize,
 }
 
@@ -23,7 +23,7 @@ impl<'a> Word<'a> {
         &self.text[self.end..]
     }
 
-    /// The word and all that follows it.
+    /// The word and the rest of the text after it.
     pub(super) fn to_end(&self) -> &'a [u8] {
         &self.text[self.start..]
     }

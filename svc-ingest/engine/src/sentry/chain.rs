@@ -1,19 +1,18 @@
-//! Which of an event's exceptions caused the one that was raised last.
+//! Orders an event's exceptions into a chain of causes.
 
 use inquest_stacktrace::{Format, MAX_RELATED};
 use serde_json::Value;
 
 use crate::json::{items, number, text};
 
-/// How many lines a `raise` statement is taken to have.
+/// How many lines a `raise` statement is assumed to span at most.
 const STATEMENT_LINES: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Chain<'e> {
-    /// From the exception that started it all to the one that was raised last. Of a group of exceptions, the first
-    /// member is followed.
+    /// The exceptions from the root cause to the one raised last. In an exception group, the first member is followed.
     pub(super) causes: Vec<&'e Value>,
-    /// The exception that was only being handled when the first of those was raised.
+    /// The exception that was being handled when the root cause was raised. It is not a cause itself.
     pub(super) handled: Option<&'e Value>,
 }
 
@@ -44,7 +43,8 @@ fn id(exception: &Value, key: &str) -> Option<u64> {
     number(&exception["mechanism"][key])
 }
 
-/// A member of a group counts before an exception that was being handled when the group was raised.
+/// Returns the next exception below `parent`. A group's member takes priority over an exception that was being handled
+/// when the group was raised.
 fn first_child<'e>(exceptions: &[&'e Value], parent: &Value) -> Option<&'e Value> {
     let parent = id(parent, "exception_id");
     let is_child = |it: &&Value| id(it, "parent_id") == parent && id(it, "exception_id") > parent;
@@ -52,12 +52,13 @@ fn first_child<'e>(exceptions: &[&'e Value], parent: &Value) -> Option<&'e Value
     children.min_by_key(|child| (child["mechanism"]["source"] == "__context__", id(child, "exception_id")))
 }
 
-/// Java adds such an exception to another when cleaning up after that one fails too.
+/// Whether an exception is one that Java suppressed, because it was thrown while cleaning up after another.
 fn is_suppressed(exception: &Value) -> bool {
     exception["mechanism"]["type"] == "suppressed"
 }
 
-/// Older versions of Python's SDK do not say how two exceptions are linked, but send the line that raised the second.
+/// Whether `before` was merely being handled when `wrapper` was raised. Older versions of Python's SDK do not send the
+/// link between two exceptions, so the source line that raised `wrapper` decides.
 fn is_context(before: &Value, wrapper: &Value) -> bool {
     match before["mechanism"]["source"].as_str() {
         Some(source) => source == "__context__",
@@ -68,7 +69,7 @@ fn is_context(before: &Value, wrapper: &Value) -> bool {
     }
 }
 
-/// An exception's stack starts in the function that caught it.
+/// Whether this frame caught the exception. An exception's stack starts in the function that caught it.
 fn has_caught(frame: &Value, exception: &Value) -> bool {
     let catcher = items(&exception["stacktrace"]["frames"]).first();
     catcher.is_none_or(|catcher| {
@@ -83,7 +84,7 @@ fn raises_from(line: &str, frame: &Value) -> bool {
         && if is_open { rest.any(|line| line.contains(") from ")) } else { ends_with_cause(line) }
 }
 
-/// The word may also be part of the message.
+/// Whether a `raise` line ends in `from CAUSE`. The word "from" may also be part of the message.
 fn ends_with_cause(line: &str) -> bool {
     line.rsplit_once(" from ").is_some_and(|(_, cause)| !cause.contains(['"', '\'']))
 }

@@ -1,10 +1,10 @@
-//! A client report: an SDK's own count of the events that it did not send.
+//! Reads a client report, which is an SDK's own count of the events that it did not send.
 
 use serde_json::Value;
 
 use crate::{Discarded, json};
 
-/// The reasons that Sentry's protocol defines for errors. They become labels of a metric, so they are a fixed set.
+/// The reasons that Sentry's protocol defines for discarding an error. They become metric labels, so the set is fixed.
 const REASONS: [&str; 11] = [
     "backpressure",
     "before_send",
@@ -18,12 +18,12 @@ const REASONS: [&str; 11] = [
     "sample_rate",
     "send_error",
 ];
-/// The categories of errors and of messages. Inquest would have skipped the others anyway.
+/// The categories of errors and of messages. Inquest would have skipped events of the other categories anyway.
 const CATEGORIES: [&str; 2] = ["error", "default"];
-/// One client with a wrong count must not swamp the metric.
+/// This cap keeps one client with a wrong count from swamping the metric.
 const MAX_COUNT: u64 = 1_000_000;
 
-/// Adds a client report's counts, so that `all` has each reason once.
+/// Adds a client report's counts to `all`, which has one entry for each reason.
 pub(super) fn add_discarded(report: &Value, all: &mut Vec<Discarded>) {
     for entry in json::items(&report["discarded_events"]) {
         let count = json::number(&entry["quantity"]).unwrap_or(0).min(MAX_COUNT);

@@ -1,4 +1,4 @@
-//! The variables, source lines, request and packages of an event.
+//! Reads an event's variables, source lines, request and packages.
 
 use std::collections::BTreeMap;
 
@@ -12,14 +12,14 @@ use crate::{
     scrub::truncate,
 };
 
-/// `stacks` are the frames of the trace's own stack and then of each related one, innermost first.
+/// Reads an event's context. `stacks` has the trace's own stack and then each related stack, innermost frame first.
 pub(super) fn context(event: &Value, stacks: &[Vec<&Value>]) -> Context {
     let frames = (0..).zip(stacks).flat_map(|(stack, frames)| {
         (0..).zip(frames).filter_map(move |(depth, frame)| frame_context(stack, depth, frame))
     });
     let is_nested = |value: &Value| value.is_object() || value.is_array();
     let extra = entries(&event["extra"]).into_iter().map(|(name, value)| (format!("extra.{name}"), value));
-    // The flat contexts are all among the report's attributes.
+    // Contexts without nested values are skipped, because they are already among the report's attributes.
     let contexts = entries(&event["contexts"]).into_iter();
     let contexts = contexts.filter(|(_, fields)| entries(fields).iter().any(|(_, value)| is_nested(value)));
     let details = extra.chain(contexts.map(|(name, fields)| (format!("contexts.{name}"), fields)));
@@ -54,7 +54,7 @@ fn request(request: &Value) -> Option<Request> {
     let whole_url = whole_url.split('#').next().unwrap_or_default();
     let (url, query_of_url) = whole_url.split_once('?').unwrap_or((whole_url, ""));
     let encoded = |text: &str| {
-        // An underscore or a hyphen may be part of a name by which the scrubber knows a secret.
+        // These characters stay unencoded, because the scrubber needs them to recognise names such as `api_key`.
         const RESERVED: &percent_encoding::AsciiSet =
             &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
         utf8_percent_encode(text, RESERVED).to_string()
@@ -93,14 +93,14 @@ fn json_texts<'a>(values: impl IntoIterator<Item = (String, &'a Value)>) -> BTre
         .collect()
 }
 
-/// A value that is too large keeps its first members, and stays JSON.
+/// Serialises a value in about `max_bytes`. A larger value keeps its first members, and is still valid JSON.
 fn json_text(value: &Value, max_bytes: usize) -> String {
     truncate_value(value, &mut { max_bytes }).to_string()
 }
 
-/// The parser has bounded the depth.
+/// Copies as much of a value as fits in `remaining`. The recursion is safe because the parser bounds the depth.
 fn truncate_value(value: &Value, remaining: &mut usize) -> Value {
-    /// What the quotes, commas and digits of a member take.
+    /// The estimated size of a member's quotes, commas and digits.
     const MEMBER_BYTES: usize = 4;
     *remaining = remaining.saturating_sub(MEMBER_BYTES);
     match value {

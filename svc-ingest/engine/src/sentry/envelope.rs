@@ -1,12 +1,12 @@
-//! An envelope is a line of JSON and then items, each a line of JSON and a payload.
+//! Reads a Sentry envelope: a line of JSON followed by items, each of which is a line of JSON and a payload.
 
 use serde_json::Value;
 
 use super::{EventParts, client_report, metadata};
 use crate::{ParsedRequest, ReadError, Skipped, json, limits, tree::TreeBudget};
 
-/// Reads an envelope's event with its minidump and attachments. Other items are skipped, and so is all
-/// that follows damage, once the event has been read.
+/// Reads an envelope's event with its minidump and attachments, and skips other items. Damage after the event is not an
+/// error: the rest of the envelope is skipped.
 pub fn read_envelope(body: &[u8]) -> Result<ParsedRequest, ReadError> {
     let mut rest = body;
     let headers = header("the envelope's header", &mut rest)?;
@@ -54,7 +54,7 @@ fn read_item<'a>(item: &Value, rest: &mut &'a [u8], parts: &mut EventParts<'a>) 
     Ok(())
 }
 
-/// The key of the DSN in an envelope's header, by which a tunnelled envelope is known.
+/// Returns the key of the DSN in an envelope's header. A tunnelled envelope is authenticated by this key.
 pub fn envelope_dsn_key(mut body: &[u8]) -> Option<String> {
     let headers = header("the envelope's header", &mut body).ok()?;
     let (user_info, _) = headers["dsn"].as_str()?.split_once("://")?.1.split_once('@')?;
@@ -73,12 +73,15 @@ fn payload<'a>(item: &Value, rest: &mut &'a [u8]) -> Result<&'a [u8], ReadError>
         return Ok(line(rest));
     }
     let malformed = |problem| ReadError::malformed("an item", problem);
-    let length = json::number(&item["length"]).ok_or_else(|| malformed("its length is no whole number"))?;
+    let length =
+        json::number(&item["length"]).ok_or_else(|| malformed("its length is not a whole number"))?;
     let split = usize::try_from(length).ok().and_then(|length| rest.split_at_checked(length));
     let (payload, after) =
         split.ok_or_else(|| malformed("the envelope ends before its length is reached"))?;
     if !matches!(after, [] | [b'\n', ..] | [b'\r', b'\n', ..]) {
-        return Err(malformed("it goes on after its length, which counts bytes and not characters"));
+        return Err(malformed(
+            "it is longer than its declared length, which counts bytes and not characters",
+        ));
     }
     *rest = after;
     Ok(payload)

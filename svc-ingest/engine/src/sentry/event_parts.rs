@@ -1,4 +1,4 @@
-//! Gathers the pieces of one event, which envelopes and forms carry in many ways.
+//! Assembles one event from its parts, which envelopes and forms deliver in many ways.
 
 use serde::de::DeserializeSeed;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use crate::{
     tree::TreeBudget,
 };
 
-/// The native SDK keeps its event and its breadcrumbs in files, in MessagePack, for Crashpad to send.
+/// Sentry's native SDK writes its event and breadcrumbs to these MessagePack files, which Crashpad then sends.
 pub(crate) const EVENT_FILE: &str = "__sentry-event";
 pub(crate) const BREADCRUMB_FILES: &str = "__sentry-breadcrumb";
 
@@ -17,10 +17,10 @@ pub(crate) const BREADCRUMB_FILES: &str = "__sentry-breadcrumb";
 pub(crate) struct EventParts<'a> {
     event: Value,
     breadcrumbs: Vec<Value>,
-    /// The name of an attachment that was cut short.
+    /// The name of an attachment that arrived truncated.
     truncated_file: Option<String>,
     pub(crate) budget: TreeBudget,
-    /// The dump, or why it is not whole.
+    /// The dump, or the reason why it is incomplete.
     pub(crate) dump: Option<Result<&'a [u8], ReadError>>,
     pub(crate) discarded: Vec<Discarded>,
     pub(crate) files: Vec<(String, &'a [u8])>,
@@ -28,7 +28,7 @@ pub(crate) struct EventParts<'a> {
 }
 
 impl EventParts<'_> {
-    /// Adds what the event does not yet say.
+    /// Merges another part of the event. Fields that are already set keep their values.
     pub(crate) fn add_event(&mut self, event: Value) {
         merge(&mut self.event, event);
     }
@@ -40,12 +40,12 @@ impl EventParts<'_> {
     pub(crate) fn add_breadcrumbs(&mut self, bytes: &[u8]) {
         let breadcrumbs = self.read_msgpack(bytes);
         self.breadcrumbs.extend(breadcrumbs);
-        // The SDK writes to two files in turn.
+        // The SDK alternates between two files, so the breadcrumbs need sorting.
         self.breadcrumbs.sort_by_cached_key(|breadcrumb| metadata::time(&breadcrumb["timestamp"]));
         self.breadcrumbs.drain(..self.breadcrumbs.len().saturating_sub(limits::BREADCRUMBS));
     }
 
-    /// Notes a part that cannot be read whole. It is dropped, since half of a secret would not be recognised.
+    /// Records that a part is incomplete. It is dropped, because the scrubber would not recognise half of a secret.
     pub(crate) fn add_truncated_part(&mut self, file_name: Option<String>) {
         self.skipped.push(Skipped::DamagedPart);
         self.truncated_file = file_name;
@@ -56,14 +56,14 @@ impl EventParts<'_> {
         !self.event.is_null() || matches!(self.dump, Some(Ok(_)))
     }
 
-    /// Whether the event is worth a report without its dump.
+    /// Whether the event alone, without its dump, is enough for a report.
     fn describes_failure(&self) -> bool {
         let has_stack = |holder: &Value| !json::items(&holder["stacktrace"]["frames"]).is_empty();
         ["exception", "message", "logentry"].iter().any(|key| !self.event[key].is_null())
             || json::items(&self.event["threads"]).iter().chain([&self.event]).any(has_stack)
     }
 
-    /// `event_id`, unless it is empty, counts before that of the event.
+    /// Builds the failure. A non-empty `event_id` overrides the id inside the event.
     pub(crate) fn assemble(mut self, event_id: &str) -> Result<ParsedRequest, ReadError> {
         let content = match self.dump.take().map(|bytes| bytes.and_then(dump::read)) {
             Some(Ok(dump)) => dump,
@@ -93,7 +93,7 @@ impl EventParts<'_> {
         Ok(ParsedRequest { failure: Some(failure), skipped: self.skipped, discarded: self.discarded })
     }
 
-    /// The values of a stream, up to any damage: the process may have died while it wrote.
+    /// Reads MessagePack values up to the first damage, since the process may have died while writing them.
     fn read_msgpack(&mut self, mut bytes: &[u8]) -> Vec<Value> {
         let mut values = Vec::new();
         while (1..=limits::EVENT_BYTES).contains(&bytes.len()) && values.len() < limits::PARTS {
@@ -112,7 +112,7 @@ impl EventParts<'_> {
     }
 }
 
-/// The readers bound the depth.
+/// Fills in what `known` lacks from `more`. The recursion is safe because the parsers bound the depth.
 fn merge(known: &mut Value, more: Value) {
     match (known, more) {
         (known @ Value::Null, more) => *known = more,

@@ -1,5 +1,5 @@
-//! An event's frames and images, named as the runtime's own text would name them, so that one bug gets one
-//! bucket by either road.
+//! Reads an event's frames and images. Functions are named as in the runtime's own stack traces, so that a bug gets the
+//! same bucket whether it arrives as an event or as text.
 
 use inquest_mappings::PROGUARD_MODULE;
 use inquest_stacktrace::{Format, Frame, MAX_FIELD_BYTES, MAX_FRAMES, Module, Unwound};
@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct FrameReader {
     pub(super) format: Format,
     pub(super) modules: Vec<Module>,
-    /// The positions of the modules that are loaded at an address, in the order of those addresses.
+    /// Indices into `modules` of the modules that have a load address, sorted by that address.
     by_address: Vec<usize>,
     /// All images in the event's order, which is how frames number them.
     images: Vec<Image>,
@@ -22,11 +22,11 @@ pub(super) struct FrameReader {
 
 struct Image {
     module: Module,
-    /// In a .NET assembly, a frame's address counts from the start of its method, and so is no offset.
+    /// Whether this is a .NET assembly. There, a frame's address is relative to its method and not to the image.
     is_managed: bool,
 }
 
-/// Innermost first. SDKs list them the other way round.
+/// Iterates over the frames, innermost first. SDKs list them outermost first.
 pub(super) fn listed_frames(holder: &Value) -> impl Iterator<Item = &Value> {
     items(&holder["stacktrace"]["frames"]).iter().rev().filter(|frame| frame.is_object()).take(MAX_FRAMES)
 }
@@ -97,7 +97,8 @@ impl FrameReader {
         read
     }
 
-    /// `mode` is `abs`, or `rel:` and the number or the debug id of the image that the address is an offset in.
+    /// Sets a frame's module and offset from its address. `mode` is `abs`, or `rel:` followed by the index or debug id
+    /// of the image that the address is relative to.
     fn resolve_address(&self, frame: &mut Frame, address: u64, mode: &str) {
         if let Some(name) = mode.strip_prefix("rel:") {
             let by_id = || self.images.iter().find(|image| image.module.debug_id.eq_ignore_ascii_case(name));

@@ -1,4 +1,4 @@
-//! All that an event says beside its stack.
+//! Reads an event's metadata: its release, time, user, fingerprint, attributes and breadcrumbs.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 const ATTRIBUTE_FIELDS: [&str; 6] = ["dist", "level", "logger", "platform", "server_name", "transaction"];
-/// Parts of the names of a context's fields that differ in every event, and would crowd out the rest.
+/// Context fields whose names contain one of these differ in every event, and would crowd out useful attributes.
 const VOLATILE_FIELDS: [&str; 6] = ["_time", "free_", "app_memory", "battery_", "span_id", "device_unique"];
 /// RFC 3339 has no year past 9999.
 const LATEST_TIME: Duration = Duration::from_secs(253_402_300_800);
@@ -50,7 +50,8 @@ pub(super) fn failure(event: &Value, event_id: &str, content: Content) -> Failur
     failure
 }
 
-/// A release is `PROGRAM@VERSION`, or only a version. The name of an npm package may start with `@`.
+/// Returns the program and the version. A release is `PROGRAM@VERSION`, or only a version. The name of an npm package
+/// may itself start with `@`.
 fn release(event: &Value) -> (String, String) {
     let (release, app) = (text(&event["release"]), &event["contexts"]["app"]);
     match release.rsplit_once('@') {
@@ -62,7 +63,7 @@ fn release(event: &Value) -> (String, String) {
     }
 }
 
-/// There is room for a limited number of attributes, so the most telling go first.
+/// Adds an event's attributes. Their number is limited, so the most useful are added first.
 fn add_attributes(failure: &mut Failure, event: &Value) {
     failure.add_attribute("environment", &text(&event["environment"]));
     entries(&event["tags"]).into_iter().for_each(|(key, value)| failure.add_attribute(&key, &text(value)));
@@ -111,7 +112,7 @@ fn breadcrumb(breadcrumb: &Value) -> Option<String> {
     (!words.is_empty()).then(|| format!("{time}{level}{}", words.join(": ")))
 }
 
-/// Seconds since 1970, or RFC 3339, where a missing zone means UTC.
+/// Parses seconds since 1970, or an RFC 3339 time. A missing offset means UTC.
 pub(super) fn time(value: &Value) -> Option<SystemTime> {
     if let Some(seconds) = value.as_f64() {
         return UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);

@@ -1,4 +1,4 @@
-//! Sentry's protocol: envelopes, events, and the key of a DSN.
+//! Reads Sentry's protocol: envelopes, events, and the key of a DSN.
 
 mod chain;
 mod client_report;
@@ -22,7 +22,7 @@ pub fn read_event(body: &[u8]) -> Result<ParsedRequest, ReadError> {
     parts.assemble("")
 }
 
-/// The key in a header such as `Sentry sentry_version=7, sentry_key=KEY`.
+/// Returns the key in a header such as `Sentry sentry_version=7, sentry_key=KEY`.
 pub fn header_key(header: &str) -> Option<&str> {
     let mut pairs = header.split([',', ' ']).filter_map(|pair| pair.split_once('='));
     pairs.find(|(name, _)| *name == "sentry_key").map(|(_, key)| key.trim_matches('"'))

@@ -1,4 +1,4 @@
-//! An event's exceptions and threads as a trace.
+//! Converts an event's exceptions and threads to a trace.
 
 use inquest_stacktrace::{MAX_RELATED, RelatedStack, ReportKind, Role, Thread, ThreadState, Trace};
 use serde_json::Value;
@@ -10,10 +10,10 @@ use super::{
 };
 use crate::json::{entries, items, number, text};
 
-/// How SDKs say that an application stopped responding.
+/// The mechanism types with which SDKs report that an application stopped responding.
 const HANG_MECHANISMS: [&str; 5] =
     ["ANR", "AppHang", "AppExitInfo", "HistoricalAppExitInfo", "MainThreadHang"];
-/// The types in `held_locks` of a lock that is held, and of one that the thread waits to take.
+/// The lock types in `held_locks`: a lock that the thread holds, and a lock that it is waiting for.
 const LOCKED: u64 = 1;
 const BLOCKED: u64 = 8;
 

@@ -1,4 +1,4 @@
-//! What an event shows of its run is kept, scrubbed by its structure, and bounded.
+//! Tests that an event's context is stored, scrubbed by its structure, and bounded in size.
 
 use inquest_ingest_engine::{scrub, sentry::read_event};
 use inquest_stacktrace::{MAX_CONTEXT_BYTES, Trace};
@@ -104,7 +104,7 @@ fn a_request_loses_its_secrets() {
 }
 
 #[test]
-fn a_secret_that_only_the_message_gives_away_is_hidden_in_the_variables_too() {
+fn a_secret_found_in_the_message_is_also_hidden_in_the_variables() {
     let mut event = event_with(json!([{"function": "f", "vars": {"parts": ["'shop'", "'0pen5esame'"]}}]));
     event["exception"]["values"][0]["value"] = "no route to postgres://shop:0pen5esame@db/orders".into();
     assert_eq!(
@@ -114,7 +114,7 @@ fn a_secret_that_only_the_message_gives_away_is_hidden_in_the_variables_too() {
 }
 
 #[test]
-fn variables_never_cost_an_event() {
+fn large_variables_do_not_cause_an_event_to_be_rejected() {
     let many = json!({"function": "inner", "in_app": false, "vars": {"rows": vec![json!({"": 0}); 300]}});
     let mut frames = vec![many; 400];
     frames[0] = json!({"function": "main", "in_app": true, "vars": {"own": "1", "deep": "DEEP", "long": "x".repeat(50_000)}});

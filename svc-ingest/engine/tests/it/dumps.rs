@@ -1,4 +1,4 @@
-//! Dumps of processes that really crashed.
+//! Tests the scrubbing of dumps from processes that really crashed.
 
 use inquest_ingest_engine::scrub;
 use inquest_native::{LocalSymbols, testing::Program, unwind};
@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use crate::robustness::damaged;
 
-/// It copies a variable to its stack, and fills a buffer to the brim right before a pointer to its code.
+/// A program that copies a secret variable to its stack, and completely fills a buffer that precedes a code pointer.
 const KEEPS_SECRETS: &str = r#"
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +57,7 @@ fn a_scrubbed_dump_has_no_secret_and_unwinds_as_before() {
 
         let [mut before, after] = [&original, &scrubbed].map(|dump| unwind(dump, &symbols).unwrap().trace);
         assert_eq!([&after.frames[0].function, &after.frames[1].function], ["keep", "main"]);
-        // Where the test's own directory is in a home directory, that is the only change.
+        // Module paths may differ, because they are scrubbed if the test runs in a home directory.
         before
             .frames
             .iter_mut()

@@ -1,4 +1,4 @@
-//! The names and the images of a Sentry event's frames, and the bodies of its old clients.
+//! Tests the names and images of a Sentry event's frames, and the bodies of Raven clients.
 
 use std::io::Write;
 

@@ -1,3 +1,5 @@
+//! The tests of the ingest engine, and the helpers that they share.
+
 mod context;
 mod dumps;
 mod frames;
@@ -11,12 +13,12 @@ mod upload;
 use inquest_ingest_engine::{Content, Failure, ParsedRequest, ReadError};
 use inquest_stacktrace::Trace;
 
-/// Enough for a reader, which only looks at how a dump starts.
+/// The start of a minidump. It is enough because the readers look only at a dump's first bytes.
 const DUMP: &[u8] = b"MDMP\x93\xa7\0\0\0\0\0\0\x20\0\0\0\0\0\0\0\r\n--\0\0\0\0\0\0\0\0";
 
 #[track_caller]
 fn failure(parsed: Result<ParsedRequest, ReadError>) -> Failure {
-    parsed.unwrap().failure.expect("it tells of a failure")
+    parsed.unwrap().failure.expect("the request contains a failure")
 }
 
 #[track_caller]
@@ -25,7 +27,7 @@ fn trace(failure: &Failure) -> &Trace {
     trace
 }
 
-/// A form with the boundary `b0`. A part's name may go on with its other parameters.
+/// Builds a form with the boundary `b0`. A part's name may be followed by further parameters.
 fn form(parts: &[(&str, &[u8])]) -> Vec<u8> {
     let mut body = Vec::new();
     for (name, content) in parts {

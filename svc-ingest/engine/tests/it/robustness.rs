@@ -1,4 +1,4 @@
-//! Seeded properties: damaged input gives an error or a failure within the limits, and never a panic.
+//! Seeded property tests: damaged input produces an error or a failure within the limits, and never a panic.
 
 use fastrand::Rng;
 use inquest_ingest_engine::{ParsedRequest, ReadError, encoding, limits, scrub, sentry, upload};
@@ -36,7 +36,7 @@ fn check(original: &[u8], read: impl Fn(&[u8]) -> Result<ParsedRequest, ReadErro
             Err(_) => refused += 1,
         }
     }
-    assert!((1..ROUNDS).contains(&refused), "the damage tells nothing: {refused} were refused");
+    assert!((1..ROUNDS).contains(&refused), "the damage is too mild or too severe: {refused} were refused");
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn damaged_bodies_are_read_or_refused() {
 }
 
 #[test]
-fn a_field_of_any_type_never_costs_the_event() {
+fn a_field_of_the_wrong_type_does_not_lose_the_event() {
     fn change(value: &mut Value, random: &mut Rng) {
         let odd = [
             json!(null),
@@ -87,11 +87,11 @@ fn a_field_of_any_type_never_costs_the_event() {
 }
 
 #[test]
-fn a_secret_goes_whatever_stands_on_the_lines_before_it() {
+fn a_secret_is_removed_whatever_the_previous_lines_contain() {
     for seed in 0..10 * ROUNDS {
         let pick = |salt| PRIVATE[Rng::with_seed(seed + salt).usize(..PRIVATE.len())];
         let (noise, (text, left)) = (damaged(seed, pick(0).0.as_bytes()), pick(1));
-        // Each text must also be safe to end in.
+        // A file that ends in this text must be safe to scrub too.
         let alone = scrub::file([b"\0", &noise[..]].concat(), 0).unwrap();
         assert_eq!(alone.len(), noise.len() + 1);
         let noise = String::from_utf8_lossy(&noise).replace("BEGIN", "");

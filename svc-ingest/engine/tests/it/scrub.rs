@@ -1,3 +1,5 @@
+//! Tests the scrubbing of texts, traces, attributes and files.
+
 use std::collections::BTreeMap;
 
 use inquest_ingest_engine::{encoding, scrub};
@@ -5,7 +7,7 @@ use inquest_stacktrace::{PathIndex, parse};
 
 use crate::gzip;
 
-/// Each text, and what is left of it.
+/// Each text, and the expected result of scrubbing it.
 pub(crate) const PRIVATE: [(&str, &str); 41] = [
     ("Command '['db', '--password', 'hunter2']' failed", "Command '['db', '--password', '[secret]']' failed"),
     (r#"["deploy","--api-key","hunter2"]"#, r#"["deploy","--api-key","[secret]"]"#),
@@ -84,7 +86,7 @@ const HARMLESS: [&str; 24] = [
 ];
 
 #[test]
-fn private_parts_go_and_scrubbing_again_changes_nothing() {
+fn private_data_is_removed_and_scrubbing_is_idempotent() {
     for (text, left) in PRIVATE {
         assert_eq!(scrub::text(text), left);
         assert_eq!(scrub::text(left), left);
@@ -146,7 +148,7 @@ fn files_are_scrubbed_in_their_own_encoding() {
 #[test]
 fn gzip_that_is_cut_short_is_scrubbed_and_gzip_past_the_limit_refused() {
     let mut compressed = gzip(b"to ada@example.com\n");
-    assert!(scrub::file(compressed.clone(), 10).unwrap_err().to_string().contains("unpacked attachment"));
+    assert!(scrub::file(compressed.clone(), 10).unwrap_err().to_string().contains("decompressed attachment"));
     compressed.truncate(compressed.len() - 6);
     let scrubbed = scrub::file(compressed, 100).unwrap();
     assert_eq!(&*encoding::decode("gzip", &scrubbed, 100).unwrap(), b"to [email]\n");

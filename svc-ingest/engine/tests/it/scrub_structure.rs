@@ -1,4 +1,4 @@
-//! Secrets that only the structure around them gives away, and texts of the same structure that hold none.
+//! Tests secrets that are recognisable only by the structure around them, and similar texts without secrets.
 
 use std::collections::BTreeMap;
 
@@ -122,7 +122,7 @@ const HARMLESS: &[&str] = &[
 ];
 
 #[test]
-fn the_secret_goes_and_its_surroundings_stay() {
+fn only_the_secret_is_replaced() {
     let scrubbed = |shape: &&str| {
         (scrub::text(&shape.replace('§', "Zq7x001Kp9mW2vRa")).into_owned(), shape.replace('§', "[secret]"))
     };
@@ -132,7 +132,7 @@ fn the_secret_goes_and_its_surroundings_stay() {
 }
 
 #[test]
-fn a_secret_goes_whole_whatever_it_is_made_of() {
+fn a_secret_with_punctuation_or_spaces_is_removed_completely() {
     for (text, left) in [
         ("password=Ab(c9", "password=[secret]"),
         ("DB_PASSWORD=x;y9z", "DB_PASSWORD=[secret]"),

@@ -1,3 +1,5 @@
+//! Tests the readers of Sentry's envelopes and events.
+
 use std::time::{Duration, UNIX_EPOCH};
 
 use inquest_ingest_engine::{
@@ -64,7 +66,7 @@ fn a_minidump_in_an_envelope_takes_the_place_of_the_stack() {
 }
 
 #[test]
-fn an_attachment_past_the_limit_does_not_cost_the_event() {
+fn an_oversized_attachment_does_not_lose_the_event() {
     let large = "x".repeat(limits::ATTACHMENT_BYTES + 1);
     let envelope = format!(
         "{{}}\n{{\"type\":\"event\"}}\n{{}}\n{{\"type\":\"attachment\",\"filename\":\"big\"}}\n{large}"
@@ -114,7 +116,7 @@ fn a_bad_envelope_is_refused_with_its_cause() {
         ("{}\n{}\nx".into(), "no type"),
         ("{}\n{\"type\":\"event\",\"length\":99}\n{}".into(), "ends before"),
         ("{}\n{\"type\":\"event\",\"length\":1}\n{}".into(), "counts bytes"),
-        ("{}\n{\"type\":\"event\",\"length\":-1}\n{}".into(), "no whole number"),
+        ("{}\n{\"type\":\"event\",\"length\":-1}\n{}".into(), "not a whole number"),
         (event("[]".into()), "not a JSON object"),
         (event(format!("{{\"a\":{}", "[".repeat(100_000))), "nesting than the limit of 128"),
         (event(format!("{{\"a\":[{}0]}}", "{\"\":0},".repeat(100_000))), "parsed event is larger"),
@@ -164,7 +166,7 @@ fn a_hang_keeps_its_threads_and_locks() {
 }
 
 #[test]
-fn addresses_are_placed_in_their_images() {
+fn addresses_are_resolved_to_their_images() {
     let frames = json!([
         {"instruction_addr": "0x9000"},
         {"instruction_addr": "0x20", "addr_mode": "rel:1"},

@@ -1,3 +1,5 @@
+//! Tests how a report's text becomes traces.
+
 use inquest_ingest_engine::traces_of;
 use inquest_stacktrace::{ParseError, ReportKind};
 

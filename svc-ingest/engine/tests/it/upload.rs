@@ -1,3 +1,5 @@
+//! Tests minidump uploads and content encodings.
+
 use std::io::Read;
 
 use flate2::{
@@ -39,7 +41,7 @@ fn crashpad_names_its_product_and_a_retry_has_the_same_id() {
 }
 
 #[test]
-fn a_sentry_event_comes_in_any_of_its_wrappings() {
+fn a_sentry_event_is_read_from_every_kind_of_form_field() {
     let event = json!({"release": "game@3", "tags": {"level": "9"}});
     let (text, packed) = (event.to_string(), rmp_serde::to_vec(&event).unwrap());
     let wrappings: [&[(&str, &[u8])]; 4] = [
@@ -57,7 +59,7 @@ fn a_sentry_event_comes_in_any_of_its_wrappings() {
 }
 
 #[test]
-fn damaged_breadcrumbs_do_not_cost_the_dump() {
+fn damaged_breadcrumbs_do_not_lose_the_dump() {
     let cut_off = [&rmp_serde::to_vec(&json!({"message": "saved"})).unwrap()[..], &[0x91; 100_000]].concat();
     let parsed =
         read(FORM, &[], &form(&[("__sentry-breadcrumb1", &cut_off), ("upload_file_minidump", DUMP)]))
@@ -86,7 +88,7 @@ fn a_bad_upload_is_refused_with_its_cause() {
         ("text/plain", &b"hello"[..], "neither a form nor a minidump"),
         (FORM, &whole[..whole.len() - 12], "cut short"),
         (FORM, &form(&[("file", DUMP)]), "no `upload_file_minidump`"),
-        (FORM, &form(&[("upload_file_minidump", b"text")]), "starts as neither"),
+        (FORM, &form(&[("upload_file_minidump", b"text")]), "neither a minidump nor a core file"),
     ] {
         let error = read(content_type, &[], body).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
@@ -95,7 +97,7 @@ fn a_bad_upload_is_refused_with_its_cause() {
 }
 
 #[test]
-fn every_encoding_is_unpacked_up_to_the_limit() {
+fn every_encoding_is_decompressed_up_to_the_limit() {
     let text = b"0123456789";
     let all = |encoder: &mut dyn Read| {
         let mut packed = Vec::new();

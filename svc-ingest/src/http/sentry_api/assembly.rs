@@ -1,7 +1,7 @@
-//! The second half of an upload: the server puts a file together from its chunks, and stores it.
+//! The second half of a chunked upload: the server assembles a file from its chunks and stores it.
 //!
-//! The request waits for that, so that its answer tells of any error. Work that takes longer than a proxy would wait
-//! goes on in the background. The client then asks again, at any replica, and a memo has the answer.
+//! The request waits for the result, so that its response can report errors. Work that takes longer than a proxy would
+//! wait continues in the background. The client then polls any replica, which reads the result from a shared memo.
 
 use std::{pin::pin, time::Duration};
 
@@ -21,36 +21,37 @@ use super::{
 };
 use crate::{admission::Owner, intake::Intake, refusal::Refusal};
 
-/// Most proxies wait for a minute.
+/// How long a request waits for an assembly. Most proxies time out after a minute.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(45);
-/// How often work in the background says that it is alive. After three such times it is taken for lost.
+/// How often a background assembly records that it is still running. After three missed heartbeats it counts as lost.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 4;
 const MAX_CHUNKS: usize = 4096;
 
-/// A file as a client describes it.
+/// A file to assemble, as the client describes it.
 pub(super) struct Assembly {
-    /// The project that has the chunks.
+    /// The project under which the chunks are stored.
     pub(super) chunk_project: ProjectName,
-    /// The SHA-1 of the whole, and those of its chunks.
+    /// The SHA-1 of the whole file. `chunks` has the SHA-1 of each chunk.
     pub(super) checksum: String,
     pub(super) chunks: Vec<String>,
-    /// Tells requests apart that do different things with the same file.
+    /// Distinguishes requests that do different things with the same file.
     pub(super) purpose: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
 struct Memo {
-    /// When the work was last known to be under way, in seconds since 1970.
+    /// The time of the last heartbeat, in seconds since 1970.
     #[prost(int64, tag = "1")]
     alive_time: i64,
-    /// In JSON, until a client has fetched it.
+    /// The result in JSON, until a client has fetched it.
     #[prost(string, tag = "2")]
     answer: String,
 }
 
 impl Assembly {
-    /// Gives the file's state. `store` gets its content, and gives the answer's further keys.
+    /// Starts or polls the assembly, and returns the file's state. `store` receives the file's content, and returns
+    /// further keys for the response.
     pub(super) async fn run<F: Future<Output = ApiResult<Value>> + Send>(
         self,
         intake: &Intake,
@@ -87,7 +88,7 @@ impl Assembly {
                 drop(reply.send(finished));
                 return Ok(());
             }
-            // Without its memo, the client's next request only does the same work again.
+            // Errors are ignored: without the memo, the client's next request just repeats the work.
             let alive = || Memo { alive_time: time::now().seconds, answer: String::new() };
             drop(memos.put(&id, &alive()).await);
             drop(reply.send(Ok(state("assembling", json!({})))));
@@ -107,7 +108,8 @@ impl Assembly {
         answer.await.map_err(|_| inquest_platform::Error::Stopping)?
     }
 
-    /// A file that cannot be used has the state `error`. An `Err` means that the client should try again.
+    /// Assembles the file, with retries. An unusable file gets the state `error`, and `Err` means that the client
+    /// should retry.
     async fn finish<F: Future<Output = ApiResult<Value>>>(
         &self,
         intake: &Intake,
@@ -144,7 +146,7 @@ impl Assembly {
         let content = Bytes::from(content);
         let hashed = content.clone();
         if !blocking(move || ids::sha1_hex(&hashed)).await.eq_ignore_ascii_case(&self.checksum) {
-            return Err(ApiError::invalid("the chunks together do not have the file's checksum"));
+            return Err(ApiError::invalid("the assembled chunks do not match the file's checksum"));
         }
         store(content).await
     }
@@ -173,7 +175,7 @@ mod tests {
         let (chunk_project, sha1) = (ProjectName::new("shop").unwrap(), ids::sha1_hex(b"file"));
         intake.platform.blobs().put_chunk(&chunk_project, &sha1, "file".into()).await.unwrap();
 
-        // The one permit lets the file be stored once.
+        // The single permit lets the file be stored only once.
         let gate = Arc::new(Semaphore::new(0));
         let ask = || {
             let (checksum, chunks) = (sha1.clone(), vec![sha1.clone()]);

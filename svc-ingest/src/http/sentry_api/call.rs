@@ -1,4 +1,4 @@
-//! A request whose token has been checked, and the project that it is about.
+//! Authenticates a call to Sentry's web API, and resolves the projects and the release that it names.
 
 use std::collections::HashMap;
 
@@ -27,13 +27,13 @@ use crate::{
     workers::Cost,
 };
 
-/// The project that `inquest up` makes.
+/// The project that `inquest up` creates.
 const DEFAULT_PROJECT: &str = "default";
 
 pub(super) struct Call {
     pub(super) intake: Intake,
     pub(super) caller: Caller,
-    /// Reaches the gRPC services with the caller's token.
+    /// A connection to the gRPC services that uses the caller's token.
     pub(super) connection: Connection,
     parameters: HashMap<String, String>,
     query: Vec<(String, String)>,
@@ -48,7 +48,7 @@ pub(super) struct Body {
 
 pub(super) struct Api(pub(super) Call, pub(super) Body);
 
-/// What a project of Sentry stands for: a project, or one program of the token's project.
+/// What a Sentry project maps to: an Inquest project, or one program of the token's project.
 #[derive(Clone)]
 pub(super) struct Target {
     pub(super) project: ProjectName,
@@ -63,7 +63,7 @@ pub(super) enum Slug {
     Number(u64),
 }
 
-/// A release is `PROGRAM@VERSION` or only a version, as it is in an event.
+/// A release's name, which is `PROGRAM@VERSION` or only a version, as in an event.
 #[derive(Clone)]
 pub(super) struct ReleaseName {
     pub(super) whole: String,
@@ -100,7 +100,7 @@ impl FromRequest<Intake> for Api {
 }
 
 impl Call {
-    /// Of the path or of the query.
+    /// Returns a parameter from the path or the query.
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {
         let in_query = || self.query.iter().find(|(own, _)| own == name).map(|(_, value)| value);
         self.parameters.get(name).or_else(in_query).map(String::as_str)
@@ -111,18 +111,18 @@ impl Call {
         ReleaseName::parse(&self.parameter("version").unwrap_or_default().replace('\u{fffd}', "/"))
     }
 
-    /// The token's project. For the administrator, the one that is named like the organization, or else `default`, or
-    /// else the first.
+    /// Returns the token's project. For an administrator, this is the project named like the organization, or else
+    /// `default`, or else the first project.
     pub(super) async fn default_project(&self, scope: Scope) -> ApiResult<ProjectName> {
         let mut all = self.projects(scope).await?;
         let rank = |it: &ProjectName| (Some(it.id()) != self.parameter("org"), it.id() != DEFAULT_PROJECT);
         all.sort_by_key(rank);
-        all.into_iter()
-            .next()
-            .ok_or_else(|| ApiError::invalid("there is no project; make one with `inquest projects create`"))
+        all.into_iter().next().ok_or_else(|| {
+            ApiError::invalid("there is no project; create one with `inquest projects create`")
+        })
     }
 
-    /// The projects that the token works for.
+    /// Returns the projects for which the token is valid.
     pub(super) async fn projects(&self, scope: Scope) -> ApiResult<Vec<ProjectName>> {
         let Some(own) = self.caller.project() else {
             let all = self.intake.platform.projects().list().await?;
@@ -136,7 +136,7 @@ impl Call {
         Ok(vec![own])
     }
 
-    /// The project of the path, or else those of `slugs`, or else all that the token works for.
+    /// Returns the project in the path, or else the projects in `slugs`, or else all of the token's projects.
     pub(super) async fn targets(&self, slugs: &[Slug], scope: Scope) -> ApiResult<Vec<Target>> {
         if self.parameters.contains_key("project") {
             return Ok(vec![self.target(scope).await?]);
@@ -156,7 +156,8 @@ impl Call {
         Ok(targets)
     }
 
-    /// As [`Call::targets`], for a call that adds something, which must not go to every project.
+    /// Like [`Call::targets`], but falls back to one project. A call that adds something must not add it to all
+    /// projects.
     pub(super) async fn targets_or_default(&self, slugs: &[Slug]) -> ApiResult<Vec<Target>> {
         match slugs.is_empty() {
             true => Ok(vec![self.target(Scope::Write).await?]),
@@ -164,7 +165,7 @@ impl Call {
         }
     }
 
-    /// The project of the path, or else [`Call::default_project`].
+    /// Returns the project in the path, or else [`Call::default_project`].
     pub(super) async fn target(&self, scope: Scope) -> ApiResult<Target> {
         match self.parameters.get("project") {
             Some(slug) => self.target_of(slug, scope).await,
@@ -192,7 +193,7 @@ impl Call {
         {
             return Ok(Target { project, program: Some(slug.to_owned()) });
         }
-        // Not a 404, whose detail sentry-cli would not show.
+        // The status is not 404, because sentry-cli would hide the message.
         Err(ApiError::invalid(format_args!(
             "{slug:?} is neither a project nor a registered program of the project {id}; \
              use --project {id}, or `inquest programs register`",
@@ -200,7 +201,7 @@ impl Call {
         )))
     }
 
-    /// A project's registered programs. The caller must have been checked for the project.
+    /// Lists a project's registered programs. The caller's access to the project must have been checked.
     pub(super) async fn programs(&self, project: &ProjectName) -> ApiResult<Vec<Program>> {
         let service = CommitSearchServiceClient::new(self.intake.platform.connection());
         all_pages(|page_token| {
@@ -216,7 +217,7 @@ impl Call {
     }
 }
 
-/// `page` gives a page's items and the token of the next one.
+/// Collects all pages of a listing. `page` returns one page's items and the token of the next page.
 pub(super) async fn all_pages<T, F: Future<Output = ApiResult<(Vec<T>, String)>>>(
     page: impl Fn(String) -> F,
 ) -> ApiResult<Vec<T>> {
@@ -240,7 +241,7 @@ impl Body {
         let parse = move || serde_json::from_str(&inquest_text::decode(&bytes));
         let parsed = self.http_request.intake.workers.run(self.ticket.project(), cost, parse).await;
         parsed.map_err(|error| {
-            ApiError::invalid(format_args!("the body is not the JSON that this route takes: {error}"))
+            ApiError::invalid(format_args!("the body is not the JSON that this route expects: {error}"))
         })
     }
 }

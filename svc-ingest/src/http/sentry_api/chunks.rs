@@ -1,4 +1,4 @@
-//! The first half of an upload: a client cuts its files into chunks, and sends those that the server lacks.
+//! The first half of a chunked upload: the client splits its files into chunks, and sends those that the server lacks.
 
 use std::time::Instant;
 
@@ -22,11 +22,12 @@ const REQUEST_BYTES: usize = 32 << 20;
 /// Besides its chunks, a request has the form's headers, and gzip may make a chunk a little larger.
 const REQUEST_OVERHEAD_BYTES: usize = 1 << 20;
 const REQUESTS_AT_ONCE: usize = 4;
-/// Version 2 of sentry-cli uploads only these kinds. Later ones do not ask.
+/// The kinds of upload that the server advertises. Version 2 of sentry-cli uploads only these, and later versions
+/// ignore the list.
 const ACCEPTED: [&str; 6] =
     ["debug_files", "release_files", "pdbs", "proguard", "artifact_bundles", "artifact_bundles_v2"];
 
-/// A file is put together in memory, as any other upload is held.
+/// The largest file that can be uploaded. Files are assembled in memory, so the limit on request bodies applies.
 pub(super) fn max_file_bytes(intake: &Intake) -> usize {
     intake.admission.max_body_bytes().min(MAX_BLOB_BYTES)
 }
@@ -41,8 +42,8 @@ pub(super) async fn options(Api(call, _): Api) -> ApiResult {
     })))
 }
 
-/// Versions 2 and 3 of sentry-cli put a relative URL below the address that they were given, which is right behind
-/// any proxy. Other clients need a whole one.
+/// Returns the URL for uploading chunks. Versions 2 and 3 of sentry-cli resolve a relative URL against their configured
+/// address, which works behind any proxy. Other clients need an absolute URL.
 fn upload_url(call: &Call) -> String {
     let organization = utf8_percent_encode(call.parameter("org").unwrap_or_default(), NON_ALPHANUMERIC);
     let path = format!("organizations/{organization}/chunk-upload/");
@@ -59,7 +60,7 @@ fn upload_url(call: &Call) -> String {
     }
 }
 
-/// Each part of the form is a chunk, with its SHA-1 as its file name.
+/// Stores chunks. Each part of the form is one chunk, whose file name is its SHA-1.
 pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult {
     let project = call.default_project(Scope::Write).await?;
     let form = body.bytes(REQUEST_BYTES + REQUEST_OVERHEAD_BYTES).await?;

@@ -1,4 +1,4 @@
-//! What sentry-cli asks before it acts: whom the token speaks for, and which projects and repositories there are.
+//! Answers the lookups that sentry-cli makes before it acts: the token's identity, the projects and the repositories.
 
 use axum::Json;
 use inquest_proto::{
@@ -13,7 +13,7 @@ use super::{
     error::ApiResult,
 };
 
-/// What the one organization is called when the request names none.
+/// The name of the only organization, if the request does not name one.
 const ORGANIZATION: &str = "inquest";
 /// Sentry's names for what each scope allows.
 const SCOPES: [(Scope, &[&str]); 3] = [
@@ -31,13 +31,13 @@ pub(super) async fn token(Api(call, _): Api) -> ApiResult {
     Ok(Json(json!({ "version": "0", "auth": { "scopes": scopes }, "user": null })))
 }
 
-/// Inquest has no users, so the token stands in for one.
+/// Describes the current user. Inquest has no users, so it describes the token.
 pub(super) async fn user(Api(call, _): Api) -> Json<Value> {
     let name = call.caller.name();
     Json(json!({ "id": id_of(name), "name": name, "username": name }))
 }
 
-/// With no regions, a client stays at the address that it was given.
+/// Returns no regions, so that the client keeps using its configured address.
 pub(super) async fn regions(_: Api) -> Json<Value> {
     Json(json!({ "regions": [] }))
 }
@@ -65,7 +65,7 @@ pub(super) async fn project(Api(call, _): Api) -> ApiResult {
         .map(Json)
 }
 
-/// The repositories of the registered programs, each under every name that `--commit NAME@REV` may give it.
+/// Lists the repositories of the registered programs, each under every name that `--commit NAME@REV` may use.
 pub(super) async fn repositories(Api(call, _): Api) -> ApiResult {
     let mut all: Vec<Value> = Vec::new();
     for project in call.projects(any_scope(&call)).await? {
@@ -83,7 +83,8 @@ pub(super) async fn repositories(Api(call, _): Api) -> ApiResult {
     Ok(Json(all.into()))
 }
 
-/// `acme/shop` for `https://github.com/acme/shop.git`, the directory's name for a path, and the program's own name.
+/// Returns the two names of a program's repository. The first is `acme/shop` for `https://github.com/acme/shop.git`, or
+/// the directory's name for a path. The second is the program's id.
 pub(super) fn repository_names(program: &Program) -> [String; 2] {
     let address = program.repository.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     let name = match address.split_once("://") {
@@ -94,7 +95,7 @@ pub(super) fn repository_names(program: &Program) -> [String; 2] {
     [name.to_owned(), program.id.clone()]
 }
 
-/// These questions are steps of commands that write, so a token that may only write can ask them too.
+/// The scope that a lookup requires. Commands that write also make lookups, so either `write` or `read` is enough.
 pub(super) fn any_scope(call: &Call) -> Scope {
     let project = call.caller.project().and_then(|id| ProjectName::new(id).ok());
     if project.is_some_and(|it| call.caller.may(Scope::Write, &it).is_ok()) {

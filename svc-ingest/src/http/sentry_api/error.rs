@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 use crate::{headers::header, refusal::Refusal};
 
 const MAX_DETAIL_BYTES: usize = 2000;
-/// Older versions of sentry-cli try these, and go on if the answer is 404.
+/// Older versions of sentry-cli try these routes, and continue if the status is 404.
 const OPTIONAL_ROUTES: [&str; 3] = ["/reprocessing", "/dsyms/associate", "/region"];
 
 pub(super) type ApiResult<T = Json<Value>> = Result<T, ApiError>;
@@ -45,7 +45,7 @@ impl ApiError {
 }
 
 pub(super) async fn unsupported_route(method: Method, uri: Uri, headers: HeaderMap) -> ApiError {
-    // In place of the detail of a 404, sentry-cli says that the organization or the project does not exist.
+    // For a 404, sentry-cli hides the detail and claims that the organization or the project does not exist.
     let is_sentry_cli = header(&headers, "user-agent").starts_with("sentry-cli/");
     let is_optional = OPTIONAL_ROUTES.iter().any(|route| uri.path().trim_end_matches('/').ends_with(route));
     let status =
@@ -58,7 +58,7 @@ pub(super) async fn unsupported_method(method: Method, uri: Uri) -> ApiError {
 }
 
 fn unsupported(status: StatusCode, method: &Method, uri: &Uri) -> ApiError {
-    let served = "Of Sentry's web API it serves releases, deploys, debug files and source maps";
+    let served = "The supported parts of Sentry's web API are releases, deploys, debug files and source maps";
     ApiError::new(status, format_args!("Inquest does not support {method} {}. {served}", uri.path()))
 }
 

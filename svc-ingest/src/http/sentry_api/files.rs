@@ -1,4 +1,4 @@
-//! Uploads of debug files, ProGuard mappings and artifact bundles.
+//! Handles uploads of debug files, ProGuard mappings and artifact bundles.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +43,7 @@ struct Bundle {
     dist: Option<String>,
 }
 
-/// The request and the answer have one entry for each file, under its checksum.
+/// Assembles debug files. The request and the response have one entry for each file, keyed by its checksum.
 pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> ApiResult {
     let (default_project, store) = (
         call.default_project(Scope::Write).await?,
@@ -51,7 +51,7 @@ pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> ApiResult 
     );
     let files: BTreeMap<String, DebugFile> = body.json(MAX_BODY_BYTES).await?;
     limits::check_count("files in the request", files.len(), MAX_FILES)?;
-    // The files need the room that the request holds.
+    // Release the request's memory reservation, which the assemblies need.
     drop(body);
     let deadline = Instant::now() + MAX_WAIT;
     let assemble = |(checksum, DebugFile { name, debug_id, chunks }): (String, DebugFile)| {
@@ -64,7 +64,7 @@ pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> ApiResult 
             async move {
                 let stored = store.add_debug_file(&name, debug_id.as_deref(), content).await?;
                 let detail = if let StoreResult::Skipped(reason) = &stored {
-                    Some(format!("Not kept: {reason}"))
+                    Some(format!("Not stored: {reason}"))
                 } else {
                     None
                 };
@@ -76,7 +76,7 @@ pub(super) async fn assemble_debug_files(Api(call, mut body): Api) -> ApiResult 
     Ok(Json(try_join_all(files.into_iter().map(assemble)).await?.into_iter().collect()))
 }
 
-/// Also serves the older route, whose path names the release.
+/// Assembles an artifact bundle. This also serves the older route, whose path names the release.
 pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> ApiResult {
     let default_project = call.default_project(Scope::Write).await?;
     let Bundle { checksum, chunks, projects, version, dist } = body.json(MAX_BODY_BYTES).await?;
@@ -109,7 +109,7 @@ pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> ApiResult {
         .map(Json)
 }
 
-/// A form with one zip file. This is how version 2 of sentry-cli sends ProGuard mappings.
+/// Accepts a form with one zip file, which is how version 2 of sentry-cli sends ProGuard mappings.
 pub(super) async fn upload_zip(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, limit) =
         (SymbolStore::new(&call, call.target(Scope::Write).await?), max_file_bytes(&call.intake));
@@ -135,7 +135,7 @@ pub(super) async fn upload_zip(Api(call, mut body): Api) -> ApiResult<(StatusCod
     Ok((StatusCode::CREATED, Json(saved.into())))
 }
 
-/// sentry-cli shows why a file was passed over only if it gets a description of that file too.
+/// Describes a debug file. A skipped file needs a description too, or sentry-cli does not show why it was skipped.
 fn describe(stored: &StoreResult, name: &str, given_id: Option<&str>, sha1: &str) -> Value {
     let (id, cpu, format) = match stored {
         StoreResult::Stored(file) => (file.debug_id.as_str(), file.cpu.as_str(), file.format.as_str()),

@@ -1,8 +1,8 @@
-//! The part of Sentry's web API that release pipelines call, through sentry-cli and the plug-ins of bundlers.
+//! The part of Sentry's web API that release pipelines call through sentry-cli and bundler plug-ins.
 //!
-//! It keeps no state of its own. Each `call` is passed on to the gRPC services with the caller's token: `releases`
-//! to commit search, and `files` to the symbol service. Large files come as `chunks`, which lie among the blobs.
-//! Inquest has no organizations, so any name serves as one (`directory`).
+//! This module has no records of its own. It forwards each call to the gRPC services with the caller's token:
+//! `releases` to commit search, and `files` to the symbol service. Large files arrive as `chunks`, which are kept in
+//! the blob store. Inquest has no organizations, so any organization name is accepted (`directory`).
 
 mod assembly;
 mod call;

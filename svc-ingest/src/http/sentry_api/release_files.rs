@@ -1,4 +1,4 @@
-//! The files of one release, as version 2 of sentry-cli and the older plug-ins handle them: one at a time.
+//! Handles a release's files one at a time, as version 2 of sentry-cli and the older plug-ins do.
 
 use axum::{Json, http::StatusCode};
 use inquest_mappings::{Artifacts, MAX_SOURCE_MAP_BYTES, MappingFormat};
@@ -27,13 +27,14 @@ struct ProguardRelease {
     proguard_uuid: String,
 }
 
-/// Each source map, under the URL of its script.
+/// Lists a release's source maps, each under the URL of its script.
 pub(super) async fn list(Api(call, _): Api) -> ApiResult {
     let store = SymbolStore::new(&call, call.target(Scope::Read).await?);
     Ok(Json(source_maps(&call, &store, &call.release()?).await?.iter().map(describe).collect()))
 }
 
-/// A map is taken for that of the script beside it. A script is kept only if its map is inside it.
+/// Stores one file. A source map is assumed to belong to the script of the same name. A script is stored only if it has
+/// an inline source map.
 pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, release) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.release()?);
     let form = body.bytes(MAX_SOURCE_MAP_BYTES).await?;
@@ -51,7 +52,7 @@ pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult<(StatusCode, J
     Ok((StatusCode::CREATED, Json(answer)))
 }
 
-/// One source map of the release that the path names, or all of the one that the query names.
+/// Deletes one source map of the release in the path, or all source maps of the release in the query.
 pub(super) async fn delete(Api(call, _): Api) -> ApiResult<StatusCode> {
     let (store, id) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.parameter("file"));
     let release = if id.is_some() {
@@ -70,7 +71,7 @@ pub(super) async fn delete(Api(call, _): Api) -> ApiResult<StatusCode> {
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Has an uploaded mapping serve the release's traces that give no UUID.
+/// Links an uploaded ProGuard mapping to a release, so that it applies to the release's traces that have no UUID.
 pub(super) async fn link_proguard_mapping(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let store = SymbolStore::new(&call, call.target(Scope::Write).await?);
     let ProguardRelease { release_name, proguard_uuid } = body.json(MAX_BODY_BYTES).await?;
@@ -100,7 +101,8 @@ async fn source_maps(call: &Call, store: &SymbolStore, release: &ReleaseName) ->
     Ok(files)
 }
 
-/// The caller has been checked for the project, but a token that may write need not be one that may read.
+/// Lists symbol files over the server's own connection, because a token that may write may not be allowed to read. The
+/// caller's access to the project has been checked already.
 async fn files(
     call: &Call,
     store: &SymbolStore,
@@ -118,7 +120,7 @@ async fn files(
     .await
 }
 
-/// The SHA-1 of a file is not kept. Without one to compare, a client uploads the file again.
+/// Describes a release's file. Its SHA-1 is not stored, so the field is empty, and clients upload the file again.
 fn describe(file: &SymbolFile) -> Value {
     let SymbolRelease { url, dist, .. } = file.release.clone().unwrap_or_default();
     json!({

@@ -1,4 +1,4 @@
-//! Sentry's releases and deploys, which become builds and the rings that run them.
+//! Maps Sentry's releases to builds, and its deploys to the rings that run those builds.
 
 use axum::{Json, http::StatusCode};
 use inquest_proto::{
@@ -19,7 +19,7 @@ use super::{
     error::{ApiError, ApiResult},
 };
 
-/// sentry-cli lists every file that each commit has changed, and for the oldest one every file there is.
+/// The limit is high because sentry-cli lists every file that each commit changed, and all files for the oldest commit.
 const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_DEPLOY_BYTES: usize = 64 << 10;
 const MAX_LISTED: usize = 1000;
@@ -36,7 +36,7 @@ struct ReleaseUpdate {
     revision: Option<String>,
     /// The head of each repository.
     refs: Option<Vec<Head>>,
-    /// Newest first.
+    /// The release's commits, newest first.
     commits: Option<Vec<Commit>>,
 }
 
@@ -106,7 +106,7 @@ pub(super) async fn list(Api(call, _): Api) -> ApiResult {
     Ok(Json(releases.chunks(1).map(describe).collect()))
 }
 
-/// Only the head is kept. The others are read from the repository when they are needed.
+/// Lists a release's commits. Only the head is stored, since the others can be read from the repository.
 pub(super) async fn commits(Api(call, _): Api) -> ApiResult {
     let releases = find(&call, &[], Scope::Read).await?;
     Ok(Json(
@@ -114,8 +114,9 @@ pub(super) async fn commits(Api(call, _): Api) -> ApiResult {
     ))
 }
 
-/// sentry-cli sends the commits since the release that is named here. None is named, because only the head is needed:
-/// sentry-cli would send nothing if that release had the same head, and would fail in a shallow clone.
+/// Always answers that there is no previous release. sentry-cli sends the commits since the release named here, but
+/// Inquest needs only the head. Naming a release would make sentry-cli send nothing if both had the same head, and fail
+/// in a shallow clone.
 pub(super) async fn previous(Api(call, _): Api) -> ApiResult {
     call.targets(&[], any_scope(&call)).await?;
     Ok(Json(json!({})))
@@ -137,7 +138,7 @@ pub(super) async fn deploy(Api(call, mut body): Api) -> ApiResult<(StatusCode, J
     Ok((StatusCode::CREATED, Json(describe_deploy(&deployment))))
 }
 
-/// Newest first.
+/// Lists a release's deploys, newest first.
 pub(super) async fn deploys(Api(call, _): Api) -> ApiResult {
     let mut all: Vec<Value> = Vec::new();
     for release in find(&call, &[], Scope::Read).await? {
@@ -149,7 +150,7 @@ pub(super) async fn deploys(Api(call, _): Api) -> ApiResult {
 }
 
 impl ReleaseUpdate {
-    /// As a change to the release with this resource name.
+    /// Converts the request to an update of the release with this resource name.
     async fn of(&self, call: &Call, name: String) -> ApiResult<Release> {
         let listed = self.commits.iter().flatten().next().map(|commit| commit.id.clone());
         Ok(Release {
@@ -167,7 +168,7 @@ impl ReleaseUpdate {
         })
     }
 
-    /// Of the heads of several repositories, that of the program's own.
+    /// Picks the head commit of the program's own repository, since a release may list several repositories.
     async fn head(&self, call: &Call, program: &ProgramName) -> ApiResult<Option<String>> {
         let heads = self.refs.as_deref().unwrap_or_default();
         let Some(first) = heads.first() else { return Ok(None) };
@@ -189,8 +190,8 @@ impl ReleaseUpdate {
     }
 }
 
-/// The token's program, as for reports. Otherwise the one that the release or the project of Sentry names, or the
-/// project's only program. Otherwise the one that a report without a program goes under.
+/// Chooses a release's program. In order of priority, it is the token's program, the program that the release or the
+/// Sentry project names, the project's only program, or the default for reports that name no program.
 async fn program_of(call: &Call, target: &Target, release: &ReleaseName) -> ApiResult<ProgramName> {
     let named = call.caller.program().or(release.program.as_deref()).or(target.program.as_deref());
     if let Some(program) = named {
@@ -202,7 +203,7 @@ async fn program_of(call: &Call, target: &Target, release: &ReleaseName) -> ApiR
     })
 }
 
-/// The release that the path names, once for each of its programs. There is at least one.
+/// Finds the release that the path names, once for each of its programs. The result is never empty.
 async fn find(call: &Call, slugs: &[Slug], scope: Scope) -> ApiResult<Vec<Release>> {
     let (name, targets) = (call.release()?, call.targets(slugs, scope).await?);
     let all = releases_of(call, &targets, &name.version).await?;
@@ -218,7 +219,7 @@ async fn find(call: &Call, slugs: &[Slug], scope: Scope) -> ApiResult<Vec<Releas
     }
 }
 
-/// The caller must have been checked for the targets.
+/// Lists the targets' releases. The caller's access to the targets must have been checked.
 async fn releases_of(call: &Call, targets: &[Target], version: &str) -> ApiResult<Vec<Release>> {
     let mut all: Vec<Release> = Vec::new();
     for Target { project, program } in targets {
@@ -232,7 +233,7 @@ async fn releases_of(call: &Call, targets: &[Target], version: &str) -> ApiResul
                 Ok((page.releases, page.next_page_token))
             }
         });
-        // A release that names its program belongs to that one, whichever project of Sentry it was made in.
+        // A release that names its program matches whichever Sentry project it was created in.
         let is_wanted = |release: &Release| {
             (!version.is_empty() && release.display_name.rfind('@').is_some_and(|at| at > 0))
                 || program
@@ -251,7 +252,7 @@ async fn store(call: &Call, release: Release, allow_missing: bool) -> ApiResult<
     Ok(CommitSearchServiceClient::new(call.connection.clone()).update_release(request).await?.into_inner())
 }
 
-/// `releases` are those of one name.
+/// Describes one Sentry release. `releases` has its Inquest release for each program.
 fn describe(releases: &[Release]) -> Value {
     let Some(release) = releases.first() else { return Value::Null };
     let programs = releases.iter().filter_map(|it| ProgramName::of(&it.name).ok());

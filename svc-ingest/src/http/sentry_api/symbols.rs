@@ -1,4 +1,4 @@
-//! Hands uploaded files to the symbol service.
+//! Passes uploaded files to the symbol service.
 
 use std::time::Duration;
 
@@ -17,11 +17,11 @@ use super::{
 };
 use crate::{admission::Owner, intake::Intake, workers::Cost};
 
-/// The symbol service extends the life of the blobs that it keeps.
+/// A short lifetime is enough, because the symbol service extends it for the files that it stores.
 const BLOB_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_FILE_NAME_BYTES: usize = 255;
 const MAX_NAMED_PROBLEMS: usize = 5;
-/// What sentry-cli uploads along with debug files, and Inquest has no use for, by their first bytes.
+/// The first bytes of the formats that sentry-cli uploads with debug files, but that Inquest does not use.
 const UNUSED_FORMATS: [(&[u8], &str); 7] = [
     (b"SYSB", "source bundles, since it reads source from the repository"),
     (b"BSJB", "portable PDBs"),
@@ -32,19 +32,19 @@ const UNUSED_FORMATS: [(&[u8], &str); 7] = [
     (b"[", "the symbol maps of Dart"),
 ];
 
-/// One project's symbol files, as one caller may change them.
+/// One caller's access to one project's symbol files.
 #[derive(Clone)]
 pub(super) struct SymbolStore {
     intake: Intake,
     connection: Connection,
     pub(super) target: Target,
-    /// The program that the token is tied to.
+    /// The program that the token is restricted to, if any.
     own_program: Option<String>,
 }
 
 pub(super) enum StoreResult {
     Stored(Box<SymbolFile>),
-    /// With the reason. A pipeline that uploads such a file does not fail.
+    /// The file was skipped for this reason. This does not fail the pipeline that uploaded it.
     Skipped(String),
 }
 
@@ -62,7 +62,7 @@ impl SymbolStore {
         SymbolServiceClient::new(self.connection.clone())
     }
 
-    /// Runs work that takes about `bytes` of memory, and time to match.
+    /// Runs work whose memory and time are proportional to `bytes`.
     pub(super) async fn work<T: Send + 'static>(
         &self,
         bytes: usize,
@@ -71,8 +71,8 @@ impl SymbolStore {
         self.intake.workers.run(Owner::project(self.project().id()), Cost::times(1, bytes), work).await
     }
 
-    /// The programs whose reports a release's mappings serve. An empty name stands for any. A report whose release is
-    /// only a version has the program of its DSN, if that has one.
+    /// Returns the programs to whose reports a release's mappings apply. An empty name means any program. That is
+    /// needed when the release is only a version, because its reports then get their program from their DSN.
     pub(super) fn programs(&self, release: &ReleaseName) -> Vec<String> {
         match self.own_program.as_ref().or(release.program.as_ref()) {
             Some(program) => vec![program.clone()],
@@ -80,7 +80,8 @@ impl SymbolStore {
         }
     }
 
-    /// A native file or a ProGuard mapping. Of a universal file all slices are kept, and the last is returned.
+    /// Stores a native debug file or a ProGuard mapping. For a universal binary, it stores all slices and returns the
+    /// last.
     pub(super) async fn add_debug_file(
         &self,
         name: &str,
@@ -118,7 +119,7 @@ impl SymbolStore {
         Ok(stored)
     }
 
-    /// Keeps all source maps that can be used, and then names those that cannot. Gives the last that was kept.
+    /// Stores all usable source maps, and then fails with a list of any unusable ones. Returns the last file stored.
     pub(super) async fn add_source_maps(
         &self,
         mut artifacts: Artifacts,
@@ -158,7 +159,7 @@ impl SymbolStore {
         Ok(saved)
     }
 
-    /// `None` if it has neither a debug id nor a release.
+    /// Stores one source map. Returns `None` if the map has neither a debug id nor a release to be matched by.
     async fn add_source_map(
         &self,
         map: MappingFile,
@@ -167,7 +168,7 @@ impl SymbolStore {
     ) -> ApiResult<Option<SymbolFile>> {
         let MappingFile { debug_id, url, content, .. } = map;
         let debug_id = debug_id.map(|id| id.to_string()).unwrap_or_default();
-        // The plug-ins of bundlers name each script by its debug id, and no frame has such a URL.
+        // Bundler plug-ins name each script by its debug id. No frame has such a URL, so the release would never match.
         let release = release.filter(|_| debug_id.is_empty() || !url::file_name(&url).starts_with(&debug_id));
         let of_program = |release: &ReleaseName, program| {
             Some(SymbolRelease {

@@ -1,4 +1,4 @@
-// Package inquestspectra writes the lines that each test reaches to a journal. It is compiled as a part of the
+// Package inquestspectra writes the lines that each test reaches to a journal. It is compiled as part of the
 // project's module, and uses nothing newer than Go 1.16.
 package inquestspectra
 
@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 )
 
-// Test is what is needed of a *testing.T.
+// Test is the subset of *testing.T that this package needs.
 type Test interface {
 	Name() string
 	Failed() bool
@@ -24,16 +24,17 @@ type running struct {
 	test  Test
 	name  string
 	sites []int
-	// hasSubtests tells that its own record has been closed, and hasFailedSubtest why it may fail.
+	// hasSubtests means that the test's own record has been closed. hasFailedSubtest explains a failure of the test.
 	hasSubtests, hasFailedSubtest bool
 }
 
 var (
-	// lines has the record of each site. A generated file fills it in.
+	// lines has the journal record of each probe site. A generated file fills it in.
 	lines []string
-	// reached has, for each site, the number of the last stretch of a test that ran it. That number is 0 between tests.
-	reached          []uint32
-	stretch, counter uint32
+	// reached has, for each site, the last epoch in which it ran. A new epoch begins whenever a test or a subtest
+	// starts or ends. Between tests, the epoch is 0.
+	reached        []uint32
+	epoch, counter uint32
 
 	lock    sync.Mutex
 	open    []*running
@@ -42,7 +43,7 @@ var (
 
 // Hit records that a site has run.
 func Hit(site int) {
-	now := atomic.LoadUint32(&stretch)
+	now := atomic.LoadUint32(&epoch)
 	if now == 0 || atomic.SwapUint32(&reached[site], now) == now {
 		return
 	}
@@ -57,17 +58,18 @@ func Hit(site int) {
 	}
 }
 
-// Begin starts the record of a test or a subtest, and gives the function that ends it. That has to be deferred.
+// Begin starts the record of a test or a subtest, and returns the function that ends it. The caller must defer
+// that function.
 func Begin(test Test, directory string) func() {
 	if reflect.ValueOf(test).IsNil() || test.Name() == "" {
-		// It is a helper that was given no test, or a mock of one.
+		// The caller is a helper that was given no test, or a mock test.
 		return func() {}
 	}
 	lock.Lock()
 	defer lock.Unlock()
 	current := &running{test: test, name: strings.TrimPrefix(directory+"."+test.Name(), ".")}
 	if len(open) > 0 && open[len(open)-1].test == test {
-		// It is a helper that was given the running test.
+		// The caller is a helper that was given the running test.
 		return func() {}
 	}
 	crashed, _ := os.ReadFile(filepath.Join(os.Getenv("INQUEST_SPECTRA"), "crashed"))
@@ -75,7 +77,7 @@ func Begin(test Test, directory string) func() {
 		test.SkipNow()
 	}
 	if len(open) > 0 {
-		// A subtest has the lines that led to it too.
+		// A subtest also covers the lines that led to it.
 		outer := open[len(open)-1]
 		current.sites = append(current.sites, outer.sites...)
 		if !outer.hasSubtests {
@@ -85,7 +87,7 @@ func Begin(test Test, directory string) func() {
 	}
 	open = append(open, current)
 	current.start()
-	nextStretch()
+	nextEpoch()
 	return current.end
 }
 
@@ -104,7 +106,7 @@ func (r *running) end() {
 		return
 	}
 	open = open[:len(open)-1]
-	nextStretch()
+	nextEpoch()
 	hasFailed := hasPanicked || r.test.Failed()
 	if hasFailed && len(open) > 0 {
 		open[len(open)-1].hasFailedSubtest = true
@@ -118,7 +120,7 @@ func (r *running) end() {
 	}
 	switch {
 	case hasPanicked:
-		// The panic ends the process, and a record without an end has the other tests run again.
+		// The panic ends the process. A record without an end makes the collector run the remaining tests.
 	case hasFailed:
 		write("end\tfailed")
 	case r.test.Skipped():
@@ -128,16 +130,16 @@ func (r *running) end() {
 	}
 }
 
-func nextStretch() {
+func nextEpoch() {
 	counter++
 	if len(open) == 0 {
-		atomic.StoreUint32(&stretch, 0)
+		atomic.StoreUint32(&epoch, 0)
 	} else {
-		atomic.StoreUint32(&stretch, counter)
+		atomic.StoreUint32(&epoch, counter)
 	}
 }
 
-// isPanicking tells whether a panic runs the deferred function that calls it.
+// isPanicking reports whether the deferred function that calls it is being run by a panic.
 func isPanicking() bool {
 	callers := make([]uintptr, 8)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
@@ -149,7 +151,7 @@ func isPanicking() bool {
 	return false
 }
 
-// write has no buffer, so that a crash loses nothing.
+// write is unbuffered, so that a crash loses nothing.
 func write(record string) {
 	if journal == nil {
 		var err error

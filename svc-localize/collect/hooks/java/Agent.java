@@ -7,7 +7,7 @@ import java.lang.instrument.Instrumentation;
 import java.net.URL;
 import java.net.URLClassLoader;
 
-/** Starts the recording. The transformer has a class loader of its own, so its ASM never meets the project's. */
+/** Starts the recording. The transformer has its own class loader, so its ASM cannot clash with the project's. */
 public final class Agent {
     private Agent() {
     }
@@ -26,7 +26,7 @@ public final class Agent {
             urls[at] = new File(paths[at]).toURI().toURL();
         }
         Class<?> transformer = Class.forName("inquest.spectra.Transformer", true, new URLClassLoader(urls, null));
-        Object made = transformer.getConstructor(String.class).newInstance(new File(root).getCanonicalPath() + "/");
-        instrumentation.addTransformer((ClassFileTransformer) made);
+        Object instance = transformer.getConstructor(String.class).newInstance(new File(root).getCanonicalPath() + "/");
+        instrumentation.addTransformer((ClassFileTransformer) instance);
     }
 }

@@ -4,12 +4,12 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
 
-/** Follows JUnit 4 and 5 by the methods that tell their listeners of each test. Neither is linked against. */
+/** Tracks JUnit 4 and 5 tests by hooking the methods that notify listeners. It uses only reflection. */
 public final class Junit {
     private static final String NOTIFIER = "org/junit/runner/notification/RunNotifier";
     private static final String ADAPTER = "org/junit/platform/launcher/core/ExecutionListenerAdapter";
     private static final String ENGINE = "org.junit.platform.engine.";
-    /** An event's kind is its position here. */
+    /** The hooked methods. An event's kind is its index in this list. */
     private static final List<String> HOOKS = Arrays.asList(
         NOTIFIER + "#fireTestStarted",
         NOTIFIER + "#fireTestFailure",
@@ -18,7 +18,7 @@ public final class Junit {
         ADAPTER + "#executionStarted",
         ADAPTER + "#executionFinished");
 
-    /** JUnit 5 runs the tests of JUnit 4 too, and then both tell of them. */
+    /** Whether JUnit 5 is in use. It can run JUnit 4 tests too, and then JUnit 4's own events are duplicates. */
     private static boolean isOnPlatform;
     private static String outcome = "passed";
 
@@ -29,16 +29,17 @@ public final class Junit {
         return NOTIFIER.equals(className) || ADAPTER.equals(className);
     }
 
-    /** The kind of event that a method stands for, or -1. */
+    /** Returns the kind of event that a method reports, or -1 if it is not hooked. */
     public static int kindOf(String method) {
         return HOOKS.indexOf(method);
     }
 
-    static synchronized void hear(int kind, Object subject, Object result) throws ReflectiveOperationException {
+    static synchronized void handleEvent(int kind, Object subject, Object result)
+        throws ReflectiveOperationException {
         String hook = HOOKS.get(kind);
         if (hook.startsWith(ADAPTER)) {
             isOnPlatform = true;
-            hearPlatform(subject, result);
+            handlePlatformEvent(subject, result);
         } else if (isOnPlatform) {
             return;
         } else if (hook.endsWith("Started")) {
@@ -52,7 +53,7 @@ public final class Junit {
         }
     }
 
-    private static void hearPlatform(Object test, Object result) throws ReflectiveOperationException {
+    private static void handlePlatformEvent(Object test, Object result) throws ReflectiveOperationException {
         String type = ENGINE + "TestDescriptor";
         if (!Boolean.TRUE.equals(get(test, type, "isTest"))) {
             return;
@@ -70,7 +71,7 @@ public final class Junit {
         Recorder.start(name);
     }
 
-    /** By a public type, since the object's own class may not be. */
+    /** Calls a getter through a public type, since the object's own class may not be public. */
     private static Object get(Object object, String type, String getter) throws ReflectiveOperationException {
         return Class.forName(type, false, object.getClass().getClassLoader()).getMethod(getter).invoke(object);
     }

@@ -13,17 +13,17 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 
-/** What rewritten code calls. It writes each test's lines to a journal. */
+/** Writes each test's lines to a journal. The instrumented code calls its methods. */
 public final class Recorder {
     private static final List<String> LINES = new ArrayList<>();
-    /** The tests that ended an earlier JVM, as `package/Class#method`, and their classes. */
+    /** The tests that crashed an earlier JVM, as `package/Class#method`, and their classes. */
     private static final Set<String> CRASHED = new HashSet<>();
 
     private static File directory;
     private static OutputStream journal;
     /** For each probe, the number of the last test that reached it. */
     private static volatile int[] reached = new int[1];
-    /** Counted from 1; 0 between tests. */
+    /** The number of the running test, counted from 1. It is 0 between tests. */
     private static volatile int test;
     private static int tests;
 
@@ -37,7 +37,7 @@ public final class Recorder {
     }
 
     public static void event(int kind, Object subject, Object result) throws ReflectiveOperationException {
-        Junit.hear(kind, subject, result);
+        Junit.handleEvent(kind, subject, result);
     }
 
     public static void refuse() {
@@ -60,7 +60,7 @@ public final class Recorder {
         return CRASHED.contains(classOrMethod);
     }
 
-    /** Gives the number of a new probe. */
+    /** Registers a probe and returns its number. */
     public static synchronized int register(String file, int line, String function) {
         LINES.add("line\t" + file + "\t" + line + "\t" + function);
         if (LINES.size() > reached.length) {
@@ -85,7 +85,7 @@ public final class Recorder {
         write(LINES.get(probe));
     }
 
-    /** Unbuffered, so that a crash loses nothing. */
+    /** Writes without a buffer, so that a crash loses nothing. */
     private static void write(String line) {
         try {
             if (journal == null) {

@@ -20,7 +20,7 @@ import org.objectweb.asm.tree.MethodInsnNode;
 import org.objectweb.asm.tree.MethodNode;
 import org.objectweb.asm.tree.VarInsnNode;
 
-/** Puts a probe on each line of the project's classes, and hooks into JUnit, as they are loaded. */
+/** Instruments classes as they are loaded: it adds a probe to each line of the project, and hooks into JUnit. */
 public final class Transformer implements ClassFileTransformer {
     private static final Pattern TEST_OUTPUT = Pattern.compile("/test-classes(/|$)|/classes/[^/]+/test(/|$)|-tests\\.jar$");
     private static final Pattern BUILT_JAR = Pattern.compile("/(target|build/libs)/[^/]+\\.jar$");
@@ -72,7 +72,7 @@ public final class Transformer implements ClassFileTransformer {
         }
     }
 
-    /** A method may have 64 KiB, and few instructions take over three bytes. A longer one loses its last lines. */
+    /** Whether another probe fits. A method is limited to 64 KiB, and few instructions take over three bytes. */
     private static boolean hasRoom(MethodNode method) {
         return method.instructions.size() < Character.MAX_VALUE / 3;
     }
@@ -96,7 +96,7 @@ public final class Transformer implements ClassFileTransformer {
         if (!isBuilt || TEST_OUTPUT.matcher(path).find()) {
             return false;
         }
-        // Some loaders leave the blanks of a path as they are.
+        // Some class loaders do not encode the spaces in a path.
         File file = path.contains(" ") ? new File(path) : new File(location.toURI());
         return (file.getCanonicalPath() + "/").startsWith(root);
     }

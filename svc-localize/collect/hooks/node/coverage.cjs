@@ -7,9 +7,12 @@ const { SourceMap } = require("node:module");
 const path = require("node:path");
 const { fileURLToPath, pathToFileURL } = require("node:url");
 
-/** @typedef {{ offset: number, place: string }} Point The start of a line of a script, and its file and line with a tab between. */
+/**
+ * The start of a script's line. Its site is the source file and line, separated by a tab.
+ * @typedef {{ offset: number, site: string }} Point
+ */
 
-/** A line with only these has no code of its own. */
+/** Matches a line that has no code of its own, such as a comment or only brackets. */
 const EMPTY_LINE = /^\s*(\/\/|\/\*|\*|[{}()[\];,\s]*$|\} else \{$)/;
 
 const root = `${process.env.INQUEST_SPECTRA_ROOT}${path.sep}`;
@@ -18,14 +21,14 @@ const session = new inspector.Session();
 const scripts = new Map();
 
 session.connect();
-// The debugger gives the texts of scripts. Turning it off again would drop the counters of blocks.
+// The debugger provides the scripts' source. It stays on, because disabling it would drop the block counters.
 ask("Debugger.enable");
 ask("Debugger.setSkipAllPauses", { skip: true });
 ask("Profiler.enable");
 ask("Profiler.startPreciseCoverage", { callCount: true, detailed: true });
 
 /**
- * A session of the same thread answers at once.
+ * Calls the inspector. A session on the same thread responds synchronously.
  * @param {string} method
  * @param {object} [parameters]
  * @returns {any}
@@ -39,7 +42,7 @@ function ask(method, parameters) {
 }
 
 /**
- * The path of a file of the project, and none for a dependency.
+ * Returns the path of one of the project's files, or undefined for a dependency.
  * @param {string} url
  */
 function ownPath(url) {
@@ -48,7 +51,7 @@ function ownPath(url) {
 }
 
 /**
- * The source map that a script names, with the place that its paths start from.
+ * Returns the source map that a script names, and the URL that its paths are relative to.
  * @param {string} text
  * @param {string} file
  */
@@ -67,7 +70,7 @@ function sourceMapOf(text, file) {
 }
 
 /**
- * A test runner may have transformed the file, so the text is the one that V8 has.
+ * Returns a script's points. The text comes from V8, because a test runner may have transformed the file.
  * @param {string} id
  * @param {string} file
  * @returns {Point[]}
@@ -75,7 +78,7 @@ function sourceMapOf(text, file) {
 function pointsOf(id, file) {
   /** @type {string} */
   const text = ask("Debugger.getScriptSource", { scriptId: id })?.scriptSource ?? "";
-  // Istanbul has moved the lines, as under `jest --coverage`.
+  // Istanbul has instrumented the script, as under `jest --coverage`, so its line numbers are wrong.
   if (/\bfunction cov_\w+\(\)/.test(text)) return [];
   const mapped = sourceMapOf(text, file);
   let start = 0;
@@ -84,19 +87,19 @@ function pointsOf(id, file) {
     const offset = start + column;
     start += code.length + 1;
     if (EMPTY_LINE.test(code)) return [];
-    if (mapped === undefined) return [{ offset, place: `${file}\t${line + 1}` }];
-    // The first mapping of a line may come after its first character, and an earlier line's must not stand in.
+    if (mapped === undefined) return [{ offset, site: `${file}\t${line + 1}` }];
+    // A line's first mapping may come after its first character. A mapping of an earlier line must not be used.
     const entry = [column, code.length]
       .map((at) => mapped.map.findEntry(line, at))
       .find((it) => "generatedLine" in it && it.generatedLine === line);
     if (entry === undefined || !("originalSource" in entry)) return [];
     const source = ownPath(new URL(entry.originalSource, mapped.base).href);
-    return source === undefined ? [] : [{ offset, place: `${source}\t${entry.originalLine + 1}` }];
+    return source === undefined ? [] : [{ offset, site: `${source}\t${entry.originalLine + 1}` }];
   });
 }
 
 /**
- * The position of the first point at an offset or after it.
+ * Returns the index of the first point at or after an offset.
  * @param {Point[]} points
  * @param {number} offset
  */
@@ -110,7 +113,7 @@ function positionAt(points, offset) {
 }
 
 /**
- * The lines that have run since the last call. Each is a file, a line and a function, with tabs between.
+ * Returns the lines that have run since the last call. Each is a file, a line and a function, separated by tabs.
  * @returns {string[]}
  */
 function take() {
@@ -120,7 +123,7 @@ function take() {
   return own.flatMap(({ scriptId, url, functions }) => {
     const points = scripts.get(scriptId) ?? pointsOf(scriptId, ownPath(url) ?? "");
     scripts.set(scriptId, points);
-    // An inner range comes after the one around it, and has the last word.
+    // An inner range comes after the enclosing range, and overrides it.
     /** @type {(string | undefined)[]} */
     const names = new Array(points.length);
     for (const { functionName, ranges } of functions) {
@@ -132,7 +135,7 @@ function take() {
         );
       }
     }
-    return points.flatMap(({ place }, at) => (names[at] === undefined ? [] : [`${place}\t${names[at]}`]));
+    return points.flatMap(({ site }, at) => (names[at] === undefined ? [] : [`${site}\t${names[at]}`]));
   });
 }
 

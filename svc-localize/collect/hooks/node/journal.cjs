@@ -14,7 +14,7 @@ const crashed = fs.existsSync(path.join(directory, "crashed"))
   ? fs.readFileSync(path.join(directory, "crashed"), "utf8").split("\n")
   : [];
 /**
- * The running test, after those that it is a subtest of.
+ * The stack of running tests, with the innermost subtest last.
  * @type {{ key: object, name: string, lines: Set<string>, outcomes: Outcome[] }[]}
  */
 const open = [];
@@ -31,7 +31,7 @@ function addLines() {
 }
 
 /**
- * A subtest has the lines that led to it too.
+ * Starts a test. A subtest also covers the lines that led to it.
  * @param {object} key The runner's own object for the test.
  * @param {string} name
  */
@@ -43,7 +43,7 @@ function start(key, name) {
 
 /**
  * @param {object} key
- * @param {Outcome} [outcome] There is none for a test that ends its process.
+ * @param {Outcome} [outcome] It is absent if the test ended its process.
  */
 function end(key, outcome) {
   const position = open.findIndex((test) => test.key === key);

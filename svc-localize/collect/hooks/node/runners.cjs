@@ -1,6 +1,6 @@
-// Follows the tests of node:test, Jest, Vitest, Mocha and tape.
+// Tracks the tests of node:test, Jest, Vitest, Mocha and tape.
 //
-// None of them can be given a listener from outside, so each is found by an object that it makes.
+// None of these runners accepts a listener from outside, so each is hooked through an object that it creates.
 "use strict";
 
 const { createHook } = require("node:async_hooks");
@@ -9,7 +9,7 @@ const Module = require("node:module");
 const journal = require("./journal.cjs");
 
 /**
- * Has `listener` called before each call of a method.
+ * Patches a method so that `listener` runs before each call.
  * @param {any} owner
  * @param {string} method
  * @param {(self: any, ...given: any[]) => void} listener
@@ -63,7 +63,7 @@ function followMochaAndTape() {
   });
 }
 
-/** Its tests are asynchronous resources, and the first of those gives their class. */
+/** The tests of node:test are async resources, so the first such resource reveals their class. */
 function followNodeTest() {
   const hook = createHook({
     init(_id, type, _trigger, resource) {
@@ -82,7 +82,7 @@ function followNodeTest() {
   }).enable();
 }
 
-/** Jest tells its environment of each test. A project's own environment is a class above one of Jest's. */
+/** Jest notifies its environment of each test. A project's own environment is a subclass of one of Jest's. */
 function followJest() {
   const patched = new WeakSet();
   before(Module.prototype, "_compile", (module, _text, file) => {
@@ -110,7 +110,7 @@ function followJest() {
   });
 }
 
-/** A worker of Vitest defines a global object, in which it keeps the running test. */
+/** A Vitest worker defines a global object that holds the running test. */
 function followVitest() {
   before(Object, "defineProperty", (_, _target, key, descriptor) => {
     if (key !== "__vitest_worker__") return;

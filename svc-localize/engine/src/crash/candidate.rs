@@ -4,7 +4,7 @@ use inquest_source::Statement;
 
 use crate::Location;
 
-/// A line that may hold the fault, with what its text says.
+/// A line that may contain the fault, with its parsed statement.
 pub(super) struct Candidate<'a> {
     pub(super) location: &'a Location,
     pub(super) statement: Statement<'a>,
@@ -16,7 +16,7 @@ impl Candidate<'_> {
     }
 }
 
-/// One kind of context for one line. Its weight is between 0 and 1.
+/// One piece of evidence on one line. Its weight is between 0 and 1.
 #[derive(Debug, Clone)]
 pub(super) struct Hint {
     pub(super) weight: f64,
@@ -24,7 +24,7 @@ pub(super) struct Hint {
 }
 
 impl Hint {
-    /// Keeps the heavier of the line's hint and a new one. Returns whether that is the new one.
+    /// Replaces a line's hint if the new hint weighs more, and returns whether it did.
     pub(super) fn offer(hint: &mut Option<Hint>, weight: f64, reason: impl FnOnce() -> String) -> bool {
         let is_heavier = hint.as_ref().is_none_or(|hint| hint.weight < weight);
         if is_heavier {

@@ -1,4 +1,4 @@
-//! Clues from the hunks that a verified commit has been narrowed to.
+//! Computes features from the cause: the hunks that a verified commit has been narrowed to.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,13 +6,13 @@ use super::candidate::Candidate;
 use super::source::Sources;
 use crate::{Location, Spectra, SpectraBuilder};
 
-/// A line that goes back to a hunk which the failure needs.
+/// A line that is attributed to a hunk which the failure needs.
 #[derive(Debug, Clone)]
 pub struct CauseLine {
     pub location: Location,
-    /// Without its hunk the run passes. The other hunks only let that one work.
+    /// Whether the run passes without this line's hunk. The other hunks are only needed for the decisive hunk to work.
     pub is_decisive: bool,
-    /// The hunk did not write the line, but removed code next to it.
+    /// Whether the hunk removed code next to this line, instead of writing the line.
     pub is_beside_removal: bool,
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Cause<'a> {
     lines: HashMap<(&'a str, u32), &'a CauseLine>,
     /// The file and the first line of each function that holds a decisive line.
     functions: HashSet<(&'a str, usize)>,
-    /// How many of the lines are candidates.
+    /// How many of the cause's lines are candidates.
     size: usize,
     sources: &'a Sources,
 }
@@ -36,7 +36,7 @@ impl<'a> Cause<'a> {
         Self { lines, functions, size, sources }
     }
 
-    /// The last four of a line's clues, and the reason that goes with them.
+    /// Returns the last four of a line's crash features, and the reason to show for them.
     pub(super) fn clues(&self, location: &Location) -> ([f64; 4], Option<String>) {
         let function = self.sources.function_around(location).filter(|_| !self.functions.is_empty());
         let is_near = function.is_some_and(|(_, start)| self.functions.contains(&(&location.file, start)));
@@ -55,11 +55,11 @@ impl<'a> Cause<'a> {
     }
 }
 
-/// The spectra with the lines of the cause that coverage does not show, as lines that every failing test covers.
-/// Nothing if there are none.
+/// Returns the spectra with the cause's uncovered lines added, as lines that every failing test covers. Returns `None`
+/// if there is nothing to add.
 ///
-/// Those are the lines outside functions' bodies, such as constants. They are all lines if the failing tests cover
-/// no decisive one, or if `is_measured` is false because the failing run's coverage is only guessed.
+/// Normally only lines outside function bodies are added, such as constants. All of the cause's lines are added if the
+/// failing tests cover no decisive line, or if the failing run's coverage is a guess (`is_measured` is false).
 pub fn with_cause(
     spectra: &Spectra,
     cause: &[CauseLine],
@@ -87,7 +87,7 @@ pub fn with_cause(
             locations.len() as u32 - 1
         }));
     }
-    // Nothing is known of the passing tests, so they count as covering a new line, which then gains nothing.
+    // Passing tests are assumed to cover a new line too, so that it gains nothing from their lack of coverage.
     let of_passing: Vec<u32> = (spectra.elements().end..names.len() as u32).collect();
     let mut builder = SpectraBuilder::with_locations(names, locations).ok().filter(|_| !unseen.is_empty())?;
     for (row, test) in (0..).zip(spectra.tests()) {

@@ -1,8 +1,8 @@
-//! Hints from data flow: the lines that set or test the values that the crashing line uses.
+//! Finds hints in the data flow: the lines that set or test the values that the crashing line uses.
 //!
-//! This is a backward slice by name. It needs no compiler and works on any language with
-//! assignments, at the price of missing aliases. It only walks the candidates, which are the lines
-//! that every failing run covers, and that keeps it small.
+//! This is a backward slice by name. It needs no compiler and works for any language with assignments, but it misses
+//! aliases. The slice stays small because it visits only the candidates, which are the lines that every failing run
+//! covers.
 
 use std::collections::HashMap;
 
@@ -14,19 +14,19 @@ use super::stack::Stack;
 use crate::Location;
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
-/// What is left of a weight one step further from the crash, where one line alone provides the value.
+/// Each step away from the crash multiplies the weight by this factor.
 const STEP_DECAY: f64 = 0.9;
-/// Where several lines provide it, the weight is also divided by their number to this power.
+/// If several lines provide a value, the weight is also divided by their number to this power.
 const SHARING_POWER: f64 = 0.15;
-/// A line that only tests a value has less say in it than one that sets it.
+/// A line that only tests a value weighs less than a line that sets it.
 const TEST_FACTOR: f64 = 0.9;
 /// The slice ends below this weight.
 const MIN_WEIGHT: f64 = 0.15;
-/// So many of the sharpest partings start a slice of their own.
+/// How many of the strongest divergences start their own slice.
 const SLICED_DIVERGENCES: usize = 2;
 const DIVERGENCE_WEIGHT: f64 = 0.5;
 
-/// What makes one line matter to another.
+/// A dependency through which one line affects another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Link<'a> {
     Sets(Variable<'a>),
@@ -35,14 +35,16 @@ enum Link<'a> {
     Calls(&'a str),
 }
 
-/// A field or a global is one variable everywhere. Any other name belongs to a file and function.
+/// A variable's identity. Fields and globals match by name everywhere. Any other name is local to its file and
+/// function.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct Variable<'a> {
     name: Name<'a>,
     scope: Option<(&'a str, &'a str)>,
 }
 
-/// `divergences` are the branches at which failing and passing runs part, the sharpest first.
+/// Returns each candidate's data-flow hint. `divergences` are the branches at which failing and passing runs go
+/// different ways, strongest first.
 pub(super) fn hints(
     candidates: &[Candidate<'_>],
     stack: &Stack,
@@ -62,7 +64,7 @@ pub(super) fn hints(
     }
     for branch in divergences.iter().take(SLICED_DIVERGENCES) {
         if Hint::offer(&mut hints[*branch], DIVERGENCE_WEIGHT, || {
-            "failing and passing runs part sharply here".to_owned()
+            "failing and passing runs diverge here".to_owned()
         }) {
             open.push((*branch, DIVERGENCE_WEIGHT));
         }
@@ -74,7 +76,7 @@ pub(super) fn hints(
             providers.entry(link).or_default().push(index);
         }
     }
-    // The heaviest line goes first, so the first use of a link is its best.
+    // The heaviest line is processed first, so the first use of a link gives it the highest weight.
     while let Some(heaviest) = (0..open.len()).max_by(|&a, &b| open[a].1.total_cmp(&open[b].1)) {
         let (user, weight) = open.swap_remove(heaviest);
         for link in needs(&candidates[user], &providers, sources) {
@@ -91,8 +93,8 @@ pub(super) fn hints(
     hints
 }
 
-/// The line whose values decide that a frame's line fails. One that only aborts or throws uses none, and
-/// the branch just above it then stands in.
+/// Returns the line whose values decide that a frame fails. That is the frame's own line, unless it only aborts or
+/// throws and so uses no values. Then it is the branch just above.
 fn deciding_line(candidates: &[Candidate<'_>], frame: usize) -> Option<usize> {
     let Candidate { location, statement } = &candidates[frame];
     if !statement.uses.is_empty() {
@@ -139,7 +141,7 @@ fn needs<'a>(
     links
 }
 
-/// `ledger::Book::post(int)` and `com.example.Book.post` are both `post` in the source.
+/// Returns a function's name as calls spell it: `post` for both `ledger::Book::post(int)` and `com.example.Book.post`.
 fn short_name(function: &str) -> &str {
     let mut words =
         inquest_stacktrace::short_name(function).rsplit(|it: char| !it.is_alphanumeric() && it != '_');
@@ -158,8 +160,8 @@ impl Link<'_> {
         let what = match self {
             Self::Sets(variable) => format!("sets `{}`", variable.name.text),
             Self::Tests(variable) => format!("tests `{}`", variable.name.text),
-            Self::ReturnsFrom(function) => format!("gives the result of `{function}`"),
-            Self::Calls(function) => format!("gives `{function}` an argument"),
+            Self::ReturnsFrom(function) => format!("returns the result of `{function}`"),
+            Self::Calls(function) => format!("passes an argument to `{function}`"),
         };
         format!("{what}, which {} uses", user.name())
     }

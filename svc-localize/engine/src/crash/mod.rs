@@ -1,8 +1,8 @@
-//! The clues that a crash adds to the spectra's own.
+//! Computes the features that a crash adds to the features of the spectra.
 //!
 //! The tests are neighbours of one reproducer, so whole functions tie under any formula, and the faulty line is often
-//! not on the stack. The `stack`, the `flow` of values to the crashing line, the values that only failing runs have
-//! and the `cause` inside the verified commit each multiply a line's odds.
+//! not on the stack. Four kinds of evidence each multiply a line's odds: its `proximity` to the stack, the `flow` of
+//! values to the crashing line, values that only failing runs have, and the `cause` inside the verified commit.
 
 mod candidate;
 mod cause;
@@ -23,7 +23,7 @@ pub use stack::Stack;
 use stack::distinct_frames;
 pub use synthetic_run::{spectra_of_stack, spectra_with_crash_run};
 
-/// In the order of [`CRASH_CLUE_NAMES`].
+/// A line's crash features, in the order of [`CRASH_FEATURE_NAMES`].
 pub type CrashClues = [f64; 11];
 
 pub const CRASH_CLUE_NAMES: [&str; 11] = [
@@ -39,10 +39,10 @@ pub const CRASH_CLUE_NAMES: [&str; 11] = [
     "size of the cause",
     "function of the cause",
 ];
-/// The benchmark of real exceptions fits these.
+/// The features' weights, which are fitted by the benchmark of real exceptions.
 pub const CRASH_WEIGHTS: CrashClues = [2.55, 0.54, 1.14, 1.13, 1.89, 0.47, -2.59, 3.49, 2.89, -0.24, 0.57];
 
-/// What a crash says of one line, beside the counts.
+/// The evidence that a crash provides on one line, in addition to the coverage counts.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Evidence {
     pub clues: CrashClues,
@@ -50,13 +50,13 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// What multiplies the line's odds.
+    /// The factor by which this evidence multiplies the line's odds.
     pub(crate) fn factor(&self) -> f64 {
         self.clues.iter().zip(CRASH_WEIGHTS).map(|(clue, weight)| clue * weight).sum::<f64>().exp()
     }
 }
 
-/// The evidence on every element of the spectra. `cause` is empty until a commit is verified.
+/// Returns the evidence on every element of the spectra. `cause` is empty until a commit is verified.
 pub fn crash_evidence(
     spectra: &Spectra,
     stack: &Stack,
@@ -64,8 +64,8 @@ pub fn crash_evidence(
     sources: &Sources,
 ) -> Vec<Evidence> {
     let (locations, stack) = (spectra.locations(), Stack { frames: distinct_frames(stack), ..stack.clone() });
-    // One crash has one fault, so the lines that every failing run covers are the candidates. A run that lost its
-    // coverage must not veto every line, so "every" is the most there is.
+    // One crash has one fault, so the candidates are the lines that every failing run covers. A run that lost its
+    // coverage must not rule out all lines, so the highest count is used in place of the number of failing runs.
     let failing = |element: u32| spectra.counts(element).failing_covered;
     let most = spectra.elements().map(failing).max().unwrap_or_default().max(1);
     let (common, divergences): (Vec<u32>, Vec<f64>) = clues(spectra, Formula::default())
@@ -112,7 +112,8 @@ pub fn crash_evidence(
     evidence
 }
 
-/// Its weight is the share of the line's passing runs that lack the failing runs' value.
+/// Returns the hint from a value that differs in failing runs. Its weight is the share of the line's passing runs that
+/// lack that value.
 fn value_hint(spectra: &Spectra, element: u32) -> Option<Hint> {
     let (difference, passing) = (spectra.value_difference(element)?, spectra.counts(element).passing_covered);
     let (description, with_value) = (&difference.description, difference.passing_count);

@@ -1,12 +1,12 @@
-//! Hints from the stack: each frame's line, and the lines just before it in its function.
+//! Finds hints in the stack: each frame's line, and the lines just before it in the same function.
 
 use super::candidate::{Candidate, Hint};
 use super::source::{MAX_LINES_BEFORE, Sources};
 use super::stack::Stack;
 
-/// What is left of a weight one frame further out.
+/// Each frame further out multiplies the weight by this factor.
 const FRAME_DECAY: f64 = 0.75;
-/// What is left of a weight one executed line further up.
+/// Each executed line further up multiplies the weight by this factor.
 const LINE_DECAY: f64 = 0.85;
 
 fn frame_weight(depth: usize) -> f64 {

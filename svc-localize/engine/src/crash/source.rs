@@ -1,4 +1,4 @@
-//! The text of the repository's files, and what ranking needs to know about their lines.
+//! Holds the repository's source files, and answers questions about their lines and functions.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::Location;
 
 /// How many lines above a frame count as leading up to it.
 pub(super) const MAX_LINES_BEFORE: usize = 12;
-/// How far above a frame the lines that lead up to it are looked for.
+/// How many lines above a frame are searched for the lines that lead up to it.
 const MAX_FUNCTION_LINES: u32 = 2000;
 
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ pub struct Sources {
 #[derive(Debug)]
 struct File {
     text: String,
-    /// The bytes of each line, without its line break.
+    /// The byte range of each line, without its line break.
     lines: Vec<Range<usize>>,
     /// Most files hold no candidate, so a file is parsed when it is first needed.
     parsed: OnceLock<ParsedFile>,
@@ -43,13 +43,13 @@ impl Sources {
         );
     }
 
-    /// A line as its author wrote it.
+    /// The source text of a line.
     pub fn text(&self, location: &Location) -> Option<&str> {
         let (file, index) = self.find(location)?;
         Some(&file.text[file.lines[index].clone()])
     }
 
-    /// What a line does, if its source is here.
+    /// The parsed statement on a line, if its source is available.
     pub(super) fn statement(&self, location: &Location) -> Option<Statement<'_>> {
         self.parsed(location).map(|(parsed, index)| parsed.statement(index))
     }
@@ -58,7 +58,7 @@ impl Sources {
         self.globals.contains(name)
     }
 
-    /// The first line of the body of the frame's function. Without the source, it is a few lines up.
+    /// The first line of the body of the frame's function. Without the source, a line shortly above the frame is used.
     pub(super) fn function_start(&self, frame: &Location) -> u32 {
         let Some((parsed, index)) = self.parsed(frame) else {
             return frame.line.saturating_sub(MAX_LINES_BEFORE as u32);
@@ -93,7 +93,7 @@ impl Sources {
         above.filter(has_logic).take(MAX_LINES_BEFORE).collect()
     }
 
-    /// The file of a place, and the index of its line.
+    /// Returns a location's file, and the index of its line.
     fn find(&self, location: &Location) -> Option<(&File, usize)> {
         let (file, index) = (self.files.get(&location.file)?, (location.line as usize).checked_sub(1)?);
         (index < file.lines.len()).then_some((file, index))

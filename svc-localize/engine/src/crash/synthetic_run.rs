@@ -1,8 +1,8 @@
-//! Spectra for a crash that no test shows. Its stack stands in for the failing run.
+//! Builds spectra for a crash that no test reproduces, by turning its stack into a synthetic failing run.
 //!
-//! That run is taken to cover its frames and the lines that lead up to them. With spectra of tests that were written
-//! without the crash, it also covers what every test covers that comes to the same place. If some of those tests fail,
-//! they are taken for the same bug.
+//! That run is assumed to cover its frames and the lines that lead up to them. If spectra of other tests are available,
+//! it also covers the lines common to all tests that reach the same location. If some of those tests fail, they are
+//! assumed to show the same bug.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +11,8 @@ use super::source::Sources;
 use super::stack::{Stack, distinct_frames};
 use crate::{Location, Spectra, SpectraBuilder, Test};
 
-/// Spectra of that one run. If no frame has a line, they start from the cause, and without one there are none.
+/// Returns spectra with only the synthetic run. If no frame has a line, the cause's first line is used. Returns `None`
+/// if there is no cause either.
 pub fn spectra_of_stack(stack: &Stack, cause: &[CauseLine], sources: &Sources) -> Option<Spectra> {
     let mut locations = stack_locations(stack, sources);
     locations.extend(cause.first().filter(|_| locations.is_empty()).map(|line| line.location.clone()));
@@ -22,7 +23,8 @@ pub fn spectra_of_stack(stack: &Stack, cause: &[CauseLine], sources: &Sources) -
     builder.finish().ok()
 }
 
-/// `locations` has the elements' places in the repository. Returns nothing if no frame is in a file of the spectra.
+/// Adds the synthetic run to the spectra of other tests. `locations` has each element's location in the repository.
+/// Returns `None` if no frame is in a file of the spectra.
 pub fn spectra_with_crash_run(
     spectra: &Spectra,
     locations: &[Location],
@@ -45,10 +47,10 @@ pub fn spectra_with_crash_run(
         approach.map(|location| tests_at(&location)).find(|tests| !tests.is_empty()).unwrap_or_default();
     let reference_tests = if failing.is_empty() { nearest } else { &failing };
 
-    // The run's own lines come first, and the frames first among them.
+    // The run's own lines are the first columns, starting with the frames.
     let mut run = stack_locations(stack, sources);
-    // A line that the spectra lack may be no statement at all, and tests seldom start where the program does. So
-    // neither such a line nor an outer frame must gain from having no passing test.
+    // Two kinds of line must not gain from having no passing test. A line that the spectra lack may not be a statement
+    // at all, and an outer frame is often uncovered because tests seldom start where the program does.
     let outer = || frames.iter().skip_while(|frame| *frame != innermost).skip(1);
     let is_unknown = |location: &Location| match frames.contains(location) {
         true => tests_at(location).is_empty() && outer().any(|frame| frame == location),
@@ -72,7 +74,7 @@ pub fn spectra_with_crash_run(
     with_run(spectra, locations, &run, (covered, &unknown), &failing)
 }
 
-/// The frames, the places that allocated or freed the memory, and then the lines that lead up to them.
+/// The frames, the locations that allocated or freed the memory, and then the lines that lead up to them.
 fn stack_locations(stack: &Stack, sources: &Sources) -> Vec<Location> {
     let (frames, mut seen) = (distinct_frames(stack), HashSet::new());
     let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
@@ -80,8 +82,8 @@ fn stack_locations(stack: &Stack, sources: &Sources) -> Vec<Location> {
     sites().cloned().chain(leading).filter(|location| seen.insert(location.name())).collect()
 }
 
-/// The passing tests and those of `failing`, over the columns `all`, with a failing run of the first `covered`.
-/// Each test is taken to cover the `unknown` columns.
+/// Builds spectra over the columns `all`. The rows are a failing run that covers the first `covered` columns, the
+/// passing tests, and the tests in `failing`. Every test is assumed to cover the `unknown` columns.
 fn with_run(
     spectra: &Spectra,
     locations: &[Location],

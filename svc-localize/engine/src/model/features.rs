@@ -1,36 +1,36 @@
-//! The clues to an element's odds of being faulty, and how much each counts.
+//! Computes the model's features from the spectra, and defines their weights.
 
 use std::collections::HashMap;
 
 use super::structure::CodeStructure;
 use crate::{Counts, Formula, Spectra};
 
-/// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
+/// An element's features, in the order of [`FEATURE_NAMES`]. Their weighted sum is the log odds of being faulty.
 pub type Clues = [f64; 5];
 
-pub const CLUE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "parting", "variety"];
+pub const CLUE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "divergence", "variety"];
 pub(super) const SHORTEST: usize = 2;
 pub(crate) const DIVERGENCE: usize = 3;
-/// The benchmark fits these, and measures them on programs that it has left out.
+/// The features' weights. The benchmark fits them, and evaluates the fit on held-out programs.
 pub const WEIGHTS: Clues = [0.86, -0.66, 2.2, 1.85, 0.44];
 
-/// Some of the failing tests, and how many of them cover each element.
+/// A subset of the failing tests, and how many of them cover each element.
 #[derive(Debug, Clone)]
 pub(super) struct FailingTests {
     pub(super) tests: Vec<u32>,
     covering: Vec<u32>,
 }
 
-/// A branch that all failing tests leave in the same way, and some passing tests in the other.
+/// A branch at which all failing tests go one way, and some passing tests go the other way.
 pub(super) struct Divergence {
     pub(super) next: u32,
     /// Whether the failing tests cover the next line.
     pub(super) is_entered: bool,
-    /// The passing tests that go their way.
+    /// How many passing tests go the same way as the failing tests.
     pub(super) passing: u32,
 }
 
-/// The clues of every element that a failing test covers, before any label.
+/// Returns the features of every element that a failing test covers, before any label.
 pub fn clues(spectra: &Spectra, formula: Formula) -> Vec<(u32, Clues)> {
     let (failures, structure) =
         (FailingTests::of(spectra, spectra.failing_tests()), CodeStructure::of(spectra));
@@ -65,7 +65,7 @@ impl FailingTests {
         suspects.map(move |element| {
             let (line, counts) = (structure.line(element), self.counts(spectra, element));
             let [ochiai, rank] = by_counts[&(counts.failing_covered, counts.passing_covered)];
-            // Passing tests that take the other way say nothing for a wrong condition.
+            // Passing tests that go the other way are no evidence that the condition is right, so they are not counted.
             let divergence = self.divergence(spectra, structure, element).map_or(0.0, |divergence| {
                 Formula::Ochiai.score(Counts { passing_covered: divergence.passing, ..counts }).ln() - ochiai
             });
@@ -101,7 +101,8 @@ impl FailingTests {
         Counts { failing_covered, failing, ..spectra.counts(element) }
     }
 
-    /// The logarithms of Ochiai and of the rank under the formula, by the failing and passing tests that cover.
+    /// Returns the logarithms of the Ochiai score and of the rank under the formula. The key is the number of failing
+    /// and of passing tests that cover an element.
     fn count_features(
         &self,
         spectra: &Spectra,

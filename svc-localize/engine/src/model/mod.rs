@@ -1,8 +1,8 @@
-//! The default method: each element's chance of being the next fault.
+//! The default ranking method, `evidence`: a log-linear model of each element's chance of being the next fault.
 //!
-//! The logarithm of an element's odds is the weighted sum of its [`Clues`]. A crash adds clues of its own, which come
-//! here as one factor for each element. A clean label takes an element out, and a faulty one has all weighed again
-//! without the tests that it explains.
+//! An element's log odds are the weighted sum of its [`Features`]. A crash has further features, which enter as one
+//! factor for each element. A clean label removes an element. After a faulty label, all elements are scored again
+//! without the tests that the fault explains.
 
 mod features;
 mod structure;
@@ -24,13 +24,13 @@ const BRACKETS_FACTOR: f64 = 0.1;
 pub(crate) struct EvidenceModel {
     formula: Formula,
     structure: Arc<CodeStructure>,
-    /// What multiplies each element's odds. It is empty where only the spectra are known.
+    /// The factor that a crash contributes to each element's odds. It is empty if there is no crash.
     factors: Arc<[f64]>,
-    /// As the labels left them when the odds were weighed.
+    /// The unexplained failing tests at the time when the odds were computed.
     unexplained: Vec<u32>,
     failures: FailingTests,
     odds: Vec<f64>,
-    /// The chance that all those tests cover the next fault, as of the last round.
+    /// The chance that all tests in `failures` cover the next fault, as of the last round.
     common_chance: f64,
 }
 
@@ -48,7 +48,7 @@ impl EvidenceModel {
         )
     }
 
-    /// The odds under which the elements start with these chances.
+    /// Creates a model in which the elements start with these chances.
     pub(crate) fn with_chances(spectra: &Spectra, formula: Formula, chances: &[f64]) -> Self {
         let plain = Self::new(spectra, formula).odds;
         let factors = chances.iter().zip(plain).map(|(chance, odds)| chance / odds.max(f64::MIN_POSITIVE));
@@ -102,8 +102,9 @@ impl EvidenceModel {
         label_state: &LabelState,
     ) -> Self {
         let unexplained = label_state.unexplained.clone();
-        // A test that covers a found fault may still fail for another, so when none is left all count again. That
-        // other fault need not be in the shortest of them.
+        // A test that covers a known fault may also fail because of another fault. So once all tests are explained,
+        // they all count again, but the feature for the shortest test is turned off, since that test need not cover the
+        // other fault.
         let failures = FailingTests::of(
             spectra,
             if unexplained.is_empty() { spectra.failing_tests() } else { &unexplained },

@@ -1,8 +1,8 @@
-//! What coverage and the order of lines tell of the code's structure, whichever tests fail.
+//! Infers the code's structure from coverage and the order of lines, regardless of which tests fail.
 
 use crate::{Location, Spectra};
 
-/// Lines further apart than this are no neighbours, in case their functions are not known.
+/// Lines further apart than this do not count as adjacent. This matters when their functions are unknown.
 const MAX_DISTANCE: u32 = 25;
 /// How many lines on each side count as near.
 const WINDOW: usize = 5;
@@ -12,9 +12,9 @@ pub(super) struct CodeStructure(Vec<Line>);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Line {
-    /// The next line, if some test covers this one and not that.
+    /// The next line, if some test covers this line but not the next.
     pub(super) may_skip: Option<u32>,
-    /// How many different sets of tests cover the lines near it.
+    /// How many different sets of tests cover the nearby lines.
     pub(super) variety: u8,
 }
 

@@ -6,7 +6,7 @@ pub(super) struct Case {
     pub(super) class: String,
     pub(super) name: String,
     pub(super) outcome: Outcome,
-    /// What it printed as it failed.
+    /// The text of the failure, which usually includes a stack.
     pub(super) failure: String,
 }
 
@@ -15,7 +15,7 @@ pub(super) enum Outcome {
     #[default]
     Passed,
     Failed,
-    /// It both failed and passed, so which its coverage belongs to is not known.
+    /// The test both failed and passed, so it is unknown which outcome its coverage belongs to.
     Flaky,
     Skipped,
 }

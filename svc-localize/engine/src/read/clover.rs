@@ -1,4 +1,4 @@
-//! Clover's XML, one file for each test, as PHPUnit, Istanbul, gcovr and OpenClover write it.
+//! Reads Clover's XML, as PHPUnit, Istanbul, gcovr and OpenClover write it. Each file holds one test.
 
 use super::coverage::{Coverage, has_run};
 use super::xml::{self, Node};
@@ -11,7 +11,7 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
     let is_complete = xml::walk(text, |node| {
         match (node, file) {
             (Node::Open("file", attributes), _) => {
-                // PHPUnit has the whole path as the name. The others have only the file's own name there.
+                // PHPUnit puts the whole path in `name`. The other tools put it in `path`.
                 let source = Some(attributes.text("path")).filter(|source| !source.is_empty());
                 file = Some(coverage.file(&source.unwrap_or_else(|| attributes.text("name"))));
                 classes.clear();

@@ -1,4 +1,4 @@
-//! Cobertura's XML, one file for each test.
+//! Reads Cobertura's XML. Each file holds one test.
 
 use std::path::Path;
 
@@ -43,7 +43,7 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
     Ok(())
 }
 
-/// A path that tells apart files of one name in two packages or under two roots.
+/// Resolves a file's path, so that files with the same name in different packages or source roots stay distinct.
 fn locate(roots: &[String], package: &str, file: &str) -> String {
     if file.starts_with(['/', '\\']) || file.contains(':') {
         return file.to_owned();

@@ -1,4 +1,4 @@
-//! Lines and the runs that cover them, gathered from any number of files in any order.
+//! Accumulates lines, and the runs that cover them, from any number of files in any order.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -12,13 +12,13 @@ use crate::{Location, Spectra, SpectraBuilder, SpectraError, Test};
 pub struct Coverage {
     pub(super) files: Vec<File>,
     file_numbers: HashMap<String, usize>,
-    /// Each line's file and number, in the order in which they came.
+    /// Each line's file and line number, in the order in which they were read.
     lines: Vec<(usize, u32)>,
     pub(super) runs: Vec<Run>,
     run_numbers: HashMap<[String; 2], usize>,
     cells: usize,
     pub(super) cases: Vec<Case>,
-    /// That of the latest coverage file.
+    /// The format of the coverage file that was read last.
     pub(super) format: Option<Format>,
     pub(super) warnings: Vec<String>,
 }
@@ -26,22 +26,22 @@ pub struct Coverage {
 #[derive(Debug, Default)]
 pub(super) struct File {
     pub(super) path: String,
-    /// By number, each one's position among all lines.
+    /// Maps a line number to the line's position in `Coverage::lines`.
     pub(super) lines: BTreeMap<u32, u32>,
-    /// By first line, each one's last line and name.
+    /// Maps a function's first line to its last line and its name.
     pub(super) functions: BTreeMap<u32, (u32, String)>,
 }
 
-/// What one file says of one test.
+/// The coverage of one test in one file.
 #[derive(Debug)]
 pub(super) struct Run {
-    /// Its name inside the file, and that of the file. Either may be empty.
+    /// The test's name inside the file, and the name derived from the file's path. Either may be empty.
     pub(super) names: [String; 2],
     pub(super) covered: Vec<u32>,
 }
 
 impl Coverage {
-    /// The number of a source file. One below the current directory goes by its relative path.
+    /// Returns a source file's number. A file below the current directory is identified by its relative path.
     pub fn file(&mut self, path: &str) -> usize {
         if let Some(&number) = self.file_numbers.get(path) {
             return number;
@@ -58,7 +58,7 @@ impl Coverage {
         number
     }
 
-    /// The number of a run, by the name that a file gives it and by that file.
+    /// Returns the number of the run that has this name in the coverage file `source`.
     pub fn run(&mut self, name: &str, source: &Path) -> Result<usize, SpectraError> {
         let names = [name.trim().to_owned(), format::test_name(source)];
         let number = *self.run_numbers.entry(names.clone()).or_insert(self.runs.len());
@@ -69,7 +69,7 @@ impl Coverage {
         Ok(number)
     }
 
-    /// Notes a line that can run, and the run that covers it, if one does.
+    /// Records an executable line, and the run that covers it, if any.
     pub fn line(&mut self, file: usize, line: u32, covered_by: Option<usize>) -> Result<(), SpectraError> {
         if line == 0 {
             return Ok(());
@@ -87,7 +87,7 @@ impl Coverage {
         Ok(())
     }
 
-    /// Notes a function. One with no known last line goes on to the next.
+    /// Records a function. If its last line is unknown, it extends to the next function.
     pub fn function(&mut self, file: usize, first: u32, last: Option<u32>, name: &str) {
         self.files[file]
             .functions
@@ -95,7 +95,7 @@ impl Coverage {
             .or_insert_with(|| (last.unwrap_or(u32::MAX), name.to_owned()));
     }
 
-    /// The spectra of the runs to which `failed` gives an outcome, by their numbers.
+    /// Builds the spectra. `failed` maps a run's number to whether it failed, or to `None` to leave the run out.
     pub fn into_spectra(mut self, failed: impl Fn(usize) -> Option<bool>) -> Result<Spectra, SpectraError> {
         let runs = std::mem::take(&mut self.runs).into_iter().enumerate();
         let test = |(number, Run { names: [name, _], covered })| {
@@ -112,7 +112,7 @@ impl Coverage {
         self.warnings.push(warning);
     }
 
-    /// The columns are in the order of files and lines, whatever order those came in.
+    /// Builds the spectra of these tests. The columns are sorted by file and line.
     pub(super) fn spectra(
         &self,
         tests: impl Iterator<Item = (Test, Vec<u32>)>,
@@ -140,14 +140,14 @@ impl Coverage {
 impl File {
     /// The first line and the name of the innermost function around a line.
     pub(super) fn function_at(&self, line: u32) -> Option<(u32, &str)> {
-        /// So many functions may lie inside another before one of its lines.
+        /// How many nested functions may precede a line within the function that contains it.
         const NESTED: usize = 64;
         let mut earlier = self.functions.range(..=line).rev().take(NESTED);
         earlier.find(|(_, (last, _))| line <= *last).map(|(first, (_, name))| (*first, name.as_str()))
     }
 }
 
-/// Whether a line's count shows that it ran. Counters that threads race on, or that overflow, end up below zero.
+/// Whether a line's count shows that it ran. Races between threads and overflows can make a count negative.
 pub(super) fn has_run(count: f64) -> bool {
     count != 0.0
 }

@@ -1,4 +1,4 @@
-//! coverage.py's contexts, from its data file or from its JSON report.
+//! Reads coverage.py's contexts, from its data file or from its JSON report.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
@@ -27,12 +27,12 @@ struct ReportedFile {
     contexts: BTreeMap<u32, Vec<String>>,
 }
 
-/// Gives each line to the tests of its contexts.
+/// Assigns each line to the tests that its contexts name.
 struct Contexts<'c> {
     coverage: &'c mut Coverage,
     path: &'c Path,
     runs: HashMap<String, usize>,
-    /// What ran outside any test: at import time, or in a file without contexts.
+    /// The lines that ran outside any test: at import time, or in a file without contexts.
     outside: Vec<(usize, u32)>,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn read_json(text: TextFile, coverage: &mut Coverage) -> Result<(), R
 
 pub(super) fn read_data(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
-    // SQLite needs a plain file, which this may not be.
+    // SQLite needs a plain file, but the input may be gzipped or a pipe.
     let copy = tempfile::NamedTempFile::new().and_then(|mut copy| {
         io::copy(&mut text.into_reader().take(MAX_BYTES), &mut copy)?;
         Ok(copy)
@@ -66,7 +66,7 @@ pub(super) fn read_data(text: TextFile, coverage: &mut Coverage) -> Result<(), R
     };
     let database =
         Connection::open_with_flags(copy.path(), OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(damaged)?;
-    // A view could run for ever.
+    // Views are disabled, because a crafted view could run forever.
     database
         .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)
         .map_err(damaged)?;

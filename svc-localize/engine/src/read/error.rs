@@ -23,7 +23,7 @@ pub enum ReadError {
     WrongInputs { problem: &'static str },
     #[error("{} lists {listed} tests, but {} has {rows} rows", tests.display(), matrix.display())]
     TestCount { tests: PathBuf, listed: usize, matrix: PathBuf, rows: usize },
-    #[error("this is the coverage of a whole suite, and ranking needs that of each test: {hint}")]
+    #[error("this is the coverage of a whole suite, but ranking needs the coverage of each test: {hint}")]
     WholeSuite { hint: &'static str },
     #[error("nothing says which tests fail: add their results in JUnit XML, or name each with --failing")]
     NoOutcomes,

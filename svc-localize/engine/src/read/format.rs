@@ -1,8 +1,8 @@
-//! Tells the formats of coverage and results apart by their first bytes.
+//! Detects the format of a coverage or results file from its first bytes.
 
 use std::path::Path;
 
-/// A file that is called this says nothing of its test, so its directory does.
+/// File names that do not identify a test. For these, the directory's name is used.
 const GENERIC_NAMES: [&str; 14] = [
     "",
     "c",
@@ -34,7 +34,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// The error says what a file is that is known, but not read.
+    /// Detects a file's format. An error describes a file that is recognised but not supported.
     pub(super) fn of(head: &[u8]) -> Result<Option<Self>, &'static str> {
         let head = String::from_utf8_lossy(head);
         let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -49,10 +49,10 @@ impl Format {
             {
                 Self::CoveragePyJson
             }
-            () if starts("{") => return Err("JSON, but not that of coverage.py"),
+            () if starts("{") => return Err("JSON, but not coverage.py's report"),
             () if starts("PK\u{3}\u{4}") => return Err("a ZIP archive, which must be unpacked first"),
             () if starts("\u{1}\u{fffd}\u{fffd}") => {
-                return Err("JaCoCo's binary data, of which its XML report is read");
+                return Err("JaCoCo's binary data, which must be converted to an XML report first");
             }
             () if starts("<") => match root_element(&head) {
                 Some("coverage") if head.contains("<project") => Self::Clover,
@@ -60,7 +60,7 @@ impl Format {
                 Some("report") => Self::Jacoco,
                 Some("testsuite" | "testsuites") => Self::Junit,
                 _ if starts("<?xml") => {
-                    return Err("XML, but not that of Cobertura, Clover, JaCoCo or JUnit");
+                    return Err("XML, but not in the format of Cobertura, Clover, JaCoCo or JUnit");
                 }
                 _ => return Ok(None),
             },
@@ -68,7 +68,7 @@ impl Format {
         }))
     }
 
-    /// How to get coverage by test.
+    /// Advice on recording this format separately for each test.
     pub(super) fn hint(self) -> &'static str {
         match self {
             Self::CoveragePyData | Self::CoveragePyJson => {
@@ -76,16 +76,16 @@ impl Format {
                  needs --show-contexts"
             }
             Self::Jacoco => {
-                "run `inquest spectra collect -- mvn test`, or write a report for each test into a file of its name"
+                "run `inquest spectra collect -- mvn test`, or write a report for each test into a file named after it"
             }
             Self::Go => "run `go test -run '^NAME$' -coverprofile NAME.out` for each test",
             Self::Lcov => {
                 "run `inquest spectra collect -- COMMAND`, or capture each test with `lcov --test-name NAME` or into a \
-                 file of its name"
+                 file named after it"
             }
-            Self::Clover => "run each test alone, and write its report into a file of its name",
+            Self::Clover => "run each test alone, and write its report into a file named after it",
             Self::Cobertura | Self::Junit => {
-                "run `inquest spectra collect -- COMMAND`, or write a report for each test into a file of its name"
+                "run `inquest spectra collect -- COMMAND`, or write a report for each test into a file named after it"
             }
         }
     }
@@ -95,7 +95,7 @@ pub(super) fn has_coverage_extension(path: &Path) -> bool {
     EXTENSIONS.iter().any(|extension| path.to_string_lossy().ends_with(extension))
 }
 
-/// The test that a file is named for, or else its directory.
+/// Returns the name of the test that a file, or else its directory, is named after.
 pub(super) fn test_name(path: &Path) -> String {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let file = name(path);

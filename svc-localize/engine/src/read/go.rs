@@ -1,6 +1,6 @@
-//! Go's coverage profiles: a line for each block, `FILE:LINE.COLUMN,LINE.COLUMN STATEMENTS COUNT`.
+//! Reads Go's coverage profiles, which have a line for each block: `FILE:LINE.COLUMN,LINE.COLUMN STATEMENTS COUNT`.
 //!
-//! Blocks repeat and share lines. A line is covered if any block on it is.
+//! Blocks may repeat and share lines. A line is covered if any block on it is covered.
 
 use super::coverage::{Coverage, has_run};
 use super::{ReadError, TextFile};

@@ -1,4 +1,4 @@
-//! JaCoCo's XML report, one file for each test.
+//! Reads JaCoCo's XML report. Each file holds one test.
 
 use super::xml::{self, Node};
 use super::{Coverage, ReadError, TextFile};
@@ -23,7 +23,7 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
                 file = file_named(coverage, attributes.text("sourcefilename"));
             }
             Node::Open("method", attributes) => {
-                // A lambda's lines lie among those of the method that holds it.
+                // Lambdas are skipped, because their lines belong to the enclosing method.
                 let name = Some(attributes.text("name")).filter(|name| !name.starts_with("lambda$"));
                 if let (Some(file), Some(line), Some(name)) = (file, attributes.number("line"), name) {
                     coverage.function(file, line as u32, None, &format!("{class}.{name}"));

@@ -1,4 +1,4 @@
-//! Tests' outcomes in JUnit's XML. The outcomes come from the cases, since the totals often disagree with them.
+//! Reads test outcomes from JUnit XML. The outcomes come from the test cases, since the totals are often wrong.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use super::xml::{self, Node};
 use super::{Coverage, ReadError, TextFile};
 use crate::spectra::{MAX_TESTS, check_limit};
 
-/// A stack starts within this much of a failure's text.
+/// How much of a failure's text is kept. Its stack starts within this many bytes.
 const MAX_FAILURE_BYTES: usize = 32 << 10;
 
 pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadError> {

@@ -1,4 +1,4 @@
-//! LCOV tracefiles. A `TN:` line names the test of the records after it.
+//! Reads LCOV tracefiles. A `TN:` line names the test of the records that follow it.
 
 use super::coverage::{Coverage, has_run};
 use super::{ReadError, TextFile};
@@ -57,7 +57,7 @@ pub(super) fn read(mut text: TextFile, coverage: &mut Coverage) -> Result<(), Re
 
 fn readable(symbol: &str) -> String {
     let demangled = rustc_demangle::try_demangle(symbol).map(|name| format!("{name:#}")).ok();
-    // A short name such as `f` is also the code of a C++ type.
+    // The prefix is checked because a short name such as `f` is also a valid mangled C++ type.
     let of_cpp =
         || cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle().ok();
     demangled.or_else(of_cpp).unwrap_or_else(|| symbol.to_owned())

@@ -1,4 +1,4 @@
-//! The files that name a matrix's columns and rows.
+//! Reads the files that name a matrix's columns and rows.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,8 +14,8 @@ pub(super) struct List<T> {
     pub(super) items: Vec<T>,
 }
 
-/// One element a line, after an optional `name` header. A repeated name gets ` (2)`, ` (3)` and so
-/// on, so that each column can be labelled.
+/// Reads one element from each line, after an optional `name` header. A repeated name gets ` (2)`, ` (3)` and so on, so
+/// that each column can be labelled.
 pub(super) fn read_names(mut text: TextFile) -> Result<List<String>, ReadError> {
     let mut items = Vec::new();
     let mut uses: HashMap<String, usize> = HashMap::new();
@@ -40,9 +40,8 @@ pub(super) fn read_names(mut text: TextFile) -> Result<List<String>, ReadError> 
     Ok(List { path: text.path, items })
 }
 
-/// GZoltar's `tests.csv`: `name,outcome,runtime,stacktrace`. It quotes nothing although names and
-/// traces hold commas, so a CSV parser cannot split it. A line without an outcome is the header or
-/// the rest of a trace.
+/// Reads GZoltar's `tests.csv`: `name,outcome,runtime,stacktrace`. Names and traces contain unquoted commas, so a CSV
+/// parser cannot split it. A line without an outcome is the header or the continuation of a trace.
 pub(super) fn read_tests(mut text: TextFile) -> Result<List<Test>, ReadError> {
     let mut items = Vec::new();
     while let Some(line) = text.next_line()? {
@@ -65,7 +64,7 @@ fn parse_test(line: &str) -> Option<Test> {
     })
 }
 
-/// A spreadsheet quotes the fields that hold commas when it saves the file again.
+/// Removes the quotes that a spreadsheet adds around fields with commas when it saves the file.
 fn unquoted(field: &str) -> String {
     let field = field.trim();
     match field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

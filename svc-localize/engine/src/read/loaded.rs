@@ -2,7 +2,7 @@
 
 use crate::Spectra;
 
-/// Spectra, and what was amiss in the files that they came from.
+/// Spectra, and warnings about the files that they were read from.
 #[derive(Debug)]
 pub struct Reading {
     pub spectra: Spectra,

@@ -1,11 +1,11 @@
-//! The matrix: a row for each test, of a `0` or `1` for each element and then `+` or `-`.
+//! Reads a coverage matrix. Each row is a test: a `0` or `1` for each element, and then `+` or `-`.
 
 use super::ReadError;
 use super::lists::List;
 use super::text::TextFile;
 use crate::spectra::{Spectra, SpectraBuilder, Test};
 
-/// How much of a bad cell an error repeats.
+/// How many bytes of an invalid cell an error quotes.
 const QUOTED_BYTES: usize = 24;
 
 struct MatrixRow {
@@ -14,7 +14,7 @@ struct MatrixRow {
     failed: bool,
 }
 
-/// Whether a file's first bytes are those of a matrix rather than of a list of names.
+/// Whether a file starts like a matrix rather than like a list of names.
 pub(super) fn recognises(head: &[u8]) -> bool {
     let first_line = head.trim_ascii_start().split(|&byte| matches!(byte, b'\n' | b'\r')).next();
     let mut cells = cells(first_line.unwrap_or_default());
@@ -51,7 +51,7 @@ pub(super) fn read(
         builder.add_test(Test { name, failed: row.failed }, row.covered)?;
         rows += 1;
     }
-    // A missing test shifts every outcome after it, so the count is the cause to report.
+    // A missing test shifts every later outcome, so a wrong count is reported before a disagreement.
     if let Some(tests) = tests.filter(|tests| tests.items.len() != rows) {
         return Err(ReadError::TestCount {
             tests: tests.path,
@@ -89,7 +89,7 @@ fn parse_row(line: &[u8]) -> Result<MatrixRow, String> {
     Err("the row does not end with + (passed) or - (failed): is the file cut short?".to_owned())
 }
 
-/// Reads the first cells, four at a time, for as long as single blanks part them. Says how many those were.
+/// A fast path that reads cells four at a time while single spaces separate them. Returns how many cells it read.
 fn read_plain_cells(line: &[u8], covered: &mut Vec<u32>) -> usize {
     const ZEROS: u64 = u64::from_le_bytes(*b"0 0 0 0 ");
     const ONES: u64 = u64::from_le_bytes(*b"1 1 1 1 ") ^ ZEROS;

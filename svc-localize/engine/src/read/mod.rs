@@ -1,7 +1,7 @@
-//! Reads spectra: a matrix in GZoltar's layout (`matrix`, `lists`), or coverage files with the tests'
-//! outcomes in JUnit's XML.
+//! Reads spectra from files: either a matrix in GZoltar's layout (`matrix`, `lists`), or coverage files together with
+//! the tests' outcomes in JUnit XML.
 //!
-//! Each format has a reader that adds to one [`Coverage`]. A file's content says which (`format`).
+//! Each format has a reader that adds to one [`Coverage`]. The format is detected from a file's content (`format`).
 
 mod case;
 mod clover;
@@ -32,7 +32,7 @@ use walkdir::WalkDir;
 
 use crate::spectra::{MAX_TESTS, Spectra, SpectraError};
 
-/// Where GZoltar leaves its text report, below the directories that people name.
+/// The subdirectories in which GZoltar's text report is looked for.
 const REPORT_DIRECTORIES: [&str; 4] = ["", "txt", "sfl/txt", "gzoltar/sfl/txt"];
 const EXTENSIONS: [&str; 6] = ["", ".txt", ".csv", ".gz", ".txt.gz", ".csv.gz"];
 
@@ -59,7 +59,9 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
     }
     let spectra = match (matrices.pop(), plain.pop(), plain.pop()) {
         (None, None, _) => return outcomes::join(coverage, failing),
-        _ if !failing.is_empty() => return wrong("a matrix has its own outcomes, so --failing has no place"),
+        _ if !failing.is_empty() => {
+            return wrong("a matrix has its own outcomes, so --failing does not apply");
+        }
         (Some(_), ..) if inputs.len() > 1 => return wrong("a GZoltar directory must be the only input"),
         (Some(spectra), ..) => spectra,
         (None, Some(_), None) => return wrong("one file is not enough"),
@@ -74,7 +76,7 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
     Ok(Reading { spectra, warnings: Vec::new() })
 }
 
-/// Gives back a file that is neither coverage nor results.
+/// Reads a coverage or results file. A file that is neither is returned to the caller.
 fn read_coverage(text: TextFile, coverage: &mut Coverage) -> Result<Option<TextFile>, ReadError> {
     match Format::of(text.head()) {
         Ok(Some(format)) => read_as(format, text, coverage).map(|()| None),
@@ -88,7 +90,7 @@ fn read_coverage(text: TextFile, coverage: &mut Coverage) -> Result<Option<TextF
     }
 }
 
-/// Reads the files of known formats below a directory, and passes over the rest.
+/// Reads the files of known formats below a directory, and skips all others.
 fn read_directory(directory: &Path, coverage: &mut Coverage) -> Result<(), ReadError> {
     let mut found = 0;
     for (count, entry) in

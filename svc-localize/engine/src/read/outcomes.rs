@@ -1,4 +1,4 @@
-//! Gives each run of the coverage the outcome of its test. Tools spell a test's name in different ways.
+//! Matches each run in the coverage to its test's outcome. Tools spell a test's name in different ways.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -12,11 +12,11 @@ use crate::{SpectraError, Test};
 /// How many tests a warning names.
 const NAMED_TESTS: usize = 3;
 
-/// The tests among the results, by the ways in which each may be written.
+/// An index of the test cases by the different spellings of their names.
 struct Names {
     exact: HashMap<String, Vec<usize>>,
     loose: HashMap<String, Vec<usize>>,
-    /// Without their parameters.
+    /// The test cases by their names without parameters.
     families: HashMap<String, Vec<usize>>,
 }
 
@@ -44,12 +44,12 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading
         found.iter().for_each(|&case| cases[case].outcome = Outcome::Failed);
     }
 
-    // Runs of the same tests, as in joined shards, are one row.
+    // Runs of the same tests, such as runs from several shards, are merged into one row.
     let (mut rows, mut unknown) = (BTreeMap::<Vec<usize>, (String, Vec<u32>)>::new(), Vec::new());
     let mut runs_in_file = HashMap::<&str, usize>::new();
     runs.iter().for_each(|run| *runs_in_file.entry(&run.names[1]).or_default() += 1);
     for (run, own_name) in runs.iter().zip(&own_names) {
-        // A file's name stands for a test only if the file has no other.
+        // A file's name can identify a test only if the file holds no other test.
         let usable = if runs_in_file[&*run.names[1]] == 1 || run.names[0].is_empty() { 2 } else { 1 };
         let Some((name, (found, is_family))) =
             run.names[..usable].iter().find_map(|name| Some((name, names.find(name, &cases)?)))
@@ -117,7 +117,7 @@ fn build_spectra(
     Ok(Reading { spectra: coverage.spectra(tests.into_iter())?, warnings: coverage.warnings })
 }
 
-/// Adds the lines of a failure's frames, and those just before each that are not covered.
+/// Marks the lines of a failure's frames as covered, along with the uncovered lines just before each frame.
 fn add_stack(
     coverage: &mut Coverage,
     paths: &PathIndex,
@@ -138,7 +138,7 @@ fn add_stack(
     Ok(())
 }
 
-/// One case for each test, however often it was run.
+/// Merges repeated runs of a test into one case.
 fn distinct(all: impl Iterator<Item = Case>) -> Vec<Case> {
     let (mut cases, mut positions) = (Vec::<Case>::new(), HashMap::new());
     for case in all {
@@ -179,10 +179,10 @@ impl Names {
         names
     }
 
-    /// The tests that a name may mean, and whether they are one test with different parameters.
+    /// Returns the tests that a name may refer to, and whether they are one test with different parameters.
     fn find(&self, name: &str, cases: &[Case]) -> Option<(Vec<usize>, bool)> {
         let (found, is_family) = self.find_similar(name)?;
-        // Tests may differ only in the punctuation that other spellings lose, as `p[a/b]` and `p[a.b]` do.
+        // Tests such as `p[a/b]` and `p[a.b]` differ only in punctuation, so an exact spelling takes priority.
         let is_spelt_so = |case: &usize| name.ends_with(&cases[*case].name);
         let is_exact = !is_family && found.iter().any(is_spelt_so);
         Some((found.iter().copied().filter(|case| !is_exact || is_spelt_so(case)).collect(), is_family))
@@ -192,7 +192,7 @@ impl Names {
         if let Some(found) = self.exact.get(&dotted(name)) {
             return Some((found, false));
         }
-        // It may start with more than the result does, such as a directory.
+        // The name may have a prefix that the result lacks, such as a directory.
         let words = words(name);
         let mut ends =
             [0].into_iter().chain(words.match_indices(' ').map(|(at, _)| at + 1)).map(|at| &words[at..]);
@@ -205,12 +205,12 @@ impl Names {
     }
 }
 
-/// `tests/a.py::B::c` and `tests.a.B#c` as `tests.a.B.c`.
+/// Normalises both `tests/a.py::B::c` and `tests.a.B#c` to `tests.a.B.c`.
 fn dotted(name: &str) -> String {
     name.replace(".py::", ".").replace("::", ".").replace(['/', '\\', '#'], ".")
 }
 
-/// What is left of a name in a file's name or an LCOV test name, where punctuation becomes `_`.
+/// Reduces a name to its words. File names and LCOV test names keep only those, since punctuation becomes `_`.
 fn words(name: &str) -> String {
     let name = name.replace(".py::", ".").replace("_py__", ".");
     name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")

@@ -1,4 +1,4 @@
-//! A user's file as lines of UTF-8, whatever its compression, byte-order mark and line ends.
+//! Reads a user's file as lines of UTF-8, whatever its compression, byte-order mark and line endings.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::ReadError;
 use crate::spectra::MAX_ELEMENTS;
 
-/// Room for the widest row, with padding between its cells.
+/// This allows for the widest matrix row, with padding between its cells.
 const MAX_LINE_BYTES: usize = 8 * MAX_ELEMENTS;
 const HEAD_BYTES: usize = 4096;
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -17,14 +17,17 @@ pub(super) struct TextFile {
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
     line_number: usize,
-    /// That of the line which was given before the last.
+    /// The line number before the latest call of `next_line`.
     previous_line_number: usize,
     after_carriage_return: bool,
 }
 
 /// The warning for a file that ends in the middle of a record.
 pub(super) fn truncation_warning(path: &Path) -> String {
-    format!("{} is cut short, as when a run crashes; what it has is used", path.display())
+    format!(
+        "{} is cut short, perhaps because the run crashed; the part that is there is used",
+        path.display()
+    )
 }
 
 impl TextFile {
@@ -47,7 +50,7 @@ impl TextFile {
         &self.head
     }
 
-    /// The next line that is not blank, without the blanks around it.
+    /// Returns the next non-blank line, trimmed.
     pub(super) fn next_line(&mut self) -> Result<Option<&[u8]>, ReadError> {
         self.previous_line_number = self.line_number;
         while self.read_line()? {
@@ -63,7 +66,7 @@ impl TextFile {
         ReadError::Malformed { path: self.path.clone(), line: self.line_number, problem }
     }
 
-    /// An error at the line before that.
+    /// An error at the line that was returned before the latest call of `next_line`.
     pub(super) fn malformed_before(&self, problem: String) -> ReadError {
         ReadError::Malformed { path: self.path.clone(), line: self.previous_line_number, problem }
     }

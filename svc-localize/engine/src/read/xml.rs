@@ -1,4 +1,4 @@
-//! Walks an XML file without holding it in memory. No entity but the predefined ones is expanded.
+//! Walks an XML file without holding it in memory. Only the predefined entities are expanded.
 
 use std::borrow::Cow;
 use std::io::{BufReader, Read};
@@ -9,7 +9,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{ReadError, TextFile};
 
-/// For one tag, or one stretch of text.
+/// The largest tag or run of text.
 const MAX_NODE_BYTES: u64 = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
@@ -21,7 +21,7 @@ pub(super) enum Node<'a> {
 
 pub(super) struct Attributes<'a>(&'a BytesStart<'a>);
 
-/// Shows each node to `visit`, and says whether the file was whole.
+/// Calls `visit` for each node, and returns whether the file was complete.
 pub(super) fn walk(
     text: TextFile,
     mut visit: impl FnMut(Node<'_>) -> Result<(), ReadError>,
@@ -58,7 +58,7 @@ pub(super) fn walk(
             Ok(Event::GeneralRef(name)) => visit(Node::Text(plain(&format!("&{};", &*name)).into()))?,
             Ok(Event::Eof) => return Ok(depth == 0),
             Ok(_) => {}
-            // Only the end of the input leaves a tag unclosed.
+            // A syntax error at the very end of the input means that the file is truncated.
             Err(Error::Syntax(_))
                 if depth > 0 && reader.get_mut().read(&mut [0]).is_ok_and(|count| count == 0) =>
             {
@@ -70,7 +70,7 @@ pub(super) fn walk(
 }
 
 impl Attributes<'_> {
-    /// Empty if it is absent.
+    /// Returns an attribute's value, or the empty string if it is absent.
     pub(super) fn text(&self, name: &str) -> String {
         self.find(name).map(|value| plain(&value)).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Coverage files and JUnit XML.
+//! Tests the readers of coverage files and JUnit XML.
 
 use inquest_localize_engine::Reading;
 
@@ -50,7 +50,7 @@ fn lcov_names_its_tests_in_any_of_its_ways_and_however_it_was_saved() {
             reading.spectra.locations().iter().map(|location| &*location.function).collect();
         assert_eq!(functions, ["f", "f", "Cart::drop()"]);
     }
-    // Only a matrix may have its blanks turned to tabs or its lines padded with commas.
+    // The first two variants apply only to a matrix: tabs for spaces, and lines padded with commas.
     for save in SAVES.iter().skip(2) {
         let files = [("all.info", &save(&joined)[..]), ("junit.xml", &save(RESULTS))];
         assert_eq!(rows(&read_with(&files, &["junit.xml", "all.info"], &[]).unwrap()), EXPECTED);
@@ -165,7 +165,7 @@ fn tests_that_both_pass_and_fail_are_left_out_and_parameters_fail_together() {
 }
 
 #[test]
-fn contexts_leave_out_import_time_and_tell_of_the_sysmon_core() {
+fn contexts_leave_out_import_time_and_warn_of_the_sysmon_core() {
     let results = r#"<testsuite><testcase classname="t.test_a" name="one"/><testcase classname="t.test_a" name="two"/>
         <testcase classname="t.test_a" name="six"><failure/></testcase></testsuite>"#;
     let json = r#"{"meta": {"show_contexts": true}, "files": {"a.py": {"executed_lines": [1, 2, 3, 4], "contexts":

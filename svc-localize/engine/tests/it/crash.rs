@@ -1,3 +1,5 @@
+//! Tests how a crash's stack, data flow, values and cause affect the ranking.
+
 use std::sync::Arc;
 
 use inquest_localize_engine::{
@@ -123,13 +125,13 @@ fn a_line_that_some_failing_run_misses_comes_last() {
 }
 
 #[test]
-fn the_branch_that_parts_failing_from_passing_runs_shares_the_blame() {
+fn the_branch_where_failing_and_passing_runs_diverge_ranks_high() {
     let verbose = [&ALL_RUNS[..], &[17]].concat();
     let mut runs = vec![(&ALL_RUNS[..], false); 3];
     runs.push((&verbose, true));
     let ranked = weigh(&runs, &stack(), &sources("queue.c", QUEUE));
     assert_eq!(lines(&ranked)[..2], [11, 16]);
-    assert_eq!(ranked[1].1.reasons.last().unwrap(), "failing and passing runs part sharply here");
+    assert_eq!(ranked[1].1.reasons.last().unwrap(), "failing and passing runs diverge here");
 }
 
 #[test]
@@ -148,7 +150,7 @@ fn the_caller_of_the_allocating_function_is_a_suspect_too() {
 }
 
 #[test]
-fn a_label_is_no_value() {
+fn a_goto_label_is_not_a_variable() {
     let text = QUEUE
         .replace("q->slots[last] = 0;", "if (!put(q)) goto fail;")
         .replace("int last = q->limit;", "if (x) goto fail;");
@@ -236,7 +238,7 @@ fn a_stack_without_lines_ranks_nothing() {
 }
 
 #[test]
-fn any_text_is_safe_to_weigh() {
+fn any_source_text_is_safe_to_rank() {
     let pieces =
         ["\"", "'", "\\", "/*", "*/", "é", "[", "]", "(", "->", ".", "=", "x", " ", "\n", "\n", "grow", "#"];
     let mut random = fastrand::Rng::with_seed(2);
@@ -266,7 +268,7 @@ fn by_suite(runs: &[(&[u32], bool)]) -> Vec<(u32, Evidence)> {
 }
 
 #[test]
-fn a_stack_stands_in_for_the_failing_run_of_a_suite_that_passes() {
+fn a_stack_becomes_the_failing_run_of_a_suite_that_passes() {
     let ranked = by_suite(&[(&[4, 5, 10, 11, 15], false), (&[5, 10, 11, 15], false), (&[6], true)]);
     let score = |line| ranked.iter().find(|it| it.0 == line).map_or(0.0, |it| it.1.score);
     assert_eq!(ranked[0].0, 11);

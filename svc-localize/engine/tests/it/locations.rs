@@ -1,3 +1,5 @@
+//! Tests the locations of elements, coarser grains, and lookups in a checkout.
+
 use std::fs;
 
 use inquest_localize_engine::{Checkout, Grain, Location, Spectra, SpectraBuilder, SpectraError, Test};
@@ -9,7 +11,7 @@ fn covering_all(names: &[&str]) -> Spectra {
 }
 
 #[test]
-fn a_name_gives_its_place() {
+fn a_name_is_parsed_into_its_location() {
     for (name, file, line, function) in [
         (
             "org.shop$Cart$Line#total(int,long):12",

@@ -1,3 +1,5 @@
+//! The tests of the localize engine, and the helpers that they share.
+
 mod coverage;
 mod crash;
 mod locations;

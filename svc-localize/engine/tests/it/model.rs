@@ -1,3 +1,5 @@
+//! Tests the default ranking method, `evidence`.
+
 use std::sync::Arc;
 
 use inquest_localize_engine::{
@@ -22,7 +24,7 @@ fn a_line_of_the_shortest_failing_test_leads_its_equals() {
 }
 
 #[test]
-fn scores_are_chances_and_a_clean_label_takes_from_its_hypothesis() {
+fn scores_are_chances_and_a_clean_label_lowers_the_chance_of_a_common_fault() {
     let mut session = session(spectra(4, &["ab-", "ac-", "d+"]));
     assert_close(session.top(9).iter().map(|row| row.score).sum(), 1.0);
     let changes = session.label(&label(b'a', Verdict::Clean)).unwrap();
@@ -55,7 +57,7 @@ fn after_a_fault_that_explains_every_test_they_all_count_again() {
 }
 
 #[test]
-fn a_branch_that_failing_tests_leave_in_their_own_way_rises_above_its_counts() {
+fn a_branch_where_only_failing_tests_go_one_way_outranks_equal_counts() {
     // Lines 1 and 2 are covered alike, and only failing tests skip line 3.
     let mut builder = SpectraBuilder::new((1..=3).map(|line| format!("a.c:{line}")).collect()).unwrap();
     for (covered, failed) in [(&[0, 1][..], true), (&[0, 1, 2], false), (&[0, 1, 2], false)] {

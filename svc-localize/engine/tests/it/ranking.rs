@@ -1,3 +1,5 @@
+//! Tests the formulas, the tie rule and the spectra builder.
+
 use inquest_localize_engine::{
     Counts, Formula, Group, MAX_ELEMENTS, Rules, Session, SpectraBuilder, SpectraError, Test,
 };

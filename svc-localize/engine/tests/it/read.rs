@@ -1,3 +1,5 @@
+//! Tests the reader of GZoltar matrices.
+
 use std::fs;
 use std::io::Write;
 
@@ -23,7 +25,7 @@ fn read(files: &[(&str, &[u8])], inputs: &[&str]) -> Result<Spectra, String> {
     read_with(files, inputs, &[]).map(|reading| reading.spectra)
 }
 
-/// Writes the files into a directory and reads the named inputs from it. An error loses the directory's name.
+/// Writes the files into a directory, and reads the named inputs from it. The directory is removed from error messages.
 pub(crate) fn read_with(
     files: &[(&str, &[u8])],
     inputs: &[&str],

@@ -1,3 +1,5 @@
+//! Tests TALK's rules, and how labels are applied and undone.
+
 use inquest_localize_engine::{Change, Formula, Label, LabelError, Rules, Session, Verdict};
 
 use crate::{assert_close, column, letters, spectra};
