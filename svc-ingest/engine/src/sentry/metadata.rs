@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::{fmt::temporal::Pieces, tz::Offset};
 use serde_json::Value;
 
 use crate::{
@@ -118,10 +119,9 @@ pub(super) fn time(value: &Value) -> Option<SystemTime> {
         return UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);
     }
     let text = json::text(value);
-    let zone = text.rfind(['+', '-']).filter(|at| *at > "2000-01-01".len()).unwrap_or(text.len());
-    let local = humantime::parse_rfc3339_weak(&text[..zone]).ok()?;
-    let Some(offset) = text.get(zone + 1..) else { return Some(local) };
-    let offset: u16 = offset.replace(':', "").parse().ok()?;
-    let offset = Duration::from_mins(u64::from(offset / 100 * 60 + offset % 100));
-    if text[zone..].starts_with('+') { local.checked_sub(offset) } else { local.checked_add(offset) }
+    let pieces = Pieces::parse(&text).ok()?;
+    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
+    let timestamp = offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?;
+    // An earlier time is a placeholder, such as Go's zero time in the year 1.
+    SystemTime::try_from(timestamp).ok().filter(|time| *time >= UNIX_EPOCH)
 }

@@ -254,3 +254,22 @@ fn androids_record_of_an_earlier_hang_is_a_hang() {
     event["exception"][0]["mechanism"]["type"] = "HistoricalAppExitInfo".into();
     assert_eq!(trace(&read(&event)).report_kind, ReportKind::Hang);
 }
+
+#[test]
+fn a_time_may_have_any_offset_and_an_invalid_time_is_ignored() {
+    for time in [
+        "1970-01-02T00:00:00Z",
+        "1970-01-02 00:00:00",
+        "1970-01-01T18:00:00-06:00",
+        "1970-01-02T01:30:00+0130",
+    ] {
+        assert_eq!(
+            read(&json!({ "timestamp": time })).time,
+            Some(UNIX_EPOCH + Duration::from_hours(24)),
+            "{time}"
+        );
+    }
+    for time in ["0001-01-01T00:00:00Z", "2026-01-02", "2026-01-02T03:04:05+99:99", "soon"] {
+        assert_eq!(read(&json!({ "timestamp": time })).time, None, "{time}");
+    }
+}
