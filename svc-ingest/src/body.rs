@@ -167,7 +167,7 @@ impl Intake {
         limit: usize,
         ticket: &mut Ticket,
     ) -> Result<PartialBody, Refusal> {
-        if !encoding::is_compressed(coding, &body) {
+        if !encoding::is_compressed(coding) {
             return Ok(PartialBody { bytes: body, truncation: None });
         }
         let limit = limit.min(self.admission.max_body_bytes());

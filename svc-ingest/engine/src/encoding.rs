@@ -8,7 +8,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{
     Compression,
-    bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder},
+    bufread::{MultiGzDecoder, ZlibDecoder},
     write::GzEncoder,
 };
 
@@ -21,7 +21,7 @@ const ZSTD_WINDOW_BITS: u32 = 23;
 
 /// Decompresses a body that has this `Content-Encoding`, and fails if the result has more than `limit` bytes.
 pub fn decode<'a>(encoding: &str, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, ReadError> {
-    if !is_compressed(encoding, body) {
+    if !is_compressed(encoding) {
         return limits::check_size("the body", body.len(), limit).map(|()| body.into());
     }
     let mut decompressed = Vec::new();
@@ -83,17 +83,10 @@ pub fn truncate_gzip(file: &[u8], limit: usize) -> Vec<u8> {
 
 fn decoder_for<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
     let encoding = encoding.trim().to_ascii_lowercase();
-    let encoding = match encoding.as_str() {
-        "" | "identity" if inquest_text::is_gzip(body) => "gzip",
-        "" | "identity" if body.starts_with(ZSTD_MAGIC) => "zstd",
-        named => named,
-    };
-    Ok(match encoding {
+    Ok(match encoding.as_str() {
         "" | "identity" => Box::new(body),
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
-        "deflate" if is_zlib(body) => Box::new(ZlibDecoder::new(body)),
-        // Some clients leave out the zlib wrapper that the name stands for.
-        "deflate" => Box::new(DeflateDecoder::new(body)),
+        "deflate" => Box::new(ZlibDecoder::new(body)),
         "br" => Box::new(brotli_decompressor::Decompressor::new(body, BROTLI_BUFFER_BYTES)),
         "zstd" => {
             let mut decoder = zstd::Decoder::with_buffer(body).map_err(damaged)?;
@@ -108,9 +101,23 @@ fn damaged(error: io::Error) -> ReadError {
     ReadError::malformed("the compressed body", error)
 }
 
-/// Whether [`decode`] has anything to decompress.
-pub fn is_compressed(encoding: &str, body: &[u8]) -> bool {
-    !matches!(encoding, "" | "identity") || inquest_text::is_gzip(body) || body.starts_with(ZSTD_MAGIC)
+/// Whether a `Content-Encoding` names a compression.
+pub fn is_compressed(encoding: &str) -> bool {
+    !matches!(encoding, "" | "identity")
+}
+
+/// Detects a dump's compression from its first bytes, and returns the encoding's name or the empty string.
+///
+/// Sentry's minidump endpoint accepts a compressed dump file, for which uploaders send no header. A request's body is
+/// never guessed like this.
+pub fn of_dump(dump: &[u8]) -> &'static str {
+    if inquest_text::is_gzip(dump) {
+        "gzip"
+    } else if dump.starts_with(ZSTD_MAGIC) {
+        "zstd"
+    } else {
+        ""
+    }
 }
 
 fn is_zlib(body: &[u8]) -> bool {

@@ -1,11 +1,12 @@
 //! Reads a minidump upload from Crashpad, Breakpad, Electron or Sentry's native SDK.
 
-use inquest_native::DumpFormat;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    ParsedRequest, ReadError, Skipped, json, limits, multipart,
+    ParsedRequest, ReadError, Skipped,
+    dump::is_dump,
+    json, limits, multipart,
     sentry::{self, EventParts},
 };
 
@@ -23,7 +24,7 @@ const MAX_FIELD_BYTES: usize = 2 * limits::EVENT_BYTES;
 /// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
 pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<ParsedRequest, ReadError> {
     let (mut parts, mut fields) = (EventParts::default(), Vec::new());
-    if DumpFormat::of(body).is_some() {
+    if is_dump(body) {
         parts.dump = Some(Ok(body));
     } else if content_type.to_ascii_lowercase().starts_with("multipart/") || body.starts_with(b"--") {
         let mut field_bytes = 0;

@@ -139,11 +139,13 @@ async fn decompress_dump(
     failure: &mut Failure,
     ticket: &mut Ticket,
 ) -> Result<Option<Skipped>, Refusal> {
-    let compressed = match &mut failure.content {
-        Content::Dump(dump) if encoding::is_compressed("", dump) => std::mem::take(dump),
+    let (coding, compressed) = match &mut failure.content {
+        Content::Dump(dump) if !encoding::of_dump(dump).is_empty() => {
+            (encoding::of_dump(dump), std::mem::take(dump))
+        }
         _ => return Ok(None),
     };
-    match intake.decompress("", compressed.into(), limits::DUMP_BYTES, ticket).await?.whole() {
+    match intake.decompress(coding, compressed.into(), limits::DUMP_BYTES, ticket).await?.whole() {
         Ok(dump) => failure.content = Content::Dump(dump.into()),
         Err(refusal) => {
             failure.content = Content::Trace(failure.fallback.take().ok_or(refusal)?);

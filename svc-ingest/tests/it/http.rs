@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::{AUTH, HttpResponse, Service, TRACE, eventually, gzip, request};
+use crate::{AUTH, GZIP, HttpResponse, Service, TRACE, eventually, gzip, request};
 
 const ID: &str = "9ec79c33ec9942ab8353589fcb2e04dc";
 
@@ -29,7 +29,7 @@ async fn an_event_is_taken_with_every_form_of_key_and_counts_once() {
             plain.clone().into(),
         ),
         ("/api/shop/envelope", &["Authorization: Sentry sentry_key=KEY"], plain.clone().into()),
-        ("/api/1/envelope/", &["Content-Encoding: gzip"], gzip(tunnelled.as_bytes())),
+        ("/api/1/envelope/", &[GZIP], gzip(tunnelled.as_bytes())),
         ("/api/1/store/", &[AUTH], event.into()),
     ] {
         let response = service.post(path, headers, body).await;
@@ -62,8 +62,8 @@ async fn a_refusal_has_a_status_and_a_reason() {
         ("/api/2/envelope/", &[AUTH], fine.clone(), 403, "FORBIDDEN"),
         ("/api/2/envelope/?sentry_key=the-administrator", &[], fine.clone(), 404, "UNKNOWN_PROJECT"),
         ("/api/1/envelope/", &[AUTH, "Content-Encoding: lzma"], fine.clone(), 415, "UNSUPPORTED"),
-        ("/api/1/envelope/", &[AUTH, "Content-Encoding: gzip"], fine, 400, "MALFORMED"),
-        ("/api/1/store/", &[AUTH], gzip(&vec![b' '; 2 << 20]), 413, "TOO_LARGE"),
+        ("/api/1/envelope/", &[AUTH, GZIP], fine, 400, "MALFORMED"),
+        ("/api/1/store/", &[AUTH, GZIP], gzip(&vec![b' '; 2 << 20]), 413, "TOO_LARGE"),
         ("/api/1/store/", &[AUTH], vec![b' '; 8 << 20], 413, "TOO_LARGE"),
         ("/api/1/minidump/", &[AUTH], b"MDMP".repeat(9), 400, "MALFORMED"),
     ] {

@@ -96,7 +96,8 @@ async fn a_damaged_or_oversized_part_does_not_lose_the_event() {
         with_large,
         error(&[(MINIDUMP, &compressed_dump)]),
     ] {
-        let response = service.post(PATH, &[AUTH], body).await;
+        let headers: &[&str] = if inquest_text::is_gzip(&body) { &[AUTH, crate::GZIP] } else { &[AUTH] };
+        let response = service.post(PATH, headers, body).await;
         assert_eq!(response.status, 200, "{}", response.json());
     }
     let (whole, cut) = (("Abort", 0, None), ("Abort", 0, Some("a.log")));

@@ -31,6 +31,7 @@ use tokio::{
 
 const PARENT: &str = "projects/shop";
 const AUTH: &str = "X-Sentry-Auth: Sentry sentry_version=7, sentry_key=KEY, sentry_client=test/1";
+const GZIP: &str = "Content-Encoding: gzip";
 const ADMINISTRATOR: &str = "the-administrator";
 const TRACE: &str =
     "Traceback (most recent call last):\n  File \"cart.py\", line 4, in total\nZeroDivisionError: by zero\n";

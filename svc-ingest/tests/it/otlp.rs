@@ -13,6 +13,7 @@ use crate::{Service, TRACE};
 
 const AS_JSON: [&str; 2] = ["Authorization: Bearer KEY", "Content-Type: application/json; charset=utf-8"];
 const AS_PROTOBUF: [&str; 2] = ["Authorization: Bearer KEY", "Content-Type: application/x-protobuf"];
+const AS_GZIPPED_PROTOBUF: [&str; 3] = [AS_PROTOBUF[0], AS_PROTOBUF[1], crate::GZIP];
 
 fn attributes(pairs: &[(&str, &str)]) -> Value {
     pairs.iter().map(|(key, value)| json!({"key": key, "value": {"stringValue": value}})).collect()
@@ -88,7 +89,7 @@ async fn a_damaged_export_is_taken_or_refused_in_its_own_syntax() {
     let service = Service::start(Config::default()).await;
     assert_eq!(service.post("/v1/logs", &AS_JSON[..1], "{}").await.status, 415);
     assert_eq!(
-        service.post("/v1/logs", &AS_PROTOBUF, crate::gzip(&vec![0; (64 << 20) + 1])).await.status,
+        service.post("/v1/logs", &AS_GZIPPED_PROTOBUF, crate::gzip(&vec![0; (64 << 20) + 1])).await.status,
         413
     );
     let mut refused = 0;
@@ -153,7 +154,7 @@ async fn a_full_batch_of_the_collector_is_taken_in_either_syntax() {
     let protobuf =
         serde_json::from_value::<ExportTraceServiceRequest>(export.clone()).unwrap().encode_to_vec();
     assert!(protobuf.len() > 8 << 20);
-    let response = service.post("/v1/traces", &AS_PROTOBUF, crate::gzip(&protobuf)).await;
+    let response = service.post("/v1/traces", &AS_GZIPPED_PROTOBUF, crate::gzip(&protobuf)).await;
     assert_eq!((response.status, response.body), (200, Vec::new()));
     let reports = service.reports().await;
     let first = &reports[0].report.as_ref().unwrap().attributes;

@@ -2,10 +2,7 @@
 
 use std::io::Read;
 
-use flate2::{
-    Compression,
-    read::{DeflateEncoder, ZlibEncoder},
-};
+use flate2::{Compression, read::ZlibEncoder};
 use inquest_ingest_engine::{
     Content, ReadError, Skipped,
     encoding::{decode, decode_start, measure},
@@ -108,9 +105,7 @@ fn every_encoding_is_decompressed_up_to_the_limit() {
     let brotli = [&[0x90, 0x00, 0x10][..], text, &[0x03]].concat();
     for (name, packed) in [
         ("GZIP", gzip(text)),
-        ("", gzip(text)),
         ("deflate", all(&mut ZlibEncoder::new(&text[..], Compression::fast()))),
-        ("deflate", all(&mut DeflateEncoder::new(&text[..], Compression::fast()))),
         ("zstd", zstd::encode_all(&text[..], 1).unwrap()),
         ("br", brotli),
     ] {
@@ -127,4 +122,12 @@ fn every_encoding_is_decompressed_up_to_the_limit() {
         );
     }
     assert_eq!(decode("lzma", text, 10), Err(ReadError::UnknownEncoding("lzma".into())));
+}
+
+#[test]
+fn only_the_compression_of_a_dump_is_detected_without_a_header() {
+    for dump in [gzip(DUMP), zstd::encode_all(DUMP, 1).unwrap()] {
+        assert_eq!(decode("", &dump, 1000).unwrap(), &dump[..]);
+        assert_eq!(failure(read("", &[], &dump)).content, Content::Dump(dump.clone()));
+    }
 }
