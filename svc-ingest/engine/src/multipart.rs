@@ -1,68 +1,54 @@
 //! Splits a `multipart/form-data` body that is already in memory.
 
-use memchr::memmem;
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, stream};
+use multer::Multipart;
 
 use crate::{ReadError, limits};
 
-pub struct Part<'a> {
+#[derive(Default)]
+pub struct Part {
     pub name: String,
     pub file_name: Option<String>,
-    pub content: &'a [u8],
-    /// Whether the body ends within this part, which is then the last part.
+    pub content: Bytes,
+    /// Whether the body ends or is damaged within this part. The part is then the last one, and has no content.
     pub is_truncated: bool,
 }
 
-/// The boundary is the body's first line, where the content type does not name one.
-pub fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'a>>, ReadError> {
-    let malformed = |problem| ReadError::malformed("the form", problem);
-    let first_line = || {
-        let start = body.strip_prefix(b"--")?;
-        let line = start[..start.len().min(limits::HEADER_BYTES)].split(|byte| *byte == b'\r').next()?;
-        Some(String::from_utf8_lossy(line).into_owned())
-    };
-    let boundary = parameter(content_type, "boundary").or_else(first_line).filter(|it| !it.is_empty());
-    let delimiter = format!("\r\n--{}", boundary.ok_or_else(|| malformed("it has no boundary"))?);
-    let opening = &delimiter.as_bytes()[2..];
-    let start = memmem::find(body, opening).ok_or_else(|| malformed("its boundary does not occur in it"))?;
+/// Splits a form into its parts. The body is taken by value so that it is freed as soon as multer has copied it.
+pub fn parts(content_type: &str, body: Bytes) -> Result<Vec<Part>, ReadError> {
+    let boundary = multer::parse_boundary(content_type).map_err(malformed)?;
+    let form = Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
+    // The whole body is available, so multer never waits for more.
+    read_parts(form).now_or_never().unwrap_or_else(|| Err(malformed(multer::Error::IncompleteStream)))
+}
 
-    let (mut parts, mut rest) = (Vec::new(), &body[start + opening.len()..]);
-    while !rest.starts_with(b"--") {
-        if parts.len() == limits::PARTS {
-            return Err(ReadError::TooMany { what: "parts in the form", limit: limits::PARTS });
-        }
-        let end = memmem::find(rest, delimiter.as_bytes());
-        let length = end.unwrap_or(rest.len());
-        // The line break of an empty part's blank line is also that of the delimiter.
-        let headers =
-            memmem::find(&rest[..(length + 2).min(limits::HEADER_BYTES).min(rest.len())], b"\r\n\r\n");
-        let headers =
-            headers.or(end.is_none().then_some(0)).ok_or_else(|| malformed("a part's headers do not end"))?;
-        let text = String::from_utf8_lossy(&rest[..headers]);
-        let disposition =
-            text.lines().find(|line| line.to_ascii_lowercase().starts_with("content-disposition:"));
-        let disposition = disposition.unwrap_or_default();
-        parts.push(Part {
-            name: parameter(disposition, "name").unwrap_or_default(),
-            file_name: parameter(disposition, "filename"),
-            content: &rest[length.min(headers + 4)..length],
-            is_truncated: end.is_none(),
-        });
-        if end.is_none() {
-            break;
-        }
-        rest = &rest[length + delimiter.len()..];
+async fn read_parts(mut form: Multipart<'_>) -> Result<Vec<Part>, ReadError> {
+    let mut parts: Vec<Part> = Vec::new();
+    while parts.last().is_none_or(|last| !last.is_truncated) {
+        let part = match form.next_field().await {
+            Ok(Some(mut field)) => {
+                // With the whole body buffered, the first chunk is the whole field. `Field::bytes` would copy it.
+                let content = field.chunk().await;
+                Part {
+                    name: field.name().unwrap_or_default().to_owned(),
+                    file_name: field.file_name().map(str::to_owned),
+                    is_truncated: content.is_err(),
+                    content: content.ok().flatten().unwrap_or_default(),
+                }
+            }
+            Ok(None) => break,
+            Err(error) if parts.is_empty() => return Err(malformed(error)),
+            Err(_) => Part { is_truncated: true, ..Part::default() },
+        };
+        parts.push(part);
+        limits::check_count("parts in the form", parts.len(), limits::PARTS)?;
     }
     Ok(parts)
 }
 
-/// The value of `; name=value` or `; name="value"` in a header.
-fn parameter(header: &str, name: &str) -> Option<String> {
-    let mut in_quotes = false;
-    let is_separator = |character| {
-        in_quotes ^= character == '"';
-        character == ';' && !in_quotes
-    };
-    let mut pairs = header.split(is_separator).filter_map(|pair| pair.split_once('='));
-    let (_, value) = pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?;
-    Some(value.trim().trim_matches('"').to_owned())
+fn malformed(error: multer::Error) -> ReadError {
+    ReadError::malformed("the form", error)
 }

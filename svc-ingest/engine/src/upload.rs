@@ -1,5 +1,6 @@
 //! Reads a minidump upload from Crashpad, Breakpad, Electron or Sentry's native SDK.
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -22,38 +23,39 @@ const MAX_FIELD_DEPTH: usize = 8;
 const MAX_FIELD_BYTES: usize = 2 * limits::EVENT_BYTES;
 
 /// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
-pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<ParsedRequest, ReadError> {
-    let (mut parts, mut fields) = (EventParts::default(), Vec::new());
-    if is_dump(body) {
-        parts.dump = Some(Ok(body));
-    } else if content_type.to_ascii_lowercase().starts_with("multipart/") || body.starts_with(b"--") {
-        let mut field_bytes = 0;
-        for part in multipart::parts(content_type, body)? {
-            match (part.name.as_str(), part.file_name) {
-                (name, file) if part.is_truncated => {
-                    parts.dump.get_or_insert(Err(ReadError::malformed("the form", "it is cut short")));
-                    parts.add_truncated_part(file.filter(|_| name != DUMP_FIELD));
-                }
-                (DUMP_FIELD, _) => parts.dump = Some(Ok(part.content)),
-                (sentry::EVENT_FILE, _) => parts.add_msgpack_event(part.content),
-                (name, _) if name.starts_with(sentry::BREADCRUMB_FILES) => {
-                    parts.add_breadcrumbs(part.content)
-                }
-                ("sentry", _) => parts.add_json(part.content),
-                (name, Some(file)) => {
-                    parts.files.push((if file.is_empty() { name.into() } else { file }, part.content))
-                }
-                (_, None) if field_bytes + part.content.len() > MAX_FIELD_BYTES => {
-                    parts.skipped.push(Skipped::DamagedPart)
-                }
-                (_, None) => {
-                    field_bytes += part.content.len();
-                    fields.push((part.name, String::from_utf8_lossy(part.content).trim().to_owned()))
-                }
-            }
-        }
+pub fn read(content_type: &str, query: &[(String, String)], body: Bytes) -> Result<ParsedRequest, ReadError> {
+    let body_bytes = body.len() as u64;
+    let (bare_dump, form) = if is_dump(&body) {
+        (Some(body), Vec::new())
+    } else if content_type.to_ascii_lowercase().starts_with("multipart/") {
+        (None, multipart::parts(content_type, body)?)
     } else {
         return Err(ReadError::malformed("the upload", "it is neither a form nor a minidump"));
+    };
+    let (mut parts, mut fields, mut field_bytes) = (EventParts::default(), Vec::new(), 0);
+    parts.dump = bare_dump.as_deref().map(Ok);
+    for part in &form {
+        let content = &part.content[..];
+        match (part.name.as_str(), part.file_name.clone()) {
+            (name, file) if part.is_truncated => {
+                parts.dump.get_or_insert(Err(ReadError::malformed("the form", "it is cut short")));
+                parts.add_truncated_part(file.filter(|_| name != DUMP_FIELD));
+            }
+            (DUMP_FIELD, _) => parts.dump = Some(Ok(content)),
+            (sentry::EVENT_FILE, _) => parts.add_msgpack_event(content),
+            (name, _) if name.starts_with(sentry::BREADCRUMB_FILES) => parts.add_breadcrumbs(content),
+            ("sentry", _) => parts.add_json(content),
+            (name, Some(file)) => {
+                parts.files.push((if file.is_empty() { name.into() } else { file }, content))
+            }
+            (_, None) if field_bytes + content.len() > MAX_FIELD_BYTES => {
+                parts.skipped.push(Skipped::DamagedPart)
+            }
+            (name, None) => {
+                field_bytes += content.len();
+                fields.push((name.to_owned(), inquest_text::decode(content).trim().to_owned()))
+            }
+        }
     }
     let dump = parts
         .dump
@@ -78,9 +80,16 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
         }
     }
     if failure.id.is_empty() {
-        let digest =
-            Sha256::new().chain_update(field(&USER_FIELDS)).chain_update(dump.unwrap_or(body)).finalize();
-        failure.id = hex::encode(&digest[..16]);
+        let mut digest = Sha256::new().chain_update(field(&USER_FIELDS));
+        match dump {
+            Ok(dump) => digest.update(dump),
+            // Without a complete dump, a retry is recognised by the form's size and its other parts.
+            Err(_) => {
+                digest.update(body_bytes.to_le_bytes());
+                form.iter().for_each(|part| digest.update(&part.content));
+            }
+        }
+        failure.id = hex::encode(&digest.finalize()[..16]);
     }
     let known = [&PROGRAM_FIELDS[..], &VERSION_FIELDS, &USER_FIELDS].concat();
     for (key, value) in annotations.iter().filter(|(key, _)| !known.contains(&key.as_str())) {

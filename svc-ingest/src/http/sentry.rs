@@ -7,6 +7,7 @@ use axum::{
     http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
 use inquest_ingest_engine::{
     Content, Failure, ParsedRequest, ReadError, Skipped, encoding, limits, sentry, upload,
 };
@@ -54,7 +55,7 @@ pub(super) async fn envelope(mut request: HttpRequest) -> Response {
             (request.sender(sentry::envelope_dsn_key(&body.bytes).as_deref(), &mut ticket).await?, body)
         };
         let upload = Upload { protocol: Protocol::Sentry, sender, ticket, body };
-        accept(&request.intake, upload, sentry::read_envelope).await
+        accept(&request.intake, upload, |body| sentry::read_envelope(&body)).await
     };
     let stored = stored.await;
     respond(&request.intake, Protocol::Sentry, stored, as_json)
@@ -69,11 +70,9 @@ pub(super) async fn store(mut request: HttpRequest) -> Response {
             bytes = event.into();
         }
         let body = PartialBody { bytes, truncation: None };
-        accept(
-            &request.intake,
-            Upload { protocol: Protocol::Sentry, sender, ticket, body },
-            sentry::read_event,
-        )
+        accept(&request.intake, Upload { protocol: Protocol::Sentry, sender, ticket, body }, |body| {
+            sentry::read_event(&body)
+        })
         .await
     };
     let stored = stored.await;
@@ -93,7 +92,7 @@ pub(super) async fn minidump(mut request: HttpRequest) -> Response {
                 truncation: None,
             },
         };
-        let read = move |body: &[u8]| upload::read(&content_type, &query, body);
+        let read = move |body: Bytes| upload::read(&content_type, &query, body);
         accept(&request.intake, Upload { protocol: Protocol::Minidump, sender, ticket, body }, read).await
     };
     let stored = stored.await;
@@ -104,12 +103,12 @@ pub(super) async fn minidump(mut request: HttpRequest) -> Response {
 async fn accept(
     intake: &Intake,
     upload: Upload,
-    read: impl FnOnce(&[u8]) -> Result<ParsedRequest, ReadError> + Send + 'static,
+    read: impl FnOnce(Bytes) -> Result<ParsedRequest, ReadError> + Send + 'static,
 ) -> Result<Option<QueuedReport>, Refusal> {
     let Upload { protocol, sender, mut ticket, body: PartialBody { bytes: body, truncation } } = upload;
     let bytes = body.len();
     let cost = Cost { bytes, memory: bytes + limits::TREE_BYTES.min(TREE_FACTOR * bytes) };
-    let parsed = intake.workers.run(sender.owner, cost, move || read(&body)).await;
+    let parsed = intake.workers.run(sender.owner, cost, move || read(body)).await;
     let ParsedRequest { failure, mut skipped, discarded } = match (parsed, truncation) {
         (Err(_) | Ok(ParsedRequest { failure: None, .. }), Some(cause)) => return Err(cause.into()),
         (parsed, _) => parsed?,

@@ -1,10 +1,10 @@
 //! Seeded property tests: damaged input produces an error or a failure within the limits, and never a panic.
 
 use fastrand::Rng;
-use inquest_ingest_engine::{ParsedRequest, ReadError, encoding, limits, scrub, sentry, upload};
+use inquest_ingest_engine::{ParsedRequest, ReadError, encoding, limits, scrub, sentry};
 use serde_json::{Value, json};
 
-use crate::{failure, form, gzip, scrub::PRIVATE};
+use crate::{failure, form, gzip, scrub::PRIVATE, upload};
 
 const ROUNDS: u64 = 2000;
 
@@ -46,10 +46,10 @@ fn damaged_bodies_are_read_or_refused() {
     let envelope =
         format!("{{}}\n{{\"type\":\"attachment\",\"length\":2}}\nab\n{{\"type\":\"event\"}}\n{event}");
     check(envelope.as_bytes(), sentry::read_envelope);
-    check(&crate::upload::crashpad_form("1"), |body| upload::read("", &[], body));
+    check(&upload::crashpad_form("1"), |body| upload::read(upload::FORM, &[], body));
     let packed = rmp_serde::to_vec(&crate::sentry::hang()).unwrap();
     check(&form(&[("__sentry-event", &packed), ("upload_file_minidump", crate::DUMP)]), |it| {
-        upload::read("", &[], it)
+        upload::read(upload::FORM, &[], it)
     });
     check(&gzip(event.as_bytes()), |body| sentry::read_event(&encoding::decode("gzip", body, 1 << 20)?));
 }

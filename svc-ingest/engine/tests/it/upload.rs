@@ -4,15 +4,23 @@ use std::io::Read;
 
 use flate2::{Compression, read::ZlibEncoder};
 use inquest_ingest_engine::{
-    Content, ReadError, Skipped,
+    Content, ParsedRequest, ReadError, Skipped,
     encoding::{decode, decode_start, measure},
-    upload::read,
+    upload,
 };
 use serde_json::json;
 
 use crate::{DUMP, failure, form, gzip};
 
-const FORM: &str = "multipart/form-data; boundary=\"b0\"";
+pub(crate) const FORM: &str = "multipart/form-data; boundary=\"b0\"";
+
+pub(crate) fn read(
+    content_type: &str,
+    query: &[(String, String)],
+    body: &[u8],
+) -> Result<ParsedRequest, ReadError> {
+    upload::read(content_type, query, body.to_vec().into())
+}
 
 pub(crate) fn crashpad_form(guid: &str) -> Vec<u8> {
     form(&[
@@ -49,7 +57,7 @@ fn a_sentry_event_is_read_from_every_kind_of_form_field() {
     ];
     for parts in wrappings {
         let body = form(&[parts, &[("upload_file_minidump", &gzip(DUMP))]].concat());
-        let failure = failure(read("", &[], &body));
+        let failure = failure(read(FORM, &[], &body));
         assert_eq!([&failure.program, &failure.version, &failure.attributes["level"]], ["game", "3", "9"]);
         assert_eq!(failure.content, Content::Dump(gzip(DUMP)));
     }
@@ -83,6 +91,7 @@ fn a_bad_upload_is_refused_with_its_cause() {
     let whole = crashpad_form("1");
     for (content_type, body, cause) in [
         ("text/plain", &b"hello"[..], "neither a form nor a minidump"),
+        ("multipart/form-data", &whole[..], "boundary not found"),
         (FORM, &whole[..whole.len() - 12], "cut short"),
         (FORM, &form(&[("file", DUMP)]), "no `upload_file_minidump`"),
         (FORM, &form(&[("upload_file_minidump", b"text")]), "neither a minidump nor a core file"),

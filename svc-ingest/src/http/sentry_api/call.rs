@@ -7,6 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use bytes::Bytes;
+use inquest_ingest_engine::multipart::{self, Part};
 use inquest_platform::{Caller, Connection, bearer};
 use inquest_proto::{
     names::ProjectName,
@@ -231,8 +232,21 @@ pub(super) async fn all_pages<T, F: Future<Output = ApiResult<(Vec<T>, String)>>
 }
 
 impl Body {
-    pub(super) async fn bytes(&mut self, limit: usize) -> ApiResult<Bytes> {
+    async fn bytes(&mut self, limit: usize) -> ApiResult<Bytes> {
         Ok(self.http_request.body(limit, &mut self.ticket).await?)
+    }
+
+    /// Reads a multipart form, which must be complete.
+    pub(super) async fn form(&mut self, limit: usize) -> ApiResult<Vec<Part>> {
+        let bytes = self.bytes(limit).await?;
+        let content_type = self.http_request.header("content-type").to_owned();
+        let cost = Cost::times(1, bytes.len());
+        let parse = move || multipart::parts(&content_type, bytes);
+        let parts = self.http_request.intake.workers.run(self.ticket.project(), cost, parse).await?;
+        match parts.iter().any(|part| part.is_truncated) {
+            true => Err(ApiError::invalid("the form is cut short")),
+            false => Ok(parts),
+        }
     }
 
     pub(super) async fn json<T: DeserializeOwned + Send + 'static>(&mut self, limit: usize) -> ApiResult<T> {

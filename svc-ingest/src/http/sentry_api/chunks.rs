@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use axum::{Json, http::StatusCode};
 use bytes::Bytes;
-use inquest_ingest_engine::{encoding, limits, multipart};
+use inquest_ingest_engine::{encoding, limits};
 use inquest_platform::{MAX_BLOB_BYTES, Rate};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -63,11 +63,10 @@ fn upload_url(call: &Call) -> String {
 /// Stores chunks. Each part of the form is one chunk, whose file name is its SHA-1.
 pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult {
     let project = call.default_project(Scope::Write).await?;
-    let form = body.bytes(REQUEST_BYTES + REQUEST_OVERHEAD_BYTES).await?;
-    let parts = complete_parts(&call, &form)?;
+    let parts = body.form(REQUEST_BYTES + REQUEST_OVERHEAD_BYTES).await?;
     limits::check_count("chunks in the request", parts.len(), CHUNKS_PER_REQUEST)?;
     for part in parts {
-        let sent = form.slice_ref(part.content);
+        let sent = part.content;
         let content = match part.name.as_str() {
             "file" => limits::check_size("a chunk", sent.len(), CHUNK_BYTES).map(|()| sent)?,
             "file_gzip" => {
@@ -86,14 +85,6 @@ pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult {
         call.intake.with_retries(|| blobs.put_chunk(&project, &sha1, content.clone())).await?;
     }
     Ok(Json(json!({})))
-}
-
-pub(super) fn complete_parts<'a>(call: &Call, form: &'a [u8]) -> ApiResult<Vec<multipart::Part<'a>>> {
-    let parts = multipart::parts(header(&call.headers, "content-type"), form)?;
-    match parts.iter().any(|part| part.is_truncated) {
-        true => Err(ApiError::invalid("the form is cut short")),
-        false => Ok(parts),
-    }
 }
 
 /// Counts bytes against the project's quota, as `UploadBlob` does.

@@ -113,10 +113,8 @@ pub(super) async fn assemble_bundle(Api(call, mut body): Api) -> ApiResult {
 pub(super) async fn upload_zip(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, limit) =
         (SymbolStore::new(&call, call.target(Scope::Write).await?), max_file_bytes(&call.intake));
-    let form = body.bytes(limit).await?;
-    let part = chunks::complete_parts(&call, &form)?.into_iter().find(|part| part.name == "file");
-    let content =
-        form.slice_ref(part.ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?.content);
+    let part = body.form(limit).await?.into_iter().find(|part| part.name == "file");
+    let content = part.ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?.content;
     chunks::charge(&call.intake, store.project(), content.len()).await?;
     let (mut zip, mut saved) = (store.work(content.len(), || ZipFile::open(content)).await?, Vec::new());
     let _permit = call.intake.uploads.assembly_slots.acquire().await;

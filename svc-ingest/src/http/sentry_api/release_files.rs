@@ -37,10 +37,9 @@ pub(super) async fn list(Api(call, _): Api) -> ApiResult {
 /// an inline source map.
 pub(super) async fn upload(Api(call, mut body): Api) -> ApiResult<(StatusCode, Json<Value>)> {
     let (store, release) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.release()?);
-    let form = body.bytes(MAX_SOURCE_MAP_BYTES).await?;
-    let parts = chunks::complete_parts(&call, &form)?;
+    let parts = body.form(MAX_SOURCE_MAP_BYTES).await?;
     let part = |name: &str| parts.iter().find(|part| part.name == name);
-    let text = |name| part(name).map(|part| String::from_utf8_lossy(part.content).trim().to_owned());
+    let text = |name| part(name).map(|part| inquest_text::decode(&part.content).trim().to_owned());
     let file = part("file").ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?;
     let (url, dist) =
         (text("name").or(file.file_name.clone()).unwrap_or_default(), text("dist").unwrap_or_default());
