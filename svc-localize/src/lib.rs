@@ -33,12 +33,8 @@ use service::Localize;
 
 pub const NAME: &str = "localize";
 
-/// The service has no settings.
-#[derive(Debug, Clone, Default)]
-pub struct Config {}
-
 /// Adds the service to a server, and starts its part in investigations.
-pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<()> {
+pub fn start(server: &mut Server) -> inquest_platform::Result<()> {
     let platform = server.platform().clone();
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Arc::new(Localize {

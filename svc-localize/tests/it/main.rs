@@ -25,7 +25,7 @@ struct Service {
 impl Service {
     async fn start(directory: &Path) -> Self {
         let mut server = Server::bind(ServerConfig::embedded(directory)).await.unwrap();
-        inquest_localize::start(&mut server, Default::default()).unwrap();
+        inquest_localize::start(&mut server).unwrap();
         let symex = FakeSymex::default();
         server.add_service(SymexServiceServer::new(symex.clone()));
         Self { running: server.serve().await.unwrap(), symex }

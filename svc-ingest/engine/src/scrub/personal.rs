@@ -102,10 +102,10 @@ fn email(word: Word) -> Option<Range<usize>> {
 
 /// Finds an IPv4 address. Versions have the same form, so the preceding words decide, or else the numbers do.
 fn ipv4(word: Word) -> Option<Range<usize>> {
-    let mut length = span(word.to_end(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
-    length -= tail(&word.to_end()[..length], 3, |byte| byte == b'.').len();
-    let address: Ipv4Addr = str::from_utf8(&word.to_end()[..length]).ok()?.parse().ok()?;
-    let after = &word.to_end()[length..];
+    let mut length = span(word.with_rest(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
+    length -= tail(&word.with_rest()[..length], 3, |byte| byte == b'.').len();
+    let address: Ipv4Addr = str::from_utf8(&word.with_rest()[..length]).ok()?.parse().ok()?;
+    let after = &word.with_rest()[length..];
     let continues = matches!(after, [byte, ..] | [b'.', byte, ..] if is_word(*byte));
     let has_port = matches!(after, [b':', b'0'..=b'9', ..]);
     let gap = tail(word.before(), 6, |byte| b" =:>\"'([".contains(&byte)).len();
@@ -138,12 +138,12 @@ fn has_version_shape(address: Ipv4Addr) -> bool {
 }
 
 fn ipv6(word: Word) -> Option<Range<usize>> {
-    let mut length = span(word.to_end(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
-    if word.to_end().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
+    let mut length = span(word.with_rest(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
+    if word.with_rest().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
         return None;
     }
-    length -= tail(&word.to_end()[..length], 3, |byte| b":.".contains(&byte)).len();
-    let text = &word.to_end()[..length];
+    length -= tail(&word.with_rest()[..length], 3, |byte| b":.".contains(&byte)).len();
+    let text = &word.with_rest()[..length];
     let first = str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok()?.segments()[0];
     // Only global and local unicast addresses count, because C++ names such as `face::add` also parse as addresses.
     let is_assigned = matches!(first, 0x2000..=0x3fff | 0xfc00..=0xfdff | 0xfe80);
@@ -163,7 +163,7 @@ fn card(word: Word) -> Option<Range<usize>> {
     if word.before().ends_with(b".") {
         return None;
     }
-    let (text, mut digits, mut count) = (word.to_end(), [0; 19], 0);
+    let (text, mut digits, mut count) = (word.with_rest(), [0; 19], 0);
     for (at, byte) in text.iter().enumerate() {
         match byte {
             b'0'..=b'9' if count < digits.len() => digits[count] = byte - b'0',

@@ -51,7 +51,7 @@ pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
 
 /// Finds a known issuer's token, a JSON Web Token, HTTP credentials, or the body of a private key.
 pub(super) fn read(word: Word) -> Option<Range<usize>> {
-    let text = word.to_end();
+    let text = word.with_rest();
     if let (b"Bearer" | b"bearer" | b"Basic", [b' ', rest @ ..]) = (word.bytes(), word.after()) {
         let is_part = |byte: u8| is_word(byte) || b"-.~+/=".contains(&byte);
         let start = &rest[..span(rest, LOOKAHEAD, is_part)];

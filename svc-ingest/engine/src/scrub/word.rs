@@ -24,7 +24,7 @@ impl<'a> Word<'a> {
     }
 
     /// The word and the rest of the text after it.
-    pub(super) fn to_end(&self) -> &'a [u8] {
+    pub(super) fn with_rest(&self) -> &'a [u8] {
         &self.text[self.start..]
     }
 }
