@@ -5,7 +5,7 @@
 //! An [`Aim`] says how close a run came to the report. [`reproduce`] mutates the closest scripts, solves the
 //! comparisons that they meet, and shrinks the one that raises the exception.
 
-mod aim;
+mod analysis;
 mod corpus;
 mod message;
 mod mutate;
@@ -14,10 +14,10 @@ mod script;
 mod search;
 mod shrink;
 mod solve;
-mod survey;
+mod target_failure;
 
-pub use aim::{Aim, Place, is_scrubbed};
+pub use analysis::{Hint, NamedValue, Parameter, Signature, Survey, Template};
 pub use runtime::{Compared, Dialect, Error, Observation, Operand, RanLines, Replacements, Runner, Wants};
 pub use script::Script;
 pub use search::{Control, Found, Options, Progress, Reproduction, Standing, Techniques, TestRun, reproduce};
-pub use survey::{Hint, NamedValue, Parameter, Signature, Survey, Template};
+pub use target_failure::{Aim, Place, is_scrubbed};

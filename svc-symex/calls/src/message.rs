@@ -13,7 +13,7 @@ pub(crate) fn words(message: &str) -> Vec<&str> {
 }
 
 /// The share of the words that two messages have in common, which is 1 if they say the same.
-pub(crate) fn likeness(reported: &str, found: &str) -> f64 {
+pub(crate) fn similarity(reported: &str, found: &str) -> f64 {
     let (reported, found) = (words(reported), words(found));
     // A runtime may add a suggestion to the message that it prints, and a report may lack the message.
     if reported.is_empty() || reported == found || (found.len() > 3 && reported.starts_with(&found)) {
@@ -32,14 +32,14 @@ pub(crate) fn differences<'m>(reported: &'m str, found: &'m str) -> Vec<(&'m str
 
 /// Whether two messages can have the same cause. They may name other data, but not other types: a `None` and a number
 /// come to the same line by different ways.
-pub(crate) fn may_agree(reported: &str, found: &str, is_type: impl Fn(&str) -> bool) -> bool {
+pub(crate) fn are_compatible(reported: &str, found: &str, is_type: impl Fn(&str) -> bool) -> bool {
     let (ours, theirs) = (words(reported), words(found));
     let has_own_type = |one: &[&str], other: &[&str]| one.iter().any(|it| is_type(it) && !other.contains(it));
     let has_same_form = inquest_stacktrace::message_pattern(reported.lines().next().unwrap_or_default())
         == inquest_stacktrace::message_pattern(found.lines().next().unwrap_or_default());
-    let likeness = likeness(reported, found);
-    likeness == 1.0
-        || ((has_same_form || likeness >= 0.6)
+    let similarity = similarity(reported, found);
+    similarity == 1.0
+        || ((has_same_form || similarity >= 0.6)
             && !has_own_type(&ours, &theirs)
             && !has_own_type(&theirs, &ours))
 }
@@ -50,7 +50,8 @@ mod tests {
 
     #[test]
     fn messages_may_differ_in_data_but_not_in_types() {
-        let agree = |reported, found| may_agree(reported, found, |word| ["NoneType", "int"].contains(&word));
+        let agree =
+            |reported, found| are_compatible(reported, found, |word| ["NoneType", "int"].contains(&word));
         assert!(agree("no such table: 'orders'", "no such table: 'a'"));
         assert!(agree(
             "'NoneType' object has no attribute 'id'. Did you mean: 'x'?",

@@ -10,7 +10,7 @@ use crate::{Dialect, Error, Script};
 
 /// A string of this length is easy to read, and often says more than a shorter one would.
 const READABLE_BYTES: usize = 32;
-const MAX_RUNS_A_TEXT: usize = 250;
+const MAX_RUNS_PER_TEXT: usize = 250;
 const MAX_INLINED_LINE_BYTES: usize = 80;
 
 /// Tells whether a script still has the property. It says no to everything once the time is up. It can also ask for the
@@ -166,7 +166,7 @@ impl Shrinker<'_> {
             };
             let Some(text) = self.dialect.text_of(literal).filter(is_odd) else { continue };
             let input = Input { stdin: text.into(), ..Input::default() };
-            inquest_symex_search::shrink(&input, MAX_RUNS_A_TEXT, &mut |smaller| {
+            inquest_symex_search::shrink(&input, MAX_RUNS_PER_TEXT, &mut |smaller| {
                 let new = str::from_utf8(&smaller.stdin).ok().map(|text| self.dialect.literal(text, literal));
                 self.attempt(new.and_then(|new| script.replaced(&value.bytes, &new)), &Vec::new)
             })?;

@@ -26,10 +26,10 @@ pub(crate) struct Solver<'s> {
 }
 
 /// A number in a script that can be turned up and down.
-pub(crate) struct Knob {
+pub(crate) struct NumericVariable {
     pub bytes: Range<usize>,
     pub value: f64,
-    pub is_whole: bool,
+    pub is_integer: bool,
 }
 
 impl<'s> Solver<'s> {
@@ -42,14 +42,14 @@ impl<'s> Solver<'s> {
     }
 
     /// Each answer is the changes that may turn the comparison. Either side may be the one that comes from the script.
-    pub(crate) fn answers(&self, compared: &Compared) -> Vec<Vec<Change>> {
+    pub(crate) fn solutions(&self, compared: &Compared) -> Vec<Vec<Change>> {
         let sides = [(&compared.left, &compared.right), (&compared.right, &compared.left)];
-        let answers = sides.into_iter().flat_map(|sides| match sides {
+        let solutions = sides.into_iter().flat_map(|sides| match sides {
             (Operand::Text(have), Operand::Text(want)) => self.for_text(have, want),
             (Operand::Number(have), Operand::Number(want)) => self.for_number(*have, *want, compared.is_near),
             _ => Vec::new(),
         });
-        answers.collect()
+        solutions.collect()
     }
 
     /// Puts a word of the report's message in the place of a word of the script's. Only strings and the script's own
@@ -74,11 +74,11 @@ impl<'s> Solver<'s> {
     }
 
     /// The numbers of the script, and those that are written inside its strings.
-    pub(crate) fn knobs(&self) -> Vec<Knob> {
-        let plain = self.numbers.iter().map(|(bytes, value)| Knob {
+    pub(crate) fn variables(&self) -> Vec<NumericVariable> {
+        let plain = self.numbers.iter().map(|(bytes, value)| NumericVariable {
             bytes: (*bytes).clone(),
             value: *value,
-            is_whole: self.script.at(bytes).parse::<i64>().is_ok(),
+            is_integer: self.script.at(bytes).parse::<i64>().is_ok(),
         });
         // The digits of an escape are no number.
         let literals = self.texts.iter().map(|it| it.0).filter(|bytes| !self.script.at(bytes).contains('\\'));
@@ -86,7 +86,11 @@ impl<'s> Solver<'s> {
             let literal = self.script.at(bytes);
             literal.split(|it: char| !it.is_ascii_digit()).filter_map(move |digits| {
                 let start = bytes.start + (digits.as_ptr().addr() - literal.as_ptr().addr());
-                Some(Knob { bytes: start..start + digits.len(), value: digits.parse().ok()?, is_whole: true })
+                Some(NumericVariable {
+                    bytes: start..start + digits.len(),
+                    value: digits.parse().ok()?,
+                    is_integer: true,
+                })
             })
         });
         plain.chain(written).collect()
@@ -105,44 +109,44 @@ impl<'s> Solver<'s> {
     }
 
     fn for_text(&self, have: &str, want: &str) -> Vec<Vec<Change>> {
-        let mut answers = vec![self.everywhere(have, want)];
+        let mut solutions = vec![self.everywhere(have, want)];
         // The program may have changed the case before it compared.
         let wanted = have.to_ascii_lowercase();
         for (bytes, text) in self.texts.iter().filter(|_| !have.is_empty()) {
             for (at, _) in text.to_ascii_lowercase().match_indices(&wanted).take(MAX_OCCURRENCES) {
                 let (start, end) = (&text[..at], &text[at + have.len()..]);
-                answers.push(vec![self.with_text(bytes, &format!("{start}{want}{end}"))]);
+                solutions.push(vec![self.with_text(bytes, &format!("{start}{want}{end}"))]);
             }
             // The comparison may have been for a start, an end or a part.
             if text == have {
-                answers
+                solutions
                     .extend([[want, have], [have, want]].map(|it| vec![self.with_text(bytes, &it.concat())]));
             }
         }
-        answers
+        solutions
     }
 
     fn for_number(&self, have: f64, want: f64, is_near: bool) -> Vec<Vec<Change>> {
         // Just past the other side, an inequality turns too.
         let goals = [want, want + (want - have).signum()];
-        let mut answers = Vec::new();
+        let mut solutions = Vec::new();
         for goal in goals {
             let moved = self.numbers.iter().filter(|(_, number)| *number == have || is_near);
-            answers.extend(
+            solutions.extend(
                 moved.map(|(bytes, number)| vec![((*bytes).clone(), (number + goal - have).to_string())]),
             );
             if have != 0.0 {
-                answers.push(self.everywhere(&have.to_string(), &goal.to_string()));
+                solutions.push(self.everywhere(&have.to_string(), &goal.to_string()));
             }
             if (0.0..MAX_LENGTH).contains(&goal) {
-                answers.extend(self.resized(have as usize, goal as usize).map(|change| vec![change]));
+                solutions.extend(self.resized(have as usize, goal as usize).map(|change| vec![change]));
             }
         }
         let character = |code: f64| char::from_u32(code as u32).filter(|_| code >= 9.0).map(String::from);
         if let Some((have, want)) = character(have).zip(character(want)) {
-            answers.extend(self.for_text(&have, &want));
+            solutions.extend(self.for_text(&have, &want));
         }
-        answers
+        solutions
     }
 
     /// The strings and collections of one length, with another.

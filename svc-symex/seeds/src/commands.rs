@@ -19,9 +19,9 @@ const MAX_OPTIONS: usize = 256;
 const MAX_MENTIONS: usize = 3000;
 const MAX_MENTION_BYTES: usize = 400;
 /// Names that scripts give to the variable that holds the program under test.
-const USUAL_VARIABLES: [&str; 8] = ["app", "bin", "binary", "cmd", "exe", "executable", "prog", "program"];
+const PROGRAM_VARIABLES: [&str; 8] = ["app", "bin", "binary", "cmd", "exe", "executable", "prog", "program"];
 /// Commands whose arguments are data, even where one is the program's name.
-const NO_LAUNCHERS: [&str; 12] =
+const NON_LAUNCHERS: [&str; 12] =
     ["[", "cat", "cd", "chmod", "cp", "echo", "grep", "install", "mv", "printf", "rm", "test"];
 
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -129,11 +129,11 @@ impl Finder<'_> {
 
     /// The program may come after a launcher, such as `valgrind` or a test framework's own command.
     fn input_of(&self, command: &ShellCommand, stdin: Vec<u8>, content_of: Contents) -> Option<Input> {
-        command.words.first().filter(|first| !NO_LAUNCHERS.contains(&first.as_str()))?;
+        command.words.first().filter(|first| !NON_LAUNCHERS.contains(&first.as_str()))?;
         let position = command.words.iter().position(|word| self.is_program(word))?;
         let mut input = Input { stdin, ..Input::default() };
         // Every file goes to the top of the working directory, so a directory of them becomes `.`.
-        let place = |word: &str, input: &mut Input| match content_of(word) {
+        let add_file = |word: &str, input: &mut Input| match content_of(word) {
             Some(content) => {
                 input.set_file(split(word).1, content);
                 split(word).1.to_owned()
@@ -143,14 +143,14 @@ impl Finder<'_> {
         };
         for word in &command.words[position + 1..] {
             let arg = match word.split_once('=').filter(|_| word.starts_with('-')) {
-                Some((option, value)) => format!("{option}={}", place(value, &mut input)),
-                None => place(word, &mut input),
+                Some((option, value)) => format!("{option}={}", add_file(value, &mut input)),
+                None => add_file(word, &mut input),
             };
             input.args.push(arg.into_bytes());
         }
         for (name, value) in command.env.iter().filter(|(name, _)| name != "PATH" && !name.starts_with("LD_"))
         {
-            let value = place(value, &mut input);
+            let value = add_file(value, &mut input);
             input.set_variable(name, value.into_bytes());
         }
         Some(input)
@@ -160,7 +160,7 @@ impl Finder<'_> {
         let name = split(word).1.to_lowercase();
         match name.strip_prefix('$').map(|variable| variable.trim_matches(['(', ')', '{', '}'])) {
             Some(variable) => {
-                variable.split('_').any(|it| USUAL_VARIABLES.contains(&it) || self.names.contains(it))
+                variable.split('_').any(|it| PROGRAM_VARIABLES.contains(&it) || self.names.contains(it))
             }
             None => self.names.contains(&name),
         }
@@ -169,8 +169,8 @@ impl Finder<'_> {
     /// A script often names a file from a variable that holds a directory, so a file of that name anywhere will do.
     fn file_named(&self, script: &str, word: &str) -> Option<Vec<u8>> {
         let directory = split(script).0;
-        let namesakes = self.paths_by_name.get(split(word).1).map_or(&[][..], Vec::as_slice);
-        let anywhere = namesakes.iter().find(|path| path.starts_with(directory)).or(namesakes.first());
+        let same_name = self.paths_by_name.get(split(word).1).map_or(&[][..], Vec::as_slice);
+        let anywhere = same_name.iter().find(|path| path.starts_with(directory)).or(same_name.first());
         let anywhere = anywhere.filter(|_| word.contains(['.', '/'])).and_then(|path| self.files.get(path));
         let content = self.files.get(&join(directory, word)).or(anywhere);
         content.filter(|content| content.len() <= MAX_INPUT_BYTES).map(<[u8]>::to_vec)

@@ -20,17 +20,17 @@ const MAX_BYTES: usize = 24 << 20;
 /// Parsing is slow, so strings are taken from this much code at most.
 const MAX_PARSED_BYTES: usize = 3 << 20;
 /// Short texts in the usual kinds of syntax, with a line of `%%` between them.
-const STOCK: &str = include_str!("stock.txt");
+const BUILTIN_TEXTS: &str = include_str!("builtin.txt");
 /// A string has no file's name of its own.
 const NAME_OF_STRING: &str = "input";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Cut {
+enum Origin {
     Whole,
     Paragraph,
     Section,
     String,
-    Stock,
+    Builtin,
 }
 
 #[derive(Default)]
@@ -43,26 +43,26 @@ struct Collection<'a> {
 }
 
 /// A top directory, an extension and a way to cut.
-type Family<'a> = (&'a str, Option<&'a str>, Cut);
+type Family<'a> = (&'a str, Option<&'a str>, Origin);
 
 pub(crate) fn find(files: &Files) -> Vec<Document> {
     let (mut found, mut parsed_bytes) = (Collection::default(), 0);
     for (path, content) in files.all().filter(|(path, _)| is_auxiliary(path) || !is_native_code(path)) {
-        found.add(path, Cut::Whole, content);
+        found.add(path, Origin::Whole, content);
         let Some(text) = text_of(content).filter(|_| !found.is_full()) else { continue };
         let is_script = is_shell_script(path, &text);
         if is_auxiliary(path) && (is_script || is_test_code(path)) && parsed_bytes < MAX_PARSED_BYTES {
             parsed_bytes += text.len();
             let strings = if is_script { strings_of_script(&text) } else { literals::strings(path, &text) };
-            strings.iter().for_each(|string| found.add(path, Cut::String, string));
+            strings.iter().for_each(|string| found.add(path, Origin::String, string));
         }
         if text.len() >= MIN_DIVIDED_BYTES && !is_script {
-            sections(&text).into_iter().for_each(|it| found.add(path, Cut::Section, it.as_bytes()));
-            paragraphs(&text).into_iter().for_each(|it| found.add(path, Cut::Paragraph, it.as_bytes()));
+            sections(&text).into_iter().for_each(|it| found.add(path, Origin::Section, it.as_bytes()));
+            paragraphs(&text).into_iter().for_each(|it| found.add(path, Origin::Paragraph, it.as_bytes()));
         }
     }
     // Some projects have no example of their language. Most languages resemble one of these.
-    STOCK.split("%%\n").for_each(|text| found.add(NAME_OF_STRING, Cut::Stock, text.as_bytes()));
+    BUILTIN_TEXTS.split("%%\n").for_each(|text| found.add(NAME_OF_STRING, Origin::Builtin, text.as_bytes()));
     found.documents
 }
 
@@ -71,21 +71,21 @@ impl<'a> Collection<'a> {
         self.documents.len() >= MAX_DOCUMENTS || self.bytes >= MAX_BYTES
     }
 
-    fn add(&mut self, path: &'a str, cut: Cut, content: &[u8]) {
+    fn add(&mut self, path: &'a str, origin: Origin, content: &[u8]) {
         if self.is_full() || !DOCUMENT_BYTES.contains(&content.len()) || self.seen.contains(content) {
             return;
         }
         let (directory, name) = split(path);
         // What follows the dot in a name such as `t.split` is no extension, and would make a family of one.
         let kind = extension(name).filter(|_| name.find('.').is_some_and(|dot| dot > 2));
-        let key = (directory.split('/').next().unwrap_or_default(), kind, cut);
+        let key = (directory.split('/').next().unwrap_or_default(), kind, origin);
         let next = self.families.len() as u32;
         let (family, count) = self.families.entry(key).or_insert((next, 0));
         if *count < MAX_IN_FAMILY {
             *count += 1;
             self.bytes += content.len();
             self.seen.insert(content.to_vec());
-            let name = if cut == Cut::String { NAME_OF_STRING } else { name }.to_owned();
+            let name = if origin == Origin::String { NAME_OF_STRING } else { name }.to_owned();
             self.documents.push(Document { name, family: *family, content: content.to_vec() });
         }
     }

@@ -7,13 +7,13 @@ use inquest_symex_search::extension;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Tests and examples get the second allowance and all other files the first, so neither can crowd out the other.
-const ALLOWANCES: [usize; 2] = [8 << 20, 32 << 20];
+const BYTE_LIMITS: [usize; 2] = [8 << 20, 32 << 20];
 const MAX_FILES: usize = 50_000;
 /// Parts of a path that mark a file or a program as not the project's product itself.
 const AUXILIARY: [&str; 10] =
     ["bench", "check", "corpus", "demo", "example", "fixture", "fuzz", "regress", "sample", "test"];
 /// Directories of code that the project has copied from others, whose examples are for other programs.
-const FOREIGN: [&str; 9] = [
+const VENDORED: [&str; 9] = [
     "3rdparty",
     "external",
     "gmock",
@@ -49,10 +49,10 @@ impl Files {
         let group = usize::from(is_auxiliary(path));
         // A directory's name may end with a version.
         let is_foreign =
-            |part: &str| part.starts_with('.') || FOREIGN.contains(&part.split('-').next().unwrap_or(part));
+            |part: &str| part.starts_with('.') || VENDORED.contains(&part.split('-').next().unwrap_or(part));
         (1..=MAX_FILE_BYTES).contains(&bytes)
             && self.contents.len() < MAX_FILES
-            && self.used[group] + bytes as usize <= ALLOWANCES[group]
+            && self.used[group] + bytes as usize <= BYTE_LIMITS[group]
             && !split(path).0.split('/').any(is_foreign)
     }
 

@@ -3,7 +3,7 @@
 use crate::code::Code;
 
 /// These only hold declarations.
-const HOLDERS: [&str; 12] = [
+const DECLARATION_WRAPPERS: [&str; 12] = [
     "const_declaration",
     "decorated_definition",
     "export_statement",
@@ -52,7 +52,9 @@ const LEFT_DECLARATORS: [&str; 4] =
 /// The names that a statement declares or assigns.
 pub(crate) fn bound_by(statement: Code) -> Vec<Code> {
     match statement.kind() {
-        _ if statement.is(&HOLDERS) => statement.children().into_iter().flat_map(bound_by).collect(),
+        _ if statement.is(&DECLARATION_WRAPPERS) => {
+            statement.children().into_iter().flat_map(bound_by).collect()
+        }
         _ if statement.is(&DECLARATORS) => statement.fields("name").into_iter().flat_map(targets).collect(),
         // A method of Go belongs to its receiver.
         "method_declaration" if statement.field("receiver").is_none() => statement.fields("name"),
@@ -81,7 +83,7 @@ pub(crate) fn is_assignment(statement: Code) -> bool {
 /// What a statement with one assignment or one declarator assigns.
 pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
     match statement.children()[..] {
-        [only] if statement.is(&HOLDERS) => assigned_by(only),
+        [only] if statement.is(&DECLARATION_WRAPPERS) => assigned_by(only),
         [.., last] if statement.fields("declarator") == [last] => assigned_by(last),
         _ if statement.kind() == "enhanced_for_statement" => None,
         _ if statement.is(&DECLARATORS) || statement.kind() == "let_declaration" => statement.field("value"),

@@ -150,10 +150,10 @@ impl<'f> Code<'f> {
 
     /// Itself and all named nodes inside it, in the order of the text.
     pub(crate) fn descendants(self) -> impl Iterator<Item = Self> {
-        let mut waiting = vec![self];
+        let mut pending = vec![self];
         std::iter::from_fn(move || {
-            let next = waiting.pop()?;
-            waiting.extend(next.children().into_iter().rev());
+            let next = pending.pop()?;
+            pending.extend(next.children().into_iter().rev());
             Some(next)
         })
     }
@@ -222,8 +222,8 @@ impl<'f> Code<'f> {
 
     /// Whether it is an item of Rust that only its tests have.
     pub(crate) fn is_for_tests(self) -> bool {
-        let is_of_tests = |text: &str| text.starts_with("#[cfg(test") || text.starts_with("#[cfg(all(test");
-        self.kind().ends_with("_item") && self.attributes().any(|it| is_of_tests(it.text()))
+        let is_test_cfg = |text: &str| text.starts_with("#[cfg(test") || text.starts_with("#[cfg(all(test");
+        self.kind().ends_with("_item") && self.attributes().any(|it| is_test_cfg(it.text()))
     }
 
     pub(crate) fn arguments(self) -> Vec<Self> {

@@ -24,7 +24,7 @@ pub(crate) struct Grammar {
     /// The types that a search may replace as a whole.
     pub types: Kinds,
     /// The compiler needs the value of a literal inside one of these.
-    pub constant_places: Kinds,
+    pub constant_contexts: Kinds,
 }
 
 /// The fields of a call that hold what is called.
@@ -54,7 +54,7 @@ const PYTHON: Grammar = Grammar {
     ],
     fixed: &["string", "parameters", "lambda_parameters", "as_pattern_target"],
     types: &[],
-    constant_places: &[],
+    constant_contexts: &[],
 };
 
 const JAVASCRIPT: Grammar = Grammar {
@@ -91,7 +91,7 @@ const JAVASCRIPT: Grammar = Grammar {
     ],
     fixed: &["string", "template_string", "formal_parameters", "array_pattern", "object_pattern"],
     types: &[],
-    constant_places: &[],
+    constant_contexts: &[],
 };
 
 const GO: Grammar = Grammar {
@@ -126,7 +126,7 @@ const GO: Grammar = Grammar {
         "slice_type",
         "type_identifier",
     ],
-    constant_places: &["array_type", "const_declaration", "field_declaration", "import_declaration"],
+    constant_contexts: &["array_type", "const_declaration", "field_declaration", "import_declaration"],
 };
 
 const JAVA: Grammar = Grammar {
@@ -166,7 +166,7 @@ const JAVA: Grammar = Grammar {
     fixed: &["formal_parameters", "inferred_parameters", "modifiers", "switch_label"],
     types: &["array_type", "generic_type", "integral_type", "type_identifier"],
     // What a class initialises once would keep the literals of the first run.
-    constant_places: &[
+    constant_contexts: &[
         "annotation",
         "annotation_type_declaration",
         "constant_declaration",
@@ -219,7 +219,7 @@ const RUST: Grammar = Grammar {
         "type_arguments",
     ],
     types: &[],
-    constant_places: &[
+    constant_contexts: &[
         "array_type",
         "attribute_item",
         "const_block",

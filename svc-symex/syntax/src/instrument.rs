@@ -125,7 +125,8 @@ impl Instrumenter<'_> {
 
     /// The sides are evaluated a second time, so only those that have no effect are recorded.
     fn compare(&mut self, template: &str, code: Code, (left, right): (Code, Code)) -> Option<String> {
-        let (start, rest) = template.split_once("$a").filter(|_| is_plain(left) && is_plain(right))?;
+        let (start, rest) =
+            template.split_once("$a").filter(|_| is_pure_operand(left) && is_pure_operand(right))?;
         let (middle, rest) = rest.split_once("$b")?;
         let start = start.replace("$n", &self.sites.len().to_string());
         self.sites.extend(vec![Site { span: span(code), scope: None }; 3]);
@@ -166,8 +167,8 @@ impl Instrumenter<'_> {
 }
 
 fn span(code: Code) -> Range<(u32, u32)> {
-    let place = |point: tree_sitter::Point| (point.row as u32 + 1, point.column as u32);
-    place(code.node.start_position())..place(code.node.end_position())
+    let location = |point: tree_sitter::Point| (point.row as u32 + 1, point.column as u32);
+    location(code.node.start_position())..location(code.node.end_position())
 }
 
 /// A directive such as `'use strict'` and a call of `super` must come first.
@@ -189,7 +190,7 @@ fn is_branch(code: Code, field: &str, parent: Code) -> bool {
 }
 
 /// Whether an expression on one line only reads variables, and may be a string or a number.
-fn is_plain(code: Code) -> bool {
+fn is_pure_operand(code: Code) -> bool {
     let is_short = !code.text().contains('\n') && code.text().len() < 100;
     if code.language() == Language::Rust {
         return is_short && rust_probes::only_reads(code);

@@ -24,13 +24,13 @@ pub fn liftable(file: &File) -> Vec<Liftable> {
         // The first is a tuple's member, the second an array's length, and the third a macro's format.
         let is_fixed = ["field", "length"].contains(&field)
             || (code.is(code.grammar().texts)
-                && ancestors.iter().rev().nth(1).is_some_and(|it| formats(*it)));
+                && ancestors.iter().rev().nth(1).is_some_and(|it| is_format_macro(*it)));
         let kind = match code.kind() {
             _ if is_fixed => return false,
             _ if code.is(code.grammar().texts) => LiftableKind::Text,
             kind if code.is(code.grammar().numbers) && kind.contains("float") => LiftableKind::Float,
             _ if code.is(code.grammar().numbers) => LiftableKind::Integer,
-            _ => return !code.is(code.grammar().constant_places) && !is_static(code),
+            _ => return !code.is(code.grammar().constant_contexts) && !is_static(code),
         };
         found.push(Liftable { bytes: code.bytes(), kind });
         false
@@ -38,7 +38,7 @@ pub fn liftable(file: &File) -> Vec<Liftable> {
     found
 }
 
-fn formats(call: Code) -> bool {
+fn is_format_macro(call: Code) -> bool {
     call.is_macro_call() && !call.text().starts_with("vec!")
 }
 

@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 use crate::code::{Code, File};
-use crate::{OutlinedFunction, OutlinedParameter};
 
 /// Something with a name in a module.
 #[derive(Debug)]
@@ -37,11 +36,11 @@ pub struct RustGate {
     pub module: Option<String>,
 }
 
-fn is_public(item: Code) -> bool {
+pub(crate) fn is_public(item: Code) -> bool {
     item.first().is_some_and(|it| it.kind() == "visibility_modifier" && it.text() == "pub")
 }
 
-fn name_of(item: Code) -> Option<String> {
+pub(crate) fn name_of(item: Code) -> Option<String> {
     item.field("name").map(|name| name.text().to_owned())
 }
 
@@ -130,64 +129,6 @@ pub fn rust_gates(file: &File) -> Vec<RustGate> {
         true
     });
     gates
-}
-
-/// The `Cart` of `&mut shop::Cart<T>`.
-fn type_name(written: Code<'_>) -> &str {
-    match written.kind() {
-        "generic_type" | "reference_type" => written.field("type").map_or("", type_name),
-        _ => written.field("name").unwrap_or(written).text(),
-    }
-}
-
-/// A parameter of a generic type is annotated with its first bound, as if it had been written `impl Bound`.
-pub(crate) fn function(code: Code, ancestors: &[Code]) -> Option<OutlinedFunction> {
-    let holder = ancestors.iter().rev().nth(1).copied().filter(|it| it.is(&["impl_item", "trait_item"]));
-    let class = holder.and_then(|it| it.any_field(&["type", "name"])).map(type_name);
-    let generics = [Some(code), holder].into_iter().flatten().flat_map(Code::children);
-    let generics = generics.filter(|it| it.is(&["type_parameters", "where_clause"])).flat_map(Code::children);
-    let bounds: Vec<_> =
-        generics.filter_map(|it| Some((it.first()?.text(), it.field("bounds")?.first()?.text()))).collect();
-    let annotation = |written: Code| {
-        let name = type_name(written);
-        let meant = bounds.iter().find(|it| it.0 == name).map(|it| format!("impl {}", it.1));
-        let meant = meant.or_else(|| class.filter(|_| name == "Self").map(str::to_owned));
-        meant.map_or_else(|| written.text().to_owned(), |meant| written.text().replacen(name, &meant, 1))
-    };
-    let (receivers, listed): (Vec<Code>, Vec<Code>) = code
-        .field("parameters")?
-        .children()
-        .into_iter()
-        .filter(|it| it.kind().ends_with("parameter"))
-        .partition(|it| it.field("pattern").unwrap_or(*it).text().ends_with("self"));
-    let parameter = |it: Code| OutlinedParameter {
-        name: it.field("pattern").filter(|it| it.kind() == "identifier").map_or("", Code::text).to_owned(),
-        annotation: it.field("type").map(annotation).unwrap_or_default(),
-        is_required: true,
-    };
-    let written = code.field("return_type");
-    let inside = written
-        .filter(|it| type_name(*it).ends_with("Result") || type_name(*it) == "Option")
-        .and_then(|it| it.field("type_arguments")?.first());
-    let result =
-        inside.or(written).map(type_name).map(|name| class.filter(|_| name == "Self").unwrap_or(name));
-    let is_of_trait = holder.is_some_and(|it| it.kind() == "trait_item" || it.field("trait").is_some());
-    Some(OutlinedFunction {
-        name: name_of(code)?,
-        owner: class.filter(|_| !receivers.is_empty()).map(str::to_owned),
-        class: class.filter(|_| receivers.is_empty()).map(str::to_owned),
-        lines: Some(code.lines()),
-        is_private: !is_public(code) && !is_of_trait,
-        is_fallible: inside.is_some(),
-        parameters: listed.into_iter().map(parameter).collect(),
-        result: result.unwrap_or_default().to_owned(),
-        result_count: usize::from(result.is_some()),
-        is_async: code
-            .children()
-            .iter()
-            .any(|it| it.kind() == "function_modifiers" && it.text().contains("async")),
-        is_generator: false,
-    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::code::Code;
 pub(crate) fn may_hold_probes(code: Code, field: &str) -> bool {
     let is_constant = |it: &Code| it.kind() == "function_modifiers" && it.text().contains("const");
     match code.kind() {
-        _ if field == "length" || code.is(code.grammar().constant_places) => false,
+        _ if field == "length" || code.is(code.grammar().constant_contexts) => false,
         "function_item" if code.children().iter().any(is_constant) => false,
         _ => !code.is_macro_call() && !code.is_for_tests(),
     }

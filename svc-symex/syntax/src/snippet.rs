@@ -123,13 +123,13 @@ impl Snippet {
             .map(|it| &mut it.bytes)
             .chain(&mut moved.names)
             .chain(&mut moved.declared);
-        for place in statements
+        for offset in statements
             .chain(lists)
             .chain(others)
             .flat_map(|it| [&mut it.start, &mut it.end])
             .filter(|it| **it >= end)
         {
-            *place = *place - end + new_end;
+            *offset = *offset - end + new_end;
         }
         moved
     }

@@ -2,19 +2,19 @@
 
 use inquest_symex_syntax::ListSpan;
 
-use super::{Editor, Piece};
+use super::{Editor, Fragment};
+use crate::analysis::{Hint, Parameter};
 use crate::script::Change;
-use crate::survey::{Hint, Parameter};
 
 impl<'e> Editor<'e, '_> {
     /// Mostly a call of one of the report's functions, and otherwise one of the project's.
     pub(super) fn call(&mut self) -> Option<(&'e str, &'e ListSpan)> {
-        let (library, is_any) = (self.library, self.chance(5));
+        let (project, is_any) = (self.project, self.one_in(5));
         let calls = self
             .script
             .calls()
-            .filter(|(name, _)| is_any || library.is_known(name) || library.is_reported(name));
-        self.prefer(calls, |(name, _)| library.is_reported(name))
+            .filter(|(name, _)| is_any || project.is_known(name) || project.is_reported(name));
+        self.prefer(calls, |(name, _)| project.is_reported(name))
     }
 
     /// A value for an argument: by its annotation, or as the examples give it, or any.
@@ -24,11 +24,11 @@ impl<'e> Editor<'e, '_> {
         slot: &str,
         parameter: Option<&Parameter>,
         at: usize,
-    ) -> Option<Piece> {
-        let (library, name) = (self.library, parameter.map_or(slot, |parameter| &parameter.name));
-        let reported = library.survey.reported_values.iter().filter(|it| it.name == name);
+    ) -> Option<Fragment> {
+        let (project, name) = (self.project, parameter.map_or(slot, |parameter| &parameter.name));
+        let reported = project.survey.reported_values.iter().filter(|it| it.name == name);
         // A compiler refuses most values of any type.
-        let is_typed = self.dialect.is_compiled() && !self.chance(4);
+        let is_typed = self.dialect.is_compiled() && !self.one_in(4);
         let text = match self.rng.u8(..10) {
             0..=2 => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
             4 | 5 if is_typed => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
@@ -39,10 +39,10 @@ impl<'e> Editor<'e, '_> {
         if let Some(text) = text {
             return Some(text.as_str().into());
         }
-        let places = [(function, slot), (function, name), ("", name)];
-        let first = self.rng.usize(..places.len());
-        let mut places = places.iter().cycle().skip(first).take(places.len());
-        match places.find_map(|(function, slot)| library.loan(function, slot, self.rng)) {
+        let keys = [(function, slot), (function, name), ("", name)];
+        let first = self.rng.usize(..keys.len());
+        let mut keys = keys.iter().cycle().skip(first).take(keys.len());
+        match keys.find_map(|(function, slot)| project.example_value(function, slot, self.rng)) {
             Some((donor, bytes)) => self.adopt(donor, bytes, at),
             None => match parameter.and_then(|it| self.rng.choice(&it.samples)).filter(|_| is_typed) {
                 Some(sample) => Some(sample.as_str().into()),
@@ -57,40 +57,40 @@ impl<'e> Editor<'e, '_> {
         let item = &list.items[position];
         let slot = item.key.as_ref().map_or(position.to_string(), |key| script.at(key).to_owned());
         let parameter =
-            self.library.signature(function, self.rng).and_then(|it| it.parameter(script, list, position));
-        let piece = self.argument(function, &slot, parameter, item.value.start)?;
-        self.put(&item.value, piece)
+            self.project.signature(function, self.rng).and_then(|it| it.parameter(script, list, position));
+        let fragment = self.argument(function, &slot, parameter, item.value.start)?;
+        self.put(&item.value, fragment)
     }
 
     pub(super) fn add_keyword(&mut self) -> Option<Vec<Change>> {
         self.dialect.keyword_argument("", "")?;
-        let (library, (function, list)) = (self.library, self.call()?);
-        let own = library.signature(function, self.rng);
+        let (project, (function, list)) = (self.project, self.call()?);
+        let own = project.signature(function, self.rng);
         // A function with open keywords mostly passes them on to one that is deeper in the stack.
         let signature = match own.is_none_or(|it| it.is_open) && self.rng.bool() {
-            true => self.pick(library.survey.signatures.iter().filter(|it| it.is_reported)),
+            true => self.pick(project.survey.signatures.iter().filter(|it| it.is_reported)),
             false => own,
         };
         let parameters = signature.map_or(&[][..], |it| &it.parameters);
-        let hinted = library.survey.hints.iter().filter(|it| it.function == function && !it.is_default);
+        let hinted = project.survey.hints.iter().filter(|it| it.function == function && !it.is_default);
         let keyword = match self.rng.u8(..4) {
             0 => self.pick(hinted).map(|hint| &hint.keyword).filter(|keyword| !keyword.is_empty()),
-            1 => self.rng.choice(library.keywords(function)),
+            1 => self.rng.choice(project.keywords(function)),
             _ => None,
         };
         let keyword = keyword
             .or_else(|| self.pick(parameters.iter().filter(|it| !it.is_required)).map(|it| &it.name))?;
         let parameter = parameters.iter().find(|parameter| parameter.name == *keyword);
-        let piece = self.argument(function, keyword, parameter, list.inside.start)?;
+        let fragment = self.argument(function, keyword, parameter, list.inside.start)?;
         let mut items = self.script.items(list);
-        self.set(list, &mut items, (keyword, parameter.and_then(|it| it.position)), &piece.text);
-        self.with_needs(&piece.needs, self.script.with_items(list, &items))
+        self.set(list, &mut items, (keyword, parameter.and_then(|it| it.position)), &fragment.text);
+        self.with_prerequisites(&fragment.prerequisites, self.script.with_items(list, &items))
     }
 
     /// Gives a call one, some or all of the arguments that the report shows.
     pub(super) fn follow_hints(&mut self) -> Option<Vec<Change>> {
-        let (library, (function, list)) = (self.library, self.call()?);
-        let own = library.signature(function, self.rng);
+        let (project, (function, list)) = (self.project, self.call()?);
+        let own = project.signature(function, self.rng);
         // A value is mostly passed down the stack under one name.
         let takes = |hint: &Hint| {
             let parameter = own.and_then(|it| it.parameters.iter().find(|it| it.name == hint.keyword));
@@ -101,39 +101,39 @@ impl<'e> Editor<'e, '_> {
                 None => passes_on.then_some(None),
             }
         };
-        let is_direct = !self.chance(3) && library.survey.hints.iter().any(|hint| hint.function == function);
-        let hints = library.survey.hints.iter().filter(|hint| !is_direct || hint.function == function);
+        let is_direct = !self.one_in(3) && project.survey.hints.iter().any(|hint| hint.function == function);
+        let hints = project.survey.hints.iter().filter(|hint| !is_direct || hint.function == function);
         let mut hints: Vec<_> = hints.filter_map(|hint| Some((hint, takes(hint)?))).collect();
         self.rng.shuffle(&mut hints);
         hints.truncate(
             [1, hints.len().div_ceil(2), hints.len()][self.rng.usize(..2 + usize::from(is_direct))],
         );
-        let (mut items, mut needs) = (self.script.items(list), String::new());
+        let (mut items, mut prerequisites) = (self.script.items(list), String::new());
         for (hint, position) in hints {
             if hint.is_default && self.find(list, (&hint.keyword, position)).is_none() {
                 continue;
             }
             let parameter = own.and_then(|it| it.parameters.iter().find(|it| it.name == hint.keyword));
-            let piece = match &hint.value {
+            let fragment = match &hint.value {
                 Some(value) => value.as_str().into(),
                 None => self.argument(function, &hint.keyword, parameter, list.inside.start)?,
             };
-            needs += &piece.needs;
-            self.set(list, &mut items, (&hint.keyword, position), &piece.text);
+            prerequisites += &fragment.prerequisites;
+            self.set(list, &mut items, (&hint.keyword, position), &fragment.text);
         }
-        self.with_needs(&needs, self.script.with_items(list, &items))
+        self.with_prerequisites(&prerequisites, self.script.with_items(list, &items))
     }
 
     /// Calls one of the report's functions, or another method of the same class, with the same arguments.
     pub(super) fn rename_call(&mut self) -> Option<Vec<Change>> {
-        let (library, (function, list)) = (self.library, self.call()?);
-        let (call, own) = (list.call.as_ref()?, library.signature(function, self.rng)?);
-        let is_alike = |it: &&crate::survey::Signature| {
+        let (project, (function, list)) = (self.project, self.call()?);
+        let (call, own) = (list.call.as_ref()?, project.signature(function, self.rng)?);
+        let is_alike = |it: &&crate::analysis::Signature| {
             let is_method =
                 own.owner.is_some() && it.owner.is_some() && (it.owner == own.owner || it.is_reported);
             !it.name.starts_with('_') && (is_method || (own.owner.is_none() && it.reference.is_some()))
         };
-        let new = self.prefer(library.survey.signatures.iter().filter(is_alike), |it| it.is_reported)?;
+        let new = self.prefer(project.survey.signatures.iter().filter(is_alike), |it| it.is_reported)?;
         Some(vec![match &new.reference {
             Some(reference) => (call.bytes.start..call.name.end, reference.clone()),
             None => (call.name.clone(), new.name.clone()),

@@ -2,23 +2,24 @@
 
 use inquest_symex_syntax::ListSpan;
 
-use super::{Editor, early, filled};
+use super::choice::choose_early;
+use super::{Editor, fill_template};
 use crate::script::{Change, after};
 
 /// The share of edits that give a member one of the first values of the stock, which are the plainest.
-const PLAIN_ODDS: u8 = 3;
-const PLAIN_VALUES: usize = 3;
+const SIMPLE_ONE_IN: u8 = 3;
+const SIMPLE_VALUES: usize = 3;
 
 impl Editor<'_, '_> {
     /// Adds a field to a structure, or gives one of its fields another form.
     pub(super) fn add_field(&mut self) -> Option<Vec<Change>> {
-        let (script, stock) = (self.script, &self.library.survey.stock_fields);
+        let (script, stock) = (self.script, &self.project.survey.stock_fields);
         let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
         // Only a line that begins with its name can be written anew. Java's ends with it.
         let line = script.at(&beside.bytes).trim();
-        let replaces = !line.ends_with(';') && self.chance(3);
+        let replaces = !line.ends_with(';') && self.one_in(3);
         let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
-        let mut field = filled(self.rng.choice(stock)?, own);
+        let mut field = fill_template(self.rng.choice(stock)?, own);
         // A tag often decides which way a field takes.
         field.extend(line.find(" `").filter(|_| replaces || self.rng.bool()).map(|at| &line[at..]));
         let (_, added) = after(beside, &field);
@@ -27,24 +28,24 @@ impl Editor<'_, '_> {
 
     /// Gives a literal a member that the report's code reads. A call that has no literal gets one as a further argument.
     pub(super) fn set_member(&mut self) -> Option<Vec<Change>> {
-        let (script, library) = (self.script, self.library);
-        let name = early(&library.survey.members, 2, self.rng)?;
+        let (script, project) = (self.script, self.project);
+        let name = choose_early(&project.survey.members, 2, self.rng)?;
         let (_, call) = self.call()?;
         let is_braced = |list: &&ListSpan| script.text[..list.inside.start].ends_with('{');
         let is_last_argument =
             |list: &&ListSpan| call.items.last().is_some_and(|it| it.bytes.end == list.inside.end + 1);
         let literal = self.prefer(script.snippet.lists.iter().filter(is_braced), is_last_argument);
         let literal = literal
-            .filter(|_| call.items.len() > 2 || !self.chance(if call.items.len() == 2 { 8 } else { 2 }));
+            .filter(|_| call.items.len() > 2 || !self.one_in(if call.items.len() == 2 { 8 } else { 2 }));
         let at = literal.unwrap_or(call).inside.start;
-        let piece = match library.loan("", name, self.rng) {
-            Some((donor, value)) if !self.chance(4) => self.adopt(donor, value, at)?,
-            _ if self.chance(PLAIN_ODDS) => {
-                self.pick(library.survey.stock.iter().take(PLAIN_VALUES))?.as_str().into()
+        let fragment = match project.example_value("", name, self.rng) {
+            Some((donor, value)) if !self.one_in(4) => self.adopt(donor, value, at)?,
+            _ if self.one_in(SIMPLE_ONE_IN) => {
+                self.pick(project.survey.stock.iter().take(SIMPLE_VALUES))?.as_str().into()
             }
             _ => self.any_value(at)?,
         };
-        let (list, mut member) = (literal.unwrap_or(call), self.dialect.member(name, &piece.text)?);
+        let (list, mut member) = (literal.unwrap_or(call), self.dialect.member(name, &fragment.text)?);
         let others =
             list.items.iter().filter(|item| item.key.as_ref().is_none_or(|key| script.at(key) != name));
         let mut items: Vec<String> = others.map(|item| script.at(&item.bytes).to_owned()).collect();
@@ -52,6 +53,6 @@ impl Editor<'_, '_> {
             member = format!("{{ {member} }}");
         }
         items.push(member);
-        self.with_needs(&piece.needs, script.with_items(list, &items))
+        self.with_prerequisites(&fragment.prerequisites, script.with_items(list, &items))
     }
 }

@@ -1,8 +1,9 @@
 //! Random changes to scripts: of their values, of the arguments of their calls, and of their statements.
 
 mod arguments;
-mod library;
+mod choice;
 mod members;
+mod project_index;
 mod statements;
 mod values;
 
@@ -12,7 +13,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use inquest_symex_search::{Mutator as TextMutator, draw};
 
-pub(crate) use self::library::Library;
+pub(crate) use self::project_index::ProjectIndex;
 use crate::script::{Change, before};
 use crate::{Dialect, Script};
 
@@ -48,7 +49,7 @@ const REPORT_EDITS: [Edit; 3] =
 
 /// How far a child may differ from its parent.
 #[derive(Clone, Copy)]
-pub(crate) struct Scale {
+pub(crate) struct MutationLimits {
     /// By one edit, and not by up to three.
     pub is_single: bool,
     /// Only in its strings and numbers, so that it need not be compiled.
@@ -56,12 +57,12 @@ pub(crate) struct Scale {
 }
 
 pub(crate) struct Mutator<'a> {
-    pub library: Library<'a>,
+    pub project: ProjectIndex<'a>,
     dialect: &'a dyn Dialect,
     pub texts: TextMutator,
     rng: Rng,
     /// For each edit, how often it was made and how often that paid.
-    yields: [(f64, f64); EDITS.len()],
+    edit_counts: [(f64, f64); EDITS.len()],
     last: Vec<usize>,
     has_edited_text: bool,
 }
@@ -72,7 +73,7 @@ struct Editor<'e, 'a> {
     /// A script that came close, to take pieces from.
     donor: &'e Script,
     types: &'e BTreeMap<String, Vec<String>>,
-    library: &'e Library<'a>,
+    project: &'e ProjectIndex<'a>,
     dialect: &'a dyn Dialect,
     texts: &'e mut TextMutator,
     rng: &'e mut Rng,
@@ -80,20 +81,20 @@ struct Editor<'e, 'a> {
 
 /// An expression, and the statements that have to come before it.
 #[derive(Default)]
-struct Piece {
-    needs: String,
+struct Fragment {
+    prerequisites: String,
     text: String,
 }
 
 impl<'a> Mutator<'a> {
-    pub(crate) fn new(library: Library<'a>, dialect: &'a dyn Dialect, mut rng: Rng) -> Self {
-        let texts = TextMutator::new(library.dictionary(dialect), rng.fork());
+    pub(crate) fn new(project: ProjectIndex<'a>, dialect: &'a dyn Dialect, mut rng: Rng) -> Self {
+        let texts = TextMutator::new(project.dictionary(dialect), rng.fork());
         Self {
-            library,
+            project,
             dialect,
             texts,
             rng,
-            yields: Default::default(),
+            edit_counts: Default::default(),
             last: Vec::new(),
             has_edited_text: false,
         }
@@ -104,13 +105,13 @@ impl<'a> Mutator<'a> {
         parent: &Script,
         donor: &Script,
         types: &BTreeMap<String, Vec<String>>,
-        scale: Scale,
+        limits: MutationLimits,
     ) -> Option<Script> {
         const MAX_ATTEMPTS: usize = 12;
-        let wanted = if scale.is_single { 1 } else { [1, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)] };
-        let rates = self.yields.map(|(tries, finds)| (finds + 2.0) / (tries + 40.0));
+        let wanted = if limits.is_single { 1 } else { [1, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)] };
+        let rates = self.edit_counts.map(|(tries, finds)| (finds + 2.0) / (tries + 40.0));
         let best = rates.into_iter().fold(0.0, f64::max);
-        let is_allowed = |index: usize| !scale.keeps_shape || LITERAL_EDITS.contains(&index);
+        let is_allowed = |index: usize| !limits.keeps_shape || LITERAL_EDITS.contains(&index);
         let weight = |(index, rate): (usize, f64)| {
             if is_allowed(index) { EDITS[index].0 * (0.3 + rate / best) } else { 0.0 }
         };
@@ -119,9 +120,9 @@ impl<'a> Mutator<'a> {
         self.last.clear();
         for _ in 0..MAX_ATTEMPTS {
             let (index, script) = (draw(weights.clone(), &mut self.rng)?, child.as_ref().unwrap_or(parent));
-            let Self { library, dialect, texts, rng, .. } = self;
+            let Self { project, dialect, texts, rng, .. } = self;
             let changes =
-                EDITS[index].1(&mut Editor { script, donor, types, library, dialect: *dialect, texts, rng });
+                EDITS[index].1(&mut Editor { script, donor, types, project, dialect: *dialect, texts, rng });
             let apply = |mut changes: Vec<Change>| match index {
                 TEXT_EDIT => script.with_literal(changes.pop()?),
                 _ => script.changed(changes),
@@ -129,7 +130,7 @@ impl<'a> Mutator<'a> {
             if let Some(changed) = changes.and_then(apply) {
                 child = Some(changed);
                 self.last.push(index);
-                self.yields[index].0 += 1.0;
+                self.edit_counts[index].0 += 1.0;
             }
             if self.last.len() == wanted {
                 break;
@@ -141,15 +142,15 @@ impl<'a> Mutator<'a> {
 
     /// Children of an example that make the reported call, or have the report's values.
     pub(crate) fn adapt(&mut self, script: &Script, types: &BTreeMap<String, Vec<String>>) -> Vec<Script> {
-        let Self { library, dialect, texts, rng, .. } = self;
-        let mut editor = Editor { script, donor: script, types, library, dialect: *dialect, texts, rng };
+        let Self { project, dialect, texts, rng, .. } = self;
+        let mut editor = Editor { script, donor: script, types, project, dialect: *dialect, texts, rng };
         let edits = REPORT_EDITS.iter().chain(&REPORT_EDITS);
         edits.filter_map(|edit| script.changed(edit(&mut editor)?)).collect()
     }
 
     /// Tells that the last child was worth keeping.
     pub(crate) fn reward(&mut self) {
-        self.last.iter().for_each(|index| self.yields[*index].1 += 1.0);
+        self.last.iter().for_each(|index| self.edit_counts[*index].1 += 1.0);
         if self.has_edited_text {
             self.texts.reward();
         }
@@ -163,7 +164,7 @@ const LITERAL_EDITS: [usize; 2] = [TEXT_EDIT, 3];
 
 impl<'e> Editor<'e, '_> {
     /// One in so many.
-    fn chance(&mut self, odds: u8) -> bool {
+    fn one_in(&mut self, odds: u8) -> bool {
         self.rng.u8(..odds) == 0
     }
 
@@ -178,17 +179,17 @@ impl<'e> Editor<'e, '_> {
         is_preferred: impl Fn(&T) -> bool,
     ) -> Option<T> {
         let (preferred, others): (Vec<T>, Vec<T>) = choices.into_iter().partition(is_preferred);
-        let takes_other = preferred.is_empty() || (!others.is_empty() && self.chance(3));
+        let takes_other = preferred.is_empty() || (!others.is_empty() && self.one_in(3));
         self.rng.choice(if takes_other { others } else { preferred })
     }
 
     /// The close script, or one of the project's examples.
     fn any_donor(&mut self) -> &'e Script {
-        if self.chance(3) { self.donor } else { self.library.example(self.rng).unwrap_or(self.donor) }
+        if self.one_in(3) { self.donor } else { self.project.example(self.rng).unwrap_or(self.donor) }
     }
 
     /// A piece of another script for the place `at`. Each of its variables becomes one of this script's, or is brought along.
-    fn adopt(&mut self, donor: &Script, bytes: &Range<usize>, at: usize) -> Option<Piece> {
+    fn adopt(&mut self, donor: &Script, bytes: &Range<usize>, at: usize) -> Option<Fragment> {
         let (theirs, ours) = (donor.variables_before(bytes.start), self.script.variables_before(at));
         let (mut renamed, mut brought) = (BTreeMap::new(), Vec::new());
         let (mut text, mut copied) = (String::new(), bytes.start);
@@ -206,32 +207,27 @@ impl<'e> Editor<'e, '_> {
             copied = span.end;
         }
         text += &donor.text[copied..bytes.end];
-        Some(Piece { needs: donor.slice(&brought, bytes.start)?, text })
+        Some(Fragment { prerequisites: donor.slice(&brought, bytes.start)?, text })
     }
 
     /// The changes that make an edit, after the statements that the new piece needs.
-    fn with_needs(&self, needs: &str, change: Change) -> Option<Vec<Change>> {
+    fn with_prerequisites(&self, prerequisites: &str, change: Change) -> Option<Vec<Change>> {
         let step = self.script.step_at(change.0.start)?;
-        Some(vec![before(step, needs), change])
+        Some(vec![before(step, prerequisites), change])
     }
 
-    fn put(&self, bytes: &Range<usize>, piece: Piece) -> Option<Vec<Change>> {
-        self.with_needs(&piece.needs, (bytes.clone(), piece.text))
+    fn put(&self, bytes: &Range<usize>, fragment: Fragment) -> Option<Vec<Change>> {
+        self.with_prerequisites(&fragment.prerequisites, (bytes.clone(), fragment.text))
     }
 }
 
-impl From<&str> for Piece {
+impl From<&str> for Fragment {
     fn from(text: &str) -> Self {
-        Self { needs: String::new(), text: text.to_owned() }
+        Self { prerequisites: String::new(), text: text.to_owned() }
     }
 }
 
 /// A template with a value in the place of its `{}`. It writes empty braces of its own as `{ }`.
-fn filled(template: &str, value: &str) -> String {
+fn fill_template(template: &str, value: &str) -> String {
     template.split("{}").map(|part| part.replace("{ }", "{}")).collect::<Vec<_>>().join(value)
-}
-
-/// One of some items, and more often one of the first the higher `bias` is.
-fn early<'i, T>(items: &'i [T], bias: i32, rng: &mut Rng) -> Option<&'i T> {
-    items.get((rng.f64().powi(bias) * items.len() as f64) as usize)
 }

@@ -2,10 +2,10 @@
 
 use inquest_symex_syntax::StatementSpan;
 
-use super::{Editor, Piece};
+use super::{Editor, Fragment};
 use crate::Script;
+use crate::analysis::{Signature, Template};
 use crate::script::{Change, after, before};
-use crate::survey::{Signature, Template};
 
 impl<'e> Editor<'e, '_> {
     /// The step to put something after, which is often the last.
@@ -16,11 +16,11 @@ impl<'e> Editor<'e, '_> {
 
     /// Takes a step of another script, or a member of one of its classes or functions into one of this script's.
     pub(super) fn insert_donated_statement(&mut self) -> Option<Vec<Change>> {
-        let (library, donor) = (self.library, self.any_donor());
+        let (project, donor) = (self.project, self.any_donor());
         let names_reported = |it: &&StatementSpan| {
             donor
                 .calls()
-                .any(|(name, list)| it.bytes.contains(&list.inside.start) && library.is_reported(name))
+                .any(|(name, list)| it.bytes.contains(&list.inside.start) && project.is_reported(name))
         };
         let donated = self.prefer(&donor.snippet.statements, names_reported)?;
         let beside = match donated.is_in_definition {
@@ -33,78 +33,78 @@ impl<'e> Editor<'e, '_> {
             )?,
             false => self.late_step()?,
         };
-        let goes_before = self.chance(3);
-        let piece = self.adopt(
+        let goes_before = self.one_in(3);
+        let fragment = self.adopt(
             donor,
             &donated.bytes,
             if goes_before { beside.bytes.start } else { beside.bytes.end },
         )?;
-        let change = if goes_before { before(beside, &piece.text) } else { after(beside, &piece.text) };
-        Some(vec![before(self.script.step_at(beside.bytes.start)?, &piece.needs), change])
+        let change = if goes_before { before(beside, &fragment.text) } else { after(beside, &fragment.text) };
+        Some(vec![before(self.script.step_at(beside.bytes.start)?, &fragment.prerequisites), change])
     }
 
     /// Calls a method of one of the script's variables, or one of the report's functions.
     pub(super) fn insert_call(&mut self) -> Option<Vec<Change>> {
-        let (library, step) = (self.library, self.late_step()?);
+        let (project, step) = (self.project, self.late_step()?);
         let variable = self.pick(self.script.variables_before(step.bytes.end));
         let classes = variable.and_then(|name| self.types.get(name)).map_or(&[][..], Vec::as_slice);
         let fits =
             |it: &&Signature| it.owner.as_ref().map_or(it.reference.is_some(), |it| classes.contains(it));
-        let callable = library.survey.signatures.iter().filter(fits).filter(|it| !it.name.starts_with('_'));
+        let callable = project.survey.signatures.iter().filter(fits).filter(|it| !it.name.starts_with('_'));
         let signature = match self.rng.bool() {
             true => self.prefer(callable, |it| it.is_reported),
             false => self.pick(callable),
         }?;
         let callee =
             signature.reference.clone().or_else(|| Some(format!("{}.{}", variable?, signature.name)))?;
-        let Piece { needs, text: arguments } = self.arguments_for(signature, step.bytes.end)?;
+        let Fragment { prerequisites, text: arguments } = self.arguments_for(signature, step.bytes.end)?;
         let call = if signature.is_property { callee } else { format!("{callee}({arguments})") };
-        Some(vec![after(step, &(needs + &signature.usage.replacen("{}", &call, 1)))])
+        Some(vec![after(step, &(prerequisites + &signature.usage.replacen("{}", &call, 1)))])
     }
 
     /// Calls one more method of a builder, inside a chain of calls or at its end.
     pub(super) fn extend_chain(&mut self) -> Option<Vec<Change>> {
-        let (library, (name, list)) = (self.library, self.pick(self.script.calls())?);
-        let (call, class) = (&list.call.as_ref()?.bytes, library.signature(name, self.rng)?.result.as_ref()?);
-        let method = self.pick(library.chaining(class))?;
-        let Piece { needs, text } = self.arguments_for(method, call.start)?;
+        let (project, (name, list)) = (self.project, self.pick(self.script.calls())?);
+        let (call, class) = (&list.call.as_ref()?.bytes, project.signature(name, self.rng)?.result.as_ref()?);
+        let method = self.pick(project.chaining(class))?;
+        let Fragment { prerequisites, text } = self.arguments_for(method, call.start)?;
         let step = self.script.step_at(call.start)?;
-        Some(vec![before(step, &needs), (call.end..call.end, format!(".{}({text})", method.name))])
+        Some(vec![before(step, &prerequisites), (call.end..call.end, format!(".{}({text})", method.name))])
     }
 
     /// What stands between the brackets of a new call at the place `at`.
-    fn arguments_for(&mut self, signature: &Signature, at: usize) -> Option<Piece> {
-        let (mut needs, mut arguments) = (String::new(), Vec::new());
+    fn arguments_for(&mut self, signature: &Signature, at: usize) -> Option<Fragment> {
+        let (mut prerequisites, mut arguments) = (String::new(), Vec::new());
         for parameter in signature.parameters.iter().filter(|parameter| parameter.is_required) {
             let slot = parameter.position.map_or(parameter.name.clone(), |position| position.to_string());
-            let piece = self.argument(&signature.name, &slot, Some(parameter), at)?;
-            needs += &piece.needs;
+            let fragment = self.argument(&signature.name, &slot, Some(parameter), at)?;
+            prerequisites += &fragment.prerequisites;
             arguments.push(match parameter.position {
-                Some(_) => piece.text,
-                None => self.dialect.keyword_argument(&parameter.name, &piece.text)?,
+                Some(_) => fragment.text,
+                None => self.dialect.keyword_argument(&parameter.name, &fragment.text)?,
             });
         }
-        Some(Piece { needs, text: arguments.join(", ") })
+        Some(Fragment { prerequisites, text: arguments.join(", ") })
     }
 
     /// Makes the reported call with this script's variables.
     pub(super) fn insert_template(&mut self) -> Option<Vec<Change>> {
-        let (library, step) = (self.library, self.late_step()?);
+        let (project, step) = (self.project, self.late_step()?);
         let (variables, types) = (self.script.variables_before(step.bytes.end), self.types);
         let has_method = |template: &Template, variable: &str| {
             types.get(variable).is_some_and(|classes| classes.iter().any(|it| template.owners.contains(it)))
         };
-        let templates = &library.survey.templates;
+        let templates = &project.survey.templates;
         let template = match templates.iter().find(|it| variables.iter().any(|name| has_method(it, name))) {
-            Some(outermost) if !self.chance(3) => outermost,
+            Some(outermost) if !self.one_in(3) => outermost,
             _ => self.rng.choice(templates)?,
         };
         let statement = Script::parse(self.dialect.language(), template.text.clone())?;
-        let (mut needs, mut changes) = (String::new(), Vec::new());
+        let (mut prerequisites, mut changes) = (String::new(), Vec::new());
         for name in &template.free {
             let new = if template.receiver.as_ref() == Some(name) {
                 (*self.prefer(&variables, |it| has_method(template, it))?).to_owned()
-            } else if variables.contains(&name.as_str()) && !self.chance(4) {
+            } else if variables.contains(&name.as_str()) && !self.one_in(4) {
                 name.clone()
             } else {
                 let given = statement.calls().find_map(|(function, list)| {
@@ -113,15 +113,15 @@ impl<'e> Editor<'e, '_> {
                     Some((function, keyword.unwrap_or(position.to_string())))
                 });
                 let (function, slot) = given.unwrap_or(("", name.clone()));
-                let piece = self.argument(function, &slot, None, step.bytes.end)?;
-                needs += &piece.needs;
-                piece.text
+                let fragment = self.argument(function, &slot, None, step.bytes.end)?;
+                prerequisites += &fragment.prerequisites;
+                fragment.text
             };
             let uses = statement.snippet.names.iter().filter(|it| statement.at(it) == name);
             changes.extend(uses.map(|bytes| (bytes.clone(), new.clone())));
         }
         let text = statement.changed(changes).map_or(statement.text, |changed| changed.text);
-        Some(vec![after(step, &(needs + &text))])
+        Some(vec![after(step, &(prerequisites + &text))])
     }
 
     pub(super) fn remove_statement(&mut self) -> Option<Vec<Change>> {

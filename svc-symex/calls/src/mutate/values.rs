@@ -5,7 +5,8 @@ use std::ops::Range;
 use inquest_symex_search::{Input, Limits, draw};
 use inquest_symex_syntax::{ListSpan, ValueKind, ValueSpan};
 
-use super::{Editor, Piece, early, filled};
+use super::choice::choose_early;
+use super::{Editor, Fragment, fill_template};
 use crate::Script;
 use crate::script::Change;
 
@@ -16,24 +17,25 @@ const TEXT_LIMITS: Limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: 256, fi
 const ODD_CHARACTERS: [&str; 10] =
     ["\r\n", "\t", "\u{a0}", "\u{200d}", "\u{301}", "\u{feff}", "é", "İ", "中", "\u{1f600}"];
 /// The largest numbers of the integer types, where arithmetic overflows.
-const LIMITS: [u64; 8] = [0x7f, 0xff, 0x7fff, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, u64::MAX];
+const INTEGER_MAXIMA: [u64; 8] =
+    [0x7f, 0xff, 0x7fff, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, u64::MAX];
 
 impl<'e> Editor<'e, '_> {
     /// A value of any type for the place `at`.
-    pub(super) fn any_value(&mut self, at: usize) -> Option<Piece> {
-        let (library, script) = (self.library, self.script);
+    pub(super) fn any_value(&mut self, at: usize) -> Option<Fragment> {
+        let (project, script) = (self.project, self.script);
         let chosen = match self.rng.u8(..10) {
             0 | 1 => self.rng.choice(script.variables_before(at)),
-            2 => self.rng.choice(&library.constants).copied(),
-            3 => self.rng.choice(&library.survey.reported_values).map(|it| it.value.as_str()),
+            2 => self.rng.choice(&project.constants).copied(),
+            3 => self.rng.choice(&project.survey.reported_values).map(|it| it.value.as_str()),
             4..=6 => {
-                let donor = if self.chance(4) { script } else { self.any_donor() };
+                let donor = if self.one_in(4) { script } else { self.any_donor() };
                 let value = self.rng.choice(donor.values())?;
                 return self.adopt(donor, &value.bytes, at);
             }
             _ => None,
         };
-        chosen.or_else(|| self.rng.choice(&library.survey.stock).map(String::as_str)).map(Piece::from)
+        chosen.or_else(|| self.rng.choice(&project.survey.stock).map(String::as_str)).map(Fragment::from)
     }
 
     fn values(script: &Script, kind: ValueKind) -> impl Iterator<Item = &ValueSpan> {
@@ -46,39 +48,41 @@ impl<'e> Editor<'e, '_> {
         // Variables of one name mostly hold the same sort of thing in all tests.
         let variable =
             script.steps().find(|step| step.value.as_ref() == Some(bytes)).and_then(|it| it.binds.first());
-        let piece = match variable.and_then(|name| self.library.loan("", script.at(name), self.rng)) {
-            Some((donor, value)) if self.rng.bool() => self.adopt(donor, value, bytes.start),
-            _ => self.any_value(bytes.start),
-        };
-        self.put(bytes, piece?)
+        let fragment =
+            match variable.and_then(|name| self.project.example_value("", script.at(name), self.rng)) {
+                Some((donor, value)) if self.rng.bool() => self.adopt(donor, value, bytes.start),
+                _ => self.any_value(bytes.start),
+            };
+        self.put(bytes, fragment?)
     }
 
     pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
         // The first are from the outermost frames, and so the most like what a test would give.
-        let (script, values) = (self.script, &self.library.survey.reported_values);
-        let reported = early(values, 3, self.rng)?;
+        let (script, values) = (self.script, &self.project.survey.reported_values);
+        let reported = choose_early(values, 3, self.rng)?;
         let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
         let keyed = script.snippet.lists.iter().flat_map(|list| &list.items);
         let named = assigned.chain(keyed.filter_map(|item| Some((item.key.as_ref()?, &item.value))));
         let named: Vec<&Range<usize>> =
             named.filter(|it| script.at(it.0) == reported.name).map(|it| it.1).collect();
         // Values that begin alike, as two strings or two lists do, and are about as long, mostly play the same part.
-        let likeness = |value: &ValueSpan| {
+        let similarity = |value: &ValueSpan| {
             let start = |text: &str| text.chars().next().map(|it| if it == '"' { '\'' } else { it });
             let (ours, theirs) = (value.bytes.len() as f64, reported.value.len() as f64);
             let is_alike = start(script.at(&value.bytes)) == start(&reported.value);
             (ours / theirs).min(theirs / ours) * if is_alike { 1.0 } else { 0.1 }
         };
         let bytes = match self.rng.choice(named) {
-            Some(bytes) if !self.chance(4) => bytes,
-            _ => &script.snippet.values[draw(script.snippet.values.iter().map(likeness), self.rng)?].bytes,
+            Some(bytes) if !self.one_in(4) => bytes,
+            _ => &script.snippet.values[draw(script.snippet.values.iter().map(similarity), self.rng)?].bytes,
         };
         // A name such as a table's has to change everywhere at once.
-        let is_twin =
+        let is_duplicate =
             |value: &&ValueSpan| value.kind == ValueKind::Text && script.at(&value.bytes) == script.at(bytes);
-        let twins: Vec<_> = script.snippet.values.iter().filter(is_twin).map(|it| it.bytes.clone()).collect();
-        let places = if twins.len() > 1 && self.rng.bool() { twins } else { vec![bytes.clone()] };
-        Some(places.into_iter().map(|bytes| (bytes, reported.value.clone())).collect())
+        let duplicates: Vec<_> =
+            script.snippet.values.iter().filter(is_duplicate).map(|it| it.bytes.clone()).collect();
+        let ranges = if duplicates.len() > 1 && self.rng.bool() { duplicates } else { vec![bytes.clone()] };
+        Some(ranges.into_iter().map(|bytes| (bytes, reported.value.clone())).collect())
     }
 
     /// A long string, such as a program or a document, has more places that are worth an edit.
@@ -91,7 +95,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn edit_text(&mut self) -> Option<Vec<Change>> {
         let (bytes, text) = self.text_in(self.script)?;
         let donor = self.any_donor();
-        let donated = match early(&self.library.survey.texts, 2, self.rng) {
+        let donated = match choose_early(&self.project.survey.texts, 2, self.rng) {
             Some(text) if self.rng.bool() => text.clone(),
             _ => self.text_in(donor).map(|(_, text)| text).unwrap_or_default(),
         };
@@ -127,7 +131,7 @@ impl<'e> Editor<'e, '_> {
             + 0.0;
         let new = match self.dialect.is_compiled() {
             true if digits.contains('.') => format!("{new:?}"),
-            true if self.chance(5) => (self.rng.choice(LIMITS)? - self.rng.u64(..2)).to_string(),
+            true if self.one_in(5) => (self.rng.choice(INTEGER_MAXIMA)? - self.rng.u64(..2)).to_string(),
             true => (new.trunc() + 0.0).to_string(),
             false => new.to_string(),
         };
@@ -142,8 +146,8 @@ impl<'e> Editor<'e, '_> {
             &self.prefer(script.values(), |it| script.text[..it.bytes.start].ends_with("return "))?.bytes;
         let is_part = |it: &&ValueSpan| bytes.contains(&it.bytes.start) && it.bytes != *bytes;
         let new = match self.pick(script.snippet.values.iter().filter(is_part)) {
-            Some(part) if self.chance(3) => script.at(&part.bytes).to_owned(),
-            _ => filled(self.rng.choice(self.dialect.conversions())?, script.at(bytes)),
+            Some(part) if self.one_in(3) => script.at(&part.bytes).to_owned(),
+            _ => fill_template(self.rng.choice(self.dialect.conversions())?, script.at(bytes)),
         };
         Some(vec![(bytes.clone(), new)])
     }
@@ -151,22 +155,22 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn replace_type(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
         let bytes = &self.pick(Self::values(script, ValueKind::Type))?.bytes;
-        let new = filled(self.rng.choice(&self.library.survey.stock_types)?, script.at(bytes));
+        let new = fill_template(self.rng.choice(&self.project.survey.stock_types)?, script.at(bytes));
         // A type is often written twice, in a declaration and in a literal.
-        let twins =
+        let duplicates =
             Self::values(script, ValueKind::Type).filter(|it| script.at(&it.bytes) == script.at(bytes));
-        let places = if self.chance(3) { twins.map(|it| &it.bytes).collect() } else { vec![bytes] };
-        Some(places.into_iter().map(|bytes| (bytes.clone(), new.clone())).collect())
+        let ranges = if self.one_in(3) { duplicates.map(|it| &it.bytes).collect() } else { vec![bytes] };
+        Some(ranges.into_iter().map(|bytes| (bytes.clone(), new.clone())).collect())
     }
 
     pub(super) fn edit_list(&mut self) -> Option<Vec<Change>> {
         // A compiler mostly refuses a call with another number of arguments. A macro's name ends with `!`.
-        let (script, is_any) = (self.script, !self.dialect.is_compiled() || self.chance(6));
+        let (script, is_any) = (self.script, !self.dialect.is_compiled() || self.one_in(6));
         let is_open = |list: &&ListSpan| {
             is_any || list.call.as_ref().is_none_or(|call| script.at(&call.name).ends_with('!'))
         };
         let list = self.pick(script.snippet.lists.iter().filter(is_open))?;
-        let (mut items, mut needs) = (self.script.items(list), String::new());
+        let (mut items, mut prerequisites) = (self.script.items(list), String::new());
         let [one, other] = [(); 2].map(|()| self.rng.usize(..items.len().max(1)));
         match self.rng.u8(..8) {
             0 | 1 if !items.is_empty() => drop(items.remove(one)),
@@ -174,13 +178,13 @@ impl<'e> Editor<'e, '_> {
             3 if !items.is_empty() => items.insert(one, items[one].clone()),
             4 if !items.is_empty() => items.swap(one, other),
             _ => {
-                let Piece { needs: needed, text } = self.any_value(list.inside.start)?;
+                let Fragment { prerequisites: needed, text } = self.any_value(list.inside.start)?;
                 let positional = list.items.iter().take_while(|item| item.key.is_none()).count();
                 items.insert(if self.rng.bool() { positional } else { one.min(positional) }, text);
-                needs = needed;
+                prerequisites = needed;
             }
         }
-        self.with_needs(&needs, self.script.with_items(list, &items))
+        self.with_prerequisites(&prerequisites, self.script.with_items(list, &items))
     }
 
     /// Adds a member of another script's collection to a collection in the same brackets.
@@ -191,9 +195,9 @@ impl<'e> Editor<'e, '_> {
         let lists = donor.snippet.lists.iter().filter(|it| it.call.is_none());
         let alike = lists.filter(|it| bracket(donor, &it.inside) == bracket(script, &list.inside));
         let item = self.pick(alike.flat_map(|list| &list.items))?;
-        let Piece { needs, text } = self.adopt(donor, &item.bytes, list.inside.start)?;
+        let Fragment { prerequisites, text } = self.adopt(donor, &item.bytes, list.inside.start)?;
         let mut items = script.items(list);
         items.insert(self.rng.usize(..=items.len()), text);
-        self.with_needs(&needs, script.with_items(list, &items))
+        self.with_prerequisites(&prerequisites, script.with_items(list, &items))
     }
 }

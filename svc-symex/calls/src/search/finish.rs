@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use inquest_stacktrace::Match;
 use inquest_symex_search::Outcome;
 
-use super::bench::Trial;
+use super::evaluator::Trial;
 use super::{Candidate, Found, Rank, Reproduction, Search, Standing, TestRun};
-use crate::mutate::Scale;
+use crate::mutate::MutationLimits;
 use crate::shrink::{Shrinker, Upcoming};
 use crate::{Error, Script, Wants};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(6);
-const VARYING_TIME: Duration = Duration::from_secs(2);
-const MAX_VARIANTS: usize = 1500;
+const NEIGHBOURS_TIME: Duration = Duration::from_secs(2);
+const MAX_NEIGHBOUR_ATTEMPTS: usize = 1500;
 const MAX_FAILING: usize = 20;
 const MAX_PASSING_NEIGHBOURS: usize = 80;
 const MAX_PASSING_EXAMPLES: usize = 120;
@@ -26,28 +26,30 @@ impl Search<'_> {
         let result = match self.best.clone() {
             Some(best) => Ok(self.complete(&best, &mut passing)?),
             None if self.is_cancelled() => Err("the search was cancelled".to_owned()),
-            None => Err(self.reach.explain(self.bench.aim, self.bench.survey, self.bench.runs)),
+            None => {
+                Err(self.coverage.explain(self.evaluator.aim, self.evaluator.survey, self.evaluator.runs))
+            }
         };
         if self.options.wants_neighbours {
             self.add_examples(&mut passing)?;
         }
-        Ok(Reproduction { result, passing, runs: self.bench.runs, elapsed: self.started.elapsed() })
+        Ok(Reproduction { result, passing, runs: self.evaluator.runs, elapsed: self.started.elapsed() })
     }
 
     fn complete(&mut self, best: &Candidate, passing: &mut Vec<String>) -> Result<Found, Error> {
-        let unshrunk = self.bench.run_fresh(&best.script)?;
+        let unshrunk = self.evaluator.run_fresh(&best.script)?;
         let (script, trial, standing) = self.shrunk(best, &unshrunk)?;
         let comparison = trial.comparison.clone();
         let mut failing = Vec::new();
         if self.options.wants_neighbours {
-            self.vary(&script, comparison.level, &mut failing, passing)?;
+            self.find_neighbours(&script, comparison.level, &mut failing, passing)?;
         }
         let mut own = vec![self.test_run(&script, trial)];
         own.extend((best.script.text != script.text).then(|| self.test_run(&best.script, unshrunk)));
         failing.retain(|neighbour: &TestRun| own.iter().all(|it| it.test != neighbour.test));
         failing.extend(own);
         Ok(Found {
-            reproducer: self.bench.test_of(&script),
+            reproducer: self.evaluator.test_of(&script),
             failing,
             comparison,
             is_replay: best.rank.is_replay,
@@ -57,7 +59,7 @@ impl Search<'_> {
     }
 
     fn test_run(&self, script: &Script, trial: Trial) -> TestRun {
-        TestRun { test: self.bench.test_of(script), outcome: trial.observation.outcome }
+        TestRun { test: self.evaluator.test_of(script), outcome: trial.observation.outcome }
     }
 
     /// A smaller script must not do worse at the revision without the bug. Otherwise it could end as a plain misuse.
@@ -66,83 +68,83 @@ impl Search<'_> {
     /// Asking that of each step in a fresh process is slow, so it is first asked only of the result.
     fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<(Script, Trial, Standing), Error> {
         let is_as_good =
-            |trial: &Trial| trial.comparison.level >= best.rank.level && trial.likeness >= first.likeness;
-        let stands = |standing: Standing| match best.rank {
+            |trial: &Trial| trial.comparison.level >= best.rank.level && trial.similarity >= first.similarity;
+        let is_acceptable = |standing: Standing| match best.rank {
             Rank { is_replay: true, .. } => standing == best.rank.standing,
             _ => standing >= best.rank.standing,
         };
-        let needs_standing = best.rank.is_replay || best.rank.standing != Standing::FailsAlike;
-        let (dialect, timeout) = (self.bench.dialect, (first.time * 4).max(RUN_TIMEOUT));
+        let needs_baseline = best.rank.is_replay || best.rank.standing != Standing::FailsAlike;
+        let (dialect, timeout) = (self.evaluator.dialect, (first.time * 4).max(RUN_TIMEOUT));
         for is_careful in [false, true] {
             let started = Instant::now();
             let check = &mut |smaller: &Script, upcoming: Upcoming| {
-                self.tell("shrinking");
+                self.report_progress("shrinking");
                 // Most attempts fail, and those need no fresh process to show it.
                 Ok(started.elapsed() < SHRINKING_TIME
-                    && is_as_good(&self.bench.run_before(
+                    && is_as_good(&self.evaluator.run_in_series(
                         smaller,
                         upcoming,
                         Wants { timeout, ..Wants::default() },
                     )?)
-                    && (!is_careful || is_as_good(&self.bench.run_exactly(smaller)?))
-                    && (!needs_standing
+                    && (!is_careful || is_as_good(&self.evaluator.run_exactly(smaller)?))
+                    && (!needs_baseline
                         || (!is_careful && dialect.is_compiled())
-                        || stands(self.bench.standing_in(smaller, is_careful)?)))
+                        || is_acceptable(self.evaluator.run_at_baseline(smaller, is_careful)?)))
             };
             let mut shrinker = Shrinker { best: (*best.script).clone(), dialect, check };
             shrinker.shrink()?;
             let script = shrinker.best;
-            let trial = self.bench.run_exactly(&script)?;
+            let trial = self.evaluator.run_exactly(&script)?;
             let standing = if trial.comparison.level == Match::Same {
-                self.bench.standing(&script)?
+                self.evaluator.standing(&script)?
             } else {
                 best.rank.standing
             };
-            if is_as_good(&trial) && stands(standing) {
+            if is_as_good(&trial) && is_acceptable(standing) {
                 return Ok((script, trial, standing));
             }
         }
-        Ok(((*best.script).clone(), self.bench.run_exactly(&best.script)?, best.rank.standing))
+        Ok(((*best.script).clone(), self.evaluator.run_exactly(&best.script)?, best.rank.standing))
     }
 
     /// Each neighbour runs other code than the rest. Those that pass are mostly one edit away from one that fails.
-    fn vary(
+    fn find_neighbours(
         &mut self,
         script: &Script,
         level: Match,
         failing: &mut Vec<TestRun>,
         passing: &mut Vec<String>,
     ) -> Result<(), Error> {
-        const COMPILED_VARIANTS: usize = 150;
-        let (types, scale) = (BTreeMap::new(), Scale { is_single: true, keeps_shape: false });
-        let count = if self.bench.dialect.is_compiled() { COMPILED_VARIANTS } else { 0 };
+        const COMPILED_NEIGHBOURS: usize = 150;
+        let (types, limits) = (BTreeMap::new(), MutationLimits { is_single: true, keeps_shape: false });
+        let count = if self.evaluator.dialect.is_compiled() { COMPILED_NEIGHBOURS } else { 0 };
         let mut compiled: Vec<Script> =
-            (0..count).filter_map(|_| self.mutator.mutate(script, script, &types, scale)).collect();
-        self.bench.compile(compiled.iter())?;
+            (0..count).filter_map(|_| self.mutator.mutate(script, script, &types, limits)).collect();
+        self.evaluator.compile(compiled.iter())?;
         let started = Instant::now();
         let (mut parents, mut seen) = (vec![script.clone()], HashSet::new());
-        for _ in 0..MAX_VARIANTS {
+        for _ in 0..MAX_NEIGHBOUR_ATTEMPTS {
             let is_full = failing.len() >= MAX_FAILING && passing.len() >= MAX_PASSING_NEIGHBOURS;
-            if is_full || started.elapsed() > VARYING_TIME || self.is_cancelled() {
+            if is_full || started.elapsed() > NEIGHBOURS_TIME || self.is_cancelled() {
                 break;
             }
-            self.tell("varying the reproducer");
+            self.report_progress("varying the reproducer");
             let parent = &parents[if self.rng.bool() { 0 } else { self.rng.usize(..parents.len()) }];
-            let Some(child) = compiled.pop().or_else(|| self.mutator.mutate(parent, script, &types, scale))
+            let Some(child) = compiled.pop().or_else(|| self.mutator.mutate(parent, script, &types, limits))
             else {
                 continue;
             };
-            if !self.bench.is_ready(&child) {
+            if !self.evaluator.is_ready(&child) {
                 continue;
             }
-            let trial = self.bench.run(&child, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+            let trial = self.evaluator.run(&child, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
             let (has_passed, features) =
                 (trial.observation.outcome == Outcome::Exited(0), &trial.observation.features);
             if features.is_empty() || !seen.insert((has_passed, features.clone())) {
                 continue;
             }
             if has_passed && passing.len() < MAX_PASSING_NEIGHBOURS {
-                passing.push(self.bench.test_of(&child));
+                passing.push(self.evaluator.test_of(&child));
             } else if trial.comparison.level >= level && failing.len() < MAX_FAILING {
                 failing.push(self.test_run(&child, trial));
                 parents.push(child);
@@ -153,19 +155,21 @@ impl Search<'_> {
 
     /// A search that ended early has not run the project's examples yet, and runs the likeliest now.
     fn add_examples(&mut self, passing: &mut Vec<String>) -> Result<(), Error> {
-        let (started, examples) = (Instant::now(), self.mutator.library.examples.clone());
+        let (started, examples) = (Instant::now(), self.mutator.project.examples.clone());
         for script in examples
             .into_iter()
             .filter(|_| self.passing_examples.len() < MAX_PASSING_EXAMPLES)
             .collect::<Vec<_>>()
         {
-            if self.passing_examples.len() >= MAX_PASSING_EXAMPLES || started.elapsed() > VARYING_TIME / 2 {
+            if self.passing_examples.len() >= MAX_PASSING_EXAMPLES || started.elapsed() > NEIGHBOURS_TIME / 2
+            {
                 break;
             }
-            if self.bench.is_ready(&script)
+            if self.evaluator.is_ready(&script)
                 && self.tried.1.insert(std::hash::BuildHasher::hash_one(&self.tried.0, &script.text))
             {
-                let trial = self.bench.run(&script, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+                let trial =
+                    self.evaluator.run(&script, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
                 self.passing_examples.extend(
                     (trial.observation.outcome == Outcome::Exited(0)).then_some((trial.closeness, script)),
                 );
@@ -174,7 +178,7 @@ impl Search<'_> {
         self.passing_examples.sort_by(|a, b| b.0.total_cmp(&a.0));
         let nearest =
             self.passing_examples.iter().filter(|(closeness, _)| *closeness > 0.0).take(MAX_PASSING_EXAMPLES);
-        passing.extend(nearest.map(|(_, script)| self.bench.test_of(script)));
+        passing.extend(nearest.map(|(_, script)| self.evaluator.test_of(script)));
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! The search: runs the starts, and then mutates and solves the scripts that come closest to the report.
 
-mod backlog;
-mod bench;
+mod baseline;
+mod compile_queue;
+mod coverage;
+mod evaluator;
 mod finish;
-mod miss;
+mod initial;
 mod solving;
-mod starts;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -17,27 +18,28 @@ use fastrand::Rng;
 use inquest_stacktrace::{Comparison, Match};
 use inquest_symex_search::Outcome;
 
-use self::backlog::Backlog;
-use self::bench::{Bench, Trial};
-use self::miss::Reach;
+pub use self::baseline::Standing;
+use self::compile_queue::CompileQueue;
+use self::coverage::ReportCoverage;
+use self::evaluator::{Evaluator, Trial};
 use crate::corpus::{Corpus, Entry};
-use crate::mutate::{Library, Mutator, Scale};
+use crate::mutate::{MutationLimits, Mutator, ProjectIndex};
 use crate::shrink::{Shrinker, Upcoming};
 use crate::{Aim, Dialect, Error, Runner, Script, Wants};
 
 /// The share of the budget for the survey.
-const SURVEY_SHARE: f64 = 0.15;
+const ANALYSIS_SHARE: f64 = 0.15;
 /// Even a short search needs this long to load a project.
-const MIN_SURVEY_TIME: Duration = Duration::from_secs(4);
+const MIN_ANALYSIS_TIME: Duration = Duration::from_secs(4);
 /// A long search has no more use for examples than one of this length.
 const LONGEST_BUDGET: Duration = Duration::from_secs(240);
-const CHILDREN_A_TURN: u32 = 24;
+const CHILDREN_PER_TURN: u32 = 24;
 /// The most of the time for trimming, and the same for solving.
-const SIDE_SHARE: f64 = 0.2;
+const TRIM_OR_SOLVE_SHARE: f64 = 0.2;
 /// An entry this far behind the best is not worth trimming or solving.
 const ELITE_MARGIN: f64 = 1.5;
 /// The time that a changed script gets, however quick its parent was.
-const LEAST_TIMEOUT: Duration = Duration::from_millis(150);
+const MIN_TIMEOUT: Duration = Duration::from_millis(150);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Options {
@@ -99,15 +101,6 @@ pub struct TestRun {
     pub outcome: Outcome,
 }
 
-/// What a test does at a revision that lacks the bug. Wrong arguments raise an exception at every revision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    FailsAlike,
-    FailsOtherwise,
-    /// It passes, or there is no such revision to try.
-    Passes,
-}
-
 /// A script that fails as reported, or similarly.
 #[derive(Clone)]
 struct Candidate {
@@ -127,7 +120,7 @@ struct Rank {
 }
 
 struct Search<'a> {
-    bench: Bench<'a>,
+    evaluator: Evaluator<'a>,
     options: &'a Options,
     control: Control<'a>,
     started: Instant,
@@ -138,10 +131,10 @@ struct Search<'a> {
     /// The hashes of the scripts that have run.
     tried: (RandomState, HashSet<u64>),
     best: Option<Candidate>,
-    reach: Reach,
+    coverage: ReportCoverage,
     /// The project's examples that pass, each with its closeness.
     passing_examples: Vec<(f64, Rc<Script>)>,
-    backlog: Backlog,
+    compile_queue: CompileQueue,
     trimming_time: Duration,
     solving_time: Duration,
     /// The best closeness so far, when it was reached, and how many stalls the runtime's own solver waits for.
@@ -159,33 +152,33 @@ pub fn reproduce(
 ) -> Result<Reproduction, Error> {
     let started = Instant::now();
     (control.progress)(Progress { activity: "reading the project's tests", runs: 0, kept: 0 });
-    let time = control.budget.min(LONGEST_BUDGET).mul_f64(SURVEY_SHARE).max(MIN_SURVEY_TIME);
+    let time = control.budget.min(LONGEST_BUDGET).mul_f64(ANALYSIS_SHARE).max(MIN_ANALYSIS_TIME);
     let mut survey = runner.survey(aim, &options.tests, time)?;
     let started = started + survey.building_time;
     survey.examples.retain(|_| options.techniques.examples);
     let mut rng = Rng::with_seed(options.random_seed);
     let mut search = Search {
-        bench: Bench::new(aim, dialect, &survey, &mut *runner, baseline.map(|it| it as _)),
+        evaluator: Evaluator::new(aim, dialect, &survey, &mut *runner, baseline.map(|it| it as _)),
         options,
         control,
         started,
         last_progress: started,
         corpus: Corpus::default(),
-        mutator: Mutator::new(Library::new(&survey, aim, dialect), dialect, rng.fork()),
+        mutator: Mutator::new(ProjectIndex::new(&survey, aim, dialect), dialect, rng.fork()),
         rng,
         tried: Default::default(),
         best: None,
-        reach: Reach::default(),
+        coverage: ReportCoverage::default(),
         passing_examples: Vec::new(),
-        backlog: Backlog::default(),
+        compile_queue: CompileQueue::default(),
         trimming_time: Duration::ZERO,
         solving_time: Duration::ZERO,
         stall: (0.0, started, 1),
     };
-    search.run_starts()?;
+    search.run_initial_scripts()?;
     // Code that cannot be loaded will not be reached by any other script either.
-    let is_hopeless = survey.obstacle.is_some() && search.best.is_none() && !search.reach.has_entered();
-    while !is_hopeless && !search.is_over() && search.take_turn()? {}
+    let cannot_load = survey.obstacle.is_some() && search.best.is_none() && !search.coverage.has_entered();
+    while !cannot_load && !search.is_over() && search.take_turn()? {}
     search.finish()
 }
 
@@ -196,7 +189,7 @@ impl Search<'_> {
 
     /// Loading a project may take all of a short budget, and its first scripts still deserve a run.
     fn is_out_of_time(&self) -> bool {
-        self.is_cancelled() || self.started.elapsed() > self.control.budget + MIN_SURVEY_TIME * 2
+        self.is_cancelled() || self.started.elapsed() > self.control.budget + MIN_ANALYSIS_TIME * 2
     }
 
     /// A test that is not all that could be wished for ends the search only after a while without a better one.
@@ -215,12 +208,12 @@ impl Search<'_> {
         self.is_cancelled() || self.started.elapsed() >= end.unwrap_or(budget).min(budget)
     }
 
-    fn tell(&mut self, activity: &'static str) {
+    fn report_progress(&mut self, activity: &'static str) {
         if self.last_progress.elapsed() >= PROGRESS_INTERVAL {
             self.last_progress = Instant::now();
             (self.control.progress)(Progress {
                 activity,
-                runs: self.bench.runs,
+                runs: self.evaluator.runs,
                 kept: self.corpus.entries.len(),
             });
         }
@@ -238,42 +231,42 @@ impl Search<'_> {
         if self.tried.1.contains(&hash) {
             return Ok(None);
         }
-        if let Some(parent) = parent.filter(|_| !self.bench.is_ready(&script)) {
-            self.backlog.add(script, parent, &mut self.rng);
+        if let Some(parent) = parent.filter(|_| !self.evaluator.is_ready(&script)) {
+            self.compile_queue.add(script, parent, &mut self.rng);
             return Ok(None);
         }
         self.tried.1.insert(hash);
         let parent = parent.map(|index| &self.corpus.entries[index]);
         let timeout = match parent {
-            Some(parent) => (parent.time * 4).max(LEAST_TIMEOUT),
-            None if is_replay => bench::TIMEOUT,
+            Some(parent) => (parent.time * 4).max(MIN_TIMEOUT),
+            None if is_replay => evaluator::TIMEOUT,
             None => FIRST_TIMEOUT,
         };
         // Where trimming would take a compilation for each statement, a shorter child counts as a find.
         let is_shorter = |it: &&Entry| {
-            self.bench.dialect.is_compiled() && script.steps().count() < it.script.steps().count()
+            self.evaluator.dialect.is_compiled() && script.steps().count() < it.script.steps().count()
         };
         let to_match = parent
             .filter(is_shorter)
             .map_or(f64::INFINITY, |it| it.closeness.max(self.corpus.best - ELITE_MARGIN));
         let inherited = parent.map(|parent| parent.types.clone()).unwrap_or_default();
-        let mut trial = self.bench.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
-        self.reach.note(&trial, self.bench.survey, parent.is_none());
-        let known_failures = self.bench.baseline_failures.len();
+        let mut trial = self.evaluator.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
+        self.coverage.record(&trial, self.evaluator.survey, parent.is_none());
+        let known_failures = self.evaluator.baseline_failures.len();
         if trial.comparison.level > Match::Unrelated {
             self.consider(&script, &mut trial, is_replay)?;
         }
         let has_ended = matches!(trial.observation.outcome, Outcome::Exited(_) | Outcome::Failed(_));
         // A test that fails in a new way at the good revision may have come a step nearer to passing there.
         trial.is_kept = has_ended
-            && (self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness)
-                | (self.bench.baseline_failures.len() > known_failures)
+            && (self.corpus.record_run(&trial.observation.features, trial.is_at_site, trial.closeness)
+                | (self.evaluator.baseline_failures.len() > known_failures)
                 | (trial.closeness >= to_match));
         if trial.is_kept {
             let types = trial.observation.types.clone();
             let types = match types.is_empty() {
                 false => types.into(),
-                true if inherited.is_empty() => self.mutator.library.types_in(&script).into(),
+                true if inherited.is_empty() => self.mutator.project.types_in(&script).into(),
                 true => inherited,
             };
             self.corpus.add(Entry {
@@ -290,18 +283,18 @@ impl Search<'_> {
 
     /// Makes a failing script the best one, if it is better and fails in a fresh process too.
     fn consider(&mut self, script: &Rc<Script>, trial: &mut Trial, is_replay: bool) -> Result<(), Error> {
-        let (level, has_same_message) = (trial.comparison.level, trial.likeness == 1.0);
+        let (level, has_same_message) = (trial.comparison.level, trial.similarity == 1.0);
         let mut script = script.clone();
         let mut standing =
-            if level == Match::Same { self.bench.standing(&script)? } else { Standing::FailsAlike };
-        if level == Match::Same && standing == Standing::FailsOtherwise && self.may_trim() {
+            if level == Match::Same { self.evaluator.standing(&script)? } else { Standing::FailsAlike };
+        if level == Match::Same && standing == Standing::FailsOtherwise && self.has_trimming_time() {
             // A statement that has no part in the failure may be what the earlier revision lacks.
             script = self
                 .trimmed(&script, |other| {
-                    other.comparison.level == level && other.likeness >= trial.likeness
+                    other.comparison.level == level && other.similarity >= trial.similarity
                 })?
                 .into();
-            standing = self.bench.standing(&script)?;
+            standing = self.evaluator.standing(&script)?;
         }
         if level == Match::Same && standing == Standing::FailsAlike {
             // It probably misuses the project, and its like must not take all the turns.
@@ -314,7 +307,7 @@ impl Search<'_> {
             has_same_message,
         };
         if self.best.as_ref().is_none_or(|best| rank > best.rank) {
-            let fresh = self.bench.run_exactly(&script)?;
+            let fresh = self.evaluator.run_exactly(&script)?;
             if fresh.comparison.level >= level {
                 self.best = Some(Candidate { script, rank, found_after: self.started.elapsed() });
             }
@@ -322,17 +315,18 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn may_trim(&self) -> bool {
-        self.trimming_time <= self.started.elapsed().mul_f64(SIDE_SHARE)
+    fn has_trimming_time(&self) -> bool {
+        self.trimming_time <= self.started.elapsed().mul_f64(TRIM_OR_SOLVE_SHARE)
     }
 
     /// The script without the statements that it does not need for its runs to be good.
     fn trimmed(&mut self, script: &Script, is_good: impl Fn(&Trial) -> bool) -> Result<Script, Error> {
         const MAX_TIME: Duration = Duration::from_secs(1);
-        let (started, dialect) = (Instant::now(), self.bench.dialect);
+        let (started, dialect) = (Instant::now(), self.evaluator.dialect);
         let wants = Wants { timeout: MAX_TIME, ..Wants::default() };
         let check = &mut |smaller: &Script, upcoming: Upcoming| {
-            Ok(started.elapsed() < MAX_TIME && is_good(&self.bench.run_before(smaller, upcoming, wants)?))
+            Ok(started.elapsed() < MAX_TIME
+                && is_good(&self.evaluator.run_in_series(smaller, upcoming, wants)?))
         };
         let mut shrinker = Shrinker { best: script.clone(), dialect, check };
         shrinker.remove_statements()?;
@@ -341,10 +335,24 @@ impl Search<'_> {
         Ok(trimmed)
     }
 
+    /// Compiles and runs the queued scripts, if a batch is due.
+    fn run_queued_scripts(&mut self) -> Result<(), Error> {
+        let Some(scripts) = self.compile_queue.take_due_batch(self.started.elapsed()) else { return Ok(()) };
+        let started = Instant::now();
+        self.evaluator.compile(scripts.iter().map(|(script, _)| &**script))?;
+        self.compile_queue.compiling_time += started.elapsed();
+        for (script, parent) in scripts {
+            if !self.is_over() {
+                self.try_script(script, Some(parent), false)?;
+            }
+        }
+        Ok(())
+    }
+
     /// False if there is nothing to work on.
     fn take_turn(&mut self) -> Result<bool, Error> {
-        self.tell("searching");
-        self.work_off_backlog()?;
+        self.report_progress("searching");
+        self.run_queued_scripts()?;
         self.solve_if_stalled()?;
         let (Some(index), Some(donor)) =
             (self.corpus.choose(&mut self.rng), self.corpus.choose(&mut self.rng))
@@ -359,9 +367,9 @@ impl Search<'_> {
         let is_elite = closeness >= best - ELITE_MARGIN;
         let (is_first, is_due) = (entry.turns == 1, entry.turns > entry.next_solving);
         let is_long = is_elite && is_first && script.snippet.statements.len() > 2;
-        if is_long && self.bench.dialect.is_compiled() {
-            self.backlog.add_trimmed(&script, index, &mut self.rng);
-        } else if is_long && self.may_trim() {
+        if is_long && self.evaluator.dialect.is_compiled() {
+            self.compile_queue.add_trimmed(&script, index, &mut self.rng);
+        } else if is_long && self.has_trimming_time() {
             let trimmed = self.trimmed(&script, |trial| trial.closeness >= closeness)?;
             // The longer script stays too, since what it sets up may be what the fault needs.
             if trimmed.text != script.text {
@@ -370,9 +378,9 @@ impl Search<'_> {
                 self.corpus.add(Entry { script, closeness, time, types, turns: 1, next_solving: 2 });
             }
         }
-        let may_solve = self.solving_time <= self.started.elapsed().mul_f64(SIDE_SHARE)
+        let has_solving_time = self.solving_time <= self.started.elapsed().mul_f64(TRIM_OR_SOLVE_SHARE)
             || !self.options.techniques.mutation;
-        if is_elite && is_due && self.options.techniques.solving && may_solve {
+        if is_elite && is_due && self.options.techniques.solving && has_solving_time {
             // One turn tries only some of the answers, so a later one goes on with the rest.
             self.corpus.entries[index].next_solving = 4 * self.corpus.entries[index].turns;
             self.solve(&script, index)?;
@@ -385,10 +393,10 @@ impl Search<'_> {
                 .any(|it| it.turns == 0 && it.closeness >= best - ELITE_MARGIN));
         }
         // A parent whose children are slow gets fewer of them.
-        let (started, allowed) = (Instant::now(), Duration::from_millis(8) * CHILDREN_A_TURN);
-        for _ in 0..CHILDREN_A_TURN {
-            let scale = Scale { is_single: false, keeps_shape: self.backlog.is_full() };
-            let Some(child) = self.mutator.mutate(&script, &donor, &types, scale) else { continue };
+        let (started, allowed) = (Instant::now(), Duration::from_millis(8) * CHILDREN_PER_TURN);
+        for _ in 0..CHILDREN_PER_TURN {
+            let limits = MutationLimits { is_single: false, keeps_shape: self.compile_queue.is_full() };
+            let Some(child) = self.mutator.mutate(&script, &donor, &types, limits) else { continue };
             if self.try_script(child.into(), Some(index), false)?.is_some_and(|trial| trial.is_kept) {
                 self.mutator.reward();
             }

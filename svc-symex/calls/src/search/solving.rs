@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::{LEAST_TIMEOUT, Search, bench};
-use crate::solve::{Knob, Solver};
+use super::{MIN_TIMEOUT, Search, evaluator};
+use crate::solve::{NumericVariable, Solver};
 use crate::{Error, Operand, Script, Wants, message};
 
-const MAX_ANSWERS_A_TURN: usize = 80;
+const MAX_SOLUTIONS_PER_TURN: usize = 80;
 /// The numbers that are turned in one turn, the comparisons that each is turned for, and the steps for each of those.
-const MAX_KNOBS: usize = 6;
-const MAX_GAPS_A_KNOB: usize = 3;
+const MAX_VARIABLES: usize = 6;
+const MAX_GAPS_PER_VARIABLE: usize = 3;
 const MAX_STEPS: usize = 64;
 /// The steps for finding a number on the other side of a comparison.
 const MAX_SECANT_STEPS: usize = 8;
@@ -21,7 +21,7 @@ const STALL: Duration = Duration::from_secs(15);
 const CONCOLIC_TIME: Duration = Duration::from_secs(24);
 /// No turn starts with less time left.
 const MIN_CONCOLIC_TIME: Duration = Duration::from_secs(16);
-const MAX_CONCOLIC_ANSWERS: usize = 300;
+const MAX_CONCOLIC_SOLUTIONS: usize = 300;
 
 impl Search<'_> {
     /// Hands the closest script to the runtime's own solver, if the search is stuck. That needs a build of its own, so
@@ -41,7 +41,9 @@ impl Search<'_> {
         let closest =
             self.corpus.entries.iter().enumerate().filter(|(_, it)| it.closeness >= self.corpus.best);
         let Some((index, entry)) = closest.min_by_key(|(_, it)| it.script.text.len()) else { return Ok(()) };
-        for child in self.bench.solve(&entry.script.clone(), time)?.into_iter().take(MAX_CONCOLIC_ANSWERS) {
+        for child in
+            self.evaluator.solve(&entry.script.clone(), time)?.into_iter().take(MAX_CONCOLIC_SOLUTIONS)
+        {
             self.try_script(child.into(), Some(index), false)?;
         }
         Ok(())
@@ -50,9 +52,9 @@ impl Search<'_> {
     pub(super) fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
         let started = Instant::now();
         let trial = self
-            .bench
-            .run(script, Wants { timeout: bench::TIMEOUT, comparisons: true, ..Wants::default() })?;
-        let solver = Solver::new(script, self.bench.dialect);
+            .evaluator
+            .run(script, Wants { timeout: evaluator::TIMEOUT, comparisons: true, ..Wants::default() })?;
+        let solver = Solver::new(script, self.evaluator.dialect);
         let (mut comparisons, gaps) = (trial.observation.comparisons, trial.observation.gaps);
         self.rng.shuffle(&mut comparisons);
         comparisons.sort_by_key(|compared| !compared.is_near);
@@ -61,31 +63,31 @@ impl Search<'_> {
                 self.mutator.texts.dictionary.learn(text.as_bytes());
             }
         }
-        let words = message::differences(&self.bench.aim.exception().message, &trial.message);
+        let words = message::differences(&self.evaluator.aim.exception().message, &trial.message);
         let by_message: Vec<_> = words
             .iter()
-            .map(|(have, want)| solver.for_word(have, want, &self.bench.survey.imports))
+            .map(|(have, want)| solver.for_word(have, want, &self.evaluator.survey.imports))
             .collect();
-        let answers = [by_message.concat()].into_iter().chain(by_message);
+        let solutions = [by_message.concat()].into_iter().chain(by_message);
         // Each comparison gets its likeliest answer before any gets its second.
         let ranked = comparisons.iter().flat_map(|compared| {
-            let answers = solver.answers(compared).into_iter().filter(|changes| !changes.is_empty());
-            answers.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
+            let solutions = solver.solutions(compared).into_iter().filter(|changes| !changes.is_empty());
+            solutions.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
         });
         let mut ranked: Vec<_> = ranked.collect();
         ranked.sort_by_key(|(rank, _)| *rank);
-        let answers = answers.chain(ranked.into_iter().map(|(_, changes)| changes));
+        let solutions = solutions.chain(ranked.into_iter().map(|(_, changes)| changes));
         let mut runs = 0;
-        for child in answers.filter_map(|changes| script.changed(changes)) {
+        for child in solutions.filter_map(|changes| script.changed(changes)) {
             runs += usize::from(self.try_script(child.into(), Some(parent), false)?.is_some());
-            if runs == MAX_ANSWERS_A_TURN || self.is_over() {
+            if runs == MAX_SOLUTIONS_PER_TURN || self.is_over() {
                 break;
             }
         }
-        let mut knobs = solver.knobs();
-        self.rng.shuffle(&mut knobs);
-        for knob in knobs.iter().take(if gaps.is_empty() { 0 } else { MAX_KNOBS }) {
-            self.turn(script, parent, knob, &gaps)?;
+        let mut variables = solver.variables();
+        self.rng.shuffle(&mut variables);
+        for variable in variables.iter().take(if gaps.is_empty() { 0 } else { MAX_VARIABLES }) {
+            self.solve_numerically(script, parent, variable, &gaps)?;
         }
         self.solving_time += started.elapsed();
         Ok(())
@@ -93,26 +95,26 @@ impl Search<'_> {
 
     /// Finds the comparisons that a number moves, and goes to where their sides meet by the secant method. All that
     /// lies between the number and the comparison is a closed box, which is only run.
-    fn turn(
+    fn solve_numerically(
         &mut self,
         script: &Script,
         parent: usize,
-        knob: &Knob,
+        variable: &NumericVariable,
         gaps: &[(u64, f64)],
     ) -> Result<(), Error> {
         let with = |value: f64| {
-            let literal = if knob.is_whole { (value + 0.0).to_string() } else { format!("{value:?}") };
-            script.replaced(&knob.bytes, &literal).filter(|_| value.abs() < MAX_NUMBER)
+            let literal = if variable.is_integer { (value + 0.0).to_string() } else { format!("{value:?}") };
+            script.replaced(&variable.bytes, &literal).filter(|_| value.abs() < MAX_NUMBER)
         };
         let gap_at = |gaps: &[(u64, f64)], site: u64| gaps.iter().find(|it| it.0 == site).map(|it| it.1);
         // A step of one would not move a quotient that is rounded.
-        let probe = knob.value + (knob.value.abs() / 2.0).ceil() + 1.0;
+        let probe = variable.value + (variable.value.abs() / 2.0).ceil() + 1.0;
         let probed = self.gaps_of(with(probe))?;
         let moved = gaps
             .iter()
             .filter_map(|&(site, gap)| Some((site, gap, gap_at(&probed, site).filter(|it| *it != gap)?)));
-        for (site, gap, probed_gap) in moved.take(MAX_GAPS_A_KNOB) {
-            let (mut older, mut newer) = ((knob.value, gap), (probe, probed_gap));
+        for (site, gap, probed_gap) in moved.take(MAX_GAPS_PER_VARIABLE) {
+            let (mut older, mut newer) = ((variable.value, gap), (probe, probed_gap));
             // The share of a step that is taken. A step may go so far that the comparison is not met any more.
             let mut share = 1.0;
             for step in 0..MAX_STEPS {
@@ -122,9 +124,9 @@ impl Search<'_> {
                     true => older.0.midpoint(newer.0),
                     false => newer.0 - share * newer.1 * (newer.0 - older.0) / (newer.1 - older.1),
                 };
-                let next = if knob.is_whole { next.round() } else { next };
-                let is_lost = !next.is_finite() || (!is_between && step >= MAX_SECANT_STEPS);
-                if self.is_over() || is_lost || newer.1 == 0.0 || [older.0, newer.0].contains(&next) {
+                let next = if variable.is_integer { next.round() } else { next };
+                let has_diverged = !next.is_finite() || (!is_between && step >= MAX_SECANT_STEPS);
+                if self.is_over() || has_diverged || newer.1 == 0.0 || [older.0, newer.0].contains(&next) {
                     break;
                 }
                 let gap = match gap_at(&self.gaps_of(with(next))?, site) {
@@ -147,8 +149,8 @@ impl Search<'_> {
     }
 
     fn gaps_of(&mut self, script: Option<Script>) -> Result<Vec<(u64, f64)>, Error> {
-        let wants = Wants { timeout: LEAST_TIMEOUT, comparisons: true, ..Wants::default() };
-        let script = script.filter(|script| self.bench.is_ready(script));
-        script.map_or(Ok(Vec::new()), |script| Ok(self.bench.run(&script, wants)?.observation.gaps))
+        let wants = Wants { timeout: MIN_TIMEOUT, comparisons: true, ..Wants::default() };
+        let script = script.filter(|script| self.evaluator.is_ready(script));
+        script.map_or(Ok(Vec::new()), |script| Ok(self.evaluator.run(&script, wants)?.observation.gaps))
     }
 }

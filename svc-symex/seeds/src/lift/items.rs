@@ -49,7 +49,7 @@ pub(super) struct Entry {
     /// The function that runs it, and what defines that after the test.
     pub function: String,
     pub definition: Edit,
-    pub takes: Takes,
+    pub input_kind: InputKind,
     /// Where each statement of its body ends.
     pub statement_ends: Vec<usize>,
     pub parameters: Vec<Parameter>,
@@ -58,7 +58,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Takes {
+pub(super) enum InputKind {
     Literals,
     /// It is a `main`, with arguments and standard input of its own.
     Arguments,
@@ -70,19 +70,19 @@ struct Reader<'a> {
     syntax: &'a Syntax<'a>,
     /// The functions that the file defines.
     own: HashSet<&'a str>,
-    label: &'a str,
+    file_name: &'a str,
     unit: usize,
 }
 
-/// The items of a file, in order. `label` and `unit` set its entries apart from those of other files.
-pub(super) fn read(syntax: &Syntax, label: &str, unit: usize) -> Vec<Item> {
+/// The items of a file, in order. `file_name` and `unit` set its entries apart from those of other files.
+pub(super) fn read(syntax: &Syntax, file_name: &str, unit: usize) -> Vec<Item> {
     let own = syntax
         .spans
         .iter()
         .filter_map(|span| syntax.function_name(span))
         .filter(|it| !is_macro(it))
         .collect();
-    let (reader, mut items) = (Reader { syntax, own, label, unit }, Vec::new());
+    let (reader, mut items) = (Reader { syntax, own, file_name, unit }, Vec::new());
     for span in &syntax.spans {
         let blocks = span.function.map(|(_, body)| syntax.bare_blocks(body)).unwrap_or_default();
         if blocks.len() < MIN_BLOCKS {
@@ -129,7 +129,7 @@ impl Reader<'_> {
             item.is_dropped =
                 span.tokens.is_empty() && FRAMEWORKS.iter().any(|name| directive.contains(name));
             // A fixture's methods have assertions too.
-            self.disarm(&mut item, span.tokens.clone());
+            self.disable_assertions(&mut item, span.tokens.clone());
             return item;
         };
         let (name, new_name) = (syntax.before(parameters, 1), self.new_name(span));
@@ -147,37 +147,40 @@ impl Reader<'_> {
                 "{set_up}size_t size; char *data = inquest_read(stdin, 0, &size); {new_name}((const uint8_t *)data, size);"
             );
             item.rename(own_name, &new_name, &new_name);
-            item.entry = Some(Entry { parameters: Vec::new(), ..self.entry(body, Takes::Bytes, &call) });
+            item.entry = Some(Entry { parameters: Vec::new(), ..self.entry(body, InputKind::Bytes, &call) });
             return item;
         }
-        self.disarm(&mut item, body..span.tokens.end);
-        let (takes, call) = if name == "TEST_F" {
+        self.disable_assertions(&mut item, body..span.tokens.end);
+        let (input_kind, call) = if name == "TEST_F" {
             let fixture = syntax.text(parameters + 1);
             let class = format!(
                 "struct {new_name} : {fixture} {{ void test(); void run() {{ SetUp(); test(); TearDown(); }} }};"
             );
             item.rename(heading, &format!("{class} void {new_name}::test() "), &new_name);
-            (Takes::Literals, format!("{new_name}().run();"))
+            (InputKind::Literals, format!("{new_name}().run();"))
         } else if is_macro(name) && parameters == span.tokens.start + 1 {
             item.rename(heading, &format!("static void {new_name}(void) "), &new_name);
-            (Takes::Literals, format!("{new_name}();"))
+            (InputKind::Literals, format!("{new_name}();"))
         } else if name == "main" {
             let cast = if syntax.source[heading].contains("const") { "(const char **)" } else { "" };
             let arguments = ["argc - 1".to_owned(), format!("{cast}argv + 1"), format!("{cast}argv + argc")];
             item.rename(own_name, &new_name, &new_name);
             item.edits.push(self.closing(body, "return 0; }"));
-            (Takes::Arguments, format!("{new_name}({});", arguments[..[0, 2, 3][commas.min(2)]].join(", ")))
+            (
+                InputKind::Arguments,
+                format!("{new_name}({});", arguments[..[0, 2, 3][commas.min(2)]].join(", ")),
+            )
         } else {
             match (syntax.text(parameters + 1), syntax.text(parameters + 2)) {
-                (")", _) | ("void", ")") if is_free => (Takes::Literals, format!("{name}();")),
+                (")", _) | ("void", ")") if is_free => (InputKind::Literals, format!("{name}();")),
                 // cmocka gives each test a pointer to its state.
                 ("void", "*") if commas == 0 && syntax.text(parameters + 3) == "*" => {
-                    (Takes::Literals, format!("{name}(0);"))
+                    (InputKind::Literals, format!("{name}(0);"))
                 }
                 _ => return item,
             }
         };
-        item.entry = Some(self.entry(body, takes, &call));
+        item.entry = Some(self.entry(body, input_kind, &call));
         item
     }
 
@@ -186,23 +189,23 @@ impl Reader<'_> {
         let (mut item, new_name, body) =
             (Item::new(self.syntax, span), self.new_name(span), span.tokens.start);
         let (kind, end) = if returns_nothing { ("void", "}") } else { ("int", "return 0; }") };
-        self.disarm(&mut item, span.tokens.clone());
+        self.disable_assertions(&mut item, span.tokens.clone());
         item.rename(
             span.bytes.start..span.bytes.start,
             &format!("static {kind} {new_name}(void) "),
             &new_name,
         );
         item.edits.push(self.closing(body, end));
-        item.entry = Some(self.entry(body, Takes::Literals, &format!("{new_name}();")));
+        item.entry = Some(self.entry(body, InputKind::Literals, &format!("{new_name}();")));
         item
     }
 
-    fn disarm(&self, item: &mut Item, tokens: Range<usize>) {
-        item.edits = rewrite::disarm_assertions(self.syntax, tokens, &self.own);
-        item.assertions = rewrite::disarmed_statements(self.syntax, &item.edits);
+    fn disable_assertions(&self, item: &mut Item, tokens: Range<usize>) {
+        item.edits = rewrite::assertion_edits(self.syntax, tokens, &self.own);
+        item.assertions = rewrite::disabled_statements(self.syntax, &item.edits);
     }
 
-    fn entry(&self, body: usize, takes: Takes, call: &str) -> Entry {
+    fn entry(&self, body: usize, input_kind: InputKind, call: &str) -> Entry {
         let line = 1 + self.syntax.source[..self.syntax.tokens[body].bytes.start].matches('\n').count();
         let parameters = rewrite::lift_literals(self.syntax, body, &self.own);
         let function = format!("inquest_entry_{}_{body}", self.unit);
@@ -211,11 +214,11 @@ impl Reader<'_> {
             Edit { bytes: end..end, text: format!(" INQUEST_ENTRY({function}) INQUEST_RUN({call})") };
         let statement_ends = self.syntax.statement_ends(body);
         Entry {
-            name: format!("{}:{line}", self.label),
+            name: format!("{}:{line}", self.file_name),
             statement_ends,
             function,
             definition,
-            takes,
+            input_kind,
             parameters,
             score: 0.0,
         }
@@ -235,14 +238,14 @@ impl Reader<'_> {
 
 impl Item {
     /// Gives up the least that may be to blame for a refusal: a lifted literal, or else an assertion, or else all.
-    pub(super) fn give_up(&mut self, is_refused: impl Fn(&Range<usize>) -> bool) {
-        let is_to_blame = |it: &mut Parameter| {
-            it.edits.iter().any(|edit| !edit.bytes.is_empty() && is_refused(&edit.bytes))
+    pub(super) fn drop_rejected(&mut self, is_rejected: impl Fn(&Range<usize>) -> bool) {
+        let is_affected = |it: &mut Parameter| {
+            it.edits.iter().any(|edit| !edit.bytes.is_empty() && is_rejected(&edit.bytes))
         };
-        if self.entry.as_mut().is_some_and(|entry| entry.parameters.extract_if(.., is_to_blame).count() > 0) {
+        if self.entry.as_mut().is_some_and(|entry| entry.parameters.extract_if(.., is_affected).count() > 0) {
             return;
         }
-        let assertions: Vec<_> = self.assertions.extract_if(.., |it| is_refused(it)).collect();
+        let assertions: Vec<_> = self.assertions.extract_if(.., |it| is_rejected(it)).collect();
         self.is_dropped = assertions.is_empty();
         for bytes in assertions {
             self.edits.retain(|edit| !bytes.contains(&edit.bytes.start));

@@ -45,7 +45,7 @@ pub fn units(files: &Files, wanted: &[&str], catches: bool) -> Vec<Unit> {
         .map(|(number, (path, text))| Unit::lifted(path, text, number, &weights))
         .filter(Unit::is_usable)
         .collect();
-    units.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
+    units.sort_by(|a, b| b.relevance().total_cmp(&a.relevance()));
     units.truncate(MAX_UNITS);
     units.iter_mut().for_each(|unit| unit.catches = catches);
     units

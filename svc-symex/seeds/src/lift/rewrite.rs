@@ -15,12 +15,12 @@ const ASSERTING: [&str; 5] = ["assert", "check", "expect", "require", "verify"];
 /// Catch and doctest divide a test with these.
 const SECTIONS: [&str; 6] = ["GIVEN", "SECTION", "SUBCASE", "THEN", "WHEN", "AND_THEN"];
 /// The arguments of calls with these in their names are messages, expected values or sizes of the test's own.
-const NOT_THE_LIBRARY: [&str; 15] = [
+const NON_LIBRARY_CALLS: [&str; 15] = [
     "alloc", "assert", "check", "cmp", "error", "exit", "expect", "fail", "fopen", "memcpy", "memset",
     "printf", "puts", "require", "sizeof",
 ];
 /// Calls with these in their names make what later calls need.
-const SETTING_UP: [&str; 12] =
+const SET_UP_CALLS: [&str; 12] =
     ["begin", "create", "init", "load", "mem", "new", "open", "parse", "read", "setup", "start", "str"];
 const KEYWORDS: [&str; 8] = ["catch", "delete", "for", "if", "return", "switch", "throw", "while"];
 /// A number that follows a variable with one of these in its name is the size of a buffer.
@@ -44,7 +44,7 @@ pub(super) struct Parameter {
 
 /// A check that a pointer is there still ends the test, since going on would misuse the library. No other does.
 /// `own` are the functions that the file defines.
-pub(super) fn disarm_assertions(syntax: &Syntax, tokens: Range<usize>, own: &HashSet<&str>) -> Vec<Edit> {
+pub(super) fn assertion_edits(syntax: &Syntax, tokens: Range<usize>, own: &HashSet<&str>) -> Vec<Edit> {
     let edit = |at: usize| {
         let (word, name) = (syntax.text(at), syntax.text(at).to_lowercase());
         if SECTIONS.contains(&word) && syntax.text(at + 1) == "(" {
@@ -75,7 +75,7 @@ pub(super) fn disarm_assertions(syntax: &Syntax, tokens: Range<usize>, own: &Has
 }
 
 /// The statements that these edits have made plain expressions of. Nothing later depends on one.
-pub(super) fn disarmed_statements(syntax: &Syntax, edits: &[Edit]) -> Vec<Range<usize>> {
+pub(super) fn disabled_statements(syntax: &Syntax, edits: &[Edit]) -> Vec<Range<usize>> {
     let statement = |edit: &Edit| {
         let start = syntax.tokens.partition_point(|token| token.bytes.start < edit.bytes.start);
         let end = syntax.tokens.get(start + 1)?.partner + 1;
@@ -101,7 +101,7 @@ pub(super) fn lift_literals(syntax: &Syntax, body: usize, own: &HashSet<&str>) -
         }
         let callee = calls.last().map(|(name, _)| *name);
         let is_foreign = |name: &str| {
-            SECTIONS.contains(&name) || NOT_THE_LIBRARY.iter().any(|it| name.to_lowercase().contains(it))
+            SECTIONS.contains(&name) || NON_LIBRARY_CALLS.iter().any(|it| name.to_lowercase().contains(it))
         };
         let is_wanted = callee.is_none_or(|name| own.contains(name) || !is_foreign(name));
         let length =
@@ -129,7 +129,7 @@ fn optional_calls(syntax: &Syntax, body: usize) -> Option<Parameter> {
             && !is_macro(syntax.text(*at))
             && matches!(syntax.text(at + 1), "(" | "." | "->" | "<<")
             && !KEYWORDS.contains(&syntax.text(*at))
-            && !SETTING_UP.iter().chain(&NOT_THE_LIBRARY).any(|it| heading.contains(it))
+            && !SET_UP_CALLS.iter().chain(&NON_LIBRARY_CALLS).any(|it| heading.contains(it))
             && syntax.text(at + statement.clone().count()) == ";"
             && statement.clone().all(|text| text != "=")
     };

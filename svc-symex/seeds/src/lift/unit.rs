@@ -7,7 +7,7 @@ use std::ops::Range;
 use inquest_manifest::split;
 use inquest_symex_search::Input;
 
-use super::items::{self, Entry, FUZZ_SETUP, Item, Takes};
+use super::items::{self, Entry, FUZZ_SETUP, InputKind, Item};
 use super::rewrite::Edit;
 use super::syntax::Syntax;
 
@@ -48,7 +48,7 @@ impl Unit {
 
     /// Keeps the entries that name most of the wanted functions, themselves or in the helpers that they call.
     pub(super) fn lifted(path: &str, text: String, number: usize, weights: &HashMap<&str, f64>) -> Self {
-        let mut items = items::read(&Syntax::new(path, &text), &plain(path), number);
+        let mut items = items::read(&Syntax::new(path, &text), &sanitized_path(path), number);
         let helpers = items.iter().filter(|item| item.entry.is_none());
         let helpers: HashMap<_, _> =
             helpers.filter_map(|it| Some((it.name.clone()?, it.mentions.clone()))).collect();
@@ -58,7 +58,7 @@ impl Unit {
             let reached: HashSet<&String> = mentions.iter().chain(called).collect();
             let mut scores: Vec<f64> =
                 reached.iter().filter_map(|name| weights.get(name.as_str()).copied()).collect();
-            scores.extend((entry.takes == Takes::Bytes).then_some(FUZZ_TARGET_SCORE));
+            scores.extend((entry.input_kind == InputKind::Bytes).then_some(FUZZ_TARGET_SCORE));
             // A fixed order of summing keeps a search repeatable.
             scores.sort_by(f64::total_cmp);
             entry.score = scores.iter().sum();
@@ -74,7 +74,7 @@ impl Unit {
     }
 
     /// The best entry counts most, and a larger choice of entries settles ties.
-    pub(super) fn worth(&self) -> f64 {
+    pub(super) fn relevance(&self) -> f64 {
         let best = self.entries().map(|entry| entry.score).fold(0.0, f64::max);
         best + (self.entries().filter(|entry| entry.score > 0.0).count() as f64).ln_1p() / 8.0
     }
@@ -86,7 +86,7 @@ impl Unit {
 
     /// The path under which the compiler names it.
     pub fn path(&self) -> String {
-        format!("{DIRECTORY}/driver-{}", plain(split(&self.origin).1))
+        format!("{DIRECTORY}/driver-{}", sanitized_path(split(&self.origin).1))
     }
 
     /// The files that it includes, as it names them.
@@ -105,9 +105,9 @@ impl Unit {
         for entry in self.entries() {
             let files = entry.parameters.iter().map(|it| (it.name.clone(), it.original.clone()));
             let mut input = Input::new(vec![entry.name.clone().into()], Vec::new(), files);
-            input.stdin.extend((entry.takes != Takes::Literals).then_some(b'\n'));
+            input.stdin.extend((entry.input_kind != InputKind::Literals).then_some(b'\n'));
             commands.push(input.clone());
-            if entry.takes == Takes::Arguments {
+            if entry.input_kind == InputKind::Arguments {
                 input.args.push(FILE.into());
                 let content = std::mem::take(&mut input.stdin);
                 input.set_file(FILE, content);
@@ -169,9 +169,9 @@ impl Unit {
             });
             if let Some(&end) = end {
                 let rest = end..item.bytes.end - 1;
-                let can_go = !self.text[rest.clone()].contains('#') && !item.mentions.contains("goto");
+                let can_remove = !self.text[rest.clone()].contains('#') && !item.mentions.contains("goto");
                 item.edits.push(Edit {
-                    bytes: if can_go { rest } else { end..end },
+                    bytes: if can_remove { rest } else { end..end },
                     text: " exit(0); ".to_owned(),
                 });
             }
@@ -181,13 +181,13 @@ impl Unit {
 
     /// Gives up what the compiler refused on these lines of [`Unit::source`]. Returns whether anything has changed.
     pub fn give_up_lines(&mut self, lines: &[usize]) -> bool {
-        let refused = self.bytes_of(lines);
-        let is_refused = |bytes: &Range<usize>| {
-            refused.iter().any(|line| line.start < bytes.end && bytes.start < line.end)
+        let rejected = self.bytes_of(lines);
+        let is_rejected = |bytes: &Range<usize>| {
+            rejected.iter().any(|line| line.start < bytes.end && bytes.start < line.end)
         };
         let mut has_changed = false;
-        for item in self.items.iter_mut().filter(|item| !item.is_dropped && is_refused(&item.bytes)) {
-            item.give_up(is_refused);
+        for item in self.items.iter_mut().filter(|item| !item.is_dropped && is_rejected(&item.bytes)) {
+            item.drop_rejected(is_rejected);
             has_changed = true;
         }
         self.drop_dependants();
@@ -263,6 +263,6 @@ fn line_feeds(text: &str) -> usize {
 }
 
 /// A path with only such characters as a string of C can hold as they are.
-fn plain(path: &str) -> String {
+fn sanitized_path(path: &str) -> String {
     path.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"/._-+".contains(letter), "_")
 }

@@ -19,7 +19,7 @@ fn input(args: &[&str], stdin: &str, named: &[(&str, &str)]) -> Input {
 }
 
 #[test]
-fn a_script_gives_whole_commands_however_it_was_saved() {
+fn commands_are_extracted_from_a_script_with_any_line_endings() {
     let mut piped = input(&["--load=vars", "-n", "a b"], "1 + x\n", &[("vars", "x = 4\n")]);
     piped.set_variable("MODE", b"exact".to_vec());
     let expected = [piped, input(&["sum.calc"], "2 * 3\n", &[("sum.calc", "1 + 1")])];
@@ -30,7 +30,7 @@ fn a_script_gives_whole_commands_however_it_was_saved() {
 }
 
 #[test]
-fn the_manual_gives_commands_and_options() {
+fn commands_and_options_are_extracted_from_the_manual() {
     let readme = "Run it:\n\n    $ echo 7 | calc --hex\n";
     let page = ".TH CALC 1\n.TP\n.B \\-\\-scale\nSets the digits.\n.It Fl q\n";
     let main = "int main(void) { puts(\"usage: [-v] FILE\"); return x -y; }";

@@ -49,7 +49,7 @@ fn literals_become_files_and_lengths_follow_their_texts() {
 }
 
 #[test]
-fn a_refused_line_costs_its_literal_first_and_then_its_function_with_all_that_call_it() {
+fn a_rejected_line_drops_its_literal_first_and_then_its_function_and_callers() {
     let mut unit = unit();
     assert!(unit.give_up_lines(&[line_with(&unit, "shop_sort")]));
     assert!(running(&unit, 4).unwrap().files().all(|(name, _)| name != "number-3"));

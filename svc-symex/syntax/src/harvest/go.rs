@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::conventions::{Conventions, Role};
+use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
-use super::{Conventions, Example, Role, scripts};
 use crate::code::{Code, File};
 
 const TEST_PREFIXES: [&str; 3] = ["Example", "Fuzz", "Test"];
 /// The packages whose functions assert or print.
-const CHECKERS: [&str; 7] = ["assert", "gomega", "is", "log", "qt", "require", "tt"];
+const ASSERTERS: [&str; 7] = ["assert", "gomega", "is", "log", "qt", "require", "tt"];
 /// The packages whose functions only compare, convert or format what a test has got.
 const TRANSPARENT_PACKAGES: [&str; 7] = ["bytes", "cmp", "errors", "fmt", "math", "reflect", "strings"];
 const TRANSPARENT_FUNCTIONS: [&str; 8] = ["cap", "float64", "int", "int64", "len", "make", "new", "string"];
@@ -60,12 +61,12 @@ fn is_test(declaration: Code) -> bool {
         && TEST_PREFIXES.iter().any(|it| name.starts_with(it))
 }
 
-fn is_check(call: Code, scope: &Scope) -> bool {
+fn is_assertion(call: Code, scope: &Scope) -> bool {
     let (head, name) = (call.head().text(), call.called_name().map_or("", Code::text));
     let is_package = scope.get(head).is_none();
     call.is_call()
         && ((scope.is_handle(head) && name != "TempDir")
-            || (is_package && CHECKERS.contains(&head) && head != name)
+            || (is_package && ASSERTERS.contains(&head) && head != name)
             || (is_package && ["Expect", "So"].contains(&head))
             || (is_package
                 && ["fmt", "panic", "println"].contains(&head)
@@ -75,14 +76,14 @@ fn is_check(call: Code, scope: &Scope) -> bool {
 impl<'f> Conventions<'f> for GoPackage<'_> {
     fn role(&self, statement: Code<'f>, scope: &Scope<'f>) -> Role<'f> {
         let call = statement.unwrapped();
-        let asserts = |it: Code<'f>| it.descendants().any(|it| is_check(it, scope));
+        let asserts = |it: Code<'f>| it.descendants().any(|it| is_assertion(it, scope));
         let function = call.arguments().pop().filter(|it| it.kind() == "func_literal");
         match statement.kind() {
             _ if is_test(statement) => {
                 Role::Test { title: name_of(statement), function: statement, table: None }
             }
             // Several frameworks take a test or a group of tests as a closure.
-            _ if let Some(function) = function.filter(|it| asserts(*it) && !is_check(call, scope)) => {
+            _ if let Some(function) = function.filter(|it| asserts(*it) && !is_assertion(call, scope)) => {
                 let title = call
                     .arguments()
                     .first()
@@ -90,17 +91,17 @@ impl<'f> Conventions<'f> for GoPackage<'_> {
                     .map_or("", |it| it.text());
                 Role::Test { title, function, table: None }
             }
-            _ if is_check(call, scope) => match (function, call.called_name().map(Code::text)) {
+            _ if is_assertion(call, scope) => match (function, call.called_name().map(Code::text)) {
                 (Some(function), Some("Run" | "Fuzz")) => Role::Test { title: "", function, table: None },
                 (_, Some("Cleanup" | "Skip" | "Skipf")) => Role::Parts(Vec::new()),
-                _ => Role::Check {
+                _ => Role::Assertion {
                     before: None,
                     expressions: call.chain().into_iter().flat_map(Code::arguments).collect(),
                 },
             },
             "if_statement" | "expression_switch_statement" if asserts(statement) => {
                 let expressions = statement.any_field(&["condition", "value"]).into_iter().collect();
-                Role::Check { before: statement.field("initializer"), expressions }
+                Role::Assertion { before: statement.field("initializer"), expressions }
             }
             "defer_statement" if statement.descendants().any(|it| it.text() == "recover") => {
                 Role::Parts(Vec::new())
@@ -196,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn a_table_is_written_out_with_the_zero_values_that_an_entry_leaves_out() {
+    fn a_table_is_unrolled_with_zero_values_for_omitted_fields() {
         let test = "func TestTotal(t *testing.T) {\n\
             cases := []struct{ code string; count int }{{\"pen\", 2}, {code: `a\nb`}}\n\
             for _, tc := range cases { t.Run(tc.code, func(t *testing.T) {\n\
@@ -208,7 +209,7 @@ mod tests {
     }
 
     #[test]
-    fn a_helper_is_written_out_and_a_step_brings_what_it_depends_on() {
+    fn a_helper_is_inlined_and_a_script_includes_its_dependencies() {
         let test = "type item struct{ Total int }\n\
             func check(t *testing.T, c Cart) {\n\tif c.Sum() != 1 { t.Fatal() }\n}\n\
             func TestSum(t *testing.T) {\nother := 1\nvar c Cart\nc.Add(item{Total: 2})\ncheck(t, c)\n}";

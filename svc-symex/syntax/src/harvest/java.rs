@@ -1,11 +1,12 @@
 //! How tests are written in Java, for JUnit 3 to 5 and TestNG.
 
+use super::conventions::{Conventions, Role};
+use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
-use super::{Conventions, Example, Role, scripts};
 use crate::code::{Code, File};
 
 /// The beginnings of the names of the methods that assert, or that only a test's framework needs.
-const CHECKERS: [&str; 7] = ["assert", "assume", "catchThrowable", "expect", "fail", "print", "verify"];
+const ASSERTERS: [&str; 7] = ["assert", "assume", "catchThrowable", "expect", "fail", "print", "verify"];
 /// The classes whose methods only convert or collect what a test has got.
 const TRANSPARENT_CLASSES: [&str; 8] =
     ["Arrays", "Collections", "Integer", "List", "Long", "Math", "Objects", "String"];
@@ -48,9 +49,9 @@ fn annotations(declaration: Code<'_>) -> impl Iterator<Item = &str> {
 }
 
 fn is_test(member: Code) -> bool {
-    let is_of_junit_3 = name_of(member).starts_with("test") && member.text().starts_with("public void");
+    let is_junit_3 = name_of(member).starts_with("test") && member.text().starts_with("public void");
     member.is(&["class_declaration", "method_declaration"])
-        && (is_of_junit_3 || annotations(member).any(|it| it.ends_with("Test") || it == "Nested"))
+        && (is_junit_3 || annotations(member).any(|it| it.ends_with("Test") || it == "Nested"))
 }
 
 fn is_set_up(member: Code) -> bool {
@@ -62,13 +63,13 @@ fn is_type(member: Code) -> bool {
     member.is(member.grammar().definitions) && !member.is(&["constructor_declaration", "method_declaration"])
 }
 
-fn is_check(call: Code, scope: &Scope) -> bool {
+fn is_assertion(call: Code, scope: &Scope) -> bool {
     let asserts = |link: Code| {
         let name = link.called_name().map_or("", Code::text);
         // A helper of the test's own is written out instead, and a variable's method is the product's.
         let is_declared = scope.get(link.head().text()).is_some();
-        let is_of_product = name.starts_with("print") && link.head().text() != "System";
-        !is_declared && !is_of_product && CHECKERS.iter().any(|it| name.starts_with(it))
+        let is_product_method = name.starts_with("print") && link.head().text() != "System";
+        !is_declared && !is_product_method && ASSERTERS.iter().any(|it| name.starts_with(it))
     };
     call.chain().into_iter().find(|link| link.is_call()).is_some_and(asserts)
 }
@@ -114,7 +115,7 @@ impl JavaClass<'_> {
         scripts(self, &shared, &set_ups.into_iter().chain(tests).collect::<Vec<_>>())
     }
 
-    fn is_of_tests(&self, name: &str) -> bool {
+    fn is_test_class(&self, name: &str) -> bool {
         self.others.iter().flat_map(|file| types_of(file)).any(|it| name_of(it) == name)
     }
 }
@@ -122,7 +123,7 @@ impl JavaClass<'_> {
 impl<'f> Conventions<'f> for JavaClass<'_> {
     fn role(&self, statement: Code<'f>, scope: &Scope<'f>) -> Role<'f> {
         let call = statement.unwrapped();
-        let asserts = || statement.descendants().any(|it| it.is_call() && is_check(it, scope));
+        let asserts = || statement.descendants().any(|it| it.is_call() && is_assertion(it, scope));
         let is_member = statement.parent().is_some_and(|it| it.kind() == "class_body");
         match statement.kind() {
             _ if is_member && is_test(statement) => {
@@ -136,20 +137,20 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
             {
                 Role::Parts(Vec::new())
             }
-            _ if call.is_call() && is_check(call, scope) => Role::Check {
+            _ if call.is_call() && is_assertion(call, scope) => Role::Assertion {
                 before: None,
                 expressions: call.chain().into_iter().flat_map(Code::arguments).collect(),
             },
             // What an assertion gives is the exception that it has caught.
             "local_variable_declaration"
                 if let Some(value) = crate::bindings::assigned_by(statement)
-                    .filter(|it| it.is_call() && is_check(*it, scope)) =>
+                    .filter(|it| it.is_call() && is_assertion(*it, scope)) =>
             {
-                Role::Check { before: None, expressions: value.arguments() }
+                Role::Assertion { before: None, expressions: value.arguments() }
             }
-            "assert_statement" => Role::Check { before: None, expressions: statement.children() },
+            "assert_statement" => Role::Assertion { before: None, expressions: statement.children() },
             "if_statement" if asserts() => {
-                Role::Check { before: None, expressions: statement.fields("condition") }
+                Role::Assertion { before: None, expressions: statement.fields("condition") }
             }
             "block" => Role::Parts(vec![statement]),
             "try_statement" | "try_with_resources_statement" => {
@@ -167,7 +168,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
     fn is_transparent(&self, call: Code<'f>) -> bool {
         let class = call.receiver().map_or("", Code::text);
         TRANSPARENT_CLASSES.contains(&class)
-            || self.is_of_tests(class)
+            || self.is_test_class(class)
             || call.called_name().is_some_and(|it| TRANSPARENT_METHODS.contains(&it.text()))
     }
 
@@ -180,7 +181,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
                 let kept = kept.filter(|_| code.parent().is_some_and(is_type));
                 Some(kept.map(print).collect::<Vec<_>>().join(" "))
             }
-            "scoped_type_identifier" if code.first().is_some_and(|it| self.is_of_tests(it.text())) => {
+            "scoped_type_identifier" if code.first().is_some_and(|it| self.is_test_class(it.text())) => {
                 code.children().pop().map(print)
             }
             "string_literal" if code.text().starts_with("\"\"\"") => Some((self.quote)(code.text())),
@@ -250,7 +251,7 @@ mod tests {
     }
 
     #[test]
-    fn a_helper_of_the_base_class_is_written_out() {
+    fn a_helper_of_the_base_class_is_inlined() {
         let base = "abstract class BaseTest {\nabstract String render(String text);\n\
             void assertRendering(String text, String html) { assertEquals(html, render(text)); } }";
         let test = "class PageTest extends BaseTest {\nprivate static final Page PAGE = new Page();\n\

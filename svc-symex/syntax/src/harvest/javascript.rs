@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use super::conventions::{Conventions, Role};
+use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
-use super::{Conventions, Example, Role, scripts};
 use crate::bindings::parameters_of;
 use crate::code::{Code, File};
 
 const TESTS: [&str; 8] = ["context", "describe", "it", "specify", "suite", "tap", "tape", "test"];
 const SET_UPS: [&str; 4] = ["before", "beforeAll", "beforeEach", "setup"];
-const LEFT_OUT: [&str; 8] =
+const IGNORED: [&str; 8] =
     ["after", "afterAll", "afterEach", "expectTypeOf", "jest", "sinon", "teardown", "vi"];
-const CHECKERS: [&str; 6] = ["assert", "chai", "console", "expect", "should", "t"];
+const ASSERTERS: [&str; 6] = ["assert", "chai", "console", "expect", "should", "t"];
 /// The modules whose every export asserts.
-const CHECKING_MODULES: [&str; 6] = ["assert", "assert/strict", "chai", "should", "uvu/assert", "expect.js"];
+const ASSERTION_MODULES: [&str; 6] = ["assert", "assert/strict", "chai", "should", "uvu/assert", "expect.js"];
 /// Their functions only convert or inspect what a test has got.
 const TRANSPARENT: [&str; 7] = ["Array", "Boolean", "JSON", "Math", "Number", "Object", "String"];
 /// These only say something to the type checker.
@@ -53,10 +54,10 @@ pub struct JavaScriptFile<'a> {
     pub module: &'a dyn Fn(&str) -> String,
 }
 
-struct Harvested<'a, 'j> {
+struct JavaScriptConventions<'a, 'j> {
     file: &'j JavaScriptFile<'a>,
     /// The names that were imported from a module of assertions.
-    checkers: Vec<&'a str>,
+    asserters: Vec<&'a str>,
 }
 
 impl JavaScriptFile<'_> {
@@ -66,14 +67,15 @@ impl JavaScriptFile<'_> {
     }
 
     pub fn examples(&self) -> Vec<Example> {
-        let is_checking =
-            |it: &(_, Import)| CHECKING_MODULES.contains(&it.1.module.trim_start_matches("node:"));
-        let checkers = Self::imports(self.file).into_iter().filter(is_checking).map(|it| it.0).collect();
+        let is_assertion_module =
+            |it: &(_, Import)| ASSERTION_MODULES.contains(&it.1.module.trim_start_matches("node:"));
+        let asserters =
+            Self::imports(self.file).into_iter().filter(is_assertion_module).map(|it| it.0).collect();
         let statements = self.file.root().children().into_iter().filter(|it| imports_of(*it).is_empty());
         let statements = statements.filter_map(|it| {
             if it.kind() == "export_statement" { it.field("declaration") } else { Some(it) }
         });
-        scripts(&Harvested { file: self, checkers }, &[], &statements.collect::<Vec<_>>())
+        scripts(&JavaScriptConventions { file: self, asserters }, &[], &statements.collect::<Vec<_>>())
     }
 }
 
@@ -125,7 +127,7 @@ fn is_function(code: &Code) -> bool {
     code.is(&["arrow_function", "function_expression"])
 }
 
-impl<'f> Harvested<'_, '_> {
+impl<'f> JavaScriptConventions<'_, '_> {
     fn call_role(&self, code: Code<'f>, scope: &Scope<'f>) -> Option<Role<'f>> {
         let (head, name, arguments) =
             (code.head().text(), code.called_name().map_or("", Code::text), code.arguments());
@@ -133,7 +135,7 @@ impl<'f> Harvested<'_, '_> {
         let function = arguments.iter().copied().rfind(is_function);
         let is_among =
             |names: &[&str]| (is_global && names.contains(&head)) || (is_handle && names.contains(&name));
-        if is_among(&SET_UPS) || is_among(&LEFT_OUT) {
+        if is_among(&SET_UPS) || is_among(&IGNORED) {
             return Some(Role::Parts(
                 function.and_then(|it| it.field("body")).filter(|_| is_among(&SET_UPS)).into_iter().collect(),
             ));
@@ -150,10 +152,10 @@ impl<'f> Harvested<'_, '_> {
         }
         let links = code.chain();
         if let Some(should) = links.iter().filter_map(|it| it.member()).find(|it| it.1.text() == "should") {
-            return Some(Role::Check { before: None, expressions: vec![should.0] });
+            return Some(Role::Assertion { before: None, expressions: vec![should.0] });
         }
-        if is_handle || (is_global && (CHECKERS.contains(&head) || self.checkers.contains(&head))) {
-            return Some(Role::Check {
+        if is_handle || (is_global && (ASSERTERS.contains(&head) || self.asserters.contains(&head))) {
+            return Some(Role::Assertion {
                 before: None,
                 expressions: links.into_iter().flat_map(Code::arguments).collect(),
             });
@@ -192,7 +194,7 @@ fn loop_over<'f>(
     }
 }
 
-impl<'f> Conventions<'f> for Harvested<'_, '_> {
+impl<'f> Conventions<'f> for JavaScriptConventions<'_, '_> {
     fn role(&self, statement: Code<'f>, scope: &Scope<'f>) -> Role<'f> {
         let has_tests = || {
             statement
@@ -304,7 +306,7 @@ mod tests {
     }
 
     #[test]
-    fn a_step_brings_its_hook_and_leaves_what_it_does_not_need() {
+    fn a_script_includes_its_hook_and_omits_unneeded_steps() {
         let test = "describe('a', () => {\nlet cart: Cart\nconst unused = 1\nbeforeEach(() => { cart = new Cart<Item>() })\n\
             it('b', async () => {\ncart.add(1) // a pen\nexpect(await cart.total()).toBe(1)\n})\n})";
         let last = "let cart;\ncart = new Cart();\ncart.add(1);\nawait cart.total();\n";

@@ -1,7 +1,7 @@
 //! Writes a piece of a test as a script has it: without comments and assertions, and with its entries filled in.
 
+use super::conventions::{Conventions, Role};
 use super::scope::{Meaning, Scope, Value};
-use super::{Conventions, Role};
 use crate::bindings::declared_by;
 use crate::code::Code;
 
@@ -74,9 +74,9 @@ impl<'f> Printer<'f, '_> {
         let is_free = head.is(head.grammar().names) && !is_local && !head.is_key() && !is_declared();
         let is_shorthand = code.kind() == "shorthand_property_identifier"
             || (is_free && code.parent().is_some_and(|it| it.kind() == "shorthand_field_initializer"));
-        let label = if is_shorthand { format!("{}: ", code.text()) } else { String::new() };
+        let key_prefix = if is_shorthand { format!("{}: ", code.text()) } else { String::new() };
         if let Some(meaning) = piece.scope.substitution(code).filter(|_| is_free) {
-            return label + &self.meaning(meaning, code);
+            return key_prefix + &self.meaning(meaning, code);
         }
         if code == head && is_free {
             let renamed =
@@ -86,7 +86,7 @@ impl<'f> Printer<'f, '_> {
             );
             return renamed
                 .filter(|new| new != code.text())
-                .map_or_else(|| code.text().to_owned(), |new| label + &new);
+                .map_or_else(|| code.text().to_owned(), |new| key_prefix + &new);
         }
         if let Some(text) = conventions.rewrite(code, &mut |inner| self.code(inner, piece)) {
             return text;
@@ -136,7 +136,7 @@ impl<'f> Printer<'f, '_> {
             .for_each(|it| scope.bind(it.0, Meaning::Handle));
         match self.conventions.role(statement, &scope) {
             Role::Test { .. } => String::new(),
-            Role::Check { before, expressions } => {
+            Role::Assertion { before, expressions } => {
                 let calls = expressions.into_iter().flat_map(|it| piece.scope.calls_in(it, self.conventions));
                 let is_here = |it: &Code| it.is_call() && statement.bytes().contains(&it.bytes().start);
                 let calls: Vec<Code> = calls.map(|it| it.code).filter(is_here).collect();
@@ -151,15 +151,15 @@ impl<'f> Printer<'f, '_> {
         }
     }
 
-    fn meaning(&mut self, meaning: Meaning<'f>, place: Code<'f>) -> String {
+    fn meaning(&mut self, meaning: Meaning<'f>, site: Code<'f>) -> String {
         match meaning {
             Meaning::Value(value) if self.substitutions < MAX_SUBSTITUTIONS => {
                 self.substitutions += 1;
                 let text = self.value(&value);
                 self.substitutions -= 1;
-                let is_operand = place
+                let is_operand = site
                     .parent()
-                    .is_some_and(|it| it.kind().contains("_expression") || it.field("object") == Some(place));
+                    .is_some_and(|it| it.kind().contains("_expression") || it.field("object") == Some(site));
                 let is_compound = value.code.field("operator").is_some()
                     || value.code.is(&[
                         "arrow_function",

@@ -1,7 +1,8 @@
 //! How unit tests, integration tests and the examples in documentation are written in Rust.
 
+use super::conventions::{Conventions, Role};
+use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
-use super::{Conventions, Example, Role, scripts};
 use crate::code::{Code, File};
 
 /// These only wrap, unwrap or convert what a test has got.
@@ -82,7 +83,7 @@ fn macro_name(code: Code<'_>) -> Option<&str> {
     code.field("macro").or_else(|| code.called_name().filter(|_| code.is_macro_call())).map(Code::text)
 }
 
-fn is_check(code: Code) -> bool {
+fn is_assertion(code: Code) -> bool {
     let starts = ["assert", "dbg", "debug_assert", "eprint", "panic", "print", "unreachable"];
     macro_name(code).is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
 }
@@ -122,14 +123,14 @@ impl RustFile<'_> {
 impl<'f> Conventions<'f> for RustFile<'_> {
     fn role(&self, statement: Code<'f>, _: &Scope<'f>) -> Role<'f> {
         let inner = statement.unwrapped();
-        let asserts = || inner.descendants().any(is_check);
+        let asserts = || inner.descendants().any(is_assertion);
         match inner.kind() {
             _ if is_test(statement) => Role::Test {
                 title: statement.field("name").map_or("", Code::text),
                 function: statement,
                 table: None,
             },
-            _ if is_check(inner) => Role::Check { before: None, expressions: inner.arguments() },
+            _ if is_assertion(inner) => Role::Assertion { before: None, expressions: inner.arguments() },
             "attribute_item" if statement.parent().is_some_and(|it| it.kind() == "block") => {
                 Role::Parts(Vec::new())
             }
@@ -142,7 +143,7 @@ impl<'f> Conventions<'f> for RustFile<'_> {
             }
             "if_expression" | "match_expression" if asserts() => {
                 let subject = inner.any_field(&["condition", "value"]);
-                Role::Check {
+                Role::Assertion {
                     before: None,
                     expressions: subject
                         .map(|it| it.field("value").filter(|_| it.kind() == "let_condition").unwrap_or(it))
@@ -171,9 +172,9 @@ impl<'f> Conventions<'f> for RustFile<'_> {
     }
 
     fn is_transparent(&self, call: Code<'f>) -> bool {
-        let is_of_literal = call.receiver().is_some_and(|it| it.is(it.grammar().texts))
+        let converts_literal = call.receiver().is_some_and(|it| it.is(it.grammar().texts))
             && call.called_name().is_some_and(|it| it.text().starts_with("to_"));
-        is_of_literal
+        converts_literal
             || call.text().starts_with("String::from(")
             || call.called_name().is_some_and(|it| TRANSPARENT.contains(&it.text()))
     }
@@ -223,7 +224,7 @@ fn is_in_test(code: Code) -> bool {
     let mut around = std::iter::successors(code.parent(), |it| it.parent());
     around
         .find(|it| it.is(it.grammar().definitions))
-        .is_some_and(|it| is_test(it) || it.descendants().any(is_check))
+        .is_some_and(|it| is_test(it) || it.descendants().any(is_assertion))
 }
 
 #[cfg(test)]
@@ -246,7 +247,7 @@ mod tests {
     }
 
     #[test]
-    fn the_calls_inside_macros_are_found_and_a_table_is_written_out() {
+    fn calls_inside_macros_are_found_and_a_table_is_unrolled() {
         let text = "pub fn total() {}\n#[cfg(test)]\nmod tests {\nuse super::*;\nconst CODE: &str = \"pen\";\n#[test]\nfn sums() {\n\
             for &(count, sum) in [(1_000, 2), (3, 4)].iter() { assert_eq!(total(vec![CODE], count).unwrap(), Some(sum)); } } }";
         assert_eq!(scripts_of(text, false), ["total(vec![\"pen\"], 1000);\n", "total(vec![\"pen\"], 3);\n"]);

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::Conventions;
 use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
 use crate::code::Code;
 
 /// A name leads to its value in at most so many hops.
-const MAX_HOPS: usize = 12;
+const MAX_INDIRECTIONS: usize = 12;
 /// A scope forgets the names that lie further back, so that looking one up stays quick.
 const MAX_NAMES: usize = 1000;
 
@@ -103,7 +102,7 @@ impl<'f> Scope<'f> {
         matches!(self.get(name), Some(Meaning::Handle))
     }
 
-    fn value(&self, code: Code<'f>) -> Value<'f> {
+    pub(super) fn value(&self, code: Code<'f>) -> Value<'f> {
         Value { code, scope: self.clone(), implied_type: None }
     }
 
@@ -194,37 +193,14 @@ impl<'f> Scope<'f> {
             self.destructure(pattern, member.unwrap_or_else(|| entry.clone()));
         }
     }
-
-    /// The outermost calls and closures in an expression that an assertion is given.
-    pub(super) fn calls_in(&self, expression: Code<'f>, conventions: &dyn Conventions<'f>) -> Vec<Value<'f>> {
-        let code = expression.unwrapped();
-        let is_closure = |code: Code| code.is(code.grammar().definitions) && code.field("body").is_some();
-        let inside =
-            |parts: Vec<Code<'f>>| parts.into_iter().flat_map(|it| self.calls_in(it, conventions)).collect();
-        match self.substitution(code) {
-            Some(Meaning::Value(value)) if value.code != code => {
-                value.scope.calls_in(value.code, conventions)
-            }
-            _ if code.is_call() && conventions.is_transparent(code) => {
-                inside(code.receiver().into_iter().chain(code.arguments()).collect())
-            }
-            _ if code.is_call() && expression.kind() == "await_expression" => vec![self.value(expression)],
-            _ if code.is_call() || is_closure(code) => vec![self.value(code)],
-            _ if code.kind() == "identifier" => {
-                let is_called_bare = |it: &Value| is_closure(it.code) && parameters_of(it.code).is_empty();
-                self.resolve(code).filter(is_called_bare).into_iter().collect()
-            }
-            _ => inside(code.children()),
-        }
-    }
 }
 
 impl<'f> Value<'f> {
     fn resolved(&self) -> Option<Self> {
         let mut value = self.clone();
-        for _ in 0..MAX_HOPS {
+        for _ in 0..MAX_INDIRECTIONS {
             let code = value.code.unwrapped();
-            let meaning = match viewed(code) {
+            let meaning = match viewed_collection(code) {
                 Some(operand) => Meaning::Value(Self { code: operand, ..value }),
                 None if code.is(code.grammar().names) => value.scope.get(code.text())?,
                 None if part_of(code).is_some() => value.scope.substitution(code)?,
@@ -283,7 +259,7 @@ impl<'f> Value<'f> {
 }
 
 /// The `a` of `&a` or `a.iter()`, which has the same members.
-fn viewed(code: Code) -> Option<Code> {
+fn viewed_collection(code: Code) -> Option<Code> {
     match code.kind() {
         "reference_expression" => code.field("value"),
         _ if code

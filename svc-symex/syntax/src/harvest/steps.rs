@@ -15,13 +15,13 @@ pub(super) struct Step {
     /// The names that it mentions, in order.
     pub uses: Vec<String>,
     /// The variables whose addresses it takes.
-    pub lends: Vec<String>,
+    pub borrows: Vec<String>,
     /// Whether what it binds is new, and not only assigned.
     pub is_declaration: bool,
     /// Whether it binds a string or a number, which no call can change.
     pub is_constant: bool,
     /// Whether it comes from an assertion. Later steps seldom depend on such a one.
-    pub is_check: bool,
+    pub is_assertion: bool,
     /// Whether it declares a field of the test's class, which other steps and shared methods may use.
     pub is_field: bool,
 }
@@ -62,7 +62,7 @@ impl Steps {
     /// All steps of the innermost body, for a test whose assertions change what the next one sees.
     pub(super) fn whole(&self) -> Option<String> {
         let own = &self.steps[self.start..];
-        let has_state = own.iter().any(|step| !step.is_check && !step.is_constant);
+        let has_state = own.iter().any(|step| !step.is_assertion && !step.is_constant);
         (has_state && (2..=MAX_WHOLE_STEPS).contains(&own.len())).then(|| self.slice(self.start))?
     }
 
@@ -102,8 +102,8 @@ impl Steps {
         };
         let is_wanted = |name: &&String| wanted.contains(&***name);
         let is_set_up = at < self.start && step.uses.first().is_some_and(|name| is_wanted(&name));
-        step.lends.iter().any(|name| is_wanted(&name))
-            || (!step.is_check
+        step.borrows.iter().any(|name| is_wanted(&name))
+            || (!step.is_assertion
                 && step.binds.is_empty()
                 && (is_set_up || step.uses.iter().filter(is_wanted).any(is_variable)))
     }

@@ -8,8 +8,8 @@ use inquest_stacktrace::Match;
 use inquest_symex_search::Outcome;
 use inquest_symex_syntax::ValueKind;
 
-use super::backlog::BATCH;
-use super::bench::Trial;
+use super::compile_queue::BATCH_SIZE;
+use super::evaluator::Trial;
 use super::{Candidate, LONGEST_BUDGET, Search, Standing};
 use crate::{Error, Script};
 
@@ -17,37 +17,37 @@ use crate::{Error, Script};
 const EXAMPLES_SHARE: f64 = 0.4;
 /// The share of the budget for the project's texts, and the number of strings that they are put in the place of.
 const TEXTS_SHARE: f64 = 0.1;
-const MAX_TEXT_PLACES: usize = 4;
+const MAX_TEXT_SLOTS: usize = 4;
 /// The most of the examples' time that goes to adapting them to the report.
 const ADAPTING_SHARE: f64 = 0.5;
 /// An example loses this many statements that fail, such as those that expected an error, before it is given up.
 const MAX_REPAIRS: usize = 4;
 
 impl Search<'_> {
-    pub(super) fn run_starts(&mut self) -> Result<(), Error> {
-        let (survey, language) = (self.bench.survey, self.bench.dialect.language());
+    pub(super) fn run_initial_scripts(&mut self) -> Result<(), Error> {
+        let (survey, language) = (self.evaluator.survey, self.evaluator.dialect.language());
         let parsed = |texts: &[String]| -> Vec<_> {
             texts.iter().filter_map(|it| Script::parse(language, it.clone())).collect()
         };
         let (replays, guesses) = (parsed(&survey.replays), parsed(&survey.guesses));
         let examples =
-            self.mutator.library.examples.iter().take(BATCH).filter(|_| self.options.runs_examples);
-        self.bench.compile(replays.iter().chain(&guesses).chain(examples.map(Rc::as_ref)))?;
+            self.mutator.project.examples.iter().take(BATCH_SIZE).filter(|_| self.options.runs_examples);
+        self.evaluator.compile(replays.iter().chain(&guesses).chain(examples.map(Rc::as_ref)))?;
         // A report leaves some things open, so all readings of it are tried before one is chosen.
         for script in replays {
             let is_settled = |best: &Candidate| best.rank.is_replay && best.rank.standing == Standing::Passes;
             if self.is_out_of_time() || self.best.as_ref().is_some_and(is_settled) {
                 break;
             }
-            self.tell("replaying the report");
-            self.try_start(script.into(), true)?;
+            self.report_progress("replaying the report");
+            self.try_initial_script(script.into(), true)?;
         }
         for script in guesses {
             if self.is_out_of_time() || (self.best.is_some() && self.is_over()) {
                 break;
             }
-            self.tell("replaying the report");
-            self.try_start(script.into(), false)?;
+            self.report_progress("replaying the report");
+            self.try_initial_script(script.into(), false)?;
         }
         self.run_examples()?;
         self.run_texts()
@@ -56,29 +56,29 @@ impl Search<'_> {
     /// Puts each of the project's texts in the place of a string of the closest scripts. A table or a data file often
     /// holds what no example could be cut from.
     fn run_texts(&mut self) -> Result<(), Error> {
-        let (survey, dialect) = (self.bench.survey, self.bench.dialect);
+        let (survey, dialect) = (self.evaluator.survey, self.evaluator.dialect);
         let end = self.started.elapsed() + self.control.budget.min(LONGEST_BUDGET).mul_f64(TEXTS_SHARE);
         let mut entries: Vec<_> = self.corpus.entries.iter().enumerate().collect();
         // Of those that come about as close, the shortest depend least on what their texts say.
         entries.sort_by_key(|(_, entry)| (-entry.closeness as i64, entry.script.snippet.values.len()));
-        let (mut places, mut forms) = (Vec::new(), HashSet::new());
+        let (mut slots, mut forms) = (Vec::new(), HashSet::new());
         for (index, entry) in entries {
             let script = &entry.script;
             let mut texts = script.snippet.values.iter().filter(|value| value.kind == ValueKind::Text);
             let form = script.changed(texts.clone().map(|value| (value.bytes.clone(), "0".to_owned())));
-            if places.len() < MAX_TEXT_PLACES && form.is_some_and(|form| forms.insert(form.text)) {
-                places
+            if slots.len() < MAX_TEXT_SLOTS && form.is_some_and(|form| forms.insert(form.text)) {
+                slots
                     .extend(texts.by_ref().take(2).map(|value| (index, script.clone(), value.bytes.clone())));
             }
         }
         for text in
             survey.texts.iter().filter(|_| self.options.runs_examples && self.options.techniques.examples)
         {
-            for (index, script, bytes) in &places {
+            for (index, script, bytes) in &slots {
                 if self.is_over() || self.started.elapsed() > end {
                     return Ok(());
                 }
-                self.tell("trying the project's tests");
+                self.report_progress("trying the project's tests");
                 if let Some(child) =
                     script.with_literal((bytes.clone(), dialect.literal(text, script.at(bytes))))
                 {
@@ -97,18 +97,18 @@ impl Search<'_> {
             .min(LONGEST_BUDGET)
             .mul_f64(EXAMPLES_SHARE)
             .max(self.started.elapsed().mul_f64(1.5));
-        let examples = self.mutator.library.examples.clone();
+        let examples = self.mutator.project.examples.clone();
         for (position, script) in examples.iter().enumerate() {
             if !self.options.runs_examples || self.is_over() || self.started.elapsed() > end {
                 break;
             }
-            self.tell("trying the project's tests");
-            if !self.bench.is_ready(script) {
-                let unready = examples[position..].iter().filter(|it| !self.bench.is_ready(it));
-                let batch: Vec<_> = unready.take(BATCH).collect();
-                self.bench.compile(batch.into_iter().map(Rc::as_ref))?;
+            self.report_progress("trying the project's tests");
+            if !self.evaluator.is_ready(script) {
+                let unready = examples[position..].iter().filter(|it| !self.evaluator.is_ready(it));
+                let batch: Vec<_> = unready.take(BATCH_SIZE).collect();
+                self.evaluator.compile(batch.into_iter().map(Rc::as_ref))?;
             }
-            let passed = self.try_start(script.clone(), false)?;
+            let passed = self.try_initial_script(script.clone(), false)?;
             let has_time = adapting_time <= started.elapsed().mul_f64(ADAPTING_SHARE);
             if let Some((script, trial)) = passed.filter(|_| has_time && self.options.techniques.mutation) {
                 let adapting = Instant::now();
@@ -122,11 +122,11 @@ impl Search<'_> {
     /// An example that only makes the right object comes nowhere near the report, and would never get a turn.
     fn adapt(&mut self, script: &Script, trial: &Trial) -> Result<(), Error> {
         let types = &trial.observation.types;
-        if trial.has_entered || self.mutator.library.has_receiver(types) {
+        if trial.has_entered || self.mutator.project.has_receiver(types) {
             for child in self.mutator.adapt(script, types) {
                 // One that has to be compiled waits for a batch, as a child of what was last kept.
                 let parent =
-                    self.corpus.entries.len().checked_sub(1).filter(|_| self.bench.dialect.is_compiled());
+                    self.corpus.entries.len().checked_sub(1).filter(|_| self.evaluator.dialect.is_compiled());
                 if !self.is_over() {
                     self.try_script(child.into(), parent, false)?;
                 }
@@ -136,7 +136,7 @@ impl Search<'_> {
     }
 
     /// Gives the script, as far as it had to be repaired, if it passes.
-    fn try_start(
+    fn try_initial_script(
         &mut self,
         mut script: Rc<Script>,
         mut is_replay: bool,
@@ -152,11 +152,11 @@ impl Search<'_> {
                 .and_then(|line| script.step_on_line(line))
                 .filter(|it| it.bytes.end < script.text.len());
             let Some(repaired) =
-                failing.and_then(|it| script.without(it, self.bench.dialect.empty_statement()))
+                failing.and_then(|it| script.without(it, self.evaluator.dialect.empty_statement()))
             else {
                 break;
             };
-            if !self.bench.is_ready(&repaired) {
+            if !self.evaluator.is_ready(&repaired) {
                 break;
             }
             (script, is_replay) = (repaired.into(), false);

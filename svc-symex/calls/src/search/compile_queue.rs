@@ -5,27 +5,26 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::Search;
-use crate::{Error, Script};
+use crate::Script;
 
 /// Scripts are compiled in batches of up to this many.
-pub(super) const BATCH: usize = 320;
+pub(super) const BATCH_SIZE: usize = 320;
 /// The most of the time for compiling. The rest goes to scripts that differ only in their literals.
 const COMPILING_SHARE: f64 = 0.55;
 /// A batch that is not full waits this long for more.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const MAX_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(super) struct CompileQueue {
     /// Each comes with its parent's place in the corpus.
     scripts: Vec<(Rc<Script>, usize)>,
     since: Option<Instant>,
-    compiling_time: Duration,
+    pub compiling_time: Duration,
 }
 
-impl Backlog {
+impl CompileQueue {
     pub(super) fn is_full(&self) -> bool {
-        self.scripts.len() == BATCH
+        self.scripts.len() == BATCH_SIZE
     }
 
     /// Adds each beginning of a script.
@@ -43,28 +42,18 @@ impl Backlog {
     pub(super) fn add(&mut self, script: Rc<Script>, parent: usize, rng: &mut Rng) {
         self.since.get_or_insert_with(Instant::now);
         if self.is_full() {
-            self.scripts.swap_remove(rng.usize(..BATCH));
+            self.scripts.swap_remove(rng.usize(..BATCH_SIZE));
         }
         self.scripts.push((script, parent));
     }
-}
 
-impl Search<'_> {
-    pub(super) fn work_off_backlog(&mut self) -> Result<(), Error> {
-        let Backlog { scripts, since, compiling_time } = &mut self.backlog;
-        let is_due = scripts.len() == BATCH || since.is_some_and(|since| since.elapsed() > PATIENCE);
-        if !is_due || *compiling_time > self.started.elapsed().mul_f64(COMPILING_SHARE) {
-            return Ok(());
+    /// Removes and returns the queued scripts if it is time to compile them.
+    pub(super) fn take_due_batch(&mut self, search_time: Duration) -> Option<Vec<(Rc<Script>, usize)>> {
+        let is_due = self.is_full() || self.since.is_some_and(|since| since.elapsed() > MAX_WAIT);
+        if !is_due || self.compiling_time > search_time.mul_f64(COMPILING_SHARE) {
+            return None;
         }
-        let (started, scripts) = (Instant::now(), std::mem::take(scripts));
-        *since = None;
-        self.bench.compile(scripts.iter().map(|(script, _)| &**script))?;
-        *compiling_time += started.elapsed();
-        for (script, parent) in scripts {
-            if !self.is_over() {
-                self.try_script(script, Some(parent), false)?;
-            }
-        }
-        Ok(())
+        self.since = None;
+        Some(std::mem::take(&mut self.scripts))
     }
 }

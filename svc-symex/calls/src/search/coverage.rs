@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use inquest_symex_search::Outcome;
 
-use super::bench::Trial;
+use super::evaluator::Trial;
 use crate::{Aim, Survey};
 
 /// Only so many distinct failures of the starts are counted.
@@ -12,26 +12,26 @@ const MAX_FAILURES: usize = 256;
 
 /// How far all runs together have come.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct ReportCoverage {
     /// The positions of the aim's places whose lines have run, and of those whose functions have.
     lines: BTreeSet<usize>,
     functions: BTreeSet<usize>,
-    starts: usize,
+    initial_count: usize,
     /// How many of the starts ended in each exception.
     failures: BTreeMap<String, usize>,
 }
 
-impl Reach {
-    pub(super) fn note(&mut self, trial: &Trial, survey: &Survey, is_start: bool) {
+impl ReportCoverage {
+    pub(super) fn record(&mut self, trial: &Trial, survey: &Survey, is_initial: bool) {
         let has_run = |feature: &u64| trial.observation.features.binary_search(feature).is_ok();
         for (index, approach) in survey.approaches.iter().enumerate() {
             self.lines.extend(approach.last().is_some_and(has_run).then_some(index));
             self.functions.extend(approach.first().is_some_and(has_run).then_some(index));
         }
-        self.starts += usize::from(is_start);
+        self.initial_count += usize::from(is_initial);
         if let Outcome::Failed(trace) = &trial.observation.outcome
             && let Some((_, last)) =
-                trace.exceptions().last().filter(|_| is_start && self.failures.len() < MAX_FAILURES)
+                trace.exceptions().last().filter(|_| is_initial && self.failures.len() < MAX_FAILURES)
         {
             let failure = format!("{}: {}", last.kind, last.message.lines().next().unwrap_or_default());
             *self.failures.entry(failure).or_default() += 1;
@@ -44,7 +44,7 @@ impl Reach {
 
     pub(super) fn explain(&self, aim: &Aim, survey: &Survey, runs: u64) -> String {
         let frames: Vec<_> =
-            aim.places().filter(|(_, place)| place.is_last).map(|(frame, _)| frame).collect();
+            aim.places().filter(|(_, frame)| frame.is_last).map(|(frame, _)| frame).collect();
         let reached = self.lines.range(..frames.len()).count();
         let progress = match (0..frames.len()).rev().find(|index| !self.lines.contains(index)) {
             None => format!("tests ran {}, but none raised {} there", frames[0], aim.exception().kind),
@@ -63,11 +63,11 @@ impl Reach {
                 )
             }
         };
-        let commonest = self.failures.iter().max_by_key(|(_, count)| **count);
-        let obstacle = match (&survey.obstacle, commonest) {
+        let most_common = self.failures.iter().max_by_key(|(_, count)| **count);
+        let obstacle = match (&survey.obstacle, most_common) {
             (Some(obstacle), _) => format!("The project cannot be loaded: {obstacle}"),
-            (None, Some((failure, count))) if count * 2 > self.starts && reached < frames.len() => {
-                format!("{count} of the {} first tests stopped at {failure}", self.starts)
+            (None, Some((failure, count))) if count * 2 > self.initial_count && reached < frames.len() => {
+                format!("{count} of the {} first tests stopped at {failure}", self.initial_count)
             }
             _ if aim.report.context.frames.iter().all(|frame| frame.variables.is_empty()) => {
                 "Try a larger budget, an SDK's event with its variables, or --test".to_owned()

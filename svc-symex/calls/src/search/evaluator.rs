@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use inquest_stacktrace::{Comparison, Match, message_pattern};
 use inquest_symex_search::Outcome;
 
-use super::Standing;
+use super::baseline::Standing;
 use crate::shrink::Upcoming;
 use crate::{Aim, Dialect, Error, Observation, Replacements, Runner, Script, Survey, Wants, message};
 
@@ -22,7 +22,7 @@ const INNER_CALL_SHARE: f64 = 0.5;
 /// The points for a similar failure, for the same one, and for the reported message.
 const FAILURE_POINTS: [f64; 3] = [0.1, 1.5, 2.0];
 
-pub(super) struct Bench<'a> {
+pub(super) struct Evaluator<'a> {
     pub aim: &'a Aim,
     pub dialect: &'a dyn Dialect,
     pub survey: &'a Survey,
@@ -45,7 +45,7 @@ pub(super) struct Trial {
     pub comparison: Comparison,
     /// The message of a failure that is not unrelated, and how like the reported one it is.
     pub message: String,
-    pub likeness: f64,
+    pub similarity: f64,
     pub closeness: f64,
     /// The part of the closeness that is for failing.
     pub bonus: f64,
@@ -59,7 +59,7 @@ pub(super) struct Trial {
     pub is_kept: bool,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Evaluator<'a> {
     pub(super) fn new(
         aim: &'a Aim,
         dialect: &'a dyn Dialect,
@@ -67,7 +67,7 @@ impl<'a> Bench<'a> {
         runner: &'a mut dyn Runner,
         baseline: Option<&'a mut dyn Runner>,
     ) -> Self {
-        let depth = aim.places().filter(|(_, place)| place.is_last).count();
+        let depth = aim.places().filter(|(_, frame)| frame.is_last).count();
         // Both ends of the stack count most: where the exception is raised, and where a test has to come in.
         let ends = 2.0 + depth as f64 / 4.0;
         let weight = |index: usize| if index == 0 || index + 1 == depth { ends } else { 1.0 };
@@ -124,7 +124,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs one of a series of scripts.
-    pub(super) fn run_before(
+    pub(super) fn run_in_series(
         &mut self,
         script: &Script,
         upcoming: Upcoming,
@@ -166,14 +166,14 @@ impl<'a> Bench<'a> {
             }
             _ => (Comparison::unrelated(""), String::new()),
         };
-        let (mut likeness, mut bonus) = (0.0, 0.0);
+        let (mut similarity, mut bonus) = (0.0, 0.0);
         match comparison.level {
             Match::Unrelated => message.clear(),
             level => {
-                likeness = message::likeness(&self.aim.exception().message, &message);
+                similarity = message::similarity(&self.aim.exception().message, &message);
                 // A failure in other words mostly has another cause, and must not draw the search away.
-                bonus =
-                    FAILURE_POINTS[usize::from(level == Match::Same)] + FAILURE_POINTS[2] * likeness.powi(3);
+                bonus = FAILURE_POINTS[usize::from(level == Match::Same)]
+                    + FAILURE_POINTS[2] * similarity.powi(3);
             }
         }
         let closeness = APPROACH_POINTS * approach
@@ -191,7 +191,7 @@ impl<'a> Bench<'a> {
             observation,
             comparison,
             message,
-            likeness,
+            similarity,
             closeness,
             bonus,
             is_at_site,
@@ -205,13 +205,13 @@ impl<'a> Bench<'a> {
     /// What a script that fails as reported does at the revision without the bug.
     pub(super) fn standing(&mut self, script: &Script) -> Result<Standing, Error> {
         // Most such scripts only misuse the code, and need no fresh process to show it.
-        match self.standing_in(script, false)? {
+        match self.run_at_baseline(script, false)? {
             Standing::FailsAlike => Ok(Standing::FailsAlike),
-            _ => self.standing_in(script, true),
+            _ => self.run_at_baseline(script, true),
         }
     }
 
-    pub(super) fn standing_in(&mut self, script: &Script, is_fresh: bool) -> Result<Standing, Error> {
+    pub(super) fn run_at_baseline(&mut self, script: &Script, is_fresh: bool) -> Result<Standing, Error> {
         let test = self.test_of(script);
         let Some(baseline) = &mut self.baseline else { return Ok(Standing::Passes) };
         let warmed = if std::mem::replace(&mut self.is_baseline_warm, true) {
@@ -225,8 +225,8 @@ impl<'a> Bench<'a> {
             self.baseline = None;
             return Ok(Standing::Passes);
         };
-        let way = |it: &inquest_stacktrace::Trace| format!("{} {:?}", it.kind, it.frames.first());
-        self.baseline_failures.extend(observation.outcome.failure().map(way));
+        let failure_key = |it: &inquest_stacktrace::Trace| format!("{} {:?}", it.kind, it.frames.first());
+        self.baseline_failures.extend(observation.outcome.failure().map(failure_key));
         let (reported, site) =
             (self.aim.exception(), self.aim.places().next().map(|(frame, _)| &frame.function));
         let is_alike = |(_, found): (usize, inquest_stacktrace::Trace)| {

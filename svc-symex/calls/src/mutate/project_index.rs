@@ -8,21 +8,21 @@ use fastrand::Rng;
 use inquest_symex_search::Dictionary;
 use inquest_symex_syntax::{ListSpan, StatementSpan, ValueKind};
 
-use super::early;
-use crate::survey::{Parameter, Signature};
+use super::choice::choose_early;
+use crate::analysis::{Parameter, Signature};
 use crate::{Aim, Dialect, Script, Survey, message};
 
 /// A value in one of the examples.
-pub(super) type Loan = (usize, Range<usize>);
+pub(super) type ExampleValue = (usize, Range<usize>);
 
-pub(crate) struct Library<'a> {
+pub(crate) struct ProjectIndex<'a> {
     pub(super) survey: &'a Survey,
     aim: &'a Aim,
     pub examples: Vec<Rc<Script>>,
     signatures: HashMap<&'a str, Vec<&'a Signature>>,
     chaining: HashMap<&'a str, Vec<&'a Signature>>,
     /// What the examples give for each function's keyword or position, and for each keyword or variable anywhere.
-    loans: HashMap<(String, String), Vec<Loan>>,
+    example_values: HashMap<(String, String), Vec<ExampleValue>>,
     /// The keywords that the examples give to each function.
     keywords: HashMap<String, Vec<String>>,
     /// The names of the report's functions and classes, and of those that its application calls.
@@ -31,7 +31,7 @@ pub(crate) struct Library<'a> {
     pub(super) constants: Vec<&'a str>,
 }
 
-impl<'a> Library<'a> {
+impl<'a> ProjectIndex<'a> {
     pub(crate) fn new(survey: &'a Survey, aim: &'a Aim, dialect: &dyn Dialect) -> Self {
         let mut signatures: HashMap<_, Vec<_>> = HashMap::new();
         survey.signatures.iter().for_each(|it| signatures.entry(it.name.as_str()).or_default().push(it));
@@ -44,36 +44,36 @@ impl<'a> Library<'a> {
         }
         let reported = survey.signatures.iter().filter(|it| it.is_reported).map(|it| it.name.as_str());
         let is_plain = |it: &&str| it.parse::<f64>().is_ok() || dialect.text_of(it).is_some();
-        let mut library = Self {
+        let mut project = Self {
             survey,
             aim,
             examples: Vec::new(),
             signatures,
             chaining,
-            loans: HashMap::new(),
+            example_values: HashMap::new(),
             keywords: HashMap::new(),
             reported: reported.chain(survey.hints.iter().map(|hint| hint.function.as_str())).collect(),
             constants: aim.constants.iter().map(String::as_str).filter(is_plain).collect(),
         };
         let scripts =
             survey.examples.iter().filter_map(|text| Script::parse(dialect.language(), text.clone()));
-        scripts.for_each(|script| library.add(script));
-        library
+        scripts.for_each(|script| project.add(script));
+        project
     }
 
     fn add(&mut self, script: Script) {
         let number = self.examples.len();
-        let mut lend = |function: &str, slot: String, value: &Range<usize>| {
-            self.loans.entry((function.to_owned(), slot)).or_default().push((number, value.clone()));
+        let mut record = |function: &str, slot: String, value: &Range<usize>| {
+            self.example_values.entry((function.to_owned(), slot)).or_default().push((number, value.clone()));
         };
         for (function, list) in script.calls() {
             for (position, item) in list.items.iter().enumerate() {
                 let Some(keyword) = item.key.as_ref().map(|key| script.at(key).to_owned()) else {
-                    lend(function, position.to_string(), &item.value);
+                    record(function, position.to_string(), &item.value);
                     continue;
                 };
-                lend("", keyword.clone(), &item.value);
-                lend(function, keyword.clone(), &item.value);
+                record("", keyword.clone(), &item.value);
+                record(function, keyword.clone(), &item.value);
                 let known = self.keywords.entry(function.to_owned()).or_default();
                 known.extend(Some(keyword).filter(|it| !known.contains(it)));
             }
@@ -81,27 +81,32 @@ impl<'a> Library<'a> {
         let members =
             script.snippet.lists.iter().filter(|list| list.call.is_none()).flat_map(|list| &list.items);
         for (key, value) in members.filter_map(|item| Some((item.key.as_ref()?, &item.value))) {
-            lend("", script.at(key).to_owned(), value);
+            record("", script.at(key).to_owned(), value);
         }
         for step in script.steps() {
             step.binds
                 .first()
                 .zip(step.value.as_ref())
                 .into_iter()
-                .for_each(|(name, it)| lend("", script.at(name).into(), it));
+                .for_each(|(name, it)| record("", script.at(name).into(), it));
         }
         self.examples.push(script.into());
     }
 
     /// More often one of the first, which are the likeliest.
     pub(super) fn example(&self, rng: &mut Rng) -> Option<&Script> {
-        early(&self.examples, 3, rng).map(Rc::as_ref)
+        choose_early(&self.examples, 3, rng).map(Rc::as_ref)
     }
 
     /// `function` is empty for any, and `slot` is a keyword, a variable or a position.
-    pub(super) fn loan(&self, function: &str, slot: &str, rng: &mut Rng) -> Option<(&Script, &Range<usize>)> {
-        let loans = self.loans.get(&(function.to_owned(), slot.to_owned()))?;
-        let (number, bytes) = early(loans, 2, rng)?;
+    pub(super) fn example_value(
+        &self,
+        function: &str,
+        slot: &str,
+        rng: &mut Rng,
+    ) -> Option<(&Script, &Range<usize>)> {
+        let example_values = self.example_values.get(&(function.to_owned(), slot.to_owned()))?;
+        let (number, bytes) = choose_early(example_values, 2, rng)?;
         Some((&self.examples[*number], bytes))
     }
 
@@ -140,7 +145,7 @@ impl<'a> Library<'a> {
                 (named.or_else(|| signatures.find_map(|it| it.result.as_deref())), words.into_iter());
             let class =
                 class.or_else(|| words.find(|word| self.survey.class_names.iter().any(|it| it == word)))?;
-            Some((script.at(step.binds.first()?).to_owned(), self.lineage(class)))
+            Some((script.at(step.binds.first()?).to_owned(), self.with_ancestors(class)))
         };
         script
             .steps()
@@ -150,7 +155,7 @@ impl<'a> Library<'a> {
     }
 
     /// A class, and those above it.
-    pub(super) fn lineage(&self, class: &str) -> Vec<String> {
+    pub(super) fn with_ancestors(&self, class: &str) -> Vec<String> {
         [class.to_owned()]
             .into_iter()
             .chain(self.survey.bases.get(class).into_iter().flatten().cloned())
