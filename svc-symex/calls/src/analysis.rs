@@ -1,4 +1,4 @@
-//! What a runtime has found out about a project and a report. All code in it is in the runtime's language.
+//! The result of analysing a project for one report. All code in it is in the project's language.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,38 +10,39 @@ use serde::Deserialize;
 pub struct Survey {
     /// Scripts that make the reported call or request with the report's own values.
     pub replays: Vec<String>,
-    /// Scripts that make the reported call with guessed values, and those of given tests.
+    /// Scripts that make the reported call with guessed values, and scripts from the tests that the caller supplied.
     pub guesses: Vec<String>,
-    /// The project's tests and examples, the likeliest first.
+    /// Scripts from the project's tests and examples, the most relevant first.
     pub examples: Vec<String>,
     pub signatures: Vec<Signature>,
     pub hints: Vec<Hint>,
     pub templates: Vec<Template>,
     pub reported_values: Vec<NamedValue>,
-    /// Values of many types, to try in any place.
+    /// Common values of many types, to try in place of any value.
     pub stock: Vec<String>,
-    /// Types to try in the place of another, in a language that writes them.
+    /// Common types to try in place of another type, in languages with explicit types.
     pub stock_types: Vec<String>,
-    /// Lines to add to a structure, with `{}` for the name of a new field.
+    /// Field declarations to add to a structure, with `{}` for the field's name.
     pub stock_fields: Vec<String>,
-    /// The strings and the data files of the project's tests, the likeliest first. These are texts, and no literals.
+    /// The strings and data files of the project's tests, the most relevant first. They are plain text, not literals.
     pub texts: Vec<String>,
-    /// The short strings of the product's code, as texts.
+    /// The short strings in the production code, as plain text.
     pub tokens: Vec<String>,
-    /// The properties that the report's code reads, the nearest first. They may be options.
+    /// The properties that the reported code reads, nearest to the failure first. They may be the names of options.
     pub members: Vec<String>,
     pub class_names: Vec<String>,
-    /// All classes and interfaces above each class, where a runtime cannot tell the types of a run's variables.
+    /// All superclasses and interfaces of each class, if the runtime cannot record the types of a run's variables.
     pub bases: BTreeMap<String, Vec<String>>,
-    /// For each of the aim's [places](crate::Aim::places), the features of the statements that lead to it. The last is its own.
+    /// For each of the [production frames](crate::TargetFailure::production_frames), the features of the statements
+    /// that lead to the frame's line. The last feature is that line itself.
     pub approaches: Vec<Vec<u64>>,
     /// The import that each free name of a script needs.
     pub imports: BTreeMap<String, String>,
-    /// Code that has to run before those imports.
+    /// Code that has to run before the imports.
     pub set_up: String,
-    /// Why the report's own code cannot be loaded, if that is so.
+    /// Why the reported code cannot be loaded, if loading failed.
     pub obstacle: Option<String>,
-    /// The time that went to building the project, which is no part of the search's budget.
+    /// The time spent building the project, which does not count against the search's budget.
     #[serde(skip)]
     pub building_time: Duration,
 }
@@ -52,17 +53,17 @@ pub struct Signature {
     pub name: String,
     /// The class of a method.
     pub owner: Option<String>,
-    /// How a script names a function or a class of the report's frames.
+    /// The expression by which a script refers to it, if it is a function or class in the report's frames.
     pub reference: Option<String>,
     pub parameters: Vec<Parameter>,
-    /// Whether it takes further keywords than its parameters.
+    /// Whether it accepts arbitrary keyword arguments in addition to its parameters.
     pub is_open: bool,
     pub is_property: bool,
     /// Whether it, or a method of it, is among the report's frames.
     pub is_reported: bool,
-    /// How the call, written as `{}`, is used so that its body runs.
+    /// A template that uses the call, written as `{}`, so that the body runs, for example by awaiting it.
     pub usage: String,
-    /// The class of its result, if the code says.
+    /// The class of its result, if the code declares one.
     pub result: Option<String>,
 }
 
@@ -71,18 +72,18 @@ pub struct Parameter {
     pub name: String,
     pub position: Option<usize>,
     pub is_required: bool,
-    /// Values that suit its annotation.
+    /// Values that match the parameter's type annotation.
     pub samples: Vec<String>,
 }
 
-/// An argument that the report shows a function to have had.
+/// An argument that a function had, according to the report.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Hint {
     pub function: String,
-    /// It is empty if only the position is known.
+    /// The parameter's name, or empty if only the position is known.
     pub keyword: String,
     pub position: Option<usize>,
-    /// There is none if the report shows only that the argument was given.
+    /// The argument's value, or `None` if the report shows only that the argument was passed.
     pub value: Option<String>,
     pub is_default: bool,
 }
@@ -91,9 +92,9 @@ pub struct Hint {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Template {
     pub text: String,
-    /// The variables that it needs.
+    /// The variables that the statement uses and does not define.
     pub free: Vec<String>,
-    /// The one of them whose method is called.
+    /// The free variable whose method is called.
     pub receiver: Option<String>,
     /// The classes that have that method.
     pub owners: Vec<String>,

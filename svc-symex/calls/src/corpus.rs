@@ -1,4 +1,4 @@
-//! The scripts worth keeping, and the choice of the next one to work on.
+//! The corpus: the scripts that the search keeps, and the choice of the next script to mutate.
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
@@ -10,31 +10,36 @@ use inquest_symex_search::draw;
 use crate::Script;
 
 const MAX_ENTRIES: usize = 4000;
-/// So many distinct ways to the report's line are kept. Nearly every run of a large program takes a new one.
+/// The limit on distinct execution paths to the reported line. In a large program, nearly every run takes a new path.
 const MAX_PATHS: usize = 300;
 const MAX_PATH_FEATURES: usize = 250;
-/// How sharply a turn prefers closer entries. Most turns stay with the best, and some roam.
+/// How strongly a turn prefers closer entries. Each turn picks one of these at random, so most turns use the best
+/// entries and some explore.
 const SELECTION_PRESSURES: [f64; 4] = [3.0, 1.0, 0.5, 0.15];
-/// A script of this length gets half the attention of a tiny one, since an edit hits the right place less often.
+/// A script of this length is chosen half as often as a tiny script, because an edit is less likely to hit the relevant
+/// part.
 const SHORT_SCRIPT_BYTES: f64 = 300.0;
 
 pub(crate) struct Entry {
     pub script: Rc<Script>,
+    /// How near the script's run came to the reported failure. Higher is closer.
     pub closeness: f64,
     pub time: Duration,
-    /// The class of each variable with its bases, from the nearest ancestor that passed.
+    /// The class and base classes of each variable, from the nearest ancestor script that passed.
     pub types: Rc<BTreeMap<String, Vec<String>>>,
+    /// How often the search has chosen this entry.
     pub turns: u32,
-    /// The turn from which its comparisons are due to be solved.
+    /// After this many turns, the script's comparisons are solved again.
     pub next_solving: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Corpus {
     pub entries: Vec<Entry>,
-    /// The features of all runs, and of those that came to the report's innermost line. Meeting that line in a new
-    /// state is how a fault elsewhere comes to show there.
+    /// The features seen in all runs, and the features seen in runs that reached the report's innermost line. The
+    /// second set rewards reaching that line in a new state, which is how a fault elsewhere causes a failure there.
     seen: [HashSet<u64>; 2],
+    /// Hashes of the execution paths that reached the report's innermost line.
     paths: HashSet<u64>,
     /// The levels of closeness that have been reached.
     levels: HashSet<i64>,
@@ -42,14 +47,14 @@ pub(crate) struct Corpus {
 }
 
 impl Corpus {
-    /// Counts a run, and tells whether anything about it is new. Its features are in order.
+    /// Records a run, and returns whether anything about it is new. `features` must be sorted.
     pub(crate) fn record_run(&mut self, features: &[u64], is_at_site: bool, closeness: f64) -> bool {
         const LEVELS_PER_POINT: f64 = 20.0;
         let mut is_new = self.levels.insert((closeness * LEVELS_PER_POINT) as i64);
         for seen in &mut self.seen[..1 + usize::from(is_at_site)] {
             features.iter().for_each(|feature| is_new |= seen.insert(*feature));
         }
-        // A line mostly fails on a way to it that is rare as a whole, though each part of it is common.
+        // A line often fails only on a path that is rare as a whole, although each part of the path is common.
         let path =
             features.iter().fold(0, |path: u64, feature| path.rotate_left(7).wrapping_mul(31) ^ feature);
         is_new
@@ -59,7 +64,7 @@ impl Corpus {
                 && self.paths.insert(path))
     }
 
-    /// A full corpus gives up its most distant entry.
+    /// Adds an entry. In a full corpus, it replaces the entry with the lowest closeness.
     pub(crate) fn add(&mut self, entry: Entry) {
         self.best = self.best.max(entry.closeness);
         if self.entries.len() < MAX_ENTRIES {
@@ -70,6 +75,7 @@ impl Corpus {
         }
     }
 
+    /// Picks a random entry, preferring close, short and fast scripts that have had few turns.
     pub(crate) fn choose(&self, rng: &mut Rng) -> Option<usize> {
         let pressure = SELECTION_PRESSURES[rng.usize(..SELECTION_PRESSURES.len())];
         let weight = |entry: &Entry| {

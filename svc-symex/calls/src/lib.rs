@@ -1,9 +1,11 @@
-//! Internal to Inquest: the search for calls that raise a reported exception. It knows no language and does no I/O.
+//! Internal to Inquest: searches for a test that raises a reported exception. This crate is independent of the test's
+//! language and does no I/O.
 //!
-//! A candidate is a [`Script`]: the statements of a test. A runtime's [`Runner`] makes a [`Survey`] of the project,
-//! which has scripts to start from, and runs tests. Its [`Dialect`] spells the little that the search has to write.
-//! An [`Aim`] says how close a run came to the report. [`reproduce`] mutates the closest scripts, solves the
-//! comparisons that they meet, and shrinks the one that raises the exception.
+//! A candidate is a [`Script`]: the statements of a test. Each language supplies a [`Runner`], which runs tests and
+//! creates the [`ProjectAnalysis`] with the initial scripts, and a [`Dialect`], which writes literals and other small
+//! pieces of code. A [`TargetFailure`] is the report, matched to the repository's files. [`reproduce`] mutates the
+//! scripts that come closest to that failure, solves the comparisons that they execute, and shrinks the script that
+//! raises the exception.
 
 mod analysis;
 mod corpus;

@@ -1,6 +1,6 @@
-//! Compares the message of an exception that was found with the reported one.
+//! Compares the message of a test's exception with the reported message.
 
-/// The words of a message's first line. Addresses differ in every run, and are left out.
+/// The words of a message's first line. Addresses are omitted, because they differ in every run.
 pub(crate) fn words(message: &str) -> Vec<&str> {
     let words =
         message.lines().next().unwrap_or_default().split(|it: char| !it.is_alphanumeric() && it != '_');
@@ -12,7 +12,7 @@ pub(crate) fn words(message: &str) -> Vec<&str> {
     words
 }
 
-/// The share of the words that two messages have in common, which is 1 if they say the same.
+/// The fraction of words that two messages have in common, which is 1 for equivalent messages.
 pub(crate) fn similarity(reported: &str, found: &str) -> f64 {
     let (reported, found) = (words(reported), words(found));
     // A runtime may add a suggestion to the message that it prints, and a report may lack the message.
@@ -23,15 +23,15 @@ pub(crate) fn similarity(reported: &str, found: &str) -> f64 {
     common.min(found.len()) as f64 / (reported.len().max(found.len()) + 1) as f64
 }
 
-/// The words in which two messages differ, each with the reported one in its place.
+/// The words in which two messages differ, as pairs of the found word and the reported word.
 pub(crate) fn differences<'m>(reported: &'m str, found: &'m str) -> Vec<(&'m str, &'m str)> {
     let (reported, found) = (words(reported), words(found));
     let missing = reported.iter().filter(|word| !found.contains(word));
     found.iter().filter(|word| !reported.contains(word)).copied().zip(missing.copied()).collect()
 }
 
-/// Whether two messages can have the same cause. They may name other data, but not other types: a `None` and a number
-/// come to the same line by different ways.
+/// Whether two messages can have the same cause. They may name different data, but not different types: a `None` and a
+/// number reach the same line for different reasons.
 pub(crate) fn are_compatible(reported: &str, found: &str, is_type: impl Fn(&str) -> bool) -> bool {
     let (ours, theirs) = (words(reported), words(found));
     let has_own_type = |one: &[&str], other: &[&str]| one.iter().any(|it| is_type(it) && !other.contains(it));

@@ -1,4 +1,4 @@
-//! What the search needs of a language.
+//! The interfaces that each language implements for the search, and the data that passes through them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use serde::Deserialize;
 
 use crate::{Aim, Script, Survey};
 
-/// Why a runner cannot go on. A test that fails or hangs is no error.
+/// An error that stops a runner. A test that fails or hangs is not an error.
 pub type Error = inquest_symex_search::ExecutorError;
 
-/// Values of a test as they are written, in their order there, each with what takes its place.
+/// Pairs of a value's source text and its replacement, in the order in which the values appear in the test.
 pub type Replacements = Vec<(String, String)>;
 
-/// Writes and reads the small pieces of code that the search makes up.
+/// Writes and parses the small pieces of code that the search generates.
 pub trait Dialect {
     fn language(&self) -> Language;
 
@@ -25,96 +25,98 @@ pub trait Dialect {
         false
     }
 
-    /// The text that a literal stands for. A literal with code in it has none.
+    /// Returns the value of a string literal, or `None` if the literal interpolates code.
     fn text_of(&self, literal: &str) -> Option<String>;
 
-    /// A literal for this text, of the same type as the literal `like`.
+    /// Writes `text` as a literal of the same type as the literal `like`.
     fn literal(&self, text: &str, like: &str) -> String;
 
-    /// There is none in a language whose arguments have only positions.
+    /// Writes a keyword argument. Returns `None` if the language has only positional arguments.
     fn keyword_argument(&self, _name: &str, _value: &str) -> Option<String> {
         None
     }
 
-    /// A member of a literal in braces, in a language in which such literals carry options.
+    /// Writes a member of an object literal. Returns `None` unless the language passes options in such literals.
     fn member(&self, _name: &str, _value: &str) -> Option<String> {
         None
     }
 
-    /// A line that does nothing, for a block that would otherwise be empty.
+    /// A statement that does nothing, for a block that would otherwise be empty.
     fn empty_statement(&self) -> &'static str;
 
-    /// Expressions that make another value of the one that is written as `{}`.
+    /// Templates for expressions that derive a new value from an existing one, which is written as `{}`.
     fn conversions(&self) -> &'static [&'static str];
 
-    /// The names that messages give to the language's own types.
+    /// The names of the language's built-in types, as error messages spell them.
     fn type_names(&self) -> &'static [&'static str];
 
     /// Whether a file of the repository belongs to its tests.
     fn is_test(&self, path: &str) -> bool;
 
-    /// The name that a trace gives to the code outside all functions.
+    /// The function name that a stack trace shows for code outside all functions.
     fn top_level(&self) -> &'static str {
         "<top level>"
     }
 
-    /// Whether a frame of this name may be code that is no function of the file, such as a class's body or a lambda.
+    /// Whether a frame with this name may be code outside the file's named functions, such as a class body or a lambda.
     fn is_nameless(&self, function: &str, _file: &str) -> bool {
         function.is_empty()
     }
 
-    /// Whether a line outside all functions only starts the program, and gives it no data.
+    /// Whether a top-level line only starts the program, without passing it any data.
     fn is_launch(&self, _line: &str) -> bool {
         false
     }
 
-    /// The file of a test that runs the script, and the line of that file on which the script begins.
+    /// Writes a complete test file that runs the script. Also returns the line on which the script begins.
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32);
 }
 
 /// Runs tests at one commit, always in the sandbox.
 pub trait Runner {
-    /// The report as this commit sees it. There is none if no frame of it is in the product.
+    /// Matches the report to the files of this commit. Returns `None` if no frame is in production code.
     fn aim(&mut self, report: &Trace) -> Option<Aim>;
 
-    /// Finds what to start from, and makes later runs tell how close they come. `tests` are further tests to start from.
+    /// Collects the initial scripts, and sets up later runs to record how close they come to the failure. `tests` are
+    /// additional tests to start from.
     fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, Error>;
 
-    /// Loads what a test needs before its first statement, so that tests like it start quickly.
+    /// Loads what a test needs before its first statement, so that similar tests start quickly.
     fn warm_up(&mut self, _test: &str) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Whether a test can run without being compiled first. One that differs from a compiled one only in its
-    /// strings and numbers can.
+    /// Whether a test can run without being compiled first. That is true of a test that differs from a compiled test
+    /// only in its strings and numbers.
     fn is_ready(&mut self, _test: &str) -> bool {
         true
     }
 
-    /// Compiles tests together, which takes little longer than compiling one. Otherwise each is compiled when it runs.
+    /// Compiles tests in one batch, which takes little longer than compiling one test. A test that was not compiled in
+    /// advance is compiled when it runs.
     fn compile(&mut self, _tests: &[String], _wants: Wants) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Has a solver that traces the machine's own code look for other values of a test's literals, in about this time.
-    /// A runtime without one gives no answers.
+    /// Runs a concolic solver on the test's machine code for about `time`, to find other values for the test's
+    /// literals. A runtime without such a solver returns no solutions.
     fn solve(&mut self, _test: &str, _time: Duration) -> Result<Vec<Replacements>, Error> {
         Ok(Vec::new())
     }
 
-    /// Begins again in a new process, which has loaded nothing and draws its random numbers anew.
+    /// Starts a new process, with nothing loaded and with new random seeds.
     fn restart(&mut self) -> Result<(), Error>;
 
     fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, Error>;
 }
 
-/// How to run a test, and what to record beside its features.
+/// How to run a test, and what to record in addition to its features.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wants {
     pub timeout: Duration,
-    /// No earlier test may have run in the same process.
+    /// Whether the test needs a process in which no other test has run.
     pub is_fresh: bool,
-    /// It must be compiled just as it is written, with its own literals.
+    /// Whether the test must be compiled exactly as it is written, with its literals in the code.
     pub is_exact: bool,
     pub comparisons: bool,
     pub types: bool,
@@ -122,37 +124,39 @@ pub struct Wants {
     pub output: bool,
 }
 
+/// What a runner recorded during one run of a test.
 #[derive(Clone, Debug)]
 pub struct Observation {
-    /// A trace has only the frames in the commit's files and in the test, with their paths from the root.
+    /// How the run ended. A stack trace has only the frames in the commit's files and in the test, with paths relative
+    /// to the repository's root.
     pub outcome: Outcome,
-    /// The line of the test at which it failed.
+    /// The line of the test file at which the test failed.
     pub failing_line: Option<u32>,
-    /// A number for each piece of code that ran, and for each new sort of value at the report's frames.
+    /// One number for each piece of code that ran, and for each new kind of value seen in the report's frames.
     pub features: Vec<u64>,
-    /// The most of the report's frames that were on the stack at once.
+    /// The largest number of the report's frames that were on the stack at the same time.
     pub depth: u32,
     /// How many variables of those frames had their reported values.
     pub agreement: u32,
     pub comparisons: Vec<Compared>,
-    /// For each comparison of numbers in the report's functions, by its feature: the left side less the right,
-    /// where they came closest. It is recorded with the comparisons.
+    /// The branch distance of each numeric comparison in the report's functions: its feature, and the left operand
+    /// minus the right operand when they were closest. Gaps are recorded only together with the comparisons.
     pub gaps: Vec<(u64, f64)>,
-    /// For each variable of a test that passed, its class and that class's bases.
+    /// The class and base classes of each variable, if the test passed.
     pub types: BTreeMap<String, Vec<String>>,
     pub lines: Vec<RanLines>,
-    /// The values of the statements of a test that passed, each on a line. It is empty where a runtime cannot tell.
+    /// The value of each statement, one per line, if the test passed. Empty if the runtime cannot record values.
     pub output: String,
-    /// The time for compiling it and for starting a process, which a next run would not need.
+    /// The time spent compiling the test and starting a process, which a second run would not need.
     pub waiting: Duration,
 }
 
-/// Two values that were compared and differ, or the value of a variable and the one that the report has for it.
+/// Two unequal values that the code compared, or a variable's actual value and its reported value.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Compared {
     pub left: Operand,
     pub right: Operand,
-    /// Whether that was in one of the report's functions.
+    /// Whether the comparison was in one of the report's functions.
     pub is_near: bool,
 }
 
@@ -169,12 +173,12 @@ pub struct RanLines {
     pub path: String,
     pub function: String,
     pub lines: Vec<u32>,
-    /// The sorts of value that the lines computed, such as "`size` is None", each with its line.
+    /// The kinds of value that the lines computed, such as "`size` is None", each with its line.
     pub values: Vec<(u32, String)>,
 }
 
 impl Observation {
-    /// That of a run which recorded nothing.
+    /// The observation of a run that recorded only its outcome.
     pub fn of(outcome: Outcome) -> Self {
         let (features, comparisons, gaps, types, lines) = Default::default();
         Self {

@@ -1,4 +1,4 @@
-//! The statements of a test, and the plain edits of them.
+//! A script, which is the statements of a test, and the basic edits on it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,10 +8,10 @@ use inquest_symex_syntax::{ListSpan, Snippet, StatementSpan, ValueKind, ValueSpa
 
 /// A longer script would make a test that nobody wants to read.
 const MAX_BYTES: usize = 48 << 10;
-/// A piece of one script brings along at most this many of the statements that it depends on.
+/// The limit on the statements that are copied with a fragment of a script because it depends on them.
 const MAX_SLICE_STATEMENTS: usize = 8;
 
-/// The body of a test, without imports. It is always well formed.
+/// The body of a test, without imports. A script is always syntactically valid.
 #[derive(Clone, Debug)]
 pub struct Script {
     pub text: String,
@@ -19,7 +19,7 @@ pub struct Script {
     language: Language,
 }
 
-/// A piece of a script's text, and what takes its place.
+/// A byte range of a script's text, and its replacement.
 pub(crate) type Change = (Range<usize>, String);
 
 impl Script {
@@ -35,13 +35,13 @@ impl Script {
         &self.text[bytes.clone()]
     }
 
-    /// The names that it uses and does not bind.
+    /// The names that the script uses and does not bind.
     pub fn free_names(&self) -> BTreeSet<&str> {
         let bound = self.variables_before(usize::MAX);
         self.snippet.names.iter().map(|name| self.at(name)).filter(|name| !bound.contains(name)).collect()
     }
 
-    /// Nothing if the changes overlap, change nothing, or leave no well-formed script.
+    /// Applies changes. Returns `None` if they overlap, change nothing, or cause a syntax error.
     pub(crate) fn changed(&self, changes: impl IntoIterator<Item = Change>) -> Option<Self> {
         let mut changes: Vec<Change> = changes.into_iter().collect();
         changes.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));
@@ -58,8 +58,8 @@ impl Script {
         self.changed([(bytes.clone(), new.to_owned())])
     }
 
-    /// Puts a string that a [`Dialect`](crate::Dialect) has written in the place of another. Most changes are such, and
-    /// need no parser.
+    /// Replaces a string literal with one that a [`Dialect`](crate::Dialect) wrote, without parsing again. Most changes
+    /// are of this kind.
     pub(crate) fn with_literal(&self, (bytes, new): Change) -> Option<Self> {
         let text = [&self.text[..bytes.start], &new, &self.text[bytes.end..]].concat();
         let snippet = self.snippet.resized(bytes.end, bytes.start + new.len());
@@ -70,12 +70,12 @@ impl Script {
         })
     }
 
-    /// The statements that the test itself runs, and not a function or a class that it defines.
+    /// The statements that the test runs directly, without those inside the functions and classes that it defines.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &StatementSpan> + Clone {
         self.snippet.statements.iter().filter(|statement| !statement.is_in_definition)
     }
 
-    /// The innermost step that holds a place.
+    /// The innermost step that contains a byte offset.
     pub(crate) fn step_at(&self, at: usize) -> Option<&StatementSpan> {
         self.steps().rfind(|step| step.bytes.contains(&at))
     }
@@ -85,7 +85,7 @@ impl Script {
         self.step_at(self.text.split_inclusive('\n').take(line).map(str::len).sum())
     }
 
-    /// The variables that have been bound before a place, in that order.
+    /// The variables that are bound before a byte offset, in the order of their binding.
     pub(crate) fn variables_before(&self, at: usize) -> Vec<&str> {
         let has_bound = |step: &&StatementSpan| {
             step.bytes.end <= at
@@ -102,7 +102,7 @@ impl Script {
         self.snippet.names.iter().filter(move |name| bytes.contains(&name.start))
     }
 
-    /// The expressions that another could take the place of, without the types.
+    /// The replaceable expressions, excluding types.
     pub(crate) fn values(&self) -> Vec<&ValueSpan> {
         self.snippet.values.iter().filter(|value| value.kind != ValueKind::Type).collect()
     }
@@ -111,7 +111,8 @@ impl Script {
         self.snippet.lists.iter().filter_map(|list| Some((self.at(&list.call.as_ref()?.name), list)))
     }
 
-    /// The earlier steps that make or change these variables, and those that they need in turn.
+    /// The backward slice of some variables: the earlier steps that create or change them, and the steps that those
+    /// depend on. Returns `None` if the slice is too long.
     pub(crate) fn slice(&self, variables: &[&str], before: usize) -> Option<String> {
         let (mut wanted, mut taken): (BTreeSet<&str>, _) = (variables.iter().copied().collect(), Vec::new());
         for step in self.steps().rev().filter(|step| step.bytes.end <= before) {
@@ -132,7 +133,7 @@ impl Script {
         reindented(self.at(&statement.bytes), 0)
     }
 
-    /// `filler` takes the place of the only statement of a block.
+    /// Removes a statement. If it is the only statement of its block, `filler` replaces it.
     pub(crate) fn without(&self, statement: &StatementSpan, filler: &str) -> Option<Self> {
         let is_beside = |other: &&StatementSpan| {
             other.indentation == statement.indentation
@@ -144,9 +145,9 @@ impl Script {
         }
     }
 
-    /// The change that gives a list these items.
+    /// The change that replaces a list's items.
     pub(crate) fn with_items(&self, list: &ListSpan, items: &[String]) -> Change {
-        // A lone item in round brackets needs its comma to stay a list.
+        // A single item in parentheses needs a trailing comma to remain a tuple.
         let needs_comma =
             items.len() == 1 && list.call.is_none() && self.text[..list.inside.start].ends_with('(');
         let padding = if self.at(&list.inside).starts_with(' ') && !items.is_empty() { " " } else { "" };
@@ -161,7 +162,7 @@ impl Script {
     }
 }
 
-/// Moves lines so that the first has this indentation.
+/// Shifts lines so that the first line has this indentation.
 pub(crate) fn reindented(lines: &str, indentation: usize) -> String {
     let old = lines.len() - lines.trim_start_matches(' ').len();
     let moved = |line: &str| {
@@ -171,12 +172,12 @@ pub(crate) fn reindented(lines: &str, indentation: usize) -> String {
     lines.lines().map(moved).collect()
 }
 
-/// The change that puts lines before a statement.
+/// The change that inserts lines before a statement.
 pub(crate) fn before(statement: &StatementSpan, lines: &str) -> Change {
     (statement.bytes.start..statement.bytes.start, reindented(lines, statement.indentation))
 }
 
-/// The change that puts lines after a statement.
+/// The change that inserts lines after a statement.
 pub(crate) fn after(statement: &StatementSpan, lines: &str) -> Change {
     (statement.bytes.end..statement.bytes.end, reindented(lines, statement.indentation))
 }

@@ -1,4 +1,4 @@
-//! Makes a script shorter and plainer while it keeps some property.
+//! Makes a script shorter and simpler while it keeps a given property.
 
 use std::ops::Range;
 
@@ -8,13 +8,13 @@ use inquest_symex_syntax::{StatementSpan, ValueKind};
 use crate::script::reindented;
 use crate::{Dialect, Error, Script};
 
-/// A string of this length is easy to read, and often says more than a shorter one would.
+/// A string of up to this length is easy to read, and is often more informative than a shorter one.
 const READABLE_BYTES: usize = 32;
 const MAX_RUNS_PER_TEXT: usize = 250;
 const MAX_INLINED_LINE_BYTES: usize = 80;
 
-/// Tells whether a script still has the property. It says no to everything once the time is up. It can also ask for the
-/// scripts that are likely to come next, to compile them all at once.
+/// Returns whether a script still has the property, and always false once the time is up. It can call `Upcoming` for
+/// the scripts that are likely to be checked next, to compile them in one batch.
 type Check<'c> = &'c mut dyn FnMut(&Script, Upcoming) -> Result<bool, Error>;
 pub(crate) type Upcoming<'u> = &'u dyn Fn() -> Vec<Script>;
 
@@ -43,7 +43,8 @@ impl Shrinker<'_> {
         }
     }
 
-    /// From the last to the first, so that a variable's uses go before it does.
+    /// Removes statements from last to first, so that a variable's uses are removed before its definition. Then
+    /// replaces compound statements with their bodies.
     pub(crate) fn remove_statements(&mut self) -> Result<(), Error> {
         let filler = self.dialect.empty_statement();
         self.backwards(
@@ -60,7 +61,7 @@ impl Shrinker<'_> {
         )
     }
 
-    /// Puts one branch of a condition in the condition's place, and a function's body in that of its call.
+    /// Replaces a conditional with a statement from one of its branches, and a call with the function's body.
     fn flatten(&mut self) -> Result<(), Error> {
         self.backwards(
             |it| it.snippet.statements.len(),
@@ -91,7 +92,7 @@ impl Shrinker<'_> {
 
     fn remove_items(&mut self) -> Result<(), Error> {
         for index in (0..self.best.snippet.lists.len()).rev() {
-            // A long collection loses its halves first.
+            // Items are removed in chunks, starting with half of the list.
             let mut size = self.best.snippet.lists.get(index).map_or(0, |list| list.items.len().div_ceil(2));
             while size > 0 {
                 let count = |script: &Script| {
@@ -109,7 +110,7 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    /// Puts the only argument or the receiver of a call in the call's place.
+    /// Replaces a call with its only argument or its receiver.
     fn unwrap_values(&mut self) -> Result<(), Error> {
         for takes_receiver in [false, true] {
             self.backwards(
@@ -125,7 +126,7 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    /// Drops the name of a variable that is not used, and writes out one that is used once.
+    /// Removes the name of an unused variable, and inlines a variable that is used once.
     fn inline_variables(&mut self) -> Result<(), Error> {
         self.backwards(
             |it| it.snippet.statements.len(),
@@ -174,7 +175,7 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    /// Tries a change for each position of something, from the last to the first.
+    /// Tries `change` at each index below `count`, from last to first.
     fn backwards(
         &mut self,
         count: impl Fn(&Script) -> usize,

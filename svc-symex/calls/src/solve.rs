@@ -1,8 +1,8 @@
-//! Solves for the other side of the comparisons that a script has met.
+//! Guesses changes to a script's literals that flip the comparisons which the script executed.
 //!
-//! What lies between a literal and a comparison is a closed box. An operand that is the literal, a part of it, its
-//! length or one of its characters is handed back to it. A number that is neither is taken to move with the literal.
-//! Every answer is run, so a wrong guess costs one run.
+//! The code between a literal and a comparison is treated as a black box. If an operand equals a literal, a part of it,
+//! its length or one of its characters, the other operand is substituted into the literal. Any other numeric operand is
+//! assumed to change by the same amount as the literal. Every solution is run, so a wrong guess costs one run.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,9 +13,9 @@ use crate::script::Change;
 use crate::{Compared, Dialect, Operand, Script};
 
 const MAX_LENGTH: f64 = 4096.0;
-/// A call with more arguments than this is hardly what a length was compared for.
+/// A compared length is unlikely to be the argument count of a call with more arguments than this.
 const MAX_ARGUMENTS: usize = 8;
-/// An operand is looked for in this many places of one string.
+/// The limit on occurrences of an operand that are tried in one string.
 const MAX_OCCURRENCES: usize = 3;
 
 pub(crate) struct Solver<'s> {
@@ -25,7 +25,7 @@ pub(crate) struct Solver<'s> {
     numbers: Vec<(&'s Range<usize>, f64)>,
 }
 
-/// A number in a script that can be turned up and down.
+/// A number in a script that the numeric solver can adjust.
 pub(crate) struct NumericVariable {
     pub bytes: Range<usize>,
     pub value: f64,
@@ -41,7 +41,7 @@ impl<'s> Solver<'s> {
         Self { script, dialect, texts: texts.collect(), numbers: numbers.collect() }
     }
 
-    /// Each answer is the changes that may turn the comparison. Either side may be the one that comes from the script.
+    /// Returns solutions, each a set of changes that may flip the comparison. Either operand may come from the script.
     pub(crate) fn solutions(&self, compared: &Compared) -> Vec<Vec<Change>> {
         let sides = [(&compared.left, &compared.right), (&compared.right, &compared.left)];
         let solutions = sides.into_iter().flat_map(|sides| match sides {
@@ -52,12 +52,13 @@ impl<'s> Solver<'s> {
         solutions.collect()
     }
 
-    /// Puts a word of the report's message in the place of a word of the script's. Only strings and the script's own
-    /// names change, so the message cannot choose what is called.
+    /// Replaces a word of the script with a word of the reported message. Only literals and names that the script
+    /// defines are changed, so the message cannot choose what is called.
     pub(crate) fn for_word(&self, have: &str, want: &str, imports: &BTreeMap<String, String>) -> Vec<Change> {
         let script = self.script;
         let mut changes = self.everywhere(have, want);
-        // Messages name classes. Any other word may be a function of the language, once its definition is shrunk away.
+        // Only class names are taken from a message. Any other word could name a built-in function, which would be
+        // called once shrinking removes the script's definition.
         let is_free = want.starts_with(char::is_uppercase) && !imports.contains_key(want);
         if script.variables_before(usize::MAX).contains(&have) && is_free && !script.text.contains(want) {
             let names = script.snippet.names.iter().chain(script.steps().flat_map(|step| &step.binds));
@@ -73,14 +74,14 @@ impl<'s> Solver<'s> {
         changes
     }
 
-    /// The numbers of the script, and those that are written inside its strings.
+    /// The script's numbers, including the numbers inside its strings.
     pub(crate) fn variables(&self) -> Vec<NumericVariable> {
         let plain = self.numbers.iter().map(|(bytes, value)| NumericVariable {
             bytes: (*bytes).clone(),
             value: *value,
             is_integer: self.script.at(bytes).parse::<i64>().is_ok(),
         });
-        // The digits of an escape are no number.
+        // The digits of an escape sequence are not a number.
         let literals = self.texts.iter().map(|it| it.0).filter(|bytes| !self.script.at(bytes).contains('\\'));
         let written = literals.flat_map(|bytes| {
             let literal = self.script.at(bytes);
@@ -117,7 +118,7 @@ impl<'s> Solver<'s> {
                 let (start, end) = (&text[..at], &text[at + have.len()..]);
                 solutions.push(vec![self.with_text(bytes, &format!("{start}{want}{end}"))]);
             }
-            // The comparison may have been for a start, an end or a part.
+            // The code may have tested for a prefix, a suffix or a substring.
             if text == have {
                 solutions
                     .extend([[want, have], [have, want]].map(|it| vec![self.with_text(bytes, &it.concat())]));
@@ -127,7 +128,7 @@ impl<'s> Solver<'s> {
     }
 
     fn for_number(&self, have: f64, want: f64, is_near: bool) -> Vec<Vec<Change>> {
-        // Just past the other side, an inequality turns too.
+        // An inequality changes its result just past the other operand.
         let goals = [want, want + (want - have).signum()];
         let mut solutions = Vec::new();
         for goal in goals {
@@ -149,7 +150,7 @@ impl<'s> Solver<'s> {
         solutions
     }
 
-    /// The strings and collections of one length, with another.
+    /// The changes that resize each string or list of length `have` to length `want`.
     fn resized(&self, have: usize, want: usize) -> impl Iterator<Item = Change> {
         let texts = self.texts.iter().filter(move |(_, text)| text.chars().count() == have).map(
             move |(bytes, text)| {
@@ -164,7 +165,7 @@ impl<'s> Solver<'s> {
             .snippet
             .lists
             .iter()
-            // A compiler would mostly refuse a guessed member.
+            // A compiler would usually reject a guessed item.
             .filter(|list| !list.items.is_empty() || !self.dialect.is_compiled())
             .filter(move |list| list.items.len() == have && (list.call.is_none() || want <= MAX_ARGUMENTS))
             .map(move |list| {

@@ -1,4 +1,4 @@
-//! The command lines with which a project's scripts and manual call its program, with the files that they name.
+//! Extracts the command lines with which a project's scripts and manual call its program, and the files that they name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
@@ -15,12 +15,12 @@ const MAX_COMMANDS: usize = 4000;
 const MAX_INPUT_BYTES: usize = 32 << 10;
 const MAX_SCRIPT_BYTES: usize = 2 << 20;
 const MAX_OPTIONS: usize = 256;
-/// Of the lines of other files that name the program, this many are read.
+/// The limit on lines that mention the program and are parsed, in files other than shell scripts.
 const MAX_MENTIONS: usize = 3000;
 const MAX_MENTION_BYTES: usize = 400;
-/// Names that scripts give to the variable that holds the program under test.
+/// Common names of the shell variable that holds the program under test.
 const PROGRAM_VARIABLES: [&str; 8] = ["app", "bin", "binary", "cmd", "exe", "executable", "prog", "program"];
-/// Commands whose arguments are data, even where one is the program's name.
+/// Commands that do not run their arguments, even if an argument is the program's name.
 const NON_LAUNCHERS: [&str; 12] =
     ["[", "cat", "cd", "chmod", "cp", "echo", "grep", "install", "mv", "printf", "rm", "test"];
 
@@ -31,7 +31,7 @@ static ROFF: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)\\f[A-Z]|\\&|^\.(?:TH|Dt) .*|^\.[A-Za-z]+ ").expect("the pattern is valid")
 });
 
-/// Gives the content of the file that a word of a script names.
+/// Returns the content of the file that a word in a script names.
 type Contents<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 struct Finder<'a> {
@@ -44,7 +44,7 @@ struct Finder<'a> {
 }
 
 pub(crate) fn find(files: &Files, names: &[&str]) -> Vec<Input> {
-    // An executable may be installed under another name, which its manual page has.
+    // An executable may be installed under another name, which is the name of its manual page.
     let manuals =
         files.all().filter(|(path, _)| is_manual_page(path)).filter_map(|it| split(it.0).1.split('.').next());
     let manuals: Vec<&str> = manuals.take(2).collect();
@@ -61,7 +61,7 @@ pub(crate) fn find(files: &Files, names: &[&str]) -> Vec<Input> {
     let (mut script_bytes, mut mentions) = (0, 0);
     for (path, text) in files.texts().filter(|(path, _)| !is_native_code(path)) {
         if is_shell_script(path, &text) {
-            // The other scripts build and install.
+            // Scripts outside the tests and examples only build and install.
             if is_auxiliary(path) && script_bytes < MAX_SCRIPT_BYTES {
                 script_bytes += text.len();
                 finder.read(path, &text);
@@ -70,7 +70,7 @@ pub(crate) fn find(files: &Files, names: &[&str]) -> Vec<Input> {
         }
         let text = if is_manual_page(path) { without_roff(&text) } else { text };
         for line in text.replace("\\\n", " ").lines().filter(|line| line.len() <= MAX_MENTION_BYTES) {
-            // What follows a prompt or make's silencing sign is the command.
+            // The command follows a shell prompt or make's `@`.
             let line = line.trim_start().trim_start_matches(['@', '`']).trim_end_matches('`');
             let line = ["$ ", "% ", "> "].iter().find_map(|it| line.strip_prefix(it)).unwrap_or(line);
             let mut starts = line.split(['|', ';']).filter_map(|part| part.split_whitespace().next());
@@ -127,12 +127,13 @@ impl Finder<'_> {
         }
     }
 
-    /// The program may come after a launcher, such as `valgrind` or a test framework's own command.
+    /// Converts a command that runs the program into an input. The program may follow a launcher, such as `valgrind` or
+    /// a test framework's command.
     fn input_of(&self, command: &ShellCommand, stdin: Vec<u8>, content_of: Contents) -> Option<Input> {
         command.words.first().filter(|first| !NON_LAUNCHERS.contains(&first.as_str()))?;
         let position = command.words.iter().position(|word| self.is_program(word))?;
         let mut input = Input { stdin, ..Input::default() };
-        // Every file goes to the top of the working directory, so a directory of them becomes `.`.
+        // Every file is placed directly in the working directory, so a directory argument becomes `.`.
         let add_file = |word: &str, input: &mut Input| match content_of(word) {
             Some(content) => {
                 input.set_file(split(word).1, content);
@@ -166,7 +167,8 @@ impl Finder<'_> {
         }
     }
 
-    /// A script often names a file from a variable that holds a directory, so a file of that name anywhere will do.
+    /// Returns the content of the file that `word` names. Scripts often take the directory from a variable, so a file
+    /// with the same name in any directory is accepted.
     fn file_named(&self, script: &str, word: &str) -> Option<Vec<u8>> {
         let directory = split(script).0;
         let same_name = self.paths_by_name.get(split(word).1).map_or(&[][..], Vec::as_slice);
@@ -177,7 +179,7 @@ impl Finder<'_> {
     }
 }
 
-/// What `echo`, `printf` and `cat` print. Scripts make their inputs with these.
+/// The output of `echo`, `printf` or `cat`, with which scripts create their inputs.
 fn output_of(words: &[String], stdin: Option<Vec<u8>>, content_of: Contents) -> Option<Vec<u8>> {
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match words[..] {

@@ -1,4 +1,5 @@
-//! Texts that a program may accept: a repository's small files, the parts of larger ones, and the strings of its tests.
+//! Collects texts that a program may accept: a repository's small files, parts of larger files, and the strings in its
+//! tests.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,20 +11,21 @@ use crate::files::{Files, is_auxiliary, is_native_code, is_shell_script, text_of
 use crate::literals;
 
 const DOCUMENT_BYTES: std::ops::RangeInclusive<usize> = 3..=16 << 10;
-/// A shorter file is not cut into parts.
+/// A shorter file is not split into parts.
 const MIN_DIVIDED_BYTES: usize = 256;
 const MAX_PART_BYTES: usize = 2 << 10;
-/// A family may not crowd out the others.
+/// The limit on documents in one `Family`, so that no family crowds out the others.
 const MAX_IN_FAMILY: usize = 4000;
 const MAX_DOCUMENTS: usize = 40_000;
 const MAX_BYTES: usize = 24 << 20;
 /// Parsing is slow, so strings are taken from this much code at most.
 const MAX_PARSED_BYTES: usize = 3 << 20;
-/// Short texts in the usual kinds of syntax, with a line of `%%` between them.
+/// Short texts in common syntaxes, separated by lines of `%%`.
 const BUILTIN_TEXTS: &str = include_str!("builtin.txt");
-/// A string has no file's name of its own.
+/// The file name for a document that does not come from a file of its own.
 const NAME_OF_STRING: &str = "input";
 
+/// How a document was obtained.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Origin {
     Whole,
@@ -37,12 +39,12 @@ enum Origin {
 struct Collection<'a> {
     documents: Vec<Document>,
     seen: HashSet<Vec<u8>>,
-    /// The number and the size of each family.
+    /// The id and document count of each family.
     families: HashMap<Family<'a>, (u32, usize)>,
     bytes: usize,
 }
 
-/// A top directory, an extension and a way to cut.
+/// The key of a group of similar documents: their top-level directory, extension and origin.
 type Family<'a> = (&'a str, Option<&'a str>, Origin);
 
 pub(crate) fn find(files: &Files) -> Vec<Document> {
@@ -61,7 +63,7 @@ pub(crate) fn find(files: &Files) -> Vec<Document> {
             paragraphs(&text).into_iter().for_each(|it| found.add(path, Origin::Paragraph, it.as_bytes()));
         }
     }
-    // Some projects have no example of their language. Most languages resemble one of these.
+    // Some projects have no example of their input language. Most languages resemble one of the built-in texts.
     BUILTIN_TEXTS.split("%%\n").for_each(|text| found.add(NAME_OF_STRING, Origin::Builtin, text.as_bytes()));
     found.documents
 }
@@ -76,7 +78,7 @@ impl<'a> Collection<'a> {
             return;
         }
         let (directory, name) = split(path);
-        // What follows the dot in a name such as `t.split` is no extension, and would make a family of one.
+        // In a name such as `t.split`, the suffix is not a real extension, and would create a family with one member.
         let kind = extension(name).filter(|_| name.find('.').is_some_and(|dot| dot > 2));
         let key = (directory.split('/').next().unwrap_or_default(), kind, origin);
         let next = self.families.len() as u32;
@@ -95,7 +97,7 @@ fn is_test_code(path: &str) -> bool {
     matches!(Language::of(path, b""), Some(Language::C | Language::Cpp | Language::Python | Language::Ruby))
 }
 
-/// The here-documents of a script, and the arguments that are more than a word.
+/// The here-documents of a shell script, and its arguments that are more than a simple word.
 fn strings_of_script(text: &str) -> Vec<Vec<u8>> {
     let mut strings = Vec::new();
     for command in shell_commands(text) {
@@ -107,7 +109,7 @@ fn strings_of_script(text: &str) -> Vec<Vec<u8>> {
     strings.into_iter().map(String::into_bytes).collect()
 }
 
-/// What stands between fences and rules, by which manuals and suites of many cases in one file set them apart.
+/// Splits a text at code fences and horizontal rules, which separate the cases in manuals and test suites.
 fn sections(text: &str) -> Vec<&str> {
     let is_rule = |line: &str| {
         let is_drawn = |mark: char| line.len() >= 3 && line.chars().all(|it| it == mark);
@@ -126,7 +128,7 @@ fn sections(text: &str) -> Vec<&str> {
     sections
 }
 
-/// Runs of statements between blank lines. A blank line inside brackets or an indented block does not count.
+/// Splits a text at blank lines, except those inside brackets or an indented block.
 fn paragraphs(text: &str) -> Vec<&str> {
     let mut runs = outer_statements(text.as_bytes());
     runs.dedup_by(|next, run| {

@@ -1,4 +1,4 @@
-//! The files of a repository that may show what its program takes.
+//! Holds the files of a repository that may show what input its program accepts.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,14 @@ use inquest_manifest::{is_c_source, split};
 use inquest_symex_search::extension;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// Tests and examples get the second allowance and all other files the first, so neither can crowd out the other.
+/// The total size allowed for other files (first) and for tests and examples (second). The limits are separate so that
+/// neither group can crowd out the other.
 const BYTE_LIMITS: [usize; 2] = [8 << 20, 32 << 20];
 const MAX_FILES: usize = 50_000;
-/// Parts of a path that mark a file or a program as not the project's product itself.
+/// Path fragments that mark a file or program as a test, example or benchmark.
 const AUXILIARY: [&str; 10] =
     ["bench", "check", "corpus", "demo", "example", "fixture", "fuzz", "regress", "sample", "test"];
-/// Directories of code that the project has copied from others, whose examples are for other programs.
+/// Directories of third-party code, whose examples are for other programs.
 const VENDORED: [&str; 9] = [
     "3rdparty",
     "external",
@@ -25,7 +26,7 @@ const VENDORED: [&str; 9] = [
     "vendor",
 ];
 
-/// Files by their paths from the repository's root, up to a fixed amount.
+/// File contents by path relative to the repository's root, limited in number and size.
 #[derive(Default)]
 pub struct Files {
     contents: BTreeMap<String, Vec<u8>>,
@@ -65,7 +66,7 @@ impl Files {
         self.contents.get(path).map(Vec::as_slice)
     }
 
-    /// Tests and examples come first.
+    /// Returns all files, with tests and examples first.
     pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let of_group = |group| self.contents.iter().filter(move |(path, _)| is_auxiliary(path) == group);
         of_group(true).chain(of_group(false)).map(|(path, content)| (path.as_str(), content.as_slice()))
@@ -77,7 +78,7 @@ impl Files {
     }
 }
 
-/// A file that is not binary, with Unix line endings and without a byte order mark.
+/// Decodes a file to text with Unix line endings. Returns `None` for a binary file.
 pub(crate) fn text_of(content: &[u8]) -> Option<String> {
     let text = (!content.contains(&0)).then(|| inquest_text::decode(content))?;
     Some(text.replace("\r\n", "\n"))
@@ -88,6 +89,6 @@ pub(crate) fn is_shell_script(path: &str, text: &str) -> bool {
     let is_shell = |word: &str| matches!(word, "sh" | "bash" | "dash" | "ksh" | "zsh" | "atf-sh");
     matches!(extension(path), Some("sh" | "bash" | "bats"))
         || (first_line.starts_with("#!") && first_line.split(['/', ' ']).any(is_shell))
-        // Old suites leave the first line out, and begin with what only a shell would do.
+        // Old test suites omit the `#!` line and begin with a shell command.
         || (is_auxiliary(path) && first_line.starts_with("echo "))
 }

@@ -2,7 +2,7 @@
 
 use crate::code::Code;
 
-/// These only hold declarations.
+/// Node kinds that only contain declarations.
 const DECLARATION_WRAPPERS: [&str; 12] = [
     "const_declaration",
     "decorated_definition",
@@ -17,7 +17,7 @@ const DECLARATION_WRAPPERS: [&str; 12] = [
     "variable_declaration",
     "with_clause",
 ];
-/// These declare what their field `name` holds.
+/// Node kinds that declare the name in their `name` field.
 const DECLARATORS: [&str; 24] = [
     "annotation_type_declaration",
     "const_item",
@@ -44,7 +44,7 @@ const DECLARATORS: [&str; 24] = [
     "var_spec",
     "variable_declarator",
 ];
-/// These assign what their field `left` holds.
+/// Node kinds that assign to their `left` field.
 const ASSIGNMENTS: [&str; 3] = ["assignment", "assignment_expression", "assignment_statement"];
 const LEFT_DECLARATORS: [&str; 4] =
     ["for_in_statement", "for_statement", "range_clause", "short_var_declaration"];
@@ -56,7 +56,7 @@ pub(crate) fn bound_by(statement: Code) -> Vec<Code> {
             statement.children().into_iter().flat_map(bound_by).collect()
         }
         _ if statement.is(&DECLARATORS) => statement.fields("name").into_iter().flat_map(targets).collect(),
-        // A method of Go belongs to its receiver.
+        // A Go method belongs to its receiver's type, and binds no name.
         "method_declaration" if statement.field("receiver").is_none() => statement.fields("name"),
         "for_expression" | "let_condition" | "let_declaration" | "match_arm" => {
             statement.field("pattern").map(targets).unwrap_or_default()
@@ -80,7 +80,7 @@ pub(crate) fn is_assignment(statement: Code) -> bool {
     statement.unwrapped().is(&ASSIGNMENTS)
 }
 
-/// What a statement with one assignment or one declarator assigns.
+/// The value that a statement assigns, if it has one assignment or one declarator.
 pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
     match statement.children()[..] {
         [only] if statement.is(&DECLARATION_WRAPPERS) => assigned_by(only),
@@ -94,7 +94,7 @@ pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
     }
 }
 
-/// The names that this very node declares, whether it is a declarator or a function with parameters.
+/// The names that this node itself declares, as a declarator or as a function's parameters.
 pub(crate) fn declared_by(code: Code) -> Vec<Code> {
     match code.kind() {
         _ if code.is(&DECLARATORS) || code.is(&LEFT_DECLARATORS) => bound_by(code),

@@ -1,4 +1,4 @@
-//! A node of a syntax tree together with its text.
+//! A parsed file, and `Code`: a syntax node with helpers that work in every supported language.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -8,11 +8,11 @@ use tree_sitter::{Node, Tree};
 use crate::grammar::{CALLEE_FIELDS, Grammar, MEMBER_FIELDS, RECEIVER_FIELDS, grammar};
 use crate::macros::with_macros_as_calls;
 
-/// Much of this crate recurses, so deeper code is not read.
+/// Much of this crate is recursive, so a file with deeper nesting is rejected.
 const MAX_DEPTH: usize = 160;
 const MAX_BYTES: usize = 1 << 20;
 
-/// A parsed text.
+/// A source text with its syntax tree.
 pub struct File {
     text: String,
     tree: Tree,
@@ -20,6 +20,7 @@ pub struct File {
     grammar: &'static Grammar,
 }
 
+/// A syntax node, with the file that holds its text.
 #[derive(Clone, Copy)]
 pub(crate) struct Code<'f> {
     pub node: Node<'f>,
@@ -27,7 +28,7 @@ pub(crate) struct Code<'f> {
 }
 
 impl File {
-    /// There is none for a text that is very long or very deeply nested.
+    /// Returns `None` if the language is unsupported, or the text is very long or very deeply nested.
     pub fn parse(language: Language, text: String) -> Option<Self> {
         let (grammar, mut is_too_deep) = (grammar(language)?, false);
         let mut tree = (text.len() <= MAX_BYTES).then(|| language.parse(text.as_bytes()))??;
@@ -53,8 +54,8 @@ impl File {
         Code { node: self.tree.root_node(), file: self }
     }
 
-    /// Calls `enter` for every node, with the name of its field and the nodes above it. The children of a node
-    /// are skipped if it returns false.
+    /// Calls `enter` for every node, with its field name and its ancestors. A node's children are skipped if `enter`
+    /// returns false.
     pub(crate) fn walk<'f>(&'f self, mut enter: impl FnMut(Code<'f>, &str, &[Code<'f>]) -> bool) {
         let mut ancestors = Vec::new();
         visit(&self.tree, |node, depth, field| {
@@ -98,7 +99,7 @@ impl<'f> Code<'f> {
         self.node.kind()
     }
 
-    /// A keyword may be spelt as a kind is, and does not count.
+    /// Whether the node has one of these kinds. A keyword never matches, even if it is spelt like a kind.
     pub(crate) fn is(self, kinds: &[&str]) -> bool {
         self.node.is_named() && kinds.contains(&self.kind())
     }
@@ -133,7 +134,7 @@ impl<'f> Code<'f> {
             .collect()
     }
 
-    /// Its named children, without comments.
+    /// The node's named children, without comments.
     pub(crate) fn children(self) -> Vec<Self> {
         let mut cursor = self.node.walk();
         self.node.named_children(&mut cursor).filter(|it| !it.is_extra()).map(|it| self.with(it)).collect()
@@ -143,12 +144,12 @@ impl<'f> Code<'f> {
         self.children().first().copied()
     }
 
-    /// Its children with their keywords and punctuation.
+    /// All of the node's children, including keywords and punctuation.
     pub(crate) fn tokens(self) -> Vec<Self> {
         self.node.children(&mut self.node.walk()).map(|node| self.with(node)).collect()
     }
 
-    /// Itself and all named nodes inside it, in the order of the text.
+    /// The node and all its named descendants, in source order.
     pub(crate) fn descendants(self) -> impl Iterator<Item = Self> {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
@@ -158,7 +159,7 @@ impl<'f> Code<'f> {
         })
     }
 
-    /// The statements of a block. Anything else is its own only statement.
+    /// The statements of a block. Any other node is returned as a single statement.
     pub(crate) fn statements(self) -> Vec<Self> {
         match self.kind() {
             _ if self.is(self.grammar().blocks) => self.children(),
@@ -171,17 +172,17 @@ impl<'f> Code<'f> {
         self.is(self.grammar().calls)
     }
 
-    /// Whether it lists its members. Rust's `[0; 3]` does not.
+    /// Whether the node is a collection literal that lists its members. Rust's `[0; 3]` does not.
     pub(crate) fn is_collection(self) -> bool {
         self.is(self.grammar().collections) && self.field("length").is_none()
     }
 
-    /// Whether it calls one of the macros of Rust that are read as functions.
+    /// Whether the node calls one of the Rust macros that are parsed as functions.
     pub(crate) fn is_macro_call(self) -> bool {
         self.callee().is_some_and(|callee| callee.text().ends_with('!'))
     }
 
-    /// In Java, this is only the name of a method.
+    /// The expression that a call calls. In Java, this is only the method's name.
     pub(crate) fn callee(self) -> Option<Self> {
         match self.kind() {
             "method_invocation" => self.field("name"),
@@ -211,7 +212,7 @@ impl<'f> Code<'f> {
         }
     }
 
-    /// The attributes of Rust that stand before it.
+    /// The Rust attributes before the node, nearest first.
     pub(crate) fn attributes(self) -> impl Iterator<Item = Self> {
         let earlier = std::iter::successors(self.node.prev_named_sibling(), Node::prev_named_sibling);
         earlier
@@ -220,7 +221,7 @@ impl<'f> Code<'f> {
             .take_while(|it| it.kind() == "attribute_item")
     }
 
-    /// Whether it is an item of Rust that only its tests have.
+    /// Whether the node is a Rust item under `#[cfg(test)]`.
     pub(crate) fn is_for_tests(self) -> bool {
         let is_test_cfg = |text: &str| text.starts_with("#[cfg(test") || text.starts_with("#[cfg(all(test");
         self.kind().ends_with("_item") && self.attributes().any(|it| is_test_cfg(it.text()))
@@ -239,7 +240,7 @@ impl<'f> Code<'f> {
         }
     }
 
-    /// The last part of what a call calls.
+    /// The last name in a call's callee, such as the `c` of `a.b.c()`.
     pub(crate) fn called_name(self) -> Option<Self> {
         let callee = self.callee()?.without_types();
         let of_path = callee.field("name").filter(|_| callee.kind() == "scoped_identifier");
@@ -254,7 +255,7 @@ impl<'f> Code<'f> {
         links
     }
 
-    /// What a chain such as `a.b(c).d[e]` starts with.
+    /// The start of a chain, such as the `a` of `a.b(c).d[e]`.
     pub(crate) fn head(self) -> Self {
         self.inner().map_or(self, |inner| inner.unwrapped().head())
     }
@@ -274,7 +275,7 @@ impl<'f> Code<'f> {
         (is_lone || self.is(&WRAPPERS)).then(|| self.first()).flatten().map_or(self, Self::unwrapped)
     }
 
-    /// Whether it has an operator of these.
+    /// Whether the node has one of these operators.
     pub(crate) fn has_operator(self, operators: &[&str]) -> bool {
         self.field("operator").is_some_and(|it| operators.contains(&it.text()))
     }
@@ -285,8 +286,8 @@ impl<'f> Code<'f> {
         self.any_field(&["name", "key", "field"]).zip(self.field("value")).filter(|_| is_keyed)
     }
 
-    /// Whether it names a member, although the grammar takes it for a variable: a field in a Go literal, what follows
-    /// a dot in Java, or the later part of a path.
+    /// Whether the node names a member, although the grammar parses it as a variable: a field in a Go literal, the name
+    /// after a dot in Java, or a later segment of a path.
     pub(crate) fn is_key(self) -> bool {
         let Some(parent) = self.parent() else { return false };
         match parent.kind() {

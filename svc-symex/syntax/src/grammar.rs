@@ -1,33 +1,33 @@
-//! What each language's grammar calls the nodes that matter here.
+//! The node kinds that this crate needs, as each language's tree-sitter grammar names them.
 
 use inquest_source::Language;
 
 type Kinds = &'static [&'static str];
 
 pub(crate) struct Grammar {
-    /// Their children are statements, or the members of a type.
+    /// Nodes whose children are statements, or the members of a type.
     pub blocks: Kinds,
-    /// Functions, closures and types, whose code does not run where it stands.
+    /// Functions, closures and types, whose code does not run where it is written.
     pub definitions: Kinds,
     pub calls: Kinds,
-    /// The brackets of a call.
+    /// A call's argument list.
     pub arguments: &'static str,
     pub collections: Kinds,
-    /// A mention of something by its own name.
+    /// Unqualified identifiers.
     pub names: Kinds,
     pub texts: Kinds,
     pub numbers: Kinds,
     /// The other expressions that a search may replace as a whole.
     pub compounds: Kinds,
-    /// Nothing inside one of these is a value of its own.
+    /// Nodes inside which the search replaces nothing.
     pub fixed: Kinds,
     /// The types that a search may replace as a whole.
     pub types: Kinds,
-    /// The compiler needs the value of a literal inside one of these.
+    /// Nodes inside which a literal must be a compile-time constant.
     pub constant_contexts: Kinds,
 }
 
-/// The fields of a call that hold what is called.
+/// The fields of a call that hold the callee.
 pub(crate) const CALLEE_FIELDS: Kinds = &["function", "constructor"];
 /// The fields of `a.b` that hold `a`, and those that hold `b`.
 pub(crate) const RECEIVER_FIELDS: Kinds = &["object", "operand"];
@@ -165,7 +165,7 @@ const JAVA: Grammar = Grammar {
     ],
     fixed: &["formal_parameters", "inferred_parameters", "modifiers", "switch_label"],
     types: &["array_type", "generic_type", "integral_type", "type_identifier"],
-    // What a class initialises once would keep the literals of the first run.
+    // Code that a class runs only once would keep the literals of the first run.
     constant_contexts: &[
         "annotation",
         "annotation_type_declaration",

@@ -8,42 +8,43 @@ use crate::code::{Code, File};
 use crate::rust_probes;
 
 const COMPARISONS: [&str; 8] = ["==", "!=", "===", "!==", "<", "<=", ">", ">="];
-/// A long `switch` is a table, and its further cases tell a solver little.
+/// A long `switch` is a lookup table, and its later cases are of little use to a solver.
 const MAX_CASES: usize = 48;
 /// The statements of JavaScript whose bodies need no braces.
 const BARE_BODIES: [&str; 6] =
     ["do_statement", "else_clause", "for_in_statement", "for_statement", "if_statement", "while_statement"];
 
-/// How a language calls its recorder. `$n` stands for a site's number, and `$a` and `$b` for the two sides of a comparison.
+/// The templates of a language's probes. `$n` is a site's number, and `$a` and `$b` are a comparison's operands.
 #[derive(Clone, Copy)]
 pub struct Probes {
-    /// A call that records a site.
+    /// A call that records that a site ran.
     pub hit: &'static str,
-    /// What goes before a comparison, which is then closed by a bracket. Without it, none is recorded.
+    /// The text to insert before a comparison. A closing parenthesis is inserted after the comparison. With `None`,
+    /// comparisons are not recorded.
     pub comparison: Option<&'static str>,
-    /// A statement that goes before a `switch`, for each of its cases.
+    /// A statement to insert before a `switch`, once for each case.
     pub case: &'static str,
     /// Whether `(a, b)` is an expression.
     pub has_comma_operator: bool,
 }
 
-/// A place that records that it ran. A comparison has three, for less, equal and greater.
+/// An instrumented location. A comparison has three sites: less, equal and greater.
 #[derive(Clone, Debug)]
 pub struct Site {
-    /// Its first and its last place, each as a line from 1 and a column from 0.
+    /// The site's start and end, each as a line counted from 1 and a column counted from 0.
     pub span: Range<(u32, u32)>,
-    /// For a statement: where its function starts, and where its block ends.
+    /// For a statement, the range from the start of its function to the end of its block.
     pub scope: Option<Range<(u32, u32)>>,
 }
 
 struct Instrumenter<'s> {
     probes: Probes,
     sites: &'s mut Vec<Site>,
-    /// Each is a place, the order among those at that place, and the text to put there.
+    /// Each insertion's byte offset, its order among the insertions at that offset, and its text.
     insertions: Vec<(usize, isize, String)>,
 }
 
-/// Gives the new text. The file's sites are added to `sites`, and their numbers are their positions there.
+/// Returns the instrumented text, and appends the file's sites to `sites`. A site's number is its index there.
 pub fn instrument(file: &File, probes: Probes, sites: &mut Vec<Site>) -> String {
     let mut instrumenter = Instrumenter { probes, sites, insertions: Vec::new() };
     file.walk(|code, field, ancestors| {
@@ -57,7 +58,7 @@ pub fn instrument(file: &File, probes: Probes, sites: &mut Vec<Site>) -> String 
                 _ => instrumenter.visit(code, field, *parent, *function),
             }
         }
-        // Constants have no code, and a call in an error would not mend it.
+        // Constants are not executed, and code with a syntax error cannot be instrumented.
         !code.node.is_error()
             && (code.language() != Language::Rust || rust_probes::may_hold_probes(code, field))
             && !code.is(&["const_declaration", "enum_declaration", "template_string", "type_annotation"])
@@ -123,7 +124,8 @@ impl Instrumenter<'_> {
         self.probes.hit.replace("$n", &(self.sites.len() - 1).to_string())
     }
 
-    /// The sides are evaluated a second time, so only those that have no effect are recorded.
+    /// Writes the probe for a comparison. The probe evaluates the operands a second time, so this returns `None` if
+    /// they may have side effects.
     fn compare(&mut self, template: &str, code: Code, (left, right): (Code, Code)) -> Option<String> {
         let (start, rest) =
             template.split_once("$a").filter(|_| is_pure_operand(left) && is_pure_operand(right))?;
@@ -158,7 +160,7 @@ impl Instrumenter<'_> {
         literals.filter_map(|value| self.compare(template, code, (subject.unwrapped(), value))).collect()
     }
 
-    /// What is wrapped later lies further inside.
+    /// Inserts text around a node. Later insertions nest inside earlier ones.
     fn wrap(&mut self, code: Code, open: String, close: &str) {
         let order = self.insertions.len() as isize + 1;
         self.insertions
@@ -171,16 +173,16 @@ fn span(code: Code) -> Range<(u32, u32)> {
     location(code.node.start_position())..location(code.node.end_position())
 }
 
-/// A directive such as `'use strict'` and a call of `super` must come first.
+/// Whether a probe may precede a statement. A directive such as `'use strict'` and a call of `super` must come first.
 fn can_follow_probe(statement: Code) -> bool {
     let is_declaration = statement.is(statement.grammar().definitions);
     !is_declaration && statement.unwrapped().kind() != "string" && !statement.text().starts_with("super(")
 }
 
-/// Whether an expression may be left out when the statement around it runs.
+/// Whether an expression may be skipped when the statement around it runs.
 fn is_branch(code: Code, field: &str, parent: Code) -> bool {
     match (parent.kind(), field) {
-        // A function takes its name from where it stands.
+        // Wrapping an anonymous function would change the name that it gets from its context.
         _ if code.is(code.grammar().definitions) => false,
         ("arrow_function", "body") => code.kind() != "statement_block",
         ("ternary_expression", "consequence" | "alternative") => true,
@@ -189,13 +191,13 @@ fn is_branch(code: Code, field: &str, parent: Code) -> bool {
     }
 }
 
-/// Whether an expression on one line only reads variables, and may be a string or a number.
+/// Whether an expression is short, only reads variables, and may be a string or a number.
 fn is_pure_operand(code: Code) -> bool {
     let is_short = !code.text().contains('\n') && code.text().len() < 100;
     if code.language() == Language::Rust {
         return is_short && rust_probes::only_reads(code);
     }
-    // A method of the project's own may be called `len` or `string` too.
+    // Only the built-in `len` and `string` are pure. The project may have methods with those names.
     let only_reads = |callee: Code| match callee.member() {
         Some((_, method)) => {
             ["charAt", "charCodeAt"].contains(&method.text()) && method.kind() == "property_identifier"
@@ -207,7 +209,7 @@ fn is_pure_operand(code: Code) -> bool {
         _ if part.is_call() => part.callee().is_some_and(only_reads),
         "unary_expression" => part.has_operator(&["-", "typeof"]),
         "binary_expression" => part.has_operator(&["+", "-", "*", "%", "&"]),
-        // A constant that is too large for an integer cannot be passed on.
+        // A constant that is too large for an integer cannot be passed to a probe.
         "int_literal" => part.text().len() < 10,
         "index_expression"
         | "member_expression"

@@ -1,15 +1,15 @@
-//! Internal to Inquest: reads and rewrites the code that generated tests are made of. It does no I/O.
+//! Internal to Inquest: parses and rewrites the code of generated tests. It does no I/O.
 //!
-//! | Item | Gives |
+//! | Item | Result |
 //! |---|---|
 //! | [`Snippet`] | The statements, arguments and values of a generated test, which a search can change |
-//! | [`harvest`] | A project's tests, cut into short scripts that stand alone |
+//! | [`harvest`] | Short, self-contained scripts from a project's tests |
 //! | [`outline`] | The functions of a file, with their parameters |
-//! | [`rust_items`], [`rust_imports`], [`rust_gates`] | The names of a module of Rust, and the features that they need |
+//! | [`rust_items`], [`rust_imports`], [`rust_gates`] | A Rust module's names, and the features that they need |
 //! | [`instrument`] | A file with calls that record its statements and comparisons |
-//! | [`liftable`] | The literals of a test that it can be given when it runs, so that it is compiled only once |
+//! | [`liftable`] | The literals of a test that can be passed in at run time, so that it is compiled only once |
 //!
-//! The grammars of tree-sitter name most things alike. `grammar` has the kinds of node in which they differ.
+//! The tree-sitter grammars name most nodes alike. `grammar.rs` lists the node kinds that differ between languages.
 
 mod bindings;
 mod code;

@@ -1,4 +1,4 @@
-//! Finds the literals of a test that can be given to it when it runs.
+//! Finds the literals of a test that can be lifted: passed in at run time instead of being compiled in.
 
 use std::ops::Range;
 
@@ -17,11 +17,11 @@ pub enum LiftableKind {
     Float,
 }
 
-/// In the order of the text.
+/// Returns the liftable literals in source order.
 pub fn liftable(file: &File) -> Vec<Liftable> {
     let mut found = Vec::new();
     file.walk(|code, field, ancestors| {
-        // The first is a tuple's member, the second an array's length, and the third a macro's format.
+        // A tuple index, an array length and a macro's format string must remain literals.
         let is_fixed = ["field", "length"].contains(&field)
             || (code.is(code.grammar().texts)
                 && ancestors.iter().rev().nth(1).is_some_and(|it| is_format_macro(*it)));
@@ -42,7 +42,7 @@ fn is_format_macro(call: Code) -> bool {
     call.is_macro_call() && !call.text().starts_with("vec!")
 }
 
-/// Whether it is a field of Java that is initialised only once.
+/// Whether the node is a static Java field, which is initialised only once.
 fn is_static(code: Code) -> bool {
     code.kind() == "field_declaration"
         && code.first().is_some_and(|modifiers| modifiers.text().contains("static"))

@@ -1,15 +1,15 @@
-//! Lets Rust's usual macros be parsed as calls.
+//! Parses Rust's common macros as function calls.
 //!
-//! The grammar leaves a macro's arguments as bare tokens. So the parser is given a copy of the text in which `vec![a, b]`
-//! is spelt `vec_(a, b)`. Every node keeps its place, and its text is read from the original.
+//! The grammar treats a macro's arguments as bare tokens. So the parser gets a copy of the text in which `vec![a, b]`
+//! is written `vec_(a, b)`. Every node keeps its byte range, and its text is read from the original.
 
 use inquest_source::visit;
 use tree_sitter::{Node, Tree};
 
-/// The beginnings of the names of macros whose arguments are expressions.
+/// Name prefixes of the macros whose arguments are expressions.
 const MACROS: [&str; 8] = ["assert", "dbg", "debug_assert", "eprint", "format", "print", "vec", "write"];
 
-/// There is none if the text has no such macro.
+/// Returns the rewritten text, or `None` if the text has no such macro.
 pub(crate) fn with_macros_as_calls(text: &str, tree: &Tree) -> Option<Vec<u8>> {
     let mut masked: Option<Vec<u8>> = None;
     let mut mask = |brackets: Node| {
@@ -26,7 +26,7 @@ pub(crate) fn with_macros_as_calls(text: &str, tree: &Tree) -> Option<Vec<u8>> {
     visit(tree, |node, _, _| {
         match node.kind() {
             "macro_definition" => false,
-            // What lies inside another macro stays tokens, whichever way it is spelt.
+            // Code inside any other macro is parsed as tokens, so rewriting it would have no effect.
             "token_tree" => mask(node).is_some() || !text[..node.start_byte()].ends_with('!'),
             _ => true,
         }

@@ -1,4 +1,4 @@
-//! Lists what a file of the product declares, and the words that its code works with.
+//! Lists what a production source file declares, and the property names and strings that it uses.
 
 use std::ops::RangeInclusive;
 
@@ -12,11 +12,11 @@ const MAX_TEXT_BYTES: usize = 60;
 pub struct Outline {
     pub functions: Vec<OutlinedFunction>,
     pub classes: Vec<String>,
-    /// All names at its top level.
+    /// All names that the file declares at its top level.
     pub names: Vec<String>,
-    /// The properties that it reads without calling them, each with its line from 1.
+    /// The properties that the file reads without calling them, each with its line counted from 1.
     pub members: Vec<(u32, String)>,
-    /// Its short strings and characters as they are written, each with its line from 1.
+    /// The file's short string and character literals as written, each with its line counted from 1.
     pub texts: Vec<(u32, String)>,
 }
 
@@ -28,12 +28,12 @@ pub struct OutlinedFunction {
     /// The type through which a function without a receiver is called, such as the `Cart` of `Cart::new`.
     pub class: Option<String>,
     pub lines: Option<RangeInclusive<u32>>,
-    /// Whether Rust keeps it from other crates.
+    /// Whether a Rust function is invisible to other crates.
     pub is_private: bool,
-    /// Whether its result comes in a `Result` or an `Option`.
+    /// Whether the result is wrapped in a `Result` or an `Option`.
     pub is_fallible: bool,
     pub parameters: Vec<OutlinedParameter>,
-    /// The type of its first result, as it is written.
+    /// The type of the first result, as it is written.
     pub result: String,
     pub result_count: usize,
     pub is_async: bool,
@@ -42,9 +42,9 @@ pub struct OutlinedFunction {
 
 #[derive(Debug)]
 pub struct OutlinedParameter {
-    /// It is empty for a pattern.
+    /// The name, or empty if the parameter is a pattern.
     pub name: String,
-    /// Its type as it is written, if it has one.
+    /// The type as it is written, or empty if there is none.
     pub annotation: String,
     pub is_required: bool,
 }
@@ -145,7 +145,8 @@ fn type_name(written: Code<'_>) -> &str {
     }
 }
 
-/// A parameter of a generic type is annotated with its first bound, as if it had been written `impl Bound`.
+/// Outlines a Rust function. A parameter with a generic type is annotated with its first bound, as if it had been
+/// written `impl Bound`.
 fn rust_function(code: Code, ancestors: &[Code]) -> Option<OutlinedFunction> {
     let holder = ancestors.iter().rev().nth(1).copied().filter(|it| it.is(&["impl_item", "trait_item"]));
     let class = holder.and_then(|it| it.any_field(&["type", "name"])).map(type_name);

@@ -1,28 +1,28 @@
-//! Reads what a file of Rust declares and imports, by which a test can name it.
+//! Lists a Rust file's items, imports and feature gates, which determine how a test can refer to its code.
 
 use std::ops::RangeInclusive;
 
 use crate::code::{Code, File};
 
-/// Something with a name in a module.
+/// A named item of a module.
 #[derive(Debug)]
 pub struct RustItem {
     pub name: String,
-    /// The modules inside the file that hold it.
+    /// The inline modules that contain the item, outermost first.
     pub modules: Vec<String>,
     pub is_public: bool,
-    /// Whether it is a macro, which is exported at the root of its crate.
+    /// Whether the item is a macro, which is exported at the root of its crate.
     pub is_macro: bool,
     /// The methods of a trait.
     pub methods: Vec<String>,
-    /// The variants of an enumeration that hold nothing.
+    /// The unit variants of an enum.
     pub variants: Vec<String>,
 }
 
 /// One name of a `use` declaration.
 #[derive(Debug, PartialEq)]
 pub struct RustImport {
-    /// It is `*` for all names.
+    /// The imported name, or `*` for a glob import.
     pub name: String,
     pub path: Vec<String>,
     pub is_public: bool,
@@ -32,7 +32,7 @@ pub struct RustImport {
 pub struct RustGate {
     pub feature: String,
     pub lines: RangeInclusive<u32>,
-    /// The name of a module.
+    /// The item's name, if it is a module.
     pub module: Option<String>,
 }
 
@@ -74,7 +74,7 @@ pub fn rust_items(file: &File) -> Vec<RustItem> {
     items
 }
 
-/// Those at any depth.
+/// Returns the file's imports at any depth.
 pub fn rust_imports(file: &File) -> Vec<RustImport> {
     fn add(tree: Code, prefix: &[String], is_public: bool, found: &mut Vec<RustImport>) {
         let joined = |path: Option<Code>| {
@@ -110,7 +110,7 @@ pub fn rust_imports(file: &File) -> Vec<RustImport> {
     found
 }
 
-/// Of several features that would do, the first is given.
+/// Returns the file's feature gates. For `any(...)`, only the first feature is returned.
 pub fn rust_gates(file: &File) -> Vec<RustGate> {
     let mut gates = Vec::new();
     file.walk(|code, _, _| {

@@ -1,8 +1,9 @@
-//! Where probes may stand in Rust without changing what the code does.
+//! Decides where probes can be inserted into Rust code without changing its behaviour.
 
 use crate::code::Code;
 
-/// Constants cannot call a probe, and an assertion prints its own text in its message.
+/// Whether probes may be inserted inside a node. Constant code cannot call a probe, and an assertion's message would
+/// show the probe's text.
 pub(crate) fn may_hold_probes(code: Code, field: &str) -> bool {
     let is_constant = |it: &Code| it.kind() == "function_modifiers" && it.text().contains("const");
     match code.kind() {
@@ -12,7 +13,7 @@ pub(crate) fn may_hold_probes(code: Code, field: &str) -> bool {
     }
 }
 
-/// Whether a child of a block runs where it stands.
+/// Whether a child of a block is executed, unlike an item or a declaration.
 pub(crate) fn is_statement(code: Code) -> bool {
     !code.kind().ends_with("_item")
         && !code.is(&[
@@ -24,7 +25,7 @@ pub(crate) fn is_statement(code: Code) -> bool {
         ])
 }
 
-/// Whether it is the body of a closure or of a `match` arm, and has no braces.
+/// Whether the node is the body of a closure or `match` arm, and has no braces.
 pub(crate) fn is_bare_body(code: Code, field: &str, parent: Code) -> bool {
     // Braces around a reference or a closure would change how long a temporary lives, or which type is inferred.
     [("closure_expression", "body"), ("match_arm", "value")].contains(&(parent.kind(), field))
@@ -40,8 +41,8 @@ pub(crate) fn alternatives(pattern: Code) -> Vec<Code> {
     }
 }
 
-/// Whether an expression can be evaluated twice, and may be a string or a number. Arithmetic could move its operands,
-/// so it needs a number on one side.
+/// Whether an expression can safely be evaluated twice, and may be a string or a number. Arithmetic could move its
+/// operands, so it qualifies only with an integer literal on one side.
 pub(crate) fn only_reads(code: Code) -> bool {
     match code.kind() {
         "char_literal" | "float_literal" | "self" | "string_literal" => true,

@@ -1,4 +1,4 @@
-//! The parts of a few statements that a search can change: statements, lists of arguments or members, and values.
+//! Finds the parts of a script that a search can change: statements, lists of arguments or members, and values.
 
 use std::ops::Range;
 
@@ -8,17 +8,17 @@ use crate::bindings::{assigned_by, bound_by, declared_by};
 use crate::code::{Code, File};
 use crate::grammar::{CALLEE_FIELDS, MEMBER_FIELDS, RECEIVER_FIELDS};
 
-/// Some statements, each on lines of its own. Every range counts bytes of their text.
+/// The structure of a script. Every range is a byte range of the script's text.
 #[derive(Clone, Debug, Default)]
 pub struct Snippet {
-    /// At every depth, in the order of their starts.
+    /// The statements that have lines to themselves, at every depth, ordered by their start.
     pub statements: Vec<StatementSpan>,
     pub lists: Vec<ListSpan>,
-    /// The expressions that another one could take the place of.
+    /// The expressions that can be replaced.
     pub values: Vec<ValueSpan>,
-    /// Every mention of a variable, a function or a module by its own name.
+    /// Every unqualified use of the name of a variable, a function or a module.
     pub names: Vec<Range<usize>>,
-    /// The names that are declared at any depth, also as parameters.
+    /// The names that are declared at any depth, including parameters.
     pub declared: Vec<Range<usize>>,
     /// Whether something is awaited outside the functions that the snippet defines.
     pub awaits: bool,
@@ -26,25 +26,25 @@ pub struct Snippet {
 
 #[derive(Clone, Debug)]
 pub struct StatementSpan {
-    /// Its whole lines.
+    /// The whole lines of the statement.
     pub bytes: Range<usize>,
     pub indentation: usize,
-    /// The names that it assigns or defines.
+    /// The names that the statement assigns or defines.
     pub binds: Vec<Range<usize>>,
-    /// What it assigns, or the expression that it is.
+    /// The assigned value, or the expression of an expression statement.
     pub value: Option<Range<usize>>,
-    /// The whole lines of its first block.
+    /// The whole lines of the statement's first block.
     pub body: Option<Range<usize>>,
     pub is_definition: bool,
     pub is_in_definition: bool,
-    /// Whether it declares a field of a structure.
+    /// Whether the statement declares a field of a structure.
     pub is_field: bool,
 }
 
 /// The arguments of a call, or the members of a collection.
 #[derive(Clone, Debug)]
 pub struct ListSpan {
-    /// Without the brackets.
+    /// The range between the brackets.
     pub inside: Range<usize>,
     pub items: Vec<ItemSpan>,
     pub call: Option<CallSpan>,
@@ -53,7 +53,7 @@ pub struct ListSpan {
 #[derive(Clone, Debug)]
 pub struct CallSpan {
     pub bytes: Range<usize>,
-    /// The last part of what is called.
+    /// The last name in the callee, such as the `c` of `a.b.c()`.
     pub name: Range<usize>,
     pub receiver: Option<Range<usize>>,
 }
@@ -77,13 +77,13 @@ pub enum ValueKind {
     Text,
     Number,
     Name,
-    /// A type, in a language that writes them.
+    /// A type, in languages with explicit types.
     Type,
     Other,
 }
 
 impl Snippet {
-    /// There is none for a text with an error in its syntax.
+    /// Returns `None` if the text has a syntax error.
     pub fn parse(language: Language, text: &str) -> Option<Self> {
         let file = File::parse(language, text.to_owned()).filter(|file| !file.root().node.has_error())?;
         let mut snippet = Self::default();
@@ -100,7 +100,7 @@ impl Snippet {
         Some(snippet)
     }
 
-    /// The snippet of the same text in which the literal that ends at `end` has another length.
+    /// Returns a copy with all ranges adjusted, for a text in which the literal that ended at `end` ends at `new_end`.
     pub fn resized(&self, end: usize, new_end: usize) -> Self {
         let mut moved = self.clone();
         let statements = moved.statements.iter_mut().flat_map(|it| {
@@ -140,7 +140,7 @@ impl Snippet {
             self.statements.extend(statement(code, ancestors));
         }
         self.declared.extend(declared_by(code).into_iter().map(Code::bytes));
-        // A name in one of these fields is declared there, or belongs to something else than the variables.
+        // A name in one of these fields is a declaration or a member's name, not the use of a variable.
         let is_naming = field == "name" || MEMBER_FIELDS.contains(&field);
         let may_be_key = parent.is(&["literal_element", "method_reference", "scoped_type_identifier"]);
         let is_key = may_be_key && code.is(grammar.names) && code.is_key();
@@ -172,7 +172,7 @@ impl Snippet {
             {
                 return;
             }
-            // What a call gives is a value also where a method is called on it.
+            // A call's result is a replaceable value even if a method is called on it.
             _ if code.is_call() => ValueKind::Other,
             _ if code.is(grammar.types) && !is_naming && has_free_type(code, ancestors) => ValueKind::Type,
             _ if code.is(grammar.texts) => ValueKind::Text,
@@ -188,13 +188,13 @@ impl Snippet {
     }
 }
 
-/// Whether another type in this place has a chance to compile. In Java, only reflection takes any type.
+/// Whether a different type might compile here. In Java, that is true only of types that are used through reflection.
 fn has_free_type(code: Code, ancestors: &[Code]) -> bool {
     code.language() != Language::Java
         || ancestors.iter().rev().take(3).any(|it| it.is(&["class_literal", "field_declaration"]))
 }
 
-/// There is none for a statement that shares a line with other code.
+/// Returns `None` for a statement that shares a line with other code.
 fn statement(code: Code, ancestors: &[Code]) -> Option<StatementSpan> {
     let (text, definitions) = (code.file.text(), code.grammar().definitions);
     let bytes = own_lines(text, code.bytes())?;

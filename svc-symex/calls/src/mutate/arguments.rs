@@ -1,4 +1,4 @@
-//! Edits of calls, which follow the signatures and the report's own arguments.
+//! Edits of calls, guided by the signatures and by the arguments in the report.
 
 use inquest_symex_syntax::ListSpan;
 
@@ -7,7 +7,7 @@ use crate::analysis::{Hint, Parameter};
 use crate::script::Change;
 
 impl<'e> Editor<'e, '_> {
-    /// Mostly a call of one of the report's functions, and otherwise one of the project's.
+    /// Picks a call in the script, preferring the report's functions and then the project's other functions.
     pub(super) fn call(&mut self) -> Option<(&'e str, &'e ListSpan)> {
         let (project, is_any) = (self.project, self.one_in(5));
         let calls = self
@@ -17,7 +17,7 @@ impl<'e> Editor<'e, '_> {
         self.prefer(calls, |(name, _)| project.is_reported(name))
     }
 
-    /// A value for an argument: by its annotation, or as the examples give it, or any.
+    /// Picks a value for an argument: from its type annotation, the report or the examples, or else an arbitrary value.
     pub(super) fn argument(
         &mut self,
         function: &str,
@@ -27,7 +27,7 @@ impl<'e> Editor<'e, '_> {
     ) -> Option<Fragment> {
         let (project, name) = (self.project, parameter.map_or(slot, |parameter| &parameter.name));
         let reported = project.survey.reported_values.iter().filter(|it| it.name == name);
-        // A compiler refuses most values of any type.
+        // A compiler rejects most values of an arbitrary type.
         let is_typed = self.dialect.is_compiled() && !self.one_in(4);
         let text = match self.rng.u8(..10) {
             0..=2 => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
@@ -66,7 +66,7 @@ impl<'e> Editor<'e, '_> {
         self.dialect.keyword_argument("", "")?;
         let (project, (function, list)) = (self.project, self.call()?);
         let own = project.signature(function, self.rng);
-        // A function with open keywords mostly passes them on to one that is deeper in the stack.
+        // A function that accepts arbitrary keywords usually passes them on to a function deeper in the stack.
         let signature = match own.is_none_or(|it| it.is_open) && self.rng.bool() {
             true => self.pick(project.survey.signatures.iter().filter(|it| it.is_reported)),
             false => own,
@@ -87,11 +87,11 @@ impl<'e> Editor<'e, '_> {
         self.with_prerequisites(&fragment.prerequisites, self.script.with_items(list, &items))
     }
 
-    /// Gives a call one, some or all of the arguments that the report shows.
+    /// Passes one, some or all of the reported arguments to a call.
     pub(super) fn follow_hints(&mut self) -> Option<Vec<Change>> {
         let (project, (function, list)) = (self.project, self.call()?);
         let own = project.signature(function, self.rng);
-        // A value is mostly passed down the stack under one name.
+        // A value usually keeps its name as it is passed down the stack.
         let takes = |hint: &Hint| {
             let parameter = own.and_then(|it| it.parameters.iter().find(|it| it.name == hint.keyword));
             let passes_on = own.is_some_and(|it| it.is_open) && !hint.is_default && !hint.keyword.is_empty();
@@ -140,7 +140,7 @@ impl<'e> Editor<'e, '_> {
         }])
     }
 
-    /// The position of the argument for a parameter, which is known by its keyword and its position.
+    /// The index of the argument for a parameter, which is identified by its keyword and position.
     fn find(&self, list: &ListSpan, (keyword, position): (&str, Option<usize>)) -> Option<usize> {
         list.items.iter().enumerate().position(|(at, item)| match &item.key {
             Some(key) => self.script.at(key) == keyword,
@@ -148,7 +148,7 @@ impl<'e> Editor<'e, '_> {
         })
     }
 
-    /// `items` are the list's own, and any that were added after them.
+    /// Sets a parameter's argument in `items`, which holds the list's original items followed by any added ones.
     fn set(&self, list: &ListSpan, items: &mut Vec<String>, parameter: (&str, Option<usize>), value: &str) {
         let written = |value| self.dialect.keyword_argument(parameter.0, value);
         let is_added = |item: &String| written("").is_some_and(|start| item.starts_with(&start));

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-/// One of some items, and more often one of the first the higher `bias` is.
+/// Chooses a random item. The higher `bias` is, the more often one of the first items is chosen.
 pub(super) fn choose_early<'i, T>(items: &'i [T], bias: i32, rng: &mut Rng) -> Option<&'i T> {
     items.get((rng.f64().powi(bias) * items.len() as f64) as usize)
 }

@@ -1,4 +1,4 @@
-//! Edits of structures, and of literals in braces, which carry a call's options in a language without keyword arguments.
+//! Edits of structures and of object literals, which hold a call's options in languages without keyword arguments.
 
 use inquest_symex_syntax::ListSpan;
 
@@ -6,27 +6,28 @@ use super::choice::choose_early;
 use super::{Editor, fill_template};
 use crate::script::{Change, after};
 
-/// The share of edits that give a member one of the first values of the stock, which are the plainest.
+/// One in this many edits gives a member one of the first `SIMPLE_VALUES` common values, which are the simplest.
 const SIMPLE_ONE_IN: u8 = 3;
 const SIMPLE_VALUES: usize = 3;
 
 impl Editor<'_, '_> {
-    /// Adds a field to a structure, or gives one of its fields another form.
+    /// Adds a field to a structure, or changes the declaration of one of its fields.
     pub(super) fn add_field(&mut self) -> Option<Vec<Change>> {
         let (script, stock) = (self.script, &self.project.survey.stock_fields);
         let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
-        // Only a line that begins with its name can be written anew. Java's ends with it.
+        // Only a declaration that begins with the field's name can be replaced. In Java, the name comes last.
         let line = script.at(&beside.bytes).trim();
         let replaces = !line.ends_with(';') && self.one_in(3);
         let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
         let mut field = fill_template(self.rng.choice(stock)?, own);
-        // A tag often decides which way a field takes.
+        // A Go struct tag often decides which code handles a field.
         field.extend(line.find(" `").filter(|_| replaces || self.rng.bool()).map(|at| &line[at..]));
         let (_, added) = after(beside, &field);
         Some(vec![(if replaces { beside.bytes.start } else { beside.bytes.end }..beside.bytes.end, added)])
     }
 
-    /// Gives a literal a member that the report's code reads. A call that has no literal gets one as a further argument.
+    /// Sets a member that the reported code reads in an object literal. A call without such a literal gets one as an
+    /// extra argument.
     pub(super) fn set_member(&mut self) -> Option<Vec<Change>> {
         let (script, project) = (self.script, self.project);
         let name = choose_early(&project.survey.members, 2, self.rng)?;

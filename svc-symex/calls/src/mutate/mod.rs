@@ -1,4 +1,4 @@
-//! Random changes to scripts: of their values, of the arguments of their calls, and of their statements.
+//! Mutates scripts: their values, the arguments of their calls, and their statements.
 
 mod arguments;
 mod choice;
@@ -19,7 +19,7 @@ use crate::{Dialect, Script};
 
 type Edit = fn(&mut Editor) -> Option<Vec<Change>>;
 
-/// The edits, each with how often it is chosen at first.
+/// The edits, each with its initial weight.
 const EDITS: [(f64, Edit); 20] = [
     (14.0, |it| it.replace_argument()),
     (8.0, |it| it.replace_value()),
@@ -43,16 +43,16 @@ const EDITS: [(f64, Edit); 20] = [
     (6.0, |it| it.extend_chain()),
 ];
 
-/// The edits that bring in what the report shows.
+/// The edits that insert calls and values from the report.
 const REPORT_EDITS: [Edit; 3] =
     [|it| it.insert_template(), |it| it.follow_hints(), |it| it.use_reported_value()];
 
 /// How far a child may differ from its parent.
 #[derive(Clone, Copy)]
 pub(crate) struct MutationLimits {
-    /// By one edit, and not by up to three.
+    /// Whether to make exactly one edit, instead of up to three.
     pub is_single: bool,
-    /// Only in its strings and numbers, so that it need not be compiled.
+    /// Whether to change only strings and numbers, so that the child needs no compiling.
     pub keeps_shape: bool,
 }
 
@@ -61,8 +61,9 @@ pub(crate) struct Mutator<'a> {
     dialect: &'a dyn Dialect,
     pub texts: TextMutator,
     rng: Rng,
-    /// For each edit, how often it was made and how often that paid.
+    /// For each edit, how often it was made and how often its child was kept.
     edit_counts: [(f64, f64); EDITS.len()],
+    /// The indexes of the edits that created the last child.
     last: Vec<usize>,
     has_edited_text: bool,
 }
@@ -70,7 +71,7 @@ pub(crate) struct Mutator<'a> {
 /// Makes one edit of one script.
 struct Editor<'e, 'a> {
     script: &'e Script,
-    /// A script that came close, to take pieces from.
+    /// Another script from the corpus, from which fragments are copied.
     donor: &'e Script,
     types: &'e BTreeMap<String, Vec<String>>,
     project: &'e ProjectIndex<'a>,
@@ -140,7 +141,7 @@ impl<'a> Mutator<'a> {
         child
     }
 
-    /// Children of an example that make the reported call, or have the report's values.
+    /// Creates children of an example that make the reported call or use the report's values.
     pub(crate) fn adapt(&mut self, script: &Script, types: &BTreeMap<String, Vec<String>>) -> Vec<Script> {
         let Self { project, dialect, texts, rng, .. } = self;
         let mut editor = Editor { script, donor: script, types, project, dialect: *dialect, texts, rng };
@@ -148,7 +149,7 @@ impl<'a> Mutator<'a> {
         edits.filter_map(|edit| script.changed(edit(&mut editor)?)).collect()
     }
 
-    /// Tells that the last child was worth keeping.
+    /// Records that the last child was kept, so that its edits are chosen more often.
     pub(crate) fn reward(&mut self) {
         self.last.iter().for_each(|index| self.edit_counts[*index].1 += 1.0);
         if self.has_edited_text {
@@ -157,13 +158,13 @@ impl<'a> Mutator<'a> {
     }
 }
 
-/// The position of `edit_text` among the edits.
+/// The index of `edit_text` in `EDITS`.
 const TEXT_EDIT: usize = 2;
-/// Those of `edit_text` and `edit_number`.
+/// The indexes of `edit_text` and `edit_number` in `EDITS`.
 const LITERAL_EDITS: [usize; 2] = [TEXT_EDIT, 3];
 
 impl<'e> Editor<'e, '_> {
-    /// One in so many.
+    /// Returns true with a probability of 1 in `odds`.
     fn one_in(&mut self, odds: u8) -> bool {
         self.rng.u8(..odds) == 0
     }
@@ -172,7 +173,7 @@ impl<'e> Editor<'e, '_> {
         self.rng.choice(choices.into_iter().collect::<Vec<T>>())
     }
 
-    /// Mostly one of the choices for which `is_preferred` holds.
+    /// Picks a random choice, usually one for which `is_preferred` holds.
     fn prefer<T>(
         &mut self,
         choices: impl IntoIterator<Item = T>,
@@ -183,12 +184,13 @@ impl<'e> Editor<'e, '_> {
         self.rng.choice(if takes_other { others } else { preferred })
     }
 
-    /// The close script, or one of the project's examples.
+    /// Picks the donor from the corpus or one of the project's examples.
     fn any_donor(&mut self) -> &'e Script {
         if self.one_in(3) { self.donor } else { self.project.example(self.rng).unwrap_or(self.donor) }
     }
 
-    /// A piece of another script for the place `at`. Each of its variables becomes one of this script's, or is brought along.
+    /// Copies a fragment of another script, for insertion at offset `at`. Each of its variables is either mapped to a
+    /// variable of this script, or copied along with the statements that define it.
     fn adopt(&mut self, donor: &Script, bytes: &Range<usize>, at: usize) -> Option<Fragment> {
         let (theirs, ours) = (donor.variables_before(bytes.start), self.script.variables_before(at));
         let (mut renamed, mut brought) = (BTreeMap::new(), Vec::new());
@@ -210,7 +212,7 @@ impl<'e> Editor<'e, '_> {
         Some(Fragment { prerequisites: donor.slice(&brought, bytes.start)?, text })
     }
 
-    /// The changes that make an edit, after the statements that the new piece needs.
+    /// Returns `change`, preceded by a change that inserts `prerequisites` before the affected step.
     fn with_prerequisites(&self, prerequisites: &str, change: Change) -> Option<Vec<Change>> {
         let step = self.script.step_at(change.0.start)?;
         Some(vec![before(step, prerequisites), change])
@@ -227,7 +229,7 @@ impl From<&str> for Fragment {
     }
 }
 
-/// A template with a value in the place of its `{}`. It writes empty braces of its own as `{ }`.
+/// Replaces each `{}` in a template with `value`. A template writes literal empty braces as `{ }`.
 fn fill_template(template: &str, value: &str) -> String {
     template.split("{}").map(|part| part.replace("{ }", "{}")).collect::<Vec<_>>().join(value)
 }

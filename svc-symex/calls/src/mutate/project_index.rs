@@ -1,4 +1,4 @@
-//! The survey, arranged for the questions that edits ask of it.
+//! Indexes the project's signatures and examples for the lookups that edits need.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -12,7 +12,7 @@ use super::choice::choose_early;
 use crate::analysis::{Parameter, Signature};
 use crate::{Aim, Dialect, Script, Survey, message};
 
-/// A value in one of the examples.
+/// The index of an example, and the byte range of a value in it.
 pub(super) type ExampleValue = (usize, Range<usize>);
 
 pub(crate) struct ProjectIndex<'a> {
@@ -21,13 +21,14 @@ pub(crate) struct ProjectIndex<'a> {
     pub examples: Vec<Rc<Script>>,
     signatures: HashMap<&'a str, Vec<&'a Signature>>,
     chaining: HashMap<&'a str, Vec<&'a Signature>>,
-    /// What the examples give for each function's keyword or position, and for each keyword or variable anywhere.
+    /// The values in the examples, by function and by keyword or position. With an empty function, the key is a keyword
+    /// or variable name anywhere.
     example_values: HashMap<(String, String), Vec<ExampleValue>>,
-    /// The keywords that the examples give to each function.
+    /// The keywords that the examples pass to each function.
     keywords: HashMap<String, Vec<String>>,
-    /// The names of the report's functions and classes, and of those that its application calls.
+    /// The names of the report's functions and classes, and of the functions that the reporting application calls.
     reported: HashSet<&'a str>,
-    /// The literals of the report's functions that are plain values.
+    /// The numbers and plain strings in the report's functions.
     pub(super) constants: Vec<&'a str>,
 }
 
@@ -93,12 +94,13 @@ impl<'a> ProjectIndex<'a> {
         self.examples.push(script.into());
     }
 
-    /// More often one of the first, which are the likeliest.
+    /// Picks an example, preferring the first ones, which are the most relevant.
     pub(super) fn example(&self, rng: &mut Rng) -> Option<&Script> {
         choose_early(&self.examples, 3, rng).map(Rc::as_ref)
     }
 
-    /// `function` is empty for any, and `slot` is a keyword, a variable or a position.
+    /// Picks a value that an example uses for `slot`, which is a keyword, a variable or a position. An empty `function`
+    /// matches any function.
     pub(super) fn example_value(
         &self,
         function: &str,
@@ -118,7 +120,7 @@ impl<'a> ProjectIndex<'a> {
         self.reported.contains(name)
     }
 
-    /// Of the functions with this name, mostly the report's.
+    /// Picks a function with this name, preferring one in the report.
     pub(super) fn signature(&self, name: &str, rng: &mut Rng) -> Option<&'a Signature> {
         let named = self.signatures.get(name)?;
         named.iter().find(|it| it.is_reported && rng.u8(..4) > 0).or_else(|| rng.choice(named)).copied()
@@ -130,7 +132,7 @@ impl<'a> ProjectIndex<'a> {
         owners.any(|owner| types.values().any(|classes| classes.contains(owner)))
     }
 
-    /// The classes of a script's variables, as far as the names of its calls tell them.
+    /// Infers the classes of a script's variables from the names of its calls.
     pub(crate) fn types_in(&self, script: &Script) -> BTreeMap<String, Vec<String>> {
         let class_of = |step: &StatementSpan| {
             let is_inside = |(_, list): &(_, &ListSpan)| step.bytes.contains(&list.inside.start);
@@ -154,7 +156,7 @@ impl<'a> ProjectIndex<'a> {
             .collect()
     }
 
-    /// A class, and those above it.
+    /// A class, followed by its superclasses and interfaces.
     pub(super) fn with_ancestors(&self, class: &str) -> Vec<String> {
         [class.to_owned()]
             .into_iter()
@@ -162,7 +164,7 @@ impl<'a> ProjectIndex<'a> {
             .collect()
     }
 
-    /// The methods that give an object of their own class, as those of a builder do.
+    /// The methods that return an object of their own class, as a builder's methods do.
     pub(super) fn chaining(&self, class: &str) -> impl Iterator<Item = &'a Signature> {
         self.chaining.get(class).into_iter().flatten().copied()
     }
@@ -171,7 +173,7 @@ impl<'a> ProjectIndex<'a> {
         self.signatures.contains_key(name)
     }
 
-    /// The strings that edits inside a string may use.
+    /// The dictionary for mutating the content of strings.
     pub(super) fn dictionary(&self, dialect: &dyn Dialect) -> Dictionary {
         const NEAR_CONSTANTS: usize = 12;
         const NAMING_FRAMES: usize = 4;
@@ -185,7 +187,7 @@ impl<'a> ProjectIndex<'a> {
                 (None, number) => number.into_iter().for_each(|number| dictionary.add_integer(0, number, 64)),
             }
         }
-        // The function that handles `random.sample` in a text is mostly called something like `infer_random_sample`.
+        // The function that handles `random.sample` in an input often has a name like `infer_random_sample`.
         let names = self.aim.places().take(NAMING_FRAMES).flat_map(|(frame, _)| frame.function.split('_'));
         names.filter(|word| word.len() > 2).for_each(|word| dictionary.prefer(word.as_bytes()));
         message::words(&self.aim.exception().message)
@@ -204,7 +206,7 @@ impl<'a> ProjectIndex<'a> {
 }
 
 impl Signature {
-    /// The parameter that an argument of a call is for.
+    /// The parameter that receives the argument at `position` of a call.
     pub(super) fn parameter(&self, script: &Script, list: &ListSpan, position: usize) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| match &list.items[position].key {
             Some(keyword) => parameter.name == script.at(keyword),

@@ -8,13 +8,14 @@ use crate::analysis::{Signature, Template};
 use crate::script::{Change, after, before};
 
 impl<'e> Editor<'e, '_> {
-    /// The step to put something after, which is often the last.
+    /// Picks a step after which to insert code, often the last step.
     fn late_step(&mut self) -> Option<&'e StatementSpan> {
         let mut steps = self.script.steps().filter(|step| step.body.is_none() || step.is_definition);
         if self.rng.bool() { steps.next_back() } else { self.pick(steps) }
     }
 
-    /// Takes a step of another script, or a member of one of its classes or functions into one of this script's.
+    /// Copies a statement from another script. A statement from inside a class or function is inserted into one of this
+    /// script's classes or functions.
     pub(super) fn insert_donated_statement(&mut self) -> Option<Vec<Change>> {
         let (project, donor) = (self.project, self.any_donor());
         let names_reported = |it: &&StatementSpan| {
@@ -72,7 +73,7 @@ impl<'e> Editor<'e, '_> {
         Some(vec![before(step, &prerequisites), (call.end..call.end, format!(".{}({text})", method.name))])
     }
 
-    /// What stands between the brackets of a new call at the place `at`.
+    /// Generates the argument list of a new call at offset `at`.
     fn arguments_for(&mut self, signature: &Signature, at: usize) -> Option<Fragment> {
         let (mut prerequisites, mut arguments) = (String::new(), Vec::new());
         for parameter in signature.parameters.iter().filter(|parameter| parameter.is_required) {
@@ -130,7 +131,7 @@ impl<'e> Editor<'e, '_> {
         Some(vec![(0..self.script.text.len(), smaller.text)])
     }
 
-    /// Repeats a step, or makes it earlier or later.
+    /// Duplicates or moves a step.
     pub(super) fn move_statement(&mut self) -> Option<Vec<Change>> {
         let (moved, beside) = (self.pick(self.script.steps())?, self.late_step()?);
         let removal = self.rng.bool().then(|| (moved.bytes.clone(), String::new()));

@@ -10,18 +10,18 @@ use super::{Editor, Fragment, fill_template};
 use crate::Script;
 use crate::script::Change;
 
-/// A string is edited as a program's standard input would be.
+/// The limits for mutating a string, which is treated as a program's standard input.
 const TEXT_LIMITS: Limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: 256, file_bytes: 0, are_open: true };
-/// Edits of bytes seldom make these, and code often forgets them: odd spaces, marks without width, and letters
-/// of several bytes.
+/// Characters that byte mutations rarely produce and that code often mishandles: unusual whitespace, zero-width marks
+/// and multi-byte letters.
 const ODD_CHARACTERS: [&str; 10] =
     ["\r\n", "\t", "\u{a0}", "\u{200d}", "\u{301}", "\u{feff}", "é", "İ", "中", "\u{1f600}"];
-/// The largest numbers of the integer types, where arithmetic overflows.
+/// The maximum values of the integer types, at which arithmetic overflows.
 const INTEGER_MAXIMA: [u64; 8] =
     [0x7f, 0xff, 0x7fff, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, u64::MAX];
 
 impl<'e> Editor<'e, '_> {
-    /// A value of any type for the place `at`.
+    /// Picks a value of any type, for insertion at offset `at`.
     pub(super) fn any_value(&mut self, at: usize) -> Option<Fragment> {
         let (project, script) = (self.project, self.script);
         let chosen = match self.rng.u8(..10) {
@@ -45,7 +45,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn replace_value(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
         let bytes = &self.rng.choice(script.values())?.bytes;
-        // Variables of one name mostly hold the same sort of thing in all tests.
+        // Variables with the same name usually hold the same kind of value in all tests.
         let variable =
             script.steps().find(|step| step.value.as_ref() == Some(bytes)).and_then(|it| it.binds.first());
         let fragment =
@@ -57,7 +57,7 @@ impl<'e> Editor<'e, '_> {
     }
 
     pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
-        // The first are from the outermost frames, and so the most like what a test would give.
+        // The first values are from the outermost frames, so they are most like what a test would pass.
         let (script, values) = (self.script, &self.project.survey.reported_values);
         let reported = choose_early(values, 3, self.rng)?;
         let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
@@ -65,7 +65,7 @@ impl<'e> Editor<'e, '_> {
         let named = assigned.chain(keyed.filter_map(|item| Some((item.key.as_ref()?, &item.value))));
         let named: Vec<&Range<usize>> =
             named.filter(|it| script.at(it.0) == reported.name).map(|it| it.1).collect();
-        // Values that begin alike, as two strings or two lists do, and are about as long, mostly play the same part.
+        // Values with the same first character (two strings, two lists) and a similar length often have the same role.
         let similarity = |value: &ValueSpan| {
             let start = |text: &str| text.chars().next().map(|it| if it == '"' { '\'' } else { it });
             let (ours, theirs) = (value.bytes.len() as f64, reported.value.len() as f64);
@@ -76,7 +76,7 @@ impl<'e> Editor<'e, '_> {
             Some(bytes) if !self.one_in(4) => bytes,
             _ => &script.snippet.values[draw(script.snippet.values.iter().map(similarity), self.rng)?].bytes,
         };
-        // A name such as a table's has to change everywhere at once.
+        // A name, such as that of a database table, has to change everywhere at once.
         let is_duplicate =
             |value: &&ValueSpan| value.kind == ValueKind::Text && script.at(&value.bytes) == script.at(bytes);
         let duplicates: Vec<_> =
@@ -85,7 +85,8 @@ impl<'e> Editor<'e, '_> {
         Some(ranges.into_iter().map(|bytes| (bytes, reported.value.clone())).collect())
     }
 
-    /// A long string, such as a program or a document, has more places that are worth an edit.
+    /// Picks a string literal, and returns its range and value. Long strings, such as programs and documents, are
+    /// preferred because more of their content is worth editing.
     fn text_in(&mut self, script: &'e Script) -> Option<(&'e Range<usize>, String)> {
         let literals: Vec<_> = Self::values(script, ValueKind::Text).map(|value| &value.bytes).collect();
         let bytes = literals[draw(literals.iter().map(|it| (it.len() as f64).sqrt()), self.rng)?];
@@ -101,7 +102,7 @@ impl<'e> Editor<'e, '_> {
         };
         let cut = text.floor_char_boundary(self.rng.usize(..=text.len()));
         let new = match self.rng.u8(..15) {
-            // Much code forgets that its input can end anywhere.
+            // Code often fails on truncated input.
             0 => text[..cut].to_owned(),
             1 => text[..cut].trim_end().to_owned(),
             2 => text + &donated,
@@ -138,7 +139,7 @@ impl<'e> Editor<'e, '_> {
         Some(vec![(bytes.clone(), new + suffix)])
     }
 
-    /// Makes another value of this one, or puts a part of it in its place.
+    /// Wraps a value in a conversion, or replaces it with one of its parts.
     pub(super) fn convert_value(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
         // What a test's own callback returns goes straight into the project's code.
@@ -164,7 +165,8 @@ impl<'e> Editor<'e, '_> {
     }
 
     pub(super) fn edit_list(&mut self) -> Option<Vec<Change>> {
-        // A compiler mostly refuses a call with another number of arguments. A macro's name ends with `!`.
+        // A compiler usually rejects a call with a different number of arguments, except for a macro, whose name ends
+        // with `!`.
         let (script, is_any) = (self.script, !self.dialect.is_compiled() || self.one_in(6));
         let is_open = |list: &&ListSpan| {
             is_any || list.call.as_ref().is_none_or(|call| script.at(&call.name).ends_with('!'))
@@ -187,7 +189,7 @@ impl<'e> Editor<'e, '_> {
         self.with_prerequisites(&prerequisites, self.script.with_items(list, &items))
     }
 
-    /// Adds a member of another script's collection to a collection in the same brackets.
+    /// Copies an item from another script's collection into a collection with the same kind of brackets.
     pub(super) fn copy_donated_item(&mut self) -> Option<Vec<Change>> {
         let (script, donor) = (self.script, self.any_donor());
         let list = self.pick(script.snippet.lists.iter().filter(|list| list.call.is_none()))?;

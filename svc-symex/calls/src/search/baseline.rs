@@ -1,10 +1,11 @@
 //! The outcome of a test at the baseline: a revision that does not have the bug.
 
-/// What a test does at a revision that lacks the bug. Wrong arguments raise an exception at every revision.
+/// How a test ends at the baseline, from worst to best. A test that passes invalid arguments fails at every revision,
+/// so it does not show the bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     FailsAlike,
     FailsOtherwise,
-    /// It passes, or there is no such revision to try.
+    /// The test passes, or there is no baseline to run it at.
     Passes,
 }

@@ -1,4 +1,4 @@
-//! Holds the changed scripts that have to be compiled, until enough of them can be compiled together.
+//! A queue of mutated scripts that need compiling, so that they can be compiled in batches.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -9,14 +9,14 @@ use crate::Script;
 
 /// Scripts are compiled in batches of up to this many.
 pub(super) const BATCH_SIZE: usize = 320;
-/// The most of the time for compiling. The rest goes to scripts that differ only in their literals.
+/// The largest share of the time for compiling. The rest goes to scripts that differ only in their literals.
 const COMPILING_SHARE: f64 = 0.55;
-/// A batch that is not full waits this long for more.
+/// A batch that is not full waits this long for more scripts.
 const MAX_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub(super) struct CompileQueue {
-    /// Each comes with its parent's place in the corpus.
+    /// The queued scripts, each with the index of its parent in the corpus.
     scripts: Vec<(Rc<Script>, usize)>,
     since: Option<Instant>,
     pub compiling_time: Duration,
@@ -27,7 +27,7 @@ impl CompileQueue {
         self.scripts.len() == BATCH_SIZE
     }
 
-    /// Adds each beginning of a script.
+    /// Queues each prefix of a script that ends after a top-level statement.
     pub(super) fn add_trimmed(&mut self, script: &Script, parent: usize, rng: &mut Rng) {
         let ends = script
             .steps()
@@ -38,7 +38,7 @@ impl CompileQueue {
         }
     }
 
-    /// A full backlog gives up any one of its scripts.
+    /// Queues a script. A full queue first drops a random script.
     pub(super) fn add(&mut self, script: Rc<Script>, parent: usize, rng: &mut Rng) {
         self.since.get_or_insert_with(Instant::now);
         if self.is_full() {

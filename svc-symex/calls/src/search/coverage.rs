@@ -1,4 +1,4 @@
-//! Says how close a search came, and what stopped it.
+//! Tracks which of the report's lines have run, to explain how close a failed search came and what stopped it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,17 +7,17 @@ use inquest_symex_search::Outcome;
 use super::evaluator::Trial;
 use crate::{Aim, Survey};
 
-/// Only so many distinct failures of the starts are counted.
+/// The limit on distinct failures of initial scripts that are counted.
 const MAX_FAILURES: usize = 256;
 
-/// How far all runs together have come.
+/// The parts of the report that any run has reached.
 #[derive(Default)]
 pub(super) struct ReportCoverage {
-    /// The positions of the aim's places whose lines have run, and of those whose functions have.
+    /// The indexes of the production frames whose lines have run, and of the frames whose functions have run.
     lines: BTreeSet<usize>,
     functions: BTreeSet<usize>,
     initial_count: usize,
-    /// How many of the starts ended in each exception.
+    /// How many initial scripts ended with each exception.
     failures: BTreeMap<String, usize>,
 }
 
@@ -67,7 +67,7 @@ impl ReportCoverage {
         let obstacle = match (&survey.obstacle, most_common) {
             (Some(obstacle), _) => format!("The project cannot be loaded: {obstacle}"),
             (None, Some((failure, count))) if count * 2 > self.initial_count && reached < frames.len() => {
-                format!("{count} of the {} first tests stopped at {failure}", self.initial_count)
+                format!("{count} of the {} initial tests failed with {failure}", self.initial_count)
             }
             _ if aim.report.context.frames.iter().all(|frame| frame.variables.is_empty()) => {
                 "Try a larger budget, an SDK's event with its variables, or --test".to_owned()

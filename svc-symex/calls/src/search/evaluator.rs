@@ -1,4 +1,4 @@
-//! Runs a script, and measures how close it came to the report.
+//! Runs a script and computes its closeness: a score for how near the run came to the reported failure.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -10,14 +10,14 @@ use super::baseline::Standing;
 use crate::shrink::Upcoming;
 use crate::{Aim, Dialect, Error, Observation, Replacements, Runner, Script, Survey, Wants, message};
 
-/// The time for a run that matters, such as one that confirms a find.
+/// The timeout for an important run, such as one that confirms a reproducer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// The points for running the statements that lead to the report's frames, and for having those frames on the stack.
 const APPROACH_POINTS: f64 = 10.0;
 const DEPTH_POINTS: f64 = 5.0;
 /// The points for each variable that has its reported value.
 const AGREEMENT_POINTS: f64 = 0.6;
-/// What is left of the points of a run that does not come in by the report's outermost function.
+/// The factor applied to the points of a run that does not enter the report's outermost function.
 const INNER_CALL_SHARE: f64 = 0.5;
 /// The points for a similar failure, for the same one, and for the reported message.
 const FAILURE_POINTS: [f64; 3] = [0.1, 1.5, 2.0];
@@ -29,33 +29,35 @@ pub(super) struct Evaluator<'a> {
     runner: &'a mut dyn Runner,
     baseline: Option<&'a mut dyn Runner>,
     is_baseline_warm: bool,
-    /// The words in which two messages of one failure cannot differ.
+    /// Words that must be equal in two messages of the same failure: the names of types and attributes.
     fixed_words: HashSet<&'a str>,
-    /// How much each of the survey's approaches counts. They add up to 1.
+    /// The weight of each of the analysis's `approaches`. The weights add up to 1.
     weights: Vec<f64>,
-    /// How many frames of the product the last exception has.
+    /// The number of the last exception's frames that are in production code.
     depth: usize,
     pub runs: u64,
-    /// The ways in which tests have failed at the revision without the bug.
+    /// The distinct failures that tests have had at the baseline.
     pub baseline_failures: HashSet<String>,
 }
 
+/// One run of a script, with its scores.
 pub(super) struct Trial {
     pub observation: Observation,
     pub comparison: Comparison,
-    /// The message of a failure that is not unrelated, and how like the reported one it is.
+    /// The message of a same or similar failure, and its similarity to the reported message.
     pub message: String,
     pub similarity: f64,
     pub closeness: f64,
-    /// The part of the closeness that is for failing.
+    /// The part of the closeness that was awarded for failing.
     pub bonus: f64,
     /// Whether the report's innermost line ran.
     pub is_at_site: bool,
-    /// Whether its outermost function ran.
+    /// Whether the report's outermost function ran.
     pub has_entered: bool,
-    /// The line of the script at which it failed, counted from 0.
+    /// The line of the script at which the run failed, counted from 0.
     pub failing_line: Option<usize>,
     pub time: Duration,
+    /// Whether the script was added to the corpus.
     pub is_kept: bool,
 }
 
@@ -68,7 +70,8 @@ impl<'a> Evaluator<'a> {
         baseline: Option<&'a mut dyn Runner>,
     ) -> Self {
         let depth = aim.places().filter(|(_, frame)| frame.is_last).count();
-        // Both ends of the stack count most: where the exception is raised, and where a test has to come in.
+        // Both ends of the stack count most: the frame that raises the exception, and the frame that a test has to
+        // call.
         let ends = 2.0 + depth as f64 / 4.0;
         let weight = |index: usize| if index == 0 || index + 1 == depth { ends } else { 1.0 };
         let total: f64 = (0..survey.approaches.len()).map(weight).sum();
@@ -103,14 +106,14 @@ impl<'a> Evaluator<'a> {
         !self.dialect.is_compiled() || self.runner.is_ready(&self.test_of(script))
     }
 
-    /// Compiles those of the scripts that need it, all at once.
+    /// Compiles the scripts in one batch, if the language is compiled.
     pub(super) fn compile<'s>(&mut self, scripts: impl Iterator<Item = &'s Script>) -> Result<(), Error> {
         let tests: Vec<String> =
             scripts.filter(|_| self.dialect.is_compiled()).map(|it| self.test_of(it)).collect();
         self.runner.compile(&tests, Wants::default())
     }
 
-    /// The scripts that the runtime's own solver makes of one.
+    /// Runs the runtime's concolic solver on a script, and returns one changed script for each solution.
     pub(super) fn solve(&mut self, script: &Script, time: Duration) -> Result<Vec<Script>, Error> {
         let changed = |replacements: Replacements| {
             let mut values = script.snippet.values.iter().map(|value| &value.bytes);
@@ -123,7 +126,7 @@ impl<'a> Evaluator<'a> {
         Ok(self.runner.solve(&self.test_of(script), time)?.into_iter().filter_map(changed).collect())
     }
 
-    /// Runs one of a series of scripts.
+    /// Runs one script of a series. If the script needs compiling, the upcoming scripts are compiled with it.
     pub(super) fn run_in_series(
         &mut self,
         script: &Script,
@@ -136,7 +139,7 @@ impl<'a> Evaluator<'a> {
         self.run(script, wants)
     }
 
-    /// Runs a script just as its user would.
+    /// Runs a script as the user would: in a new process, and compiled exactly as it is written.
     pub(super) fn run_exactly(&mut self, script: &Script) -> Result<Trial, Error> {
         self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, is_exact: true, ..Wants::default() })
     }
@@ -171,7 +174,7 @@ impl<'a> Evaluator<'a> {
             Match::Unrelated => message.clear(),
             level => {
                 similarity = message::similarity(&self.aim.exception().message, &message);
-                // A failure in other words mostly has another cause, and must not draw the search away.
+                // A failure with a different message usually has a different cause, and must not distract the search.
                 bonus = FAILURE_POINTS[usize::from(level == Match::Same)]
                     + FAILURE_POINTS[2] * similarity.powi(3);
             }
@@ -180,7 +183,7 @@ impl<'a> Evaluator<'a> {
             + DEPTH_POINTS * (f64::from(observation.depth) / self.depth as f64).min(1.0)
             + AGREEMENT_POINTS * f64::from(observation.agreement)
             + bonus;
-        // A call of an inner function gets far with little effort, but can never be the reported failure.
+        // Calling an inner function directly earns points easily, but can never give the reported failure.
         let entry = self.survey.approaches.get(self.depth - 1).and_then(|approach| approach.first());
         let has_entered = entry.is_none_or(has_run);
         let closeness = if has_entered { closeness } else { closeness * INNER_CALL_SHARE };
@@ -202,9 +205,9 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// What a script that fails as reported does at the revision without the bug.
+    /// Runs a script that fails as reported at the baseline.
     pub(super) fn standing(&mut self, script: &Script) -> Result<Standing, Error> {
-        // Most such scripts only misuse the code, and need no fresh process to show it.
+        // Most such scripts only misuse the code, and a reused process is enough to show that.
         match self.run_at_baseline(script, false)? {
             Standing::FailsAlike => Ok(Standing::FailsAlike),
             _ => self.run_at_baseline(script, true),
@@ -220,7 +223,7 @@ impl<'a> Evaluator<'a> {
             baseline.warm_up(&test)
         };
         let wants = Wants { timeout: TIMEOUT, is_fresh, ..Wants::default() };
-        // A revision that cannot be run tells nothing, and the proof will say why.
+        // A baseline that cannot run gives no information. Verification will report the reason.
         let Ok(observation) = warmed.and_then(|()| baseline.run(&test, wants)) else {
             self.baseline = None;
             return Ok(Standing::Passes);

@@ -1,4 +1,4 @@
-//! Shrinks the best script, and finds its failing and passing neighbours.
+//! The last phase of the search: shrinks the best script, and finds its failing and passing neighbours.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
@@ -62,10 +62,13 @@ impl Search<'_> {
         TestRun { test: self.evaluator.test_of(script), outcome: trial.observation.outcome }
     }
 
-    /// A smaller script must not do worse at the revision without the bug. Otherwise it could end as a plain misuse.
-    /// Nor may a replay do better there, since it would then be a test of a later change.
+    /// Shrinks the best script.
     ///
-    /// Asking that of each step in a fresh process is slow, so it is first asked only of the result.
+    /// The smaller script must not do worse at the baseline, or shrinking could turn it into plain misuse of the code.
+    /// A replay must not do better there either, because it would then test a later change.
+    ///
+    /// Checking every step in a new process is slow. So the first pass checks only its result in that way, and a
+    /// careful second pass runs only if that check fails.
     fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<(Script, Trial, Standing), Error> {
         let is_as_good =
             |trial: &Trial| trial.comparison.level >= best.rank.level && trial.similarity >= first.similarity;
@@ -79,7 +82,7 @@ impl Search<'_> {
             let started = Instant::now();
             let check = &mut |smaller: &Script, upcoming: Upcoming| {
                 self.report_progress("shrinking");
-                // Most attempts fail, and those need no fresh process to show it.
+                // Most attempts are rejected, and a reused process is enough to show that.
                 Ok(started.elapsed() < SHRINKING_TIME
                     && is_as_good(&self.evaluator.run_in_series(
                         smaller,
@@ -107,7 +110,8 @@ impl Search<'_> {
         Ok(((*best.script).clone(), self.evaluator.run_exactly(&best.script)?, best.rank.standing))
     }
 
-    /// Each neighbour runs other code than the rest. Those that pass are mostly one edit away from one that fails.
+    /// Mutates the reproducer to find neighbours, each with different coverage. A passing neighbour is one edit away
+    /// from a failing test.
     fn find_neighbours(
         &mut self,
         script: &Script,
@@ -153,7 +157,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// A search that ended early has not run the project's examples yet, and runs the likeliest now.
+    /// Adds the project's passing examples that come closest. If the search ended before it ran the examples, the most
+    /// relevant ones run now.
     fn add_examples(&mut self, passing: &mut Vec<String>) -> Result<(), Error> {
         let (started, examples) = (Instant::now(), self.mutator.project.examples.clone());
         for script in examples

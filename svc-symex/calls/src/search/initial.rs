@@ -1,4 +1,4 @@
-//! Runs what the search starts from: the report's own call, guesses at it, and the project's examples.
+//! The first phase of the search: runs the replays of the report, the guessed calls, and the project's examples.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -13,14 +13,14 @@ use super::evaluator::Trial;
 use super::{Candidate, LONGEST_BUDGET, Search, Standing};
 use crate::{Error, Script};
 
-/// The share of the budget by the end of which the project's examples should be done.
+/// The examples should be finished when this share of the budget has passed.
 const EXAMPLES_SHARE: f64 = 0.4;
-/// The share of the budget for the project's texts, and the number of strings that they are put in the place of.
+/// The share of the budget for trying the project's texts, and the number of string literals that they replace.
 const TEXTS_SHARE: f64 = 0.1;
 const MAX_TEXT_SLOTS: usize = 4;
-/// The most of the examples' time that goes to adapting them to the report.
+/// The largest share of the examples' time that goes to adapting them to the report.
 const ADAPTING_SHARE: f64 = 0.5;
-/// An example loses this many statements that fail, such as those that expected an error, before it is given up.
+/// Up to this many failing statements are removed from an example, such as statements that expected an error.
 const MAX_REPAIRS: usize = 4;
 
 impl Search<'_> {
@@ -33,7 +33,7 @@ impl Search<'_> {
         let examples =
             self.mutator.project.examples.iter().take(BATCH_SIZE).filter(|_| self.options.runs_examples);
         self.evaluator.compile(replays.iter().chain(&guesses).chain(examples.map(Rc::as_ref)))?;
-        // A report leaves some things open, so all readings of it are tried before one is chosen.
+        // A report is ambiguous, so several replays are tried before one is chosen.
         for script in replays {
             let is_settled = |best: &Candidate| best.rank.is_replay && best.rank.standing == Standing::Passes;
             if self.is_out_of_time() || self.best.as_ref().is_some_and(is_settled) {
@@ -53,13 +53,14 @@ impl Search<'_> {
         self.run_texts()
     }
 
-    /// Puts each of the project's texts in the place of a string of the closest scripts. A table or a data file often
-    /// holds what no example could be cut from.
+    /// Tries each of the project's texts in place of a string in the closest scripts. Tables and data files often hold
+    /// inputs from which no example could be extracted.
     fn run_texts(&mut self) -> Result<(), Error> {
         let (survey, dialect) = (self.evaluator.survey, self.evaluator.dialect);
         let end = self.started.elapsed() + self.control.budget.min(LONGEST_BUDGET).mul_f64(TEXTS_SHARE);
         let mut entries: Vec<_> = self.corpus.entries.iter().enumerate().collect();
-        // Of those that come about as close, the shortest depend least on what their texts say.
+        // Among scripts that are about equally close, those with the fewest values depend least on their strings'
+        // content.
         entries.sort_by_key(|(_, entry)| (-entry.closeness as i64, entry.script.snippet.values.len()));
         let (mut slots, mut forms) = (Vec::new(), HashSet::new());
         for (index, entry) in entries {
@@ -119,12 +120,13 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// An example that only makes the right object comes nowhere near the report, and would never get a turn.
+    /// Adds the reported call or values to an example. Without this, an example that only creates the right object
+    /// would come nowhere near the report and never get a turn.
     fn adapt(&mut self, script: &Script, trial: &Trial) -> Result<(), Error> {
         let types = &trial.observation.types;
         if trial.has_entered || self.mutator.project.has_receiver(types) {
             for child in self.mutator.adapt(script, types) {
-                // One that has to be compiled waits for a batch, as a child of what was last kept.
+                // A child that needs compiling must have a parent to be queued, so the newest corpus entry is used.
                 let parent =
                     self.corpus.entries.len().checked_sub(1).filter(|_| self.evaluator.dialect.is_compiled());
                 if !self.is_over() {
@@ -135,7 +137,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Gives the script, as far as it had to be repaired, if it passes.
+    /// Runs an initial script, removing statements that fail for unrelated reasons. Returns the repaired script if it
+    /// passes.
     fn try_initial_script(
         &mut self,
         mut script: Rc<Script>,

@@ -1,4 +1,5 @@
-//! The search: runs the starts, and then mutates and solves the scripts that come closest to the report.
+//! The main loop of the search. It runs the initial scripts, and then works in turns: each turn chooses a script from
+//! the corpus, and trims it, solves its comparisons and mutates it.
 
 mod baseline;
 mod compile_queue;
@@ -27,18 +28,18 @@ use crate::mutate::{MutationLimits, Mutator, ProjectIndex};
 use crate::shrink::{Shrinker, Upcoming};
 use crate::{Aim, Dialect, Error, Runner, Script, Wants};
 
-/// The share of the budget for the survey.
+/// The share of the budget for analysing the project.
 const ANALYSIS_SHARE: f64 = 0.15;
 /// Even a short search needs this long to load a project.
 const MIN_ANALYSIS_TIME: Duration = Duration::from_secs(4);
-/// A long search has no more use for examples than one of this length.
+/// Time limits that are a share of the budget stop growing at this budget.
 const LONGEST_BUDGET: Duration = Duration::from_secs(240);
 const CHILDREN_PER_TURN: u32 = 24;
-/// The most of the time for trimming, and the same for solving.
+/// The largest share of the time for trimming. Solving has a separate share of the same size.
 const TRIM_OR_SOLVE_SHARE: f64 = 0.2;
-/// An entry this far behind the best is not worth trimming or solving.
+/// An entry whose closeness is more than this below the best is not trimmed or solved.
 const ELITE_MARGIN: f64 = 1.5;
-/// The time that a changed script gets, however quick its parent was.
+/// The shortest timeout for a mutated script, however fast its parent was.
 const MIN_TIMEOUT: Duration = Duration::from_millis(150);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -46,7 +47,7 @@ pub struct Options {
     /// Tests to start from, as whole files.
     pub tests: Vec<String>,
     pub techniques: Techniques,
-    /// Whether the project's examples are run. Otherwise they only lend pieces.
+    /// Whether the project's examples are run. If not, they only supply values and statements for mutation.
     pub runs_examples: bool,
     pub wants_neighbours: bool,
     pub random_seed: u64,
@@ -63,7 +64,7 @@ pub struct Techniques {
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
     pub budget: Duration,
-    /// Asks for what has been found so far.
+    /// When this is set, the search stops and returns what it has found so far.
     pub cancel: &'a AtomicBool,
     pub progress: &'a dyn Fn(Progress),
 }
@@ -71,26 +72,29 @@ pub struct Control<'a> {
 pub struct Progress {
     pub activity: &'static str,
     pub runs: u64,
+    /// The number of scripts in the corpus.
     pub kept: usize,
 }
 
+/// The result of a search.
 pub struct Reproduction {
-    /// The test that comes closest, or how close the search came and what stopped it.
+    /// The best failing test, or a message that says how close the search came and what stopped it.
     pub result: Result<Found, String>,
-    /// Tests that pass: neighbours of the reproducer, and then the project's own that come nearest.
+    /// Passing tests: first the reproducer's neighbours, then the project's tests that come closest to the failure.
     pub passing: Vec<String>,
     pub runs: u64,
     pub elapsed: Duration,
 }
 
+/// A test that fails as reported, or similarly.
 pub struct Found {
     /// The shrunk test.
     pub reproducer: String,
-    /// Its failing neighbours, then itself, and last the test before shrinking, if that is another.
+    /// The reproducer's failing neighbours, then the reproducer, then the test before shrinking if that differs.
     pub failing: Vec<TestRun>,
-    /// It is the same failure or a similar one.
+    /// How the failure compares with the report: the same or similar.
     pub comparison: Comparison,
-    /// Whether it has the report's own values, and no guessed ones.
+    /// Whether the test uses only the report's values, and no guessed values.
     pub is_replay: bool,
     pub standing: Standing,
     pub found_after: Duration,
@@ -109,11 +113,11 @@ struct Candidate {
     found_after: Duration,
 }
 
-/// The fields are in the order of their weight.
+/// The quality of a candidate. Ranks are compared field by field, so the most important field is first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     level: Match,
-    /// It has the report's own values, and raises the report's very message.
+    /// Whether the script uses the report's values and raises exactly the reported message.
     is_replay: bool,
     standing: Standing,
     has_same_message: bool,
@@ -137,7 +141,8 @@ struct Search<'a> {
     compile_queue: CompileQueue,
     trimming_time: Duration,
     solving_time: Duration,
-    /// The best closeness so far, when it was reached, and how many stalls the runtime's own solver waits for.
+    /// The best closeness so far, when it was reached, and how many `STALL` periods to wait before running the concolic
+    /// solver.
     stall: (f64, Instant, u32),
 }
 
@@ -176,7 +181,7 @@ pub fn reproduce(
         stall: (0.0, started, 1),
     };
     search.run_initial_scripts()?;
-    // Code that cannot be loaded will not be reached by any other script either.
+    // If the code cannot be loaded, no other script will reach it either.
     let cannot_load = survey.obstacle.is_some() && search.best.is_none() && !search.coverage.has_entered();
     while !cannot_load && !search.is_over() && search.take_turn()? {}
     search.finish()
@@ -187,12 +192,13 @@ impl Search<'_> {
         self.control.cancel.load(Relaxed)
     }
 
-    /// Loading a project may take all of a short budget, and its first scripts still deserve a run.
+    /// Whether even the initial scripts must stop. They get extra time, because loading a project may use up a short
+    /// budget.
     fn is_out_of_time(&self) -> bool {
         self.is_cancelled() || self.started.elapsed() > self.control.budget + MIN_ANALYSIS_TIME * 2
     }
 
-    /// A test that is not all that could be wished for ends the search only after a while without a better one.
+    /// Whether the search should end. After an imperfect reproducer, it continues for a while to look for a better one.
     fn is_over(&self) -> bool {
         let (budget, patience) = (self.control.budget, self.control.budget.min(LONGEST_BUDGET));
         let end = self.best.as_ref().filter(|best| best.rank.level == Match::Same).map(|best| {
@@ -219,7 +225,8 @@ impl Search<'_> {
         }
     }
 
-    /// Runs a script that has not run yet, and keeps it if it is new. `parent` is its place in the corpus.
+    /// Runs a script unless it has run before, and adds it to the corpus if it does something new. `parent` is the
+    /// index of its parent in the corpus. A child that needs compiling is queued instead.
     fn try_script(
         &mut self,
         script: Rc<Script>,
@@ -242,7 +249,7 @@ impl Search<'_> {
             None if is_replay => evaluator::TIMEOUT,
             None => FIRST_TIMEOUT,
         };
-        // Where trimming would take a compilation for each statement, a shorter child counts as a find.
+        // In compiled languages, trimming would need one compilation per statement, so a shorter child is kept instead.
         let is_shorter = |it: &&Entry| {
             self.evaluator.dialect.is_compiled() && script.steps().count() < it.script.steps().count()
         };
@@ -257,7 +264,7 @@ impl Search<'_> {
             self.consider(&script, &mut trial, is_replay)?;
         }
         let has_ended = matches!(trial.observation.outcome, Outcome::Exited(_) | Outcome::Failed(_));
-        // A test that fails in a new way at the good revision may have come a step nearer to passing there.
+        // A test that fails in a new way at the baseline may be a step closer to passing there.
         trial.is_kept = has_ended
             && (self.corpus.record_run(&trial.observation.features, trial.is_at_site, trial.closeness)
                 | (self.evaluator.baseline_failures.len() > known_failures)
@@ -281,14 +288,14 @@ impl Search<'_> {
         Ok(Some(trial))
     }
 
-    /// Makes a failing script the best one, if it is better and fails in a fresh process too.
+    /// Makes a failing script the best candidate, if it ranks higher and also fails in a new process.
     fn consider(&mut self, script: &Rc<Script>, trial: &mut Trial, is_replay: bool) -> Result<(), Error> {
         let (level, has_same_message) = (trial.comparison.level, trial.similarity == 1.0);
         let mut script = script.clone();
         let mut standing =
             if level == Match::Same { self.evaluator.standing(&script)? } else { Standing::FailsAlike };
         if level == Match::Same && standing == Standing::FailsOtherwise && self.has_trimming_time() {
-            // A statement that has no part in the failure may be what the earlier revision lacks.
+            // The baseline may fail only on a statement that is irrelevant to the reported failure.
             script = self
                 .trimmed(&script, |other| {
                     other.comparison.level == level && other.similarity >= trial.similarity
@@ -297,7 +304,7 @@ impl Search<'_> {
             standing = self.evaluator.standing(&script)?;
         }
         if level == Match::Same && standing == Standing::FailsAlike {
-            // It probably misuses the project, and its like must not take all the turns.
+            // The script probably misuses the project, and such scripts must not get all the turns.
             trial.closeness -= trial.bonus;
         }
         let rank = Rank {
@@ -319,7 +326,7 @@ impl Search<'_> {
         self.trimming_time <= self.started.elapsed().mul_f64(TRIM_OR_SOLVE_SHARE)
     }
 
-    /// The script without the statements that it does not need for its runs to be good.
+    /// Removes every statement that the script does not need to satisfy `is_good`.
     fn trimmed(&mut self, script: &Script, is_good: impl Fn(&Trial) -> bool) -> Result<Script, Error> {
         const MAX_TIME: Duration = Duration::from_secs(1);
         let (started, dialect) = (Instant::now(), self.evaluator.dialect);
@@ -349,7 +356,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// False if there is nothing to work on.
+    /// Works on one corpus entry. Returns false if there is nothing to work on.
     fn take_turn(&mut self) -> Result<bool, Error> {
         self.report_progress("searching");
         self.run_queued_scripts()?;
@@ -371,7 +378,7 @@ impl Search<'_> {
             self.compile_queue.add_trimmed(&script, index, &mut self.rng);
         } else if is_long && self.has_trimming_time() {
             let trimmed = self.trimmed(&script, |trial| trial.closeness >= closeness)?;
-            // The longer script stays too, since what it sets up may be what the fault needs.
+            // The longer script stays in the corpus too, because the fault may need the state that it sets up.
             if trimmed.text != script.text {
                 script = trimmed.into();
                 let (script, types) = (script.clone(), types.clone());
@@ -381,7 +388,7 @@ impl Search<'_> {
         let has_solving_time = self.solving_time <= self.started.elapsed().mul_f64(TRIM_OR_SOLVE_SHARE)
             || !self.options.techniques.mutation;
         if is_elite && is_due && self.options.techniques.solving && has_solving_time {
-            // One turn tries only some of the answers, so a later one goes on with the rest.
+            // One turn tries only some of the solutions, so a later turn solves the script again.
             self.corpus.entries[index].next_solving = 4 * self.corpus.entries[index].turns;
             self.solve(&script, index)?;
         }

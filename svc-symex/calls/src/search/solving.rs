@@ -1,4 +1,4 @@
-//! Runs the answers to a script's comparisons, and closes the gaps between compared numbers.
+//! Runs the solutions to a script's comparisons, and adjusts the script's numbers until compared values are equal.
 
 use std::time::{Duration, Instant};
 
@@ -7,25 +7,26 @@ use crate::solve::{NumericVariable, Solver};
 use crate::{Error, Operand, Script, Wants, message};
 
 const MAX_SOLUTIONS_PER_TURN: usize = 80;
-/// The numbers that are turned in one turn, the comparisons that each is turned for, and the steps for each of those.
+/// The limits of numeric solving: variables per turn, comparisons per variable, and steps per comparison.
 const MAX_VARIABLES: usize = 6;
 const MAX_GAPS_PER_VARIABLE: usize = 3;
 const MAX_STEPS: usize = 64;
-/// The steps for finding a number on the other side of a comparison.
+/// The limit on secant steps for finding a value at which a comparison's gap changes sign.
 const MAX_SECANT_STEPS: usize = 8;
-/// Beyond this, whole numbers are not exact.
+/// Above this value, an `f64` cannot hold every integer.
 const MAX_NUMBER: f64 = 9e15;
-/// The runtime's own solver gets its first turn when no script has come closer for this long.
+/// The concolic solver first runs when no script has come closer for this long.
 const STALL: Duration = Duration::from_secs(15);
-/// The length of that turn.
+/// The time limit of the concolic solver's first run.
 const CONCOLIC_TIME: Duration = Duration::from_secs(24);
-/// No turn starts with less time left.
+/// The concolic solver does not start if less than this is left of the budget.
 const MIN_CONCOLIC_TIME: Duration = Duration::from_secs(16);
 const MAX_CONCOLIC_SOLUTIONS: usize = 300;
 
 impl Search<'_> {
-    /// Hands the closest script to the runtime's own solver, if the search is stuck. That needs a build of its own, so
-    /// each further turn waits twice as long. It also lasts longer, since the build may have been too slow.
+    /// Runs the runtime's concolic solver on the closest script, if the search is stuck. The solver needs its own
+    /// build, so each further run waits about twice as long. Each further run also gets more time, because the build
+    /// may have been too slow.
     pub(super) fn solve_if_stalled(&mut self) -> Result<(), Error> {
         let (closeness, since, patience) = &mut self.stall;
         if self.corpus.best > *closeness {
@@ -69,7 +70,7 @@ impl Search<'_> {
             .map(|(have, want)| solver.for_word(have, want, &self.evaluator.survey.imports))
             .collect();
         let solutions = [by_message.concat()].into_iter().chain(by_message);
-        // Each comparison gets its likeliest answer before any gets its second.
+        // The best solution of every comparison is tried before the second solution of any.
         let ranked = comparisons.iter().flat_map(|compared| {
             let solutions = solver.solutions(compared).into_iter().filter(|changes| !changes.is_empty());
             solutions.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
@@ -93,8 +94,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Finds the comparisons that a number moves, and goes to where their sides meet by the secant method. All that
-    /// lies between the number and the comparison is a closed box, which is only run.
+    /// Finds the comparisons that depend on a variable, and uses the secant method to make their operands equal. The
+    /// code between the variable and the comparison is a black box, which is only run.
     fn solve_numerically(
         &mut self,
         script: &Script,
@@ -107,7 +108,7 @@ impl Search<'_> {
             script.replaced(&variable.bytes, &literal).filter(|_| value.abs() < MAX_NUMBER)
         };
         let gap_at = |gaps: &[(u64, f64)], site: u64| gaps.iter().find(|it| it.0 == site).map(|it| it.1);
-        // A step of one would not move a quotient that is rounded.
+        // A step of 1 would often not change a rounded quotient.
         let probe = variable.value + (variable.value.abs() / 2.0).ceil() + 1.0;
         let probed = self.gaps_of(with(probe))?;
         let moved = gaps
@@ -115,10 +116,10 @@ impl Search<'_> {
             .filter_map(|&(site, gap)| Some((site, gap, gap_at(&probed, site).filter(|it| *it != gap)?)));
         for (site, gap, probed_gap) in moved.take(MAX_GAPS_PER_VARIABLE) {
             let (mut older, mut newer) = ((variable.value, gap), (probe, probed_gap));
-            // The share of a step that is taken. A step may go so far that the comparison is not met any more.
+            // The fraction of a step to take. A full step may go so far that the comparison is no longer executed.
             let mut share = 1.0;
             for step in 0..MAX_STEPS {
-                // On a steep curve the secant overshoots, and halving then closes in on the meeting point.
+                // On a steep curve the secant overshoots. Once the root is bracketed, bisection finds it.
                 let is_between = older.1 * newer.1 < 0.0;
                 let next = match is_between && step > 0 {
                     true => older.0.midpoint(newer.0),
@@ -140,7 +141,7 @@ impl Search<'_> {
                 let keeps_older = is_between && gap * newer.1 > 0.0;
                 (older, newer) = (if keeps_older { older } else { newer }, (next, gap));
             }
-            // Just past the meeting point, an inequality turns too.
+            // An inequality changes its result just past the root, so the adjacent values are tried too.
             for child in [0.0, 1.0, -1.0].into_iter().filter_map(|step| with(newer.0 + step)) {
                 self.try_script(child.into(), Some(parent), false)?;
             }

@@ -6,7 +6,7 @@ use super::{Aim, Exception};
 use crate::{Dialect, message};
 
 impl Aim {
-    /// Compares a test's failure with the report. Also gives the message that stands for the reported one.
+    /// Compares a test's failure with the report. Also returns the message to compare with the reported message.
     pub fn compare(
         &self,
         found: &Trace,
@@ -25,8 +25,8 @@ impl Aim {
         if comparison.level == Match::Same {
             let entry = Call::at(self.entry());
             let is_entry = |call: &Call| (&call.function, &call.file) == (&entry.function, &entry.file);
-            // What the application caught itself, a test need not raise. Only Python's stacks end where an exception
-            // was caught, and so tell.
+            // A test need not raise an exception that the application caught itself. Only Python shows this, because
+            // its stacks end where the exception was caught.
             let cause = self.exceptions[..self.exceptions.len() - 1]
                 .iter()
                 .find(|it| it.trace.format != Format::Python || it.own.last().is_some_and(Option::is_some));
@@ -45,7 +45,7 @@ impl Aim {
                 Comparison::SAME
             };
         }
-        // Where the stack runs out decides the message, so that of an overflow says nothing.
+        // The message of a stack overflow depends on where the stack ran out, so it is treated as matching.
         let message = if expected.has_fixed_place() { &last.message } else { &self.exception().message };
         (comparison, message.clone())
     }
@@ -57,7 +57,7 @@ impl Exception {
     }
 }
 
-/// An exception with its message and its innermost place.
+/// Describes an exception by its type, innermost frame and message.
 fn describe(trace: &Trace) -> String {
     let place = trace.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default();
     let message = trace.message.lines().next().map(|line| format!(": {line}")).unwrap_or_default();

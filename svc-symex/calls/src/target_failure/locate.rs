@@ -9,11 +9,11 @@ use inquest_stacktrace::{Frame, PathIndex, Trace};
 use super::{Aim, Exception, is_scrubbed};
 use crate::{Dialect, message};
 
-/// A report's line is cut at 512 bytes, with its indentation.
+/// A source line of this length may be truncated: reports cut lines at 512 bytes, including the indentation.
 const MAX_WHOLE_LINE_BYTES: usize = 400;
 
 impl Aim {
-    /// There is none if no frame of the report is in the repository.
+    /// Matches a report to the repository's files. Returns `None` if no frame of the report is in the repository.
     pub fn new(report: &Trace, tree: &impl Tree, dialect: &dyn Dialect) -> Option<Self> {
         let index = PathIndex::new(tree.paths().iter().filter(|path| !dialect.is_test(path)));
         let mut files = SourceFiles { read: &|path| tree.read(path), dialect, parsed: HashMap::new() };
@@ -28,7 +28,7 @@ impl Aim {
                     .find_map(|path| files.locate(frame, source, path))
             };
             let mut own: Vec<_> = trace.frames.iter().enumerate().map(locate).collect();
-            // A test may call `main` itself, so the line that does nothing else is no part of the failure.
+            // A test may call `main` directly, so a top-level line that only calls `main` is not part of the failure.
             if let [_, .., outermost] = &mut own.iter_mut().filter(|it| it.is_some()).collect::<Vec<_>>()[..]
             {
                 outermost.take_if(|frame| {
@@ -61,12 +61,13 @@ impl SourceFiles<'_> {
         })
     }
 
-    /// The frame in this file, if the file has its function. An application's `app.py` is often not the repository's.
+    /// Returns the frame with this file's path and line, if the file contains the frame's code. A matching file name is
+    /// not enough: an application's `app.py` is often not the repository's `app.py`.
     fn locate(&mut self, frame: &Frame, source: &str, path: &str) -> Option<Frame> {
         let dialect = self.dialect;
         let (text, parsed) = self.get(path);
         let is_named = |name: &str| name == frame.function;
-        // The code of a module, a class body, a lambda or a comprehension is in no function of that name.
+        // The code of a module, class body, lambda or comprehension is not inside a function with the frame's name.
         let is_defined = parsed.functions().iter().any(|function| is_named(&function.name));
         let is_nameless = dialect.is_nameless(&frame.function, text);
         let is_inside = |line: usize| match frame.function == dialect.top_level() {
@@ -75,7 +76,7 @@ impl SourceFiles<'_> {
         };
         let (source, reported) =
             (source.lines().next().unwrap_or_default().trim(), frame.line.unwrap_or(0) as usize);
-        // Of a line that was scrubbed or cut, only the number is known.
+        // If the source line was scrubbed or truncated, only its number can be compared.
         let is_changed = source.len() >= MAX_WHOLE_LINE_BYTES || is_scrubbed(source);
         let has_source = !source.is_empty() && !is_changed;
         let fits = |(index, code): &(usize, &str)| {

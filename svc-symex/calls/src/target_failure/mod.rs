@@ -1,29 +1,30 @@
-//! A report as the repository sees it, and how a run compares with it.
+//! The failure that the search tries to reproduce: a report whose frames are matched to the repository's files.
 
 mod compare;
 mod locate;
 
 use inquest_stacktrace::{Frame, Trace};
 
-/// What the scrubber and Sentry's SDKs leave in the place of what they remove.
+/// The markers with which the scrubber and Sentry's SDKs replace the text that they remove.
 const SCRUB_MARKERS: [&str; 7] =
     ["[secret]", "[personal]", "[email]", "[ip]", "[card]", "[Filtered]", "/USER"];
 
+/// A report, with its frames matched to the repository's files at one commit.
 pub struct Aim {
     pub report: Trace,
-    /// The exceptions that passed through the repository, from the first of their chain to the last. There is at least one.
+    /// The exceptions that passed through the repository's code, from the first in the chain to the last. Never empty.
     exceptions: Vec<Exception>,
     /// The literals in the report's functions, the innermost function's first.
     pub(crate) constants: Vec<String>,
-    /// The attributes that the innermost line names. In a message they are code, and not data.
+    /// The attributes that the innermost line names. In a message, such a name identifies code and is not data.
     pub(crate) attributes: Vec<String>,
 }
 
 struct Exception {
-    /// 0 for the report's own stack, and from 1 on for its related ones.
+    /// The stack's index: 0 for the report's main stack, and 1 or more for its related stacks.
     stack: usize,
     trace: Trace,
-    /// For each of its frames, the same frame with the repository's path and line, if it is in the product.
+    /// For each frame of `trace`, that frame with the repository's path and line, if it is in production code.
     own: Vec<Option<Frame>>,
 }
 
@@ -31,16 +32,18 @@ struct Exception {
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub reported: &'a Frame,
-    /// The same with the repository's path and line, if it is in the product. A line that is not there is missing.
+    /// The frame with the repository's path and line, if it is in production code. The line is `None` if it was not
+    /// found in the file.
     pub own: Option<&'a Frame>,
-    /// Its stack and its depth, as the report's context counts them.
+    /// The frame's stack index and depth, which identify it in the report's context.
     pub position: (usize, usize),
-    /// Whether it belongs to the exception that came out at the end.
+    /// Whether the frame belongs to the last exception of the chain.
     pub is_last: bool,
 }
 
 impl Aim {
-    /// Every frame of the exceptions that passed through the repository: the last exception's first, and innermost first.
+    /// Every frame of the exceptions that passed through the repository's code: last exception first, and innermost
+    /// frame first.
     pub fn frames(&self) -> impl Iterator<Item = Place<'_>> {
         self.exceptions.iter().rev().enumerate().flat_map(|(age, exception)| {
             exception.trace.frames.iter().zip(&exception.own).enumerate().map(
@@ -54,27 +57,27 @@ impl Aim {
         })
     }
 
-    /// Those of the [frames](Self::frames) that are in the product.
+    /// The [frames](Self::frames) that are in production code, which is the repository's code apart from its tests.
     pub fn places(&self) -> impl Iterator<Item = (&Frame, Place<'_>)> {
         self.frames().filter_map(|frame| Some((frame.own?, frame)))
     }
 
-    /// The exception that came out of the repository's code.
+    /// The last exception that passed through the repository's code.
     pub fn exception(&self) -> &Trace {
         &self.last().trace
     }
 
-    /// The outermost frame in the repository, where the application's call came in.
+    /// The outermost frame in the repository, which is the function that the application called.
     pub fn entry(&self) -> &Frame {
-        self.last().own.iter().flatten().next_back().expect("an aim's exceptions have frames of the product")
+        self.last().own.iter().flatten().next_back().expect("every stored exception has a production frame")
     }
 
     fn last(&self) -> &Exception {
-        self.exceptions.last().expect("an aim has an exception")
+        self.exceptions.last().expect("there is at least one exception")
     }
 }
 
-/// Whether a part of a text from a report was removed before it was stored.
+/// Whether part of a report's text was removed before the report was stored.
 pub fn is_scrubbed(text: &str) -> bool {
     SCRUB_MARKERS.iter().any(|mark| text.contains(mark))
 }

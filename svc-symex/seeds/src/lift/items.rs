@@ -1,4 +1,4 @@
-//! The pieces of a file that can be kept or dropped one by one, and which of them are tests.
+//! Divides a file into items that can be kept or dropped separately, and finds the items that are tests.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -10,7 +10,7 @@ pub(super) const FUZZ_TARGET: &str = "LLVMFuzzerTestOneInput";
 pub(super) const FUZZ_SETUP: &str = "LLVMFuzzerInitialize";
 /// A function with this many bare blocks is a list of tests.
 const MIN_BLOCKS: usize = 4;
-/// The headers of test frameworks, which a driver does without.
+/// The headers of test frameworks, which a driver does not include.
 const FRAMEWORKS: [&str; 12] = [
     "acutest",
     "boost/test",
@@ -30,12 +30,12 @@ const FRAMEWORKS: [&str; 12] = [
 #[derive(Clone, Default)]
 pub(super) struct Item {
     pub bytes: Range<usize>,
-    /// The name of the function that it defines.
+    /// The name of the function that the item defines.
     pub name: Option<String>,
-    /// The names that it needs. A prototype needs none.
+    /// The names that the item uses. Empty for a prototype.
     pub mentions: HashSet<String>,
     pub edits: Vec<Edit>,
-    /// Its assertions, each of which can go without the rest.
+    /// The item's assertions, each of which can be dropped separately.
     pub assertions: Vec<Range<usize>>,
     pub entry: Option<Entry>,
     pub is_dropped: bool,
@@ -44,25 +44,26 @@ pub(super) struct Item {
 /// A test that can be run by itself.
 #[derive(Clone)]
 pub(super) struct Entry {
-    /// The argument that chooses it.
+    /// The command-line argument that selects the entry.
     pub name: String,
-    /// The function that runs it, and what defines that after the test.
+    /// The name of the function that runs the entry, and the edit that defines that function after the test.
     pub function: String,
     pub definition: Edit,
     pub input_kind: InputKind,
-    /// Where each statement of its body ends.
+    /// The byte offset at which each statement of the test's body ends.
     pub statement_ends: Vec<usize>,
     pub parameters: Vec<Parameter>,
-    /// How much it has to do with the report.
+    /// The entry's relevance to the report.
     pub score: f64,
 }
 
+/// How an entry receives its input.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InputKind {
     Literals,
-    /// It is a `main`, with arguments and standard input of its own.
+    /// The entry is a `main`, with its own arguments and standard input.
     Arguments,
-    /// It is libFuzzer's entry point.
+    /// The entry is a libFuzzer target.
     Bytes,
 }
 
@@ -74,7 +75,7 @@ struct Reader<'a> {
     unit: usize,
 }
 
-/// The items of a file, in order. `file_name` and `unit` set its entries apart from those of other files.
+/// Returns the items of a file, in order. `file_name` and `unit` make its entries' names unique among all files.
 pub(super) fn read(syntax: &Syntax, file_name: &str, unit: usize) -> Vec<Item> {
     let own = syntax
         .spans
@@ -99,7 +100,7 @@ pub(super) fn read(syntax: &Syntax, file_name: &str, unit: usize) -> Vec<Item> {
         }
         items.push(Item { name: syntax.function_name(span).map(str::to_owned), ..gap(at..span.bytes.end) });
     }
-    // A table of tests would keep them all.
+    // A table that lists the tests would keep all of them in the driver.
     let tests = items.iter().filter(|it| it.entry.is_some()).filter_map(|it| it.name.clone());
     let tests: HashSet<String> = tests.chain(["END_TEST".to_owned()]).collect();
     for item in items.iter_mut().filter(|item| item.name.is_none()) {
@@ -121,7 +122,8 @@ impl Item {
 }
 
 impl Reader<'_> {
-    /// A function is an entry if it can be called with nothing, or is one that the system or libFuzzer calls.
+    /// Converts a span into an item. A function is an entry if it needs no arguments, or is `main` or a libFuzzer
+    /// target.
     fn item(&self, span: &Span) -> Item {
         let (syntax, mut item) = (self.syntax, Item::new(self.syntax, span));
         let Some((parameters, body)) = span.function else {
@@ -184,7 +186,7 @@ impl Reader<'_> {
         item
     }
 
-    /// A bare block of a longer function, as a function of its own.
+    /// Turns a bare block of a longer function into a function of its own.
     fn block(&self, span: &Span, returns_nothing: bool) -> Item {
         let (mut item, new_name, body) =
             (Item::new(self.syntax, span), self.new_name(span), span.tokens.start);
@@ -237,7 +239,8 @@ impl Reader<'_> {
 }
 
 impl Item {
-    /// Gives up the least that may be to blame for a refusal: a lifted literal, or else an assertion, or else all.
+    /// Drops the smallest part that may have caused a compiler error: a lifted literal, or else an assertion, or else
+    /// the whole item.
     pub(super) fn drop_rejected(&mut self, is_rejected: impl Fn(&Range<usize>) -> bool) {
         let is_affected = |it: &mut Parameter| {
             it.edits.iter().any(|edit| !edit.bytes.is_empty() && is_rejected(&edit.bytes))

@@ -1,8 +1,9 @@
-//! Rewrites a library's tests, examples and fuzz targets as programs that a search can drive.
+//! Rewrites a library's tests, examples and fuzz targets as driver programs for the search.
 //!
-//! Each file becomes a [`Unit`]. Its tests are its entries, which the program's first argument chooses among. Their
-//! literals are read from files, so one build serves every input. The rewriting knows no types, so the caller
-//! compiles a unit and tells it what the compiler refused, until the rest is accepted.
+//! Each file becomes a [`Unit`]. Each of its tests becomes an entry, and the program's first argument selects one. The
+//! tests' literals are lifted: they are read from files at run time, so one build serves every input. The rewriting has
+//! no type information, so the caller compiles a unit and drops the lines that the compiler rejects, until the rest
+//! compiles.
 
 mod items;
 mod rewrite;
@@ -19,12 +20,12 @@ pub use self::unit::{DIRECTORY, NO_SUCH_ENTRY, Unit};
 use crate::files::{Files, is_auxiliary};
 
 const MAX_UNITS: usize = 4;
-/// Parsing is slow, so only this many of the files that name the wanted functions are read.
+/// Parsing is slow, so only this many candidate files are read.
 const MAX_CANDIDATES: usize = 40;
 const MAX_SOURCE_BYTES: usize = 200 << 10;
 
-/// The files that come closest to a report. `wanted` are the names in its frames, the outermost first.
-/// `catches` says whether an exception ends a test quietly.
+/// Rewrites the files that are most relevant to a report. `wanted` are the function names in its frames, outermost
+/// first. If `catches` is true, a C++ exception ends a test without a crash.
 pub fn units(files: &Files, wanted: &[&str], catches: bool) -> Vec<Unit> {
     let mut weights = HashMap::new();
     for (depth, name) in (1..).zip(wanted) {

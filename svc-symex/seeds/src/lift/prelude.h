@@ -1,5 +1,5 @@
-/* Inquest made this program from one of the project's tests or examples. Its first argument names the test to run.
- * Each literal comes from the file with its name, if there is one, and failed assertions are ignored. */
+/* Inquest generated this program from one of the project's tests or examples. Its first argument names the test to run.
+ * Each literal is read from the file with its name, if that file exists, and failed assertions are ignored. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 struct inquest_sink {
     template <class Message> inquest_sink operator<<(const Message &) const { return *this; }
 };
-/* What the fixtures of GoogleTest derive from. */
+/* The base class of GoogleTest fixtures. */
 namespace testing {
 struct Test {
     virtual ~Test() {}
@@ -31,10 +31,10 @@ struct Test {
 #define INQUEST_RUN(...) { __VA_ARGS__ }
 #define INQUEST_LINKAGE
 #endif
-/* C's linkage lets a test be called from outside its namespace. */
+/* C linkage lets a test be called from outside its namespace. */
 #define INQUEST_ENTRY(name) INQUEST_LINKAGE void name(int argc, char **argv)
 
-/* Reads a file into a block of exactly its size, so that an overrun is seen. A text ends at its first NUL. */
+/* Reads a file into a block of exactly its size, so that an overrun is detected. A text ends at its first NUL. */
 static inline char *inquest_read(FILE *file, int is_text, size_t *size) {
     static char buffer[1 << 20];
     *size = fread(buffer, 1, sizeof buffer - 1, file);
@@ -60,14 +60,14 @@ static inline int inquest_number(const char *name, const char *original) {
     return (int)strtol(inquest_text(name, original), NULL, 10);
 }
 
-/* The file "calls" has a letter for each call that may be left out, and that happens unless the letter is "y". */
+/* The file "calls" has one letter for each optional call. The call is skipped unless its letter is "y". */
 static inline int inquest_runs(size_t call) {
     static const char *letters;
     letters = letters ? letters : inquest_text("calls", "");
     return call >= strlen(letters) || letters[call] == 'y';
 }
 
-/* A length that a test gives beside a text must not pass the end of the text that takes its place. */
+/* Limits a length that a test passes with a text to the length of the replacement text. */
 static inline size_t inquest_length(const char *text, size_t most) {
     size_t length = strlen(text);
     return length < most ? length : most;

@@ -1,4 +1,4 @@
-//! The changes that turn a test's literals into parameters, and its assertions into plain expressions.
+//! Creates the edits that turn a test's literals into parameters, and its assertions into plain expressions.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -8,25 +8,26 @@ use inquest_source::LiteralKind;
 use super::syntax::{Syntax, is_macro, is_name};
 use crate::literals::value_of;
 
-/// An input has room for only so many files.
+/// Each literal needs a file, and an input can hold only a limited number of files.
 const MAX_LITERALS: usize = 40;
 /// Parts of the names of macros and functions that check a result.
 const ASSERTING: [&str; 5] = ["assert", "check", "expect", "require", "verify"];
-/// Catch and doctest divide a test with these.
+/// The macros with which Catch and doctest divide a test into sections.
 const SECTIONS: [&str; 6] = ["GIVEN", "SECTION", "SUBCASE", "THEN", "WHEN", "AND_THEN"];
-/// The arguments of calls with these in their names are messages, expected values or sizes of the test's own.
+/// Name fragments of calls that do not go to the library. Their arguments are messages, expected values or the test's
+/// own sizes.
 const NON_LIBRARY_CALLS: [&str; 15] = [
     "alloc", "assert", "check", "cmp", "error", "exit", "expect", "fail", "fopen", "memcpy", "memset",
     "printf", "puts", "require", "sizeof",
 ];
-/// Calls with these in their names make what later calls need.
+/// Name fragments of calls that set up what later calls need.
 const SET_UP_CALLS: [&str; 12] =
     ["begin", "create", "init", "load", "mem", "new", "open", "parse", "read", "setup", "start", "str"];
 const KEYWORDS: [&str; 8] = ["catch", "delete", "for", "if", "return", "switch", "throw", "while"];
 /// A number that follows a variable with one of these in its name is the size of a buffer.
 const BUFFERS: [&str; 8] = ["buf", "byte", "content", "data", "out", "ptr", "str", "text"];
 
-/// Text that takes the place of some bytes of the file.
+/// A replacement for a byte range of the file.
 #[derive(Clone)]
 pub(super) struct Edit {
     pub bytes: Range<usize>,
@@ -36,14 +37,14 @@ pub(super) struct Edit {
 /// A literal that has become a parameter.
 #[derive(Clone)]
 pub(super) struct Parameter {
-    /// The file that gives its value.
+    /// The name of the file that holds the value.
     pub name: String,
     pub original: Vec<u8>,
     pub edits: Vec<Edit>,
 }
 
-/// A check that a pointer is there still ends the test, since going on would misuse the library. No other does.
-/// `own` are the functions that the file defines.
+/// Returns the edits that stop failed assertions from ending a test. A failed null check still ends it, because
+/// continuing would misuse the library. `own` are the functions that the file defines.
 pub(super) fn assertion_edits(syntax: &Syntax, tokens: Range<usize>, own: &HashSet<&str>) -> Vec<Edit> {
     let edit = |at: usize| {
         let (word, name) = (syntax.text(at), syntax.text(at).to_lowercase());
@@ -74,7 +75,7 @@ pub(super) fn assertion_edits(syntax: &Syntax, tokens: Range<usize>, own: &HashS
     tokens.filter_map(edit).collect()
 }
 
-/// The statements that these edits have made plain expressions of. Nothing later depends on one.
+/// The assertions that these edits have turned into plain expressions. No later code depends on them.
 pub(super) fn disabled_statements(syntax: &Syntax, edits: &[Edit]) -> Vec<Range<usize>> {
     let statement = |edit: &Edit| {
         let start = syntax.tokens.partition_point(|token| token.bytes.start < edit.bytes.start);
@@ -88,11 +89,11 @@ pub(super) fn disabled_statements(syntax: &Syntax, edits: &[Edit]) -> Vec<Range<
         .collect()
 }
 
-/// The parameters of the test whose body has this brace.
+/// Turns a test's literals into parameters. `body` is the index of the test's opening brace.
 pub(super) fn lift_literals(syntax: &Syntax, body: usize, own: &HashSet<&str>) -> Vec<Parameter> {
     let mut lifter =
         Lifter { syntax, end: syntax.tokens[body].partner, found: Vec::new(), texts: HashMap::new() };
-    // The names of the calls that are open, with the positions at which they end.
+    // The names of the enclosing calls, each with the index of its closing parenthesis.
     let (mut calls, mut at) = (Vec::<(&str, usize)>::new(), body);
     while at < lifter.end && lifter.found.len() < MAX_LITERALS {
         while calls.pop_if(|(_, end)| *end <= at).is_some() {}
@@ -117,8 +118,8 @@ pub(super) fn lift_literals(syntax: &Syntax, body: usize, own: &HashSet<&str>) -
     lifter.found
 }
 
-/// Lets an input leave out each statement that is only a call. Those that seem to set something up always run, since
-/// leaving one out would misuse the library.
+/// Creates a parameter with which an input can skip statements that are only a call. Calls that look like set-up always
+/// run, because skipping one would misuse the library.
 fn optional_calls(syntax: &Syntax, body: usize) -> Option<Parameter> {
     let is_call = |at: &usize| {
         let statement =
@@ -133,7 +134,7 @@ fn optional_calls(syntax: &Syntax, body: usize) -> Option<Parameter> {
             && syntax.text(at + statement.clone().count()) == ";"
             && statement.clone().all(|text| text != "=")
     };
-    // The clauses of a `for` end with semicolons too, so parentheses are passed over.
+    // The clauses of a `for` also end with semicolons, so parentheses are skipped.
     let next = |at: &usize| Some(if syntax.text(*at) == "(" { syntax.tokens[*at].partner } else { *at } + 1);
     let starts =
         std::iter::successors(Some(body + 1), next).take_while(|at| *at < syntax.tokens[body].partner);
@@ -151,10 +152,11 @@ fn optional_calls(syntax: &Syntax, body: usize) -> Option<Parameter> {
 
 struct Lifter<'a> {
     syntax: &'a Syntax<'a>,
-    /// The position of the brace that ends the test.
+    /// The index of the brace that ends the test.
     end: usize,
     found: Vec<Parameter>,
-    /// For a lifted text's last token, or the variable that holds it: its parameter, and an expression for it.
+    /// Maps a lifted string's last token, or the variable that holds the string, to its parameter's index and an
+    /// expression for its value.
     texts: HashMap<&'a str, (usize, String)>,
 }
 
@@ -191,7 +193,8 @@ impl Lifter<'_> {
         Some(())
     }
 
-    /// An array that a string fills becomes a pointer, and its `sizeof` the text's length with the NUL.
+    /// Turns an array that is initialised with a string into a pointer, and its `sizeof` into the string's length
+    /// including the NUL.
     fn array_as_pointer(&self, variable: usize) -> Vec<Edit> {
         let (syntax, name) = (self.syntax, self.syntax.text(variable));
         let size_at = |at: usize| {
@@ -216,7 +219,7 @@ impl Lifter<'_> {
         if !is_argument {
             return None;
         } else if let Some((index, text)) = self.texts.get(before) {
-            // It may be that text's length, or a part of it.
+            // A number after a lifted string may be that string's length, or the length of a prefix.
             let parameter = &mut self.found[*index];
             let text = match usize::try_from(number).ok()?.checked_sub(parameter.original.len()) {
                 Some(beyond @ 0..=1) => format!("(strlen({text}) + {beyond})"),

@@ -1,4 +1,4 @@
-//! A C or C++ file as tokens, and as the directives, declarations and functions at its top level.
+//! Splits a C or C++ file into tokens, and into its top-level directives, declarations and functions.
 
 use std::ops::Range;
 
@@ -8,23 +8,23 @@ pub(super) struct Token<'a> {
     pub text: &'a str,
     pub bytes: Range<usize>,
     pub literal: Option<LiteralKind>,
-    /// For an opening bracket, the position of its closing one. Any other token has its own position.
+    /// For an opening bracket, the index of the matching closing bracket. For any other token, its own index.
     pub partner: usize,
 }
 
 /// A directive, a declaration or a function.
 pub(super) struct Span {
     pub bytes: Range<usize>,
-    /// A directive has none.
+    /// The indexes of the span's tokens. Empty for a directive.
     pub tokens: Range<usize>,
-    /// For a function, the positions of its parameters' parenthesis and of its body's brace.
+    /// For a function, the token indexes of the `(` of its parameters and the `{` of its body.
     pub function: Option<(usize, usize)>,
 }
 
 pub(super) struct Syntax<'a> {
     pub source: &'a str,
     pub tokens: Vec<Token<'a>>,
-    /// In the order of the text. Of the directives, only `#include` is here.
+    /// The spans in source order. The only directives here are `#include`s.
     pub spans: Vec<Span>,
 }
 
@@ -67,12 +67,12 @@ impl<'a> Syntax<'a> {
         syntax
     }
 
-    /// The token at a position, or nothing if that is outside the file.
+    /// The text of the token at an index, or an empty string if the index is out of range.
     pub(super) fn text(&self, position: usize) -> &'a str {
         self.tokens.get(position).map_or("", |token| token.text)
     }
 
-    /// The token that comes so many before a position, or nothing.
+    /// The text of the token `steps` before an index, or an empty string.
     pub(super) fn before(&self, position: usize, steps: usize) -> &'a str {
         self.text(position.wrapping_sub(steps))
     }
@@ -91,7 +91,7 @@ impl<'a> Syntax<'a> {
         span.function.map(|(parameters, _)| self.before(parameters, 1))
     }
 
-    /// The blocks in a function's body that belong to no statement.
+    /// The blocks in a function's body that are not part of another statement.
     pub(super) fn bare_blocks(&self, body: usize) -> Vec<Span> {
         let (mut blocks, mut at) = (Vec::new(), body + 1);
         while at < self.tokens[body].partner {
@@ -108,7 +108,7 @@ impl<'a> Syntax<'a> {
         blocks
     }
 
-    /// Where each statement of a function's body ends, with all that belongs to it.
+    /// The byte offset at which each statement of a function's body ends, including any `else` or `catch` clauses.
     pub(super) fn statement_ends(&self, body: usize) -> Vec<usize> {
         let (mut ends, mut at) = (Vec::new(), body + 1);
         while at < self.tokens[body].partner {
@@ -128,7 +128,8 @@ impl<'a> Syntax<'a> {
         ends
     }
 
-    /// Namespaces and blocks of `extern "C"` are looked into, and their own brackets belong to no span.
+    /// Finds the top-level spans, including those in namespaces and `extern "C"` blocks. The braces of those blocks
+    /// belong to no span.
     fn top_level(&self) -> Vec<Span> {
         let (mut spans, mut start, mut at, mut parameters) = (Vec::new(), 0, 0, None);
         while let Some(token) = self.tokens.get(at) {
@@ -142,7 +143,7 @@ impl<'a> Syntax<'a> {
             let function = parameters.filter(is_body).map(|parameters| (parameters, at));
             parameters = if token.text == "(" { Some(at) } else { parameters };
             at = token.partner + 1;
-            // The tests of the Check framework end with a word of their own.
+            // A test for the Check framework ends with `END_TEST`.
             if token.text == ";" || token.text == "END_TEST" || function.is_some() {
                 spans.push(Span { bytes: self.bytes(start..at), tokens: start..at, function });
                 start = at;

@@ -1,4 +1,4 @@
-//! One file of tests: which of its parts are kept, and the source that results.
+//! One rewritten test file: decides which of its items to keep, and generates the driver's source.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -11,9 +11,9 @@ use super::items::{self, Entry, FUZZ_SETUP, InputKind, Item};
 use super::rewrite::Edit;
 use super::syntax::Syntax;
 
-/// The directory in which a unit's source seems to be, in stacks and in the compiler's messages.
+/// The virtual directory of a unit's source, as stack traces and compiler messages show it.
 pub const DIRECTORY: &str = "/inquest-driver";
-/// The status with which a unit's function says that it has no entry of the given name.
+/// The exit status of a driver that has no entry with the requested name.
 pub const NO_SUCH_ENTRY: i32 = 77;
 const PRELUDE: &str = include_str!("prelude.h");
 const MAX_ENTRIES: usize = 48;
@@ -23,18 +23,20 @@ const FUZZ_TARGET_SCORE: f64 = 0.75;
 /// One source file, rewritten.
 #[derive(Clone)]
 pub struct Unit {
-    /// Its path in the repository.
+    /// The file's path in the repository.
     pub origin: String,
     text: String,
     items: Vec<Item>,
-    /// Whether the text is a whole program that [`Unit::program_for`] has made.
+    /// Whether the text is a complete program from [`Unit::program_for`].
     is_finished: bool,
-    /// An exception is how a library refuses its input, so it is caught unless the report is of an uncaught one.
+    /// Whether to catch exceptions. A library rejects input by throwing, so this is true unless the report is of an
+    /// uncaught exception.
     pub(super) catches: bool,
 }
 
 impl Unit {
-    /// A program that [`Unit::program_for`] made at another commit. It can give up only directives and declarations.
+    /// Wraps a program that [`Unit::program_for`] generated at another commit. Only its directives and declarations can
+    /// be dropped.
     pub fn finished(origin: &str, source: &str) -> Self {
         let syntax = Syntax::new(origin, source);
         let items = syntax
@@ -46,7 +48,7 @@ impl Unit {
         Self { origin: origin.to_owned(), text: source.to_owned(), items, is_finished: true, catches: true }
     }
 
-    /// Keeps the entries that name most of the wanted functions, themselves or in the helpers that they call.
+    /// Rewrites a file. Keeps the entries that use the most wanted functions, directly or through helpers.
     pub(super) fn lifted(path: &str, text: String, number: usize, weights: &HashMap<&str, f64>) -> Self {
         let mut items = items::read(&Syntax::new(path, &text), &sanitized_path(path), number);
         let helpers = items.iter().filter(|item| item.entry.is_none());
@@ -73,23 +75,24 @@ impl Unit {
         Self { origin: path.to_owned(), text, items, is_finished: false, catches: true }
     }
 
-    /// The best entry counts most, and a larger choice of entries settles ties.
+    /// The unit's relevance to the report: the score of its best entry, with the number of relevant entries as a
+    /// tiebreaker.
     pub(super) fn relevance(&self) -> f64 {
         let best = self.entries().map(|entry| entry.score).fold(0.0, f64::max);
         best + (self.entries().filter(|entry| entry.score > 0.0).count() as f64).ln_1p() / 8.0
     }
 
-    /// Whether the compiler's refusals have left anything to run.
+    /// Whether anything is left to run after dropping the code that the compiler rejected.
     pub fn is_usable(&self) -> bool {
         self.is_finished || self.entries().next().is_some()
     }
 
-    /// The path under which the compiler names it.
+    /// The unit's path in compiler messages.
     pub fn path(&self) -> String {
         format!("{DIRECTORY}/driver-{}", sanitized_path(split(&self.origin).1))
     }
 
-    /// The files that it includes, as it names them.
+    /// The paths in the unit's `#include` directives.
     pub fn includes(&self) -> impl Iterator<Item = &str> {
         let texts =
             self.items.iter().filter(|item| !item.is_dropped).map(|item| &self.text[item.bytes.clone()]);
@@ -98,7 +101,7 @@ impl Unit {
             .filter_map(|text| text.split(['"', '<', '>']).nth(1))
     }
 
-    /// The inputs on which each entry does what its test does.
+    /// The inputs with which each entry behaves like its original test.
     pub fn commands(&self) -> Vec<Input> {
         const FILE: &str = "input";
         let mut commands = Vec::new();
@@ -117,7 +120,8 @@ impl Unit {
         commands
     }
 
-    /// Its source, with a function of this name that takes `main`'s parameters and runs the entry that they name.
+    /// Generates the driver's source. It defines `function`, which has `main`'s parameters and runs the entry that the
+    /// first argument names.
     pub fn source(&self, function: &str) -> String {
         let (mut source, mut at) = (self.preamble(), 0);
         for (item, is_needed) in self.items.iter().zip(self.needed()) {
@@ -151,17 +155,19 @@ impl Unit {
         source
     }
 
-    /// The whole source of a program with only the entry that an input names, if this unit has that entry.
+    /// Generates a complete program with only the entry that `input` names. Returns `None` if this unit has no such
+    /// entry.
     ///
-    /// `stack` has the lines of [`Unit::source`] at which the input crashes, innermost first. The test ends after that
-    /// statement. At a commit where it does not crash, the rest of the test could misuse its result.
+    /// `stack` has the lines of [`Unit::source`] at which the input crashes, innermost first. The test ends after the
+    /// crashing statement, because at a commit where that statement does not crash, the rest of the test could misuse
+    /// its result.
     pub fn program_for(&self, input: &Input, stack: &[usize]) -> Option<String> {
         let (mut unit, lines) = (self.clone(), self.bytes_of(stack));
         for item in &mut unit.items {
             item.entry.take_if(|entry| input.args.first().is_none_or(|name| name != entry.name.as_bytes()));
             let line = lines.iter().find(|line| item.bytes.contains(&line.start));
             let ends = item.entry.iter().flat_map(|entry| &entry.statement_ends);
-            // Of several statements on the line, any may have crashed.
+            // If the line has several statements, any of them may have crashed.
             let end = line.and_then(|line| {
                 ends.clone()
                     .rfind(|end| line.contains(end))
@@ -179,7 +185,7 @@ impl Unit {
         unit.is_usable().then(|| unit.source("main"))
     }
 
-    /// Gives up what the compiler refused on these lines of [`Unit::source`]. Returns whether anything has changed.
+    /// Drops the code that the compiler rejected on these lines of [`Unit::source`]. Returns whether anything changed.
     pub fn give_up_lines(&mut self, lines: &[usize]) -> bool {
         let rejected = self.bytes_of(lines);
         let is_rejected = |bytes: &Range<usize>| {
@@ -194,7 +200,7 @@ impl Unit {
         has_changed
     }
 
-    /// Gives up the functions that use a name which the linker did not find. Returns whether there were any.
+    /// Drops the functions that use a name which the linker did not find. Returns whether there were any.
     pub fn give_up_name(&mut self, name: &str) -> bool {
         let has_changed = self.drop_users(&HashSet::from([name.to_owned()]));
         self.drop_dependants();
@@ -240,7 +246,7 @@ impl Unit {
         }
     }
 
-    /// For each item, whether it stays. A function stays if it is an entry, or if something that stays names it.
+    /// For each item, whether to keep it. A function is kept if it is an entry, or if a kept item refers to it.
     fn needed(&self) -> Vec<bool> {
         let mut needed = vec![false; self.items.len()];
         let is_root =
@@ -262,7 +268,7 @@ fn line_feeds(text: &str) -> usize {
     text.matches('\n').count()
 }
 
-/// A path with only such characters as a string of C can hold as they are.
+/// Replaces the characters of a path that might need escaping in a C string.
 fn sanitized_path(path: &str) -> String {
     path.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"/._-+".contains(letter), "_")
 }

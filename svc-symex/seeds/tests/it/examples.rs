@@ -1,3 +1,5 @@
+//! Tests the extraction of command lines, options and documents.
+
 use inquest_symex_search::Input;
 use inquest_symex_seeds::examples;
 

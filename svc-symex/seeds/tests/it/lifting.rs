@@ -1,3 +1,5 @@
+//! Tests the rewriting of a library's tests as drivers.
+
 use inquest_symex_search::Input;
 use inquest_symex_seeds::lift::{Unit, units};
 

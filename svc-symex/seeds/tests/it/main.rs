@@ -1,3 +1,5 @@
+//! Integration tests of seed extraction.
+
 mod examples;
 mod lifting;
 

@@ -4,7 +4,7 @@ use super::scope::{Meaning, Scope, Value};
 use crate::bindings::parameters_of;
 use crate::code::Code;
 
-/// What a statement of a test is for.
+/// The purpose of a statement in a test.
 pub(crate) enum Role<'f> {
     /// A test or a group of tests. With a table, its function is called with each entry.
     Test {
@@ -12,9 +12,9 @@ pub(crate) enum Role<'f> {
         function: Code<'f>,
         table: Option<Code<'f>>,
     },
-    /// Only these parts of it matter, such as the body of a hook.
+    /// A statement of which only these parts matter, such as the body of a hook.
     Parts(Vec<Code<'f>>),
-    /// An assertion, of which only the calls in these expressions matter. `before` runs first.
+    /// An assertion. Only the calls in `expressions` matter, and `before` runs first.
     Assertion {
         before: Option<Code<'f>>,
         expressions: Vec<Code<'f>>,
@@ -35,24 +35,24 @@ pub(crate) trait Conventions<'f> {
     /// Whether a call only compares, converts or prints its arguments.
     fn is_transparent(&self, call: Code<'f>) -> bool;
 
-    /// What a script has in the place of a node, if not the node's own text. `print` writes any other node.
+    /// Returns the text that replaces a node in a script, or `None` to keep the node. `print` writes any other node.
     fn rewrite(&self, code: Code<'f>, print: &mut dyn FnMut(Code<'f>) -> String) -> Option<String>;
 
-    /// What a script calls a name that the test does not declare, if not the same.
+    /// Returns the script's name for something that the test does not declare, or `None` to keep the name.
     fn rename(&self, name: &str) -> Option<String>;
 
-    /// What a test's parameter stands for.
+    /// The meaning of a test function's parameter.
     fn parameter(&self, pattern: Code<'f>) -> Meaning<'f>;
 
-    /// The value of a member that an entry leaves out, given its type if that is known.
+    /// The default value of a member that a table entry omits. `annotation` is its type, if known.
     fn missing(&self, annotation: Option<&str>) -> String;
 
-    /// What ends a statement.
+    /// The text that ends a statement.
     fn terminator(&self) -> &'static str;
 }
 
 impl<'f> Scope<'f> {
-    /// The outermost calls and closures in an expression that an assertion is given.
+    /// The outermost calls and closures in an argument of an assertion.
     pub(super) fn calls_in(&self, expression: Code<'f>, conventions: &dyn Conventions<'f>) -> Vec<Value<'f>> {
         let code = expression.unwrapped();
         let is_closure = |code: Code| code.is(code.grammar().definitions) && code.field("body").is_some();

@@ -9,18 +9,19 @@ use super::steps::{Step, Steps};
 use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
 use crate::code::Code;
 
-/// So many entries of one table are written out.
+/// The limit on the entries of one table that are unrolled.
 const MAX_ENTRIES: usize = 150;
-/// One call of [`scripts`] looks at so many statements.
+/// The limit on the statements that one call of [`scripts`] examines.
 const MAX_STATEMENTS: usize = 30_000;
-/// Tests, tables and helpers nest this deeply, which also ends a helper that calls itself.
+/// The limit on the nesting of tests, tables and helpers. It also stops recursive helpers.
 const MAX_DEPTH: usize = 8;
 
+/// A script that was extracted from a test.
 pub struct Example {
-    /// The names of the tests around it.
+    /// The names of the tests that enclose the script.
     pub title: String,
     pub script: String,
-    /// How many scripts the same test has given before it.
+    /// The script's index among the scripts from the same test.
     pub position: usize,
 }
 
@@ -29,12 +30,12 @@ struct Extractor<'f, 'c> {
     steps: Steps,
     titles: Vec<&'f str>,
     examples: Vec<Example>,
-    /// How many scripts each test has given.
+    /// The number of scripts extracted from each test so far.
     counts: BTreeMap<String, usize>,
     statements: usize,
 }
 
-/// The scripts of some statements. `shared` are declarations that all of them may use, in any order.
+/// Extracts scripts from statements. `shared` are declarations that any statement may use, in any order.
 pub(super) fn scripts<'f>(
     conventions: &dyn Conventions<'f>,
     shared: &[Code<'f>],
@@ -57,7 +58,7 @@ pub(super) fn scripts<'f>(
 
 impl<'f> Extractor<'f, '_> {
     fn block(&mut self, statements: &[Code<'f>], scope: &mut Scope<'f>) {
-        // A function may be used before the place that declares it.
+        // A function may be used before its declaration.
         let (functions, others): (Vec<Code>, Vec<Code>) = statements.iter().partition(|it| {
             (it.kind().ends_with("function_declaration") || it.kind() == "function_item")
                 && matches!(self.conventions.role(**it, scope), Role::Plain)
@@ -121,7 +122,7 @@ impl<'f> Extractor<'f, '_> {
                 }
             });
         }
-        // The handle of a test often goes by way of a variable, as in `is := assert.New(t)`.
+        // A test's handle is often wrapped and stored in a variable, as in `is := assert.New(t)`.
         let value = assigned_by(statement).map(Code::unwrapped);
         if value.is_some_and(|it| {
             it.is_call() && matches!(self.conventions.role(it, scope), Role::Assertion { .. })
@@ -140,7 +141,7 @@ impl<'f> Extractor<'f, '_> {
         }
     }
 
-    /// A closure is what an assertion such as `throws` calls.
+    /// Adds a call from inside an assertion. For a closure, which an assertion such as `throws` calls, adds its body.
     fn add_asserted_call(&mut self, Value { code, mut scope, .. }: Value<'f>, is_awaited: bool) {
         if !code.is_call() && code.is(code.grammar().definitions) {
             return self.nested("", code.field("body"), &scope, |_, _| {});
@@ -155,7 +156,8 @@ impl<'f> Extractor<'f, '_> {
         self.push(step, true);
     }
 
-    /// The function of the tests that a statement only calls, if that function asserts or has tests.
+    /// Returns the test helper that a statement calls, if the statement is only that call and the helper contains
+    /// assertions or tests.
     fn helper(&self, statement: Code<'f>, scope: &Scope<'f>, depth: usize) -> Option<Code<'f>> {
         let call = Some(statement.unwrapped()).filter(|call| call.receiver().is_none())?;
         let callee = call.callee().filter(|callee| callee.kind() == "identifier")?;
@@ -171,7 +173,7 @@ impl<'f> Extractor<'f, '_> {
         self.contains_assertions(function.field("body")?, &inner, depth + 1).then_some(function)
     }
 
-    /// Whether some code asserts or has tests.
+    /// Whether code contains assertions or tests, directly or in its helpers.
     fn contains_assertions(&self, body: Code<'f>, scope: &Scope<'f>, depth: usize) -> bool {
         const MAX_HELPER_DEPTH: usize = 2;
         body.descendants().filter(|it| it.is_call()).any(|call| {
@@ -180,7 +182,7 @@ impl<'f> Extractor<'f, '_> {
         })
     }
 
-    /// Goes through a body whose steps and names do not outlive it.
+    /// Extracts scripts from a nested body, whose steps and names are discarded afterwards.
     fn nested(
         &mut self,
         title: &'f str,

@@ -10,24 +10,24 @@ use crate::code::{Code, File};
 const TEST_PREFIXES: [&str; 3] = ["Example", "Fuzz", "Test"];
 /// The packages whose functions assert or print.
 const ASSERTERS: [&str; 7] = ["assert", "gomega", "is", "log", "qt", "require", "tt"];
-/// The packages whose functions only compare, convert or format what a test has got.
+/// The packages whose functions only compare, convert or format a test's results.
 const TRANSPARENT_PACKAGES: [&str; 7] = ["bytes", "cmp", "errors", "fmt", "math", "reflect", "strings"];
 const TRANSPARENT_FUNCTIONS: [&str; 8] = ["cap", "float64", "int", "int64", "len", "make", "new", "string"];
 
 /// The test files of one directory.
 pub struct GoPackage<'a> {
     pub files: &'a [File],
-    /// What a script calls each name that the package itself declares, if the script is outside the package.
+    /// The qualified form of each name that the package declares, if the script is outside the package.
     pub qualified: &'a BTreeMap<String, String>,
     /// The names under which the files import the package that the script is in.
     pub own_names: &'a BTreeSet<String>,
-    /// Writes a raw string as an ordinary one.
+    /// Rewrites a raw string as an ordinary string literal.
     pub quote: &'a dyn Fn(&str) -> String,
-    /// A value of a type.
+    /// Writes a sample value of a type.
     pub sample: &'a dyn Fn(&str) -> String,
 }
 
-/// The name, if one is given, and the path of each import.
+/// The alias, if any, and the path of each import.
 pub fn go_imports(file: &File) -> Vec<(Option<&str>, &str)> {
     let declarations = file.root().children().into_iter().filter(|it| it.kind() == "import_declaration");
     let specs = declarations.flat_map(Code::descendants).filter(|it| it.kind() == "import_spec");
@@ -141,7 +141,7 @@ impl<'f> Conventions<'f> for GoPackage<'_> {
             _ if package.is_some_and(|it| self.own_names.contains(it.text())) => {
                 name.map(|it| it.text().to_owned())
             }
-            // The second part is no name of this package.
+            // The name after the dot belongs to another package, so it is not renamed.
             "qualified_type" => Some(format!("{}.{}", print(package?), name?.text())),
             "raw_string_literal" if code.text().contains(['\n', '\t']) => Some((self.quote)(code.text())),
             _ => None,

@@ -5,23 +5,23 @@ use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
 use crate::code::{Code, File};
 
-/// The beginnings of the names of the methods that assert, or that only a test's framework needs.
+/// Name prefixes of the methods that assert, print or serve only the test framework.
 const ASSERTERS: [&str; 7] = ["assert", "assume", "catchThrowable", "expect", "fail", "print", "verify"];
-/// The classes whose methods only convert or collect what a test has got.
+/// The classes whose methods only convert or collect a test's results.
 const TRANSPARENT_CLASSES: [&str; 8] =
     ["Arrays", "Collections", "Integer", "List", "Long", "Math", "Objects", "String"];
 const TRANSPARENT_METHODS: [&str; 6] = ["equalTo", "getClass", "getMessage", "is", "not", "trim"];
-/// A class of helpers that is longer than this is not copied into a script.
+/// A helper class that is longer than this is not copied into a script.
 const MAX_HELPER_BYTES: usize = 2500;
 
 /// A file of tests.
 pub struct JavaClass<'a> {
     pub file: &'a File,
-    /// The other files of the tests that it names.
+    /// The other test files that this file refers to.
     pub others: &'a [&'a File],
-    /// Writes a text block as an ordinary string.
+    /// Rewrites a text block as an ordinary string literal.
     pub quote: &'a dyn Fn(&str) -> String,
-    /// A value of a type.
+    /// Writes a sample value of a type.
     pub sample: &'a dyn Fn(&str) -> String,
 }
 
@@ -66,7 +66,7 @@ fn is_type(member: Code) -> bool {
 fn is_assertion(call: Code, scope: &Scope) -> bool {
     let asserts = |link: Code| {
         let name = link.called_name().map_or("", Code::text);
-        // A helper of the test's own is written out instead, and a variable's method is the product's.
+        // The test's own helpers are inlined instead, and a method called on a variable is production code.
         let is_declared = scope.get(link.head().text()).is_some();
         let is_product_method = name.starts_with("print") && link.head().text() != "System";
         !is_declared && !is_product_method && ASSERTERS.iter().any(|it| name.starts_with(it))
@@ -108,7 +108,8 @@ impl JavaClass<'_> {
                     .extend(Some(member).filter(|_| shared.iter().all(|it| name_of(*it) != name_of(member))));
             }
         }
-        // Of the methods with one name, the last is taken for a helper. The one with the fewest parameters mostly is.
+        // Among overloads, the last one is used as the helper. The overload with the fewest parameters is usually
+        // right.
         shared
             .sort_by_key(|it| std::cmp::Reverse(it.field("parameters").map_or(0, |it| it.children().len())));
         let tests = members_of(class).into_iter().filter(|it| is_test(*it));
@@ -141,7 +142,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
                 before: None,
                 expressions: call.chain().into_iter().flat_map(Code::arguments).collect(),
             },
-            // What an assertion gives is the exception that it has caught.
+            // An assertion's result is the exception that it caught.
             "local_variable_declaration"
                 if let Some(value) = crate::bindings::assigned_by(statement)
                     .filter(|it| it.is_call() && is_assertion(*it, scope)) =>
@@ -174,7 +175,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
 
     fn rewrite(&self, code: Code<'f>, print: &mut dyn FnMut(Code<'f>) -> String) -> Option<String> {
         match code.kind() {
-            // A member of a class of tests stands alone in a script.
+            // A member of a test class becomes a local declaration in a script, where most modifiers are invalid.
             "modifiers" if code.parent().is_some_and(is_outermost) => {
                 let kept =
                     code.tokens().into_iter().filter(|it| it.node.is_named() || it.text() == "abstract");
@@ -185,7 +186,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
                 code.children().pop().map(print)
             }
             "string_literal" if code.text().starts_with("\"\"\"") => Some((self.quote)(code.text())),
-            // A long input is written in pieces, and is one string to the search.
+            // Concatenated literals are joined, so that the search sees a long input as one string.
             "binary_expression" => {
                 let is_piece = |it: Code| {
                     it.has_operator(&["+"])
@@ -217,7 +218,7 @@ impl<'f> Conventions<'f> for JavaClass<'_> {
     }
 }
 
-/// Whether it is a type at the top of its file, or a member of a class that has tests or that only lends its types.
+/// Whether a declaration is a top-level type, a type nested in one, or a member of a top-level test class.
 fn is_outermost(declaration: Code) -> bool {
     let Some(class) = declaration.parent().filter(|it| it.kind() == "class_body").and_then(Code::parent)
     else {

@@ -1,4 +1,4 @@
-//! How tests are written for node:test, Jest, Vitest, Mocha and tape. TypeScript's become JavaScript.
+//! How tests are written for node:test, Jest, Vitest, Mocha and tape. TypeScript tests become JavaScript scripts.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +13,11 @@ const SET_UPS: [&str; 4] = ["before", "beforeAll", "beforeEach", "setup"];
 const IGNORED: [&str; 8] =
     ["after", "afterAll", "afterEach", "expectTypeOf", "jest", "sinon", "teardown", "vi"];
 const ASSERTERS: [&str; 6] = ["assert", "chai", "console", "expect", "should", "t"];
-/// The modules whose every export asserts.
+/// The modules that export only assertions.
 const ASSERTION_MODULES: [&str; 6] = ["assert", "assert/strict", "chai", "should", "uvu/assert", "expect.js"];
-/// Their functions only convert or inspect what a test has got.
+/// Global objects whose functions only convert or inspect a test's results.
 const TRANSPARENT: [&str; 7] = ["Array", "Boolean", "JSON", "Math", "Number", "Object", "String"];
-/// These only say something to the type checker.
+/// Node kinds that matter only to TypeScript's type checker.
 const TYPE_SYNTAX: [&str; 14] = [
     "accessibility_modifier",
     "ambient_declaration",
@@ -35,28 +35,28 @@ const TYPE_SYNTAX: [&str; 14] = [
     "type_parameters",
 ];
 
-/// What a name is imported as.
+/// The module and export that an imported name refers to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Import {
     pub module: String,
-    /// The export, which is `default` for a default import. There is none for the whole module.
+    /// The export: `default` for a default import, and `None` for the whole module.
     pub export: Option<String>,
 }
 
 /// A file of tests or an example.
 pub struct JavaScriptFile<'a> {
     pub file: &'a File,
-    /// What a script calls each name that the file imports, and `__dirname`.
+    /// The script's name for each name that the file imports, and for `__dirname`.
     pub renamed: &'a BTreeMap<String, String>,
-    /// Writes a string or a template without code as an ordinary string, if it can.
+    /// Rewrites a string, or a template without substitutions, as an ordinary string literal if possible.
     pub quote: &'a dyn Fn(&str) -> Option<String>,
-    /// The literal that a script has for a module that the file names.
+    /// Writes the literal with which a script refers to a module that the file loads.
     pub module: &'a dyn Fn(&str) -> String,
 }
 
 struct JavaScriptConventions<'a, 'j> {
     file: &'j JavaScriptFile<'a>,
-    /// The names that were imported from a module of assertions.
+    /// The names that were imported from an assertion module.
     asserters: Vec<&'a str>,
 }
 
@@ -249,7 +249,7 @@ impl<'f> Conventions<'f> for JavaScriptConventions<'_, '_> {
             "string" if code.node.is_named() && is_loaded() => {
                 Some((self.file.module)(code.text().trim_matches(['"', '\''])))
             }
-            // A tag gets the template as it is written.
+            // A tagged template is kept, because the tag function receives its raw text.
             "template_string" if code.parent().is_none_or(|it| it.field("arguments") != Some(code)) => {
                 (self.file.quote)(code.text())
             }

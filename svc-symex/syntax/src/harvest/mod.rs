@@ -1,8 +1,8 @@
-//! Cuts a project's tests into short scripts that stand alone.
+//! Extracts short, self-contained scripts from a project's tests.
 //!
-//! A test becomes a list of steps. An assertion gives way to the calls inside it, a loop over a table is written out
-//! for each entry, and so is a call of a helper that asserts. Each step with a call then gives one script, which also has
-//! the earlier steps that it depends on. [`Conventions`] say how a language's tests are written.
+//! A test becomes a list of steps. An assertion is replaced by the calls inside it, a loop over a table is unrolled,
+//! and a helper that asserts is inlined. Each step with a call then yields one script, which includes the earlier steps
+//! that it depends on. Each language implements `Conventions` to describe how its tests are written.
 
 mod conventions;
 mod extractor;
@@ -21,7 +21,7 @@ pub use self::javascript::{Import, JavaScriptFile};
 pub use self::rust::{RustFile, rust_documentation_tests};
 use crate::code::File;
 
-/// The strings of a file, as they are written.
+/// The string literals of a file, as they are written.
 pub fn texts(file: &File) -> Vec<&str> {
     let mut found = Vec::new();
     file.walk(|code, _, _| {

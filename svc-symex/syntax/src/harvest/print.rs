@@ -1,20 +1,20 @@
-//! Writes a piece of a test as a script has it: without comments and assertions, and with its entries filled in.
+//! Prints a piece of a test for use in a script: without comments and assertions, and with table entries substituted.
 
 use super::conventions::{Conventions, Role};
 use super::scope::{Meaning, Scope, Value};
 use crate::bindings::declared_by;
 use crate::code::Code;
 
-/// Entries may name each other, so writing them out has to end somewhere.
+/// Table entries may refer to each other, so substitution needs limits.
 const MAX_NODES: usize = 20_000;
 const MAX_SUBSTITUTIONS: usize = 6;
 const TAB: &str = "    ";
-/// What stands for a value that is only known when the test runs. The search tries the project's texts in its place.
+/// The placeholder for a value that is known only at run time. The search replaces it with the project's texts.
 const UNKNOWN: &str = "\"a\"";
 
 pub(super) struct Printed {
     pub text: String,
-    /// The names that it mentions and does not declare, in order.
+    /// The names that the text uses and does not declare, in order.
     pub names: Vec<String>,
 }
 
@@ -25,12 +25,12 @@ struct Printer<'f, 'c> {
     substitutions: usize,
 }
 
-/// The piece that is being written.
+/// The piece of code that is being printed.
 struct Piece<'f, 's> {
     scope: &'s Scope<'f>,
-    /// The names that it declares, each with the place from which on it means that one.
+    /// The names that the piece declares, each with the byte offset at which it comes into scope.
     locals: Vec<(&'f str, usize)>,
-    /// That of its first line, which all its lines lose.
+    /// The indentation of the first line, which is removed from every line.
     indentation: usize,
 }
 
@@ -46,7 +46,7 @@ impl<'f> Printer<'f, '_> {
     fn piece(&mut self, code: Code<'f>, scope: &Scope<'f>) -> String {
         let before = &code.file.text()[..code.bytes().start];
         let line = &before[before.rfind('\n').map_or(0, |at| at + 1)..];
-        // What a statement assigns is worked out before its own names exist.
+        // The assigned value is evaluated before the new names come into scope.
         let is_late = |it: Code| it.is(&["let_declaration", "short_var_declaration"]);
         let declarations = code.descendants().take(MAX_NODES);
         let locals = declarations.flat_map(|it| {
@@ -125,7 +125,7 @@ impl<'f> Printer<'f, '_> {
         text
     }
 
-    /// A statement inside a function or a branch.
+    /// Prints a statement inside a function or a branch.
     fn statement(&mut self, statement: Code<'f>, piece: &Piece<'f, '_>) -> String {
         // A helper's parameter may be a handle too.
         let mut scope = piece.scope.clone();

@@ -5,7 +5,7 @@ use super::extractor::{Example, scripts};
 use super::scope::{Meaning, Scope};
 use crate::code::{Code, File};
 
-/// These only wrap, unwrap or convert what a test has got.
+/// Calls that only wrap, unwrap or convert a test's results.
 const TRANSPARENT: [&str; 16] = [
     "Err",
     "Ok",
@@ -29,19 +29,19 @@ const FENCE: &str = "```";
 /// A file that has tests.
 pub struct RustFile<'a> {
     pub file: &'a File,
-    /// The files of the tests whose functions it uses.
+    /// The test files whose functions this file uses.
     pub helpers: &'a [&'a File],
-    /// Whether all of it belongs to the tests, and not only its modules for them.
+    /// Whether the whole file is test code, and not only its `#[cfg(test)]` modules.
     pub is_of_tests: bool,
-    /// What a script calls a name that the tests do not declare, if not the same.
+    /// Returns the script's name for something that the tests do not declare, or `None` to keep the name.
     pub rename: &'a dyn Fn(&str) -> Option<String>,
-    /// Writes any string as an ordinary one on one line.
+    /// Rewrites any string literal as an ordinary one-line literal.
     pub quote: &'a dyn Fn(&str) -> String,
-    /// A value of a type.
+    /// Writes a sample value of a type.
     pub sample: &'a dyn Fn(&str) -> String,
 }
 
-/// The examples in the documentation of a source file, or in a page of Markdown. Each is a file of tests.
+/// Converts each example in a source file's documentation, or in a Markdown page, into a test file.
 pub fn rust_documentation_tests(text: &str, is_markdown: bool) -> Vec<String> {
     let (mut found, mut open) = (Vec::new(), None::<(bool, String)>);
     for line in text.lines() {
@@ -62,7 +62,7 @@ pub fn rust_documentation_tests(text: &str, is_markdown: bool) -> Vec<String> {
                 }
                 open = None;
             }
-            // A line that the page hides is still a part of the example.
+            // A line that rustdoc hides is still part of the example.
             (None, Some((_, code))) => code
                 .extend([line.trim_start().strip_prefix("# ").unwrap_or(line).trim_end_matches('#'), "\n"]),
             (None, None) => {}
@@ -155,7 +155,7 @@ impl<'f> Conventions<'f> for RustFile<'_> {
                 Role::Parts(vec![inner])
             }
             "for_expression" => match inner.field("value").zip(inner.field("body")) {
-                // The entries of anything but a table may be the product's work, which a lazy iterator does only now.
+                // Only tables are unrolled. Any other iterator may run production code lazily, during the loop.
                 Some((table, body))
                     if !table.descendants().any(|it| {
                         it.is_call()
@@ -219,7 +219,7 @@ impl<'f> Conventions<'f> for RustFile<'_> {
     }
 }
 
-/// Whether the nearest function around some code is a test, or a helper that is written out in one.
+/// Whether the innermost function around a node is a test, or a helper that is inlined into a test.
 fn is_in_test(code: Code) -> bool {
     let mut around = std::iter::successors(code.parent(), |it| it.parent());
     around

@@ -1,4 +1,4 @@
-//! What the names of a test stand for, as far as its text shows.
+//! Tracks what the names in a test refer to, as far as the source text shows.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -6,9 +6,9 @@ use std::rc::Rc;
 use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
 use crate::code::Code;
 
-/// A name leads to its value in at most so many hops.
+/// The limit on the steps for resolving a name to its value.
 const MAX_INDIRECTIONS: usize = 12;
-/// A scope forgets the names that lie further back, so that looking one up stays quick.
+/// A scope ignores further names once it has this many, so that lookups stay fast.
 const MAX_NAMES: usize = 1000;
 
 /// An expression, with the scope in which it is written.
@@ -16,22 +16,23 @@ const MAX_NAMES: usize = 1000;
 pub(crate) struct Value<'f> {
     pub code: Code<'f>,
     pub scope: Scope<'f>,
-    /// The type of a Go literal that leaves it to the collection around it.
+    /// The type of a Go literal that omits its type because the enclosing collection implies it.
     pub implied_type: Option<Code<'f>>,
 }
 
+/// What a name in a test refers to.
 #[derive(Clone)]
 pub(crate) enum Meaning<'f> {
-    /// A variable of the script, with what it was first given.
+    /// A variable of the script, with its initial value.
     Variable(Option<Value<'f>>),
-    /// The script has this in its place.
+    /// An expression that is substituted for the name.
     Value(Value<'f>),
     Text(String),
-    /// A member that an entry leaves out, with its type.
+    /// A member that a table entry omits, with its type.
     Missing(Option<&'f str>),
-    /// It is only known when the test runs, as an entry of a file is.
+    /// A value that is known only at run time, such as an entry read from a file.
     Unknown,
-    /// What a test asserts with, such as `t`.
+    /// The test framework's handle for assertions, such as `t`.
     Handle,
 }
 
@@ -69,7 +70,7 @@ impl<'f> Scope<'f> {
         }
     }
 
-    /// Writes a constant out wherever it is used, if it has one name and one value.
+    /// Makes every use of a constant print its value. Returns false unless the statement has one name and one value.
     pub(super) fn substitute(&mut self, statement: Code<'f>) -> bool {
         let ([name], Some(value)) = (&bound_by(statement)[..], assigned_by(statement)) else { return false };
         self.bind(name.text(), Meaning::Value(self.value(value.unwrapped())));
@@ -106,7 +107,7 @@ impl<'f> Scope<'f> {
         Value { code, scope: self.clone(), implied_type: None }
     }
 
-    /// What a parameter stands for when it is given this expression.
+    /// The meaning of a parameter that receives this expression.
     pub(super) fn meaning_of(&self, expression: Code<'f>) -> Meaning<'f> {
         match self.substitution(expression.unwrapped()) {
             Some(meaning) => meaning,
@@ -114,7 +115,7 @@ impl<'f> Scope<'f> {
         }
     }
 
-    /// What a script has in the place of a name, or of a member of one, that is no variable of the script.
+    /// What to substitute for a name or a member access. Returns `None` for a variable of the script.
     pub(super) fn substitution(&self, code: Code<'f>) -> Option<Meaning<'f>> {
         if code.is(code.grammar().names) {
             return self.get(code.text()).filter(|it| !matches!(it, Meaning::Variable(_)));
@@ -122,7 +123,7 @@ impl<'f> Scope<'f> {
         let (whole, key) = part_of(code)?;
         match self.substitution(whole.unwrapped())? {
             Meaning::Value(value) => {
-                // A method, or a property such as `length`, is no member that an entry could leave out.
+                // A method, or a property such as `length`, is not a member that the entry omitted.
                 let is_method = code.parent().and_then(Code::callee) == Some(code) || key == "length";
                 value.member(key).filter(|it| !is_method || !matches!(it, Meaning::Missing(_)))
             }
@@ -131,7 +132,7 @@ impl<'f> Scope<'f> {
         }
     }
 
-    /// The literal, the function or the type that an expression comes to.
+    /// The literal, function or type that an expression resolves to.
     pub(super) fn resolve(&self, code: Code<'f>) -> Option<Value<'f>> {
         self.value(code).resolved()
     }
@@ -157,7 +158,7 @@ impl<'f> Scope<'f> {
         members.into_iter().enumerate().map(entry).collect()
     }
 
-    /// Gives the names of a pattern such as `{ input, options }` their parts of a value.
+    /// Binds the names in a pattern such as `{ input, options }` to the matching parts of a value.
     pub(super) fn destructure(&mut self, pattern: Code<'f>, meaning: Meaning<'f>) {
         let part = |key: &str| match &meaning {
             Meaning::Value(value) => value.member(key).unwrap_or(Meaning::Unknown),
@@ -182,7 +183,7 @@ impl<'f> Scope<'f> {
         }
     }
 
-    /// Gives a function's parameters the members of an entry that is a list, or else the entry itself.
+    /// Binds a function's parameters to the members of an entry that is an array, or else to the entry itself.
     pub(super) fn spread(&mut self, function: Code<'f>, entry: Meaning<'f>) {
         let list = match &entry {
             Meaning::Value(value) => value.resolved().filter(|it| it.code.kind() == "array"),
@@ -212,7 +213,7 @@ impl<'f> Value<'f> {
         None
     }
 
-    /// Those of a literal collection.
+    /// The members of a collection literal.
     fn members(&self) -> Option<Vec<Code<'f>>> {
         let (code, name) = (self.code, self.code.called_name().map_or("", Code::text));
         let brackets = match code.kind() {
@@ -224,7 +225,7 @@ impl<'f> Value<'f> {
         brackets.is_collection().then(|| brackets.children())
     }
 
-    /// What the type of a Go literal is defined as.
+    /// The definition of a Go literal's type.
     fn underlying_type(&self) -> Option<Code<'f>> {
         let written = self.code.field("type").or(self.implied_type)?;
         let written = if written.kind() == "pointer_type" { written.first()? } else { written };
@@ -236,7 +237,7 @@ impl<'f> Value<'f> {
         Meaning::Value(Self { code: member.unwrapped(), scope: self.scope.clone(), implied_type })
     }
 
-    /// There is none if the value is no literal collection.
+    /// Looks up a member. Returns `None` if the value is not a collection literal.
     fn member(&self, key: &str) -> Option<Meaning<'f>> {
         let whole = self.resolved()?;
         let members = whole.members()?;
@@ -280,7 +281,7 @@ fn part_of(code: Code<'_>) -> Option<(Code<'_>, &str)> {
     Some((whole, key.text()))
 }
 
-/// What a declaration gives to its only name: a value, a function or a type.
+/// The value, function or type that a declaration with a single name binds to that name.
 fn initial_value(name: Code) -> Option<Code> {
     let parent = name.parent()?;
     match parent.kind() {

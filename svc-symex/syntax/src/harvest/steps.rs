@@ -1,28 +1,29 @@
-//! The steps that lead to the current place in a test, and the scripts that are cut from them.
+//! Holds the steps up to the current point of a test, and slices them into scripts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A longer script is slow to run and hard to change.
 const MAX_SCRIPT_BYTES: usize = 6000;
 const MAX_WHOLE_STEPS: usize = 16;
-/// A step looks this far back for those that it depends on, and takes so many that only change a variable.
+/// How many steps a slice looks back, and how many steps it includes that only modify a variable.
 const MAX_DISTANCE: usize = 2000;
 const MAX_CHANGES: usize = 10;
 
+/// One statement of a script.
 pub(super) struct Step {
     pub text: String,
     pub binds: Vec<String>,
-    /// The names that it mentions, in order.
+    /// The names that the step uses, in order.
     pub uses: Vec<String>,
-    /// The variables whose addresses it takes.
+    /// The variables whose addresses the step takes.
     pub borrows: Vec<String>,
-    /// Whether what it binds is new, and not only assigned.
+    /// Whether the step declares its variables, and does not only assign them.
     pub is_declaration: bool,
-    /// Whether it binds a string or a number, which no call can change.
+    /// Whether the step binds a string or a number, which no call can change.
     pub is_constant: bool,
-    /// Whether it comes from an assertion. Later steps seldom depend on such a one.
+    /// Whether the step comes from an assertion. Later steps rarely depend on such a step.
     pub is_assertion: bool,
-    /// Whether it declares a field of the test's class, which other steps and shared methods may use.
+    /// Whether the step declares a field of the test's class, which other steps and shared methods may use.
     pub is_field: bool,
 }
 
@@ -31,7 +32,7 @@ pub(super) struct Steps {
     steps: Vec<Step>,
     /// Where the steps of the innermost body begin.
     start: usize,
-    /// Declarations that any step may use, and for each name the positions of those that belong to it.
+    /// Declarations that any step may use, and the indexes of the declarations for each name.
     shared: Vec<Step>,
     shared_names: BTreeMap<String, Vec<usize>>,
 }
@@ -46,7 +47,7 @@ impl Steps {
         self.steps.push(step);
     }
 
-    /// Begins a body. The result is for [`close`](Self::close).
+    /// Begins a nested body. Pass the result to [`close`](Self::close).
     pub(super) fn open(&mut self) -> usize {
         std::mem::replace(&mut self.start, self.steps.len())
     }
@@ -59,14 +60,14 @@ impl Steps {
         self.slice(self.steps.len().checked_sub(1)?)
     }
 
-    /// All steps of the innermost body, for a test whose assertions change what the next one sees.
+    /// A script with all steps of the innermost body, for tests in which one assertion changes the state for the next.
     pub(super) fn whole(&self) -> Option<String> {
         let own = &self.steps[self.start..];
         let has_state = own.iter().any(|step| !step.is_assertion && !step.is_constant);
         (has_state && (2..=MAX_WHOLE_STEPS).contains(&own.len())).then(|| self.slice(self.start))?
     }
 
-    /// The steps from a position on, after the earlier ones that they depend on.
+    /// A script with the steps from index `from`, preceded by the earlier steps that they depend on.
     fn slice(&self, from: usize) -> Option<String> {
         let (mut wanted, mut taken, mut changes) = (BTreeSet::<&str>::new(), Vec::new(), 0);
         for (at, step) in self.steps.iter().enumerate().rev().take(MAX_DISTANCE) {
@@ -116,7 +117,7 @@ impl Steps {
         self.shared_as(name).any(|it| it.is_field && !it.is_constant)
     }
 
-    /// Each declaration comes after those that it uses.
+    /// Collects the shared declarations that `names` need, each after the declarations that it uses.
     fn add_shared<'s>(
         &'s self,
         names: impl IntoIterator<Item = &'s str>,
