@@ -63,8 +63,10 @@ pub fn rust_documentation_tests(text: &str, is_markdown: bool) -> Vec<String> {
                 open = None;
             }
             // A line that rustdoc hides is still part of the example.
-            (None, Some((_, code))) => code
-                .extend([line.trim_start().strip_prefix("# ").unwrap_or(line).trim_end_matches('#'), "\n"]),
+            (None, Some(_)) if line.trim() == "#" => {}
+            (None, Some((_, code))) => {
+                code.extend([line.trim_start().strip_prefix("# ").unwrap_or(line), "\n"])
+            }
             (None, None) => {}
         }
     }
@@ -260,5 +262,12 @@ mod tests {
         let [example] = &rust_documentation_tests(text, false)[..] else { panic!("it has one example") };
         let last = "let mut cart = Cart::parse(\"a\").unwrap();\ncart.add(2);\ncart.total();\n";
         assert_eq!(scripts_of(example, true).last().unwrap(), last);
+    }
+
+    #[test]
+    fn a_raw_string_in_documentation_keeps_its_closing_delimiter() {
+        let text = "/// ```\n/// #\n/// parse(\n///     r#\"a\"#\n/// );\n/// ```\npub fn parse() {}";
+        let expected = "#[test]\nfn example() {\nparse(\n    r#\"a\"#\n);\n}\n";
+        assert_eq!(rust_documentation_tests(text, false), [expected]);
     }
 }
