@@ -10,9 +10,11 @@ import (
 	"bufio"
 	"encoding/hex"
 	"fmt"
+	"io/ioutil"
 	"math"
 	"os"
 	"reflect"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -208,10 +210,59 @@ func settle(before int, limit time.Duration) bool {
 		if time.Now().After(end) {
 			stacks := make([]byte, 1<<20)
 			all := string(stacks[:runtime.Stack(stacks, true)])
-			return !strings.Contains(all, " [sleep") && !strings.Contains(all, " [runnable")
+			isBusy := strings.Contains(all, " [sleep") || strings.Contains(all, " [runnable")
+			return !isBusy && (limit < time.Second || !waitsForTimer(all))
 		}
 	}
 	return true
+}
+
+var (
+	// The file and line at which a goroutine waits for a channel.
+	channelWait = regexp.MustCompile(`(?m)^goroutine \d+ \[(?:select|chan receive)[^\n]*\n[^\n]*\n\t([^\n]+):(\d+)`)
+	// A channel that a timer, a ticker or a context's deadline can make ready.
+	timerChannel = regexp.MustCompile(`(?i:time|tick|deadline)|\.C\b|\.Done\(\)`)
+)
+
+// waitsForTimer reports whether a goroutine outside the standard library waits for a channel that time alone can make
+// ready. A stack does not name the channel, so this reads the source of the receive or of the select's cases. That is
+// slow, so only the long runs that decide a verdict call it.
+func waitsForTimer(stacks string) bool {
+	// The library's root is the directory above the package `testing`.
+	address := reflect.ValueOf(testing.Main).Pointer()
+	file, _ := runtime.FuncForPC(address).FileLine(address)
+	library := strings.TrimSuffix(file, "testing/testing.go")
+	for _, wait := range channelWait.FindAllStringSubmatch(stacks, -1) {
+		if library != "" && strings.HasPrefix(wait[1], library) {
+			continue
+		}
+		source, err := ioutil.ReadFile(wait[1])
+		lines := strings.Split(string(source), "\n")
+		number, _ := strconv.Atoi(wait[2])
+		if err != nil || number < 1 || number > len(lines) || timerChannel.MatchString(receives(lines[number-1:])) {
+			return true
+		}
+	}
+	return false
+}
+
+// receives returns the first line, together with the cases of the select statement that it may open.
+func receives(lines []string) string {
+	text := lines[0]
+	code := strings.TrimLeft(text, " \t")
+	if !strings.HasPrefix(code, "select") {
+		return text
+	}
+	end := text[:len(text)-len(code)] + "}"
+	for _, line := range lines[1:] {
+		if strings.HasPrefix(line, end) {
+			break
+		}
+		if strings.HasPrefix(strings.TrimSpace(line), "case ") {
+			text += line
+		}
+	}
+	return text
 }
 
 // takeHits appends each site that has run with its count, and resets the counts.

@@ -125,6 +125,40 @@ fn a_commit_that_only_waits_for_a_goroutine_is_not_blamed_for_its_panic() {
 }
 
 #[test]
+fn a_commit_that_only_shortens_a_timer_is_not_blamed_for_the_panic_after_it() {
+    let code = "package shop\n\nimport (\n\t\"strings\"\n\t\"time\"\n)\n\nvar Stop = make(chan bool)\n\n\
+        func Split(code string) {\n\tgo func() {\n\t\tselect {\n\t\tcase <-Stop:\n\t\tcase <-time.After(delay):\n\t\t}\n\
+        \t\tparts := strings.Split(code, \":\")\n\t\tprintln(len(parts) > 1 && parts[1] == \"\")\n\t}()\n\
+        \ttime.Sleep(5 * time.Millisecond)\n}\n\nconst delay = time.Minute\n";
+    let case = Case::new(&[MODULE, ("shop.go", code)]).broken_by("shop.go", GUARD.0, GUARD.1);
+    case.repo.edit("Do not wait so long", "shop.go", "time.Minute", "time.Microsecond");
+    let trace = printed_by(
+        &case,
+        "\"example.invalid/shop\"\n\"time\"",
+        "shop.Split(\"pen\"); time.Sleep(time.Second)",
+    );
+    let answer = answer_of(
+        case.in_clone(
+            inquest(["investigate", "-", "--good", "v1", "--no-fix", "--out"]).arg(case.outside("out")),
+        )
+        .stdin(&trace),
+    );
+    assert_eq!(answer["reproducer"]["match"], "same", "{answer:#}");
+    assert_eq!(answer["finding"], "ambiguous", "{answer:#}");
+}
+
+#[test]
+fn the_test_of_a_program_that_panics_without_arguments_also_fails_under_go_test() {
+    let code = "package main\n\nimport \"os\"\n\nfunc main() {\n\tparts := os.Args\n\
+        \tprintln(len(parts) > 1 && parts[1] == \"\")\n}\n";
+    let case = Case::new(&[MODULE, ("main.go", code)]).broken_by("main.go", GUARD.0, GUARD.1);
+    let trace = "panic: runtime error: index out of range [1] with length 1\n\n\
+        goroutine 1 [running]:\nmain.main()\n\t/app/main.go:7 +0x1d\n";
+    let (_, test) = investigate(&case, trace);
+    assert!(test.contains("os.Args = "), "{test}");
+}
+
+#[test]
 fn an_sdks_event_of_a_program_is_reproduced_through_its_command_line() {
     let code = "package main\n\nimport (\n\t\"os\"\n\t\"strings\"\n)\n\nfunc isEmpty(parts []string) bool {\n\
         \treturn len(parts) > 1 && parts[1] == \"\"\n}\n\nfunc main() {\n\tprintln(isEmpty(strings.Split(os.Args[2], \":\")))\n}\n";

@@ -93,6 +93,9 @@ impl Dialect for Go {
     }
 
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
+        // `go test` passes its own flags to the test's process, and `main` must not see them.
+        let resets_args =
+            regex!(r"(?m)^ *main\(\)").is_match(&script.text) && !script.text.contains("os.Args =");
         // Go rejects unused imports.
         let declared: Vec<&str> = script.snippet.declared.iter().map(|name| script.at(name)).collect();
         let qualifiers = script.snippet.names.iter().filter(|name| script.text[name.end..].starts_with('.'));
@@ -101,6 +104,7 @@ impl Dialect for Go {
             .filter_map(|name| survey.imports.get(name))
             .map(String::as_str)
             .chain(["\"testing\""])
+            .chain(resets_args.then_some("\"os\""))
             .collect();
         let (standard, others): (Vec<&str>, Vec<&str>) =
             imports.into_iter().partition(|it| !it.contains('.'));
@@ -111,6 +115,9 @@ impl Dialect for Go {
         let name: String =
             name_parts(&aim.entry().function).map(|part| part[..1].to_uppercase() + &part[1..]).collect();
         test += &format!("{}func Test{name}DoesNotPanic(t *testing.T) {{\n", with_tabs(&outside, 0));
+        if resets_args {
+            test += "\tos.Args = os.Args[:1]\n";
+        }
         let first_line =
             (test.lines().count() + 1).saturating_sub(script.text.lines().count() - inside.lines().count());
         (format!("{test}{}}}\n", with_tabs(&inside, 1)), first_line as u32)
