@@ -9,15 +9,9 @@ use sha2::{Digest, Sha256};
 /// Checking more files than this would take about as long as a small build.
 const MAX_ENTRIES: usize = 200_000;
 /// Installing, upgrading or removing a library changes at least one of these.
-const INSTALLATION_RECORDS: [&str; 7] = [
-    "/etc/ld.so.cache",
-    "/usr/include",
-    "/usr/lib",
-    "/usr/local/include",
-    "/usr/local/lib",
-    "/var/lib/dpkg/status",
-    "/var/lib/rpm/rpmdb.sqlite",
-];
+const INSTALLATION_RECORDS: [&str; 5] =
+    ["/etc/ld.so.cache", "/usr/lib", "/usr/local/lib", "/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite"];
+const HEADER_DIRECTORIES: [&str; 2] = ["/usr/include", "/usr/local/include"];
 
 pub(super) fn add_files<'a>(digest: &mut Sha256, paths: impl IntoIterator<Item = &'a Path>) {
     for path in paths {
@@ -25,8 +19,10 @@ pub(super) fn add_files<'a>(digest: &mut Sha256, paths: impl IntoIterator<Item =
     }
 }
 
-pub(super) fn add_installed_libraries(digest: &mut Sha256) {
+/// Hashes the records of installed libraries, and every system header, since a header can also be edited by hand.
+pub(super) fn add_installed_libraries(digest: &mut Sha256) -> Option<()> {
     add_files(digest, INSTALLATION_RECORDS.map(Path::new));
+    add_trees(digest, &HEADER_DIRECTORIES.map(PathBuf::from))
 }
 
 /// Hashes the metadata of every file below these directories. Returns `None` if there are too many files.

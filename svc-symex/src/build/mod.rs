@@ -196,7 +196,7 @@ impl Builder {
             (self.owner(), program, build, binary, workdir, env, sanitizer, report, driver)
         ));
         metadata_hash::add_files(&mut digest, toolchain.files());
-        metadata_hash::add_installed_libraries(&mut digest);
+        metadata_hash::add_installed_libraries(&mut digest)?;
         metadata_hash::add_trees(&mut digest, &self.host.read_only)?;
         Some(format!("{}-{}", self.owner_digest(), hex::encode(digest.finalize())))
     }
