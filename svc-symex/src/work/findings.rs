@@ -74,6 +74,11 @@ impl Findings {
         self.replayer.lcov(|path| in_repository(path).or(Some(path)))
     }
 
+    /// The number of lines that the stored tests cover when they are replayed.
+    pub(super) fn covered_line_count(&self) -> usize {
+        self.replayer.covered_line_count()
+    }
+
     pub(super) fn has_address_sanitizer(&self) -> bool {
         self.replayer.has_address_sanitizer()
     }

@@ -199,8 +199,8 @@ impl Generation<'_> {
     }
 
     fn explored_result(&self, collected: &Findings, summary: &engine::Summary) -> Generated {
-        let engine::Summary { covered_lines, total_lines, runs, .. } = summary;
-        let runs = self.start.runs + runs;
+        let engine::Summary { total_lines, runs, .. } = summary;
+        let (covered_lines, runs) = (collected.covered_line_count(), self.start.runs + runs);
         let mut text = format!(
             "covered {covered_lines} of {total_lines} lines in {runs} runs; {}",
             collected.describe()
