@@ -8,6 +8,7 @@ use inquest_stacktrace::{Frame, Trace, file_name};
 use regex::Regex;
 
 use crate::hash::Hasher;
+use crate::messages;
 
 /// Stands for a name that a minifier chose.
 pub(crate) const MINIFIED: &str = "<minified>";
@@ -138,7 +139,7 @@ pub(crate) fn wording(trace: &Trace) -> u32 {
             // The sentence begins with the variable, as in "e is not a function".
             words.skip_while(|word| word.len() <= LONGEST_SHORT_NAME).collect()
         }
-        _ => crate::naming::fixed_words(&trace.message),
+        _ => messages::fixed_words(&trace.message),
     };
     let kept = words.into_iter().filter(|word| word.len() > 2 && !is_short(word));
     let marked = PROPERTY_OR_CODE.find(&trace.message).map_or("", |found| found.as_str());

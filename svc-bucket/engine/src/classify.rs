@@ -9,15 +9,16 @@ use std::fmt::Display;
 
 use inquest_stacktrace::{Format, Frame, ReportKind, Thread, Trace};
 
-use crate::calls::{Call, calls};
+use crate::call::Call;
 use crate::faults::{self, Fault};
 use crate::hash::Hasher;
 use crate::packages::OwnPackages;
 use crate::pattern::{Pattern, module_id};
 use crate::reason::is_recorded_error;
+use crate::roles::calls;
 use crate::rules::{Role, Rules, Runtime};
 use crate::stack::Stack;
-use crate::{Category, SIGNATURE_VERSION, VariantId, bundles, fingerprint, naming};
+use crate::{Category, SIGNATURE_VERSION, VariantId, bundles, fingerprint, messages};
 
 /// How many frames an explanation names.
 const NAMED_FRAMES: usize = 4;
@@ -275,12 +276,12 @@ impl Case<'_> {
     }
 
     fn by_message(&self) -> Classification {
-        let words = naming::fixed_words(&self.trace.message);
+        let words = messages::fixed_words(&self.trace.message);
         let key = self.salt.clone().text(self.trace.report_kind.name()).text(&self.trace.kind);
         let mut key = key.texts(words.iter().copied());
         let mut signature = self.title() + &self.words();
         // An installer's code is its cause.
-        let code = naming::error_code(&self.trace.message);
+        let code = messages::error_code(&self.trace.message);
         if let Some(code) = code.filter(|_| self.trace.report_kind == ReportKind::InstallFailure) {
             key = key.text(&code);
             signature += &format!(" ({code})");
@@ -292,7 +293,7 @@ impl Case<'_> {
 
     /// The start of the message's fixed words, to follow a title.
     fn words(&self) -> String {
-        let words = naming::fixed_words(&self.trace.message);
+        let words = messages::fixed_words(&self.trace.message);
         if words.is_empty() {
             String::new()
         } else {

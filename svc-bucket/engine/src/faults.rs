@@ -3,7 +3,8 @@
 use inquest_stacktrace::{Cause, Format, Trace};
 
 use crate::Category;
-use crate::calls::{Call, LOWEST_ADDRESS, MAX_FRAMES, is_module_among};
+use crate::call::{Call, LOWEST_ADDRESS, MAX_FRAMES};
+use crate::roles::is_module_among;
 use crate::rules::{Group, Names, Rules, Runtime};
 use crate::stack::{Stack, repeats};
 

@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Role, Trace, file_name, fill_variables};
 
-use crate::calls::Call;
+use crate::call::Call;
 
 /// `None` stands for the default classification. So does a variable that is unknown or has no value, since its
 /// name alone would put unrelated reports together.

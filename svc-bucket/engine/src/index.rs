@@ -6,16 +6,14 @@
 //! cost of a report depends neither on the number of buckets nor on how many blame one function.
 
 use std::collections::{BTreeSet, HashMap, hash_map};
-use std::fmt;
 
-use inquest_stacktrace::{Frame, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::alignment::DRIFT_BYTES;
 use crate::hash::Hasher;
 use crate::likeness::{first_named, is_other_code, likeness};
 use crate::pattern::{Pattern, Place};
-use crate::{Classification, Rules, SIGNATURE_VERSION};
+use crate::{Classification, Rules, SIGNATURE_VERSION, ShelfKey, VariantId};
 
 const MAX_SHELF_PATTERNS: usize = 32;
 /// Keeps one bug's many variants from filling a shelf.
@@ -28,14 +26,6 @@ pub struct Index<'r> {
     shelves: HashMap<ShelfKey, Shelf>,
     changed: BTreeSet<ShelfKey>,
 }
-
-/// Names the reports of one scope that are classified exactly alike. A bucket has the id of its first variant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct VariantId(pub u64);
-
-/// Names a shelf in a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ShelfKey(pub u64);
 
 /// A part of the index, to be stored and loaded whole.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,6 +70,10 @@ impl<'r> Index<'r> {
     /// An empty index. Variants of different scopes, such as programs, have different ids.
     pub fn new(rules: &'r Rules, scope: &str) -> Index<'r> {
         Index { rules, scope: scope.to_owned(), shelves: HashMap::new(), changed: BTreeSet::new() }
+    }
+
+    pub(crate) fn scope(&self) -> &str {
+        &self.scope
     }
 
     /// Brings in the shelves that assigning this report needs, unless they are here already.
@@ -267,51 +261,5 @@ impl Shelf {
     /// Whether it need not be stored.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && !self.has_spilled
-    }
-}
-
-impl VariantId {
-    /// An id that only reports with these very stacks have, however the rules classify them.
-    pub fn of_stacks(trace: &Trace, scope: &str) -> VariantId {
-        let start = Hasher::default().text(scope).text(trace.report_kind.name()).text(&trace.kind);
-        let start = start.texts(trace.fingerprint.iter().map(String::as_str));
-        let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|stack| &stack.frames));
-        let add = |hasher: Hasher, it: &Frame| {
-            hasher
-                .texts([&*it.function, &it.file, &it.module])
-                .optional(it.line)
-                .optional(it.column)
-                .optional(it.offset)
-        };
-        VariantId(frames.fold(start, add).finish())
-    }
-}
-
-impl fmt::Display for VariantId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-/// Buckets in memory, as a server would make them if nobody merged or split any.
-pub struct Buckets<'r> {
-    index: Index<'r>,
-    bucket_of: HashMap<VariantId, VariantId>,
-}
-
-impl<'r> Buckets<'r> {
-    pub fn new(rules: &'r Rules, scope: &str) -> Buckets<'r> {
-        Buckets { index: Index::new(rules, scope), bucket_of: HashMap::new() }
-    }
-
-    /// Gives the id of the report's bucket, and for the first of a variant the one that it joined.
-    pub fn add(&mut self, report: &Classification) -> (VariantId, Option<Near>) {
-        if let Some(bucket) = self.bucket_of.get(&report.variant(&self.index.scope)) {
-            return (*bucket, None);
-        }
-        let Assignment { variant, near, .. } = self.index.assign(report);
-        let bucket = near.as_ref().map_or(variant, |near| self.bucket_of[&near.variant]);
-        self.bucket_of.insert(variant, bucket);
-        (bucket, near)
     }
 }

@@ -5,29 +5,35 @@
 //! near duplicate of.
 
 mod alignment;
+mod buckets;
 mod bundles;
-mod calls;
+mod call;
 mod category;
 mod classify;
 mod faults;
 mod fingerprint;
 mod hash;
+mod ids;
 mod index;
 mod libraries;
 mod likeness;
+mod messages;
 mod naming;
 mod ownership;
 mod packages;
 mod pattern;
 mod raising;
 mod reason;
+mod roles;
 mod rules;
 mod stack;
 pub mod stats;
 
+pub use buckets::Buckets;
 pub use category::Category;
 pub use classify::Classification;
-pub use index::{Assignment, Buckets, DamagedShelf, Index, Near, Shelf, ShelfKey, VariantId};
+pub use ids::{ShelfKey, VariantId};
+pub use index::{Assignment, DamagedShelf, Index, Near, Shelf};
 pub use packages::OwnPackages;
 pub use rules::{MAX_RULES_BYTES, Rules, RulesError};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Basis, Call, EXECUTABLE_BYTES};
+use crate::call::{Basis, Call, EXECUTABLE_BYTES};
 use crate::hash::{Hasher, tag};
 use crate::naming;
 use crate::packages::package;

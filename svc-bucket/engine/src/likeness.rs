@@ -2,8 +2,8 @@
 //! stacks must be alike enough.
 
 use crate::alignment::{alignment, is_same_call};
-use crate::calls::PAGE_BYTES;
-use crate::pattern::{Link, Pattern, Place};
+use crate::call::PAGE_BYTES;
+use crate::pattern::{Link, Pattern, Place, differ};
 use crate::rules::Similarity;
 
 /// Two instructions this near each other, with one return address, are taken to be in one function.
@@ -212,9 +212,4 @@ fn may_be_one(a: &Pattern, b: &Pattern) -> bool {
 /// The innermost function that has a name and is not trusted.
 pub(crate) fn first_named(pattern: &Pattern) -> Option<u32> {
     pattern.links.iter().filter(|link| !link.is_trusted).find_map(|link| link.name)
-}
-
-/// Whether both values are known, and differ.
-pub(crate) fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
-    a.zip(b).is_some_and(|(a, b)| a != b)
 }

@@ -3,7 +3,7 @@
 //! The first source that knows any frame of the stack decides: the program's repository, the sender's marks,
 //! and then the stack itself.
 
-use crate::calls::{Basis, Call};
+use crate::call::{Basis, Call};
 use crate::packages::{OwnPackages, package};
 use crate::rules::{Role, Runtime};
 

@@ -5,15 +5,15 @@ use std::ops::Range;
 use inquest_stacktrace::{Format, Trace, Unwound, file_name};
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Call, LOWEST_ADDRESS, PAGE_BYTES};
+use crate::call::{Call, LOWEST_ADDRESS, PAGE_BYTES};
 use crate::hash::{Hasher, tag};
 use crate::libraries::{self, Below, LibraryFailure};
-use crate::likeness::differ;
+
 use crate::raising::Raising;
 use crate::reason::reason;
 use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
-use crate::{bundles, naming};
+use crate::{bundles, messages, naming};
 
 /// How many sites of callers a pattern keeps, and how many if not even their modules are known.
 const CALLER_SITES: usize = 2;
@@ -131,7 +131,7 @@ impl Pattern {
         if !runtime.is_machine_code() {
             // The message of a signal only repeats its kind.
             let raised = libraries::guessed(stack).next().unwrap_or(blamed);
-            (pattern.line, pattern.wording) = (raised.frame.line, naming::wording(&trace.message));
+            (pattern.line, pattern.wording) = (raised.frame.line, messages::wording(&trace.message));
             if !blamed.is_bundled {
                 pattern.raising = Raising::of(runtime, trace, raised);
             }
@@ -305,4 +305,9 @@ fn site(calls: &[&Call]) -> Option<u64> {
         .iter()
         .try_fold(Hasher::default(), |hasher, call| Some(hasher.number(call.place()?)))
         .map(Hasher::finish)
+}
+
+/// Whether both values are known, and differ.
+pub(crate) fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+    a.zip(b).is_some_and(|(a, b)| a != b)
 }

@@ -3,9 +3,9 @@
 use inquest_stacktrace::Trace;
 use serde::{Deserialize, Serialize};
 
-use crate::calls::Call;
+use crate::call::Call;
 use crate::hash::{Hasher, tag};
-use crate::naming;
+use crate::messages;
 use crate::reason::Caught;
 use crate::rules::Runtime;
 
@@ -49,7 +49,7 @@ impl Raising {
             source: source.and_then(|line| tag(line.trim())),
             names: quoted_names(trace),
             directory: directory(&blamed.frame.file).filter(|_| is_script).and_then(tag),
-            words: naming::fixed_words(&trace.message).iter().fold(0, |bits, word| bits | bit(word)),
+            words: messages::fixed_words(&trace.message).iter().fold(0, |bits, word| bits | bit(word)),
             caught: Caught::of(trace),
         }
     }

@@ -4,7 +4,7 @@ use inquest_stacktrace::{Format, RelatedStack, Role, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::hash::Hasher;
-use crate::naming;
+use crate::messages;
 
 /// How many words of each part of a recorded error's message count. Data tends to come after these.
 const LEADING_WORDS: usize = 2;
@@ -56,7 +56,7 @@ pub(crate) fn is_recorded_error(trace: &Trace) -> bool {
 fn recorded_error(message: &str) -> Hasher {
     let says_something = |word: &&str| !EMPTY_WORDS.iter().any(|empty| empty.eq_ignore_ascii_case(word));
     message.split(": ").fold(Hasher::default(), |hasher, part| {
-        hasher.texts(naming::fixed_words(part).into_iter().filter(says_something).take(LEADING_WORDS))
+        hasher.texts(messages::fixed_words(part).into_iter().filter(says_something).take(LEADING_WORDS))
     })
 }
 

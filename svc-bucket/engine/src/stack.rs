@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::calls::Call;
+use crate::call::Call;
 use crate::rules::Role;
 
 /// How often a function of an overflowed stack's cycle appears at least. Python prints three repeats.

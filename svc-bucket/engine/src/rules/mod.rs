@@ -1,17 +1,21 @@
 //! The rules that classify a trace: those of `built_in.toml`, under a project's own.
 
+mod layer;
 mod names;
 mod read;
+mod role;
+mod runtime;
 
 use std::sync::LazyLock;
 
-use inquest_stacktrace::{Format, MAX_FIELD_BYTES};
-use regex::Regex;
-use serde::Deserialize;
+use inquest_stacktrace::MAX_FIELD_BYTES;
 
-use crate::Category;
+pub(crate) use layer::{FrameRule, Group, Similarity};
+use layer::{Layer, Rewrite};
 pub(crate) use names::Names;
 pub use read::{MAX_RULES_BYTES, RulesError};
+pub(crate) use role::Role;
+pub(crate) use runtime::Runtime;
 
 static BUILT_IN: LazyLock<(Layer, Similarity)> =
     LazyLock::new(|| read::built_in(include_str!("built_in.toml")).expect("the built-in rules are valid"));
@@ -21,98 +25,6 @@ static BUILT_IN: LazyLock<(Layer, Similarity)> =
 pub struct Rules {
     project: Layer,
     pub(crate) similarity: Similarity,
-}
-
-/// The rules of one text.
-#[derive(Debug, Default)]
-struct Layer {
-    frames: Vec<FrameRule>,
-    rewrites: Vec<Rewrite>,
-    groups: Vec<Group>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Similarity {
-    pub(crate) depth: usize,
-    pub(crate) decay: f64,
-    pub(crate) threshold: f64,
-    pub(crate) same_library: f64,
-    pub(crate) unnamed: f64,
-    pub(crate) tail: f64,
-}
-
-/// The formats whose frames are named alike, and can be compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Runtime {
-    Native,
-    Kernel,
-    Rust,
-    Go,
-    Python,
-    Java,
-    Node,
-    Dotnet,
-    Ruby,
-    Php,
-    Erlang,
-    Other,
-}
-
-/// What part a frame's code plays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Role {
-    Own,
-    /// Blamed also for a failure in the code that it calls.
-    PlugIn,
-    /// Blamed only when the stack has none of the program's own code.
-    Library,
-    /// Fails because of what its caller gave it.
-    Trusted,
-    /// Trusted, and calls back whatever was registered with it, so its own callers say little.
-    Dispatcher,
-    /// Trusted, and starts a process or a thread.
-    Entry,
-    /// Trusted, as is all that it calls, which only reports the failure.
-    Handler,
-    /// The same, for the frame that the system puts under a signal's handler.
-    Signal,
-}
-
-#[derive(Debug)]
-pub(crate) struct FrameRule {
-    runtimes: Vec<Runtime>,
-    pub(crate) role: Role,
-    pub(crate) functions: Names,
-    pub(crate) modules: Names,
-    pub(crate) files: Names,
-}
-
-#[derive(Debug)]
-pub(crate) struct Rewrite {
-    runtimes: Vec<Runtime>,
-    pattern: Regex,
-    replace: String,
-}
-
-/// Takes the reports that meet all its conditions, whatever their stacks.
-#[derive(Debug)]
-pub(crate) struct Group {
-    runtimes: Vec<Runtime>,
-    pub(crate) name: String,
-    pub(crate) reason: String,
-    pub(crate) category: Category,
-    /// Its reports are parted by their stacks, where those have code to blame.
-    pub(crate) by_stack: bool,
-    pub(crate) kinds: Names,
-    pub(crate) messages: Names,
-    pub(crate) unless_messages: Names,
-    pub(crate) functions: Names,
-    pub(crate) top_functions: Names,
-    pub(crate) modules: Names,
-    pub(crate) loaded_modules: Names,
-    pub(crate) versions: Names,
 }
 
 impl Rules {
@@ -151,65 +63,5 @@ impl Rules {
             }
         }
         name
-    }
-}
-
-impl Runtime {
-    pub(crate) fn of(format: Format) -> Runtime {
-        match format {
-            Format::Sanitizer
-            | Format::Gdb
-            | Format::Valgrind
-            | Format::Native
-            | Format::Minidump
-            | Format::Core => Runtime::Native,
-            Format::Kernel => Runtime::Kernel,
-            Format::Rust => Runtime::Rust,
-            Format::Go => Runtime::Go,
-            Format::Python => Runtime::Python,
-            Format::Java => Runtime::Java,
-            Format::Node => Runtime::Node,
-            Format::Dotnet => Runtime::Dotnet,
-            Format::Ruby => Runtime::Ruby,
-            Format::Php => Runtime::Php,
-            Format::Erlang => Runtime::Erlang,
-            Format::Other => Runtime::Other,
-        }
-    }
-
-    /// Part of every id.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Runtime::Native => "native",
-            Runtime::Kernel => "kernel",
-            Runtime::Rust => "rust",
-            Runtime::Go => "go",
-            Runtime::Python => "python",
-            Runtime::Java => "java",
-            Runtime::Node => "node",
-            Runtime::Dotnet => "dotnet",
-            Runtime::Ruby => "ruby",
-            Runtime::Php => "php",
-            Runtime::Erlang => "erlang",
-            Runtime::Other => "other",
-        }
-    }
-
-    pub(crate) fn is_machine_code(self) -> bool {
-        matches!(self, Runtime::Native | Runtime::Kernel)
-    }
-
-    fn is_in(self, runtimes: &[Runtime]) -> bool {
-        runtimes.is_empty() || runtimes.contains(&self)
-    }
-}
-
-impl Role {
-    pub(crate) fn is_own(self) -> bool {
-        matches!(self, Role::Own | Role::PlugIn)
-    }
-
-    pub(crate) fn is_trusted(self) -> bool {
-        !matches!(self, Role::Own | Role::PlugIn | Role::Library)
     }
 }

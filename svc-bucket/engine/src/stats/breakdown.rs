@@ -6,7 +6,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::recent_users::RecentUsers;
-use super::{Hit, Tally, Timeline, scatter};
+use super::{Hit, Scope, Timeline};
+use crate::hash::scatter;
 
 /// Past this many, the smallest of those seen least lately is counted under its environment alone.
 const MAX_SLICES: usize = 256;
@@ -30,15 +31,6 @@ struct Slice {
     last_seen: u64,
     timeline: Timeline,
     users: RecentUsers,
-}
-
-/// Which hits count. The default is all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Scope<'s> {
-    pub version: Option<&'s str>,
-    pub environment: Option<&'s str>,
-    /// A time in seconds since 1970.
-    pub since: Option<u64>,
 }
 
 impl Breakdown {
@@ -153,26 +145,22 @@ impl Breakdown {
         &mut self.slices[place]
     }
 
-    /// For a tally of format 1, which knows no environments, and knows its users only as a whole.
-    pub(super) fn of_format_1(tally: &mut Tally) -> Breakdown {
-        let mut breakdown = Breakdown::default();
-        for build in tally.builds.iter_mut().filter(|build| build.count > 0) {
-            let timeline = Timeline::from(&std::mem::take(&mut build.hits_of_format_1));
-            let slice =
-                Slice { count: build.count, last_seen: build.last_seen, timeline, ..Slice::default() };
-            breakdown.slice("", Some(&build.version)).merge(&slice);
+    /// Adds hits of format 1, which records neither their environments nor their users.
+    pub(super) fn add_from_format_1(
+        &mut self,
+        version: Option<&str>,
+        count: u64,
+        last_seen: u64,
+        timeline: Timeline,
+    ) {
+        self.slice("", version).merge(&Slice { count, last_seen, timeline, ..Slice::default() });
+    }
+
+    /// Adds the users of a format 1 tally. They can be attributed only if there is a single slice.
+    pub(super) fn add_users_from_format_1(&mut self, hashes: &[u32], time: u64) {
+        if let [only] = &mut self.slices[..] {
+            hashes.iter().for_each(|hash| only.users.insert(*hash, time));
         }
-        let count = tally.count.saturating_sub(breakdown.count(Scope::default(), 0));
-        if count > 0 {
-            let timeline = Timeline::from(&std::mem::take(&mut tally.older_hits_of_format_1));
-            let last_seen = tally.builds.last().map_or(0, |build| build.last_seen);
-            breakdown.slice("", None).merge(&Slice { count, last_seen, timeline, ..Slice::default() });
-        }
-        if let [only] = &mut breakdown.slices[..] {
-            let first_seen = tally.seen.map_or(0, |(first, _)| first);
-            tally.users.hashes().iter().for_each(|hash| only.users.insert(*hash, first_seen));
-        }
-        breakdown
     }
 }
 

@@ -5,7 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{day_of, scatter};
+use super::day_of;
+use crate::hash::scatter;
 
 /// For a bucket, and for the program that it is compared with.
 pub const PANEL_SIZE: usize = 200;

@@ -4,23 +4,10 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Breakdown, Hits, Pulse, Users, Values};
+use super::{Breakdown, Hit, Hits, Pulse, Scope, Timeline, Users, Values};
 
 /// How many of the builds that were seen most lately are known, for investigations to choose from.
 const MAX_BUILDS: usize = 16;
-
-/// One failure.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Hit<'h> {
-    /// When it happened, in seconds since 1970.
-    pub time: u64,
-    pub version: &'h str,
-    pub build_id: &'h str,
-    pub environment: &'h str,
-    /// Its environment is not one whose hits may raise alerts.
-    pub is_unwatched: bool,
-    pub user: Option<u64>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
@@ -38,7 +25,7 @@ pub struct Tally {
     /// The latest seen first.
     pub builds: Vec<Build>,
     /// Empty once [`Tally::attach`] has read it.
-    pub(super) older_hits_of_format_1: Hits,
+    older_hits_of_format_1: Hits,
     pub pulse: Pulse,
     /// It is stored beside the rest, whose layout is fixed.
     #[serde(skip)]
@@ -60,7 +47,7 @@ pub struct Build {
     /// Hits from the field.
     pub count: u64,
     pub last_seen: u64,
-    pub(super) hits_of_format_1: Hits,
+    hits_of_format_1: Hits,
 }
 
 impl Build {
@@ -73,7 +60,7 @@ impl Tally {
     /// Completes a tally that was read from the store. One of format 1 has no details.
     pub fn attach(&mut self, details: Option<Details>) {
         self.details = details
-            .unwrap_or_else(|| Details { breakdown: Breakdown::of_format_1(self), ..Details::default() });
+            .unwrap_or_else(|| Details { breakdown: self.breakdown_from_format_1(), ..Details::default() });
     }
 
     /// Counts a hit, and says whether it is the first from its build, or from its version in its environment.
@@ -123,6 +110,23 @@ impl Tally {
     pub fn trim(&mut self, days: u32, now: u64) {
         self.details.breakdown.trim(days, now);
         self.pulse.trim(now);
+    }
+
+    /// Builds the breakdown that format 1 does not store.
+    fn breakdown_from_format_1(&mut self) -> Breakdown {
+        let mut breakdown = Breakdown::default();
+        for build in self.builds.iter_mut().filter(|build| build.count > 0) {
+            let timeline = Timeline::from(&std::mem::take(&mut build.hits_of_format_1));
+            breakdown.add_from_format_1(Some(&build.version), build.count, build.last_seen, timeline);
+        }
+        let count = self.count.saturating_sub(breakdown.count(Scope::default(), 0));
+        if count > 0 {
+            let timeline = Timeline::from(&std::mem::take(&mut self.older_hits_of_format_1));
+            let last_seen = self.builds.last().map_or(0, |build| build.last_seen);
+            breakdown.add_from_format_1(None, count, last_seen, timeline);
+        }
+        breakdown.add_users_from_format_1(self.users.hashes(), self.seen.map_or(0, |(first, _)| first));
+        breakdown
     }
 
     /// Reports may arrive in another order than they happened in.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scatter;
+use crate::hash::scatter;
 
 const MAX_EXACT: usize = 256;
 /// 2,048 registers have a standard error of 2.3%.

@@ -1,0 +1,28 @@
+//! Groups reports in memory, without a store.
+
+use std::collections::HashMap;
+
+use crate::{Assignment, Classification, Index, Near, Rules, VariantId};
+
+/// Buckets in memory, as a server would make them if nobody merged or split any.
+pub struct Buckets<'r> {
+    index: Index<'r>,
+    bucket_of: HashMap<VariantId, VariantId>,
+}
+
+impl<'r> Buckets<'r> {
+    pub fn new(rules: &'r Rules, scope: &str) -> Buckets<'r> {
+        Buckets { index: Index::new(rules, scope), bucket_of: HashMap::new() }
+    }
+
+    /// Gives the id of the report's bucket, and for the first of a variant the one that it joined.
+    pub fn add(&mut self, report: &Classification) -> (VariantId, Option<Near>) {
+        if let Some(bucket) = self.bucket_of.get(&report.variant(self.index.scope())) {
+            return (*bucket, None);
+        }
+        let Assignment { variant, near, .. } = self.index.assign(report);
+        let bucket = near.as_ref().map_or(variant, |near| self.bucket_of[&near.variant]);
+        self.bucket_of.insert(variant, bucket);
+        (bucket, near)
+    }
+}

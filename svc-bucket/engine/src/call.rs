@@ -1,0 +1,76 @@
+//! A stack frame with its stable name and its role.
+
+use std::fmt;
+
+use inquest_stacktrace::Frame;
+
+use crate::bundles;
+use crate::rules::Role;
+
+/// How many frames are looked at.
+pub(crate) const MAX_FRAMES: usize = 200;
+/// The size of the smallest page, within which address randomisation changes nothing.
+pub(crate) const PAGE_BYTES: u64 = 4096;
+/// Systems map nothing below this address.
+pub(crate) const LOWEST_ADDRESS: u64 = 1 << 16;
+/// Two addresses this far apart are taken not to lie in one executable.
+pub(crate) const EXECUTABLE_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call<'t> {
+    pub(crate) frame: &'t Frame,
+    pub(crate) position: usize,
+    /// The function, or else the file and line. It is empty for a frame without symbols.
+    pub(crate) name: String,
+    /// Without its directory and version.
+    pub(crate) module: &'t str,
+    pub(crate) role: Role,
+    pub(crate) basis: Basis,
+    /// Its file was written by a bundler.
+    pub(crate) is_bundled: bool,
+}
+
+/// Where a call's role comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    ProjectRule,
+    /// The built-in rules, the sender or the repository.
+    Known,
+    /// The other frames of the stack, which may mislead.
+    Guess,
+}
+
+impl Call<'_> {
+    /// Whether nothing is known but an address.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.name.is_empty() && self.module.is_empty()
+    }
+
+    /// What address randomisation leaves of the frame's address.
+    pub(crate) fn place(&self) -> Option<u64> {
+        self.frame.offset.or(self.frame.address.map(|address| address % PAGE_BYTES))
+    }
+
+    pub(crate) fn is_same_code(&self, other: &Call) -> bool {
+        let place = |call: &Call| call.frame.offset.or(call.frame.address);
+        self.name == other.name
+            && (!self.name.is_empty() || (self.module == other.module && place(self) == place(other)))
+            && (!self.is_minified() || bundles::position(self.frame) == bundles::position(other.frame))
+    }
+
+    pub(crate) fn is_minified(&self) -> bool {
+        self.is_bundled && self.name.ends_with(bundles::MINIFIED)
+    }
+}
+
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let module = if self.module.is_empty() { "??" } else { self.module };
+        match (self.frame.offset, self.place()) {
+            _ if !self.name.is_empty() => f.write_str(&self.name),
+            (Some(offset), _) => write!(f, "{module}+{offset:#x}"),
+            (None, Some(place)) => write!(f, "{module}@…{place:03x}"),
+            (None, None) => f.write_str(module),
+        }
+    }
+}

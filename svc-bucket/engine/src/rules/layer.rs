@@ -1,0 +1,59 @@
+//! The compiled form of one rules file.
+
+use regex::Regex;
+
+use super::{Names, Role, Runtime};
+use crate::Category;
+
+/// The rules of one text.
+#[derive(Debug, Default)]
+pub(super) struct Layer {
+    pub(super) frames: Vec<FrameRule>,
+    pub(super) rewrites: Vec<Rewrite>,
+    pub(super) groups: Vec<Group>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Similarity {
+    pub(crate) depth: usize,
+    pub(crate) decay: f64,
+    pub(crate) threshold: f64,
+    pub(crate) same_library: f64,
+    pub(crate) unnamed: f64,
+    pub(crate) tail: f64,
+}
+
+#[derive(Debug)]
+pub(crate) struct FrameRule {
+    pub(super) runtimes: Vec<Runtime>,
+    pub(crate) role: Role,
+    pub(crate) functions: Names,
+    pub(crate) modules: Names,
+    pub(crate) files: Names,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rewrite {
+    pub(super) runtimes: Vec<Runtime>,
+    pub(super) pattern: Regex,
+    pub(super) replace: String,
+}
+
+/// Takes the reports that meet all its conditions, whatever their stacks.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(super) runtimes: Vec<Runtime>,
+    pub(crate) name: String,
+    pub(crate) reason: String,
+    pub(crate) category: Category,
+    /// Its reports are parted by their stacks, where those have code to blame.
+    pub(crate) by_stack: bool,
+    pub(crate) kinds: Names,
+    pub(crate) messages: Names,
+    pub(crate) unless_messages: Names,
+    pub(crate) functions: Names,
+    pub(crate) top_functions: Names,
+    pub(crate) modules: Names,
+    pub(crate) loaded_modules: Names,
+    pub(crate) versions: Names,
+}
