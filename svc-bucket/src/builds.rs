@@ -9,7 +9,7 @@ use crate::records::{self, Read};
 use crate::{Service, owners, policy, regrouping, replays};
 
 /// Stores a build, and offers the buckets that waited for it to the policy.
-pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
+pub(crate) fn register(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
     let program = ProgramName::of(&build.name)?;
     let build_ids: Vec<String> = build.build_ids.iter().map(|id| id.to_lowercase()).collect();
     txn.put(records::build(&program, &build.version), &build);
@@ -19,14 +19,14 @@ pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()
     for name in build_ids.iter().chain([&build.version]) {
         txn.put(records::build_names(&program).text(name), name);
     }
-    owners::learn(txn, &program, &build)?;
+    owners::adopt_build(txn, &program, &build)?;
     replays::queue(txn, &program, &build)?;
-    regrouping::learn_packages(txn, &program, &build.packages)?;
+    regrouping::add_packages(txn, &program, &build.packages)?;
     policy::open_for_waiting(service, txn, &[program])
 }
 
 /// Notes the rings that a build has been deployed to.
-pub(crate) fn note_deployments(txn: &mut Txn, build: Build) -> Result<()> {
+pub(crate) fn record_deployments(txn: &mut Txn, build: Build) -> Result<()> {
     let key = records::build(&ProgramName::of(&build.name)?, &build.version);
     if let Some(known) = txn.get::<Build>(&key)? {
         txn.put(key, &Build { deployments: build.deployments, ..known });

@@ -15,7 +15,7 @@ pub struct Config {
     /// The time for generating tests, unless a request names another.
     pub budget: Duration,
     /// The time for all else: queues, builds and verification. With the budget it gives the deadline.
-    pub allowance: Duration,
+    pub extra_time: Duration,
     /// How many spikes and correlations may be announced for a program within an hour.
     pub alerts_per_hour: u32,
     pub retention: Retention,
@@ -64,7 +64,7 @@ impl Default for Config {
         Self {
             investigations_per_hour: 20,
             budget: Duration::from_secs(60),
-            allowance: Duration::from_secs(2 * 3600),
+            extra_time: Duration::from_secs(2 * 3600),
             alerts_per_hour: 10,
             retention: Retention::default(),
             engine: Engine::Fjall,
@@ -99,7 +99,7 @@ impl Clock {
         self.lead_seconds.send_modify(|lead| *lead += by.as_secs());
     }
 
-    pub(crate) fn jumps(&self) -> watch::Receiver<u64> {
+    pub(crate) fn clock_changes(&self) -> watch::Receiver<u64> {
         self.lead_seconds.subscribe()
     }
 }

@@ -38,7 +38,7 @@ impl Baseline {
 }
 
 /// Compares the buckets that are due, and announces what is new.
-pub(crate) async fn seek(service: &Service) -> Result<()> {
+pub(crate) async fn compare_due(service: &Service) -> Result<()> {
     let due = service
         .ranking
         .lowest(None, COMPARISONS_PER_ROUND, |row| row.awaits_comparison.then_some(Reverse(row.count)));

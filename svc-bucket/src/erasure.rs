@@ -11,8 +11,8 @@ use prost::Message;
 
 use crate::desk::{Desk, Erased, Selector};
 use crate::records::{
-    self, BUCKETS, Bucket, INVESTIGATIONS, OPENINGS, OWNERS, Opening, Program, RUNNING, Source, Stored,
-    Variant,
+    self, BUCKETS, Bucket, INVESTIGATION_ENTRIES, INVESTIGATION_PROGRAMS, INVESTIGATIONS, InvestigationEntry,
+    Program, RUNNING, Source, Stored, Variant,
 };
 use crate::{Service, symbols};
 
@@ -22,7 +22,7 @@ const LATE_REPORT_SECONDS: i64 = 60;
 #[tonic::async_trait]
 impl Eraser for Service {
     fn index_tables(&self) -> &'static [&'static str] {
-        &[OWNERS, symbols::WAITERS]
+        &[INVESTIGATION_PROGRAMS, symbols::WAITERS]
     }
 
     async fn prepare(&self, reach: &Reach) -> Result<()> {
@@ -97,25 +97,25 @@ impl Service {
     ) -> Result<()> {
         let mut desk = Desk::open(self, erasing.txn, program)?;
         let (erased, mut periods) = (desk.erase(erasing, selector)?, Vec::new());
-        for entry in self.store.scan::<Opening>(&Key::new(program, OPENINGS)) {
-            let (key, opening) = entry?;
-            let id = id_of(&opening.investigation);
+        for entry in self.store.scan::<InvestigationEntry>(&Key::new(program, INVESTIGATION_ENTRIES)) {
+            let (key, listing) = entry?;
+            let id = id_of(&listing.investigation);
             let row = records::row(program, INVESTIGATIONS, &id);
             let Some(investigation) = erasing.txn.get::<Investigation>(&row)? else { continue };
-            if !holds_erased_data(program, &opening, &investigation, selector, &erased) {
+            if !holds_erased_data(program, &listing, &investigation, selector, &erased) {
                 continue;
             }
             let named = investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
-            let heir = named.map(|id| desk.resolve(erasing.txn, id)).transpose()?.flatten();
-            for bucket in named.filter(|_| heir.is_some()).into_iter().chain(heir) {
+            let survivor = named.map(|id| desk.resolve(erasing.txn, id)).transpose()?.flatten();
+            for bucket in named.filter(|_| survivor.is_some()).into_iter().chain(survivor) {
                 let record = &mut desk.buckets.edit(erasing.txn, bucket)?.record;
                 if record.investigation == investigation.name {
                     (record.investigation, record.investigated_version) = Default::default();
                 }
             }
-            let end = investigation.end_time.unwrap_or(opening.deadline).seconds + LATE_REPORT_SECONDS;
+            let end = investigation.end_time.unwrap_or(listing.deadline).seconds + LATE_REPORT_SECONDS;
             periods.push(investigation.create_time.unwrap_or_default().seconds..=end);
-            for key in [key, records::row(program, RUNNING, &id), records::owner_key(program, &id)] {
+            for key in [key, records::row(program, RUNNING, &id), records::program_of_key(program, &id)] {
                 erasing.txn.delete(key);
             }
             erasing.remove(row, &investigation)?;
@@ -163,7 +163,7 @@ impl Service {
 
 fn holds_erased_data(
     program: &ProgramName,
-    opening: &Opening,
+    listing: &InvestigationEntry,
     investigation: &Investigation,
     selector: &Selector<'_>,
     erased: &Erased,
@@ -177,11 +177,11 @@ fn holds_erased_data(
     };
     let is_of_changed_bucket =
         bucket.is_some_and(|id| erased.buckets.contains(&id) || selector.bucket == Some(id));
-    let has_erased_title = match opening.title_trace {
+    let has_erased_title = match listing.title_trace {
         Some(number) if selector.bucket.is_none() => erased.traces.contains(&number),
         _ => is_of_changed_bucket,
     };
     has_erased_title
-        || opening.sources.iter().any(selector.reports)
-        || (opening.title_trace.is_none() && has_copy())
+        || listing.sources.iter().any(selector.reports)
+        || (listing.title_trace.is_none() && has_copy())
 }

@@ -24,9 +24,9 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
                 let desk = desks.of(txn, &accepted.project, program)?;
                 match classification {
                     Some((classification, unmet)) => {
-                        _ = symbols::file_final(txn, desk, accepted, &classification, &unmet, &cause)?;
+                        _ = symbols::count_final(txn, desk, accepted, &classification, &unmet, &cause)?;
                     }
-                    None => symbols::take(service, txn, desk, accepted, &cause)?,
+                    None => symbols::count_or_queue(service, txn, desk, accepted, &cause)?,
                 }
             }
             Some(Item::Hits(batch)) => {
@@ -55,7 +55,7 @@ impl Classifier<'_> {
     /// mappings that may change it later.
     fn classify(&mut self, work: &Work) -> Result<Option<(Classification, Vec<Need>)>> {
         let Some(Item::Report(accepted)) = &work.item else { return Ok(None) };
-        let Some(symbols::Final { trace, unmet }) = symbols::final_trace(&self.service.store, accepted)?
+        let Some(symbols::FinalTrace { trace, unmet }) = symbols::final_trace(&self.service.store, accepted)?
         else {
             return Ok(None);
         };

@@ -14,7 +14,8 @@ use inquest_proto::v1::{
 };
 
 use crate::records::{
-    self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Source, Stored, Variant, build_digest,
+    self, Bucket, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, RUNNING, Source, Stored,
+    Variant, build_digest,
 };
 use crate::{Service, desk::Desk, present, verdict};
 
@@ -24,7 +25,7 @@ const MAX_TIMELINE_ENTRIES: usize = 100;
 const FIRST_REVISION_ENTRIES: usize = Stage::ALL.len() + 2;
 
 /// What an investigation of a bucket is to look at.
-pub(crate) struct Case {
+pub(crate) struct Plan {
     pub(crate) id: String,
     pub(crate) trigger: Trigger,
     pub(crate) build: Build,
@@ -47,82 +48,82 @@ pub(crate) fn open(
     txn: &mut Txn,
     program: &ProgramName,
     stored: &mut Bucket,
-    case: Case,
+    plan: Plan,
 ) -> Result<Investigation> {
-    let name = program.child(INVESTIGATIONS, &case.id);
+    let name = program.child(INVESTIGATIONS, &plan.id);
     stored.record.investigation.clone_from(&name);
-    stored.record.investigated_version.clone_from(&case.build.version);
-    if stored.record.trigger() != Trigger::Regression || case.trigger == Trigger::Regression {
+    stored.record.investigated_version.clone_from(&plan.build.version);
+    if stored.record.trigger() != Trigger::Regression || plan.trigger == Trigger::Regression {
         stored.record.set_trigger(Trigger::Unspecified);
     }
 
     let now = SystemTime::now();
-    let deadline = time::timestamp(now + case.budget + service.config.allowance);
-    let summary = format!("{} in version {}", stored.record.title.signature, case.build.version);
+    let deadline = time::timestamp(now + plan.budget + service.config.extra_time);
+    let summary = format!("{} in version {}", stored.record.title.signature, plan.build.version);
     let mut bucket = present::bucket(txn, program, stored, &service.config)?;
     bucket.match_command.clear();
-    let (variant, trace, source) = match trace_from(service, stored, &case)? {
+    let (variant, trace, source) = match trace_from(service, stored, &plan)? {
         Some((variant, trace, source)) => (Some(variant), trace, Some(source)),
         None => {
-            let title = match case.variant {
+            let title = match plan.variant {
                 Some(variant) => Variant::require(txn, program, variant)?.record.title,
                 None => stored.record.title.clone(),
             };
-            (case.variant.or(stored.record.variants.first().copied()), title.load_trace(txn, program)?, None)
+            (plan.variant.or(stored.record.variants.first().copied()), title.load_trace(txn, program)?, None)
         }
     };
-    let variant_source = case.variant.map(|id| Variant::require(txn, program, id)).transpose()?;
+    let variant_source = plan.variant.map(|id| Variant::require(txn, program, id)).transpose()?;
     let source = source.or(variant_source.and_then(|variant| variant.record.source));
     let own_inputs =
-        || stored.record.inputs.iter().filter(|it| case.variant.is_none_or(|id| it.variant == id));
+        || stored.record.inputs.iter().filter(|it| plan.variant.is_none_or(|id| it.variant == id));
     let sources = own_inputs().filter_map(|input| input.source.clone()).chain(source).collect();
     let attached = own_inputs().map(|input| input.attachment.clone());
-    let inputs = case.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
+    let inputs = plan.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
         name: name.clone(),
         console_uri: service.config.page(&name),
         revision: 1,
         state: State::Running.into(),
-        trigger: case.trigger.into(),
+        trigger: plan.trigger.into(),
         options: Some(InvestigationOptions {
-            budget: Some(case.budget.into()),
-            good: case.good,
+            budget: Some(plan.budget.into()),
+            good: plan.good,
             inputs,
-            test: case.test,
-            random_seed: case.random_seed,
-            skip_fix: case.skip_fix,
+            test: plan.test,
+            random_seed: plan.random_seed,
+            skip_fix: plan.skip_fix,
         }),
         bucket: Some(bucket),
-        build: Some(case.build),
+        build: Some(plan.build),
         trace: Some(trace),
         variant: variant.map(records::hex).unwrap_or_default(),
         create_time: Some(time::timestamp(now)),
         deadline_time: Some(deadline),
         ..Investigation::default()
     };
-    note(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
+    add_to_timeline(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
 
-    let opening = Opening {
+    let listing = InvestigationEntry {
         investigation: name,
         number: txn.next_number()?,
         deadline,
         sources,
         title_trace: Some(stored.record.title.trace),
     };
-    txn.put(records::row(program, OPENINGS, &case.id), &opening);
-    txn.put(records::row(program, RUNNING, &case.id), &opening);
-    txn.put(records::row(program, INVESTIGATIONS, &case.id), &investigation);
-    txn.put(records::owner_key(program, &case.id), &program.id().to_owned());
+    txn.put(records::row(program, INVESTIGATION_ENTRIES, &plan.id), &listing);
+    txn.put(records::row(program, RUNNING, &plan.id), &listing);
+    txn.put(records::row(program, INVESTIGATIONS, &plan.id), &investigation);
+    txn.put(records::program_of_key(program, &plan.id), &program.id().to_owned());
     txn.emit(Data::InvestigationOpened(InvestigationOpened { investigation: Some(investigation.clone()) }))?;
     Ok(investigation)
 }
 
 /// The variant and the trace of a sample from the case's build, whose line numbers are the build's own.
-fn trace_from(service: &Service, bucket: &Bucket, case: &Case) -> Result<Option<(u64, Trace, Source)>> {
-    let Some(seen) = &case.seen else { return Ok(None) };
+fn trace_from(service: &Service, bucket: &Bucket, plan: &Plan) -> Result<Option<(u64, Trace, Source)>> {
+    let Some(seen) = &plan.seen else { return Ok(None) };
     let build = Some(build_digest(&seen.version, &seen.build_id));
     let mut samples =
-        bucket.record.samples.iter().filter(|it| case.variant.is_none_or(|id| it.variant == id));
+        bucket.record.samples.iter().filter(|it| plan.variant.is_none_or(|id| it.variant == id));
     let Some(reference) = samples.find(|sample| sample.build == build) else { return Ok(None) };
     let sample = reference.read(&service.samples)?;
     Ok(sample.and_then(|sample| Some((reference.variant, sample.trace.clone()?, Source::of(&sample)))))
@@ -130,16 +131,16 @@ fn trace_from(service: &Service, bucket: &Bucket, case: &Case) -> Result<Option<
 
 /// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.
 pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()> {
-    for entry in store.scan_table::<Opening>(OPENINGS) {
-        let (key, opening) = entry?;
-        let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
-        if opening.deadline.seconds < time as i64
-            && txn.get::<Opening>(&records::row(&program, RUNNING, &id))?.is_none()
+    for entry in store.scan_table::<InvestigationEntry>(INVESTIGATION_ENTRIES) {
+        let (key, listing) = entry?;
+        let (program, id) = ProgramName::parse_child(&listing.investigation, INVESTIGATIONS)?;
+        if listing.deadline.seconds < time as i64
+            && txn.get::<InvestigationEntry>(&records::row(&program, RUNNING, &id))?.is_none()
             && !is_needed(txn, &program, &id)?
         {
             txn.delete(key);
             txn.delete(records::row(&program, INVESTIGATIONS, &id));
-            txn.delete(records::owner_key(&program, &id));
+            txn.delete(records::program_of_key(&program, &id));
         }
     }
     Ok(())
@@ -161,42 +162,45 @@ fn is_needed(txn: &Txn, program: &ProgramName, id: &str) -> Result<bool> {
 }
 
 /// Folds a stage's event into its investigation. Other events change nothing.
-pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
-    if let Data::VerificationProgressed(VerificationProgressed { investigation: Some(heard) }) = data {
-        return hear_progress(txn, heard);
+pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
+    if let Data::VerificationProgressed(VerificationProgressed { investigation: Some(received) }) = data {
+        return handle_progress(txn, received);
     }
-    let (Some(stage), Some(heard)) = (Stage::ended_by(&data), data.investigation()) else { return Ok(()) };
-    let (program, id) = ProgramName::parse_child(&heard.name, INVESTIGATIONS)?;
+    let (Some(stage), Some(received)) = (Stage::ended_by(&data), data.investigation()) else { return Ok(()) };
+    let (program, id) = ProgramName::parse_child(&received.name, INVESTIGATIONS)?;
     let key = records::row(&program, INVESTIGATIONS, &id);
     let Some(mut investigation) = txn.get::<Investigation>(&key)? else { return Ok(()) };
     let event = stage.event();
     let is_repeat =
-        investigation.timeline.iter().any(|it| it.event == event && it.revision == heard.revision);
+        investigation.timeline.iter().any(|it| it.event == event && it.revision == received.revision);
     // A cancelled investigation builds nothing more, but labels still rank its lines and commits.
     let is_cancelled = investigation.state() == State::Cancelled;
-    if is_repeat || (is_cancelled && heard.revision <= 1) {
+    if is_repeat || (is_cancelled && received.revision <= 1) {
         return Ok(());
     }
 
     // A label may start a new ranking while the stages of the old one are still at work. Their rankings are
     // then out of date, but what their runs proved holds.
-    let is_current = heard.revision >= investigation.revision;
+    let is_current = received.revision >= investigation.revision;
     // A proof outlasts a later verification that finds none, and replaces such a one.
     let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
     let follows_proof = stage >= Stage::Verification;
-    let replaces =
-        if follows_proof && proves(&investigation) != proves(heard) { proves(heard) } else { is_current };
+    let replaces = if follows_proof && proves(&investigation) != proves(received) {
+        proves(received)
+    } else {
+        is_current
+    };
     let is_wanted = !(is_cancelled && follows_proof);
-    if is_wanted && stage.has_part(heard) && (replaces || !stage.has_part(&investigation)) {
-        stage.copy_part(heard, &mut investigation);
+    if is_wanted && stage.has_part(received) && (replaces || !stage.has_part(&investigation)) {
+        stage.copy_part(received, &mut investigation);
     }
     if stage == Stage::Localization && is_current {
         // These lines have the latest labels, and those that were ranked with the cause do not.
         investigation.cause_localization.iter_mut().for_each(|part| part.lines.clear());
     }
     investigation.verification_progress.take_if(|_| investigation.verification.is_some());
-    investigation.revision = investigation.revision.max(heard.revision);
-    note(&mut investigation, event, heard.revision, stage.outcome(heard).cloned());
+    investigation.revision = investigation.revision.max(received.revision);
+    add_to_timeline(&mut investigation, event, received.revision, stage.outcome(received).cloned());
 
     if stage == Stage::Verification {
         let mut desk = Desk::open(service, txn, &program)?;
@@ -206,12 +210,12 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
         }
     }
     if is_cancelled {
-        let words = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
-        verdict::give_after_cancelling(&mut investigation, &words);
+        let reason = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
+        verdict::set_cancelled(&mut investigation, &reason);
     } else if investigation.state() != State::Running {
-        verdict::give(&mut investigation);
+        verdict::set(&mut investigation);
     } else if stage == Stage::LAST {
-        verdict::give(&mut investigation);
+        verdict::set(&mut investigation);
         let outcome = StageOutcome::succeeded(summary(&investigation));
         return finish(txn, investigation, outcome).map(drop);
     }
@@ -220,11 +224,11 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
 }
 
 /// Keeps the commits that a proof has tried so far, for those who watch or cancel the investigation.
-fn hear_progress(txn: &mut Txn, heard: Investigation) -> Result<()> {
-    let (program, id) = ProgramName::parse_child(&heard.name, INVESTIGATIONS)?;
+fn handle_progress(txn: &mut Txn, received: Investigation) -> Result<()> {
+    let (program, id) = ProgramName::parse_child(&received.name, INVESTIGATIONS)?;
     let key = records::row(&program, INVESTIGATIONS, &id);
     if let Some(known) = txn.get::<Investigation>(&key)?.filter(|it| it.state() == State::Running) {
-        txn.put(key, &Investigation { verification_progress: heard.verification_progress, ..known });
+        txn.put(key, &Investigation { verification_progress: received.verification_progress, ..known });
     }
     Ok(())
 }
@@ -235,21 +239,21 @@ pub(crate) fn cancel(txn: &mut Txn, mut investigation: Investigation) -> Result<
         return Ok(investigation);
     }
     let summary = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
-    verdict::give_after_cancelling(&mut investigation, &summary);
+    verdict::set_cancelled(&mut investigation, &summary);
     finish(txn, investigation, StageOutcome::skipped(summary))
 }
 
 /// Finishes the investigations that have passed their deadline with what they have.
 pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
     let now = time::now().seconds;
-    let running: Vec<_> = store.scan_table::<Opening>(RUNNING).collect::<Result<_>>()?;
-    for (_, opening) in running.into_iter().filter(|(_, opening)| opening.deadline.seconds < now) {
-        let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
+    let running: Vec<_> = store.scan_table::<InvestigationEntry>(RUNNING).collect::<Result<_>>()?;
+    for (_, listing) in running.into_iter().filter(|(_, listing)| listing.deadline.seconds < now) {
+        let (program, id) = ProgramName::parse_child(&listing.investigation, INVESTIGATIONS)?;
         let mut txn = store.begin().await;
         let stored: Option<Investigation> = txn.get(&records::row(&program, INVESTIGATIONS, &id))?;
         if let Some(mut investigation) = stored.filter(|it| it.state() == State::Running) {
             let reason = format!("The deadline passed during {}.", Stage::awaited_by(&investigation).noun());
-            verdict::give(&mut investigation);
+            verdict::set(&mut investigation);
             let summary = format!("{reason} {}", summary(&investigation));
             investigation.verdict.get_or_insert_default().summary = summary;
             finish(&mut txn, investigation, StageOutcome::partial(reason))?;
@@ -263,7 +267,7 @@ pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
 fn finish(txn: &mut Txn, mut investigation: Investigation, outcome: StageOutcome) -> Result<Investigation> {
     let (program, id) = ProgramName::parse_child(&investigation.name, INVESTIGATIONS)?;
     let revision = investigation.revision;
-    note(&mut investigation, "investigation.finished", revision, Some(outcome));
+    add_to_timeline(&mut investigation, "investigation.finished", revision, Some(outcome));
     investigation.end_time = Some(time::now());
     txn.delete(records::row(&program, RUNNING, &id));
     txn.put(records::row(&program, INVESTIGATIONS, &id), &investigation);
@@ -288,7 +292,12 @@ pub(crate) fn abridged(mut investigation: Investigation) -> Investigation {
     Investigation { trace: None, verification_progress: None, ..investigation }
 }
 
-fn note(investigation: &mut Investigation, event: &str, revision: u32, outcome: Option<StageOutcome>) {
+fn add_to_timeline(
+    investigation: &mut Investigation,
+    event: &str,
+    revision: u32,
+    outcome: Option<StageOutcome>,
+) {
     let timeline = &mut investigation.timeline;
     if timeline.len() == MAX_TIMELINE_ENTRIES {
         timeline.remove(FIRST_REVISION_ENTRIES);

@@ -1,7 +1,7 @@
 //! The service that buckets reports and follows investigations. This crate is internal to Inquest.
 //!
 //! A bucket is a set of variants: exact classifications, each with its own counts. Every change to
-//! them, whether by reports (`intake`), people (`api`), rules (`rules`) or time (`upkeep`), is made on a
+//! them, whether by reports (`intake`), people (`api`), rules (`rules`) or time (`maintenance`), is made on a
 //! `desk`, which writes each record once, in one transaction with the events that tell of it.
 //!
 //! Counts lie in the store. Samples and machines' profiles are bulky and may expire, so they lie in archives.
@@ -15,7 +15,7 @@ mod desk;
 mod erasure;
 mod intake;
 mod investigations;
-mod kept_blobs;
+mod maintenance;
 mod notifications;
 mod owners;
 mod peers;
@@ -27,10 +27,10 @@ mod records;
 mod regrouping;
 mod replays;
 mod rules;
-mod sightings;
+mod sample_blobs;
+mod search;
 mod suggestions;
 mod symbols;
-mod upkeep;
 mod verdict;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
@@ -135,19 +135,20 @@ async fn run(service: Service) -> Result<()> {
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
     platform.consume_events(store, move |txn, data| match data {
-        Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
-        Data::BuildDeployed(event) => builds::note_deployments(txn, event.build.unwrap_or_default()),
-        data => {
-            notifications::hear(&shared, txn, &data).and_then(|()| investigations::hear(&shared, txn, data))
-        }
+        Data::BuildRegistered(event) => builds::register(&shared, txn, event.build.unwrap_or_default()),
+        Data::BuildDeployed(event) => builds::record_deployments(txn, event.build.unwrap_or_default()),
+        data => notifications::handle_event(&shared, txn, &data)
+            .and_then(|()| investigations::handle_event(&shared, txn, data)),
     });
     let shared = service.clone();
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
     let shared = service.clone();
-    platform
-        .run_tasks(store, &kept_blobs::EXTENSIONS, 2, move |task| kept_blobs::extend(shared.clone(), task));
+    platform.run_tasks(store, &sample_blobs::EXTENSIONS, 2, move |task| {
+        sample_blobs::extend(shared.clone(), task)
+    });
     let shared = service.clone();
-    platform.run_tasks(store, &kept_blobs::EVICTIONS, 1, move |task| kept_blobs::evict(shared.clone(), task));
+    platform
+        .run_tasks(store, &sample_blobs::EVICTIONS, 1, move |task| sample_blobs::evict(shared.clone(), task));
     let shared = service.clone();
     platform.run_tasks(store, &regrouping::PREPARATIONS, 1, move |task| {
         regrouping::adopt_packages(shared.clone(), task)
@@ -158,14 +159,14 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &replays::REPLAYS, replays::WORKERS, move |task| {
         replays::run(shared.clone(), task)
     });
-    platform.consume_peer_news(store, peers::hear);
+    platform.consume_peer_news(store, peers::handle_event);
     symbols::run(&service);
     // This comes after the task queues, because blobs may expire once the queues that it knows are empty.
     let shared = service.clone();
     let backlog = Some(symbols::backlog());
     platform
         .consume_work_in_groups(store, backlog, move |txn, group| intake::take_group(&shared, txn, group));
-    upkeep::run(service).await
+    maintenance::run(service).await
 }
 
 async fn watch_deadlines(store: Store) -> Result<()> {

@@ -13,7 +13,7 @@ use tonic::Status;
 
 use crate::desk::Desk;
 use crate::records::Read;
-use crate::{Service, upkeep};
+use crate::{Service, maintenance};
 
 /// How many programs' owners stay in memory.
 const MAX_CACHED: usize = 64;
@@ -76,10 +76,10 @@ impl Owners {
 }
 
 /// Has a build's owners replace those of the builds before it, unless it belongs to an older line.
-pub(crate) fn learn(txn: &mut Txn, program: &ProgramName, build: &Build) -> Result<()> {
+pub(crate) fn adopt_build(txn: &mut Txn, program: &ProgramName, build: &Build) -> Result<()> {
     let mut releases = Releases::default();
     let latest: Option<String> = txn.get(&version_key(program))?;
-    latest.iter().chain([&build.version]).for_each(|version| releases.note(version, 0));
+    latest.iter().chain([&build.version]).for_each(|version| releases.record(version, 0));
     if latest.is_some() && (!build.hotfix_of.is_empty() || releases.latest_first()[0] != build.version) {
         return Ok(());
     }
@@ -118,7 +118,7 @@ pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), S
     };
     service.write(store).await?;
     let buckets = service.ranking.lowest(Some(&Programs::One(program)), usize::MAX, |_| Some(()));
-    upkeep::visit(&service, buckets, |desk: &mut Desk, txn, id| desk.update_owners(txn, id)).await?;
+    maintenance::visit(&service, buckets, |desk: &mut Desk, txn, id| desk.update_owners(txn, id)).await?;
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
 

@@ -6,11 +6,11 @@ use inquest_proto::names::ProjectName;
 
 use crate::{notifications, rules, symbols};
 
-pub(crate) fn tell(txn: &mut Txn, project: &ProjectName, change: Change) -> Result<()> {
+pub(crate) fn publish(txn: &mut Txn, project: &ProjectName, change: Change) -> Result<()> {
     txn.tell_peers(&ProjectChange { project: project.id().into(), change: Some(change) })
 }
 
-pub(crate) fn hear(txn: &mut Txn, ProjectChange { project, change }: ProjectChange) -> Result<()> {
+pub(crate) fn handle_event(txn: &mut Txn, ProjectChange { project, change }: ProjectChange) -> Result<()> {
     let project = ProjectName::new(&project)?;
     match change {
         Some(Change::RuleSet(set)) => rules::adopt(txn, &project, &set),

@@ -11,8 +11,8 @@ use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{Project, investigation::Trigger};
 
 use crate::desk::Desk;
-use crate::investigations::{self, Case};
-use crate::records::{self, Bucket, Spending};
+use crate::investigations::{self, Plan};
+use crate::records::{self, Bucket, Usage};
 use crate::{Service, builds, ranking};
 
 const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
@@ -43,15 +43,17 @@ pub(crate) async fn watch_settings(service: Service) -> Result<()> {
 }
 
 /// What to investigate for a bucket now. A bucket that has to wait keeps its trigger.
-pub(crate) fn case_for(
+pub(crate) fn plan_for(
     service: &Service,
     txn: &Txn,
     program: &ProgramName,
     bucket: &mut Bucket,
-) -> Result<Option<Case>> {
+) -> Result<Option<Plan>> {
     let Bucket { record, counts, .. } = bucket;
     let trigger = record.trigger();
-    if record.title.is_set_apart || (trigger == Trigger::NewBucket && !record.investigation.is_empty()) {
+    if record.title.has_misleading_stack
+        || (trigger == Trigger::NewBucket && !record.investigation.is_empty())
+    {
         record.set_trigger(Trigger::Unspecified);
     }
     if record.trigger() == Trigger::Unspecified || !record.is_open() || record.merged_into.is_some() {
@@ -76,11 +78,11 @@ pub(crate) fn case_for(
         record.set_trigger(Trigger::Unspecified);
         return Ok(None);
     }
-    if room(service, txn, program.project())?.is_none() {
+    if budget_if_available(service, txn, program.project())?.is_none() {
         return Ok(None);
     }
     let (id, budget) = (ids::random(), service.config.budget);
-    Ok(Some(Case {
+    Ok(Some(Plan {
         id,
         trigger,
         build,
@@ -100,37 +102,38 @@ pub(crate) fn open(
     txn: &mut Txn,
     program: &ProgramName,
     bucket: &mut Bucket,
-    case: Case,
+    plan: Plan,
 ) -> Result<()> {
-    let Some((key, mut spending)) = room(service, txn, program.project())? else { return Ok(()) };
-    *spending.amounts.entry(service.config.clock.now()).or_default() += 1;
-    txn.put(key, &spending);
-    investigations::open(service, txn, program, bucket, case).map(drop)
+    let Some((key, mut usage)) = budget_if_available(service, txn, program.project())? else { return Ok(()) };
+    *usage.amounts.entry(service.config.clock.now()).or_default() += 1;
+    txn.put(key, &usage);
+    investigations::open(service, txn, program, bucket, plan).map(drop)
 }
 
 /// Gives what room there is to the waiting buckets of one project's programs: regressions first, then
 /// spikes, and of each those with most hits.
 pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[ProgramName]) -> Result<()> {
     let Some(project) = programs.first().map(ProgramName::project) else { return Ok(()) };
-    if room(service, txn, project)?.is_none() {
+    if budget_if_available(service, txn, project)?.is_none() {
         return Ok(());
     }
     let mut waiting = Vec::new();
     for program in programs {
         let names = txn.scan::<String>(&records::build_names(program))?;
         let registered: HashSet<u32> = names.iter().map(|(_, name)| ranking::hash(name)).collect();
-        let in_line = |rows: &ranking::Rows| {
+        let waiting_rows = |rows: &ranking::Rows| {
             let has_build = |row: &ranking::Row| row.build_names().any(|name| registered.contains(&name));
             let rows = rows.iter().filter(|(_, row)| row.trigger != Trigger::Unspecified && has_build(row));
             rows.map(|(id, row)| (Reverse((row.trigger, row.count)), program, *id)).collect::<Vec<_>>()
         };
-        let found =
-            service.ranking.each(|name, rows| (name == program && !names.is_empty()).then(|| in_line(rows)));
+        let found = service
+            .ranking
+            .each(|name, rows| (name == program && !names.is_empty()).then(|| waiting_rows(rows)));
         waiting.extend(found.into_iter().flatten());
     }
     waiting.sort();
     for (_, program, id) in waiting {
-        if room(service, txn, project)?.is_none() {
+        if budget_if_available(service, txn, project)?.is_none() {
             break;
         }
         let mut desk = Desk::open(service, txn, program)?;
@@ -141,11 +144,11 @@ pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[Pro
 }
 
 /// What the project has spent within the last hour, if that leaves room for one more.
-fn room(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(Key, Spending)>> {
-    let key = records::spending(project, "investigations");
-    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
-    let spent = spending.since(service.config.clock.now() + 1 - HOUR_SECONDS);
+fn budget_if_available(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(Key, Usage)>> {
+    let key = records::usage(project, "investigations");
+    let mut usage: Usage = txn.get(&key)?.unwrap_or_default();
+    let spent = usage.since(service.config.clock.now() + 1 - HOUR_SECONDS);
     let own =
         lock(&service.settings.0).get(&project.to_string()).and_then(|it| it.quota?.investigations_per_hour);
-    Ok((spent < own.unwrap_or(service.config.investigations_per_hour).into()).then_some((key, spending)))
+    Ok((spent < own.unwrap_or(service.config.investigations_per_hour).into()).then_some((key, usage)))
 }

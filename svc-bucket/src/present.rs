@@ -47,7 +47,7 @@ pub(crate) fn bucket(
         kind: record.title.kind,
         count: tally.count,
         generated_count: tally.generated,
-        label_count: tally.labelled,
+        label_count: tally.by_crash_key,
         uncertain_count: tally.uncertain,
         selected_count: tally.count,
         user_count: tally.users.count(),
@@ -189,7 +189,7 @@ fn resolution(fix: &Fix) -> Resolution {
 
 fn spike(spike: Spike) -> v1::Spike {
     let start_time = time(u64::from(spike.first_hour) * HOUR_SECONDS);
-    v1::Spike { start_time, machine_count: spike.machines, usual_count: spike.usual }
+    v1::Spike { start_time, machine_count: spike.machines, usual_count: spike.expected }
 }
 
 fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
@@ -199,34 +199,34 @@ fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
 /// The command that gives a bucket with these builds a registered one. Words in capitals are for the user
 /// to fill in.
 pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]) -> String {
-    let place = place(program);
+    let program_options = program_options(program);
     match (first_named(builds, |build| &build.version), first_named(builds, |build| &build.build_id)) {
         (Some(version), _) => {
-            format!("inquest builds register {place} {} --commit REV", option("version", version))
+            format!("inquest builds register {program_options} {} --commit REV", option("version", version))
         }
         (None, Some(id)) => format!(
-            "inquest builds register {place} --version VERSION --commit REV {}",
+            "inquest builds register {program_options} --version VERSION --commit REV {}",
             option("build-id", id)
         ),
         // No build can match reports that name none, so an investigation takes the latest.
         (None, None) => format!(
-            "inquest builds register {place} --version VERSION --commit REV && {}",
+            "inquest builds register {program_options} --version VERSION --commit REV && {}",
             open_command(program, bucket)
         ),
     }
 }
 
 pub(crate) fn open_command(program: &ProgramName, bucket: u64) -> String {
-    format!("inquest investigations open {} {}", hex(bucket), place(program))
+    format!("inquest investigations open {} {}", hex(bucket), program_options(program))
 }
 
 /// The command that merges another bucket into a bucket, or splits a variant from it.
 pub(crate) fn bucket_command(program: &ProgramName, verb: &str, bucket: u64, other: u64) -> String {
-    format!("inquest buckets {verb} {} {} {}", hex(bucket), hex(other), place(program))
+    format!("inquest buckets {verb} {} {} {}", hex(bucket), hex(other), program_options(program))
 }
 
 /// The options that name a program.
-fn place(program: &ProgramName) -> String {
+fn program_options(program: &ProgramName) -> String {
     match program.project().id() {
         DEFAULT_PROJECT => option("program", program.id()),
         project => format!("{} {}", option("program", program.id()), option("project", project)),
@@ -235,11 +235,11 @@ fn place(program: &ProgramName) -> String {
 
 /// An option whose value stays text in a shell, and is not taken for another option.
 fn option(name: &str, value: &str) -> String {
-    let joint = if value.starts_with('-') { '=' } else { ' ' };
+    let separator = if value.starts_with('-') { '=' } else { ' ' };
     if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/:@".contains(c)) {
-        format!("--{name}{joint}{value}")
+        format!("--{name}{separator}{value}")
     } else {
-        format!("--{name}{joint}'{}'", value.replace('\'', r"'\''"))
+        format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))
     }
 }
 

@@ -15,7 +15,7 @@ use inquest_proto::v1::{BucketFilter, bucket::State, investigation::Trigger, lis
 
 use crate::desk::{next_comparison_is_due, next_expiry};
 use crate::records::{BUCKETS, Bucket, Program, Stored, hex};
-use crate::sightings::Sought;
+use crate::search::TermFilter;
 use crate::{Retention, Service};
 
 /// Fewer rows take less time than a thread's start.
@@ -49,7 +49,7 @@ pub(crate) struct Row {
     assignee: u32,
     pub(crate) active_time: u64,
     pub(crate) next_expiry: u64,
-    pub(crate) is_decided: bool,
+    pub(crate) is_triaged: bool,
     pub(crate) awaits_comparison: bool,
     /// Set while it waits for an investigation.
     pub(crate) trigger: Trigger,
@@ -101,7 +101,7 @@ impl Row {
             assignee: hash_of_person(&record.assignee),
             active_time: record.active_time,
             next_expiry: next_expiry(record, retention),
-            is_decided: record.is_decided(),
+            is_triaged: record.is_triaged(),
             awaits_comparison: next_comparison_is_due(bucket),
             trigger: if record.is_open() { record.trigger() } else { Trigger::Unspecified },
         })
@@ -206,7 +206,7 @@ impl Ranking {
         &self,
         among: &Programs,
         filter: &BucketFilter,
-        sought: &[Sought],
+        term_filters: &[TermFilter],
         order: Order,
         now: u64,
     ) -> Selection {
@@ -230,15 +230,15 @@ impl Ranking {
         let (mut buckets, mut position) = (Vec::new(), 0);
         let programs = self.each(|program, rows| {
             among.contains(program).then_some(())?;
-            let listed: Vec<_> = sought.iter().map(|it| (it.term, it.buckets.get(program))).collect();
-            let is_sought = |id: &u64, row: &Row| {
+            let listed: Vec<_> = term_filters.iter().map(|it| (it.term, it.buckets.get(program))).collect();
+            let has_terms = |id: &u64, row: &Row| {
                 listed.iter().all(|(term, ids)| {
                     term.is_some_and(|term| row.details.values.contains(term, scope))
                         || ids.is_some_and(|ids| ids.contains(id))
                 })
             };
             let rank = |&(id, row): &(&u64, &Row)| {
-                (passes(row) && is_sought(id, row)).then_some(())?;
+                (passes(row) && has_terms(id, row)).then_some(())?;
                 let breakdown = &row.details.breakdown;
                 let last_seen = if is_whole { Some(row.seen.1) } else { breakdown.last_seen(scope) };
                 let last_seen = last_seen.filter(|time| quiet_since.is_none_or(|start| *time < start))?;

@@ -10,16 +10,16 @@ use inquest_proto::v1::{Blob, Sample, attachment::Data};
 use crate::Service;
 use crate::config::days;
 use crate::records::Source;
-use crate::sightings::{SIGHTINGS, Sighting};
+use crate::search::{TERM_ENTRIES, TermEntry};
 
-pub(crate) const RECEIPTS: &str = "receipts";
+pub(crate) const REPORT_BLOBS: &str = "receipts";
 /// How long ingest stores an input.
 const INPUT_DAYS: u32 = 30;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 const SWEPT_AT_ONCE: usize = 2000;
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Receipt {
+pub(crate) struct ReportBlobs {
     #[prost(message, required, tag = "1")]
     pub(crate) source: Source,
     #[prost(fixed64, tag = "2")]
@@ -31,7 +31,7 @@ pub(crate) struct Receipt {
     time: u64,
 }
 
-impl Receipt {
+impl ReportBlobs {
     /// `None` for a report without blobs.
     pub(crate) fn of(sample: &Sample, variant: u64, time: u64) -> Option<Self> {
         let report = sample.report.as_ref()?;
@@ -44,7 +44,7 @@ impl Receipt {
     }
 
     pub(crate) fn key(&self, program: &ProgramName) -> Key {
-        Key::new(program, RECEIPTS).text(&self.source.report_id)
+        Key::new(program, REPORT_BLOBS).text(&self.source.report_id)
     }
 }
 
@@ -52,8 +52,8 @@ impl Receipt {
 pub(crate) async fn sweep_regularly(service: Service) -> Result<()> {
     loop {
         let sample_days = service.config.retention.sample_days;
-        sweep(&service, RECEIPTS, sample_days.max(INPUT_DAYS) + 2, |it: &Receipt| it.time).await?;
-        sweep(&service, SIGHTINGS, sample_days, |it: &Sighting| it.time).await?;
+        sweep(&service, REPORT_BLOBS, sample_days.max(INPUT_DAYS) + 2, |it: &ReportBlobs| it.time).await?;
+        sweep(&service, TERM_ENTRIES, sample_days, |it: &TermEntry| it.time).await?;
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }
 }

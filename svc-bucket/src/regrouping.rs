@@ -46,7 +46,7 @@ pub(crate) async fn upgrade(service: &Service) -> Result<()> {
 }
 
 /// Adds a build's packages to those of its program. Those of older builds stay, since they still send reports.
-pub(crate) fn learn_packages(txn: &mut Txn, program: &ProgramName, packages: &[String]) -> Result<()> {
+pub(crate) fn add_packages(txn: &mut Txn, program: &ProgramName, packages: &[String]) -> Result<()> {
     let mut grouping = Grouping::load(txn, program, Grouping::ID)?.unwrap_or_default();
     let mut all =
         if grouping.next_packages.is_empty() { &grouping.packages } else { &grouping.next_packages }.clone();
@@ -92,7 +92,7 @@ async fn prepare(
     // Where two buckets' reports are classified alike from now on, the one that comes first gets the new ones.
     let programs = Programs::One(program.clone());
     let buckets = service.ranking.lowest(Some(&programs), usize::MAX, |row| {
-        Some((row.is_ignored(), Reverse((row.is_decided, row.count))))
+        Some((row.is_ignored(), Reverse((row.is_triaged, row.count))))
     });
     let packages = Arc::new(packages);
     for (program, ids) in buckets {
@@ -138,12 +138,14 @@ fn prepare_bucket(
             if earlier.is_some() {
                 desk.index_sample(txn, id, &sample)?;
             }
-            traces.push(as_sent_again(sample, earlier.is_some()));
+            traces.push(reparsed(sample, earlier.is_some()));
         }
         if let Some(version) = earlier {
-            let shelves = std::mem::take(&mut desk.variants.edit(txn, id)?.record.shelves);
-            shelves.into_iter().for_each(|shelf| txn.delete(records::shelf(&desk.name, version, shelf)));
-            let others: Vec<Trace> = traces.iter().flat_map(other_readings).collect();
+            let index_nodes = std::mem::take(&mut desk.variants.edit(txn, id)?.record.index_nodes);
+            index_nodes
+                .into_iter()
+                .for_each(|index_node| txn.delete(records::index_node(&desk.name, version, index_node)));
+            let others: Vec<Trace> = traces.iter().flat_map(alternative_parses).collect();
             traces.extend(others);
         }
         traces.dedup();
@@ -153,13 +155,13 @@ fn prepare_bucket(
 }
 
 /// The trace that a sample's report would have if it came now.
-fn as_sent_again(sample: Sample, is_read_otherwise: bool) -> Trace {
+fn reparsed(sample: Sample, has_parser_changed: bool) -> Trace {
     let (report, stored) =
         (sample.report.unwrap_or_default(), Trace::from(&sample.trace.unwrap_or_default()));
     let fingerprint = report.filled(&stored.fingerprint);
     // Symbols have named the stored frames, which the text alone does not.
     let is_plain = stored.frames.iter().all(|frame| frame.offset.is_none() || frame.line.is_none());
-    let text = Some(report.text()).filter(|_| is_read_otherwise && is_plain && sample.full_text.is_none());
+    let text = Some(report.text()).filter(|_| has_parser_changed && is_plain && sample.full_text.is_none());
     match text.and_then(|text| inquest_stacktrace::parse(&inquest_text::decode(text)).ok()) {
         Some(read) => {
             let (kind, message) =
@@ -172,7 +174,7 @@ fn as_sent_again(sample: Sample, is_read_otherwise: bool) -> Trace {
 
 /// What else the report behind a stored trace may be read as now. An SDK's event is not kept, and the trace does
 /// not say how its exceptions were linked.
-fn other_readings(trace: &Trace) -> Vec<Trace> {
+fn alternative_parses(trace: &Trace) -> Vec<Trace> {
     let formats = [Format::Php, Format::Erlang].into_iter().filter(|_| trace.format == Format::Other);
     let mut readings: Vec<Trace> = formats.map(|format| Trace { format, ..trace.clone() }).collect();
     let mut reading = trace.clone();

@@ -75,13 +75,15 @@ pub(crate) async fn run(service: Service, task: Task<String>) -> Result<(), Stat
         let check = match task.stop.run_until_cancelled(check(&service, request)).await {
             None => return Ok(()),
             Some(Ok(check)) => check,
-            Some(Err(status)) if is_lasting(&status) || task.attempt >= MAX_ATTEMPTS => {
+            Some(Err(status)) if is_permanent(&status) || task.attempt >= MAX_ATTEMPTS => {
                 FixCheck { summary: status.message().to_owned(), ..FixCheck::default() }
             }
             Some(Err(status)) => return Err(status),
         };
         let (program, version) = (program.clone(), version.clone());
-        service.write(move |service, txn| note(service, txn, (&program, bucket.id), version, &check)).await?;
+        service
+            .write(move |service, txn| record_result(service, txn, (&program, bucket.id), version, &check))
+            .await?;
     }
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
@@ -98,7 +100,7 @@ async fn check(service: &Service, request: CheckFixRequest) -> Result<FixCheck, 
     }
 }
 
-fn is_lasting(status: &Status) -> bool {
+fn is_permanent(status: &Status) -> bool {
     matches!(status.code(), Code::FailedPrecondition | Code::InvalidArgument | Code::NotFound)
 }
 
@@ -135,7 +137,7 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
 }
 
 /// Stores a result. It is announced if it differs from the one before.
-fn note(
+fn record_result(
     service: &Service,
     txn: &mut Txn,
     (program, bucket): (&ProgramName, u64),

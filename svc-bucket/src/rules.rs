@@ -28,7 +28,7 @@ pub(crate) struct Application {
     project: String,
     /// Files again only the buckets that a person has decided on, so that later reports still find them.
     #[prost(bool, tag = "2")]
-    decided_only: bool,
+    triaged_only: bool,
 }
 
 /// Each project's rules with their text, since compiling them takes milliseconds.
@@ -65,7 +65,7 @@ pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u6
         if let Some(running) = set.application.as_mut().filter(|it| it.end_time.is_none()) {
             running.end_time = present::time(now);
         }
-        decide(txn, project, &set)?;
+        publish_and_adopt(txn, project, &set)?;
     }
     Ok(set)
 }
@@ -75,20 +75,20 @@ pub(crate) fn start_applying(txn: &mut Txn, project: &ProjectName, now: u64) -> 
     if !is_being_applied(&set) {
         let (revision, start_time) = (set.revision, present::time(now));
         set.application = Some(RuleApplication { revision, start_time, ..RuleApplication::default() });
-        decide(txn, project, &set)?;
+        publish_and_adopt(txn, project, &set)?;
     }
     Ok(set)
 }
 
-fn decide(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
-    peers::tell(txn, project, Change::RuleSet(set.clone()))?;
+fn publish_and_adopt(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
+    peers::publish(txn, project, Change::RuleSet(set.clone()))?;
     adopt(txn, project, set)
 }
 
 /// Stores rules, and queues this replica's work on them. A project has one such task, which a later one replaces.
 pub(crate) fn adopt(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
     txn.put(records::rule_set(project), set);
-    let application = Application { project: project.id().into(), decided_only: !is_being_applied(set) };
+    let application = Application { project: project.id().into(), triaged_only: !is_being_applied(set) };
     APPLICATIONS.enqueue_for_project(txn, project, "", &application)
 }
 
@@ -98,12 +98,12 @@ fn is_being_applied(set: &RuleSet) -> bool {
 
 /// Of two buckets that become one, the first in this order keeps its id.
 fn precedence(row: &Row) -> Option<impl Ord + use<>> {
-    Some(Reverse((row.is_decided, row.count)))
+    Some(Reverse((row.is_triaged, row.count)))
 }
 
 /// After a restart it starts over, which does no harm.
 pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(), Status> {
-    let (project, decided_only) = (ProjectName::new(&task.input.project)?, task.input.decided_only);
+    let (project, triaged_only) = (ProjectName::new(&task.input.project)?, task.input.triaged_only);
     let programs = Programs::All(project.clone());
     let buckets = service.ranking.lowest(Some(&programs), usize::MAX, precedence);
     let (task, mut examined) = (Arc::new(task), 0);
@@ -114,8 +114,8 @@ pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(
             let step = move |service: &Service, txn: &mut Txn| {
                 let is_current = task.is_current(txn)?;
                 if is_current {
-                    let changed = reclassify(service, txn, &program, &ids, decided_only)?;
-                    note_progress(txn, &task.input, |it| {
+                    let changed = reclassify(service, txn, &program, &ids, triaged_only)?;
+                    record_progress(txn, &task.input, |it| {
                         (it.examined_count, it.changed_count) = (examined, it.changed_count + changed)
                     })?;
                 }
@@ -127,7 +127,9 @@ pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(
         }
     }
     let finish = move |service: &Service, txn: &mut Txn| match task.finish(txn)? {
-        true => note_progress(txn, &task.input, |it| it.end_time = present::time(service.config.clock.now())),
+        true => {
+            record_progress(txn, &task.input, |it| it.end_time = present::time(service.config.clock.now()))
+        }
         false => Ok(()),
     };
     Ok(service.write(finish).await?)
@@ -139,11 +141,11 @@ fn reclassify(
     txn: &mut Txn,
     program: &ProgramName,
     ids: &[u64],
-    decided_only: bool,
+    triaged_only: bool,
 ) -> Result<u64> {
     let (mut desk, mut changed) = (Desk::open(service, txn, program)?, 0);
     for id in ids {
-        if decided_only && !desk.buckets.find(txn, *id)?.is_some_and(|it| it.record.is_decided()) {
+        if triaged_only && !desk.buckets.find(txn, *id)?.is_some_and(|it| it.record.is_triaged()) {
             desk.forget_outdated_labels(txn, *id)?;
         } else {
             changed += u64::from(desk.reclassify(txn, *id)?.iter().any(|it| it.is_visible_from(*id)));
@@ -152,10 +154,14 @@ fn reclassify(
     desk.close(txn).map(|()| changed)
 }
 
-fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut RuleApplication)) -> Result<()> {
+fn record_progress(
+    txn: &mut Txn,
+    task: &Application,
+    change: impl FnOnce(&mut RuleApplication),
+) -> Result<()> {
     let project = ProjectName::new(&task.project)?;
     let mut set = load(txn, &project)?;
-    if let Some(application) = set.application.as_mut().filter(|_| !task.decided_only) {
+    if let Some(application) = set.application.as_mut().filter(|_| !task.triaged_only) {
         change(application);
         txn.put(records::rule_set(&project), &set);
     }
@@ -163,7 +169,7 @@ fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut Rul
 }
 
 /// Does what applying the rules would do, on desks that are never closed.
-pub(crate) fn try_out(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
+pub(crate) fn dry_run(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
     let (rules, store, mut response) = (Arc::new(rules), &service.store, TryRuleSetResponse::default());
     for (program, ids) in service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, precedence) {
         let mut desk = Desk::open(service, store, &program)?;

@@ -33,7 +33,9 @@ pub(crate) fn of_bucket(desk: &mut Desk, store: &impl Read, bucket: u64) -> Resu
         }
         let Some(finding) = finding else { continue };
         for (other_position, &other) in variants.iter().enumerate().filter(|(_, other)| **other != id) {
-            if let Some(Evidence(evidence, investigations)) = difference(desk, store, id, &finding, other)? {
+            if let Some(Evidence(evidence, investigations)) =
+                split_evidence(desk, store, id, &finding, other)?
+            {
                 // The variant that came first keeps the bucket.
                 let leaving = if other_position > position { other } else { id };
                 let (split_variant, command) =
@@ -70,7 +72,8 @@ fn merges(
     for candidate in candidates {
         let Some(Variant { record, .. }) = desk.variants.find(store, candidate)? else { continue };
         if record.bucket != bucket {
-            let evidence = sameness((id, finding), (candidate, record.finding.as_ref()), &hex(record.bucket));
+            let evidence =
+                merge_evidence((id, finding), (candidate, record.finding.as_ref()), &hex(record.bucket));
             found.extend(evidence.map(|evidence| (record.bucket, evidence)));
         }
     }
@@ -78,7 +81,11 @@ fn merges(
 }
 
 /// Each side is a variant with its finding. `name` is the id of the other's bucket.
-fn sameness(own: (u64, Option<&Finding>), other: (u64, Option<&Finding>), name: &str) -> Option<Evidence> {
+fn merge_evidence(
+    own: (u64, Option<&Finding>),
+    other: (u64, Option<&Finding>),
+    name: &str,
+) -> Option<Evidence> {
     let agree = |a: &String, b: &String| a.is_empty() || b.is_empty() || a == b;
     let sentence = match (own.1, other.1) {
         (Some(a), Some(b)) if !agree(&a.culprit, &b.culprit) => return None,
@@ -110,7 +117,7 @@ fn sameness(own: (u64, Option<&Finding>), other: (u64, Option<&Finding>), name: 
 }
 
 /// What shows that another variant of the same bucket is not the bug of a variant with this finding.
-fn difference(
+fn split_evidence(
     desk: &mut Desk,
     store: &impl Read,
     id: u64,

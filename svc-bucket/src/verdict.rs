@@ -7,7 +7,7 @@ use inquest_proto::v1::{
 const SHORT_SHA_BYTES: usize = 10;
 
 /// Sets the verdict, and the final state that goes with it.
-pub(crate) fn give(investigation: &mut Investigation) {
+pub(crate) fn set(investigation: &mut Investigation) {
     let verification = investigation.verification.as_ref().filter(|it| it.finding() == Finding::Culprit);
     let culprit = verification.and_then(|it| it.culprit.as_ref());
     let with_cause = investigation.cause_localization.as_ref().filter(|it| !it.lines.is_empty());
@@ -23,14 +23,14 @@ pub(crate) fn give(investigation: &mut Investigation) {
     investigation.set_state(state);
 }
 
-/// As [`give`], for an investigation that was stopped with these words. It stays cancelled.
-pub(crate) fn give_after_cancelling(investigation: &mut Investigation, words: &str) {
-    give(investigation);
+/// As [`set`], for an investigation that was stopped with these words. It stays cancelled.
+pub(crate) fn set_cancelled(investigation: &mut Investigation, reason: &str) {
+    set(investigation);
     investigation.set_state(State::Cancelled);
     if let Some(verdict) = &mut investigation.verdict {
         let has_findings = !verdict.lines.is_empty() || !verdict.commits.is_empty();
         verdict.summary =
-            if has_findings { format!("{words} {}", verdict.summary) } else { words.to_owned() };
+            if has_findings { format!("{reason} {}", verdict.summary) } else { reason.to_owned() };
     }
 }
 

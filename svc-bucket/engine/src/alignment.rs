@@ -2,14 +2,14 @@
 //!
 //! A frame without a name is matched by what it does have: its place, its distance from a neighbour, its library.
 
-use crate::pattern::{Link, Place};
+use crate::pattern::{Location, PatternFrame};
 use crate::rules::Similarity;
 
 /// How far code commonly moves between two builds of an executable that is loaded at a fixed address.
 pub(crate) const DRIFT_BYTES: u64 = 32 << 10;
 
 /// The greatest share of the stacks' weight that can be paired in order.
-pub(crate) fn alignment(a: &[Link], b: &[Link], similarity: Similarity) -> f64 {
+pub(crate) fn alignment(a: &[PatternFrame], b: &[PatternFrame], similarity: Similarity) -> f64 {
     let weight = |position: usize| (0..position).fold(1.0, |weight, _| weight * similarity.decay);
     let weights: Vec<f64> = (0..a.len().max(b.len())).map(weight).collect();
     let mut best = vec![0.0_f64; b.len() + 1];
@@ -26,19 +26,21 @@ pub(crate) fn alignment(a: &[Link], b: &[Link], similarity: Similarity) -> f64 {
 }
 
 /// How likely `a[i]` and `b[j]` are one call.
-fn agreement(a: &[Link], i: usize, b: &[Link], j: usize, similarity: Similarity) -> f64 {
+fn agreement(a: &[PatternFrame], i: usize, b: &[PatternFrame], j: usize, similarity: Similarity) -> f64 {
     let (x, y) = (&a[i], &b[j]);
     if is_same_call(a, i, b, j) {
         return 1.0;
     }
-    let (Place::Address(_) | Place::Unknown, Place::Address(_) | Place::Unknown) = (x.place, y.place) else {
+    let (Location::Address(_) | Location::Unknown, Location::Address(_) | Location::Unknown) =
+        (x.location, y.location)
+    else {
         return 0.0;
     };
     if (x.name.is_some() && y.name.is_some()) || !x.may_share_module(y) || x.is_trusted || y.is_trusted {
         return 0.0;
     }
     let are_unnamed = x.name.is_none() && y.name.is_none();
-    let drift = x.place.value().zip(y.place.value()).map(|(x, y)| x.abs_diff(y));
+    let drift = x.location.value().zip(y.location.value()).map(|(x, y)| x.abs_diff(y));
     // Far apart, two callers may still be one in builds for two processors, if both called the same function.
     let is_top_same = a[0].name.is_some() && a[0].name == b[0].name;
     if are_unnamed && x.is_in_library && y.is_in_library {
@@ -54,17 +56,19 @@ fn agreement(a: &[Link], i: usize, b: &[Link], j: usize, similarity: Similarity)
     }
 }
 
-pub(crate) fn is_same_call(a: &[Link], i: usize, b: &[Link], j: usize) -> bool {
+pub(crate) fn is_same_call(a: &[PatternFrame], i: usize, b: &[PatternFrame], j: usize) -> bool {
     let (x, y) = (&a[i], &b[j]);
     if x.name.is_some() && y.name.is_some() {
         return x.name == y.name;
     }
-    let step = |links: &[Link], from: usize, to: Option<usize>| links[from].step_to(links.get(to?)?);
+    let step =
+        |frames: &[PatternFrame], from: usize, to: Option<usize>| frames[from].distance_to(frames.get(to?)?);
     let keeps_step = [1, -1].into_iter().any(|direction| {
         let this = step(a, i, i.checked_add_signed(direction));
         this.is_some() && this == step(b, j, j.checked_add_signed(direction))
     });
-    let is_near = x.place.value().zip(y.place.value()).is_some_and(|(x, y)| x.abs_diff(y) < DRIFT_BYTES);
+    let is_near =
+        x.location.value().zip(y.location.value()).is_some_and(|(x, y)| x.abs_diff(y) < DRIFT_BYTES);
     let is_one_module = if x.is_fixed || y.is_fixed { is_near } else { x.module == y.module };
     x.is_at(y) || (keeps_step && is_one_module)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Assignment, Classification, Index, Near, Rules, VariantId};
+use crate::{Assignment, Classification, Index, NearDuplicate, Rules, VariantId};
 
 /// Buckets in memory, as a server would make them if nobody merged or split any.
 pub struct Buckets<'r> {
@@ -16,7 +16,7 @@ impl<'r> Buckets<'r> {
     }
 
     /// Gives the id of the report's bucket, and for the first of a variant the one that it joined.
-    pub fn add(&mut self, report: &Classification) -> (VariantId, Option<Near>) {
+    pub fn add(&mut self, report: &Classification) -> (VariantId, Option<NearDuplicate>) {
         if let Some(bucket) = self.bucket_of.get(&report.variant(self.index.scope())) {
             return (*bucket, None);
         }

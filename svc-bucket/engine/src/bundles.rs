@@ -28,14 +28,14 @@ static PROPERTY_OR_CODE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A script's name without its directory, query, ending and the hash of its content.
 pub(crate) fn stem(file: &str) -> &str {
-    let stem = without_ending(file);
+    let stem = without_extension(file);
     let stem = hash_start(stem).map_or(stem, |start| &stem[..start.saturating_sub(1)]);
     // Chunks that have no name are numbered anew.
-    let is_chunk = stem.len() < without_ending(file).len() || file.contains("/chunks/");
+    let is_chunk = stem.len() < without_extension(file).len() || file.contains("/chunks/");
     if is_chunk && stem.bytes().all(|byte| byte.is_ascii_digit()) { "chunk" } else { stem }
 }
 
-fn without_ending(file: &str) -> &str {
+fn without_extension(file: &str) -> &str {
     let name = file_name(file.split('?').next().unwrap_or(file));
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     [".chunk", ".bundle", ".min"].iter().fold(stem, |stem, word| {
@@ -90,12 +90,12 @@ fn is_bundled(frame: &Frame) -> bool {
     let column = frame.column.unwrap_or(0);
     column >= LONG_LINE_COLUMNS
         || (frame.line == Some(1) && column >= FIRST_LINE_COLUMNS && is_short(&frame.function))
-        || without_ending(&frame.file).ends_with(".min")
-        || hash_start(without_ending(&frame.file)).is_some()
+        || without_extension(&frame.file).ends_with(".min")
+        || hash_start(without_extension(&frame.file)).is_some()
 }
 
 /// What a minifier has left of a function's name. It renames classes and functions, but not methods.
-pub(crate) fn kept_name(name: &str) -> &str {
+pub(crate) fn unminified_name(name: &str) -> &str {
     if name.len() <= LONGEST_SHORT_NAME {
         return MINIFIED;
     }
@@ -105,7 +105,7 @@ pub(crate) fn kept_name(name: &str) -> &str {
 }
 
 /// The class of an error that a bundle threw. A minifier renames the application's own.
-pub(crate) fn kept_class(class: &str) -> &str {
+pub(crate) fn unminified_class(class: &str) -> &str {
     if (1..=LONGEST_SHORT_NAME).contains(&class.len()) { "Error" } else { class }
 }
 
@@ -120,7 +120,7 @@ fn is_short(name: &str) -> bool {
 
 /// What tells the build of a frame's file from others, if the report has that.
 pub(crate) fn build<'t>(trace: &'t Trace, frame: &'t Frame) -> Option<&'t str> {
-    let stem = without_ending(&frame.file);
+    let stem = without_extension(&frame.file);
     let module = trace.modules.iter().find(|it| it.path == frame.file && !it.debug_id.is_empty());
     module.map(|module| module.debug_id.as_str()).or_else(|| hash_start(stem).map(|start| &stem[start..]))
 }
@@ -131,7 +131,7 @@ pub(crate) fn position(frame: &Frame) -> Option<u64> {
 
 /// The words of a message that no build changes. The engine's own errors name properties, which keep their
 /// names, and variables, which do not.
-pub(crate) fn wording(trace: &Trace) -> u32 {
+pub(crate) fn message_hash(trace: &Trace) -> u32 {
     let words: Vec<&str> = match trace.kind.as_str() {
         "TypeError" | "ReferenceError" => {
             let words = trace.message.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));

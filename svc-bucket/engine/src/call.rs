@@ -25,14 +25,14 @@ pub(crate) struct Call<'t> {
     /// Without its directory and version.
     pub(crate) module: &'t str,
     pub(crate) role: Role,
-    pub(crate) basis: Basis,
+    pub(crate) role_source: RoleSource,
     /// Its file was written by a bundler.
     pub(crate) is_bundled: bool,
 }
 
 /// Where a call's role comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Basis {
+pub(crate) enum RoleSource {
     ProjectRule,
     /// The built-in rules, the sender or the repository.
     Known,
@@ -47,14 +47,14 @@ impl Call<'_> {
     }
 
     /// What address randomisation leaves of the frame's address.
-    pub(crate) fn place(&self) -> Option<u64> {
+    pub(crate) fn location(&self) -> Option<u64> {
         self.frame.offset.or(self.frame.address.map(|address| address % PAGE_BYTES))
     }
 
     pub(crate) fn is_same_code(&self, other: &Call) -> bool {
-        let place = |call: &Call| call.frame.offset.or(call.frame.address);
+        let location = |call: &Call| call.frame.offset.or(call.frame.address);
         self.name == other.name
-            && (!self.name.is_empty() || (self.module == other.module && place(self) == place(other)))
+            && (!self.name.is_empty() || (self.module == other.module && location(self) == location(other)))
             && (!self.is_minified() || bundles::position(self.frame) == bundles::position(other.frame))
     }
 
@@ -66,10 +66,10 @@ impl Call<'_> {
 impl fmt::Display for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let module = if self.module.is_empty() { "??" } else { self.module };
-        match (self.frame.offset, self.place()) {
+        match (self.frame.offset, self.location()) {
             _ if !self.name.is_empty() => f.write_str(&self.name),
             (Some(offset), _) => write!(f, "{module}+{offset:#x}"),
-            (None, Some(place)) => write!(f, "{module}@…{place:03x}"),
+            (None, Some(location)) => write!(f, "{module}@…{location:03x}"),
             (None, None) => f.write_str(module),
         }
     }

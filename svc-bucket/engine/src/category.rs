@@ -42,7 +42,7 @@ impl Category {
     }
 
     /// Whether a report that is grouped without its stack shows a bystander there, and not the cause.
-    pub(crate) fn misleads(self) -> bool {
+    pub(crate) fn has_misleading_stack(self) -> bool {
         matches!(
             self,
             Category::OutOfMemory | Category::CorruptHeap | Category::Hardware | Category::BadModule

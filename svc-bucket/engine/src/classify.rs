@@ -53,8 +53,8 @@ impl Classification {
     }
 
     /// Whether the stack shows a bystander, so that an investigation would find nothing.
-    pub fn is_set_apart(&self) -> bool {
-        self.category.misleads() && self.pattern.is_none()
+    pub fn has_misleading_stack(&self) -> bool {
+        self.category.has_misleading_stack() && self.pattern.is_none()
     }
 
     /// A classification that only reports with the same key share.
@@ -74,7 +74,7 @@ impl Classification {
 
 /// One trace on its way through the rules.
 #[derive(Clone)]
-struct Case<'a> {
+struct TraceContext<'a> {
     rules: &'a Rules,
     own: &'a OwnPackages,
     trace: &'a Trace,
@@ -131,14 +131,15 @@ impl Rules {
             let found = Classification::exact(Category::Fingerprint, salt, listed, explanation);
             Classification { blamed_frame: stack.blamed().map(|call| call.position), ..found }
         } else {
-            let kind = if is_wait(trace) {
+            let kind = if is_hang(trace) {
                 title(trace.report_kind).to_owned()
             } else if stack.blamed().is_some_and(|call| call.is_bundled) {
-                self.rewrite(runtime, bundles::kept_class(&trace.kind).to_owned())
+                self.rewrite(runtime, bundles::unminified_class(&trace.kind).to_owned())
             } else {
                 self.rewrite(runtime, trace.kind.clone())
             };
-            let mut found = Case { rules: self, own, trace, runtime, kind, salt }.classify(&all, stack);
+            let mut found =
+                TraceContext { rules: self, own, trace, runtime, kind, salt }.classify(&all, stack);
             if !parts.is_empty() {
                 found.signature += &format!(" [{listed}]");
                 found.explanation += &format!(" The sender's fingerprint adds [{listed}].");
@@ -150,34 +151,34 @@ impl Rules {
     }
 }
 
-impl Case<'_> {
+impl TraceContext<'_> {
     fn classify(&self, all: &[Call], stack: Stack) -> Classification {
         let fault = faults::find(self.rules, self.trace, all, &stack);
         // A thread may wait anywhere, also deep in a recursion or inside the allocator.
         let is_by_stack = |fault: &Fault| {
             matches!(fault.category, Category::StackOverflow | Category::CorruptStack | Category::CorruptHeap)
         };
-        match fault.filter(|fault| !(is_wait(self.trace) && is_by_stack(fault))) {
+        match fault.filter(|fault| !(is_hang(self.trace) && is_by_stack(fault))) {
             Some(fault) if fault.category == Category::StackOverflow => self.overflow(all, stack),
             Some(fault) if fault.category == Category::CorruptStack => self.corrupt_stack(fault, stack),
-            Some(fault) if fault.by_stack => self.noticed_in(fault, all, &stack),
-            Some(fault) => self.set_apart(fault),
+            Some(fault) if fault.by_stack => self.by_fault_and_stack(fault, all, &stack),
+            Some(fault) => self.by_fault(fault),
             None => self.blocked().unwrap_or_else(|| self.by_stack(all, &stack)),
         }
     }
 
-    fn set_apart(&self, Fault { category, name, reason, .. }: Fault) -> Classification {
+    fn by_fault(&self, Fault { category, name, reason, .. }: Fault) -> Classification {
         let explanation = format!("These reports are grouped as \"{name}\", whatever their stacks. {reason}");
         Classification::exact(category, self.salt.clone().text(&name), name, explanation)
     }
 
     /// For a fault that any code may be the first to notice. Most bugs of this kind are noticed in a few places,
     /// so grouping by place scatters them a little, and hides none.
-    fn noticed_in(&self, fault: Fault, all: &[Call], stack: &Stack) -> Classification {
+    fn by_fault_and_stack(&self, fault: Fault, all: &[Call], stack: &Stack) -> Classification {
         if stack.blamed().is_none_or(|call| call.role.is_trusted()) {
-            return self.set_apart(fault);
+            return self.by_fault(fault);
         }
-        let found = Case { kind: fault.name, ..self.clone() }.by_stack(all, stack);
+        let found = TraceContext { kind: fault.name, ..self.clone() }.by_stack(all, stack);
         let explanation = format!("{} {}", found.explanation, fault.reason);
         Classification { category: fault.category, explanation, ..found }
     }
@@ -198,7 +199,7 @@ impl Case<'_> {
     /// The function whose frame was overwritten is known. Its callers are not.
     fn corrupt_stack(&self, fault: Fault, stack: Stack) -> Classification {
         let Some(blamed) = stack.blamed().filter(|call| !call.is_unknown() && !call.role.is_trusted()) else {
-            return self.set_apart(fault);
+            return self.by_fault(fault);
         };
         let signature = format!("{} in {blamed}", fault.name);
         let explanation =
@@ -210,7 +211,7 @@ impl Case<'_> {
 
     /// A hang is the fault of the thread that holds the lock, and a deadlock that of all in its cycle.
     fn blocked(&self) -> Option<Classification> {
-        let chain = is_wait(self.trace).then(|| self.trace.wait_chain())?;
+        let chain = is_hang(self.trace).then(|| self.trace.wait_chain())?;
         let threads = chain.holders.iter().map(|holder| &self.trace.threads[*holder].frames);
         let stacks: Vec<_> = [&self.trace.frames].into_iter().chain(threads).collect();
         if let Some(length) = chain.cycle {
@@ -244,11 +245,11 @@ impl Case<'_> {
         let family = self.salt.clone().text(self.runtime.name()).text(self.trace.report_kind.name()).finish();
         let pattern = Pattern::of(family, &self.kind, self.trace, all, stack, self.rules.similarity.depth);
         // Symbols that come later move a whole variant, so its unnamed frames must be those of one build.
-        let last = stack.calls.iter().take(pattern.links.len()).map(|call| call.position).max();
+        let last = stack.calls.iter().take(pattern.frames.len()).map(|call| call.position).max();
         let unnamed = all.iter().filter(|call| call.name.is_empty() && Some(call.position) <= last);
         let identity = (unnamed.filter_map(|call| module_id(self.trace, call).zip(call.frame.offset)))
             .fold(pattern.identify(Hasher::default()), |hasher, (id, offset)| hasher.text(id).number(offset));
-        let in_bundles = stack.calls.iter().take(pattern.links.len()).filter(|call| call.is_bundled);
+        let in_bundles = stack.calls.iter().take(pattern.frames.len()).filter(|call| call.is_bundled);
         let identity = in_bundles.fold(identity, |hasher, Call { frame, .. }| {
             hasher
                 .text(bundles::build(self.trace, frame).unwrap_or_default())
@@ -313,7 +314,7 @@ impl Case<'_> {
     }
 }
 
-fn is_wait(trace: &Trace) -> bool {
+fn is_hang(trace: &Trace) -> bool {
     matches!(trace.report_kind, ReportKind::Hang | ReportKind::UiDelay)
 }
 
@@ -336,7 +337,7 @@ fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
         text += &format!(", called through {} or nearly so", list(&stack.calls[1..]));
     }
     text.push('.');
-    let named: Vec<&Call> = stack.passed_over.iter().rev().filter(|call| !call.name.is_empty()).collect();
+    let named: Vec<&Call> = stack.skipped.iter().rev().filter(|call| !call.name.is_empty()).collect();
     if blamed.role == Role::PlugIn {
         text += " It belongs to a plug-in, which is blamed however its host calls it.";
     }

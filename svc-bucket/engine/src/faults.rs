@@ -5,13 +5,13 @@ use inquest_stacktrace::{Cause, Format, Trace};
 use crate::Category;
 use crate::call::{Call, LOWEST_ADDRESS, MAX_FRAMES};
 use crate::roles::is_module_among;
-use crate::rules::{Group, Names, Rules, Runtime};
+use crate::rules::{Group, NamePatterns, Rules, Runtime};
 use crate::stack::{Stack, repeats};
 
 /// A native stack in which one function fills this many frames has overflowed, though its signal does not say.
 const OVERFLOW_REPEATS: usize = MAX_FRAMES / 5;
 /// The highest bytes of the addresses at which Linux on x86-64 puts programs, heaps, libraries and stacks.
-const USUAL_REGIONS: [u64; 3] = [0x55, 0x56, 0x7f];
+const COMMON_REGIONS: [u64; 3] = [0x55, 0x56, 0x7f];
 
 /// A cause, and how it is known.
 pub(crate) struct Fault {
@@ -24,7 +24,7 @@ pub(crate) struct Fault {
 }
 
 pub(crate) fn find(rules: &Rules, trace: &Trace, calls: &[Call], stack: &Stack) -> Option<Fault> {
-    let ruled = rules.groups(Runtime::of(trace.format)).find_map(|group| {
+    let by_rule = rules.groups(Runtime::of(trace.format)).find_map(|group| {
         let met = conditions_met(group, trace, calls, stack)?.join(", and ");
         let reason = format!("They meet the rule \"{}\": {met}. {}", group.name, group.reason);
         Some(Fault {
@@ -34,20 +34,20 @@ pub(crate) fn find(rules: &Rules, trace: &Trace, calls: &[Call], stack: &Stack) 
             by_stack: group.by_stack,
         })
     });
-    let seen = || {
+    let detected = || {
         let given = trace.evidence.first().map(|evidence| (evidence.cause, evidence.detail.clone()));
         let found = given.or_else(|| overflow(trace, calls)).or_else(|| overwritten_return(trace));
-        found.or_else(|| flipped_bit(trace)).map(|(cause, detail)| Fault::seen(cause, &detail))
+        found.or_else(|| flipped_bit(trace)).map(|(cause, detail)| Fault::detected(cause, &detail))
     };
-    match ruled {
+    match by_rule {
         // A stack may run out inside the allocator.
-        Some(fault) if fault.category == Category::CorruptHeap => seen().or(Some(fault)),
-        ruled => ruled.or_else(seen),
+        Some(fault) if fault.category == Category::CorruptHeap => detected().or(Some(fault)),
+        by_rule => by_rule.or_else(detected),
     }
 }
 
 impl Fault {
-    fn seen(cause: Cause, detail: &str) -> Fault {
+    fn detected(cause: Cause, detail: &str) -> Fault {
         let (category, name) = match cause {
             Cause::BitFlip => (Category::Hardware, "bit flip"),
             Cause::Hardware => (Category::Hardware, "hardware fault"),
@@ -66,14 +66,14 @@ impl Fault {
 /// What met each of the group's conditions, if all are met.
 fn conditions_met(group: &Group, trace: &Trace, calls: &[Call], stack: &Stack) -> Option<Vec<String>> {
     let mut met = Vec::new();
-    let mut require = |names: &Names, what: &str, find: &dyn Fn() -> Option<String>| {
+    let mut require = |names: &NamePatterns, what: &str, find: &dyn Fn() -> Option<String>| {
         if !names.is_empty() {
             let found = find()?;
             met.push(format!("{what}{found}"));
         }
         Some(())
     };
-    let called = |names: &Names, calls: &[Call]| {
+    let called = |names: &NamePatterns, calls: &[Call]| {
         calls.iter().find(|call| names.contains(&call.name)).map(|call| call.name.clone())
     };
     let is_version = |path: &str| {
@@ -81,7 +81,7 @@ fn conditions_met(group: &Group, trace: &Trace, calls: &[Call], stack: &Stack) -
         let ids = modules.next().map(|module| [&module.version, &module.build_id, &module.debug_id]);
         group.versions.is_empty() || ids.into_iter().flatten().any(|id| group.versions.contains(id))
     };
-    let is_bad = |names: &Names, path: &str| is_module_among(path, names) && is_version(path);
+    let is_bad = |names: &NamePatterns, path: &str| is_module_among(path, names) && is_version(path);
     let on_stack = || calls.iter().map(|call| &call.frame.module);
 
     require(&group.kinds, "the kind is ", &|| group.kinds.contains(&trace.kind).then(|| trace.kind.clone()))?;
@@ -89,7 +89,7 @@ fn conditions_met(group: &Group, trace: &Trace, calls: &[Call], stack: &Stack) -
         group.messages.contains(&trace.message).then(String::new)
     })?;
     require(&group.top_functions, "the failure is inside ", &|| {
-        called(&group.top_functions, &calls[..calls.len().min(stack.passed_over.len() + 1)])
+        called(&group.top_functions, &calls[..calls.len().min(stack.skipped.len() + 1)])
     })?;
     require(&group.functions, "the stack holds ", &|| called(&group.functions, calls))?;
     require(&group.modules, "the stack passes through ", &|| {
@@ -134,7 +134,7 @@ fn flipped_bit(trace: &Trace) -> Option<(Cause, String)> {
     let address = addresses.find(|address| {
         (address >> 48).is_power_of_two()
             && address >> 56 == 0
-            && USUAL_REGIONS.contains(&(address >> 40 & 0xff))
+            && COMMON_REGIONS.contains(&(address >> 40 & 0xff))
     })?;
     Some((Cause::BitFlip, format!("{address:#x} is a usual address but for bit {}", address.ilog2())))
 }

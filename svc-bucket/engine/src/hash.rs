@@ -29,12 +29,12 @@ impl Hasher {
 }
 
 /// Stands for a name among the few that are ever compared with it. An empty name has none.
-pub(crate) fn tag(name: &str) -> Option<u32> {
+pub(crate) fn hash_name(name: &str) -> Option<u32> {
     (!name.is_empty()).then(|| Hasher::default().text(name).finish() as u32)
 }
 
 /// Spreads ids evenly over 32 bits. It is part of the stored format.
-pub(crate) fn scatter(id: u64) -> u32 {
+pub(crate) fn mix(id: u64) -> u32 {
     let id = (id ^ id >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let id = (id ^ id >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     ((id ^ id >> 31) >> 32) as u32

@@ -13,7 +13,7 @@ pub struct VariantId(pub u64);
 
 /// Names a shelf in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ShelfKey(pub u64);
+pub struct NodeId(pub u64);
 
 impl VariantId {
     /// An id that only reports with these very stacks have, however the rules classify them.

@@ -11,39 +11,39 @@ use serde::{Deserialize, Serialize};
 
 use crate::alignment::DRIFT_BYTES;
 use crate::hash::Hasher;
-use crate::likeness::{first_named, is_other_code, likeness};
-use crate::pattern::{Pattern, Place};
-use crate::{Classification, Rules, SIGNATURE_VERSION, ShelfKey, VariantId};
+use crate::likeness::{first_named, is_different_code, likeness};
+use crate::pattern::{Location, Pattern};
+use crate::{Classification, NodeId, Rules, SIGNATURE_VERSION, VariantId};
 
-const MAX_SHELF_PATTERNS: usize = 32;
+const MAX_NODE_PATTERNS: usize = 32;
 /// Keeps one bug's many variants from filling a shelf.
-const MAX_KIN_PATTERNS: usize = 12;
+const MAX_CLUSTER_PATTERNS: usize = 12;
 
 /// The shelves of one scope, or those of them that a batch of reports needs.
 pub struct Index<'r> {
     rules: &'r Rules,
     scope: String,
-    shelves: HashMap<ShelfKey, Shelf>,
-    changed: BTreeSet<ShelfKey>,
+    nodes: HashMap<NodeId, IndexNode>,
+    changed: BTreeSet<NodeId>,
 }
 
 /// A part of the index, to be stored and loaded whole.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shelf {
+pub struct IndexNode {
     /// It was full once, so the next shelf of each path through it may hold patterns.
-    has_spilled: bool,
+    has_overflowed: bool,
     entries: Vec<Entry>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("a shelf of the index is damaged: {0}")]
-pub struct DamagedShelf(postcard::Error);
+pub struct DamagedNode(postcard::Error);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Entry {
     variant: VariantId,
     /// The first of the variants that joined each other.
-    founder: VariantId,
+    cluster: VariantId,
     pattern: Pattern,
 }
 
@@ -52,13 +52,13 @@ struct Entry {
 pub struct Assignment {
     pub variant: VariantId,
     /// The earlier variant whose bucket it should join. With none, it starts a bucket.
-    pub near: Option<Near>,
-    /// The shelves that it now lies on, from which [`Shelf::forget`] can take it.
-    pub shelves: Vec<ShelfKey>,
+    pub near: Option<NearDuplicate>,
+    /// The shelves that it now lies on, from which [`IndexNode::remove`] can take it.
+    pub nodes: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Near {
+pub struct NearDuplicate {
     pub variant: VariantId,
     /// From 0 to 1.
     pub likeness: f64,
@@ -69,7 +69,7 @@ pub struct Near {
 impl<'r> Index<'r> {
     /// An empty index. Variants of different scopes, such as programs, have different ids.
     pub fn new(rules: &'r Rules, scope: &str) -> Index<'r> {
-        Index { rules, scope: scope.to_owned(), shelves: HashMap::new(), changed: BTreeSet::new() }
+        Index { rules, scope: scope.to_owned(), nodes: HashMap::new(), changed: BTreeSet::new() }
     }
 
     pub(crate) fn scope(&self) -> &str {
@@ -80,15 +80,15 @@ impl<'r> Index<'r> {
     pub fn load<E>(
         &mut self,
         report: &Classification,
-        mut stored: impl FnMut(ShelfKey) -> Result<Option<Shelf>, E>,
+        mut stored: impl FnMut(NodeId) -> Result<Option<IndexNode>, E>,
     ) -> Result<(), E> {
         for path in report.pattern.as_ref().map(|pattern| self.paths(pattern)).unwrap_or_default() {
             for key in path {
-                let shelf = match self.shelves.entry(key) {
-                    hash_map::Entry::Vacant(place) => place.insert(stored(key)?.unwrap_or_default()),
-                    hash_map::Entry::Occupied(place) => place.into_mut(),
+                let node = match self.nodes.entry(key) {
+                    hash_map::Entry::Vacant(slot) => slot.insert(stored(key)?.unwrap_or_default()),
+                    hash_map::Entry::Occupied(slot) => slot.into_mut(),
                 };
-                if !shelf.has_spilled && shelf.entries.len() < MAX_SHELF_PATTERNS {
+                if !node.has_overflowed && node.entries.len() < MAX_NODE_PATTERNS {
                     break;
                 }
             }
@@ -100,74 +100,74 @@ impl<'r> Index<'r> {
     pub fn assign(&mut self, report: &Classification) -> Assignment {
         let variant = report.variant(&self.scope);
         let Some(pattern) = &report.pattern else {
-            return Assignment { variant, near: None, shelves: Vec::new() };
+            return Assignment { variant, near: None, nodes: Vec::new() };
         };
         let paths = self.paths(pattern);
-        let shelves =
-            paths.iter().flat_map(|path| self.filled_part(path)).filter_map(|key| self.shelves.get(key));
-        let entries = shelves.flat_map(|shelf| &shelf.entries).filter(|entry| entry.variant != variant);
+        let nodes =
+            paths.iter().flat_map(|path| self.used_prefix(path)).filter_map(|key| self.nodes.get(key));
+        let entries = nodes.flat_map(|node| &node.entries).filter(|entry| entry.variant != variant);
         // Other code than that of one variant is other code than that of its kin from other builds.
-        let strangers: Vec<VariantId> = entries
+        let excluded: Vec<VariantId> = entries
             .clone()
-            .filter(|entry| is_other_code(pattern, &entry.pattern))
-            .map(|it| it.founder)
+            .filter(|entry| is_different_code(pattern, &entry.pattern))
+            .map(|it| it.cluster)
             .collect();
         let nearest = entries
-            .filter(|entry| !strangers.contains(&entry.founder))
+            .filter(|entry| !excluded.contains(&entry.cluster))
             .filter_map(|entry| Some((likeness(pattern, &entry.pattern, self.rules.similarity)?, entry)))
-            .reduce(|best, next| if next.0.share > best.0.share { next } else { best });
+            .reduce(|best, next| if next.0.score > best.0.score { next } else { best });
 
-        let mut entry = Entry { variant, founder: variant, pattern: pattern.clone() };
+        let mut entry = Entry { variant, cluster: variant, pattern: pattern.clone() };
         if let Some((_, nearest)) = nearest {
             // What a report leaves unsaid is taken from its kin, lest it become a bridge to another bug.
-            entry.founder = nearest.founder;
+            entry.cluster = nearest.cluster;
             entry.pattern.facts = pattern.facts.or(nearest.pattern.facts);
         }
-        let near = nearest.map(|(likeness, nearest)| Near {
+        let near = nearest.map(|(likeness, nearest)| NearDuplicate {
             variant: nearest.variant,
-            likeness: likeness.share,
+            likeness: likeness.score,
             reason: likeness.reason(),
         });
-        let shelves = paths.iter().filter_map(|path| self.enter(path, &entry)).collect();
-        Assignment { variant, near, shelves }
+        let nodes = paths.iter().filter_map(|path| self.insert(path, &entry)).collect();
+        Assignment { variant, near, nodes }
     }
 
     /// Enters a variant that has its id and its bucket already, and gives the shelves that it lies on. All
-    /// variants of one bucket must name the same `founder`.
+    /// variants of one bucket must name the same `cluster`.
     pub fn restore(
         &mut self,
         report: &Classification,
         variant: VariantId,
-        founder: VariantId,
-    ) -> Vec<ShelfKey> {
+        cluster: VariantId,
+    ) -> Vec<NodeId> {
         let Some(pattern) = &report.pattern else { return Vec::new() };
-        let entry = Entry { variant, founder, pattern: pattern.clone() };
-        self.paths(pattern).iter().filter_map(|path| self.enter(path, &entry)).collect()
+        let entry = Entry { variant, cluster, pattern: pattern.clone() };
+        self.paths(pattern).iter().filter_map(|path| self.insert(path, &entry)).collect()
     }
 
     /// The shelves that differ from the stored ones.
-    pub fn changed(&self) -> impl Iterator<Item = (ShelfKey, &Shelf)> {
-        self.changed.iter().map(|key| (*key, &self.shelves[key]))
+    pub fn changed(&self) -> impl Iterator<Item = (NodeId, &IndexNode)> {
+        self.changed.iter().map(|key| (*key, &self.nodes[key]))
     }
 
     /// Puts the entry on the first shelf of the path that has room, unless enough of its kin lie on the way.
-    fn enter(&mut self, path: &[ShelfKey], entry: &Entry) -> Option<ShelfKey> {
-        let mut kin = 0;
+    fn insert(&mut self, path: &[NodeId], entry: &Entry) -> Option<NodeId> {
+        let mut same_cluster = 0;
         for key in path {
-            let shelf = self.shelves.entry(*key).or_default();
+            let node = self.nodes.entry(*key).or_default();
             let mut has_changed = false;
-            for other in shelf.entries.iter_mut().filter(|other| other.founder == entry.founder) {
+            for other in node.entries.iter_mut().filter(|other| other.cluster == entry.cluster) {
                 let facts = other.pattern.facts.or(entry.pattern.facts);
                 has_changed |= std::mem::replace(&mut other.pattern.facts, facts) != facts;
-                kin += 1;
+                same_cluster += 1;
             }
-            let is_there = shelf.entries.iter().any(|other| other.variant == entry.variant);
-            let is_wanted = !is_there && kin < MAX_KIN_PATTERNS;
-            let fits = shelf.entries.len() < MAX_SHELF_PATTERNS;
+            let is_there = node.entries.iter().any(|other| other.variant == entry.variant);
+            let is_wanted = !is_there && same_cluster < MAX_CLUSTER_PATTERNS;
+            let fits = node.entries.len() < MAX_NODE_PATTERNS;
             if is_wanted && fits {
-                shelf.entries.push(entry.clone());
+                node.entries.push(entry.clone());
             }
-            has_changed |= is_wanted && (fits || !std::mem::replace(&mut shelf.has_spilled, true));
+            has_changed |= is_wanted && (fits || !std::mem::replace(&mut node.has_overflowed, true));
             if has_changed {
                 self.changed.insert(*key);
             }
@@ -178,75 +178,79 @@ impl<'r> Index<'r> {
         None
     }
 
-    fn filled_part<'p>(&self, path: &'p [ShelfKey]) -> &'p [ShelfKey] {
-        let has_spilled = |key| self.shelves.get(key).is_some_and(|shelf| shelf.has_spilled);
-        path.iter().position(|key| !has_spilled(key)).map_or(path, |last| &path[..=last])
+    fn used_prefix<'p>(&self, path: &'p [NodeId]) -> &'p [NodeId] {
+        let has_overflowed = |key| self.nodes.get(key).is_some_and(|node| node.has_overflowed);
+        path.iter().position(|key| !has_overflowed(key)).map_or(path, |last| &path[..=last])
     }
 
     /// The ways in which a near duplicate may be found, each from its coarsest key to its finest.
-    fn paths(&self, pattern: &Pattern) -> Vec<Vec<ShelfKey>> {
+    fn paths(&self, pattern: &Pattern) -> Vec<Vec<NodeId>> {
         let root =
             Hasher::default().number(SIGNATURE_VERSION.into()).text(&self.scope).number(pattern.family);
-        let path = |way: &str, parts: &[Option<u64>]| -> Vec<ShelfKey> {
+        let path = |strategy: &str, parts: &[Option<u64>]| -> Vec<NodeId> {
             let finer = |hasher: &mut Hasher, part: &Option<u64>| {
                 *hasher = hasher.clone().optional(*part);
-                Some(ShelfKey(hasher.clone().finish()))
+                Some(NodeId(hasher.clone().finish()))
             };
-            parts.iter().scan(root.clone().text(way), finer).collect()
+            parts.iter().scan(root.clone().text(strategy), finer).collect()
         };
-        let wide = |tag: Option<u32>| tag.map(u64::from);
-        let name = |position: usize| wide(pattern.links.get(position).and_then(|link| link.name));
-        let Some(top) = pattern.links.first() else { return Vec::new() };
+        let wide = |hash: Option<u32>| hash.map(u64::from);
+        let name = |position: usize| wide(pattern.frames.get(position).and_then(|frame| frame.name));
+        let Some(top) = pattern.frames.first() else { return Vec::new() };
         let mut paths = Vec::new();
         if top.name.is_some() {
             let facts = pattern.facts;
-            let finest = wide(pattern.wording).or(name(3));
+            let finest = wide(pattern.message_hash).or(name(3));
             paths.push(path("function", &[name(0), wide(facts.caller), wide(facts.kind), name(2), finest]));
         }
-        let step = pattern.links.get(1).and_then(|caller| top.step_to(caller));
-        let mut further: Vec<(&str, Option<u64>)> = pattern
+        let step = pattern.frames.get(1).and_then(|caller| top.distance_to(caller));
+        let mut extra: Vec<(&str, Option<u64>)> = pattern
             .sites
             .iter()
             .flatten()
             .chain(&pattern.caller_sites)
             .map(|site| ("site", Some(*site)))
             .collect();
-        match (top.name, top.place) {
-            _ if !pattern.goes_by_addresses => {}
-            (Some(_), place) => {
-                further.extend([("function", wide(pattern.facts.caller)), ("place", place.stable())]);
-                further.push(("callee", wide(pattern.callee)));
+        match (top.name, top.location) {
+            _ if !pattern.uses_addresses => {}
+            (Some(_), location) => {
+                extra.extend([("function", wide(pattern.facts.caller)), ("place", location.stable())]);
+                extra.push(("callee", wide(pattern.callee)));
             }
-            (None, Place::Offset(offset)) => further.extend([("place", Some(offset)), ("step", step)]),
-            (None, place) => {
-                let area = wide(top.module).or(place.value().map(|address| address / (8 * DRIFT_BYTES)));
-                further.extend([
+            (None, Location::Offset(offset)) => extra.extend([("place", Some(offset)), ("step", step)]),
+            (None, location) => {
+                let area = wide(top.module).or(location.value().map(|address| address / (8 * DRIFT_BYTES)));
+                extra.extend([
                     ("function", wide(first_named(pattern))),
-                    ("place", place.stable()),
+                    ("place", location.stable()),
                     ("area", area),
                     ("callee", wide(pattern.callee)),
                 ]);
             }
         }
-        if let Some(caller) = pattern.links.get(1).filter(|_| top.name.is_none()) {
-            let key =
-                Hasher::default().optional(top.module).optional(wide(caller.name).or(caller.place.stable()));
-            further.push(("caller", Some(key.finish())));
+        if let Some(caller) = pattern.frames.get(1).filter(|_| top.name.is_none()) {
+            let key = Hasher::default()
+                .optional(top.module)
+                .optional(wide(caller.name).or(caller.location.stable()));
+            extra.push(("caller", Some(key.finish())));
         }
         if pattern.in_library.is_some() {
-            further.push(("library", name(0)));
+            extra.push(("library", name(0)));
         }
-        further.dedup();
+        extra.dedup();
         paths.extend(
-            further.into_iter().filter(|(_, part)| part.is_some()).map(|(way, part)| path(way, &[part])),
+            extra
+                .into_iter()
+                .filter(|(_, part)| part.is_some())
+                .map(|(strategy, part)| path(strategy, &[part])),
         );
         paths
     }
 }
 
-impl Shelf {
-    pub fn from_bytes(bytes: &[u8]) -> Result<Shelf, DamagedShelf> {
-        postcard::from_bytes(bytes).map_err(DamagedShelf)
+impl IndexNode {
+    pub fn from_bytes(bytes: &[u8]) -> Result<IndexNode, DamagedNode> {
+        postcard::from_bytes(bytes).map_err(DamagedNode)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -254,12 +258,12 @@ impl Shelf {
     }
 
     /// Takes a variant off the shelf, and says whether it was there.
-    pub fn forget(&mut self, variant: VariantId) -> bool {
+    pub fn remove(&mut self, variant: VariantId) -> bool {
         self.entries.extract_if(.., |entry| entry.variant == variant).count() > 0
     }
 
     /// Whether it need not be stored.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && !self.has_spilled
+        self.entries.is_empty() && !self.has_overflowed
     }
 }

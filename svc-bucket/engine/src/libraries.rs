@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Basis, Call, EXECUTABLE_BYTES};
-use crate::hash::{Hasher, tag};
+use crate::call::{Call, EXECUTABLE_BYTES, RoleSource};
+use crate::hash::{Hasher, hash_name};
 use crate::naming;
 use crate::packages::package;
 use crate::rules::{Role, Runtime};
@@ -21,7 +21,7 @@ const ORIGIN_CALLS: usize = 3;
 
 /// The code between the blamed call and the place where the exception was raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Below {
+pub(crate) struct LibraryCalls {
     /// The function that the blamed one called.
     pub(crate) entry: Option<u32>,
     /// The library in which the failure began.
@@ -30,25 +30,25 @@ pub(crate) struct Below {
     pub(crate) origin: Option<u32>,
 }
 
-impl Below {
-    pub(crate) fn of(runtime: Runtime, stack: &Stack) -> Below {
-        let inside = || stack.passed_over.iter().filter(|call| call.role == Role::Library);
+impl LibraryCalls {
+    pub(crate) fn of(runtime: Runtime, stack: &Stack) -> LibraryCalls {
+        let inside = || stack.skipped.iter().filter(|call| call.role == Role::Library);
         let origin: Vec<&str> =
             inside().take(ORIGIN_CALLS).filter(|call| !call.is_minified()).map(|it| &*it.name).collect();
         // What only reports a failure, such as a panic's frames, was not called to do anything.
-        let called = stack.passed_over.last().filter(|call| call.role != Role::Handler);
+        let called = stack.skipped.last().filter(|call| call.role != Role::Handler);
         let entry = called.filter(|_| !runtime.is_machine_code() && runtime != Runtime::Rust);
-        Below {
-            entry: entry.filter(|call| !call.is_minified()).and_then(|call| tag(&call.name)),
-            library: inside().next().and_then(|call| tag(&package(runtime, call.frame)?)),
-            origin: tag(&origin.concat()),
+        LibraryCalls {
+            entry: entry.filter(|call| !call.is_minified()).and_then(|call| hash_name(&call.name)),
+            library: inside().next().and_then(|call| hash_name(&package(runtime, call.frame)?)),
+            origin: hash_name(&origin.concat()),
         }
     }
 }
 
 /// The calls that were passed over only because the stack's shape makes them look like a library's.
 pub(crate) fn guessed<'c, 't>(stack: &Stack<'c, 't>) -> impl Iterator<Item = &'c Call<'t>> {
-    stack.passed_over.iter().filter(|call| call.basis == Basis::Guess)
+    stack.skipped.iter().filter(|call| call.role_source == RoleSource::Guess)
 }
 
 /// What parts reports if the application was taken for a library, or a library for the application. For the
@@ -66,16 +66,16 @@ pub(crate) fn other_suspect(runtime: Runtime, stack: &Stack) -> Option<u32> {
     let is_client = |call: &&&Call| {
         call.role == Role::Own && package(runtime, call.frame).is_some_and(|package| package != own)
     };
-    tag(&callers.find(is_client)?.name)
+    hash_name(&callers.find(is_client)?.name)
 }
 
 /// The code that asked for a library's work, which the application often does through a helper of a few functions.
 pub(crate) fn client(runtime: Runtime, stack: &Stack) -> Option<u32> {
-    let is_library = |call: &Call| call.role == Role::Library && call.basis != Basis::Guess;
+    let is_library = |call: &Call| call.role == Role::Library && call.role_source != RoleSource::Guess;
     let blamed =
-        stack.blamed().filter(|_| !runtime.is_machine_code() && stack.passed_over.iter().any(is_library))?;
+        stack.blamed().filter(|_| !runtime.is_machine_code() && stack.skipped.iter().any(is_library))?;
     let mut callers = stack.calls.iter().take_while(|call| call.role == Role::Own);
-    tag(&callers.find(|call| call.frame.file != blamed.frame.file && !call.is_minified())?.name)
+    hash_name(&callers.find(|call| call.frame.file != blamed.frame.file && !call.is_minified())?.name)
 }
 
 /// A failure of native code so far inside a shared library that no caller is likely to be the cause: one below
@@ -88,7 +88,7 @@ pub(crate) struct LibraryFailure {
 
 impl LibraryFailure {
     pub(crate) fn of(all: &[Call], stack: &Stack) -> Option<LibraryFailure> {
-        let mut handlers = stack.passed_over.iter().filter(|call| call.role == Role::Handler);
+        let mut handlers = stack.skipped.iter().filter(|call| call.role == Role::Handler);
         let handler = handlers.next_back();
         let is_assertion = handler.is_some_and(|call| call.name.contains("assert"));
         // A library that stops the program in any other way does so on purpose, over what a caller did.
@@ -100,7 +100,7 @@ impl LibraryFailure {
 }
 
 fn is_inside_library(all: &[Call], stack: &Stack, is_assertion: bool) -> bool {
-    let from_blamed = &all[stack.passed_over.len()..];
+    let from_blamed = &all[stack.skipped.len()..];
     let Some((blamed, callers)) = from_blamed.split_first() else { return false };
     if blamed.frame.in_app == Some(true) {
         return false;

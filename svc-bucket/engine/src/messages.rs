@@ -37,7 +37,7 @@ pub(crate) fn error_code(message: &str) -> Option<String> {
     words.windows(2).find(is_code).map(|pair| pair[1].to_owned())
 }
 
-pub(crate) fn wording(message: &str) -> Option<u32> {
+pub(crate) fn hash(message: &str) -> Option<u32> {
     let words = fixed_words(message);
     (!words.is_empty()).then(|| Hasher::default().texts(words).finish() as u32)
 }

@@ -6,7 +6,7 @@ use crate::bundles::{self, Bundling};
 
 use crate::rules::Runtime;
 
-const LIBRARY_ENDINGS: [&str; 3] = [".so", ".dll", ".dylib"];
+const LIBRARY_EXTENSIONS: [&str; 3] = [".so", ".dll", ".dylib"];
 /// What runtimes call a function that has no name.
 const ANONYMOUS: [&str; 6] =
     ["{closure}", "<lambda>", "<anonymous>", "{{closure}}", "block in <main>", "block in <top (required)>"];
@@ -23,7 +23,7 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, bundling: Bu
                 .iter()
                 .fold(name, |name, word| name.strip_prefix(word).unwrap_or(name));
             let name = match name.split(" [as ").next().unwrap_or(name) {
-                name if bundling == Bundling::Bundled => bundles::kept_name(name),
+                name if bundling == Bundling::Bundled => bundles::unminified_name(name),
                 _ if bundling == Bundling::Mapped => "<anonymous>",
                 "" | "?" => "<anonymous>",
                 name => name,
@@ -96,7 +96,7 @@ pub(crate) fn is_library(path: &str) -> bool {
 
 fn library_stem(name: &str) -> Option<&str> {
     name.match_indices('.').map(|(at, _)| name.split_at(at)).find_map(|(stem, rest)| {
-        let ending = rest[1..].find('.').map_or(rest, |dot| &rest[..=dot]);
-        LIBRARY_ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)).then_some(stem)
+        let extension = rest[1..].find('.').map_or(rest, |dot| &rest[..=dot]);
+        LIBRARY_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)).then_some(stem)
     })
 }

@@ -3,7 +3,7 @@
 //! The first source that knows any frame of the stack decides: the program's repository, the sender's marks,
 //! and then the stack itself.
 
-use crate::call::{Basis, Call};
+use crate::call::{Call, RoleSource};
 use crate::packages::{OwnPackages, package};
 use crate::rules::{Role, Runtime};
 
@@ -17,12 +17,14 @@ const REFLECTION: [&str; 6] = [
     "lambda_method",
 ];
 
-pub(crate) fn settle(runtime: Runtime, own: &OwnPackages, calls: &mut [Call]) {
-    let is_held: Vec<bool> =
-        calls.iter().map(|call| is_open(call) && own.hold(runtime, call.frame)).collect();
-    if is_held.contains(&true) {
-        for (call, is_held) in calls.iter_mut().zip(is_held).filter(|(call, _)| is_open(call)) {
-            if is_held {
+pub(crate) fn assign_roles(runtime: Runtime, own: &OwnPackages, calls: &mut [Call]) {
+    let is_in_repository: Vec<bool> =
+        calls.iter().map(|call| is_undecided(call) && own.contains_frame(runtime, call.frame)).collect();
+    if is_in_repository.contains(&true) {
+        for (call, is_in_repository) in
+            calls.iter_mut().zip(is_in_repository).filter(|(call, _)| is_undecided(call))
+        {
+            if is_in_repository {
                 call.role = Role::Own;
             } else if call.frame.in_app != Some(true) && package(runtime, call.frame).is_some() {
                 call.role = Role::Library;
@@ -31,20 +33,20 @@ pub(crate) fn settle(runtime: Runtime, own: &OwnPackages, calls: &mut [Call]) {
     } else if matches!(runtime, Runtime::Java | Runtime::Dotnet) {
         let packages: Vec<Option<String>> = calls
             .iter()
-            .map(|call| package(runtime, call.frame).filter(|_| is_open(call) && call.role == Role::Own))
+            .map(|call| package(runtime, call.frame).filter(|_| is_undecided(call) && call.role == Role::Own))
             .collect();
         let own: Vec<&String> = application(runtime, calls).iter().flat_map(|at| &packages[*at]).collect();
         for (call, package) in calls.iter_mut().zip(&packages) {
             if !own.is_empty() && package.as_ref().is_some_and(|package| !own.contains(&package)) {
-                (call.role, call.basis) = (Role::Library, Basis::Guess);
+                (call.role, call.role_source) = (Role::Library, RoleSource::Guess);
             }
         }
     }
 }
 
 /// Whether the frame may be either, since the project's rules do not say.
-fn is_open(call: &Call) -> bool {
-    call.basis != Basis::ProjectRule && matches!(call.role, Role::Own | Role::Library)
+fn is_undecided(call: &Call) -> bool {
+    call.role_source != RoleSource::ProjectRule && matches!(call.role, Role::Own | Role::Library)
 }
 
 /// The positions of the frames that show themselves to be the application's.

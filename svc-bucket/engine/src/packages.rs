@@ -9,7 +9,7 @@ use crate::rules::Runtime;
 pub struct OwnPackages(pub Vec<String>);
 
 impl OwnPackages {
-    pub(crate) fn hold(&self, runtime: Runtime, frame: &Frame) -> bool {
+    pub(crate) fn contains_frame(&self, runtime: Runtime, frame: &Frame) -> bool {
         let mut names = self.0.iter().filter_map(|it| it.strip_prefix(runtime.name())?.strip_prefix(':'));
         match runtime {
             Runtime::Java | Runtime::Dotnet | Runtime::Go => names.any(|name| {

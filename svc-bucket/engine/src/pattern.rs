@@ -6,10 +6,10 @@ use inquest_stacktrace::{Format, Trace, Unwound, file_name};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LOWEST_ADDRESS, PAGE_BYTES};
-use crate::hash::{Hasher, tag};
-use crate::libraries::{self, Below, LibraryFailure};
+use crate::hash::{Hasher, hash_name};
+use crate::libraries::{self, LibraryCalls, LibraryFailure};
 
-use crate::raising::Raising;
+use crate::raise_site::RaiseSite;
 use crate::reason::reason;
 use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
@@ -22,9 +22,9 @@ const UNKNOWN_CALLER_SITES: usize = 5;
 const FIXED_ON_64_BITS: Range<u64> = 0x40_0000..0x100_0000;
 const FIXED_ON_32_BITS: Range<u64> = 0x804_8000..0x900_0000;
 /// Small neighbouring functions all have such distances, so these are no evidence unless the builds have ids.
-const MIN_STEP_BYTES: u64 = 256;
+const MIN_DISTANCE_BYTES: u64 = 256;
 /// Two addresses further apart than this are not in one module.
-const MAX_STEP_BYTES: u64 = 1 << 24;
+const MAX_DISTANCE_BYTES: u64 = 1 << 24;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pattern {
@@ -32,15 +32,15 @@ pub(crate) struct Pattern {
     pub(crate) family: u64,
     pub(crate) facts: Facts,
     /// From the blamed function outwards.
-    pub(crate) links: Vec<Link>,
+    pub(crate) frames: Vec<PatternFrame>,
     /// The line of the blamed function at which the exception was raised.
     pub(crate) line: Option<u32>,
-    pub(crate) wording: Option<u32>,
-    pub(crate) raising: Raising,
+    pub(crate) message_hash: Option<u32>,
+    pub(crate) raise_site: RaiseSite,
     /// For an anonymous function, what tells it from its neighbours: its column, or else its line.
     pub(crate) closure: Option<u32>,
     /// It lacks symbols, or its duplicates may. Only then are the next two fields filled.
-    pub(crate) goes_by_addresses: bool,
+    pub(crate) uses_addresses: bool,
     /// The trusted function that the blamed frame called.
     pub(crate) callee: Option<u32>,
     /// The build of the blamed module: its id, or else the place of its outermost frame.
@@ -49,7 +49,7 @@ pub(crate) struct Pattern {
     pub(crate) sites: [Option<u64>; 2],
     /// The same for the next frames, one of which might be blamed if the stack had symbols.
     pub(crate) caller_sites: Vec<u64>,
-    pub(crate) below: Below,
+    pub(crate) library_calls: LibraryCalls,
     /// For native code that failed well inside a shared library.
     pub(crate) in_library: Option<LibraryFailure>,
     /// For a blamed function whose name was minified, the words of the message. `build` is then its file's.
@@ -63,7 +63,7 @@ pub(crate) struct Pattern {
 pub(crate) struct Facts {
     pub(crate) kind: Option<u32>,
     /// Where the kind is not given: whether the program stopped itself, as by a failed assertion.
-    pub(crate) gave_up: Option<bool>,
+    pub(crate) aborted: Option<bool>,
     pub(crate) function: Option<u32>,
     pub(crate) caller: Option<u32>,
     /// The blamed module. gdb does not name the executable, which is known by its addresses.
@@ -78,10 +78,10 @@ pub(crate) struct Facts {
 
 /// One call of a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Link {
+pub(crate) struct PatternFrame {
     pub(crate) name: Option<u32>,
     pub(crate) module: Option<u32>,
-    pub(crate) place: Place,
+    pub(crate) location: Location,
     pub(crate) is_trusted: bool,
     pub(crate) is_in_library: bool,
     pub(crate) has_build_id: bool,
@@ -90,7 +90,7 @@ pub(crate) struct Link {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     Unknown,
     /// From the start of the module. Symbols can name such a frame later, so nothing is guessed about it.
     Offset(u64),
@@ -108,20 +108,22 @@ impl Pattern {
     ) -> Pattern {
         let Some(blamed) = stack.blamed() else { return Pattern::default() };
         let caller = stack.caller.filter(|call| call.frame.unwound != Unwound::Scan);
-        let links: Vec<Link> = stack.calls.iter().take(depth).map(|call| Link::of(trace, call)).collect();
+        let frames: Vec<PatternFrame> =
+            stack.calls.iter().take(depth).map(|call| PatternFrame::of(trace, call)).collect();
         let runtime = Runtime::of(trace.format);
         let facts = Facts {
-            kind: tag(kind),
-            gave_up: kind.is_empty().then(|| stack.passed_over.iter().any(|call| call.role == Role::Handler)),
-            function: links[0].name,
-            caller: caller.and_then(|call| tag(&call.name)),
-            module: links[0].module.or(links[0].is_fixed.then_some(0)),
+            kind: hash_name(kind),
+            aborted: kind.is_empty().then(|| stack.skipped.iter().any(|call| call.role == Role::Handler)),
+            function: frames[0].name,
+            caller: caller.and_then(|call| hash_name(&call.name)),
+            module: frames[0].module.or(frames[0].is_fixed.then_some(0)),
             other_suspect: libraries::other_suspect(runtime, stack),
             client: libraries::client(runtime, stack),
             reason: reason(trace),
         };
-        let (below, reliable) = (Below::of(runtime, stack), reliable(trace, stack).min(links.len()));
-        let mut pattern = Pattern { family, facts, links, below, reliable, ..Pattern::default() };
+        let (library_calls, reliable) =
+            (LibraryCalls::of(runtime, stack), reliable(trace, stack).min(frames.len()));
+        let mut pattern = Pattern { family, facts, frames, library_calls, reliable, ..Pattern::default() };
         if runtime == Runtime::Native {
             pattern.in_library = LibraryFailure::of(all, stack);
         }
@@ -131,35 +133,35 @@ impl Pattern {
         if !runtime.is_machine_code() {
             // The message of a signal only repeats its kind.
             let raised = libraries::guessed(stack).next().unwrap_or(blamed);
-            (pattern.line, pattern.wording) = (raised.frame.line, messages::wording(&trace.message));
+            (pattern.line, pattern.message_hash) = (raised.frame.line, messages::hash(&trace.message));
             if !blamed.is_bundled {
-                pattern.raising = Raising::of(runtime, trace, raised);
+                pattern.raise_site = RaiseSite::of(runtime, trace, raised);
             }
         }
         if blamed.is_bundled {
             // One line holds the whole program.
             pattern.line =
                 bundles::position(blamed.frame).map(|it| Hasher::default().number(it).finish() as u32);
-            pattern.wording = Some(bundles::wording(trace));
-            pattern.minified = pattern.wording.filter(|_| blamed.is_minified());
-            pattern.build = bundles::build(trace, blamed.frame).and_then(tag);
+            pattern.message_hash = Some(bundles::message_hash(trace));
+            pattern.minified = pattern.message_hash.filter(|_| blamed.is_minified());
+            pattern.build = bundles::build(trace, blamed.frame).and_then(hash_name);
         }
         if trace.format == Format::Rust
             && let Some(line) = blamed.frame.line
         {
             // Without RUST_BACKTRACE, a panic gives its place and no function.
-            let place = Hasher::default().text(file_name(&blamed.frame.file)).number(line.into());
-            pattern.sites[0] = Some(place.optional(blamed.frame.column).finish());
+            let location = Hasher::default().text(file_name(&blamed.frame.file)).number(line.into());
+            pattern.sites[0] = Some(location.optional(blamed.frame.column).finish());
             pattern.facts.function = pattern.facts.function.filter(|_| !blamed.frame.function.is_empty());
         }
         // One build may come with and without symbols from gdb, which gives no ids to find them by.
         if blamed.name.is_empty() || trace.format == Format::Gdb {
-            pattern.goes_by_addresses = true;
-            pattern.callee = stack.passed_over.last().and_then(|call| tag(&call.name));
+            pattern.uses_addresses = true;
+            pattern.callee = stack.skipped.last().and_then(|call| hash_name(&call.name));
             pattern.build = build(trace, all, blamed);
-            let (inner, outer) = all.split_at(stack.passed_over.len());
+            let (inner, outer) = all.split_at(stack.skipped.len());
             (pattern.sites[0], pattern.caller_sites) = sites(outer);
-            let callee = inner.iter().rfind(|call| call.place().is_some());
+            let callee = inner.iter().rfind(|call| call.location().is_some());
             pattern.sites[1] =
                 callee.filter(|_| !blamed.role.is_trusted()).and_then(|it| site(&[it, blamed]));
         }
@@ -169,19 +171,19 @@ impl Pattern {
     /// Adds what makes two patterns one variant: not the addresses of named frames, which differ by build.
     pub(crate) fn identify(&self, hasher: Hasher) -> Hasher {
         let callee = self.callee.filter(|_| self.facts.function.is_none());
-        let known = [self.facts.kind, self.facts.caller, self.line, self.wording, self.closure, callee];
+        let known = [self.facts.kind, self.facts.caller, self.line, self.message_hash, self.closure, callee];
         let hasher =
-            known.into_iter().fold(hasher.number(self.family).optional(self.facts.gave_up), Hasher::optional);
-        let Below { entry, library, origin } = self.below;
+            known.into_iter().fold(hasher.number(self.family).optional(self.facts.aborted), Hasher::optional);
+        let LibraryCalls { entry, library, origin } = self.library_calls;
         let Facts { other_suspect, client, reason, .. } = self.facts;
-        let Raising { names, directory, caught, .. } = self.raising;
+        let RaiseSite { names, directory, caught, .. } = self.raise_site;
         let caught = caught.map(|it| it.lines_above);
         let others = [entry, library, origin, other_suspect, client, reason, names, directory, caught];
         let is_plain = others.iter().all(Option::is_none);
         let hasher = if is_plain { hasher } else { others.into_iter().fold(hasher, Hasher::optional) };
-        self.links.iter().fold(hasher, |hasher, link| match link.name {
-            Some(_) => hasher.optional(link.name),
-            None => hasher.optional(link.module).optional(link.place.stable()),
+        self.frames.iter().fold(hasher, |hasher, frame| match frame.name {
+            Some(_) => hasher.optional(frame.name),
+            None => hasher.optional(frame.module).optional(frame.location.stable()),
         })
     }
 }
@@ -190,7 +192,7 @@ impl Facts {
     pub(crate) fn or(self, other: Facts) -> Facts {
         Facts {
             kind: self.kind.or(other.kind),
-            gave_up: self.gave_up.or(other.gave_up),
+            aborted: self.aborted.or(other.aborted),
             function: self.function.or(other.function),
             caller: self.caller.or(other.caller),
             module: self.module.or(other.module),
@@ -201,14 +203,16 @@ impl Facts {
     }
 }
 
-impl Link {
-    fn of(trace: &Trace, call: &Call) -> Link {
-        let place = (call.frame.offset.map(Place::Offset)).or(call.frame.address.map(Place::Address));
-        let place = place.or(bundles::position(call.frame).filter(|_| call.is_bundled).map(Place::Offset));
-        Link {
-            name: tag(&call.name),
-            module: tag(call.module),
-            place: place.unwrap_or(Place::Unknown),
+impl PatternFrame {
+    fn of(trace: &Trace, call: &Call) -> PatternFrame {
+        let location =
+            (call.frame.offset.map(Location::Offset)).or(call.frame.address.map(Location::Address));
+        let location =
+            location.or(bundles::position(call.frame).filter(|_| call.is_bundled).map(Location::Offset));
+        PatternFrame {
+            name: hash_name(&call.name),
+            module: hash_name(call.module),
+            location: location.unwrap_or(Location::Unknown),
             is_trusted: call.role.is_trusted(),
             is_in_library: naming::is_library(&call.frame.module),
             has_build_id: module_id(trace, call).is_some(),
@@ -218,44 +222,44 @@ impl Link {
     }
 
     /// Whether both are one instruction of one build, as far as their places tell.
-    pub(crate) fn is_at(&self, other: &Link) -> bool {
+    pub(crate) fn is_at(&self, other: &PatternFrame) -> bool {
         self.may_share_module(other)
-            && self.place.is_same(other.place)
-            && (!(self.is_fixed || other.is_fixed) || self.place == other.place)
+            && self.location.is_same(other.location)
+            && (!(self.is_fixed || other.is_fixed) || self.location == other.location)
     }
 
-    pub(crate) fn may_share_module(&self, other: &Link) -> bool {
-        let is_apart = |a: &Link, b: &Link| a.is_fixed && b.is_in_library;
+    pub(crate) fn may_share_module(&self, other: &PatternFrame) -> bool {
+        let is_apart = |a: &PatternFrame, b: &PatternFrame| a.is_fixed && b.is_in_library;
         !differ(self.module, other.module) && !is_apart(self, other) && !is_apart(other, self)
     }
 
     /// The distance to another call of the module, which survives changes to the code around both.
-    pub(crate) fn step_to(&self, other: &Link) -> Option<u64> {
-        let step = self.place.value()?.abs_diff(other.place.value()?);
-        let least = if self.has_build_id { 1 } else { MIN_STEP_BYTES };
+    pub(crate) fn distance_to(&self, other: &PatternFrame) -> Option<u64> {
+        let step = self.location.value()?.abs_diff(other.location.value()?);
+        let least = if self.has_build_id { 1 } else { MIN_DISTANCE_BYTES };
         let is_one_module = self.module == other.module
             && (self.module.is_some() || (self.is_fixed && other.is_fixed) || self.name.is_some());
-        (is_one_module && !self.is_trusted && (least..MAX_STEP_BYTES).contains(&step)).then_some(step)
+        (is_one_module && !self.is_trusted && (least..MAX_DISTANCE_BYTES).contains(&step)).then_some(step)
     }
 }
 
-impl Place {
+impl Location {
     pub(crate) fn value(self) -> Option<u64> {
         match self {
-            Place::Unknown => None,
-            Place::Offset(value) | Place::Address(value) => Some(value),
+            Location::Unknown => None,
+            Location::Offset(value) | Location::Address(value) => Some(value),
         }
     }
 
     /// What address randomisation leaves of it.
     pub(crate) fn stable(self) -> Option<u64> {
         match self {
-            Place::Address(address) => Some(address % PAGE_BYTES),
+            Location::Address(address) => Some(address % PAGE_BYTES),
             _ => self.value(),
         }
     }
 
-    pub(crate) fn is_same(self, other: Place) -> bool {
+    pub(crate) fn is_same(self, other: Location) -> bool {
         self.stable().is_some() && self.stable() == other.stable()
     }
 }
@@ -285,25 +289,25 @@ fn fixed_addresses(trace: &Trace) -> Range<u64> {
 
 fn build(trace: &Trace, all: &[Call], blamed: &Call) -> Option<u32> {
     let outermost =
-        || all.iter().rfind(|call| call.module == blamed.module)?.place().map(|place| place as u32);
-    module_id(trace, blamed).and_then(tag).or_else(outermost)
+        || all.iter().rfind(|call| call.module == blamed.module)?.location().map(|location| location as u32);
+    module_id(trace, blamed).and_then(hash_name).or_else(outermost)
 }
 
 /// The site of the first call, and those of its callers. A debugger prints no address for an inlined call, or
 /// for a failure at the start of a line, and then the next frame stands in.
 fn sites(calls: &[Call]) -> (Option<u64>, Vec<u64>) {
-    let placed: Vec<&Call> = calls.iter().filter(|call| call.place().is_some()).collect();
+    let located: Vec<&Call> = calls.iter().filter(|call| call.location().is_some()).collect();
     let count = if calls[0].is_unknown() { UNKNOWN_CALLER_SITES } else { CALLER_SITES };
     // The sites of trusted code are in every stack.
     let mut sites =
-        placed.windows(2).take(1 + count).take_while(|pair| !pair[0].role.is_trusted()).flat_map(site);
+        located.windows(2).take(1 + count).take_while(|pair| !pair[0].role.is_trusted()).flat_map(site);
     (sites.next(), sites.collect())
 }
 
 fn site(calls: &[&Call]) -> Option<u64> {
     calls
         .iter()
-        .try_fold(Hasher::default(), |hasher, call| Some(hasher.number(call.place()?)))
+        .try_fold(Hasher::default(), |hasher, call| Some(hasher.number(call.location()?)))
         .map(Hasher::finish)
 }
 

@@ -9,12 +9,12 @@ use crate::messages;
 /// How many words of each part of a recorded error's message count. Data tends to come after these.
 const LEADING_WORDS: usize = 2;
 /// Words that only say that something failed.
-const EMPTY_WORDS: [&str; 14] = [
+const FILLER_WORDS: [&str; 14] = [
     "failed", "to", "could", "not", "couldn't", "cannot", "can't", "unable", "error", "while", "when", "the",
     "a", "an",
 ];
 /// Python raises these itself, for mistakes that have nothing to do with the exception being handled.
-const PYTHON_MISTAKES: [&str; 7] = [
+const PYTHON_PROGRAMMING_ERRORS: [&str; 7] = [
     "AttributeError",
     "IndexError",
     "KeyError",
@@ -54,9 +54,9 @@ pub(crate) fn is_recorded_error(trace: &Trace) -> bool {
 
 /// Each function that passes an error on puts its own words and a colon before the message.
 fn recorded_error(message: &str) -> Hasher {
-    let says_something = |word: &&str| !EMPTY_WORDS.iter().any(|empty| empty.eq_ignore_ascii_case(word));
+    let is_meaningful = |word: &&str| !FILLER_WORDS.iter().any(|empty| empty.eq_ignore_ascii_case(word));
     message.split(": ").fold(Hasher::default(), |hasher, part| {
-        hasher.texts(messages::fixed_words(part).into_iter().filter(says_something).take(LEADING_WORDS))
+        hasher.texts(messages::fixed_words(part).into_iter().filter(is_meaningful).take(LEADING_WORDS))
     })
 }
 
@@ -74,7 +74,7 @@ impl Caught {
 /// one, and the handler's position in the stack.
 fn handled(trace: &Trace) -> Option<(&RelatedStack, usize)> {
     let depth = match trace.format {
-        Format::Python if PYTHON_MISTAKES.contains(&trace.kind.as_str()) => 1,
+        Format::Python if PYTHON_PROGRAMMING_ERRORS.contains(&trace.kind.as_str()) => 1,
         Format::Python => trace.frames.len(),
         _ => return None,
     };

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use inquest_stacktrace::{Format, Frame, file_name};
 
 use crate::bundles::Bundling;
-use crate::call::{Basis, Call, EXECUTABLE_BYTES, LOWEST_ADDRESS, MAX_FRAMES};
+use crate::call::{Call, EXECUTABLE_BYTES, LOWEST_ADDRESS, MAX_FRAMES, RoleSource};
 use crate::packages::OwnPackages;
-use crate::rules::{FrameRule, Names, Role, Rules, Runtime};
+use crate::rules::{FrameRule, NamePatterns, Role, Rules, Runtime};
 use crate::{bundles, naming, ownership};
 
 /// How deep a signal's handler is taken to call.
@@ -52,9 +52,12 @@ pub(crate) fn calls<'t>(
             Some(line) if function.is_empty() => format!("{}:{line}", file_name(&file)),
             _ => function,
         };
-        let basis =
-            if rule.is_some_and(|rule| rule < project_rules) { Basis::ProjectRule } else { Basis::Known };
-        calls.push(Call { frame, position, name, module, role, basis, is_bundled });
+        let role_source = if rule.is_some_and(|rule| rule < project_rules) {
+            RoleSource::ProjectRule
+        } else {
+            RoleSource::Known
+        };
+        calls.push(Call { frame, position, name, module, role, role_source, is_bundled });
     }
     if format == Format::Native {
         mark_signal_frame(&mut calls);
@@ -66,13 +69,13 @@ pub(crate) fn calls<'t>(
     if let Some(start) = calls.iter().position(|call| call.name == "__libc_start_main") {
         calls[start..].iter_mut().filter(|call| call.is_unknown()).for_each(|call| call.role = Role::Entry);
     }
-    ownership::settle(runtime, own, &mut calls);
+    ownership::assign_roles(runtime, own, &mut calls);
     drop_impossible(&mut calls);
     calls
 }
 
 /// A pattern may be for the module's bare name, its file's name or its path.
-pub(crate) fn is_module_among(path: &str, names: &Names) -> bool {
+pub(crate) fn is_module_among(path: &str, names: &NamePatterns) -> bool {
     !names.is_empty()
         && (names.contains(naming::module(path))
             || names.contains(file_name(path))

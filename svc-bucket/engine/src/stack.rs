@@ -16,7 +16,7 @@ const MAX_UNNAMED_RUN: usize = 4;
 /// One thread's calls, seen from the blamed one.
 pub(crate) struct Stack<'c, 't> {
     /// The calls inside the blamed one, innermost first.
-    pub(crate) passed_over: &'c [Call<'t>],
+    pub(crate) skipped: &'c [Call<'t>],
     /// From the blamed call outwards, each once, with every turn of a recursion left out.
     pub(crate) calls: Vec<&'c Call<'t>>,
     /// The nearest caller that is as suspect as the blamed call, unless a dispatcher stands between them.
@@ -30,7 +30,7 @@ impl<'c, 't> Stack<'c, 't> {
         let blamed = (callees.position(|call| call.role == Role::PlugIn))
             .or_else(|| all.iter().position(|call| trust(call) == suspect))
             .unwrap_or(0);
-        let (passed_over, mut rest) = all.split_at(blamed);
+        let (skipped, mut rest) = all.split_at(blamed);
         if let Some(outermost) = rest.iter().rposition(|call| call.role == Role::PlugIn)
             && rest[0].role == Role::PlugIn
         {
@@ -39,22 +39,22 @@ impl<'c, 't> Stack<'c, 't> {
         }
         let mut calls: Vec<&Call> = Vec::new();
         for call in rest {
-            let says_nothing = call.role == Role::Entry
+            let is_uninformative = call.role == Role::Entry
                 || (call.name.is_empty() && trust(call) > suspect && call.role.is_trusted());
             let is_alike = |earlier: &&&Call| earlier.name.is_empty() && earlier.module == call.module;
-            let says_nothing = says_nothing
+            let is_uninformative = is_uninformative
                 || (call.name.is_empty()
                     && call.frame.offset.is_none()
                     && calls.iter().rev().take_while(is_alike).count() >= MAX_UNNAMED_RUN);
             match calls.iter().position(|earlier| earlier.is_same_code(call)) {
                 Some(turn) if trust(call) == suspect => calls.truncate(turn + 1),
-                None if calls.is_empty() || !says_nothing => calls.push(call),
+                None if calls.is_empty() || !is_uninformative => calls.push(call),
                 _ => {}
             }
         }
         let callers = calls.iter().skip(1).take_while(|call| call.role != Role::Dispatcher);
         let caller = callers.copied().find(|call| trust(call) == suspect);
-        Stack { passed_over, calls, caller }
+        Stack { skipped, calls, caller }
     }
 
     /// The calls whose recursion fills the stack, by name, since any of them may be on top.
@@ -66,7 +66,7 @@ impl<'c, 't> Stack<'c, 't> {
         let calls: Vec<&Call> = repeated.into_iter().filter(|call| trust(call) == suspect).collect();
         // A library's recursion, as in printing a structure that holds itself, is the fault of who began it.
         (!calls.is_empty() && suspect == least_trust(all)).then(|| Stack {
-            passed_over: &[],
+            skipped: &[],
             caller: calls.get(1).copied(),
             calls,
         })
@@ -81,8 +81,8 @@ impl<'c, 't> Stack<'c, 't> {
 pub(crate) fn repeats<'c, 't>(all: &'c [Call<'t>]) -> impl Iterator<Item = (&'c Call<'t>, usize)> {
     let mut counts = BTreeMap::new();
     for call in all {
-        let place = call.name.is_empty().then(|| (call.module, call.place()));
-        counts.entry((&call.name, place)).or_insert((call, 0)).1 += 1;
+        let location = call.name.is_empty().then(|| (call.module, call.location()));
+        counts.entry((&call.name, location)).or_insert((call, 0)).1 += 1;
     }
     counts.into_values()
 }

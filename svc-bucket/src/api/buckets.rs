@@ -15,35 +15,35 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{Found, triage};
+use super::{FoundBucket, triage};
 use crate::ranking::{Ranked, Selection};
 use crate::records::{self, BUCKETS, BUILDS, Bucket, Stored, Variant, hex};
-use crate::{Service, builds, desk::Desk, present, ranking, replays, sightings, suggestions};
+use crate::{Service, builds, desk::Desk, present, ranking, replays, search, suggestions};
 
 pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
 pub(super) const MAX_CURVE_SIZE: usize = 1000;
 const MAX_SEARCH_BYTES: usize = 512;
-const MAX_SOUGHT_ATTRIBUTES: usize = 8;
+const MAX_FILTER_ATTRIBUTES: usize = 8;
 
-type Answer<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl BucketService for Service {
-    async fn get_bucket(&self, request: Request<GetBucketRequest>) -> Answer<v1::Bucket> {
+    async fn get_bucket(&self, request: Request<GetBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.whole(&self.find_bucket(&caller, Scope::Read, &request.name).await?)
+        self.bucket_details(&self.find_bucket(&caller, Scope::Read, &request.name).await?)
     }
 
-    async fn list_buckets(&self, request: Request<ListBucketsRequest>) -> Answer<ListBucketsResponse> {
+    async fn list_buckets(&self, request: Request<ListBucketsRequest>) -> Reply<ListBucketsResponse> {
         let (caller, request) = Caller::of(request)?;
         let programs = self.readable(&caller, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (order, filter) = (request.order(), checked(request.filter)?);
         let user_key = self.user_key(&programs, &filter).await?;
-        self.answer(move |service| {
+        self.respond(move |service| {
             let now = service.config.clock.now();
-            let sought = sightings::seek(service, &programs, &filter, &user_key)?;
-            let mut selection = service.ranking.select(&programs, &filter, &sought, order, now);
+            let term_filters = search::term_filters(service, &programs, &filter, &user_key)?;
+            let mut selection = service.ranking.select(&programs, &filter, &term_filters, order, now);
             let scope = ranking::scope(&filter.version, &filter.environment, filter.start_time);
             selection.sort_first(page.end());
             let (mut buckets, next_page_token) = page.cut_with(&selection.buckets, |ranked| {
@@ -59,15 +59,20 @@ impl BucketService for Service {
         .await
     }
 
-    async fn get_curve(&self, request: Request<GetCurveRequest>) -> Answer<Curve> {
+    async fn get_curve(&self, request: Request<GetCurveRequest>) -> Reply<Curve> {
         let (caller, request) = Caller::of(request)?;
         let (programs, filter) = (self.readable(&caller, &request.parent).await?, checked(request.filter)?);
         let size = super::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?;
         let user_key = self.user_key(&programs, &filter).await?;
-        self.answer(move |service| {
-            let sought = sightings::seek(service, &programs, &filter, &user_key)?;
-            let mut selection =
-                service.ranking.select(&programs, &filter, &sought, Order::Hits, service.config.clock.now());
+        self.respond(move |service| {
+            let term_filters = search::term_filters(service, &programs, &filter, &user_key)?;
+            let mut selection = service.ranking.select(
+                &programs,
+                &filter,
+                &term_filters,
+                Order::Hits,
+                service.config.clock.now(),
+            );
             selection.sort_first(size);
             let mut points = Vec::new();
             for ranked in selection.buckets.iter().take(size) {
@@ -88,11 +93,11 @@ impl BucketService for Service {
         .await
     }
 
-    async fn list_samples(&self, request: Request<ListSamplesRequest>) -> Answer<ListSamplesResponse> {
+    async fn list_samples(&self, request: Request<ListSamplesRequest>) -> Reply<ListSamplesResponse> {
         let (caller, request) = Caller::of(request)?;
-        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.answer(move |service| {
+        self.respond(move |service| {
             let (desk, mut samples) = (Desk::open(service, &service.store, &program)?, Vec::new());
             for reference in &bucket.record.samples {
                 samples.extend(reference.read(&service.samples)?.map(|sample| Sample {
@@ -112,11 +117,11 @@ impl BucketService for Service {
         .await
     }
 
-    async fn list_variants(&self, request: Request<ListVariantsRequest>) -> Answer<ListVariantsResponse> {
+    async fn list_variants(&self, request: Request<ListVariantsRequest>) -> Reply<ListVariantsResponse> {
         let (caller, request) = Caller::of(request)?;
-        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.answer(move |service| {
+        self.respond(move |service| {
             let mut all = Vec::new();
             for &id in &bucket.record.variants {
                 let Some(variant) = Variant::load(&service.store, &program, id)? else { continue };
@@ -136,7 +141,7 @@ impl BucketService for Service {
     async fn list_bucket_changes(
         &self,
         request: Request<ListBucketChangesRequest>,
-    ) -> Answer<ListBucketChangesResponse> {
+    ) -> Reply<ListBucketChangesResponse> {
         let (caller, request) = Caller::of(request)?;
         let found = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let mut all = vec![BucketChange {
@@ -152,80 +157,77 @@ impl BucketService for Service {
         Ok(Response::new(ListBucketChangesResponse { changes, next_page_token }))
     }
 
-    async fn merge_buckets(&self, request: Request<MergeBucketsRequest>) -> Answer<v1::Bucket> {
+    async fn merge_buckets(&self, request: Request<MergeBucketsRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
         let others = triage::others(self, &caller, &request).await?;
-        self.decide(&caller, &request.name, request.note, move |it| it.merge(&others)).await
+        self.triage(&caller, &request.name, request.note, move |it| it.merge(&others)).await
     }
 
-    async fn split_bucket(&self, request: Request<SplitBucketRequest>) -> Answer<v1::Bucket> {
+    async fn split_bucket(&self, request: Request<SplitBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
         let SplitBucketRequest { name, note, variants, merged_id } = request;
         if merged_id.is_empty() {
-            self.decide(&caller, &name, note, move |it| it.split(&variants)).await
+            self.triage(&caller, &name, note, move |it| it.split(&variants)).await
         } else if variants.is_empty() {
-            self.decide(&caller, &name, note, move |it| it.unmerge(&merged_id)).await
+            self.triage(&caller, &name, note, move |it| it.unmerge(&merged_id)).await
         } else {
             Err(invalid_field("merged_id", "cannot be given together with `variants`"))
         }
     }
 
-    async fn resolve_bucket(&self, request: Request<ResolveBucketRequest>) -> Answer<v1::Bucket> {
+    async fn resolve_bucket(&self, request: Request<ResolveBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.resolve(&request.versions)).await
+        self.triage(&caller, &request.name, request.note, move |it| it.resolve(&request.versions)).await
     }
 
-    async fn ignore_bucket(&self, request: Request<IgnoreBucketRequest>) -> Answer<v1::Bucket> {
+    async fn ignore_bucket(&self, request: Request<IgnoreBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, IgnoreBucketRequest { name, note, duration, request_id }) = Caller::of(request)?;
-        self.decide(&caller, &name, note, move |it| it.once(&request_id, |it| it.ignore(duration))).await
+        self.triage(&caller, &name, note, move |it| it.once(&request_id, |it| it.ignore(duration))).await
     }
 
-    async fn reopen_bucket(&self, request: Request<ReopenBucketRequest>) -> Answer<v1::Bucket> {
+    async fn reopen_bucket(&self, request: Request<ReopenBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, |it| it.reopen()).await
+        self.triage(&caller, &request.name, request.note, |it| it.reopen()).await
     }
 
-    async fn link_ticket(&self, request: Request<LinkTicketRequest>) -> Answer<v1::Bucket> {
+    async fn link_ticket(&self, request: Request<LinkTicketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.link(request.ticket.trim())).await
+        self.triage(&caller, &request.name, request.note, move |it| it.link(request.ticket.trim())).await
     }
 
-    async fn unlink_ticket(&self, request: Request<UnlinkTicketRequest>) -> Answer<v1::Bucket> {
+    async fn unlink_ticket(&self, request: Request<UnlinkTicketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.unlink(request.ticket.trim())).await
+        self.triage(&caller, &request.name, request.note, move |it| it.unlink(request.ticket.trim())).await
     }
 
-    async fn request_data(&self, request: Request<RequestDataRequest>) -> Answer<v1::Bucket> {
+    async fn request_data(&self, request: Request<RequestDataRequest>) -> Reply<v1::Bucket> {
         let (caller, RequestDataRequest { name, note, wanted_data, count, duration, request_id }) =
             Caller::of(request)?;
-        self.decide(&caller, &name, note, move |it| {
+        self.triage(&caller, &name, note, move |it| {
             it.once(&request_id, |it| it.request_data(wanted_data, count, duration))
         })
         .await
     }
 
-    async fn set_solution(&self, request: Request<SetSolutionRequest>) -> Answer<v1::Bucket> {
+    async fn set_solution(&self, request: Request<SetSolutionRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.set_solution(request.solution)).await
+        self.triage(&caller, &request.name, request.note, move |it| it.set_solution(request.solution)).await
     }
 
-    async fn assign_bucket(&self, request: Request<v1::AssignBucketRequest>) -> Answer<v1::Bucket> {
+    async fn assign_bucket(&self, request: Request<v1::AssignBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.assign(request.assignee.trim())).await
+        self.triage(&caller, &request.name, request.note, move |it| it.assign(request.assignee.trim())).await
     }
 
-    async fn comment_on_bucket(&self, request: Request<v1::CommentOnBucketRequest>) -> Answer<v1::Bucket> {
+    async fn comment_on_bucket(&self, request: Request<v1::CommentOnBucketRequest>) -> Reply<v1::Bucket> {
         let (caller, v1::CommentOnBucketRequest { name, text, author, request_id }) = Caller::of(request)?;
-        self.decide(&caller, &name, String::new(), move |it| {
+        self.triage(&caller, &name, String::new(), move |it| {
             it.once(&request_id, |it| it.comment(text.trim(), author.trim()))
         })
         .await
     }
 
-    async fn list_replays(
-        &self,
-        request: Request<v1::ListReplaysRequest>,
-    ) -> Answer<v1::ListReplaysResponse> {
+    async fn list_replays(&self, request: Request<v1::ListReplaysRequest>) -> Reply<v1::ListReplaysResponse> {
         let (caller, v1::ListReplaysRequest { parent }) = Caller::of(request)?;
         let (program, version) = ProgramName::parse_child(&parent, BUILDS)?;
         caller.may(Scope::Read, program.project())?;
@@ -233,7 +235,7 @@ impl BucketService for Service {
             .store
             .get(&records::build(&program, &version))?
             .ok_or_else(|| not_found("build", &parent))?;
-        self.answer(move |service| {
+        self.respond(move |service| {
             Ok(v1::ListReplaysResponse { replays: replays::list(&service.store, &program, &build)? })
         })
         .await
@@ -242,11 +244,11 @@ impl BucketService for Service {
     async fn list_comments(
         &self,
         request: Request<v1::ListCommentsRequest>,
-    ) -> Answer<v1::ListCommentsResponse> {
+    ) -> Reply<v1::ListCommentsResponse> {
         let (caller, request) = Caller::of(request)?;
-        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.answer(move |service| {
+        self.respond(move |service| {
             let ids = [&bucket.record.id].into_iter().chain(&bucket.record.merged_ids);
             let entries =
                 ids.flat_map(|id| service.store.scan::<v1::Comment>(&records::comments(&program, *id)));
@@ -261,29 +263,29 @@ impl BucketService for Service {
 }
 
 impl Service {
-    pub(super) fn whole(&self, Found { program, bucket }: &Found) -> Answer<v1::Bucket> {
+    pub(super) fn bucket_details(&self, FoundBucket { program, bucket }: &FoundBucket) -> Reply<v1::Bucket> {
         let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
         let mut desk = Desk::open(self, &self.store, program)?;
         // The store may change between these reads, and then the next call has them.
         let suggestions =
             suggestions::of_bucket(&mut desk, &self.store, bucket.record.id).unwrap_or_default();
         let author = desk.culprit_author(&self.store, bucket.record.id).unwrap_or_default();
-        let mut whole = v1::Bucket {
+        let mut details = v1::Bucket {
             trace,
             suggestions,
             suggested_assignee: if bucket.record.assignee.is_empty() { author } else { String::new() },
             ..present::bucket(&self.store, program, bucket, &self.config)?
         };
-        if let Some((resolution, fix)) = whole.resolution.as_mut().zip(bucket.fix.as_ref()) {
-            let versions = whole.versions.iter().map(|it| &it.version).filter(|it| !it.is_empty());
+        if let Some((resolution, fix)) = details.resolution.as_mut().zip(bucket.fix.as_ref()) {
+            let versions = details.versions.iter().map(|it| &it.version).filter(|it| !it.is_empty());
             resolution.failing_versions =
                 versions.filter(|it| desk.program.releases.has_fix(fix, it, 0)).cloned().collect();
         }
         if builds::are_unnamed(&bucket.counts.tally.builds) && builds::latest(&self.store, program)?.is_some()
         {
-            whole.match_command = present::open_command(program, bucket.record.id);
+            details.match_command = present::open_command(program, bucket.record.id);
         }
-        Ok(Response::new(whole))
+        Ok(Response::new(details))
     }
 
     /// The key under which a project's users are hashed, if the filter names one.
@@ -311,10 +313,10 @@ fn checked(filter: Option<BucketFilter>) -> Result<BucketFilter, Status> {
     if filter.text.len() > MAX_SEARCH_BYTES {
         return Err(invalid_field("filter.text", format!("may have at most {MAX_SEARCH_BYTES} bytes")));
     }
-    if filter.attributes.len() > MAX_SOUGHT_ATTRIBUTES {
+    if filter.attributes.len() > MAX_FILTER_ATTRIBUTES {
         return Err(invalid_field(
             "filter.attributes",
-            format!("may have at most {MAX_SOUGHT_ATTRIBUTES} entries"),
+            format!("may have at most {MAX_FILTER_ATTRIBUTES} entries"),
         ));
     }
     Ok(filter)

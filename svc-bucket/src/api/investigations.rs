@@ -18,9 +18,9 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::Found;
-use crate::investigations::{self, Case};
-use crate::records::{self, INVESTIGATIONS, OPENINGS, Opening, Stored, Variant};
+use super::FoundBucket;
+use crate::investigations::{self, Plan};
+use crate::records::{self, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, Stored, Variant};
 use crate::{Service, builds, desk::Desk, present};
 
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
@@ -80,7 +80,7 @@ impl InvestigationService for Service {
             Some(earlier) => earlier,
             None => {
                 let InvestigationOptions { good, inputs, test, random_seed, skip_fix, .. } = options;
-                let case = Case {
+                let plan = Plan {
                     id,
                     trigger: Trigger::Request,
                     build,
@@ -101,7 +101,7 @@ impl InvestigationService for Service {
                 if variant.is_some_and(|variant| !stored.record.variants.contains(&variant)) {
                     return Err(unknown_variant());
                 }
-                let investigation = investigations::open(self, &mut txn, &bucket.program, stored, case)?;
+                let investigation = investigations::open(self, &mut txn, &bucket.program, stored, plan)?;
                 desk.close(&mut txn)?;
                 investigation
             }
@@ -160,7 +160,7 @@ impl Service {
         let (programs, id) = Programs::parse_child(name, INVESTIGATIONS)?;
         caller.may(scope, programs.project())?;
         let missing = || not_found("investigation", name);
-        let program = records::owner(&self.store, programs, &id)?.ok_or_else(missing)?;
+        let program = records::program_of(&self.store, programs, &id)?.ok_or_else(missing)?;
         let key = records::row(&program, INVESTIGATIONS, &id);
         Ok(Resource { record: self.store.get(&key)?.ok_or_else(missing)?, key })
     }
@@ -173,7 +173,7 @@ impl Service {
 
     async fn await_build(
         &self,
-        bucket: &Found,
+        bucket: &FoundBucket,
         version: &str,
         variant: Option<u64>,
     ) -> Result<(Build, Option<stats::Build>), Status> {
@@ -228,10 +228,12 @@ fn newest_first(
     programs: &Programs,
     page: Page,
 ) -> inquest_platform::Result<ListInvestigationsResponse> {
-    let mut openings = store.scan_programs::<Opening>(programs, OPENINGS).collect::<Result<Vec<_>, _>>()?;
-    openings.sort_by_key(|(_, opening)| Reverse(opening.number));
-    let (investigations, next_page_token) = page.cut_with(openings, |(_, opening)| {
-        let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
+    let mut listings = store
+        .scan_programs::<InvestigationEntry>(programs, INVESTIGATION_ENTRIES)
+        .collect::<Result<Vec<_>, _>>()?;
+    listings.sort_by_key(|(_, listing)| Reverse(listing.number));
+    let (investigations, next_page_token) = page.cut_with(listings, |(_, listing)| {
+        let (program, id) = ProgramName::parse_child(&listing.investigation, INVESTIGATIONS)?;
         let stored = store.get(&records::row(&program, INVESTIGATIONS, &id))?;
         Ok::<_, inquest_platform::Error>(investigations::abridged(stored.unwrap_or_default()))
     })?;

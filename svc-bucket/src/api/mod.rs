@@ -18,12 +18,12 @@ use crate::Service;
 use crate::records::{BUCKETS, Bucket, Stored, parse_id};
 
 /// A stored bucket that the caller may use.
-struct Found {
+struct FoundBucket {
     program: ProgramName,
     bucket: Bucket,
 }
 
-impl Found {
+impl FoundBucket {
     fn id(&self) -> u64 {
         self.bucket.record.id
     }
@@ -31,7 +31,7 @@ impl Found {
 
 impl Service {
     /// Loads a bucket by a name whose program may be `-`, or the one that it was merged into.
-    async fn find_bucket(&self, caller: &Caller, scope: Scope, name: &str) -> Result<Found, Status> {
+    async fn find_bucket(&self, caller: &Caller, scope: Scope, name: &str) -> Result<FoundBucket, Status> {
         let (programs, id) = Programs::parse_child(name, BUCKETS)?;
         caller.may(scope, programs.project())?;
         let id = parse_id(&id).ok_or_else(|| not_found("bucket", name))?;
@@ -39,11 +39,11 @@ impl Service {
         for program in self.ranking.programs(&programs) {
             let mut found = Bucket::load(&self.store, &program, id)?;
             // A second step is needed only when a merge comes between the reads.
-            while let Some(heir) = found.as_ref().and_then(|bucket| bucket.record.merged_into) {
-                found = Bucket::load(&self.store, &program, heir)?;
+            while let Some(survivor) = found.as_ref().and_then(|bucket| bucket.record.merged_into) {
+                found = Bucket::load(&self.store, &program, survivor)?;
             }
             if let Some(bucket) = found {
-                return Ok(Found { program, bucket });
+                return Ok(FoundBucket { program, bucket });
             }
         }
         Err(not_found("bucket", name))
@@ -58,7 +58,7 @@ impl Service {
     }
 
     /// Makes an answer off the async threads.
-    async fn answer<T: Send + 'static>(
+    async fn respond<T: Send + 'static>(
         &self,
         make: impl FnOnce(&Service) -> inquest_platform::Result<T> + Send + 'static,
     ) -> Result<Response<T>, Status> {

@@ -35,14 +35,14 @@ pub(super) fn page(
     project: &ProjectName,
     page: Page,
 ) -> Result<ListProgramSummariesResponse> {
-    let kept = {
+    let cached = {
         let mut lists = lock(&service.program_lists.0);
         lists.retain(|_, (time, _)| time.elapsed() < LIFETIME);
         lists.get(project).filter(|_| !page.is_first()).cloned()
     };
-    let (time, list) = match kept {
-        Some(kept) => kept,
-        None => (Instant::now(), make(service, project)?),
+    let (time, list) = match cached {
+        Some(cached) => cached,
+        None => (Instant::now(), build(service, project)?),
     };
     let (programs, next_page_token) =
         page.cut_with(list.iter(), |summary| Result::<_>::Ok(summary.clone()))?;
@@ -52,7 +52,7 @@ pub(super) fn page(
     Ok(ListProgramSummariesResponse { programs, next_page_token })
 }
 
-fn make(service: &Service, project: &ProjectName) -> Result<List> {
+fn build(service: &Service, project: &ProjectName) -> Result<List> {
     let sizes =
         service.ranking.each(|name, rows| (name.project() == project).then(|| (name.clone(), rows.len())));
     let summaries = sizes.iter().map(|(name, buckets)| summary(service, name, *buckets));

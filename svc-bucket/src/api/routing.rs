@@ -22,22 +22,22 @@ listing!(ListInvestigations: ListInvestigationsRequest => ListInvestigationsResp
     |_, investigation| newest_first(investigation.create_time));
 
 pub(crate) fn declare_routing(server: &mut Server) {
-    let usual = Routing::default;
+    let defaults = Routing::default;
     server.route(
         bucket_service_server::SERVICE_NAME,
-        usual().listed::<ListBuckets>().merged("GetCurve", curve),
+        defaults().listed::<ListBuckets>().merged("GetCurve", curve),
     );
     server.route(
         statistics_service_server::SERVICE_NAME,
-        usual().listed::<ListProgramSummaries>().merged("GetSeries", series),
+        defaults().listed::<ListProgramSummaries>().merged("GetSeries", series),
     );
     server.route(
         rule_service_server::SERVICE_NAME,
-        usual().merged("GetRuleSet", rule_set).merged("TryRuleSet", trial),
+        defaults().merged("GetRuleSet", rule_set).merged("TryRuleSet", trial),
     );
-    server.route(symbol_service_server::SERVICE_NAME, usual().listed::<ListMissingSymbols>());
+    server.route(symbol_service_server::SERVICE_NAME, defaults().listed::<ListMissingSymbols>());
     let by_bucket =
-        usual().by("CreateInvestigation", |request: CreateInvestigationRequest| Some(request.bucket));
+        defaults().by("CreateInvestigation", |request: CreateInvestigationRequest| Some(request.bucket));
     server.route(investigation_service_server::SERVICE_NAME, by_bucket.listed::<ListInvestigations>());
 }
 
@@ -78,7 +78,7 @@ async fn series(fan: Fan, request: GetSeriesRequest) -> Result<Series, Status> {
     let (mut counts, mut releases) = (Vec::new(), Releases::default());
     let lines = || parts.iter().flat_map(|part| &part.versions);
     parts.iter().for_each(|part| add(&mut counts, &part.counts));
-    lines().rev().for_each(|line| releases.note(&line.version, 0));
+    lines().rev().for_each(|line| releases.record(&line.version, 0));
     let versions = releases.latest_first().into_iter().chain([""]).filter_map(|version| {
         let mut counts = Vec::new();
         lines().filter(|line| line.version == version).for_each(|line| add(&mut counts, &line.counts));

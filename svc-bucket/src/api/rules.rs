@@ -46,7 +46,7 @@ impl RuleService for Service {
         let (caller, request) = Caller::of(request)?;
         let programs = self.readable(&caller, &request.parent).await?;
         let rules = compile(request.text).await?;
-        self.answer(move |service| rules::try_out(service, &programs, rules)).await
+        self.respond(move |service| rules::dry_run(service, &programs, rules)).await
     }
 
     async fn apply_rule_set(

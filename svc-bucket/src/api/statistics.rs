@@ -11,7 +11,7 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{Found, program_list};
+use super::{FoundBucket, program_list};
 use crate::correlations::Baseline;
 use crate::records::{Program, Stored};
 use crate::{Service, present, ranking};
@@ -48,7 +48,7 @@ impl StatisticsService for Service {
 
         let versions = breakdown.versions(scope, now);
         let mut releases = Releases::default();
-        versions.iter().take(MAX_LINES).rev().for_each(|(version, _)| releases.note(version, 0));
+        versions.iter().take(MAX_LINES).rev().for_each(|(version, _)| releases.record(version, 0));
         let line = |version| Line {
             counts: counts(stats::Scope { version: Some(version), ..scope }),
             version: String::from(version),
@@ -68,8 +68,8 @@ impl StatisticsService for Service {
         request: Request<GetCorrelationsRequest>,
     ) -> Result<Response<Correlations>, Status> {
         let (caller, request) = Caller::of(request)?;
-        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.name).await?;
-        self.answer(move |service| {
+        let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.name).await?;
+        self.respond(move |service| {
             let comparison = Baseline::load(service, &program)?.compare(service, &bucket)?;
             Ok(Correlations {
                 correlations: comparison
@@ -93,6 +93,6 @@ impl StatisticsService for Service {
         let project = ProjectName::parse(&request.parent)?;
         self.readable(&caller, &Programs::All(project.clone()).to_string()).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.answer(move |service| program_list::page(service, &project, page)).await
+        self.respond(move |service| program_list::page(service, &project, page)).await
     }
 }

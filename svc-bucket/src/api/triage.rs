@@ -9,7 +9,7 @@ use inquest_proto::v1::{
 };
 use tonic::{Response, Status};
 
-use super::Found;
+use super::FoundBucket;
 use crate::config::days;
 use crate::desk::{Author, Change, Desk};
 use crate::records::{BUCKETS, Bucket, Stored, digest, hex, parse_id};
@@ -32,7 +32,7 @@ const MAX_IGNORE_DAYS: u32 = 3650;
 type Done = Result<(), Status>;
 
 /// A bucket that a person is deciding on.
-pub(super) struct Decision<'t> {
+pub(super) struct Triage<'t> {
     desk: Desk,
     txn: &'t Txn,
     /// The bucket that the call returns.
@@ -41,12 +41,12 @@ pub(super) struct Decision<'t> {
 }
 
 impl Service {
-    pub(super) async fn decide(
+    pub(super) async fn triage(
         &self,
         caller: &Caller,
         name: &str,
         note: String,
-        decide: impl FnOnce(&mut Decision<'_>) -> Done + Send + 'static,
+        decide: impl FnOnce(&mut Triage<'_>) -> Done + Send + 'static,
     ) -> Result<Response<v1::Bucket>, Status> {
         let found = self.find_bucket(caller, Scope::Write, name).await?;
         check_size("note", &note, MAX_TEXT_BYTES)?;
@@ -56,16 +56,16 @@ impl Service {
         let decided = self.write(move |service, txn| {
             let mut desk = Desk::open(service, txn, &found.program)?;
             let id = desk.resolve(txn, found.id())?.ok_or(missing)?;
-            let mut decision = Decision { desk, txn, id, author };
-            decide(&mut decision)?;
-            let Decision { desk, id, .. } = decision;
+            let mut triage = Triage { desk, txn, id, author };
+            decide(&mut triage)?;
+            let Triage { desk, id, .. } = triage;
             desk.close(txn)?;
-            Ok::<_, Status>(Found {
+            Ok::<_, Status>(FoundBucket {
                 bucket: Bucket::require(txn, &found.program, id)?,
                 program: found.program,
             })
         });
-        self.whole(&decided.await?)
+        self.bucket_details(&decided.await?)
     }
 }
 
@@ -81,13 +81,13 @@ pub(super) async fn others(
     }
     let mut others = Vec::new();
     for name in &request.others {
-        let Found { program, bucket } = service.find_bucket(caller, Scope::Write, name).await?;
+        let FoundBucket { program, bucket } = service.find_bucket(caller, Scope::Write, name).await?;
         others.push((program, bucket.record.id));
     }
     Ok(others)
 }
 
-impl Decision<'_> {
+impl Triage<'_> {
     pub(super) fn merge(&mut self, others: &[(ProgramName, u64)]) -> Done {
         let mut ids = Vec::new();
         for (program, other) in others {
@@ -134,7 +134,7 @@ impl Decision<'_> {
         if variants.is_empty() {
             return Err(invalid_field("variants", "must name at least one"));
         }
-        self.part(&variants, None)
+        self.split_off(&variants, None)
     }
 
     pub(super) fn unmerge(&mut self, merged_id: &str) -> Done {
@@ -144,7 +144,7 @@ impl Decision<'_> {
         let former = parse_id(merged_id.trim()).ok_or_else(unknown)?;
         if record.merged_ids.contains(&former) {
             let variants = self.variants_from(&record.variants, former)?;
-            return self.part(&variants, Some(former));
+            return self.split_off(&variants, Some(former));
         }
         // A retry finds it standing by itself again.
         let restored = self.desk.buckets.find(self.txn, former)?.map(|bucket| &bucket.record);
@@ -164,7 +164,7 @@ impl Decision<'_> {
         decide(self)
     }
 
-    fn part(&mut self, variants: &[u64], former: Option<u64>) -> Done {
+    fn split_off(&mut self, variants: &[u64], former: Option<u64>) -> Done {
         if variants.len() == self.bucket()?.record.variants.len() {
             return Err(failed_precondition(
                 "NOTHING_WOULD_REMAIN",
@@ -288,7 +288,11 @@ impl Decision<'_> {
     ) -> Done {
         let Some(wanted) = wanted else {
             let was_asked = self.bucket()?.record.data_request.take().is_some();
-            return if was_asked { self.advise("The request for data was withdrawn.") } else { Ok(()) };
+            return if was_asked {
+                self.announce_to_clients("The request for data was withdrawn.")
+            } else {
+                Ok(())
+            };
         };
         if wanted.files.len() > MAX_WANTED_FILES || (wanted.files.is_empty() && !wanted.full_dump) {
             return Err(invalid_field(
@@ -314,7 +318,7 @@ impl Decision<'_> {
         let request = Some(DataRequest { wanted_data: Some(wanted), remaining_count, expire_time });
         let has_changed =
             std::mem::replace(&mut self.bucket()?.record.data_request, request.clone()) != request;
-        if has_changed { self.advise(&summary) } else { Ok(()) }
+        if has_changed { self.announce_to_clients(&summary) } else { Ok(()) }
     }
 
     pub(super) fn set_solution(&mut self, solution: Option<Solution>) -> Done {
@@ -336,7 +340,7 @@ impl Decision<'_> {
         let summary = if solution.is_some() { "Attached a solution." } else { "Removed the solution." };
         let has_changed =
             std::mem::replace(&mut self.bucket()?.record.solution, solution.clone()) != solution;
-        if has_changed { self.advise(summary) } else { Ok(()) }
+        if has_changed { self.announce_to_clients(summary) } else { Ok(()) }
     }
 
     /// Those of `variants` that came with a bucket that was merged.
@@ -366,7 +370,7 @@ impl Decision<'_> {
     }
 
     /// For a change that clients must hear of.
-    fn advise(&mut self, summary: &str) -> Done {
+    fn announce_to_clients(&mut self, summary: &str) -> Done {
         self.desk.advise_again(self.txn, self.id)?;
         self.announce(Change::new(Data::BucketUpdated, summary))
     }

@@ -106,7 +106,7 @@ impl Desk {
         self.pending.candidates.insert(id);
         let summary = format!(
             "{} machines were hit within an hour, where {:.1} are usual.",
-            spike.machines, spike.usual
+            spike.machines, spike.expected
         );
         let mut change = Change::new(Data::BucketSpiking, summary);
         change.entry.environment = environment;

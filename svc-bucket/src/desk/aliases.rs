@@ -25,11 +25,12 @@ impl Desk {
             let classification = self.rules().classify_in(trace, packages);
             let VariantId(id) = classification.variant(self.name.id());
             if position == 0 {
-                let shelves = self.restore(store, &classification, variant, bucket)?;
-                let known = &self.variants.get(store, variant)?.record.shelves;
-                let new: Vec<u64> = shelves.into_iter().filter(|shelf| !known.contains(shelf)).collect();
+                let index_nodes = self.restore(store, &classification, variant, bucket)?;
+                let known = &self.variants.get(store, variant)?.record.index_nodes;
+                let new: Vec<u64> =
+                    index_nodes.into_iter().filter(|index_node| !known.contains(index_node)).collect();
                 if !new.is_empty() {
-                    self.variants.edit(store, variant)?.record.shelves.extend(new);
+                    self.variants.edit(store, variant)?.record.index_nodes.extend(new);
                 }
             }
             let owner = match self.variants.find(store, id)? {

@@ -8,7 +8,7 @@ use inquest_platform::{Result, Txn};
 use super::{Desk, history::MAX_CHANGES};
 use crate::ranking::Row;
 use crate::records::{self, Program, Stored};
-use crate::{kept_blobs, policy, symbols};
+use crate::{policy, sample_blobs, symbols};
 
 impl Desk {
     pub(crate) fn close(mut self, txn: &mut Txn) -> Result<()> {
@@ -37,7 +37,7 @@ impl Desk {
             symbols::follow(txn, &self.name, old, new)?;
         }
         take(&mut self.pending.receipts).iter().for_each(|receipt| txn.put(receipt.key(&self.name), receipt));
-        kept_blobs::keep(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
+        sample_blobs::keep(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
         // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
         self.service.samples.sync()?;
 
@@ -69,10 +69,12 @@ impl Desk {
                 None => txn.delete(records::trace(&self.name, number)),
             }
         }
-        for (key, shelf) in take(&mut self.shelves) {
-            match shelf.is_empty() {
-                true => txn.delete(records::shelf(&self.name, GROUPING_VERSION, key)),
-                false => txn.put(records::shelf(&self.name, GROUPING_VERSION, key), &shelf.to_bytes()),
+        for (key, index_node) in take(&mut self.index_nodes) {
+            match index_node.is_empty() {
+                true => txn.delete(records::index_node(&self.name, GROUPING_VERSION, key)),
+                false => {
+                    txn.put(records::index_node(&self.name, GROUPING_VERSION, key), &index_node.to_bytes())
+                }
             }
         }
     }
@@ -80,9 +82,9 @@ impl Desk {
     fn consider_candidates(&mut self, txn: &mut Txn) -> Result<()> {
         for id in take(&mut self.pending.candidates) {
             let bucket = self.buckets.edit(txn, id)?;
-            let Some(case) = policy::case_for(&self.service, txn, &self.name, bucket)? else { continue };
+            let Some(plan) = policy::plan_for(&self.service, txn, &self.name, bucket)? else { continue };
             let cause = self.pending.hit.get(&id).cloned().unwrap_or_default();
-            cause.in_scope(|| policy::open(&self.service, txn, &self.name, bucket, case))?;
+            cause.in_scope(|| policy::open(&self.service, txn, &self.name, bucket, plan))?;
         }
         Ok(())
     }

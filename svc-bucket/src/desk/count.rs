@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inquest_bucket_engine::stats::{Hit, Occasion, Profile, Scope, Tally};
+use inquest_bucket_engine::stats::{Hit, Occurrence, Profile, Scope, Tally};
 use inquest_bucket_engine::{Classification, VariantId};
 use inquest_platform::{Cause, Error, Result, Txn};
 use inquest_proto::Timestamp;
@@ -12,9 +12,9 @@ use inquest_stacktrace::file_name;
 use prost::Message;
 
 use super::{Change, Desk};
-use crate::receipts::Receipt;
+use crate::receipts::ReportBlobs;
 use crate::records::{self, Read, Source, build_digest};
-use crate::{builds, sightings};
+use crate::{builds, search};
 
 /// A longer value, such as a command line, is no property that machines share.
 pub(super) const MAX_FEATURE_BYTES: usize = 128;
@@ -61,9 +61,9 @@ impl Desk {
             self.tally(txn, variant, |tally| tally.add_generated(&hit))?;
         } else {
             self.count(txn, variant, &hit)?;
-            let occasion = occasion(&hit, &report_id);
-            self.index_attributes(txn, variant, &report.attributes, occasion)?;
-            self.sight(sightings::of_report(&report_id), variant, occasion);
+            let occurrence = occurrence(&hit, &report_id);
+            self.index_attributes(txn, variant, &report.attributes, occurrence)?;
+            self.sight(search::of_report(&report_id), variant, occurrence);
             self.profile(txn, variant, &hit, &report.attributes, Some(&trace))?;
             if let Some(label) = &report.label {
                 let is_vague = classification.blamed_frame != Some(0) && label.stack_digest.is_empty();
@@ -78,7 +78,7 @@ impl Desk {
             receive_time,
             ..Sample::default()
         };
-        self.pending.receipts.extend(Receipt::of(&sample, variant, self.now));
+        self.pending.receipts.extend(ReportBlobs::of(&sample, variant, self.now));
         self.offer_sample(txn, sample, variant, build, is_new || is_first_there)?;
         Ok(VariantId(variant))
     }
@@ -112,7 +112,7 @@ impl Desk {
                     if !counted.attributes.is_empty() {
                         let attributes =
                             Attributes::decode(&counted.attributes[..]).unwrap_or_default().values;
-                        self.index_attributes(txn, variant, &attributes, occasion(&hit, ""))?;
+                        self.index_attributes(txn, variant, &attributes, occurrence(&hit, ""))?;
                         self.profile(txn, variant, &hit, &attributes, None)?;
                     }
                 }
@@ -145,10 +145,8 @@ impl Desk {
     fn count(&mut self, txn: &Txn, variant: u64, hit: &Hit<'_>) -> Result<()> {
         self.program.tally.add(hit);
         self.program.record.watched_since.get_or_insert(self.now);
-        self.program.releases.note(hit.version, self.now);
-        hit.user
-            .into_iter()
-            .for_each(|user| self.sight(sightings::of_user(user), variant, occasion(hit, "")));
+        self.program.releases.record(hit.version, self.now);
+        hit.user.into_iter().for_each(|user| self.sight(search::of_user(user), variant, occurrence(hit, "")));
         let is_known = |tally: &Tally| {
             hit.environment.is_empty() || tally.details.breakdown.has_environment(hit.environment)
         };
@@ -245,6 +243,6 @@ fn loaded_modules(trace: &Trace) -> impl Iterator<Item = &str> {
         .map(|module| file_name(&module.path))
 }
 
-fn occasion(hit: &Hit<'_>, report_id: &str) -> Occasion {
-    Occasion::new(hit.environment, hit.time, Occasion::sender(hit.user, report_id))
+fn occurrence(hit: &Hit<'_>, report_id: &str) -> Occurrence {
+    Occurrence::new(hit.environment, hit.time, Occurrence::sender(hit.user, report_id))
 }

@@ -9,9 +9,9 @@ use inquest_proto::v1::{BucketChange, Sample, Trace, attachment::Data};
 use prost::Message;
 
 use super::{Desk, count::MAX_FEATURE_BYTES};
-use crate::receipts::{RECEIPTS, Receipt};
+use crate::receipts::{REPORT_BLOBS, ReportBlobs};
 use crate::records::{self, BUCKETS, Bucket, BucketRecord, Read, Source, Stored, Title, Variant, hex};
-use crate::{kept_blobs, symbols};
+use crate::{sample_blobs, symbols};
 
 /// Says which reports are to be erased.
 pub(crate) struct Selector<'a> {
@@ -45,7 +45,7 @@ impl Desk {
             self.erase_bucket(erasing, id, &mut erased)?;
         }
         let mut blobs_of_others = HashSet::new();
-        for entry in store.scan::<Receipt>(&Key::new(&self.name, RECEIPTS)) {
+        for entry in store.scan::<ReportBlobs>(&Key::new(&self.name, REPORT_BLOBS)) {
             let (key, receipt) = entry?;
             if (selector.reports)(&receipt.source) || erased.variants.contains(&receipt.variant) {
                 erased.blobs.extend(receipt.blobs.iter().map(|blob| blob.name.clone()));
@@ -65,7 +65,7 @@ impl Desk {
         self.erase_profiles(erasing, &others, selector, &erased)?;
         self.erase_terms(erasing, &others, selector.user, &erased.samples)?;
         for blob in erased.blobs.difference(&blobs_of_others) {
-            kept_blobs::forget(erasing.txn, &self.name, blob);
+            sample_blobs::forget(erasing.txn, &self.name, blob);
         }
         for id in &erased.buckets {
             erasing.add_changed(&self.name.child(BUCKETS, &hex(*id)));
@@ -82,15 +82,15 @@ impl Desk {
         source: Source,
     ) -> Result<()> {
         let (classification, old) = (self.classify(&trace), self.variants.get(store, id)?.record.clone());
-        self.withdraw(store, id, &old.shelves)?;
+        self.withdraw(store, id, &old.index_nodes)?;
         // A sample that is older than the rules or the symbols may be classified as another variant.
-        let shelves = match classification.variant(self.name.id()).0 == id {
-            true => self.enter(store, &classification)?.variant.shelves,
+        let index_nodes = match classification.variant(self.name.id()).0 == id {
+            true => self.enter(store, &classification)?.variant.index_nodes,
             false => Vec::new(),
         };
         let record = &mut self.variants.edit(store, id)?.record;
         record.title = Title::new(&classification, &trace, old.title.trace);
-        (record.shelves, record.source) = (shelves, Some(source));
+        (record.index_nodes, record.source) = (index_nodes, Some(source));
         self.traces.insert(old.title.trace, Some(trace));
         self.pending.rearranged.insert(old.bucket);
         Ok(())
@@ -129,7 +129,7 @@ impl Desk {
             match reference.read(&self.service.samples)? {
                 Some(sample) if (selector.reports)(&Source::of(&sample)) => {
                     let blobs =
-                        Receipt::of(&sample, reference.variant, 0).into_iter().flat_map(|it| it.blobs);
+                        ReportBlobs::of(&sample, reference.variant, 0).into_iter().flat_map(|it| it.blobs);
                     erased.blobs.extend(blobs.map(|blob| blob.name));
                     erasing.note_removed(&sample.encode_to_vec())?;
                     erased.samples.push(sample);
@@ -166,8 +166,8 @@ impl Desk {
                 None => !variant.title.is_erased && gone.iter().any(|sample| sample.variant == id),
             };
             if is_from_erased {
-                let heir = kept.iter().find(|(variant, _)| *variant == id).map(|(_, sample)| sample);
-                if self.replace_erased_trace(erasing, id, heir)? {
+                let survivor = kept.iter().find(|(variant, _)| *variant == id).map(|(_, sample)| sample);
+                if self.replace_erased_trace(erasing, id, survivor)? {
                     erased.traces.insert(variant.title.trace);
                     has_lost_a_trace = true;
                 }
@@ -185,20 +185,22 @@ impl Desk {
         &mut self,
         erasing: &mut Erasing<'_>,
         id: u64,
-        heir: Option<&Sample>,
+        survivor: Option<&Sample>,
     ) -> Result<bool> {
         let old = self.variants.get(erasing.txn, id)?.record.clone();
         let trace = old.title.load_trace(erasing.txn, &self.name)?;
         erasing.note_removed(&[])?;
         erasing.add_program(&self.name);
-        if let Some((heir, new)) = heir.and_then(|heir| Some((heir, heir.trace.as_ref()?.without_data()))) {
+        if let Some((survivor, new)) =
+            survivor.and_then(|survivor| Some((survivor, survivor.trace.as_ref()?.without_data())))
+        {
             let has_changed = new != trace;
-            return self.give_trace(erasing.txn, id, new, Source::of(heir)).map(|()| has_changed);
+            return self.give_trace(erasing.txn, id, new, Source::of(survivor)).map(|()| has_changed);
         }
-        self.withdraw(erasing.txn, id, &old.shelves)?;
+        self.withdraw(erasing.txn, id, &old.index_nodes)?;
         symbols::follow(erasing.txn, &self.name, id, None)?;
         let record = &mut self.variants.edit(erasing.txn, id)?.record;
-        (record.title, record.shelves, record.source) = (old.title.erased(), Vec::new(), None);
+        (record.title, record.index_nodes, record.source) = (old.title.erased(), Vec::new(), None);
         self.traces.insert(old.title.trace, Some(Trace::default()));
         self.pending.rearranged.insert(old.bucket);
         Ok(true)

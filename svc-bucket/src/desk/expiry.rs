@@ -21,7 +21,7 @@ pub(crate) fn next_expiry(record: &BucketRecord, retention: &Retention) -> u64 {
 
 fn end_of_life(record: &BucketRecord, retention: &Retention) -> u64 {
     record.active_time
-        + days(retention.bucket_days) * u64::from(if record.is_decided() { DECIDED_LIFETIMES } else { 1 })
+        + days(retention.bucket_days) * u64::from(if record.is_triaged() { DECIDED_LIFETIMES } else { 1 })
 }
 
 impl Desk {
@@ -62,7 +62,7 @@ impl Desk {
         }
         for variant in record.variants {
             let gone = self.variants.remove(txn, variant)?.record;
-            self.withdraw(txn, variant, &gone.shelves)?;
+            self.withdraw(txn, variant, &gone.index_nodes)?;
             self.remove_aliases(txn, &gone.aliases)?;
             self.unshare_finding(txn, variant, gone.finding.as_ref())?;
             self.pending.renamed.push((variant, None));

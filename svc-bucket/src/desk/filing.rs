@@ -1,7 +1,7 @@
 //! Finds the variant of a trace, and the bucket of a new variant.
 
 use inquest_bucket_engine::{
-    Assignment, Classification, GROUPING_VERSION, Index, Near, Shelf, ShelfKey, VariantId,
+    Assignment, Classification, GROUPING_VERSION, Index, IndexNode, NearDuplicate, NodeId, VariantId,
 };
 use inquest_platform::{Cause, Error, Result};
 use inquest_proto::v1::{LibraryFrames, Trace, bucket::State, investigation::Trigger};
@@ -49,7 +49,7 @@ impl Desk {
             Some((near, bucket))
                 if self.buckets.get(store, bucket)?.record.variants.len() >= MAX_VARIANTS =>
             {
-                self.withdraw(store, id, &entered.variant.shelves)?;
+                self.withdraw(store, id, &entered.variant.index_nodes)?;
                 self.stand_ins.insert(id, near);
                 return Ok((near, false));
             }
@@ -76,11 +76,12 @@ impl Desk {
 
     /// Enters a new variant into the index.
     pub(super) fn enter(&mut self, store: &impl Read, classification: &Classification) -> Result<Entered> {
-        let Assignment { near, shelves, .. } =
+        let Assignment { near, nodes: index_nodes, .. } =
             self.in_index(store, classification, |index| index.assign(classification))?;
-        let shelves = shelves.into_iter().map(|ShelfKey(key)| key).collect();
-        let mut entered = Entered { variant: VariantRecord { shelves, ..Default::default() }, near: None };
-        if let Some(Near { variant: VariantId(near), likeness, reason }) = near
+        let index_nodes = index_nodes.into_iter().map(|NodeId(key)| key).collect();
+        let mut entered =
+            Entered { variant: VariantRecord { index_nodes, ..Default::default() }, near: None };
+        if let Some(NearDuplicate { variant: VariantId(near), likeness, reason }) = near
             && let Some(Variant { record: neighbour, .. }) = self.variants.find(store, near)?
         {
             entered.near = Some((near, neighbour.bucket));
@@ -101,11 +102,11 @@ impl Desk {
     ) -> Result<Entered> {
         let VariantRecord { bucket, is_pinned, former_buckets, .. } =
             self.variants.get(store, earlier)?.record.clone();
-        let shelves =
+        let index_nodes =
             self.restore(store, classification, classification.variant(self.name.id()).0, bucket)?;
         let reason =
             format!("Such reports counted for variant {} before the grouping changed.", hex(earlier));
-        let variant = VariantRecord { shelves, reason, is_pinned, former_buckets, ..Default::default() };
+        let variant = VariantRecord { index_nodes, reason, is_pinned, former_buckets, ..Default::default() };
         Ok(Entered { variant, near: Some((earlier, bucket)) })
     }
 
@@ -118,7 +119,7 @@ impl Desk {
         bucket: u64,
     ) -> Result<Vec<u64>> {
         let enter = |index: &mut Index| index.restore(classification, VariantId(variant), VariantId(bucket));
-        Ok(self.in_index(store, classification, enter)?.into_iter().map(|ShelfKey(key)| key).collect())
+        Ok(self.in_index(store, classification, enter)?.into_iter().map(|NodeId(key)| key).collect())
     }
 
     /// Works on the part of the index that a classification belongs to.
@@ -129,20 +130,21 @@ impl Desk {
         work: impl FnOnce(&mut Index) -> T,
     ) -> Result<T> {
         let mut index = Index::new(self.rules(), self.name.id());
-        index.load(classification, |ShelfKey(key)| self.shelf(store, key))?;
+        index.load(classification, |NodeId(key)| self.index_node(store, key))?;
         let answer = work(&mut index);
-        let changed: Vec<_> = index.changed().map(|(ShelfKey(key), shelf)| (key, shelf.clone())).collect();
-        self.shelves.extend(changed);
+        let changed: Vec<_> =
+            index.changed().map(|(NodeId(key), index_node)| (key, index_node.clone())).collect();
+        self.index_nodes.extend(changed);
         Ok(answer)
     }
 
     /// Takes a variant out of the index.
-    pub(super) fn withdraw(&mut self, store: &impl Read, variant: u64, shelves: &[u64]) -> Result<()> {
-        for key in shelves {
-            if let Some(mut shelf) = self.shelf(store, *key)?
-                && shelf.forget(VariantId(variant))
+    pub(super) fn withdraw(&mut self, store: &impl Read, variant: u64, index_nodes: &[u64]) -> Result<()> {
+        for key in index_nodes {
+            if let Some(mut index_node) = self.index_node(store, *key)?
+                && index_node.remove(VariantId(variant))
             {
-                self.shelves.insert(*key, shelf);
+                self.index_nodes.insert(*key, index_node);
             }
         }
         Ok(())
@@ -173,13 +175,13 @@ impl Desk {
         self.tell(id, Kind::Created);
     }
 
-    fn shelf(&self, store: &impl Read, key: u64) -> Result<Option<Shelf>> {
-        if let Some(shelf) = self.shelves.get(&key) {
-            return Ok(Some(shelf.clone()));
+    fn index_node(&self, store: &impl Read, key: u64) -> Result<Option<IndexNode>> {
+        if let Some(index_node) = self.index_nodes.get(&key) {
+            return Ok(Some(index_node.clone()));
         }
-        let bytes: Option<Vec<u8>> = store.read(&records::shelf(&self.name, GROUPING_VERSION, key))?;
+        let bytes: Option<Vec<u8>> = store.read(&records::index_node(&self.name, GROUPING_VERSION, key))?;
         bytes
-            .map(|bytes| Shelf::from_bytes(&bytes).map_err(|error| Error::Corrupt(error.to_string())))
+            .map(|bytes| IndexNode::from_bytes(&bytes).map_err(|error| Error::Corrupt(error.to_string())))
             .transpose()
     }
 }

@@ -9,7 +9,7 @@ use inquest_proto::internal::v1::{AdviceBatch, LabelAdvice};
 use inquest_proto::v1::{Label, answer::Action, event::Data};
 
 use super::{Change, Desk};
-use crate::records::{LabelRecord, LabelRef, Read, digest};
+use crate::records::{CrashKey, CrashKeyRef, Read, digest};
 
 const MAX_BUCKET_LABELS: usize = 256;
 const MAX_LABEL_VARIANTS: usize = 32;
@@ -54,12 +54,13 @@ impl Desk {
         let variants = self.labels.find(txn, id)?.map(|record| record.variants.len());
         if has_room && variants.unwrap_or(0) < MAX_LABEL_VARIANTS {
             if variants.is_none() {
-                self.labels.insert(id, LabelRecord { label: label.clone(), ..LabelRecord::default() });
+                self.labels.insert(id, CrashKey { label: label.clone(), ..CrashKey::default() });
             }
             let record = self.labels.edit(txn, id)?;
             record.variants.push(variant);
             record.is_vague |= is_vague;
-            let reference = LabelRef { label: id, variant, build, last_day: today, ..LabelRef::default() };
+            let reference =
+                CrashKeyRef { label: id, variant, build, last_day: today, ..CrashKeyRef::default() };
             self.buckets.edit(txn, bucket)?.record.labels.push(reference);
         } else if is_kin || self.labels.find(txn, id)?.is_none_or(|record| record.is_crowded) {
             return Ok(());
@@ -77,7 +78,7 @@ impl Desk {
         else {
             // Ingest has missed that it was forgotten, or will hear of that in a moment.
             self.labels
-                .insert(id, LabelRecord { label: label.clone(), is_advised: true, ..LabelRecord::default() });
+                .insert(id, CrashKey { label: label.clone(), is_advised: true, ..CrashKey::default() });
             self.pending.labels.insert(id);
             return Ok(None);
         };
@@ -86,7 +87,7 @@ impl Desk {
             self.pending.labels.insert(id);
         }
         let (bucket, ()) = self.tally(txn, variant, |tally| {
-            tally.labelled += hits;
+            tally.by_crash_key += hits;
             tally.uncertain += uncertain;
         })?;
         let known = &mut self.buckets.edit(txn, bucket)?.record.labels;
@@ -98,7 +99,7 @@ impl Desk {
     }
 
     /// For a reference that its bucket has dropped.
-    pub(super) fn unlink_label(&mut self, store: &impl Read, reference: LabelRef) -> Result<()> {
+    pub(super) fn unlink_label(&mut self, store: &impl Read, reference: CrashKeyRef) -> Result<()> {
         self.labels.edit(store, reference.label)?.variants.retain(|variant| *variant != reference.variant);
         self.pending.labels.insert(reference.label);
         Ok(())
@@ -115,7 +116,7 @@ impl Desk {
         for id in self.buckets.edited() {
             let record = &self.buckets.get(txn, id)?.record;
             let has_turned =
-                |it: &&LabelRef| it.wanted_report != record.wants_sample(it.build, start, self.now);
+                |it: &&CrashKeyRef| it.wanted_report != record.wants_sample(it.build, start, self.now);
             self.pending.labels.extend(record.labels.iter().filter(has_turned).map(|it| it.label));
         }
         let mut advice = Vec::new();
@@ -146,7 +147,7 @@ impl Desk {
 
     fn decide(&mut self, txn: &Txn, id: u64) -> Result<LabelAdvice> {
         let is_shared = self.is_shared(txn, id)?;
-        let LabelRecord { label, variants, is_vague, .. } = self.labels.get(txn, id)?.clone();
+        let CrashKey { label, variants, is_vague, .. } = self.labels.get(txn, id)?.clone();
         let mut advice = LabelAdvice { label: Some(label), ..LabelAdvice::default() };
         let mut wants_report = is_shared || is_vague || variants.is_empty();
         for variant in variants {

@@ -28,8 +28,8 @@ pub(crate) use erase::{Erased, Selector};
 pub(crate) use expiry::next_expiry;
 pub(crate) use history::{Author, Change};
 use inquest_bucket_engine::{
-    GROUPING_VERSION, OwnPackages, Rules, Shelf,
-    stats::{Occasion, Term},
+    GROUPING_VERSION, IndexNode, OwnPackages, Rules,
+    stats::{Occurrence, Term},
 };
 use inquest_platform::{Cause, Result};
 use inquest_proto::names::ProgramName;
@@ -38,8 +38,8 @@ pub(crate) use refile::Outcome;
 use rows::Rows;
 
 use crate::Service;
-use crate::receipts::Receipt;
-use crate::records::{Alias, Bucket, Grouping, LabelRecord, Program, Read, SharedFinding, Stored, Variant};
+use crate::receipts::ReportBlobs;
+use crate::records::{Alias, Bucket, CrashKey, Grouping, Program, Read, SharedFinding, Stored, Variant};
 
 /// Bounds a transaction's memory, and the time for which it holds up other writers.
 const FULL_ROWS: usize = 4000;
@@ -58,11 +58,11 @@ pub(crate) struct Desk {
     pub(crate) program: Program,
     pub(crate) buckets: Rows<Bucket>,
     pub(crate) variants: Rows<Variant>,
-    labels: Rows<LabelRecord>,
+    labels: Rows<CrashKey>,
     aliases: Rows<Alias>,
     shared_findings: Rows<SharedFinding>,
     /// The shelves and traces that have changed.
-    shelves: BTreeMap<u64, Shelf>,
+    index_nodes: BTreeMap<u64, IndexNode>,
     traces: BTreeMap<u64, Option<Trace>>,
     /// The variants for which a full bucket had no room, each with the one that it counts for.
     stand_ins: HashMap<u64, u64>,
@@ -91,9 +91,9 @@ struct Pending {
     renamed: Vec<(u64, Option<u64>)>,
     /// The blobs that are to be kept.
     blobs: Vec<Blob>,
-    receipts: Vec<Receipt>,
+    receipts: Vec<ReportBlobs>,
     /// The terms that each variant's reports had, and that its bucket does not keep itself.
-    sightings: HashMap<(Term, u64, u32), Occasion>,
+    search: HashMap<(Term, u64, u32), Occurrence>,
     comments: Vec<(u64, u64, Comment)>,
     created: HashSet<u64>,
 }
@@ -120,7 +120,7 @@ impl Desk {
             labels: Rows::new(name),
             aliases: Rows::new(name),
             shared_findings: Rows::new(name),
-            shelves: BTreeMap::new(),
+            index_nodes: BTreeMap::new(),
             traces: BTreeMap::new(),
             stand_ins: HashMap::new(),
             watched_environments: service.settings.watched_environments(name.project()),
@@ -136,8 +136,8 @@ impl Desk {
             + self.labels.change_count()
             + self.aliases.change_count();
         (1 + rows
-            + self.pending.sightings.len() / SIGHTINGS_TO_A_ROW
-            + self.shelves.len()
+            + self.pending.search.len() / SIGHTINGS_TO_A_ROW
+            + self.index_nodes.len()
             + self.traces.len()) as f64
             / FULL_ROWS as f64
     }

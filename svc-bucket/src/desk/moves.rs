@@ -5,7 +5,7 @@ use inquest_proto::v1::{bucket::State, event::Data};
 
 use super::{Author, Change, Desk};
 use crate::present;
-use crate::records::{BUCKETS, Bequest, Bucket, Counts, Read, hex};
+use crate::records::{BUCKETS, Bucket, Counts, Inherited, Read, hex};
 
 /// They are kept in memory for every bucket.
 const MAX_MERGED_SIGNATURES: usize = 32;
@@ -38,16 +38,17 @@ impl Desk {
     }
 
     /// A bug that has come back must not leave the list because it was merged into one that is ignored or resolved.
-    fn keep_regression(&mut self, store: &impl Read, heir: u64, source: u64) -> Result<()> {
+    fn keep_regression(&mut self, store: &impl Read, survivor: u64, source: u64) -> Result<()> {
         let Bucket { record, fix, .. } = self.buckets.get(store, source)?;
         let (is_regressed, version, fix) =
             (record.state() == State::Regressed, record.regressed_version.clone(), fix.clone());
-        let heir = self.buckets.edit(store, heir)?;
-        if is_regressed && !heir.record.is_open() {
-            let decision = Some(heir.decision());
-            heir.record.set_state(State::Regressed);
-            (heir.record.regressed_version, heir.record.ignore_end_time, heir.fix) = (version, None, fix);
-            self.buckets.edit(store, source)?.record.bequest.get_or_insert_default().decision = decision;
+        let survivor = self.buckets.edit(store, survivor)?;
+        if is_regressed && !survivor.record.is_open() {
+            let decision = Some(survivor.decision());
+            survivor.record.set_state(State::Regressed);
+            (survivor.record.regressed_version, survivor.record.ignore_end_time, survivor.fix) =
+                (version, None, fix);
+            self.buckets.edit(store, source)?.record.inherited.get_or_insert_default().decision = decision;
         }
         Ok(())
     }
@@ -82,16 +83,16 @@ impl Desk {
         self.redirect(store, &returning, target)?;
         let restored = &mut self.buckets.edit(store, target)?.record;
         (restored.merged_into, restored.active_time) = (None, self.now);
-        let bequest = restored.bequest.take().unwrap_or_default();
+        let inherited = restored.inherited.take().unwrap_or_default();
         let rest = self.buckets.edit(store, id)?;
-        if let Some(decision) = bequest.decision.filter(|_| rest.record.state() == State::Regressed) {
+        if let Some(decision) = inherited.decision.filter(|_| rest.record.state() == State::Regressed) {
             rest.restore_decision(decision)?;
         }
         let rest = &mut rest.record;
-        rest.tickets.retain(|ticket| !bequest.tickets.contains(ticket));
-        rest.solution.take_if(|own| Some(&*own) == bequest.solution.as_ref());
+        rest.tickets.retain(|ticket| !inherited.tickets.contains(ticket));
+        rest.solution.take_if(|own| Some(&*own) == inherited.solution.as_ref());
         rest.data_request
-            .take_if(|own| bequest.data_request.is_some_and(|it| it.expire_time == own.expire_time));
+            .take_if(|own| inherited.data_request.is_some_and(|it| it.expire_time == own.expire_time));
         self.pin(store, id)?;
         self.pin(store, target)?;
 
@@ -157,49 +158,49 @@ impl Desk {
         Ok(())
     }
 
-    /// Makes the id of a bucket that has lost all its variants lead to `heir`, which also gets its tickets,
+    /// Makes the id of a bucket that has lost all its variants lead to `survivor`, which also gets its tickets,
     /// and whatever else it lacks. The emptied record stays, so that the merge can be undone.
-    pub(super) fn absorb(&mut self, store: &impl Read, heir: u64, emptied: u64) -> Result<()> {
+    pub(super) fn absorb(&mut self, store: &impl Read, survivor: u64, emptied: u64) -> Result<()> {
         let source = &mut self.buckets.edit(store, emptied)?.record;
         let mut ids = std::mem::take(&mut source.merged_ids);
         let source = source.clone();
         ids.push(emptied);
-        self.redirect(store, &ids, heir)?;
-        let heir = &mut self.buckets.edit(store, heir)?.record;
-        let bequest = Bequest {
-            tickets: source.tickets.into_iter().filter(|it| !heir.tickets.contains(it)).collect(),
-            solution: source.solution.filter(|_| heir.solution.is_none()),
-            data_request: source.data_request.filter(|_| heir.data_request.is_none()),
+        self.redirect(store, &ids, survivor)?;
+        let survivor = &mut self.buckets.edit(store, survivor)?.record;
+        let inherited = Inherited {
+            tickets: source.tickets.into_iter().filter(|it| !survivor.tickets.contains(it)).collect(),
+            solution: source.solution.filter(|_| survivor.solution.is_none()),
+            data_request: source.data_request.filter(|_| survivor.data_request.is_none()),
             decision: None,
         };
-        if heir.assignee.is_empty() {
-            heir.assignee = source.assignee;
+        if survivor.assignee.is_empty() {
+            survivor.assignee = source.assignee;
         }
-        heir.tickets.extend_from_slice(&bequest.tickets);
-        heir.solution = heir.solution.take().or(bequest.solution.clone());
-        heir.data_request = heir.data_request.take().or(bequest.data_request.clone());
-        if heir.investigation.is_empty() {
-            (heir.investigation, heir.investigated_version) =
+        survivor.tickets.extend_from_slice(&inherited.tickets);
+        survivor.solution = survivor.solution.take().or(inherited.solution.clone());
+        survivor.data_request = survivor.data_request.take().or(inherited.data_request.clone());
+        if survivor.investigation.is_empty() {
+            (survivor.investigation, survivor.investigated_version) =
                 (source.investigation, source.investigated_version);
         }
-        self.buckets.edit(store, emptied)?.record.bequest = Some(bequest);
+        self.buckets.edit(store, emptied)?.record.inherited = Some(inherited);
         Ok(())
     }
 
     /// Lets a person's decision on a bucket hold for one that got its variants, and on which there is none.
     /// Ignoring a few hits says nothing of many, whichever of the two was ignored.
-    pub(super) fn pass_on_state(&mut self, store: &impl Read, heir: u64, source: u64) -> Result<()> {
+    pub(super) fn pass_on_state(&mut self, store: &impl Read, survivor: u64, source: u64) -> Result<()> {
         let Bucket { record, fix, counts, .. } = self.buckets.get(store, source)?;
         let decision = (record.state, record.ignore_end_time, fix.clone());
         let (state, hits) = (record.state(), counts.tally.count);
-        let heir = self.buckets.edit(store, heir)?;
-        let is_passed_on = match (heir.record.state(), state) {
-            (State::Open, State::Ignored) => heir.counts.tally.count <= hits,
-            (State::Ignored, State::Open) => heir.counts.tally.count < hits,
+        let survivor = self.buckets.edit(store, survivor)?;
+        let is_passed_on = match (survivor.record.state(), state) {
+            (State::Open, State::Ignored) => survivor.counts.tally.count <= hits,
+            (State::Ignored, State::Open) => survivor.counts.tally.count < hits,
             (own, _) => own == State::Open,
         };
         if is_passed_on {
-            (heir.record.state, heir.record.ignore_end_time, heir.fix) = decision;
+            (survivor.record.state, survivor.record.ignore_end_time, survivor.fix) = decision;
         }
         Ok(())
     }

@@ -117,9 +117,9 @@ impl Desk {
         // All leave the index first, lest one join another that is about to go.
         let mut leaving = Vec::new();
         for case in cases {
-            let shelves = self.variants.get(store, case.id)?.record.shelves.clone();
+            let index_nodes = self.variants.get(store, case.id)?.record.index_nodes.clone();
             if case.classification.variant(self.name.id()).0 != case.id {
-                self.withdraw(store, case.id, &shelves)?;
+                self.withdraw(store, case.id, &index_nodes)?;
             }
             let count = self.variants.get(store, case.id)?.counts.as_ref().map_or(0, |it| it.tally.count);
             leaving.push((count, case));
@@ -192,7 +192,7 @@ impl Desk {
         }
         let mut variant = self.rename(store, old, new)?;
         let entered = self.enter(store, &classification)?;
-        variant.record.shelves = entered.variant.shelves;
+        variant.record.index_nodes = entered.variant.index_nodes;
         let joins = entered.near.map(|(_, bucket)| bucket).filter(|_| !is_pinned);
         if !is_pinned {
             (variant.record.reason, variant.record.likeness) =
@@ -281,14 +281,14 @@ impl Desk {
         reason: &str,
     ) -> Result<()> {
         let mut others = others;
-        if let [heir, rest @ ..] = others
+        if let [survivor, rest @ ..] = others
             && self.buckets.get(store, bucket)?.record.variants.is_empty()
         {
-            self.absorb(store, *heir, bucket)?;
-            self.pass_on_state(store, *heir, bucket)?;
+            self.absorb(store, *survivor, bucket)?;
+            self.pass_on_state(store, *survivor, bucket)?;
             let change =
                 Change::new(Data::BucketMerged, format!("{reason}, so {} was merged into it.", hex(bucket)));
-            self.announce(*heir, self.naming(&[bucket], change));
+            self.announce(*survivor, self.naming(&[bucket], change));
             others = rest;
         }
         if !others.is_empty() {

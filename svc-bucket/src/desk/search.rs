@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 
-use inquest_bucket_engine::stats::{Occasion, Term};
+use inquest_bucket_engine::stats::{Occurrence, Term};
 use inquest_platform::{Erasing, Key, Result, Txn};
 use inquest_proto::v1::{Report, Sample};
 
 use super::Desk;
 use crate::records::{Bucket, Source, Stored, Variant};
-use crate::sightings::{self, SIGHTINGS, Sighting};
+use crate::search::{self, TERM_ENTRIES, TermEntry};
 
 impl Desk {
     /// Lets a search for a term find the variant's bucket, by a row of its own.
-    pub(super) fn sight(&mut self, term: Term, variant: u64, occasion: Occasion) {
-        let known = self.pending.sightings.entry((term, variant, occasion.environment));
-        known.and_modify(|known| known.merge(occasion)).or_insert(occasion);
+    pub(super) fn sight(&mut self, term: Term, variant: u64, occurrence: Occurrence) {
+        let known = self.pending.search.entry((term, variant, occurrence.environment));
+        known.and_modify(|known| known.merge(occurrence)).or_insert(occurrence);
     }
 
     /// Lets a search for any of these attributes find the variant's bucket.
@@ -24,7 +24,7 @@ impl Desk {
         txn: &Txn,
         id: u64,
         attributes: &BTreeMap<String, String>,
-        occasion: Occasion,
+        occurrence: Occurrence,
     ) -> Result<()> {
         let variant = self.variants.get(txn, id)?;
         let bucket = &mut self.buckets.edit(txn, variant.record.bucket)?.counts;
@@ -34,11 +34,11 @@ impl Desk {
         };
         let is_left_out = |term: &Term| {
             let is_kept =
-                own.as_mut().is_none_or(|counts| counts.tally.details.values.insert(*term, occasion));
-            !(bucket.tally.details.values.insert(*term, occasion) && is_kept)
+                own.as_mut().is_none_or(|counts| counts.tally.details.values.insert(*term, occurrence));
+            !(bucket.tally.details.values.insert(*term, occurrence) && is_kept)
         };
         let left_out: Vec<Term> = terms(attributes).filter(is_left_out).collect();
-        left_out.into_iter().for_each(|term| self.sight(term, id, occasion));
+        left_out.into_iter().for_each(|term| self.sight(term, id, occurrence));
         Ok(())
     }
 
@@ -46,15 +46,15 @@ impl Desk {
     pub(crate) fn index_sample(&mut self, txn: &Txn, variant: u64, sample: &Sample) -> Result<()> {
         let (Some(report), source) = (&sample.report, Source::of(sample)) else { return Ok(()) };
         let time = report.event_time.or(sample.receive_time).map_or(0, |time| time.seconds.max(0) as u64);
-        let occasion = Occasion::new(Report::environment_in(&report.attributes), time, source.sender());
-        own_terms(&source).for_each(|term| self.sight(term, variant, occasion));
-        self.index_attributes(txn, variant, &report.attributes, occasion)
+        let occurrence = Occurrence::new(Report::environment_in(&report.attributes), time, source.sender());
+        own_terms(&source).for_each(|term| self.sight(term, variant, occurrence));
+        self.index_attributes(txn, variant, &report.attributes, occurrence)
     }
 
     pub(super) fn write_sightings(&mut self, txn: &mut Txn) -> Result<()> {
-        for ((term, variant, _), occasion) in take(&mut self.pending.sightings) {
+        for ((term, variant, _), occurrence) in take(&mut self.pending.search) {
             let Some(bucket) = self.variants.find(txn, variant)?.map(|it| it.record.bucket) else { continue };
-            let sighting = Sighting::new(term, variant, bucket, occasion, self.now);
+            let sighting = TermEntry::new(term, variant, bucket, occurrence, self.now);
             txn.put(sighting.key(&self.name), &sighting);
         }
         Ok(())
@@ -71,15 +71,15 @@ impl Desk {
         let mut of_samples = HashSet::new();
         for sample in samples {
             let (source, report) = (Source::of(sample), sample.report.clone().unwrap_or_default());
-            let sent = terms(&report.attributes).chain([sightings::of_report(&source.report_id)]);
+            let sent = terms(&report.attributes).chain([search::of_report(&source.report_id)]);
             of_samples.extend(sent.map(|term| (term, source.sender())));
         }
-        let of_user = user.map(|user| Occasion::sender(Some(user), ""));
+        let of_user = user.map(|user| Occurrence::sender(Some(user), ""));
         if of_user.is_none() && of_samples.is_empty() {
             return Ok(());
         }
         let is_erased = |term, sender| Some(sender) == of_user || of_samples.contains(&(term, sender));
-        for entry in self.service.store.scan::<Sighting>(&Key::new(&self.name, SIGHTINGS)) {
+        for entry in self.service.store.scan::<TermEntry>(&Key::new(&self.name, TERM_ENTRIES)) {
             let (key, sighting) = entry?;
             if is_erased(Term(sighting.term), sighting.sender) {
                 erasing.remove(key, &sighting)?;
@@ -109,6 +109,6 @@ fn terms(attributes: &BTreeMap<String, String>) -> impl Iterator<Item = Term> {
 
 /// The terms of a report's id and of its user.
 fn own_terms(source: &Source) -> impl Iterator<Item = Term> {
-    let user = (source.user != 0).then(|| sightings::of_user(source.user));
-    user.into_iter().chain([sightings::of_report(&source.report_id)])
+    let user = (source.user != 0).then(|| search::of_user(source.user));
+    user.into_iter().chain([search::of_report(&source.report_id)])
 }

@@ -16,7 +16,7 @@ use inquest_proto::{Empty, time};
 use tonic::{Request, Response, Status};
 
 use super::records::{DELIVERIES, NOTIFICATIONS, delivery_key, window_key};
-use super::sender::Outcome;
+use super::sender::AttemptResult;
 use super::{Notifier, catalog, check, queue, status};
 use crate::records::{Bucket, Read, Stored, parse_id};
 use crate::{Service, peers};
@@ -24,11 +24,11 @@ use crate::{Service, peers};
 const MAX_NOTIFICATIONS: usize = 50;
 const MAX_TESTS_PER_HOUR: u32 = 30;
 
-type Answer<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl NotificationService for Notifier {
-    async fn create_notification(&self, request: Request<CreateNotificationRequest>) -> Answer<Notification> {
+    async fn create_notification(&self, request: Request<CreateNotificationRequest>) -> Reply<Notification> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
         caller.may(Scope::Write, &project)?;
@@ -46,14 +46,14 @@ impl NotificationService for Notifier {
                 return Err(failed_precondition("TOO_MANY_NOTIFICATIONS", problem));
             }
             catalog::add(txn, &stored)?;
-            peers::tell(txn, &project, Change::AddedNotification(stored.clone()))?;
+            peers::publish(txn, &project, Change::AddedNotification(stored.clone()))?;
             Ok(stored)
         };
         let stored = self.service.write(create).await?;
         Ok(Response::new(status::with_status(catalog::public(&stored), &[])))
     }
 
-    async fn get_notification(&self, request: Request<GetNotificationRequest>) -> Answer<Notification> {
+    async fn get_notification(&self, request: Request<GetNotificationRequest>) -> Reply<Notification> {
         let (caller, GetNotificationRequest { name }) = Caller::of(request)?;
         let notifications = self.notifications(permitted(&caller, Scope::Read, &name)?).await?;
         match notifications.into_iter().find(|it| it.name == name) {
@@ -67,26 +67,26 @@ impl NotificationService for Notifier {
     async fn list_notifications(
         &self,
         request: Request<ListNotificationsRequest>,
-    ) -> Answer<ListNotificationsResponse> {
+    ) -> Reply<ListNotificationsResponse> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
         caller.may(Scope::Read, &project)?;
         Ok(Response::new(ListNotificationsResponse { notifications: self.notifications(project).await? }))
     }
 
-    async fn delete_notification(&self, request: Request<DeleteNotificationRequest>) -> Answer<Empty> {
+    async fn delete_notification(&self, request: Request<DeleteNotificationRequest>) -> Reply<Empty> {
         let (caller, DeleteNotificationRequest { name }) = Caller::of(request)?;
         let project = permitted(&caller, Scope::Write, &name)?;
         let delete = move |_: &Service, txn: &mut Txn| {
             require(txn, &name)?;
             catalog::remove(txn, &name)?;
-            peers::tell(txn, &project, Change::RemovedNotification(name))?;
+            peers::publish(txn, &project, Change::RemovedNotification(name))?;
             Ok(Response::new(Empty {}))
         };
         self.service.write(delete).await
     }
 
-    async fn test_notification(&self, request: Request<TestNotificationRequest>) -> Answer<Delivery> {
+    async fn test_notification(&self, request: Request<TestNotificationRequest>) -> Reply<Delivery> {
         let (caller, TestNotificationRequest { name }) = Caller::of(request)?;
         permitted(&caller, Scope::Write, &name)?;
         let mut delivery = Delivery {
@@ -108,7 +108,7 @@ impl NotificationService for Notifier {
             Ok(stored)
         };
         let stored = self.service.write(count).await?;
-        if let Outcome::Failed(failure) = self.attempt(&stored, &delivery).await {
+        if let AttemptResult::Failed(failure) = self.attempt(&stored, &delivery).await {
             delivery.set_state(State::Failed);
             delivery.last_error = failure.message;
         }
@@ -118,7 +118,7 @@ impl NotificationService for Notifier {
     async fn list_deliveries(
         &self,
         request: Request<ListDeliveriesRequest>,
-    ) -> Answer<ListDeliveriesResponse> {
+    ) -> Reply<ListDeliveriesResponse> {
         let (caller, request) = Caller::of(request)?;
         let (programs, store) = (Programs::parse(&request.parent)?, self.service.store.clone());
         caller.may(Scope::Read, programs.project())?;
@@ -142,7 +142,7 @@ impl NotificationService for Notifier {
         .await
     }
 
-    async fn retry_delivery(&self, request: Request<RetryDeliveryRequest>) -> Answer<Delivery> {
+    async fn retry_delivery(&self, request: Request<RetryDeliveryRequest>) -> Reply<Delivery> {
         let (caller, RetryDeliveryRequest { name }) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&name, DELIVERIES)?;
         caller.may(Scope::Write, programs.project())?;
@@ -199,8 +199,8 @@ fn with_signature(store: &impl Read, delivery: Delivery) -> Result<Delivery> {
     let Some(id) = parse_id(&id_of(&delivery.bucket)) else { return Ok(delivery) };
     let program = ProgramName::of(&delivery.bucket)?;
     let mut bucket = Bucket::load(store, &program, id)?;
-    if let Some(heir) = bucket.as_ref().and_then(|bucket| bucket.record.merged_into) {
-        bucket = Bucket::load(store, &program, heir)?;
+    if let Some(survivor) = bucket.as_ref().and_then(|bucket| bucket.record.merged_into) {
+        bucket = Bucket::load(store, &program, survivor)?;
     }
     Ok(Delivery {
         signature: bucket.map(|bucket| bucket.record.title.signature).unwrap_or_default(),

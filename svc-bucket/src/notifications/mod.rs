@@ -1,7 +1,7 @@
 //! Tells people and other systems of new buckets, regressions, spikes and verdicts.
 //!
 //! Every replica has a copy of a project's notifications (`catalog`), and sends the news of its own programs. An event
-//! that passes a filter (`news`) becomes a delivery in the transaction that handles the event (`queue`). A task sends
+//! that passes a filter (`notice`) becomes a delivery in the transaction that handles the event (`queue`). A task sends
 //! each notification's deliveries one after the other (`sender`), in one of the `formats`.
 //!
 //! A delivery only names its bucket, and the `message` is written anew for each attempt. So its numbers are current, and
@@ -12,9 +12,9 @@
 mod api;
 mod catalog;
 mod check;
+mod events;
 mod formats;
 mod message;
-mod news;
 mod queue;
 mod records;
 mod sender;
@@ -25,12 +25,12 @@ mod wording;
 use std::sync::Arc;
 
 pub(crate) use catalog::{add, remove};
+pub(crate) use events::handle_event;
 pub use formats::mail::MailServer;
 use inquest_platform::outbound::Host;
 use inquest_platform::{Result, Sealer, Server, metrics};
 use inquest_proto::v1::notification::Format;
 use inquest_proto::v1::notification_service_server::{NotificationServiceServer, SERVICE_NAME};
-pub(crate) use news::hear;
 use tokio::sync::OnceCell;
 
 use crate::Service;
@@ -82,7 +82,7 @@ impl Notifier {
 pub(crate) fn start(server: &mut Server, service: &Service) {
     let notifier = Notifier { service: service.clone(), sealer: Arc::default(), issue_locks: Arc::default() };
     let (platform, shared) = (&service.platform, notifier.clone());
-    platform.run_tasks(&service.store, &queue::SENDINGS, WORKERS, move |task| {
+    platform.run_tasks(&service.store, &queue::SEND_TASKS, WORKERS, move |task| {
         sender::send_due(shared.clone(), task)
     });
     platform.spawn("the watch on deliveries", queue::wake_when_due(service.clone()));

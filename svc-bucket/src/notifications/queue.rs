@@ -17,7 +17,7 @@ use crate::{Service, present};
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A task's input is the name of a notification.
-pub(super) static SENDINGS: TaskQueue<String> = TaskQueue::new("sendings");
+pub(super) static SEND_TASKS: TaskQueue<String> = TaskQueue::new("sendings");
 
 /// Stores a delivery that is to be tried at `due_time`.
 pub(super) fn schedule(txn: &mut Txn, delivery: Delivery, due_time: u64) -> Result<()> {
@@ -56,21 +56,21 @@ pub(super) fn end(txn: &mut Txn, mut delivery: Delivery, state: State) -> Result
 /// Has a task send the notification's due deliveries, unless one is at work.
 pub(super) fn wake(txn: &mut Txn, notification: &str) -> Result<()> {
     let (project, id) = (project_of(notification)?, id_of(notification));
-    if !SENDINGS.is_queued_for_project(txn, &project, &id)? {
-        SENDINGS.enqueue_for_project(txn, &project, &id, &notification.to_owned())?;
+    if !SEND_TASKS.is_queued_for_project(txn, &project, &id)? {
+        SEND_TASKS.enqueue_for_project(txn, &project, &id, &notification.to_owned())?;
     }
     Ok(())
 }
 
 pub(super) async fn wake_when_due(service: Service) -> Result<()> {
-    let mut jumps = service.config.clock.jumps();
+    let mut clock_changes = service.config.clock.clock_changes();
     loop {
         let (store, now) = (service.store.clone(), service.config.clock.now());
         let due = blocking(move || due_notifications(&store, now)).await?;
         if !due.is_empty() {
             service.write(move |_, txn| due.iter().try_for_each(|name| wake(txn, name))).await?;
         }
-        let _ = tokio::time::timeout(CHECK_INTERVAL, jumps.changed()).await;
+        let _ = tokio::time::timeout(CHECK_INTERVAL, clock_changes.changed()).await;
     }
 }
 

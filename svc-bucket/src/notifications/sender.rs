@@ -14,12 +14,12 @@ use super::{Notifier, catalog, message, queue};
 
 /// With the pauses between them, the attempts last about a day.
 const MAX_ATTEMPTS: u32 = 33;
-const FIRST_PAUSE_SECONDS: u64 = 5;
-const LONGEST_PAUSE_SECONDS: u64 = HOUR_SECONDS;
-const LONGEST_RETRY_AFTER_SECONDS: u64 = 6 * HOUR_SECONDS;
+const FIRST_BACKOFF_SECONDS: u64 = 5;
+const MAX_BACKOFF_SECONDS: u64 = HOUR_SECONDS;
+const MAX_RETRY_AFTER_SECONDS: u64 = 6 * HOUR_SECONDS;
 
 /// How an attempt ended.
-pub(super) enum Outcome {
+pub(super) enum AttemptResult {
     /// With the address of the issue, if it went into one.
     Delivered(String),
     /// Its bucket or investigation is gone.
@@ -49,7 +49,7 @@ pub(super) async fn send_due(notifier: Notifier, task: Task<String>) -> Result<(
         txn.commit().await?;
 
         let outcome = notifier.attempt(&stored, &delivery).await;
-        is_down = matches!(&outcome, Outcome::Failed(failure) if failure.is_retryable);
+        is_down = matches!(&outcome, AttemptResult::Failed(failure) if failure.is_retryable);
         if is_down && task.stop.is_cancelled() {
             break;
         }
@@ -66,7 +66,7 @@ pub(super) async fn send_due(notifier: Notifier, task: Task<String>) -> Result<(
 
 impl Notifier {
     /// Sends a delivery's message once.
-    pub(super) async fn attempt(&self, stored: &StoredNotification, delivery: &Delivery) -> Outcome {
+    pub(super) async fn attempt(&self, stored: &StoredNotification, delivery: &Delivery) -> AttemptResult {
         let attempt = async {
             let sealer = self.sealer().await.map_err(|error| Failure::temporary(error.to_string()))?;
             let notification = catalog::unseal(sealer, stored).ok_or_else(|| {
@@ -79,31 +79,37 @@ impl Notifier {
             let destination = Destination::of(self.config(), &notification)
                 .map_err(|status| Failure::permanent(status.message()))?;
             match message::write(&self.service, delivery).await {
-                Ok(Some(message)) => destination.send(self, &message).await.map(Outcome::Delivered),
-                Ok(None) => Ok(Outcome::Skipped),
+                Ok(Some(message)) => destination.send(self, &message).await.map(AttemptResult::Delivered),
+                Ok(None) => Ok(AttemptResult::Skipped),
                 Err(status) => {
                     Err(Failure::temporary(format!("its bucket cannot be read: {}", status.message())))
                 }
             }
         };
-        attempt.await.unwrap_or_else(Outcome::Failed)
+        attempt.await.unwrap_or_else(AttemptResult::Failed)
     }
 }
 
-fn record(txn: &mut Txn, mut delivery: Delivery, outcome: Outcome, format: Format, now: u64) -> Result<()> {
+fn record(
+    txn: &mut Txn,
+    mut delivery: Delivery,
+    outcome: AttemptResult,
+    format: Format,
+    now: u64,
+) -> Result<()> {
     delivery.attempt_count += 1;
     delivery.last_attempt_time = Some(Timestamp { seconds: now as i64, ..inquest_proto::time::now() });
     delivery.last_error.clear();
     let word = match outcome {
-        Outcome::Delivered(issue_uri) => {
+        AttemptResult::Delivered(issue_uri) => {
             queue::end(txn, Delivery { issue_uri, ..delivery }, State::Delivered)?;
             "delivered"
         }
-        Outcome::Skipped => {
+        AttemptResult::Skipped => {
             queue::end(txn, delivery, State::Skipped)?;
             "skipped"
         }
-        Outcome::Failed(failure) => {
+        AttemptResult::Failed(failure) => {
             tracing::warn!(
                 delivery = delivery.name,
                 error = failure.message,
@@ -122,11 +128,11 @@ fn record_failure(txn: &mut Txn, mut delivery: Delivery, failure: Failure, now: 
     if !failure.is_retryable || delivery.attempt_count >= MAX_ATTEMPTS {
         return queue::end(txn, delivery, State::Failed).map(|()| "failed");
     }
-    let backoff = LONGEST_PAUSE_SECONDS.min(FIRST_PAUSE_SECONDS << (delivery.attempt_count - 1));
+    let backoff = MAX_BACKOFF_SECONDS.min(FIRST_BACKOFF_SECONDS << (delivery.attempt_count - 1));
     match failure.retry_after {
         // The clock counts whole seconds, so one more makes sure that the wait is long enough.
         Some(wait) => {
-            queue::pause(txn, delivery, now + 1 + wait.as_secs().clamp(backoff, LONGEST_RETRY_AFTER_SECONDS))
+            queue::pause(txn, delivery, now + 1 + wait.as_secs().clamp(backoff, MAX_RETRY_AFTER_SECONDS))
         }
         None => queue::schedule(txn, delivery, now + backoff),
     }

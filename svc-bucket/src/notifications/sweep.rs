@@ -19,7 +19,7 @@ const MAX_KEPT: usize = 1000;
 
 pub(super) async fn run(notifier: Notifier) -> Result<()> {
     let (service, mut is_resealed) = (&notifier.service, notifier.config().secrets_key.is_none());
-    let mut jumps = service.config.clock.jumps();
+    let mut clock_changes = service.config.clock.clock_changes();
     loop {
         if !is_resealed {
             match reseal(&notifier).await {
@@ -39,7 +39,7 @@ pub(super) async fn run(notifier: Notifier) -> Result<()> {
             Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "deliveries were not swept"),
             Err(error) => return Err(error),
         }
-        let _ = tokio::time::timeout(INTERVAL, jumps.changed()).await;
+        let _ = tokio::time::timeout(INTERVAL, clock_changes.changed()).await;
     }
 }
 

@@ -27,7 +27,7 @@ impl Wording {
         let Some(bucket) = &message.bucket else {
             return message.left_out.map_or_else(Self::of_test, Self::of_digest);
         };
-        let news = match message.r#type() {
+        let heading = match message.r#type() {
             NotificationType::Regression => "Regression",
             NotificationType::Spike => "Spike",
             NotificationType::Verdict => "Verdict",
@@ -35,8 +35,8 @@ impl Wording {
         };
         let commit = message.commit.as_ref().map(|commit| {
             let sha = quote(&commit.sha[..commit.sha.floor_char_boundary(SHORT_SHA_BYTES)]);
-            let label = if commit.verified { "Verified commit" } else { "Suspect commit, not verified" };
-            (label, format!("{sha} {} by {}", quote(&commit.subject), quote(&commit.author)))
+            let name = if commit.verified { "Verified commit" } else { "Suspect commit, not verified" };
+            (name, format!("{sha} {} by {}", quote(&commit.subject), quote(&commit.author)))
         });
         let spike = bucket.spike.map(|spike| {
             format!(
@@ -63,7 +63,7 @@ impl Wording {
             ("Bucket", quote(&bucket.id)),
         ];
         Self {
-            title: format!("{news} in {}: {}", quote(&bucket.program), quote(&bucket.signature)),
+            title: format!("{heading} in {}: {}", quote(&bucket.program), quote(&bucket.signature)),
             facts: facts.into_iter().filter(|(_, value)| !value.is_empty()).collect(),
         }
     }
@@ -90,7 +90,7 @@ impl Wording {
             facts: counts
                 .into_iter()
                 .filter(|(_, count)| *count > 0)
-                .map(|(label, count)| (label, count.to_string()))
+                .map(|(name, count)| (name, count.to_string()))
                 .collect(),
         }
     }

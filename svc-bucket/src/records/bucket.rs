@@ -61,7 +61,7 @@ pub(crate) struct BucketRecord {
     #[prost(message, repeated, tag = "16")]
     pub(crate) inputs: Vec<InputRef>,
     #[prost(message, repeated, tag = "17")]
-    pub(crate) labels: Vec<LabelRef>,
+    pub(crate) labels: Vec<CrashKeyRef>,
 
     /// The name of its latest investigation, and the version of that one's build.
     #[prost(string, tag = "18")]
@@ -90,7 +90,7 @@ pub(crate) struct BucketRecord {
     #[prost(fixed64, optional, tag = "26")]
     pub(crate) last_request: Option<u64>,
     #[prost(message, optional, tag = "27")]
-    pub(crate) bequest: Option<Bequest>,
+    pub(crate) inherited: Option<Inherited>,
     /// A full dump has come since data was last asked for.
     #[prost(bool, tag = "28")]
     pub(crate) has_requested_dump: bool,
@@ -117,7 +117,7 @@ pub(crate) struct BucketRecord {
 
 /// What the bucket that one was merged into has only from it, and gives up if the merge is undone.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Bequest {
+pub(crate) struct Inherited {
     #[prost(string, repeated, tag = "1")]
     pub(crate) tickets: Vec<String>,
     #[prost(message, optional, tag = "2")]
@@ -173,7 +173,7 @@ pub(crate) struct InputRef {
 
 /// A label that has come with a variant. It spares most reports a look at the label's own record.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(crate) struct LabelRef {
+pub(crate) struct CrashKeyRef {
     #[prost(fixed64, tag = "1")]
     pub(crate) label: u64,
     #[prost(fixed64, tag = "2")]
@@ -207,7 +207,7 @@ impl BucketRecord {
     }
 
     /// Whether removing it would lose a person's work.
-    pub(crate) fn is_decided(&self) -> bool {
+    pub(crate) fn is_triaged(&self) -> bool {
         self.state() != State::Open
             || self.has_pins
             || self.solution.is_some()

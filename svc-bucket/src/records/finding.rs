@@ -1,6 +1,6 @@
 //! What investigations have established about a variant.
 
-use super::{digest, hex, stored_as_it_is};
+use super::{digest, hex, stored_directly};
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Finding {
@@ -45,4 +45,4 @@ impl Finding {
     }
 }
 
-stored_as_it_is!(SharedFinding, "shared-findings");
+stored_directly!(SharedFinding, "shared-findings");

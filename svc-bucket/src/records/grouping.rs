@@ -2,7 +2,7 @@
 
 use inquest_bucket_engine::OwnPackages;
 
-use super::stored_as_it_is;
+use super::stored_directly;
 
 /// What a program's reports are classified by, beside the rules.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -31,5 +31,5 @@ impl Grouping {
     }
 }
 
-stored_as_it_is!(Grouping, "groupings");
-stored_as_it_is!(Alias, "aliases");
+stored_directly!(Grouping, "groupings");
+stored_directly!(Alias, "aliases");

@@ -7,7 +7,7 @@ mod program;
 mod source;
 mod variant;
 
-pub(crate) use bucket::{Bequest, Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
+pub(crate) use bucket::{Bucket, BucketRecord, CrashKeyRef, Inherited, InputRef, SampleRef};
 pub(crate) use finding::{Finding, SharedFinding};
 pub(crate) use grouping::{Alias, Grouping};
 use inquest_bucket_engine::stats::{PANEL_SIZE, Panel, Tally};
@@ -23,11 +23,11 @@ pub(crate) use variant::{Title, Variant, VariantRecord};
 pub(crate) const BUCKETS: &str = "buckets";
 pub(crate) const BUILDS: &str = "builds";
 pub(crate) const INVESTIGATIONS: &str = "investigations";
-/// An [`Opening`] for every investigation.
-pub(crate) const OPENINGS: &str = "openings";
-/// An [`Opening`] for every investigation that has not finished.
+/// An [`InvestigationEntry`] for every investigation.
+pub(crate) const INVESTIGATION_ENTRIES: &str = "openings";
+/// An [`InvestigationEntry`] for every investigation that has not finished.
 pub(crate) const RUNNING: &str = "running";
-pub(crate) const OWNERS: &str = "owners";
+pub(crate) const INVESTIGATION_PROGRAMS: &str = "owners";
 
 /// What is counted for a bucket, and for each of its variants.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,10 +45,10 @@ impl Counts {
 
 /// Which variants have come with a label.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct LabelRecord {
+pub(crate) struct CrashKey {
     #[prost(message, required, tag = "1")]
     pub(crate) label: Label,
-    /// The first first. Each variant's bucket has a [`LabelRef`] to it.
+    /// The first first. Each variant's bucket has a [`CrashKeyRef`] to it.
     #[prost(fixed64, repeated, tag = "2")]
     pub(crate) variants: Vec<u64>,
     /// It has also come with a variant for which there was no room.
@@ -64,7 +64,7 @@ pub(crate) struct LabelRecord {
 
 /// What lists and timers need to know of an investigation without loading it.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Opening {
+pub(crate) struct InvestigationEntry {
     #[prost(string, tag = "1")]
     pub(crate) investigation: String,
     /// Higher for a later one.
@@ -82,13 +82,13 @@ pub(crate) struct Opening {
 
 /// What a project has used of a budget that time renews.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Spending {
+pub(crate) struct Usage {
     /// By the time when it was used.
     #[prost(btree_map = "uint64, uint64", tag = "1")]
     pub(crate) amounts: std::collections::BTreeMap<u64, u64>,
 }
 
-impl Spending {
+impl Usage {
     /// Forgets what was used before `start`, and gives the sum of the rest.
     pub(crate) fn since(&mut self, start: u64) -> u64 {
         self.amounts.retain(|time, _| *time >= start);
@@ -136,7 +136,7 @@ pub(crate) trait Stored: Sized {
 }
 
 /// Implements [`Stored`] for a message that holds none of the engine's types.
-macro_rules! stored_as_it_is {
+macro_rules! stored_directly {
     ($record:ty, $table:literal) => {
         impl $crate::records::Stored for $record {
             type Record = Self;
@@ -152,9 +152,9 @@ macro_rules! stored_as_it_is {
         }
     };
 }
-use stored_as_it_is;
+use stored_directly;
 
-stored_as_it_is!(LabelRecord, "labels");
+stored_directly!(CrashKey, "labels");
 
 pub(crate) fn missing(table: &str, id: u64) -> Error {
     Error::Corrupt(format!("{} is missing among the {table}", hex(id)))
@@ -200,10 +200,10 @@ pub(crate) fn row(program: &ProgramName, table: &str, id: &str) -> Key {
 }
 
 /// A shelf of the engine's index. Each version of the grouping has a table of its own.
-pub(crate) fn shelf(program: &ProgramName, version: u32, shelf: u64) -> Key {
+pub(crate) fn index_node(program: &ProgramName, version: u32, index_node: u64) -> Key {
     match version {
-        0 => Key::new(program, "shelves").number(shelf),
-        _ => Key::new(program, "index").number(version.into()).number(shelf),
+        0 => Key::new(program, "shelves").number(index_node),
+        _ => Key::new(program, "index").number(version.into()).number(index_node),
     }
 }
 
@@ -236,8 +236,8 @@ pub(crate) fn build_names(program: &ProgramName) -> Key {
     Key::new(program, "build-names")
 }
 
-/// A [`Spending`]. Each replica has its own.
-pub(crate) fn spending(project: &ProjectName, on: &str) -> Key {
+/// A [`Usage`]. Each replica has its own.
+pub(crate) fn usage(project: &ProjectName, on: &str) -> Key {
     Key::of_project(project, "spending").text(on)
 }
 
@@ -246,15 +246,22 @@ pub(crate) fn rule_set(project: &ProjectName) -> Key {
 }
 
 /// Holds the name of an investigation's program, for names that leave it out.
-pub(crate) fn owner_key(program: &ProgramName, investigation: &str) -> Key {
-    Key::in_index(program, OWNERS, investigation)
+pub(crate) fn program_of_key(program: &ProgramName, investigation: &str) -> Key {
+    Key::in_index(program, INVESTIGATION_PROGRAMS, investigation)
 }
 
-pub(crate) fn owner(store: &Store, programs: Programs, investigation: &str) -> Result<Option<ProgramName>> {
+pub(crate) fn program_of(
+    store: &Store,
+    programs: Programs,
+    investigation: &str,
+) -> Result<Option<ProgramName>> {
     match programs {
         Programs::One(program) => Ok(Some(program)),
         Programs::All(project) => {
-            let found = store.scan_index::<String>(&project, OWNERS, investigation).next().transpose()?;
+            let found = store
+                .scan_index::<String>(&project, INVESTIGATION_PROGRAMS, investigation)
+                .next()
+                .transpose()?;
             Ok(found.map(|(_, program)| project.program(&program)).transpose()?)
         }
     }

@@ -1,6 +1,6 @@
 //! Which report a piece of data came from, so that it can be erased with that report.
 
-use inquest_bucket_engine::stats::Occasion;
+use inquest_bucket_engine::stats::Occurrence;
 use inquest_proto::Timestamp;
 use inquest_proto::v1::{Report, Sample, report::Origin};
 
@@ -29,7 +29,7 @@ impl Source {
 
     /// Who sent it, as the index of attributes knows them.
     pub(crate) fn sender(&self) -> u32 {
-        Occasion::sender((self.user != 0).then_some(self.user), &self.report_id)
+        Occurrence::sender((self.user != 0).then_some(self.user), &self.report_id)
     }
 
     /// For a sample as the archive has it, whose name is its report's id.

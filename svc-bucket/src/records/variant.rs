@@ -36,7 +36,7 @@ pub(crate) struct VariantRecord {
     pub(crate) former_buckets: Vec<u64>,
     /// Where it lies in the index.
     #[prost(fixed64, repeated, tag = "7")]
-    pub(crate) shelves: Vec<u64>,
+    pub(crate) index_nodes: Vec<u64>,
     #[prost(bytes = "vec", optional, tag = "8")]
     pub(crate) packed: Option<Vec<u8>>,
     /// The latest of the ids that it had, and that the profiles of its machines may still have.
@@ -72,7 +72,7 @@ pub(crate) struct Title {
     pub(crate) trace: u64,
     /// The stack does not show the cause, so an investigation would find nothing.
     #[prost(bool, tag = "6")]
-    pub(crate) is_set_apart: bool,
+    pub(crate) has_misleading_stack: bool,
     /// The trace was erased, and the next report of the variant takes its place.
     #[prost(bool, tag = "7")]
     pub(crate) is_erased: bool,
@@ -104,7 +104,7 @@ impl Title {
             kind: kind.unwrap_or(ReportKind::Crash).into(),
             words,
             trace: trace_number,
-            is_set_apart: classification.is_set_apart(),
+            has_misleading_stack: classification.has_misleading_stack(),
             is_erased: false,
         }
     }
@@ -115,7 +115,7 @@ impl Title {
             signature: "erased report".into(),
             explanation: "Its only sample was erased. Its next report will give it a title again.".into(),
             words: String::new(),
-            is_set_apart: true,
+            has_misleading_stack: true,
             is_erased: true,
             ..*self
         }

@@ -20,9 +20,9 @@ use inquest_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{
-    lacking::MISSING,
+    catalog::{self, SymbolFiles},
     mappings,
-    stock::{self, Stock},
+    missing::MISSING,
     upload,
 };
 use crate::{Service, peers, records::Read};
@@ -63,11 +63,12 @@ impl SymbolService for Service {
             let (mut added, mut unused) = (Vec::new(), Vec::new());
             for file in files {
                 check_room(txn, &owner, &file)?;
-                peers::tell(txn, &owner, Change::AddedSymbols(file.clone()))?;
-                let (file, replaced) = stock::add(txn, &owner, file)?;
+                peers::publish(txn, &owner, Change::AddedSymbols(file.clone()))?;
+                let (file, replaced) = catalog::add(txn, &owner, file)?;
                 added.push(file);
-                unused
-                    .extend(replaced.map(|old| stock::unused_blob(txn, &owner, old)).transpose()?.flatten());
+                unused.extend(
+                    replaced.map(|old| catalog::unused_blob(txn, &owner, old)).transpose()?.flatten(),
+                );
             }
             Ok::<_, Status>((added.swap_remove(0), unused))
         };
@@ -85,12 +86,12 @@ impl SymbolService for Service {
         caller.may(Scope::Read, &project)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let prefix = match request.id.as_str() {
-            "" => Stock::table(&project),
+            "" => SymbolFiles::table(&project),
             text => {
                 let id = text.parse().map_err(|problem| invalid_field("id", problem))?;
                 // Without its hyphens, a UUID looks like an ELF build id, whose bytes count in another order.
-                let is_known = !Stock::load(&self.store, &project, id)?.files.is_empty();
-                Stock::key(&project, SymbolId::of_uuid(text).filter(|_| !is_known).unwrap_or(id))
+                let is_known = !SymbolFiles::load(&self.store, &project, id)?.files.is_empty();
+                SymbolFiles::key(&project, SymbolId::of_uuid(text).filter(|_| !is_known).unwrap_or(id))
             }
         };
         let (store, version) = (self.store.clone(), request.version);
@@ -98,8 +99,8 @@ impl SymbolService for Service {
             version.is_empty() || file.release.as_ref().is_some_and(|it| it.version == version)
         };
         let (symbol_files, next_page_token) = blocking(move || {
-            let files = store.scan::<Stock>(&prefix).flat_map(|entry| match entry {
-                Ok((_, stock)) => stock.files.into_iter().filter(&is_wanted).map(Ok).collect(),
+            let files = store.scan::<SymbolFiles>(&prefix).flat_map(|entry| match entry {
+                Ok((_, known)) => known.files.into_iter().filter(&is_wanted).map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             });
             page.cut_with(files, |file| file)
@@ -117,9 +118,9 @@ impl SymbolService for Service {
         caller.may(Scope::Write, &project)?;
         let owner = project.clone();
         let remove = move |_: &Service, txn: &mut Txn| {
-            let file = stock::remove(txn, &owner, &name)?.ok_or_else(|| not_found("symbol file", &name))?;
-            peers::tell(txn, &owner, Change::RemovedSymbols(name))?;
-            Ok::<_, Status>(stock::unused_blob(txn, &owner, file)?)
+            let file = catalog::remove(txn, &owner, &name)?.ok_or_else(|| not_found("symbol file", &name))?;
+            peers::publish(txn, &owner, Change::RemovedSymbols(name))?;
+            Ok::<_, Status>(catalog::unused_blob(txn, &owner, file)?)
         };
         let _turn = self.symbols.changing.lock().await;
         self.delete_blobs(&project, self.write(remove).await?).await?;
@@ -138,7 +139,7 @@ impl SymbolService for Service {
             let mut missing = Vec::new();
             for entry in store.scan_programs::<MissingSymbols>(&programs, MISSING) {
                 let (_, entry) = entry?;
-                missing.extend((!has_come(&store, programs.project(), &entry)?).then_some(entry));
+                missing.extend((!is_uploaded(&store, programs.project(), &entry)?).then_some(entry));
             }
             missing.sort_by_key(|entry| Reverse(entry.report_count));
             Ok::<_, Error>(page.cut(missing))
@@ -163,22 +164,23 @@ impl Service {
     }
 }
 
-fn has_come(store: &Store, project: &ProjectName, missing: &MissingSymbols) -> Result<bool, Error> {
-    let stock = |id| Stock::load(store, project, id);
+fn is_uploaded(store: &Store, project: &ProjectName, missing: &MissingSymbols) -> Result<bool, Error> {
+    let known = |id| SymbolFiles::load(store, project, id);
     let Some(format) = MappingFormat::from_name(&missing.format) else {
-        let stock = stock(missing.debug_id.parse().map_err(Error::Corrupt)?)?;
-        return Ok(stock.files.iter().any(|file| file.has_debug_info));
+        let known = known(missing.debug_id.parse().map_err(Error::Corrupt)?)?;
+        return Ok(known.files.iter().any(|file| file.has_debug_info));
     };
     let release = missing.release.clone().unwrap_or_default();
     let debug_id = SymbolId::of_uuid(&missing.debug_id);
     let need = Need { format, debug_id, script: release.url.clone(), is_evident: true };
-    Ok(!mappings::files(&need, &release, stock)?.is_empty())
+    Ok(!mappings::files(&need, &release, known)?.is_empty())
 }
 
 fn check_room(store: &impl Read, project: &ProjectName, file: &SymbolFile) -> Result<(), Status> {
-    let stock = Stock::load(store, project, file.debug_id.parse().map_err(Error::Invalid)?)?;
+    let known = SymbolFiles::load(store, project, file.debug_id.parse().map_err(Error::Invalid)?)?;
     let limit = if file.release.is_some() { MAX_FILES_OF_RELEASE_ID } else { MAX_FILES_OF_ID };
-    if stock.files.iter().filter(|old| old.name != file.name && !stock::replaces(file, old)).count() < limit {
+    if known.files.iter().filter(|old| old.name != file.name && !catalog::replaces(file, old)).count() < limit
+    {
         return Ok(());
     }
     let message = format!("{} has {limit} symbol files already; delete one", file.debug_id);

@@ -14,11 +14,11 @@ use inquest_stacktrace::{Trace, file_name};
 use tonic::Status;
 
 use super::{
-    lacking::{self, Lack, Waiter},
-    naming::{self, Named},
+    catalog::{FilesRead, with_symbols},
+    missing::{self, Awaited, Waiter},
     reports,
-    stock::{Seen, with_symbols},
-    unmapped::{Unmapped, awaited_ids},
+    symbolicate::{self, Symbolicated},
+    unmapped::{UnmappedTrace, awaited_ids},
 };
 use crate::{
     Service,
@@ -38,7 +38,7 @@ pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(),
     let mut done = std::collections::HashSet::new();
     loop {
         let (store, owner) = (service.store.clone(), project.clone());
-        let mut waiters = blocking(move || lacking::waiters(&store, &owner, id)).await?;
+        let mut waiters = blocking(move || missing::waiters(&store, &owner, id)).await?;
         waiters.retain(|waiter| done.insert((waiter.program.clone(), waiter.variant)));
         if waiters.is_empty() {
             return Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?);
@@ -48,40 +48,41 @@ pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(),
                 return Ok(());
             }
             let program = project.program(&program)?;
-            while !file_again(&service, &program, variant, id).await? {}
+            while !reclassify(&service, &program, variant, id).await? {}
         }
     }
 }
 
 /// False if other symbols came meanwhile, so that it must be done once more.
-async fn file_again(service: &Service, program: &ProgramName, variant: u64, id: SymbolId) -> Result<bool> {
-    let lack: Option<Lack> = service.store.get(&Lack::key(program, variant))?;
-    let Some((lack, stored)) = lack.zip(Variant::load(&service.store, program, variant)?) else {
+async fn reclassify(service: &Service, program: &ProgramName, variant: u64, id: SymbolId) -> Result<bool> {
+    let awaited: Option<Awaited> = service.store.get(&Awaited::key(program, variant))?;
+    let Some((awaited, stored)) = awaited.zip(Variant::load(&service.store, program, variant)?) else {
         return Ok(true);
     };
     let id_text = id.to_string();
-    let waiting: Vec<_> = lack.unmapped.iter().filter(|unmapped| unmapped.ids.contains(&id_text)).collect();
+    let waiting: Vec<_> =
+        awaited.unmapped.iter().filter(|unmapped| unmapped.ids.contains(&id_text)).collect();
     if !waiting.is_empty() {
-        return map_again(service, program, variant, waiting).await;
+        return reclassify_with_mappings(service, program, variant, waiting).await;
     }
-    if !lack.ids.contains(&id_text) {
+    if !awaited.ids.contains(&id_text) {
         return Ok(true);
     }
     let old = Trace::from(&stored.record.title.load_trace(&service.store, program)?);
-    let (Analysis { trace, missing, .. }, seen) =
-        better_trace(service, program.project(), &lack, old.clone()).await?;
+    let (Analysis { trace, missing, .. }, files_read) =
+        better_trace(service, program.project(), &awaited, old.clone()).await?;
     let module = trace.modules.iter().find(|module| SymbolId::of(module) == Some(id));
     let reason =
         format!("Symbols for {} have come", module.map_or("a module", |module| file_name(&module.path)));
 
     let program = program.clone();
     let store = move |service: &Service, txn: &mut Txn| {
-        if !seen.is_current(txn, program.project())? {
+        if !files_read.is_current(txn, program.project())? {
             return Ok(false);
         }
-        if txn.get::<Lack>(&Lack::key(&program, variant))?.is_some() {
+        if txn.get::<Awaited>(&Awaited::key(&program, variant))?.is_some() {
             // It follows the variant to its new id when the desk is closed.
-            lack.narrowed(&missing).store(txn, &program, variant)?;
+            awaited.narrowed(&missing).store(txn, &program, variant)?;
             if trace != old {
                 let mut desk = Desk::open(service, txn, &program)?;
                 desk.replace_trace(txn, VariantId(variant), v1::Trace::from(&trace), &reason)?;
@@ -93,19 +94,21 @@ async fn file_again(service: &Service, program: &ProgramName, variant: u64, id: 
     service.write(store).await
 }
 
-/// As [`file_again`], by the trace of the latest build that the mappings at hand change.
-async fn map_again(
+/// As [`reclassify`], by the trace of the latest build that the mappings at hand change.
+async fn reclassify_with_mappings(
     service: &Service,
     program: &ProgramName,
     variant: u64,
-    waiting: Vec<&Unmapped>,
+    waiting: Vec<&UnmappedTrace>,
 ) -> Result<bool> {
     for unmapped in waiting.into_iter().rev().cloned() {
         let (old, release) = (Trace::from(&unmapped.trace()?), unmapped.release.clone());
         let (needs, given) = (inquest_mappings::needs(&old), old.clone());
-        let (Named { analysis: Analysis { trace, missing, .. }, unmet }, seen) =
-            with_symbols(service, program.project(), move |source| naming::name(source, given, &release))
-                .await?;
+        let (Symbolicated { analysis: Analysis { trace, missing, .. }, unmet }, files_read) =
+            with_symbols(service, program.project(), move |source| {
+                symbolicate::symbolicate(source, given, &release)
+            })
+            .await?;
         let Some(met) = needs.iter().find(|need| !unmet.contains(need)).filter(|_| trace != old) else {
             continue;
         };
@@ -116,21 +119,21 @@ async fn map_again(
 
         let program = program.clone();
         let store = move |service: &Service, txn: &mut Txn| {
-            let lack: Option<Lack> = txn.get(&Lack::key(&program, variant))?;
-            let Some(mut lack) = lack.filter(|lack| lack.unmapped.contains(&unmapped)) else {
+            let awaited: Option<Awaited> = txn.get(&Awaited::key(&program, variant))?;
+            let Some(mut awaited) = awaited.filter(|awaited| awaited.unmapped.contains(&unmapped)) else {
                 return Ok(false);
             };
-            if !seen.is_current(txn, program.project())? {
+            if !files_read.is_current(txn, program.project())? {
                 return Ok(false);
             }
             let mut desk = Desk::open(service, txn, &program)?;
-            let (trace, Unmapped { release, source, .. }) = (v1::Trace::from(&trace), unmapped);
+            let (trace, UnmappedTrace { release, source, .. }) = (v1::Trace::from(&trace), unmapped);
             // The other builds' reports move with the variant, so their traces are of no more use.
             let ids = awaited_ids(&unmet, &release);
             let rest =
-                (!ids.is_empty()).then(|| Unmapped::new(ids, release, &trace, source.clone(), desk.now));
-            lack.unmapped = Vec::from_iter(rest);
-            lack.narrowed(&missing).store(txn, &program, variant)?;
+                (!ids.is_empty()).then(|| UnmappedTrace::new(ids, release, &trace, source.clone(), desk.now));
+            awaited.unmapped = Vec::from_iter(rest);
+            awaited.narrowed(&missing).store(txn, &program, variant)?;
             desk.variants.edit(txn, variant)?.record.source = Some(source);
             desk.replace_trace(txn, VariantId(variant), trace, &reason)?;
             desk.close(txn).map(|()| true)
@@ -144,11 +147,12 @@ async fn map_again(
 async fn better_trace(
     service: &Service,
     project: &ProjectName,
-    lack: &Lack,
+    awaited: &Awaited,
     old: Trace,
-) -> Result<(Analysis, Seen)> {
-    if lack.dump.is_some()
-        && let (Ok(mut analysis), seen) = reports::unwind(service, project, lack.dump.as_ref()).await?
+) -> Result<(Analysis, FilesRead)> {
+    if awaited.dump.is_some()
+        && let (Ok(mut analysis), files_read) =
+            reports::unwind(service, project, awaited.dump.as_ref()).await?
         && analysis.trace.frames.iter().filter(|frame| frame.line.is_some()).count()
             >= old
                 .frames
@@ -158,7 +162,7 @@ async fn better_trace(
     {
         (analysis.trace.report_kind, analysis.trace.fingerprint) = (old.report_kind, old.fingerprint);
         analysis.trace.message = old.message;
-        return Ok((analysis, seen));
+        return Ok((analysis, files_read));
     }
     with_symbols(service, project, |symbols| inquest_native::symbolicate(old, symbols)).await
 }

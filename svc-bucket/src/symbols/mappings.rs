@@ -11,7 +11,7 @@ use inquest_platform::Result;
 use inquest_proto::v1::{Blob, Report, SymbolFile, SymbolRelease};
 use inquest_stacktrace::Trace;
 
-use super::stock::Stock;
+use super::catalog::SymbolFiles;
 
 /// What a report says of its build. Its URL is empty.
 pub(super) fn release_of(report: &Report) -> SymbolRelease {
@@ -40,7 +40,7 @@ pub(super) fn ids(need: &Need, release: &SymbolRelease) -> impl Iterator<Item = 
 pub(super) fn files(
     need: &Need,
     release: &SymbolRelease,
-    mut stock: impl FnMut(SymbolId) -> Result<Stock>,
+    mut files_of: impl FnMut(SymbolId) -> Result<SymbolFiles>,
 ) -> Result<Vec<SymbolFile>> {
     let fit = |file: &SymbolFile| {
         let Some(own) = &file.release else { return Some(Default::default()) };
@@ -57,7 +57,7 @@ pub(super) fn files(
     };
     let mut best = Vec::new();
     for id in ids(need, release) {
-        let files = stock(id)?.files.into_iter().filter(|file| file.format == need.format.name());
+        let files = files_of(id)?.files.into_iter().filter(|file| file.format == need.format.name());
         best.extend(
             files.filter_map(|file| Some((fit(&file)?, file))).max_by_key(|(fit, _)| *fit).map(|it| it.1),
         );
@@ -69,12 +69,12 @@ pub(super) fn files(
 pub(super) fn find(
     needs: Vec<Need>,
     release: &SymbolRelease,
-    mut stock: impl FnMut(SymbolId) -> Result<Stock>,
+    mut files_of: impl FnMut(SymbolId) -> Result<SymbolFiles>,
     mut open: impl FnMut(&Blob) -> Result<Option<Arc<Mapping>>>,
 ) -> Result<(Vec<Found>, Vec<Need>)> {
     let (mut found, mut unmet) = (Vec::new(), Vec::new());
     'needs: for need in needs {
-        for file in files(&need, release, &mut stock)? {
+        for file in files(&need, release, &mut files_of)? {
             let Some(mapping) = open(&file.blob.unwrap_or_default())? else { continue };
             let met = match file.release {
                 Some(_) => Found::by_name(&need, mapping),

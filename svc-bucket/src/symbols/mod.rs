@@ -1,25 +1,25 @@
 //! Symbol files and mappings, and the reports that need them.
 //!
 //! A project's files are blobs, listed by id (`upload`, `stock`, `mappings`) and converted on demand into a bounded
-//! cache. A dump, or a trace whose files are not converted yet (`naming`), leaves the consumer as a task (`reports`),
-//! so no other report waits for it. Each variant remembers the ids that it lacks (`lacking`, `unmapped`), and is
+//! cache. A dump, or a trace whose files are not converted yet (`symbolicate`), leaves the consumer as a task (`reports`),
+//! so no other report waits for it. Each variant remembers the ids that it lacks (`missing`, `unmapped`), and is
 //! named and filed again, with all its counts, when they come (`late`).
 
 mod api;
-mod lacking;
+mod catalog;
 mod late;
 mod mappings;
-mod naming;
+mod missing;
 mod reports;
-mod stock;
+mod symbolicate;
 mod unmapped;
 mod upload;
 
+pub(crate) use catalog::{add, remove};
 use inquest_mappings::Mapping;
 use inquest_native::SymbolCache;
-pub(crate) use lacking::{WAITERS, follow, forget_dump, forget_traces, kept_dump};
-pub(crate) use reports::{Final, file_final, final_trace, take};
-pub(crate) use stock::{add, remove};
+pub(crate) use missing::{WAITERS, follow, forget_dump, forget_traces, kept_dump};
+pub(crate) use reports::{FinalTrace, count_final, count_or_queue, final_trace};
 
 use crate::Service;
 
@@ -59,5 +59,5 @@ pub(crate) fn run(service: &Service) {
     platform.run_tasks(store, &reports::WAITING, WORKERS, move |task| reports::work(shared.clone(), task));
     let shared = service.clone();
     platform.run_tasks(store, &late::ARRIVALS, 1, move |task| late::work(shared.clone(), task));
-    platform.spawn("the upkeep of missing symbols", lacking::forget_regularly(service.clone()));
+    platform.spawn("the upkeep of missing symbols", missing::expire_regularly(service.clone()));
 }

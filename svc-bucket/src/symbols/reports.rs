@@ -15,10 +15,10 @@ use inquest_stacktrace::{Format, Module, Trace, file_name};
 use tonic::Status;
 
 use super::{
-    lacking, mappings,
-    naming::{self, Named},
-    stock::{Seen, Stock, with_symbols},
-    unmapped::{Unmapped, is_awaited},
+    catalog::{FilesRead, SymbolFiles, with_symbols},
+    mappings, missing,
+    symbolicate::{self, Symbolicated},
+    unmapped::{UnmappedTrace, is_awaited},
 };
 use crate::{Service, desk::Desk, records::Source};
 
@@ -27,14 +27,14 @@ const UNREADABLE: &str = "unreadable dump";
 pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding").on_giving_up(count_unread);
 
 /// A trace that none of the project's files can add to.
-pub(crate) struct Final {
+pub(crate) struct FinalTrace {
     pub(crate) trace: Trace,
     /// The mappings that could, if they came.
     pub(crate) unmet: Vec<Need>,
 }
 
 /// Files a report that has no [`final_trace`]: at once if that is quick, and queues it otherwise.
-pub(crate) fn take(
+pub(crate) fn count_or_queue(
     service: &Service,
     txn: &mut Txn,
     desk: &mut Desk,
@@ -48,13 +48,13 @@ pub(crate) fn take(
         return queue(txn, &accepted, &desk.name);
     };
     let (trace, release) = (with_own_build_id(sent.into(), report), mappings::release_of(report));
-    let Some(Named { analysis, unmet }) =
-        naming::name_at_once(service, txn, desk.name.project(), trace, &release)?
+    let Some(Symbolicated { analysis, unmet }) =
+        symbolicate::symbolicate_from_cache(service, txn, desk.name.project(), trace, &release)?
     else {
         return queue(txn, &accepted, &desk.name);
     };
     accepted.trace = Some((&analysis.trace).into());
-    file(service, txn, desk, accepted, (&analysis.missing, &unmet), cause)
+    count(service, txn, desk, accepted, (&analysis.missing, &unmet), cause)
 }
 
 pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result<(), Status> {
@@ -62,25 +62,27 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
     let report = task.input.report.clone().unwrap_or_default();
     let program = ProjectName::new(&task.input.project)?.program(&report.program)?;
     loop {
-        let (Named { analysis, unmet }, seen) = match (&task.input.trace, report.dump_blob()) {
+        let (Symbolicated { analysis, unmet }, files_read) = match (&task.input.trace, report.dump_blob()) {
             (Some(sent), _) => {
                 let (trace, release) =
                     (with_own_build_id(sent.into(), &report), mappings::release_of(&report));
-                with_symbols(&service, program.project(), move |source| naming::name(source, trace, &release))
-                    .await?
+                with_symbols(&service, program.project(), move |source| {
+                    symbolicate::symbolicate(source, trace, &release)
+                })
+                .await?
             }
             (None, dump) => {
-                let (unwound, seen) = unwind(&service, program.project(), dump).await?;
-                (Named { analysis: unwound.unwrap_or_else(unreadable), unmet: Vec::new() }, seen)
+                let (unwound, files_read) = unwind(&service, program.project(), dump).await?;
+                (Symbolicated { analysis: unwound.unwrap_or_else(unreadable), unmet: Vec::new() }, files_read)
             }
         };
         let (task, program) = (task.clone(), program.clone());
         let finish = move |service: &Service, txn: &mut Txn| {
-            let is_current = seen.is_current(txn, program.project())?;
+            let is_current = files_read.is_current(txn, program.project())?;
             if is_current && task.finish(txn)? {
                 let mut desk = Desk::open(service, txn, &program)?;
                 let Analysis { trace, attributes, missing, .. } = analysis;
-                file(
+                count(
                     service,
                     txn,
                     &mut desk,
@@ -103,11 +105,11 @@ pub(super) async fn unwind(
     service: &Service,
     project: &ProjectName,
     dump: Option<&Blob>,
-) -> Result<(Result<Analysis, String>, Seen)> {
+) -> Result<(Result<Analysis, String>, FilesRead)> {
     let content = match service.platform.blobs().get(project, &dump.cloned().unwrap_or_default()).await {
         Ok(content) => content,
         Err(Error::BlobMissing(_) | Error::Corrupt(_)) => {
-            return Ok((Err("it is no longer stored".into()), Seen::default()));
+            return Ok((Err("it is no longer stored".into()), FilesRead::default()));
         }
         Err(error) => return Err(error),
     };
@@ -117,7 +119,7 @@ pub(super) async fn unwind(
     .await
 }
 
-fn file(
+fn count(
     service: &Service,
     txn: &mut Txn,
     desk: &mut Desk,
@@ -127,12 +129,12 @@ fn file(
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
     let classification = desk.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
-    let variant = file_final(txn, desk, accepted, &classification, unmet, cause)?;
-    lacking::note_symbols(service, txn, desk, variant, missing, dump)
+    let variant = count_final(txn, desk, accepted, &classification, unmet, cause)?;
+    missing::record_symbols(service, txn, desk, variant, missing, dump)
 }
 
 /// Counts a report whose trace is as good as it can be for now.
-pub(crate) fn file_final(
+pub(crate) fn count_final(
     txn: &mut Txn,
     desk: &mut Desk,
     accepted: AcceptedReport,
@@ -149,14 +151,14 @@ pub(crate) fn file_final(
     let variant = desk.take_report(txn, accepted, classification, cause)?;
     if let Some((release, trace, source)) = waiting {
         let now = desk.now;
-        let keep = |ids| Unmapped::new(ids, release.clone(), &trace, source, now);
-        lacking::note_mappings(txn, desk, variant, (unmet, &release), keep)?;
+        let keep = |ids| UnmappedTrace::new(ids, release.clone(), &trace, source, now);
+        missing::record_mappings(txn, desk, variant, (unmet, &release), keep)?;
     }
     Ok(variant)
 }
 
-/// A report's trace, unless it must go through [`take`]. A quick test, since nearly every report passes here.
-pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Option<Final>> {
+/// A report's trace, unless it must go through [`count_or_queue`]. A quick test, since nearly every report passes here.
+pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Option<FinalTrace>> {
     let Some((report, trace)) = accepted.report.as_ref().zip(accepted.trace.as_ref()) else {
         return Ok(None);
     };
@@ -168,16 +170,16 @@ pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Op
     }
     let trace = Trace::from(trace);
     if !matches!(trace.format, Format::Node | Format::Java) {
-        return Ok(Some(Final { trace, unmet: Vec::new() }));
+        return Ok(Some(FinalTrace { trace, unmet: Vec::new() }));
     }
     let (project, release) = (ProjectName::new(&accepted.project)?, mappings::release_of(report));
     let unmet = mappings::needs(&trace, &release);
     for need in &unmet {
-        if !mappings::files(need, &release, |id| Stock::load(store, &project, id))?.is_empty() {
+        if !mappings::files(need, &release, |id| SymbolFiles::load(store, &project, id))?.is_empty() {
             return Ok(None);
         }
     }
-    Ok(Some(Final { trace, unmet }))
+    Ok(Some(FinalTrace { trace, unmet }))
 }
 
 /// A text may give no build ids. The report's is that of the executable which has the program's name.

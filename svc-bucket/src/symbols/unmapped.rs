@@ -8,17 +8,17 @@ use inquest_platform::{Error, Result};
 use inquest_proto::v1::{SymbolRelease, Trace};
 use prost::Message;
 
-use super::{lacking::MAX_IDS, mappings};
+use super::{mappings, missing::MAX_IDS};
 use crate::records::Source;
 
 const MAX_BUILDS: usize = 8;
 /// What the traces of a variant may take together. One is kept whatever its size.
 const MAX_BYTES: usize = 128 << 10;
 /// With more live builds than there is room for, they take turns no more often than this.
-const TURN_SECONDS: u64 = 600;
+const REPLACEMENT_SECONDS: u64 = 600;
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Unmapped {
+pub(super) struct UnmappedTrace {
     /// The ids under which its mappings may come.
     #[prost(string, repeated, tag = "1")]
     pub(super) ids: Vec<String>,
@@ -45,15 +45,15 @@ pub(super) fn awaited_ids(unmet: &[Need], release: &SymbolRelease) -> Vec<String
 }
 
 /// Whether a report with these ids is of a build that is not yet kept, and may take a place now.
-pub(super) fn has_place(kept: &[Unmapped], ids: &[String], release: &SymbolRelease, now: u64) -> bool {
+pub(super) fn has_room(kept: &[UnmappedTrace], ids: &[String], release: &SymbolRelease, now: u64) -> bool {
     let is_known = kept.iter().any(|it| it.release == *release && it.ids.first() == ids.first());
     let is_full = kept.len() >= MAX_BUILDS || bytes(kept) > MAX_BYTES / 2;
-    let is_too_soon = is_full && kept.last().is_some_and(|latest| latest.time + TURN_SECONDS > now);
+    let is_too_soon = is_full && kept.last().is_some_and(|latest| latest.time + REPLACEMENT_SECONDS > now);
     !(ids.is_empty() || is_known || is_too_soon)
 }
 
 /// The oldest make room.
-pub(super) fn keep(kept: &mut Vec<Unmapped>, new: Unmapped) {
+pub(super) fn keep(kept: &mut Vec<UnmappedTrace>, new: UnmappedTrace) {
     kept.retain(|old| (&old.release, &old.ids) != (&new.release, &new.ids));
     kept.push(new);
     while kept.len() > MAX_BUILDS || (kept.len() > 1 && bytes(kept) > MAX_BYTES) {
@@ -61,11 +61,11 @@ pub(super) fn keep(kept: &mut Vec<Unmapped>, new: Unmapped) {
     }
 }
 
-fn bytes(kept: &[Unmapped]) -> usize {
+fn bytes(kept: &[UnmappedTrace]) -> usize {
     kept.iter().map(|it| it.trace.len()).sum()
 }
 
-impl Unmapped {
+impl UnmappedTrace {
     /// `trace` must be without the data of its run.
     pub(super) fn new(
         ids: Vec<String>,

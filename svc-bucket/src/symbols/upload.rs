@@ -39,7 +39,7 @@ pub(super) fn describe(
             has_unwind_tables: found.has_unwind_tables,
             ..common
         };
-        return Ok(vec![filed(project, found.id, file)]);
+        return Ok(vec![with_name(project, found.id, file)]);
     }
 
     let mapping = service.symbols.mappings.get_or_convert(&blob.name, || Mapping::convert(content));
@@ -49,11 +49,11 @@ pub(super) fn describe(
         "" => mapping.debug_id(),
         id => Some(SymbolId::of_uuid(id).ok_or_else(|| invalid_field("symbol_file.debug_id", "is no UUID"))?),
     };
-    let mut files = Vec::from_iter(debug_id.map(|id| filed(project, id, common.clone())));
+    let mut files = Vec::from_iter(debug_id.map(|id| with_name(project, id, common.clone())));
     if let Some(release) = given.release {
         let release = checked_release(release, mapping.format())?;
         let id = release_id(&release.version, &release.url);
-        files.push(filed(project, id, SymbolFile { release: Some(release), ..common }));
+        files.push(with_name(project, id, SymbolFile { release: Some(release), ..common }));
     }
     if files.is_empty() {
         let problem = "the source map has no debug id, so no report can be matched to it; \
@@ -63,7 +63,7 @@ pub(super) fn describe(
     Ok(files)
 }
 
-fn filed(project: &ProjectName, id: SymbolId, file: SymbolFile) -> SymbolFile {
+fn with_name(project: &ProjectName, id: SymbolId, file: SymbolFile) -> SymbolFile {
     let mut parts = vec![file.blob.as_ref().map_or("", |blob| &blob.name)];
     parts.extend(file.release.iter().flat_map(|it| [&*it.program, &it.version, &it.dist, &it.url]));
     let name = project.child(COLLECTION, &format!("{id}_{}", ids::derived(&parts)));

@@ -312,7 +312,7 @@ async fn a_cancelled_investigation_hears_no_more_stages() {
 
 #[tokio::test]
 async fn the_deadline_ends_an_investigation_that_no_stage_answers() {
-    let config = Config { budget: Duration::from_millis(1), allowance: Duration::ZERO, ..Config::default() };
+    let config = Config { budget: Duration::from_millis(1), extra_time: Duration::ZERO, ..Config::default() };
     let mut service = Service::start(config).await;
     service.opened("put").await;
     let finished = service.next("investigation.finished").await;

@@ -2,12 +2,12 @@
 
 use regex::Regex;
 
-use super::{Names, Role, Runtime};
+use super::{NamePatterns, Role, Runtime};
 use crate::Category;
 
 /// The rules of one text.
 #[derive(Debug, Default)]
-pub(super) struct Layer {
+pub(super) struct RuleLayer {
     pub(super) frames: Vec<FrameRule>,
     pub(super) rewrites: Vec<Rewrite>,
     pub(super) groups: Vec<Group>,
@@ -27,9 +27,9 @@ pub(crate) struct Similarity {
 pub(crate) struct FrameRule {
     pub(super) runtimes: Vec<Runtime>,
     pub(crate) role: Role,
-    pub(crate) functions: Names,
-    pub(crate) modules: Names,
-    pub(crate) files: Names,
+    pub(crate) functions: NamePatterns,
+    pub(crate) modules: NamePatterns,
+    pub(crate) files: NamePatterns,
 }
 
 #[derive(Debug)]
@@ -48,12 +48,12 @@ pub(crate) struct Group {
     pub(crate) category: Category,
     /// Its reports are parted by their stacks, where those have code to blame.
     pub(crate) by_stack: bool,
-    pub(crate) kinds: Names,
-    pub(crate) messages: Names,
-    pub(crate) unless_messages: Names,
-    pub(crate) functions: Names,
-    pub(crate) top_functions: Names,
-    pub(crate) modules: Names,
-    pub(crate) loaded_modules: Names,
-    pub(crate) versions: Names,
+    pub(crate) kinds: NamePatterns,
+    pub(crate) messages: NamePatterns,
+    pub(crate) unless_messages: NamePatterns,
+    pub(crate) functions: NamePatterns,
+    pub(crate) top_functions: NamePatterns,
+    pub(crate) modules: NamePatterns,
+    pub(crate) loaded_modules: NamePatterns,
+    pub(crate) versions: NamePatterns,
 }

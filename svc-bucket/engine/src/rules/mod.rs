@@ -11,26 +11,26 @@ use std::sync::LazyLock;
 use inquest_stacktrace::MAX_FIELD_BYTES;
 
 pub(crate) use layer::{FrameRule, Group, Similarity};
-use layer::{Layer, Rewrite};
-pub(crate) use names::Names;
+use layer::{Rewrite, RuleLayer};
+pub(crate) use names::NamePatterns;
 pub use read::{MAX_RULES_BYTES, RulesError};
 pub(crate) use role::Role;
 pub(crate) use runtime::Runtime;
 
-static BUILT_IN: LazyLock<(Layer, Similarity)> =
+static BUILT_IN: LazyLock<(RuleLayer, Similarity)> =
     LazyLock::new(|| read::built_in(include_str!("built_in.toml")).expect("the built-in rules are valid"));
 
 /// Compiled rules. `docs/grouping.md` describes their text.
 #[derive(Debug)]
 pub struct Rules {
-    project: Layer,
+    project: RuleLayer,
     pub(crate) similarity: Similarity,
 }
 
 impl Rules {
     pub fn built_in() -> &'static Rules {
         static RULES: LazyLock<Rules> =
-            LazyLock::new(|| Rules { project: Layer::default(), similarity: BUILT_IN.1 });
+            LazyLock::new(|| Rules { project: RuleLayer::default(), similarity: BUILT_IN.1 });
         &RULES
     }
 

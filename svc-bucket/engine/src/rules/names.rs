@@ -9,17 +9,17 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 /// Compiled when first needed, since most runs meet one runtime only.
 #[derive(Debug, Default)]
-pub(crate) struct Names {
+pub(crate) struct NamePatterns {
     source: Option<String>,
     compiled: OnceLock<Regex>,
 }
 
-impl Names {
+impl NamePatterns {
     /// For patterns that are known to be valid.
-    pub(super) fn lazy<'p>(patterns: impl Iterator<Item = &'p str>) -> Names {
+    pub(super) fn lazy<'p>(patterns: impl Iterator<Item = &'p str>) -> NamePatterns {
         let choices: Vec<String> = patterns.map(|pattern| format!("(?:{pattern})")).collect();
         let source = (!choices.is_empty()).then(|| format!("^(?:{})$", choices.join("|")));
-        Names { source, compiled: OnceLock::new() }
+        NamePatterns { source, compiled: OnceLock::new() }
     }
 
     pub(super) fn compile_now(&self) -> Result<(), regex::Error> {

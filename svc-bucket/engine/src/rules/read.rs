@@ -7,7 +7,7 @@ use regex::RegexBuilder;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{FrameRule, Group, Layer, Names, Rewrite, Role, Runtime, Similarity, names};
+use super::{FrameRule, Group, NamePatterns, Rewrite, Role, RuleLayer, Runtime, Similarity, names};
 use crate::Category;
 
 /// The longest text of rules.
@@ -92,7 +92,7 @@ struct GroupTable {
     versions: Patterns,
 }
 
-struct Reader<'t> {
+struct Parser<'t> {
     text: &'t str,
     /// The built-in patterns are checked by a test instead, and compiled when they are needed.
     checks_patterns: bool,
@@ -100,29 +100,29 @@ struct Reader<'t> {
     patterns: Cell<usize>,
 }
 
-pub(super) fn built_in(text: &str) -> Result<(Layer, Similarity), RulesError> {
-    Reader { checks_patterns: false, ..Reader::new(text) }.read(Similarity::default())
+pub(super) fn built_in(text: &str) -> Result<(RuleLayer, Similarity), RulesError> {
+    Parser { checks_patterns: false, ..Parser::new(text) }.read(Similarity::default())
 }
 
-pub(super) fn project(text: &str, defaults: Similarity) -> Result<(Layer, Similarity), RulesError> {
+pub(super) fn project(text: &str, defaults: Similarity) -> Result<(RuleLayer, Similarity), RulesError> {
     if text.len() > MAX_RULES_BYTES {
         return Err(RulesError::TooLarge { bytes: text.len() });
     }
-    Reader::new(text).read(defaults)
+    Parser::new(text).read(defaults)
 }
 
-impl<'t> Reader<'t> {
-    fn new(text: &'t str) -> Reader<'t> {
-        Reader { text, checks_patterns: true, rules: Cell::new(0), patterns: Cell::new(0) }
+impl<'t> Parser<'t> {
+    fn new(text: &'t str) -> Parser<'t> {
+        Parser { text, checks_patterns: true, rules: Cell::new(0), patterns: Cell::new(0) }
     }
 
-    fn read(&self, defaults: Similarity) -> Result<(Layer, Similarity), RulesError> {
+    fn read(&self, defaults: Similarity) -> Result<(RuleLayer, Similarity), RulesError> {
         let file: File = toml::from_str(self.text)
-            .map_err(|error| self.fault(error.span().unwrap_or_default(), error.message()))?;
-        let layer = Layer {
-            frames: self.each(file.frames, Reader::frames)?,
-            rewrites: self.each(file.rewrite, Reader::rewrite)?,
-            groups: self.each(file.group, Reader::group)?,
+            .map_err(|error| self.error(error.span().unwrap_or_default(), error.message()))?;
+        let layer = RuleLayer {
+            frames: self.each(file.frames, Parser::frames)?,
+            rewrites: self.each(file.rewrite, Parser::rewrite)?,
+            groups: self.each(file.group, Parser::group)?,
         };
         Ok((layer, self.similarity(file.similarity, defaults)?))
     }
@@ -136,7 +136,7 @@ impl<'t> Reader<'t> {
             let span = table.span();
             if self.rules.replace(self.rules.get() + 1) == MAX_RULES {
                 let cause = format!("there are more than {MAX_RULES} rules; one rule may list many patterns");
-                return Err(self.fault(span, &cause));
+                return Err(self.error(span, &cause));
             }
             read(self, table.into_inner(), span)
         };
@@ -146,7 +146,7 @@ impl<'t> Reader<'t> {
     fn frames(&self, table: FramesTable, span: Range<usize>) -> Result<FrameRule, RulesError> {
         let FramesTable { role, runtimes, functions, modules, files } = table;
         if functions.is_empty() && modules.is_empty() && files.is_empty() {
-            return Err(self.fault(span, "this rule needs `functions`, `modules` or `files`"));
+            return Err(self.error(span, "this rule needs `functions`, `modules` or `files`"));
         }
         let (functions, modules, files) =
             (self.names(&functions)?, self.names(&modules)?, self.names(&files)?);
@@ -158,7 +158,7 @@ impl<'t> Reader<'t> {
         let pattern = (RegexBuilder::new(source.get_ref()).size_limit(MAX_REWRITE_BYTES).build())
             .map_err(|error| self.bad_pattern(&source, &error))?;
         if replace.len() > MAX_TEXT_BYTES {
-            return Err(self.fault(span, &format!("`replace` may have {MAX_TEXT_BYTES} bytes at most")));
+            return Err(self.error(span, &format!("`replace` may have {MAX_TEXT_BYTES} bytes at most")));
         }
         Ok(Rewrite { runtimes, pattern, replace })
     }
@@ -167,15 +167,15 @@ impl<'t> Reader<'t> {
         let has_module = !table.modules.is_empty() || !table.loaded_modules.is_empty();
         let conditions = [&table.kinds, &table.messages, &table.functions, &table.top_functions];
         if table.name.trim().is_empty() {
-            return Err(self.fault(span, "this group needs a `name`, which becomes its bucket's signature"));
+            return Err(self.error(span, "this group needs a `name`, which becomes its bucket's signature"));
         } else if table.name.len().max(table.reason.len()) > MAX_TEXT_BYTES {
             return Err(
-                self.fault(span, &format!("`name` and `reason` may have {MAX_TEXT_BYTES} bytes at most"))
+                self.error(span, &format!("`name` and `reason` may have {MAX_TEXT_BYTES} bytes at most"))
             );
         } else if !has_module && !table.versions.is_empty() {
-            return Err(self.fault(span, "`versions` needs `modules` or `loaded_modules`"));
+            return Err(self.error(span, "`versions` needs `modules` or `loaded_modules`"));
         } else if !has_module && conditions.iter().all(|patterns| patterns.is_empty()) {
-            return Err(self.fault(span, "this group has no condition, so it would take every report"));
+            return Err(self.error(span, "this group has no condition, so it would take every report"));
         }
         Ok(Group {
             kinds: self.names(&table.kinds)?,
@@ -197,11 +197,11 @@ impl<'t> Reader<'t> {
     fn similarity(&self, table: SimilarityTable, defaults: Similarity) -> Result<Similarity, RulesError> {
         if let Some(depth) = table.depth.as_ref().filter(|depth| !DEPTHS.contains(depth.get_ref())) {
             let cause = format!("`depth` must be from {} to {}", DEPTHS.start, DEPTHS.end - 1);
-            return Err(self.fault(depth.span(), &cause));
+            return Err(self.error(depth.span(), &cause));
         }
         let share = |key: &str, value: Option<Spanned<f64>>, least: f64, default: f64| match value {
             Some(value) if (least..=1.0).contains(value.get_ref()) => Ok(value.into_inner()),
-            Some(value) => Err(self.fault(value.span(), &format!("`{key}` must be from {least} to 1"))),
+            Some(value) => Err(self.error(value.span(), &format!("`{key}` must be from {least} to 1"))),
             None => Ok(default),
         };
         Ok(Similarity {
@@ -214,13 +214,13 @@ impl<'t> Reader<'t> {
         })
     }
 
-    fn names(&self, patterns: &Patterns) -> Result<Names, RulesError> {
-        let names = Names::lazy(patterns.iter().map(|pattern| pattern.get_ref().as_str()));
+    fn names(&self, patterns: &Patterns) -> Result<NamePatterns, RulesError> {
+        let names = NamePatterns::lazy(patterns.iter().map(|pattern| pattern.get_ref().as_str()));
         let Some(first) = patterns.first().filter(|_| self.checks_patterns) else { return Ok(names) };
         for pattern in patterns {
             if self.patterns.replace(self.patterns.get() + 1) == MAX_PATTERNS {
                 return Err(
-                    self.fault(pattern.span(), &format!("there are more than {MAX_PATTERNS} patterns"))
+                    self.error(pattern.span(), &format!("there are more than {MAX_PATTERNS} patterns"))
                 );
             }
             names::compile(pattern.get_ref()).map_err(|error| self.bad_pattern(pattern, &error))?;
@@ -233,13 +233,13 @@ impl<'t> Reader<'t> {
         // The lines before the last draw the pattern.
         let error = error.to_string();
         let cause = error.lines().next_back().unwrap_or_default().trim_start_matches("error: ");
-        self.fault(
+        self.error(
             pattern.span(),
             &format!("`{}` is not a valid regular expression: {cause}", pattern.get_ref()),
         )
     }
 
-    fn fault(&self, span: Range<usize>, cause: &str) -> RulesError {
+    fn error(&self, span: Range<usize>, cause: &str) -> RulesError {
         let line = 1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
         RulesError::Invalid { line, cause: cause.trim().to_owned() }
     }

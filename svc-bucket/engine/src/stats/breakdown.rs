@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::recent_users::RecentUsers;
 use super::{Hit, Scope, Timeline};
-use crate::hash::scatter;
+use crate::hash::mix;
 
 /// Past this many, the smallest of those seen least lately is counted under its environment alone.
 const MAX_SLICES: usize = 256;
@@ -39,7 +39,7 @@ impl Breakdown {
         let slice = self.slice(hit.environment, Some(hit.version));
         (slice.count, slice.last_seen) = (slice.count + 1, slice.last_seen.max(hit.time));
         slice.timeline.add(hit.time, 1);
-        hit.user.into_iter().for_each(|user| slice.users.insert(scatter(user), hit.time));
+        hit.user.into_iter().for_each(|user| slice.users.insert(mix(user), hit.time));
         slice.count == 1
     }
 
@@ -123,8 +123,8 @@ impl Breakdown {
         let found = self
             .slices
             .binary_search_by(|it| (&*it.environment, it.version.as_deref()).cmp(&(environment, version)));
-        let place = match found {
-            Ok(place) => place,
+        let position = match found {
+            Ok(position) => position,
             Err(_)
                 if !environment.is_empty()
                     && !self.has_environment(environment)
@@ -132,17 +132,17 @@ impl Breakdown {
             {
                 return self.slice("", version);
             }
-            Err(place) => {
+            Err(position) => {
                 let new = Slice {
                     environment: environment.into(),
                     version: version.map(Into::into),
                     ..Slice::default()
                 };
-                self.slices.insert(place, new);
-                place
+                self.slices.insert(position, new);
+                position
             }
         };
-        &mut self.slices[place]
+        &mut self.slices[position]
     }
 
     /// Adds hits of format 1, which records neither their environments nor their users.

@@ -22,7 +22,7 @@ const MAX_FINDINGS: usize = 50;
 const HOST_KEYS: [&str; 7] =
     ["host", "hostname", "host.name", "host.id", "server_name", "device.id", "machine"];
 /// Keys that name one request or one run. Many reports may share a value, but it describes none of their machines.
-const ID_ENDINGS: [&str; 6] = ["trace_id", "span_id", "request_id", "session_id", "replay_id", "profile_id"];
+const ID_SUFFIXES: [&str; 6] = ["trace_id", "span_id", "request_id", "session_id", "replay_id", "profile_id"];
 
 /// What one report says of its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ pub struct Finding {
 type Feature<'p> = (&'p str, &'p str);
 
 struct Machine<'p> {
-    is_hit: bool,
+    is_in_bucket: bool,
     features: BTreeSet<Feature<'p>>,
 }
 
@@ -167,14 +167,14 @@ fn distinct_machines<'p>(bucket: &[Profile<'p>], baseline: &[Profile<'p>]) -> Ve
         key != Profile::MODULE && values.get(key).is_some_and(|it| it.len() > 1 && 2 * it.len() > anonymous)
     };
     let (mut seen, mut machines) = (HashSet::new(), Vec::new());
-    for (is_hit, profile) in sides() {
+    for (is_in_bucket, profile) in sides() {
         let mut profile = profile.clone();
-        profile.features.retain(|(key, _)| !ID_ENDINGS.iter().any(|ending| key.ends_with(ending)));
+        profile.features.retain(|(key, _)| !ID_SUFFIXES.iter().any(|suffix| key.ends_with(suffix)));
         if profile.is_anonymous() {
             profile.features.retain(|(key, _)| !varies(key));
         }
         if seen.insert(profile.machine()) {
-            machines.push(Machine { is_hit, features: profile.features.into_iter().collect() });
+            machines.push(Machine { is_in_bucket, features: profile.features.into_iter().collect() });
         }
     }
     machines
@@ -182,7 +182,7 @@ fn distinct_machines<'p>(bucket: &[Profile<'p>], baseline: &[Profile<'p>]) -> Ve
 
 impl Machine<'_> {
     fn side(&self) -> usize {
-        usize::from(!self.is_hit)
+        usize::from(!self.is_in_bucket)
     }
 
     fn lists_modules(&self) -> bool {

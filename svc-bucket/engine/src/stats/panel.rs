@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::day_of;
-use crate::hash::scatter;
+use crate::hash::mix;
 
 /// For a bucket, and for the program that it is compared with.
 pub const PANEL_SIZE: usize = 200;
@@ -20,20 +20,20 @@ struct Member {
     hash: u32,
     day: u32,
     /// Where the caller keeps the machine's profile. Later profiles have higher places.
-    place: u64,
+    position: u64,
 }
 
 impl<const SIZE: usize> Panel<SIZE> {
     /// Whether the machine belongs in the panel, and has no profile of this day there yet.
     pub fn wants(&self, machine: u64, now: u64) -> bool {
-        match self.find(scatter(machine)) {
+        match self.find(mix(machine)) {
             Ok(index) => self.0[index].day < day_of(now),
             Err(index) => index < SIZE,
         }
     }
 
-    pub fn insert(&mut self, machine: u64, place: u64, now: u64) {
-        self.admit(Member { hash: scatter(machine), day: day_of(now), place });
+    pub fn insert(&mut self, machine: u64, position: u64, now: u64) {
+        self.admit(Member { hash: mix(machine), day: day_of(now), position });
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -41,22 +41,22 @@ impl<const SIZE: usize> Panel<SIZE> {
     }
 
     /// Makes room where profiles have expired.
-    pub fn drop_before(&mut self, place: u64) {
-        self.0.retain(|member| member.place >= place);
+    pub fn drop_before(&mut self, position: u64) {
+        self.0.retain(|member| member.position >= position);
     }
 
     /// Keeps the machines whose profiles lie at the places that `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
-        self.0.retain(|member| keep(member.place));
+        self.0.retain(|member| keep(member.position));
     }
 
     pub fn places(&self) -> impl ExactSizeIterator<Item = u64> {
-        self.0.iter().map(|member| member.place)
+        self.0.iter().map(|member| member.position)
     }
 
     fn admit(&mut self, member: Member) {
         match self.find(member.hash) {
-            Ok(index) if self.0[index].place < member.place => self.0[index] = member,
+            Ok(index) if self.0[index].position < member.position => self.0[index] = member,
             Ok(_) => {}
             Err(index) => self.0.insert(index, member),
         }

@@ -21,8 +21,8 @@ impl RecentUsers {
     pub(super) fn insert(&mut self, hash: u32, time: u64) {
         let time = u32::try_from(time).unwrap_or(u32::MAX);
         match self.0.binary_search_by_key(&hash, |(hash, _)| *hash) {
-            Ok(place) => self.0[place].1 = self.0[place].1.max(time),
-            Err(place) => self.0.insert(place, (hash, time)),
+            Ok(position) => self.0[position].1 = self.0[position].1.max(time),
+            Err(position) => self.0.insert(position, (hash, time)),
         }
     }
 

@@ -8,7 +8,7 @@ use super::version::Version;
 
 const MAX_RELEASES: usize = 512;
 /// A version with fewer hits than one in this many may be no release.
-const STRAY_SHARE: u64 = 10;
+const OUTLIER_SHARE: u64 = 10;
 
 /// The versions that a program was seen in most lately, in the order in which they first came.
 /// That is the only order that versions such as commits have.
@@ -38,7 +38,7 @@ pub struct Fix {
 }
 
 impl Releases {
-    pub fn note(&mut self, version: &str, now: u64) {
+    pub fn record(&mut self, version: &str, now: u64) {
         if let Some(known) = self.0.iter_mut().rfind(|release| release.version == version) {
             (known.last_seen, known.hits) = (now, known.hits + 1);
         } else if !version.is_empty() {
@@ -96,7 +96,7 @@ impl Releases {
     /// The same for a version that may have had no hit yet.
     pub fn would_have_fix(&self, fix: &Fix, version: &str) -> bool {
         let mut with_version = self.clone();
-        with_version.note(version, fix.time);
+        with_version.record(version, fix.time);
         with_version.has_fix(fix, version, fix.time)
     }
 
@@ -110,12 +110,13 @@ impl Releases {
     /// Passes over a version with few hits that leaps ahead of the rest, as a developer's 99.0 does.
     fn latest(&self) -> Option<&str> {
         let (versions, all_hits) = (self.latest_first(), self.hits(|_| true));
-        let is_stray = |pair: &&[&str]| {
-            let leaps =
-                Version::parse(pair[0]).zip(Version::parse(pair[1])).is_some_and(|(a, b)| a.leaps_from(&b));
-            leaps && STRAY_SHARE * self.hits(|version| version == pair[0]) < all_hits
+        let is_outlier = |pair: &&[&str]| {
+            let leaps = Version::parse(pair[0])
+                .zip(Version::parse(pair[1]))
+                .is_some_and(|(a, b)| a.skips_major_from(&b));
+            leaps && OUTLIER_SHARE * self.hits(|version| version == pair[0]) < all_hits
         };
-        versions.get(versions.windows(2).take_while(is_stray).count()).copied()
+        versions.get(versions.windows(2).take_while(is_outlier).count()).copied()
     }
 
     fn hits(&self, is_wanted: impl Fn(&str) -> bool) -> u64 {

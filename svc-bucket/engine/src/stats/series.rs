@@ -13,7 +13,7 @@ pub(super) struct Series(Vec<(u32, u64)>);
 
 /// The same hits in two grains, as format 1 has them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Hits {
+pub(super) struct HitsOfFormat1 {
     pub(super) hours: Series,
     pub(super) days: Series,
 }
@@ -21,8 +21,8 @@ pub(super) struct Hits {
 impl Series {
     pub(super) fn add(&mut self, step: u32, count: u64) {
         match self.0.binary_search_by_key(&step, |(step, _)| *step) {
-            Ok(place) => self.0[place].1 += count,
-            Err(place) => self.0.insert(place, (step, count)),
+            Ok(position) => self.0[position].1 += count,
+            Err(position) => self.0.insert(position, (step, count)),
         }
     }
 
@@ -35,15 +35,15 @@ impl Series {
     }
 
     pub(super) fn sum(&self, steps: Range<u32>) -> u64 {
-        self.0[self.place(steps.start)..self.place(steps.end)].iter().map(|(_, count)| count).sum()
+        self.0[self.position(steps.start)..self.position(steps.end)].iter().map(|(_, count)| count).sum()
     }
 
     /// Keeps this many steps, up to and with `present`.
-    pub(super) fn keep(&mut self, steps: u32, present: u32) {
-        self.0.drain(..self.place((present + 1).saturating_sub(steps)));
+    pub(super) fn keep_last(&mut self, steps: u32, present: u32) {
+        self.0.drain(..self.position((present + 1).saturating_sub(steps)));
     }
 
-    fn place(&self, step: u32) -> usize {
+    fn position(&self, step: u32) -> usize {
         self.0.partition_point(|(other, _)| *other < step)
     }
 }

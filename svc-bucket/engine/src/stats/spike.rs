@@ -15,7 +15,7 @@ const ORDINARY_RISE: f64 = 3.0;
 /// Stands for the rate of what has never been seen.
 const MIN_RATE: f64 = 0.5;
 /// The negative logarithm of the chance below which an hour is no accident: about one in 160,000.
-const MIN_SURPRISE: f64 = 12.0;
+const MIN_NEG_LOG_PROBABILITY: f64 = 12.0;
 /// Until a program has been watched for a whole day, its mornings would look like spikes.
 const MIN_WATCHED_HOURS: u32 = 24;
 /// A spike is over after this long without an unusual hour.
@@ -25,7 +25,7 @@ const ESCALATION: u64 = 10;
 
 /// How many machines were hit in each hour. A hit that names none counts as one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Pulse {
+pub struct HourlyMachines {
     /// Without those in `machines`.
     hours: Series,
     latest_hour: u32,
@@ -43,12 +43,12 @@ pub struct Spike {
     /// Of its worst hour.
     pub machines: u64,
     /// What its first hour would usually have had.
-    pub usual: f64,
+    pub expected: f64,
     /// The hour and the machines of its latest announcement.
     announced: (u32, u64),
 }
 
-impl Pulse {
+impl HourlyMachines {
     pub(super) fn add(&mut self, time: u64, machine: Option<u64>) {
         let hour = hour_of(time);
         self.advance(hour);
@@ -59,7 +59,7 @@ impl Pulse {
         }
     }
 
-    pub(super) fn merge(&mut self, other: &Pulse) {
+    pub(super) fn merge(&mut self, other: &HourlyMachines) {
         self.advance(other.latest_hour);
         self.hours.merge(&other.hours);
         match other.machines.count() {
@@ -70,7 +70,7 @@ impl Pulse {
     }
 
     pub(super) fn trim(&mut self, now: u64) {
-        self.hours.keep(KEPT_HOURS, hour_of(now));
+        self.hours.keep_last(KEPT_HOURS, hour_of(now));
     }
 
     fn advance(&mut self, hour: u32) {
@@ -94,8 +94,9 @@ impl Pulse {
         if machines < MIN_MACHINES || watched < MIN_WATCHED_HOURS || hour + 1 < hour_of(now) {
             return false;
         }
-        let usual = self.usual(hour, watched);
-        if surprise(machines as f64, ORDINARY_RISE * usual + MIN_RATE) < MIN_SURPRISE {
+        let expected = self.expected(hour, watched);
+        if neg_log_probability(machines as f64, ORDINARY_RISE * expected + MIN_RATE) < MIN_NEG_LOG_PROBABILITY
+        {
             return false;
         }
         let Some(spike) = spike else {
@@ -103,7 +104,7 @@ impl Pulse {
                 first_hour: hour,
                 last_hour: hour,
                 machines,
-                usual,
+                expected,
                 announced: (hour, machines),
             });
             return true;
@@ -118,7 +119,7 @@ impl Pulse {
 
     /// The mean of the past hours, or what this time of day has on the median day if that is more. The
     /// median keeps one day's spike from hiding the next.
-    fn usual(&self, hour: u32, watched: u32) -> f64 {
+    fn expected(&self, hour: u32, watched: u32) -> f64 {
         let start = hour - watched;
         let mean = |hours: Range<u32>| self.hours.sum(hours.clone()) as f64 / hours.len() as f64;
         let earlier = (1..=watched / 24).map(|days| hour - 24 * days);
@@ -142,6 +143,6 @@ impl Spike {
 
 /// Chernoff's bound on the chance that a Poisson process of this rate gives `count` or more, as its
 /// negative logarithm.
-fn surprise(count: f64, rate: f64) -> f64 {
+fn neg_log_probability(count: f64, rate: f64) -> f64 {
     if count > rate { count * (count / rate).ln() - (count - rate) } else { 0.0 }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Breakdown, Hit, Hits, Pulse, Scope, Timeline, Users, Values};
+use super::{Breakdown, Hit, HitsOfFormat1, HourlyMachines, Scope, Timeline, Users, Values};
 
 /// How many of the builds that were seen most lately are known, for investigations to choose from.
 const MAX_BUILDS: usize = 16;
@@ -16,7 +16,7 @@ pub struct Tally {
     /// Reports of generated tests, which are no hits.
     pub generated: u64,
     /// The hits that came as labels alone.
-    pub labelled: u64,
+    pub by_crash_key: u64,
     /// Those of them whose labels are shared with other buckets.
     pub uncertain: u64,
     /// The times of the earliest and the latest report.
@@ -25,8 +25,8 @@ pub struct Tally {
     /// The latest seen first.
     pub builds: Vec<Build>,
     /// Empty once [`Tally::attach`] has read it.
-    older_hits_of_format_1: Hits,
-    pub pulse: Pulse,
+    older_hits_of_format_1: HitsOfFormat1,
+    pub pulse: HourlyMachines,
     /// It is stored beside the rest, whose layout is fixed.
     #[serde(skip)]
     pub details: Details,
@@ -47,7 +47,7 @@ pub struct Build {
     /// Hits from the field.
     pub count: u64,
     pub last_seen: u64,
-    hits_of_format_1: Hits,
+    hits_of_format_1: HitsOfFormat1,
 }
 
 impl Build {
@@ -73,28 +73,28 @@ impl Tally {
             self.pulse.add(hit.time, hit.user);
         }
         let is_new_slice = self.details.breakdown.add(hit);
-        let build = self.sight(hit);
+        let build = self.record_build(hit);
         build.count += 1;
         build.count == 1 || is_new_slice
     }
 
     pub fn add_generated(&mut self, hit: &Hit<'_>) {
         self.generated += 1;
-        self.sight(hit);
+        self.record_build(hit);
     }
 
     pub fn merge(&mut self, other: &Tally) {
         self.count += other.count;
         self.generated += other.generated;
-        self.labelled += other.labelled;
+        self.by_crash_key += other.by_crash_key;
         self.uncertain += other.uncertain;
-        other.seen.into_iter().flat_map(<[u64; 2]>::from).for_each(|time| self.note_time(time));
+        other.seen.into_iter().flat_map(<[u64; 2]>::from).for_each(|time| self.record_time(time));
         self.users.merge(&other.users);
         self.pulse.merge(&other.pulse);
         self.details.breakdown.merge(&other.details.breakdown);
         self.details.values.merge(&other.details.values);
         for theirs in &other.builds {
-            match self.position(&theirs.version, &theirs.build_id).map(|place| &mut self.builds[place]) {
+            match self.position(&theirs.version, &theirs.build_id).map(|index| &mut self.builds[index]) {
                 Some(own) => {
                     own.count += theirs.count;
                     own.last_seen = own.last_seen.max(theirs.last_seen);
@@ -130,25 +130,25 @@ impl Tally {
     }
 
     /// Reports may arrive in another order than they happened in.
-    fn sight(&mut self, hit: &Hit<'_>) -> &mut Build {
-        self.note_time(hit.time);
+    fn record_build(&mut self, hit: &Hit<'_>) -> &mut Build {
+        self.record_time(hit.time);
         let mut build = match self.position(hit.version, hit.build_id) {
-            Some(place) if self.builds[place].last_seen > hit.time => return &mut self.builds[place],
-            Some(place) => self.builds.remove(place),
+            Some(index) if self.builds[index].last_seen > hit.time => return &mut self.builds[index],
+            Some(index) => self.builds.remove(index),
             None => Build { version: hit.version.into(), build_id: hit.build_id.into(), ..Build::default() },
         };
         build.last_seen = hit.time;
         self.builds.truncate(MAX_BUILDS - 1);
-        let place = self.builds.partition_point(|other| other.last_seen > build.last_seen);
-        self.builds.insert(place, build);
-        &mut self.builds[place]
+        let index = self.builds.partition_point(|other| other.last_seen > build.last_seen);
+        self.builds.insert(index, build);
+        &mut self.builds[index]
     }
 
     fn position(&self, version: &str, build_id: &str) -> Option<usize> {
         self.builds.iter().position(|build| build.version == version && build.build_id == build_id)
     }
 
-    fn note_time(&mut self, time: u64) {
+    fn record_time(&mut self, time: u64) {
         let (first, last) = self.seen.unwrap_or((time, time));
         self.seen = Some((first.min(time), last.max(time)));
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY_SECONDS, HOUR_SECONDS, Hits, KEPT_HOURS};
+use super::{DAY_SECONDS, HOUR_SECONDS, HitsOfFormat1, KEPT_HOURS};
 
 const MINUTE_SECONDS: u64 = 60;
 /// Hits keep their minute for this long, so that "the last 24 hours" means just that.
@@ -17,8 +17,8 @@ impl Timeline {
     pub(super) fn add(&mut self, time: u64, count: u64) {
         let (minute, count) = ((time / MINUTE_SECONDS) as u32, u32::try_from(count).unwrap_or(u32::MAX));
         match self.0.binary_search_by_key(&minute, |(minute, _)| *minute) {
-            Ok(place) => self.0[place].1 = self.0[place].1.saturating_add(count),
-            Err(place) => self.0.insert(place, (minute, count)),
+            Ok(position) => self.0[position].1 = self.0[position].1.saturating_add(count),
+            Err(position) => self.0.insert(position, (minute, count)),
         }
     }
 
@@ -68,9 +68,9 @@ fn start_of_step(time: u64, now: u64) -> u64 {
     })
 }
 
-impl From<&Hits> for Timeline {
+impl From<&HitsOfFormat1> for Timeline {
     /// The hits of a day whose hours are no longer known stand at its start.
-    fn from(hits: &Hits) -> Timeline {
+    fn from(hits: &HitsOfFormat1) -> Timeline {
         let mut timeline = Timeline::default();
         hits.hours.iter().for_each(|(hour, count)| timeline.add(u64::from(hour) * HOUR_SECONDS, count));
         for (day, count) in hits.days.iter() {

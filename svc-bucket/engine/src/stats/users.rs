@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::scatter;
+use crate::hash::mix;
 
 const MAX_EXACT: usize = 256;
 /// 2,048 registers have a standard error of 2.3%.
@@ -18,7 +18,7 @@ pub struct Users {
 
 impl Users {
     pub fn insert(&mut self, user: u64) {
-        self.insert_hash(scatter(user));
+        self.insert_hash(mix(user));
     }
 
     pub fn merge(&mut self, other: &Users) {
@@ -63,8 +63,8 @@ impl Users {
             let zeros = (hash << INDEX_BITS).leading_zeros().min(u32::BITS - INDEX_BITS) as u8 + 1;
             let register = &mut self.registers[(hash >> (u32::BITS - INDEX_BITS)) as usize];
             *register = zeros.max(*register);
-        } else if let Err(place) = self.few.binary_search(&hash) {
-            self.few.insert(place, hash);
+        } else if let Err(position) = self.few.binary_search(&hash) {
+            self.few.insert(position, hash);
             if self.few.len() > MAX_EXACT {
                 self.start_registers();
             }

@@ -16,7 +16,7 @@ pub struct Term(pub u64);
 
 /// Where, when and by whom a term was seen. It holds only hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Occasion {
+pub struct Occurrence {
     pub environment: u32,
     /// The latest, in seconds since 1970.
     pub time: u32,
@@ -27,7 +27,7 @@ pub struct Occasion {
 
 /// In the order of the terms, and then of the environments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Values(Vec<(Term, Occasion)>);
+pub struct Values(Vec<(Term, Occurrence)>);
 
 impl Term {
     /// It is part of the stored format.
@@ -40,9 +40,9 @@ impl Term {
     }
 }
 
-impl Occasion {
-    pub fn new(environment: &str, time: u64, sender: u32) -> Occasion {
-        Occasion { environment: short_hash(environment), time: time.try_into().unwrap_or(u32::MAX), sender }
+impl Occurrence {
+    pub fn new(environment: &str, time: u64, sender: u32) -> Occurrence {
+        Occurrence { environment: short_hash(environment), time: time.try_into().unwrap_or(u32::MAX), sender }
     }
 
     /// A report's sender. One with no user and no id is nobody in particular.
@@ -61,7 +61,7 @@ impl Occasion {
     }
 
     /// Adds another occasion in the same environment.
-    pub fn merge(&mut self, other: Occasion) {
+    pub fn merge(&mut self, other: Occurrence) {
         self.time = self.time.max(other.time);
         self.sender = if self.sender == other.sender { self.sender } else { 0 };
     }
@@ -69,15 +69,15 @@ impl Occasion {
 
 impl Values {
     /// Says whether the term is kept. One that is not must be found in another way.
-    pub fn insert(&mut self, term: Term, occasion: Occasion) -> bool {
+    pub fn insert(&mut self, term: Term, occurrence: Occurrence) -> bool {
         let of_key = || {
             self.0.partition_point(|it| it.0.key() <= term.key())
                 - self.0.partition_point(|it| it.0.key() < term.key())
         };
-        let is_kept = self.place(term, occasion).is_ok()
+        let is_kept = self.position(term, occurrence).is_ok()
             || (of_key() < MAX_VALUES_OF_A_KEY && self.0.len() < MAX_VALUES);
         if is_kept {
-            self.add(term, occasion);
+            self.add(term, occurrence);
         }
         is_kept
     }
@@ -89,23 +89,23 @@ impl Values {
 
     /// Removes the terms that are picked with their senders, and says whether there were any.
     pub fn remove(&mut self, is_picked: impl Fn(Term, u32) -> bool) -> bool {
-        self.0.extract_if(.., |(term, occasion)| is_picked(*term, occasion.sender)).count() > 0
+        self.0.extract_if(.., |(term, occurrence)| is_picked(*term, occurrence.sender)).count() > 0
     }
 
     /// Keeps all of both, since nothing else records them.
     pub(super) fn merge(&mut self, other: &Values) {
-        other.0.iter().for_each(|(term, occasion)| self.add(*term, *occasion));
+        other.0.iter().for_each(|(term, occurrence)| self.add(*term, *occurrence));
     }
 
-    fn add(&mut self, term: Term, occasion: Occasion) {
-        match self.place(term, occasion) {
-            Ok(place) => self.0[place].1.merge(occasion),
-            Err(place) => self.0.insert(place, (term, occasion)),
+    fn add(&mut self, term: Term, occurrence: Occurrence) {
+        match self.position(term, occurrence) {
+            Ok(position) => self.0[position].1.merge(occurrence),
+            Err(position) => self.0.insert(position, (term, occurrence)),
         }
     }
 
-    fn place(&self, term: Term, occasion: Occasion) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&(term, occasion.environment), |it| (it.0, it.1.environment))
+    fn position(&self, term: Term, occurrence: Occurrence) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&(term, occurrence.environment), |it| (it.0, it.1.environment))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Orders versions as their authors mean them: 1.10 follows 1.9, and 2.0-rc1 comes before 2.0.
 
 /// Words that mark what comes before a release, in their order.
-const PREVIEWS: [&str; 13] =
+const PRERELEASES: [&str; 13] =
     ["snapshot", "nightly", "canary", "next", "dev", "a", "alpha", "b", "beta", "m", "pre", "preview", "rc"];
 /// As many hex digits and nothing else are a commit, which has no order.
 const MIN_HASH_DIGITS: usize = 7;
@@ -47,15 +47,15 @@ impl Version {
             _ if suffix.starts_with('+') => None,
             // A letter alone follows a release, as in 1.1.1b, and one with a number comes before it.
             [Part::Word(letter)] if letter.len() == 1 => None,
-            [Part::Word(word), ..] => PREVIEWS.iter().position(|preview| preview == word),
+            [Part::Word(word), ..] => PRERELEASES.iter().position(|preview| preview == word),
             _ => None,
         };
-        let stage = stage.or(suffix.starts_with('~').then_some(0)).unwrap_or(PREVIEWS.len());
+        let stage = stage.or(suffix.starts_with('~').then_some(0)).unwrap_or(PRERELEASES.len());
         Some(Self { numbers, stage, rest })
     }
 
     /// Whether its first number is more than one above that of `earlier`.
-    pub(super) fn leaps_from(&self, earlier: &Self) -> bool {
+    pub(super) fn skips_major_from(&self, earlier: &Self) -> bool {
         let major = |version: &Self| version.numbers.first().copied().unwrap_or(0);
         major(self).saturating_sub(major(earlier)) > 1
     }

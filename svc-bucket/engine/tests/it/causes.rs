@@ -30,7 +30,7 @@ fn running_out_of_memory_is_parted_by_stacks_that_have_code_to_blame() {
     ];
     check(&reports, "abcdefagg");
     assert_eq!(classify(&reports[0]).signature, "out of memory in a.B.c");
-    assert_eq!([0, 7].map(|at| classify(&reports[at]).is_set_apart()), [false, true]);
+    assert_eq!([0, 7].map(|at| classify(&reports[at]).has_misleading_stack()), [false, true]);
     assert_eq!(classify(&reports[0]).category, Category::OutOfMemory);
 }
 
@@ -81,7 +81,11 @@ fn a_flipped_bit_is_no_bug_of_the_code() {
     ];
     check_built_in(&traces, "aaabbb");
     let found = Rules::built_in().classify(&traces[0]);
-    assert!(found.is_set_apart() && found.explanation.contains("but for bit 50"), "{}", found.explanation);
+    assert!(
+        found.has_misleading_stack() && found.explanation.contains("but for bit 50"),
+        "{}",
+        found.explanation
+    );
 }
 
 /// The first thread is the trace's own. Each is its functions, the lock that it holds and the one it wants.

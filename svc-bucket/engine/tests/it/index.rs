@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use inquest_bucket_engine::{Assignment, Index, Rules, Shelf, ShelfKey};
+use inquest_bucket_engine::{Assignment, Index, IndexNode, NodeId, Rules};
 
 use crate::{classify, python, segv};
 
 #[derive(Default)]
 struct Store {
-    shelves: HashMap<ShelfKey, Vec<u8>>,
+    nodes: HashMap<NodeId, Vec<u8>>,
     most_bytes_read: usize,
 }
 
@@ -18,13 +18,13 @@ impl Store {
         let report = classify(text);
         let mut bytes_read = 0;
         let stored = |key| {
-            let bytes = self.shelves.get(&key).inspect(|bytes| bytes_read += bytes.len());
-            bytes.map(|bytes| Shelf::from_bytes(bytes)).transpose()
+            let bytes = self.nodes.get(&key).inspect(|bytes| bytes_read += bytes.len());
+            bytes.map(|bytes| IndexNode::from_bytes(bytes)).transpose()
         };
         index.load(&report, stored).unwrap();
         self.most_bytes_read = self.most_bytes_read.max(bytes_read);
         let assignment = index.assign(&report);
-        self.shelves.extend(index.changed().map(|(key, shelf)| (key, shelf.to_bytes())));
+        self.nodes.extend(index.changed().map(|(key, node)| (key, node.to_bytes())));
         assignment
     }
 }
@@ -61,10 +61,10 @@ fn near_duplicates_are_found_at_a_bounded_cost_among_many_with_one_blamed_functi
 fn a_forgotten_variant_attracts_no_more_and_leaves_nothing_behind() {
     let mut store = Store::default();
     let first = store.assign(&segv("put save run main"));
-    for key in &first.shelves {
-        let mut shelf = Shelf::from_bytes(&store.shelves.remove(key).unwrap()).unwrap();
-        assert!(shelf.forget(first.variant) && shelf.is_empty());
+    for key in &first.nodes {
+        let mut node = IndexNode::from_bytes(&store.nodes.remove(key).unwrap()).unwrap();
+        assert!(node.remove(first.variant) && node.is_empty());
     }
-    assert!(store.shelves.is_empty());
-    assert!(Shelf::from_bytes(&[0, 9]).is_err());
+    assert!(store.nodes.is_empty());
+    assert!(IndexNode::from_bytes(&[0, 9]).is_err());
 }

@@ -2,9 +2,9 @@
 
 mod bundles;
 mod causes;
+mod exceptions;
 mod index;
 mod libraries;
-mod raising;
 mod rules;
 mod runtimes;
 mod stacks;

@@ -215,10 +215,10 @@ fn an_anonymous_crash_loop_is_one_machine() {
 /// Which of `later` are regressions of a bug that was resolved in `fixed` when `earlier` had been seen.
 fn regressions<'v>(earlier: &[&str], fixed: &[&str], later: &[&'v str]) -> Vec<&'v str> {
     let mut releases = Releases::default();
-    earlier.iter().for_each(|version| releases.note(version, START));
+    earlier.iter().for_each(|version| releases.record(version, START));
     let fix = releases.fix(fixed.iter().map(|it| (*it).to_owned()).collect(), START);
     let is_regression = |version: &&str| {
-        releases.note(version, START + 1);
+        releases.record(version, START + 1);
         releases.has_fix(&fix, version, START + 1)
     };
     later.iter().copied().filter(is_regression).collect()

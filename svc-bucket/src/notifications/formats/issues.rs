@@ -146,7 +146,7 @@ fn title(message: &NotificationMessage) -> String {
 /// Users' text is set as code, in which neither service finds markup, mentions, references or commands.
 fn markdown(message: &NotificationMessage) -> String {
     let Wording { title, facts } = Wording::of(message, |text| format!("`{}`", text.replace('`', "'")));
-    let facts: Vec<_> = facts.iter().map(|(label, value)| format!("- **{label}:** {value}")).collect();
+    let facts: Vec<_> = facts.iter().map(|(name, value)| format!("- **{name}:** {value}")).collect();
     match message.console_uri.as_str() {
         "" => format!("{title}\n\n{}", facts.join("\n")),
         page => format!("{title}\n\n{}\n\n[Open in Inquest](<{page}>)", facts.join("\n")),

@@ -96,7 +96,7 @@ impl Recipients {
         let subject = Wording::of(message, |text| text.replace("=?", "= ?")).title;
         let Wording { title, facts } = Wording::of(message, str::to_owned);
         let facts: String =
-            facts.iter().flat_map(|(label, value)| [label, ": ", value.as_str(), "\n"]).collect();
+            facts.iter().flat_map(|(name, value)| [name, ": ", value.as_str(), "\n"]).collect();
         let message_id = |id: &str| format!("<{id}@{}>", self.server.from.email.domain());
         let mut email = Message::builder()
             .from(self.server.from.clone())

@@ -38,7 +38,7 @@ pub(super) async fn post(url: &Url, message: &NotificationMessage) -> Result<(),
 pub(super) fn lines(message: &NotificationMessage) -> Vec<String> {
     let Wording { title, facts } = Wording::of(message, slack::quoted);
     let mut lines = vec![title];
-    lines.extend(facts.iter().map(|(label, value)| format!("*{label}:* {value}")));
+    lines.extend(facts.iter().map(|(name, value)| format!("*{name}:* {value}")));
     if !message.console_uri.is_empty() {
         lines.push(format!("<{}|Open in Inquest>", slack::escaped(&message.console_uri)));
     }

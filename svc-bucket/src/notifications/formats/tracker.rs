@@ -99,7 +99,7 @@ impl Tracker {
     /// Returns the new issue's number.
     pub(super) async fn open(&self, title: &str, text: &str) -> Result<u64, Failure> {
         let issue = self.call(&self.issues, Some(json!({ "title": title, self.dialect.text: text }))).await?;
-        issue[self.dialect.number].as_u64().ok_or_else(|| self.strange_answer())
+        issue[self.dialect.number].as_u64().ok_or_else(|| self.unexpected_response())
     }
 
     pub(super) async fn comment(&self, number: u64, text: &str) -> Result<(), Failure> {
@@ -116,7 +116,7 @@ impl Tracker {
         let read = |issue: &Value| {
             Some((issue[self.dialect.number].as_u64()?, issue[self.dialect.text].as_str()?.to_owned()))
         };
-        Ok(answer.as_array().ok_or_else(|| self.strange_answer())?.iter().filter_map(read).collect())
+        Ok(answer.as_array().ok_or_else(|| self.unexpected_response())?.iter().filter_map(read).collect())
     }
 
     /// Makes a POST if there is a body, and else a GET.
@@ -138,7 +138,7 @@ impl Tracker {
         Err(failure)
     }
 
-    fn strange_answer(&self) -> Failure {
+    fn unexpected_response(&self) -> Failure {
         Failure::temporary(format!("{} did not answer as its API should", outbound::origin(&self.issues)))
     }
 }

@@ -12,7 +12,7 @@ use inquest_proto::{
 };
 use prost::Message;
 
-use super::unmapped::{self, Unmapped};
+use super::unmapped::{self, UnmappedTrace};
 use crate::{Service, config::days, desk::Desk, present, records::Source};
 
 /// A [`MissingSymbols`] for each program and id.
@@ -20,12 +20,12 @@ pub(super) const MISSING: &str = "missing-symbols";
 pub(crate) const WAITERS: &str = "waiters";
 /// How many ids a variant waits for: the first that its reports lacked.
 pub(super) const MAX_IDS: usize = 32;
-const FORGET_INTERVAL: Duration = Duration::from_secs(3600);
-const FORGOTTEN_AT_ONCE: usize = 2000;
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
+const EXPIRED_PER_TRANSACTION: usize = 2000;
 
 /// What a variant waits for.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Lack {
+pub(super) struct Awaited {
     /// Those of native modules.
     #[prost(string, repeated, tag = "1")]
     pub(super) ids: Vec<String>,
@@ -37,7 +37,7 @@ pub(super) struct Lack {
     dump_time: u64,
     /// Oldest first.
     #[prost(message, repeated, tag = "4")]
-    pub(super) unmapped: Vec<Unmapped>,
+    pub(super) unmapped: Vec<UnmappedTrace>,
 }
 
 /// An entry of the index from an id to the variants that lack it.
@@ -49,7 +49,7 @@ pub(super) struct Waiter {
     pub(super) variant: u64,
 }
 
-impl Lack {
+impl Awaited {
     pub(super) fn key(program: &ProgramName, variant: u64) -> Key {
         Key::new(program, "lacks").number(variant)
     }
@@ -77,7 +77,7 @@ impl Lack {
 }
 
 /// Notes the symbols that a report lacked, which has just been counted for a variant.
-pub(super) fn note_symbols(
+pub(super) fn record_symbols(
     service: &Service,
     txn: &mut Txn,
     desk: &mut Desk,
@@ -95,30 +95,32 @@ pub(super) fn note_symbols(
         count_missing(txn, desk, &id, first)?;
     }
     // A variant that is set apart holds reports of any stack, so no one trace may move it.
-    if native_ids(missing).next().is_none() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
+    if native_ids(missing).next().is_none()
+        || desk.variants.get(txn, variant)?.record.title.has_misleading_stack
+    {
         return Ok(());
     }
-    let known: Option<Lack> = txn.get(&Lack::key(&desk.name, variant))?;
+    let known: Option<Awaited> = txn.get(&Awaited::key(&desk.name, variant))?;
     let half_life = days(service.config.retention.sample_days) / 2;
     let is_better =
-        |known: &Lack| known.ids.is_empty() || (dump.is_some() && known.dump_time + half_life < desk.now);
+        |known: &Awaited| known.ids.is_empty() || (dump.is_some() && known.dump_time + half_life < desk.now);
     if known.as_ref().is_none_or(is_better) {
         dump.iter().for_each(|dump| desk.keep_blob(dump));
         let dump_time = if dump.is_some() { desk.now } else { 0 };
-        Lack { dump, dump_time, ..known.unwrap_or_default() }
+        Awaited { dump, dump_time, ..known.unwrap_or_default() }
             .narrowed(missing)
             .store(txn, &desk.name, variant)?;
     }
     Ok(())
 }
 
-/// As [`note_symbols`], for mappings. `keep` makes the record of the report's trace, from the ids that it waits for.
-pub(super) fn note_mappings(
+/// As [`record_symbols`], for mappings. `keep` makes the record of the report's trace, from the ids that it waits for.
+pub(super) fn record_mappings(
     txn: &mut Txn,
     desk: &mut Desk,
     VariantId(variant): VariantId,
     (unmet, release): (&[Need], &SymbolRelease),
-    keep: impl FnOnce(Vec<String>) -> Unmapped,
+    keep: impl FnOnce(Vec<String>) -> UnmappedTrace,
 ) -> Result<()> {
     for need in unmet.iter().filter(|need| need.is_evident).take(MAX_IDS) {
         let debug_id = need.debug_id.map(|id| id.to_string()).unwrap_or_default();
@@ -136,13 +138,13 @@ pub(super) fn note_mappings(
         count_missing(txn, desk, &key, first)?;
     }
     let ids = unmapped::awaited_ids(unmet, release);
-    if ids.is_empty() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
+    if ids.is_empty() || desk.variants.get(txn, variant)?.record.title.has_misleading_stack {
         return Ok(());
     }
-    let mut lack: Lack = txn.get(&Lack::key(&desk.name, variant))?.unwrap_or_default();
-    if unmapped::has_place(&lack.unmapped, &ids, release, desk.now) {
-        unmapped::keep(&mut lack.unmapped, keep(ids));
-        lack.store(txn, &desk.name, variant)?;
+    let mut awaited: Awaited = txn.get(&Awaited::key(&desk.name, variant))?.unwrap_or_default();
+    if unmapped::has_room(&awaited.unmapped, &ids, release, desk.now) {
+        unmapped::keep(&mut awaited.unmapped, keep(ids));
+        awaited.store(txn, &desk.name, variant)?;
     }
     Ok(())
 }
@@ -159,24 +161,24 @@ fn count_missing(txn: &mut Txn, desk: &Desk, id: &str, first: impl FnOnce() -> M
 
 /// Follows a variant to its new id, or forgets one that is gone.
 pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option<u64>) -> Result<()> {
-    let Some((lack, new)) = remove(txn, program, old)?.zip(new) else { return Ok(()) };
-    let Some(mut twin) = txn.get::<Lack>(&Lack::key(program, new))? else {
-        return lack.store(txn, program, new);
+    let Some((awaited, new)) = remove(txn, program, old)?.zip(new) else { return Ok(()) };
+    let Some(mut twin) = txn.get::<Awaited>(&Awaited::key(program, new))? else {
+        return awaited.store(txn, program, new);
     };
     // The two variants may be of different builds, and the mappings of either may come.
-    lack.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut twin.unmapped, unmapped));
+    awaited.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut twin.unmapped, unmapped));
     twin.store(txn, program, new)
 }
 
 /// The dump that is kept for a variant until its symbols come.
 pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: u64) -> Result<Option<Blob>> {
-    Ok(txn.get::<Lack>(&Lack::key(program, variant))?.and_then(|lack| lack.dump))
+    Ok(txn.get::<Awaited>(&Awaited::key(program, variant))?.and_then(|awaited| awaited.dump))
 }
 
 /// Lets go of that dump. The variant's trace is then named as it is.
 pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
-    let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(()) };
-    Lack { dump: None, dump_time: 0, ..lack }.store(txn, program, variant)
+    let Some(awaited) = txn.get::<Awaited>(&Awaited::key(program, variant))? else { return Ok(()) };
+    Awaited { dump: None, dump_time: 0, ..awaited }.store(txn, program, variant)
 }
 
 /// Lets go of the traces of erased reports that wait for their mappings.
@@ -186,10 +188,12 @@ pub(crate) fn forget_traces(
     variant: u64,
     is_erased: &dyn Fn(&Source) -> bool,
 ) -> Result<()> {
-    let Some(mut lack) = erasing.txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(()) };
-    let erased: Vec<_> = lack.unmapped.extract_if(.., |unmapped| is_erased(&unmapped.source)).collect();
+    let Some(mut awaited) = erasing.txn.get::<Awaited>(&Awaited::key(program, variant))? else {
+        return Ok(());
+    };
+    let erased: Vec<_> = awaited.unmapped.extract_if(.., |unmapped| is_erased(&unmapped.source)).collect();
     erased.iter().try_for_each(|unmapped| erasing.note_removed(&unmapped.encode_to_vec()))?;
-    if erased.is_empty() { Ok(()) } else { lack.store(erasing.txn, program, variant) }
+    if erased.is_empty() { Ok(()) } else { awaited.store(erasing.txn, program, variant) }
 }
 
 pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Result<Vec<Waiter>> {
@@ -197,7 +201,7 @@ pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Res
 }
 
 /// Drops the ids that no report has lacked for as long as a bucket lives.
-pub(super) async fn forget_regularly(service: Service) -> Result<()> {
+pub(super) async fn expire_regularly(service: Service) -> Result<()> {
     loop {
         let reader = service.clone();
         let oldest = service.config.clock.now().saturating_sub(days(service.config.retention.bucket_days));
@@ -208,28 +212,28 @@ pub(super) async fn forget_regularly(service: Service) -> Result<()> {
                 .store
                 .scan_table(MISSING)
                 .filter(|entry| entry.as_ref().map_or(true, |it| is_old(&it.1)));
-            entries.take(FORGOTTEN_AT_ONCE).collect::<Result<Vec<_>>>()
+            entries.take(EXPIRED_PER_TRANSACTION).collect::<Result<Vec<_>>>()
         });
         let old = old.await?;
-        let has_more = old.len() == FORGOTTEN_AT_ONCE;
+        let has_more = old.len() == EXPIRED_PER_TRANSACTION;
         let forget = move |_: &Service, txn: &mut Txn| {
             old.into_iter().for_each(|(key, _)| txn.delete(key));
             Ok::<_, inquest_platform::Error>(())
         };
         service.write(forget).await?;
         if !has_more {
-            tokio::time::sleep(FORGET_INTERVAL).await;
+            tokio::time::sleep(EXPIRY_INTERVAL).await;
         }
     }
 }
 
-fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<Lack>> {
-    let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(None) };
-    txn.delete(Lack::key(program, variant));
-    for id in lack.all_ids() {
+fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<Awaited>> {
+    let Some(awaited) = txn.get::<Awaited>(&Awaited::key(program, variant))? else { return Ok(None) };
+    txn.delete(Awaited::key(program, variant));
+    for id in awaited.all_ids() {
         txn.delete(waiter_key(program, id, variant));
     }
-    Ok(Some(lack))
+    Ok(Some(awaited))
 }
 
 fn native_ids(missing: &[Missing]) -> impl Iterator<Item = String> {

@@ -11,7 +11,7 @@ use crate::config::days;
 use crate::desk::Desk;
 use crate::ranking::{Ids, Row};
 use crate::records::{Program, Stored};
-use crate::{Service, correlations, investigations, kept_blobs, policy};
+use crate::{Service, correlations, investigations, policy, sample_blobs};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 const BUCKETS_PER_TRANSACTION: usize = 200;
@@ -19,18 +19,18 @@ const BUCKETS_PER_TRANSACTION: usize = 200;
 const MAX_EMPTY_PROGRAMS: usize = 1000;
 
 pub(crate) async fn run(service: Service) -> Result<()> {
-    let (mut jumps, mut next_sweep) = (service.config.clock.jumps(), 0);
+    let (mut clock_changes, mut next_sweep) = (service.config.clock.clock_changes(), 0);
     loop {
-        match tend(&service, &mut next_sweep).await {
+        match run_round(&service, &mut next_sweep).await {
             // Damage may have cost a record that others refer to. Reports must be counted all the same.
             Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "a round of upkeep was cut short"),
             outcome => outcome?,
         }
-        let _ = tokio::time::timeout(INTERVAL, jumps.changed()).await;
+        let _ = tokio::time::timeout(INTERVAL, clock_changes.changed()).await;
     }
 }
 
-async fn tend(service: &Service, next_sweep: &mut u64) -> Result<()> {
+async fn run_round(service: &Service, next_sweep: &mut u64) -> Result<()> {
     let now = service.config.clock.now();
     let due = service.ranking.lowest(None, usize::MAX, |row| (row.next_expiry <= now).then_some(()));
     visit(service, due, Desk::age).await?;
@@ -42,7 +42,7 @@ async fn tend(service: &Service, next_sweep: &mut u64) -> Result<()> {
         *next_sweep = now + HOUR_SECONDS;
         service.write(move |service, txn| sweep(service, txn, now)).await?;
     }
-    correlations::seek(service).await?;
+    correlations::compare_due(service).await?;
     service.settings.refresh(&service.platform).await;
     let programs = service.ranking.each(|program, _| Some(program.clone()));
     for of_project in
@@ -58,7 +58,7 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     let retention = &service.config.retention;
     service.samples.expire(now, days(retention.sample_days))?;
     service.profiles.expire(now, days(retention.sample_days))?;
-    kept_blobs::forget_expired(service, txn)?;
+    sample_blobs::forget_expired(service, txn)?;
     let oldest = now.saturating_sub(days(retention.bucket_days));
     let empty = service.ranking.each(|name, rows| rows.is_empty().then(|| name.clone()));
     let by_project = empty.chunk_by(|a, b| a.project() == b.project());
@@ -109,7 +109,7 @@ fn surplus(service: &Service) -> Ids {
     }
     let share = fair_share(counts.values().copied().collect(), service.config.retention.max_buckets);
     let oldest = |(project, count): (ProjectName, usize)| {
-        let rank = |row: &Row| Some((row.is_decided, row.active_time, row.count));
+        let rank = |row: &Row| Some((row.is_triaged, row.active_time, row.count));
         service.ranking.lowest(Some(&Programs::All(project)), count.saturating_sub(share), rank)
     };
     counts.into_iter().flat_map(oldest).collect()

@@ -4,7 +4,7 @@ use inquest_stacktrace::Trace;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
-use crate::hash::{Hasher, tag};
+use crate::hash::{Hasher, hash_name};
 use crate::messages;
 use crate::reason::Caught;
 use crate::rules::Runtime;
@@ -28,7 +28,7 @@ const MIN_WORDS: u32 = 3;
 const UNRELATED_SHARE: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Raising {
+pub(crate) struct RaiseSite {
     /// The text of the blamed line.
     pub(crate) source: Option<u32>,
     /// The names of the code that the message quotes.
@@ -40,29 +40,29 @@ pub(crate) struct Raising {
     pub(crate) caught: Option<Caught>,
 }
 
-impl Raising {
-    pub(crate) fn of(runtime: Runtime, trace: &Trace, blamed: &Call) -> Raising {
+impl RaiseSite {
+    pub(crate) fn of(runtime: Runtime, trace: &Trace, blamed: &Call) -> RaiseSite {
         let source = trace.context.of_frame(0, blamed.position).and_then(|it| it.source.lines().next());
         let is_script = matches!(runtime, Runtime::Python | Runtime::Node | Runtime::Ruby | Runtime::Php);
         let bit = |word: &&str| 1u128 << (Hasher::default().text(word).finish() % u64::from(u128::BITS));
-        Raising {
-            source: source.and_then(|line| tag(line.trim())),
+        RaiseSite {
+            source: source.and_then(|line| hash_name(line.trim())),
             names: quoted_names(trace),
-            directory: directory(&blamed.frame.file).filter(|_| is_script).and_then(tag),
+            directory: directory(&blamed.frame.file).filter(|_| is_script).and_then(hash_name),
             words: messages::fixed_words(&trace.message).iter().fold(0, |bits, word| bits | bit(word)),
             caught: Caught::of(trace),
         }
     }
 
     /// Whether the messages have next to no words in common, which data in one sentence does not bring about.
-    pub(crate) fn has_unrelated_words(&self, other: &Raising) -> bool {
+    pub(crate) fn has_unrelated_words(&self, other: &RaiseSite) -> bool {
         let (this, that) = (self.words, other.words);
         this.count_ones().min(that.count_ones()) >= MIN_WORDS
             && (this & that).count_ones() * UNRELATED_SHARE <= (this | that).count_ones()
     }
 
     /// Whether two handlers caught different failures of different lines.
-    pub(crate) fn has_other_cause(&self, other: &Raising) -> bool {
+    pub(crate) fn has_different_cause(&self, other: &RaiseSite) -> bool {
         let both = self.caught.zip(other.caught);
         both.is_some_and(|(this, that)| this.lines_above != that.lines_above && this.message != that.message)
     }
@@ -71,7 +71,7 @@ impl Raising {
 fn quoted_names(trace: &Trace) -> Option<u32> {
     let line = trace.message.lines().next().filter(|_| KINDS_THAT_QUOTE_CODE.contains(&&*trace.kind))?;
     let quoted = line.split(['"', '\'', '`']).skip(1).step_by(2);
-    tag(&quoted.filter(|name| !name.contains(|c: char| c.is_ascii_digit())).collect::<String>())
+    hash_name(&quoted.filter(|name| !name.contains(|c: char| c.is_ascii_digit())).collect::<String>())
 }
 
 /// A directory with a digit in its name may be that of one release. One in brackets stands for a route's parameter.

@@ -15,7 +15,7 @@ use crate::records::{Bucket, Stored, parse_id};
 use crate::{Service, present};
 
 /// An event that a notification may tell of.
-struct News<'e> {
+struct Notice<'e> {
     kind: NotificationType,
     bucket: &'e v1::Bucket,
     /// That of the hit that caused it, where known.
@@ -28,89 +28,89 @@ struct News<'e> {
 }
 
 /// Queues a delivery for each notification that wants this event.
-pub(crate) fn hear(service: &Service, txn: &mut Txn, data: &Data) -> Result<()> {
-    let Some(news) = News::of(data) else { return Ok(()) };
-    let program = ProgramName::of(&news.bucket.name)?;
+pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: &Data) -> Result<()> {
+    let Some(notice) = Notice::of(data) else { return Ok(()) };
+    let program = ProgramName::of(&notice.bucket.name)?;
     let notifications = txn.scan::<StoredNotification>(&catalog::table(program.project()))?;
-    let Some(id) = parse_id(&id_of(&news.bucket.name)).filter(|_| !notifications.is_empty()) else {
+    let Some(id) = parse_id(&id_of(&notice.bucket.name)).filter(|_| !notifications.is_empty()) else {
         return Ok(());
     };
     let Some(stored) = Bucket::load(txn, &program, id)? else { return Ok(()) };
-    let mut bucket = news.bucket.clone();
+    let mut bucket = notice.bucket.clone();
     // An investigation has the bucket as it was at the start, and the bucket may have spread or been merged since.
-    if news.kind == NotificationType::Verdict {
-        let heir = stored.record.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
-        let current = present::bucket(txn, &program, heir.as_ref().unwrap_or(&stored), &service.config)?;
+    if notice.kind == NotificationType::Verdict {
+        let survivor = stored.record.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
+        let current = present::bucket(txn, &program, survivor.as_ref().unwrap_or(&stored), &service.config)?;
         bucket.environments.extend(current.environments);
         bucket.owners.extend(current.owners);
         bucket.merged_ids = current.merged_ids;
         bucket.merged_ids.push(current.id);
     }
-    let news = News { bucket: &bucket, ..news };
+    let notice = Notice { bucket: &bucket, ..notice };
     for (_, notification) in notifications {
-        offer(service, txn, &catalog::public(&notification), &news, stored.record.create_time)?;
+        queue_if_wanted(service, txn, &catalog::public(&notification), &notice, stored.record.create_time)?;
     }
     Ok(())
 }
 
 /// `bucket_create_time` tells a bucket from an earlier one that had its id.
-fn offer(
+fn queue_if_wanted(
     service: &Service,
     txn: &mut Txn,
     notification: &Notification,
-    news: &News<'_>,
+    notice: &Notice<'_>,
     bucket_create_time: u64,
 ) -> Result<()> {
     let (program, filter) =
-        (ProgramName::of(&news.bucket.name)?, notification.filter.clone().unwrap_or_default());
+        (ProgramName::of(&notice.bucket.name)?, notification.filter.clone().unwrap_or_default());
     let opens_issues = [Format::Github, Format::Gitlab].contains(&notification.format());
     let mut has_issue = false;
     if opens_issues {
-        for id in [&id_of(&news.bucket.name)].into_iter().chain(&news.bucket.merged_ids) {
+        for id in [&id_of(&notice.bucket.name)].into_iter().chain(&notice.bucket.merged_ids) {
             has_issue |= txn.get::<Issue>(&issue_key(&program, id, &notification.destination))?.is_some();
         }
     }
-    let completes_issue = has_issue && news.kind == NotificationType::Verdict;
-    if !completes_issue && !news.passes(&filter, &program) {
+    let completes_issue = has_issue && notice.kind == NotificationType::Verdict;
+    if !completes_issue && !notice.matches(&filter, &program) {
         return Ok(());
     }
 
     // The same news gives the same id, so a repeated event is sent once. Notifications that share a repository share
     // their ids too, since they write to the same issue.
-    let receiver = if opens_issues { &notification.destination } else { &notification.name };
+    let recipient = if opens_issues { &notification.destination } else { &notification.name };
     // A bucket is new only once, but may regress in two environments within a second.
-    let place = if news.kind == NotificationType::New { "" } else { news.environment };
+    let environment = if notice.kind == NotificationType::New { "" } else { notice.environment };
     let occasion = format!(
-        "{} {bucket_create_time} {} {place}",
-        news.kind.word(),
-        news.time.unwrap_or_default().seconds
+        "{} {bucket_create_time} {} {environment}",
+        notice.kind.word(),
+        notice.time.unwrap_or_default().seconds
     );
-    let id = ids::derived(&[receiver, &news.bucket.name, &occasion, news.investigation]);
+    let id = ids::derived(&[recipient, &notice.bucket.name, &occasion, notice.investigation]);
     let name = program.child(DELIVERIES, &id);
     let announcement = delivery_key(ANNOUNCEMENTS, &name)?;
     if txn.get::<()>(&delivery_key(DELIVERIES, &name)?)?.is_some() || txn.get::<()>(&announcement)?.is_some()
     {
         return Ok(());
     }
-    if news.kind == NotificationType::New && !filter.environments.is_empty() {
-        txn.put(announcement, &Announcement { bucket: news.bucket.name.clone() });
+    if notice.kind == NotificationType::New && !filter.environments.is_empty() {
+        txn.put(announcement, &Announcement { bucket: notice.bucket.name.clone() });
     }
     // The limit on issues bounds their verdicts too.
-    if !completes_issue && !queue::admit(service, txn, notification, &program, news.kind)? {
+    if !completes_issue && !queue::admit(service, txn, notification, &program, notice.kind)? {
         return Ok(());
     }
     if opens_issues && !has_issue {
-        let issue = Issue { bucket: news.bucket.name.clone(), ..Issue::default() };
-        txn.put(issue_key(&program, &id_of(&news.bucket.name), &notification.destination), &issue);
+        let issue = Issue { bucket: notice.bucket.name.clone(), ..Issue::default() };
+        txn.put(issue_key(&program, &id_of(&notice.bucket.name), &notification.destination), &issue);
     }
     let now = service.config.clock.now();
     let delivery = Delivery {
         name,
         notification: notification.name.clone(),
-        r#type: news.kind.into(),
-        bucket: news.bucket.name.clone(),
-        investigation: news.investigation.to_owned(),
-        environment: news.environment.to_owned(),
+        r#type: notice.kind.into(),
+        bucket: notice.bucket.name.clone(),
+        investigation: notice.investigation.to_owned(),
+        environment: notice.environment.to_owned(),
         create_time: Some(Timestamp { seconds: now as i64, ..inquest_proto::time::now() }),
         ..Delivery::default()
     };
@@ -118,7 +118,7 @@ fn offer(
     queue::wake(txn, &notification.name)
 }
 
-impl<'e> News<'e> {
+impl<'e> Notice<'e> {
     fn of(data: &'e Data) -> Option<Self> {
         let plain = |kind| {
             Some(Self {
@@ -137,14 +137,14 @@ impl<'e> News<'e> {
         match data {
             Data::BucketCreated(_) => plain(NotificationType::New),
             Data::BucketUpdated(event) => {
-                let news = match event.change.as_ref()?.extends.as_str() {
+                let notice = match event.change.as_ref()?.extends.as_str() {
                     "bucket.created" => Self { time: None, ..changed(NotificationType::New, event)? },
                     "bucket.regressed" => changed(NotificationType::Regression, event)?,
                     "bucket.spiking" => changed(NotificationType::Spike, event)?,
                     _ => return None,
                 };
-                let is_open = matches!(news.bucket.state(), bucket::State::Open | bucket::State::Regressed);
-                is_open.then_some(Self { has_spread: true, ..news })
+                let is_open = matches!(notice.bucket.state(), bucket::State::Open | bucket::State::Regressed);
+                is_open.then_some(Self { has_spread: true, ..notice })
             }
             Data::BucketRegressed(event) => changed(NotificationType::Regression, event),
             Data::BucketSpiking(event) => changed(NotificationType::Spike, event),
@@ -159,7 +159,7 @@ impl<'e> News<'e> {
         }
     }
 
-    fn passes(&self, filter: &NotificationFilter, program: &ProgramName) -> bool {
+    fn matches(&self, filter: &NotificationFilter, program: &ProgramName) -> bool {
         let is_in = |wanted: &String| match self.environment {
             "" => self.bucket.environments.contains(wanted),
             environment => environment == wanted,

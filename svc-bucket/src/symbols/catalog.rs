@@ -20,12 +20,12 @@ use crate::{Service, records::Read};
 
 /// The files of one id.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Stock {
+pub(super) struct SymbolFiles {
     #[prost(message, repeated, tag = "1")]
     pub(super) files: Vec<SymbolFile>,
 }
 
-impl Stock {
+impl SymbolFiles {
     pub(super) fn table(project: &ProjectName) -> Key {
         Key::of_project(project, "symbol-files")
     }
@@ -59,29 +59,29 @@ pub(crate) fn add(
     file: SymbolFile,
 ) -> Result<(SymbolFile, Option<SymbolFile>)> {
     let id = file.debug_id.parse().map_err(Error::Invalid)?;
-    let mut stock = Stock::load(txn, project, id)?;
+    let mut known = SymbolFiles::load(txn, project, id)?;
     // Also for a file that is known, whose blob may have been lost until now.
     ARRIVALS.enqueue_for_project(txn, project, &id_of(&file.name), &file)?;
-    if let Some(known) = stock.files.iter().find(|known| known.name == file.name) {
-        return Ok((known.clone(), None));
+    if let Some(same) = known.files.iter().find(|it| it.name == file.name) {
+        return Ok((same.clone(), None));
     }
-    let replaced = stock.files.extract_if(.., |old| replaces(&file, old)).next();
+    let replaced = known.files.extract_if(.., |old| replaces(&file, old)).next();
     replaced.iter().try_for_each(|old| count_use(txn, project, old, -1))?;
     count_use(txn, project, &file, 1)?;
-    stock.files.push(file.clone());
-    txn.put(Stock::key(project, id), &stock);
+    known.files.push(file.clone());
+    txn.put(SymbolFiles::key(project, id), &known);
     Ok((file, replaced))
 }
 
 /// Returns the file of that name, if there was one.
 pub(crate) fn remove(txn: &mut Txn, project: &ProjectName, name: &str) -> Result<Option<SymbolFile>> {
     let Some(id) = id_of(name).split_once('_').and_then(|(id, _)| id.parse().ok()) else { return Ok(None) };
-    let mut stock = Stock::load(txn, project, id)?;
-    let file = stock.files.extract_if(.., |file| file.name == name).next();
+    let mut known = SymbolFiles::load(txn, project, id)?;
+    let file = known.files.extract_if(.., |file| file.name == name).next();
     file.iter().try_for_each(|file| count_use(txn, project, file, -1))?;
-    match stock.files.is_empty() {
-        true => txn.delete(Stock::key(project, id)),
-        false => txn.put(Stock::key(project, id), &stock),
+    match known.files.is_empty() {
+        true => txn.delete(SymbolFiles::key(project, id)),
+        false => txn.put(SymbolFiles::key(project, id), &known),
     }
     Ok(file)
 }
@@ -108,12 +108,14 @@ fn uses_key(project: &ProjectName, file: &SymbolFile) -> Key {
 
 /// What a piece of work has been told of the stock.
 #[derive(Default)]
-pub(super) struct Seen(BTreeMap<SymbolId, Stock>);
+pub(super) struct FilesRead(BTreeMap<SymbolId, SymbolFiles>);
 
-impl Seen {
+impl FilesRead {
     /// False if a file has come or gone since, which the work's result would miss.
     pub(super) fn is_current(&self, store: &impl Read, project: &ProjectName) -> Result<bool> {
-        self.0.iter().try_fold(true, |all, (id, seen)| Ok(all && Stock::load(store, project, *id)? == *seen))
+        self.0.iter().try_fold(true, |all, (id, files_read)| {
+            Ok(all && SymbolFiles::load(store, project, *id)? == *files_read)
+        })
     }
 }
 
@@ -121,33 +123,37 @@ impl Seen {
 pub(super) async fn with_symbols<T: Send + 'static>(
     service: &Service,
     project: &ProjectName,
-    work: impl FnOnce(&Source) -> T + Send + 'static,
-) -> Result<(T, Seen)> {
+    work: impl FnOnce(&SymbolLoader) -> T + Send + 'static,
+) -> Result<(T, FilesRead)> {
     let (service, project) = (service.clone(), project.clone());
-    let source =
-        Source { service, project, runtime: Handle::current(), seen: Mutex::new(Ok(Seen::default())) };
+    let loader = SymbolLoader {
+        service,
+        project,
+        runtime: Handle::current(),
+        files_read: Mutex::new(Ok(FilesRead::default())),
+    };
     blocking(move || {
-        let value = work(&source);
-        Ok((value, std::mem::replace(&mut *lock(&source.seen), Ok(Seen::default()))?))
+        let value = work(&loader);
+        Ok((value, std::mem::replace(&mut *lock(&loader.files_read), Ok(FilesRead::default()))?))
     })
     .await
 }
 
-pub(super) struct Source {
+pub(super) struct SymbolLoader {
     service: Service,
     project: ProjectName,
     runtime: Handle,
     /// Or the failure of storage, after which the work must be done again.
-    seen: Mutex<Result<Seen>>,
+    files_read: Mutex<Result<FilesRead>>,
 }
 
-impl Source {
-    pub(super) fn stock(&self, id: SymbolId) -> Result<Stock> {
-        let stock = Stock::load(&self.service.store, &self.project, id)?;
-        if let Ok(seen) = &mut *lock(&self.seen) {
-            seen.0.entry(id).or_insert_with(|| stock.clone());
+impl SymbolLoader {
+    pub(super) fn files_of(&self, id: SymbolId) -> Result<SymbolFiles> {
+        let known = SymbolFiles::load(&self.service.store, &self.project, id)?;
+        if let Ok(files_read) = &mut *lock(&self.files_read) {
+            files_read.0.entry(id).or_insert_with(|| known.clone());
         }
-        Ok(stock)
+        Ok(known)
     }
 
     pub(super) fn mapping(&self, blob: &Blob) -> Result<Option<Arc<Mapping>>> {
@@ -155,9 +161,9 @@ impl Source {
     }
 
     /// After a failure the work goes on without the value, and [`with_symbols`] gives the error.
-    pub(super) fn or_note_failure<T: Default>(&self, value: Result<T>) -> T {
+    pub(super) fn or_record_failure<T: Default>(&self, value: Result<T>) -> T {
         value.unwrap_or_else(|error| {
-            *lock(&self.seen) = Err(error);
+            *lock(&self.files_read) = Err(error);
             T::default()
         })
     }
@@ -183,10 +189,10 @@ impl Source {
     }
 }
 
-impl SymbolSource for Source {
+impl SymbolSource for SymbolLoader {
     fn find(&self, id: SymbolId, _: &Module) -> Vec<Arc<Symbols>> {
-        let stock = self.or_note_failure(self.stock(id));
+        let known = self.or_record_failure(self.files_of(id));
         let open = |blob| self.open(&self.service.symbols.native, blob, Symbols::convert).transpose();
-        self.or_note_failure(stock.native_blobs().filter_map(open).collect())
+        self.or_record_failure(known.native_blobs().filter_map(open).collect())
     }
 }

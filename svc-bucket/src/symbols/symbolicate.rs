@@ -7,41 +7,44 @@ use inquest_proto::{names::ProjectName, v1::SymbolRelease};
 use inquest_stacktrace::Trace;
 
 use super::{
+    catalog::{SymbolFiles, SymbolLoader},
     mappings,
-    stock::{Source, Stock},
 };
 use crate::Service;
 
 /// A trace with more frames is not named in the consumer, even if its symbols are at hand.
-const MAX_FRAMES_AT_ONCE: usize = 256;
+const MAX_INLINE_FRAMES: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Named {
+pub(super) struct Symbolicated {
     pub(super) analysis: Analysis,
     /// The mappings that the project does not have.
     pub(super) unmet: Vec<Need>,
 }
 
 /// It may read, convert and parse files.
-pub(super) fn name(source: &Source, trace: Trace, release: &SymbolRelease) -> Named {
-    let analysis = inquest_native::symbolicate(trace, source);
+pub(super) fn symbolicate(loader: &SymbolLoader, trace: Trace, release: &SymbolRelease) -> Symbolicated {
+    let analysis = inquest_native::symbolicate(trace, loader);
     let needs = mappings::needs(&analysis.trace, release);
-    let found = mappings::find(needs, release, |id| source.stock(id), |blob| source.mapping(blob));
-    let (found, unmet) = source.or_note_failure(found);
-    Named { analysis: Analysis { trace: inquest_mappings::apply(analysis.trace, &found), ..analysis }, unmet }
+    let found = mappings::find(needs, release, |id| loader.files_of(id), |blob| loader.mapping(blob));
+    let (found, unmet) = loader.or_record_failure(found);
+    Symbolicated {
+        analysis: Analysis { trace: inquest_mappings::apply(analysis.trace, &found), ..analysis },
+        unmet,
+    }
 }
 
 /// As [`name`], but `None` unless all files that it takes are ready in memory.
-pub(super) fn name_at_once(
+pub(super) fn symbolicate_from_cache(
     service: &Service,
     txn: &Txn,
     project: &ProjectName,
     trace: Trace,
     release: &SymbolRelease,
-) -> Result<Option<Named>> {
+) -> Result<Option<Symbolicated>> {
     let mut symbols = Vec::new();
     for id in inquest_native::missing(&trace).iter().filter_map(|missing| missing.id) {
-        for blob in Stock::load(txn, project, id)?.native_blobs() {
+        for blob in SymbolFiles::load(txn, project, id)?.native_blobs() {
             let Some(converted) = service.symbols.native.get(&blob.name) else { return Ok(None) };
             symbols.push(converted);
         }
@@ -53,13 +56,13 @@ pub(super) fn name_at_once(
         Ok(mapping)
     };
     let needs = mappings::needs(&trace, release);
-    let (found, unmet) = mappings::find(needs, release, |id| Stock::load(txn, project, id), converted)?;
+    let (found, unmet) = mappings::find(needs, release, |id| SymbolFiles::load(txn, project, id), converted)?;
     let frames = trace.frames.len() + trace.threads.iter().map(|thread| thread.frames.len()).sum::<usize>();
-    let is_short = frames <= MAX_FRAMES_AT_ONCE || (symbols.is_empty() && found.is_empty());
+    let is_short = frames <= MAX_INLINE_FRAMES || (symbols.is_empty() && found.is_empty());
     if !(are_converted && is_short && inquest_mappings::is_quick(&trace, &found)) {
         return Ok(None);
     }
     let analysis = inquest_native::symbolicate(trace, &symbols.as_slice());
     let trace = inquest_mappings::apply(analysis.trace, &found);
-    Ok(Some(Named { analysis: Analysis { trace, ..analysis }, unmet }))
+    Ok(Some(Symbolicated { analysis: Analysis { trace, ..analysis }, unmet }))
 }

@@ -13,7 +13,7 @@ use tonic::Status;
 
 use crate::Service;
 use crate::config::days;
-use crate::records::{self, Spending};
+use crate::records::{self, Usage};
 
 pub(crate) static EXTENSIONS: TaskQueue<Extension> = TaskQueue::new("blob-extensions");
 pub(crate) static EVICTIONS: TaskQueue<String> = TaskQueue::new("blob-evictions");
@@ -74,28 +74,28 @@ pub(crate) async fn extend(service: Service, task: Task<Extension>) -> Result<()
         }
     }
     let finish = move |service: &Service, txn: &mut Txn| match task.finish(txn)? {
-        true => note(service, txn, &program, &kept),
+        true => record(service, txn, &program, &kept),
         false => Ok(()),
     };
     Ok(service.write(finish).await?)
 }
 
 /// Notes blobs as kept, and has room made if they may have filled it.
-fn note(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]) -> Result<()> {
-    let (project, key) = (program.project(), records::spending(program.project(), "blobs"));
-    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
+fn record(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]) -> Result<()> {
+    let (project, key) = (program.project(), records::usage(program.project(), "blobs"));
+    let mut usage: Usage = txn.get(&key)?.unwrap_or_default();
     for kept in kept {
         txn.put(Key::new(program, KEPT).text(&kept.blob.name), kept);
-        *spending.amounts.entry(kept.day).or_default() += kept.blob.size_bytes;
+        *usage.amounts.entry(kept.day).or_default() += kept.blob.size_bytes;
     }
     // This counts a blob each time that it is kept. The eviction sets the sum right.
     // Queuing the task again would cancel it, so one that is under way is left to finish.
-    if spending.since(first_day(service)) > service.config.retention.attachment_bytes
+    if usage.since(first_day(service)) > service.config.retention.attachment_bytes
         && !EVICTIONS.is_queued_for_project(txn, project, "room")?
     {
         EVICTIONS.enqueue_for_project(txn, project, "room", &project.id().to_owned())?;
     }
-    txn.put(key, &spending);
+    txn.put(key, &usage);
     Ok(())
 }
 
@@ -120,8 +120,8 @@ pub(crate) async fn evict(service: Service, task: Task<String>) -> Result<(), St
                 (_, kept) => left.push(kept),
             }
         }
-        let (surplus, spending) = split(service, left.iter());
-        txn.put(records::spending(&project, "blobs"), &spending);
+        let (surplus, usage) = split(service, left.iter());
+        txn.put(records::usage(&project, "blobs"), &usage);
         // Blobs that came meanwhile may have filled the room again.
         match task.finish(txn)? && !surplus.is_empty() {
             true => EVICTIONS.enqueue_for_project(txn, &project, "room", &task.input),
@@ -148,21 +148,21 @@ pub(crate) fn forget_expired(service: &Service, txn: &mut Txn) -> Result<()> {
 }
 
 /// The blobs that do not fit the room, and what the newer ones take. A blob that several programs keep counts once.
-fn split<'k>(service: &Service, rows: impl Iterator<Item = &'k Kept>) -> (Vec<&'k Kept>, Spending) {
+fn split<'k>(service: &Service, rows: impl Iterator<Item = &'k Kept>) -> (Vec<&'k Kept>, Usage) {
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|kept| Reverse(order(kept)));
     let mut seen = HashSet::new();
     rows.retain(|kept| seen.insert(&kept.blob.name));
 
-    let room = service.config.retention.attachment_bytes;
-    let (mut bytes, mut spending) = (0, Spending::default());
+    let quota = service.config.retention.attachment_bytes;
+    let (mut bytes, mut usage) = (0, Usage::default());
     let fitting = rows.iter().take_while(|kept| {
         bytes += kept.blob.size_bytes;
-        bytes <= room - room / HEADROOM_SHARE || bytes == kept.blob.size_bytes
+        bytes <= quota - quota / HEADROOM_SHARE || bytes == kept.blob.size_bytes
     });
     let surplus = rows.split_off(fitting.count());
-    rows.iter().for_each(|kept| *spending.amounts.entry(kept.day).or_default() += kept.blob.size_bytes);
-    (surplus, spending)
+    rows.iter().for_each(|kept| *usage.amounts.entry(kept.day).or_default() += kept.blob.size_bytes);
+    (surplus, usage)
 }
 
 fn order(kept: &Kept) -> (i64, i32) {
