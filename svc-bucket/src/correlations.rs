@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use inquest_bucket_engine::VariantId;
 use inquest_bucket_engine::stats::{Comparison, Profile};
 use inquest_platform::{Error, Place, Result, Txn, blocking};
 use inquest_proto::names::ProgramName;
 
 use crate::Service;
-use crate::desk::Desk;
+use crate::buckets::{Followups, UnitOfWork, alerts, commit};
 use crate::records::{Bucket, Program, Stored, Variant};
 
 /// Bounds the time that one round spends on correlations.
@@ -27,10 +28,10 @@ impl Baseline {
 
     pub(crate) fn compare(&self, service: &Service, bucket: &Bucket) -> Result<Comparison> {
         let own = read(service, bucket.counts.panel.places())?;
-        let mut variants = bucket.record.variants.clone();
-        for id in &bucket.record.variants {
+        let mut variants = bucket.variants.clone();
+        for id in &bucket.variants {
             let variant = Variant::load(&service.store, &self.program, *id)?;
-            variants.extend(variant.into_iter().flat_map(|variant| variant.record.former_ids));
+            variants.extend(variant.into_iter().flat_map(|variant| variant.former_ids));
         }
         let others = unpack(&self.profiles, |variant| !variants.contains(&variant))?;
         Ok(Comparison::new(&unpack(&own, |_| true)?, &others))
@@ -53,18 +54,27 @@ pub(crate) async fn compare_due(service: &Service) -> Result<()> {
             ids.into_iter().map(compare).collect::<Result<Vec<_>>>()
         })
         .await?;
-        let note = move |service: &Service, txn: &mut Txn| {
-            let mut desk = Desk::open(service, txn, &program)?;
+        let record = move |service: &Service, txn: &mut Txn| {
+            let (mut work, mut followups) =
+                (UnitOfWork::open(txn, &program, service.now())?, Followups::default());
             for (id, comparison) in comparisons {
                 // With no budget left, a finding waits for a later round.
-                let may_tell = desk.may_alert() || service.config.alerts_per_hour == 0;
-                if may_tell && desk.resolve(txn, id)? == Some(id) {
-                    desk.note_comparison(txn, id, &comparison)?;
+                let may_record =
+                    alerts::may_alert(&work, &service.config) || service.config.alerts_per_hour == 0;
+                if may_record && work.resolve(txn, id)? == Some(id) {
+                    alerts::record_comparison(
+                        &mut work,
+                        txn,
+                        &mut followups.history,
+                        &service.config,
+                        id,
+                        &comparison,
+                    )?;
                 }
             }
-            desk.close(txn)
+            commit(service, txn, work, followups)
         };
-        service.write(note).await?;
+        service.write(record).await?;
     }
     Ok(())
 }
@@ -74,7 +84,7 @@ fn read(service: &Service, places: impl Iterator<Item = Place>) -> Result<Vec<Ve
 }
 
 /// Each profile is stored with the variant of the report that it came from.
-fn unpack(packed: &[Vec<u8>], is_wanted: impl Fn(u64) -> bool) -> Result<Vec<Profile<'_>>> {
+fn unpack(packed: &[Vec<u8>], is_wanted: impl Fn(VariantId) -> bool) -> Result<Vec<Profile<'_>>> {
     let mut profiles = Vec::new();
     for bytes in packed {
         let (variant, profile) =

@@ -9,7 +9,9 @@ use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::v1::Investigation;
 use prost::Message;
 
-use crate::desk::{Desk, Erased, Selector};
+use crate::buckets::erase::{self, Erased, Selector};
+use crate::buckets::{Followups, UnitOfWork, commit};
+
 use crate::records::{
     self, BUCKETS, Bucket, INVESTIGATION_ENTRIES, INVESTIGATION_PROGRAMS, INVESTIGATIONS, InvestigationEntry,
     Program, RUNNING, Source, Stored, Variant,
@@ -43,7 +45,7 @@ impl Eraser for Service {
             Target::User(hash) => selector.user = Some(*hash),
             Target::Sample(_) => {}
             Target::Bucket(program, id) => {
-                (programs, selector.bucket) = (Programs::One(program.clone()), records::parse_id(id));
+                (programs, selector.bucket) = (Programs::One(program.clone()), records::parse_bucket_id(id));
             }
             Target::Whole(whole) => {
                 self.ranking.programs(whole).iter().for_each(|program| self.ranking.forget(program));
@@ -95,8 +97,10 @@ impl Service {
         program: &ProgramName,
         selector: &Selector<'_>,
     ) -> Result<()> {
-        let mut desk = Desk::open(self, erasing.txn, program)?;
-        let (erased, mut periods) = (desk.erase(erasing, selector)?, Vec::new());
+        let (mut work, mut followups) =
+            (UnitOfWork::open(erasing.txn, program, self.now())?, Followups::default());
+        let (erased, mut periods) =
+            (erase::erase(self, &mut work, erasing, &mut followups, selector)?, Vec::new());
         for entry in self.store.scan::<InvestigationEntry>(&Key::new(program, INVESTIGATION_ENTRIES)) {
             let (key, listing) = entry?;
             let id = id_of(&listing.investigation);
@@ -105,10 +109,10 @@ impl Service {
             if !holds_erased_data(program, &listing, &investigation, selector, &erased) {
                 continue;
             }
-            let named = investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
-            let survivor = named.map(|id| desk.resolve(erasing.txn, id)).transpose()?.flatten();
+            let named = investigation.bucket.as_ref().and_then(|bucket| records::parse_bucket_id(&bucket.id));
+            let survivor = named.map(|id| work.resolve(erasing.txn, id)).transpose()?.flatten();
             for bucket in named.filter(|_| survivor.is_some()).into_iter().chain(survivor) {
-                let record = &mut desk.buckets.edit(erasing.txn, bucket)?.record;
+                let record = &mut work.buckets.edit(erasing.txn, bucket)?.record;
                 if record.investigation == investigation.name {
                     (record.investigation, record.investigated_version) = Default::default();
                 }
@@ -122,7 +126,7 @@ impl Service {
             erasing.add_dependent(&investigation.name);
             erasing.add_program(program);
         }
-        desk.close(erasing.txn)?;
+        commit(self, erasing.txn, work, followups)?;
         erasing.txn.flush()?;
         if periods.is_empty() { Ok(()) } else { self.erase_generated(erasing, program, &periods) }
     }
@@ -168,7 +172,7 @@ fn holds_erased_data(
     selector: &Selector<'_>,
     erased: &Erased,
 ) -> bool {
-    let bucket = investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
+    let bucket = investigation.bucket.as_ref().and_then(|bucket| records::parse_bucket_id(&bucket.id));
     // An earlier release did not note the sources, so its investigations are known by their content.
     let has_copy = || {
         let options = investigation.options.as_ref().map(Message::encode_to_vec).unwrap_or_default();
@@ -177,11 +181,11 @@ fn holds_erased_data(
     };
     let is_of_changed_bucket =
         bucket.is_some_and(|id| erased.buckets.contains(&id) || selector.bucket == Some(id));
-    let has_erased_title = match listing.title_trace {
-        Some(number) if selector.bucket.is_none() => erased.traces.contains(&number),
+    let has_erased_title = match listing.title_trace() {
+        Some(trace) if selector.bucket.is_none() => erased.traces.contains(&trace),
         _ => is_of_changed_bucket,
     };
     has_erased_title
         || listing.sources.iter().any(selector.reports)
-        || (listing.title_trace.is_none() && has_copy())
+        || (listing.title_trace().is_none() && has_copy())
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use inquest_bucket_engine::stats;
+use inquest_bucket_engine::{VariantId, stats};
 use inquest_platform::{Error, Result, Store, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::stages::Stage;
@@ -13,11 +13,13 @@ use inquest_proto::v1::{
     StageOutcome, TestCommand, TimelineEntry, Trace, VerificationProgressed, event::Data,
 };
 
+use crate::buckets::{Followups, UnitOfWork, commit, findings};
+use crate::classifier::Classifier;
 use crate::records::{
     self, Bucket, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, RUNNING, Source, Stored,
     Variant, build_digest,
 };
-use crate::{Service, desk::Desk, present, verdict};
+use crate::{Service, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
 const MAX_TIMELINE_ENTRIES: usize = 100;
@@ -32,7 +34,7 @@ pub(crate) struct Plan {
     /// That build as the bucket's reports name it, if it has any from there.
     pub(crate) seen: Option<stats::Build>,
     /// The variant that was asked for.
-    pub(crate) variant: Option<u64>,
+    pub(crate) variant: Option<VariantId>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
     pub(crate) test: Option<TestCommand>,
@@ -69,13 +71,13 @@ pub(crate) fn open(
                 Some(variant) => Variant::require(txn, program, variant)?.record.title,
                 None => stored.record.title.clone(),
             };
-            (plan.variant.or(stored.record.variants.first().copied()), title.load_trace(txn, program)?, None)
+            (plan.variant.or(stored.variants.first().copied()), title.load_trace(txn, program)?, None)
         }
     };
     let variant_source = plan.variant.map(|id| Variant::require(txn, program, id)).transpose()?;
     let source = source.or(variant_source.and_then(|variant| variant.record.source));
     let own_inputs =
-        || stored.record.inputs.iter().filter(|it| plan.variant.is_none_or(|id| it.variant == id));
+        || stored.record.inputs.iter().filter(|it| plan.variant.is_none_or(|id| it.variant() == id));
     let sources = own_inputs().filter_map(|input| input.source.clone()).chain(source).collect();
     let attached = own_inputs().map(|input| input.attachment.clone());
     let inputs = plan.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
@@ -96,20 +98,15 @@ pub(crate) fn open(
         bucket: Some(bucket),
         build: Some(plan.build),
         trace: Some(trace),
-        variant: variant.map(records::hex).unwrap_or_default(),
+        variant: variant.map(|id| id.to_string()).unwrap_or_default(),
         create_time: Some(time::timestamp(now)),
         deadline_time: Some(deadline),
         ..Investigation::default()
     };
     add_to_timeline(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
 
-    let listing = InvestigationEntry {
-        investigation: name,
-        number: txn.next_number()?,
-        deadline,
-        sources,
-        title_trace: Some(stored.record.title.trace),
-    };
+    let listing =
+        InvestigationEntry::new(name, txn.next_number()?, deadline, sources, stored.record.title.trace_id());
     txn.put(records::row(program, INVESTIGATION_ENTRIES, &plan.id), &listing);
     txn.put(records::row(program, RUNNING, &plan.id), &listing);
     txn.put(records::row(program, INVESTIGATIONS, &plan.id), &investigation);
@@ -119,14 +116,14 @@ pub(crate) fn open(
 }
 
 /// The variant and the trace of a sample from the case's build, whose line numbers are the build's own.
-fn trace_from(service: &Service, bucket: &Bucket, plan: &Plan) -> Result<Option<(u64, Trace, Source)>> {
+fn trace_from(service: &Service, bucket: &Bucket, plan: &Plan) -> Result<Option<(VariantId, Trace, Source)>> {
     let Some(seen) = &plan.seen else { return Ok(None) };
     let build = Some(build_digest(&seen.version, &seen.build_id));
     let mut samples =
-        bucket.record.samples.iter().filter(|it| plan.variant.is_none_or(|id| it.variant == id));
+        bucket.record.samples.iter().filter(|it| plan.variant.is_none_or(|id| it.variant() == id));
     let Some(reference) = samples.find(|sample| sample.build == build) else { return Ok(None) };
     let sample = reference.read(&service.samples)?;
-    Ok(sample.and_then(|sample| Some((reference.variant, sample.trace.clone()?, Source::of(&sample)))))
+    Ok(sample.and_then(|sample| Some((reference.variant(), sample.trace.clone()?, Source::of(&sample)))))
 }
 
 /// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.
@@ -151,12 +148,13 @@ fn is_needed(txn: &Txn, program: &ProgramName, id: &str) -> Result<bool> {
     let Some(investigation) = txn.get::<Investigation>(&records::row(program, INVESTIGATIONS, id))? else {
         return Ok(false);
     };
-    let load = |id: Option<u64>| id.map_or(Ok(None), |id| Bucket::load(txn, program, id));
-    let Some(own) = load(investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id)))?
+    let Some(id) = investigation.bucket.as_ref().and_then(|bucket| records::parse_bucket_id(&bucket.id))
     else {
         return Ok(false);
     };
-    let bucket = load(own.record.merged_into)?.unwrap_or(own).record;
+    let Some(Bucket { record: bucket, .. }) = Bucket::load_following_merge(txn, program, id)? else {
+        return Ok(false);
+    };
     let is_verified = investigation.verification.is_some_and(|it| it.culprit.is_some());
     Ok(bucket.investigation == investigation.name || (is_verified && bucket.is_open()))
 }
@@ -203,11 +201,7 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: Data) -> Resu
     add_to_timeline(&mut investigation, event, received.revision, stage.outcome(received).cloned());
 
     if stage == Stage::Verification {
-        let mut desk = Desk::open(service, txn, &program)?;
-        if desk.program.record.last_trace > 0 {
-            desk.note_finding(txn, &investigation)?;
-            desk.close(txn)?;
-        }
+        record_finding(service, txn, &program, &investigation)?;
     }
     if is_cancelled {
         let reason = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
@@ -221,6 +215,22 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: Data) -> Resu
     }
     txn.put(key, &investigation);
     Ok(())
+}
+
+fn record_finding(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    investigation: &Investigation,
+) -> Result<()> {
+    let (mut work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());
+    // Committing would create the record of a program that has been erased or has expired.
+    if !work.program.has_traces() {
+        return Ok(());
+    }
+    let classifier = Classifier::load(&service.rules, txn, program)?;
+    findings::record(&mut work, txn, &mut followups.history, &classifier, investigation)?;
+    commit(service, txn, work, followups)
 }
 
 /// Keeps the commits that a proof has tried so far, for those who watch or cancel the investigation.

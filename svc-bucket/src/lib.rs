@@ -8,10 +8,11 @@
 //! The `ranking` is in memory, and is read from the store at every start.
 
 mod api;
+mod buckets;
 mod builds;
+mod classifier;
 mod config;
 mod correlations;
-mod desk;
 mod erasure;
 mod intake;
 mod investigations;
@@ -22,14 +23,15 @@ mod peers;
 mod policy;
 mod present;
 mod ranking;
-mod receipts;
 mod records;
 mod regrouping;
 mod replays;
+mod report_expiry;
 mod rules;
 mod sample_blobs;
+mod schedule;
 mod search;
-mod suggestions;
+
 mod symbols;
 mod verdict;
 
@@ -63,7 +65,7 @@ struct Shared {
     profiles: Archive,
     ranking: ranking::Ranking,
     program_lists: api::program_list::ProgramLists,
-    rules: rules::Compiled,
+    rules: classifier::RuleCache,
     symbols: symbols::Caches,
     owners: owners::Cache,
     settings: policy::Settings,
@@ -78,6 +80,11 @@ impl Deref for Service {
 }
 
 impl Service {
+    /// The time in seconds since 1970.
+    fn now(&self) -> u64 {
+        self.config.clock.now()
+    }
+
     /// Runs one transaction off the async threads, and returns once it is on the disk.
     async fn write<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
@@ -100,7 +107,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
         profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
         ranking: ranking::Ranking::default(),
         program_lists: Default::default(),
-        rules: rules::Compiled::default(),
+        rules: classifier::RuleCache::default(),
         owners: owners::Cache::default(),
         settings: policy::Settings::default(),
         symbols: symbols::Caches::default(),
@@ -112,7 +119,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
     service.platform.spawn("the watch on projects' settings", policy::watch_settings(service.clone()));
-    service.platform.spawn("the sweep of receipts", receipts::sweep_regularly(service.clone()));
+    service.platform.spawn("the sweep of receipts", report_expiry::sweep_regularly(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
     notifications::start(server, &service);

@@ -7,14 +7,13 @@ use inquest_bucket_engine::stats::HOUR_SECONDS;
 use inquest_platform::{Error, Result, Txn};
 use inquest_proto::names::{Programs, ProjectName};
 
+use crate::buckets::{expiry, visit};
 use crate::config::days;
-use crate::desk::Desk;
 use crate::ranking::{Ids, Row};
 use crate::records::{Program, Stored};
 use crate::{Service, correlations, investigations, policy, sample_blobs};
 
 const INTERVAL: Duration = Duration::from_secs(60);
-const BUCKETS_PER_TRANSACTION: usize = 200;
 /// A client that names a new program in every report would otherwise leave a record of each for months.
 const MAX_EMPTY_PROGRAMS: usize = 1000;
 
@@ -31,11 +30,15 @@ pub(crate) async fn run(service: Service) -> Result<()> {
 }
 
 async fn run_round(service: &Service, next_sweep: &mut u64) -> Result<()> {
-    let now = service.config.clock.now();
+    let now = service.now();
     let due = service.ranking.lowest(None, usize::MAX, |row| (row.next_expiry <= now).then_some(()));
-    visit(service, due, Desk::age).await?;
-    visit(service, surplus(service), |desk, txn, id| {
-        desk.remove_bucket(txn, id, "It was removed to make room for buckets that were hit later.".into())
+    visit(service, due, |service, work, txn, followups, id| {
+        expiry::expire_if_idle(work, txn, &mut followups.advice, &service.config, id)
+    })
+    .await?;
+    visit(service, surplus(service), |service, work, txn, followups, id| {
+        let summary = "It was removed to make room for buckets that were hit later.".into();
+        expiry::expire(work, txn, &mut followups.advice, &service.config, id, summary)
     })
     .await?;
     if now >= *next_sweep {
@@ -71,33 +74,6 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
         }
     }
     investigations::remove_older(&service.store, txn, oldest)
-}
-
-/// Works on those of the buckets that are still there, a few at a time, so that reports need not wait.
-pub(crate) async fn visit(
-    service: &Service,
-    buckets: Ids,
-    work: fn(&mut Desk, &mut Txn, u64) -> Result<()>,
-) -> Result<()> {
-    for (program, ids) in buckets {
-        for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {
-            let (program, ids) = (program.clone(), ids.to_vec());
-            let visit = move |service: &Service, txn: &mut Txn| {
-                let mut desk = Desk::open(service, txn, &program)?;
-                for id in ids {
-                    if desk.resolve(txn, id)? == Some(id) {
-                        work(&mut desk, txn, id)?;
-                    }
-                }
-                desk.close(txn)
-            };
-            match service.write(visit).await {
-                Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "some buckets could not be tended"),
-                outcome => outcome?,
-            }
-        }
-    }
-    Ok(())
 }
 
 /// The buckets beyond the limit, from the projects that have most: those idle longest, and last those that a

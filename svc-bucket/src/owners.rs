@@ -11,9 +11,9 @@ use inquest_proto::v1::{Blob, Build, Trace};
 use inquest_stacktrace::{Frame, PathIndex};
 use tonic::Status;
 
-use crate::desk::Desk;
+use crate::Service;
+use crate::buckets::{owners::OwnerFinder, visit};
 use crate::records::Read;
-use crate::{Service, maintenance};
 
 /// How many programs' owners stay in memory.
 const MAX_CACHED: usize = 64;
@@ -118,7 +118,10 @@ pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), S
     };
     service.write(store).await?;
     let buckets = service.ranking.lowest(Some(&Programs::One(program)), usize::MAX, |_| Some(()));
-    maintenance::visit(&service, buckets, |desk: &mut Desk, txn, id| desk.update_owners(txn, id)).await?;
+    visit(&service, buckets, |service, work, txn, followups, id| {
+        OwnerFinder::load(service, txn, &work.name)?.reassign(work, txn, &mut followups.history, id)
+    })
+    .await?;
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
 

@@ -1,21 +1,26 @@
 //! Opens an investigation for a new, spiking or regressed bucket, once it has a build and the budget has room.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use inquest_bucket_engine::BucketId;
 use inquest_bucket_engine::stats::{HOUR_SECONDS, Scope};
 use inquest_platform::{Key, Platform, Result, Txn, ids, lock};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{Project, investigation::Trigger};
 
-use crate::desk::Desk;
+use crate::buckets::{Followups, UnitOfWork, commit};
+
 use crate::investigations::{self, Plan};
 use crate::records::{self, Bucket, Usage};
 use crate::{Service, builds, ranking};
 
 const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The buckets that may be due for an investigation. The policy looks at them when their unit of work is committed.
+pub(crate) type Candidates = BTreeSet<BucketId>;
 
 /// The projects, by their names.
 #[derive(Default)]
@@ -49,14 +54,14 @@ pub(crate) fn plan_for(
     program: &ProgramName,
     bucket: &mut Bucket,
 ) -> Result<Option<Plan>> {
-    let Bucket { record, counts, .. } = bucket;
+    let Bucket { record, counts, merged_into, .. } = bucket;
     let trigger = record.trigger();
     if record.title.has_misleading_stack
         || (trigger == Trigger::NewBucket && !record.investigation.is_empty())
     {
         record.set_trigger(Trigger::Unspecified);
     }
-    if record.trigger() == Trigger::Unspecified || !record.is_open() || record.merged_into.is_some() {
+    if record.trigger() == Trigger::Unspecified || !record.is_open() || merged_into.is_some() {
         return Ok(None);
     }
     let watched = service.settings.watched_environments(program.project());
@@ -105,7 +110,7 @@ pub(crate) fn open(
     plan: Plan,
 ) -> Result<()> {
     let Some((key, mut usage)) = budget_if_available(service, txn, program.project())? else { return Ok(()) };
-    *usage.amounts.entry(service.config.clock.now()).or_default() += 1;
+    *usage.amounts.entry(service.now()).or_default() += 1;
     txn.put(key, &usage);
     investigations::open(service, txn, program, bucket, plan).map(drop)
 }
@@ -136,9 +141,9 @@ pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[Pro
         if budget_if_available(service, txn, project)?.is_none() {
             break;
         }
-        let mut desk = Desk::open(service, txn, program)?;
-        desk.nominate(id);
-        desk.close(txn)?;
+        let (work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());
+        followups.candidates.insert(id);
+        commit(service, txn, work, followups)?;
     }
     Ok(())
 }
@@ -147,7 +152,7 @@ pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[Pro
 fn budget_if_available(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(Key, Usage)>> {
     let key = records::usage(project, "investigations");
     let mut usage: Usage = txn.get(&key)?.unwrap_or_default();
-    let spent = usage.since(service.config.clock.now() + 1 - HOUR_SECONDS);
+    let spent = usage.since(service.now() + 1 - HOUR_SECONDS);
     let own =
         lock(&service.settings.0).get(&project.to_string()).and_then(|it| it.quota?.investigations_per_hour);
     Ok((spent < own.unwrap_or(service.config.investigations_per_hour).into()).then_some((key, usage)))

@@ -1,14 +1,17 @@
 //! Stored things as their users see them.
 
+use std::fmt::Display;
+
 use inquest_bucket_engine::stats::{
     self, Breakdown, Build, Comparison, DAY_SECONDS, Finding, Fix, HOUR_SECONDS, Scope, Spike, day_of,
 };
+use inquest_bucket_engine::{BucketId, VariantId};
 use inquest_platform::Result;
 use inquest_proto::Timestamp;
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{self, Correlation, Resolution, Trace, VersionCount};
+use inquest_proto::v1::{self, Correlation, Replay, Resolution, Trace, VersionCount};
 
-use crate::records::{BUCKETS, Bucket, Read, Variant, hex};
+use crate::records::{self, Bucket, Read, Variant};
 use crate::{Config, builds};
 
 /// The project that the command line works in unless it is told another.
@@ -24,7 +27,7 @@ pub(crate) fn bucket(
     bucket: &Bucket,
     config: &Config,
 ) -> Result<v1::Bucket> {
-    let (name, now) = (program.child(BUCKETS, &hex(bucket.record.id)), config.clock.now());
+    let (name, now) = (records::bucket_name(program, bucket.id), config.clock.now());
     let (record, tally) = (&bucket.record, &bucket.counts.tally);
     let breakdown = &tally.details.breakdown;
     let mut versions = breakdown.versions(Scope::default(), now);
@@ -40,7 +43,7 @@ pub(crate) fn bucket(
     Ok(v1::Bucket {
         console_uri: config.page(&name),
         name,
-        id: hex(record.id),
+        id: bucket.id.to_string(),
         program: program.id().to_owned(),
         signature: record.title.signature.clone(),
         explanation: record.title.explanation.clone(),
@@ -51,12 +54,12 @@ pub(crate) fn bucket(
         uncertain_count: tally.uncertain,
         selected_count: tally.count,
         user_count: tally.users.count(),
-        variant_count: record.variants.len() as u32,
+        variant_count: bucket.variants.len() as u32,
         daily_counts: daily_counts(breakdown, Scope::default(), now),
         selected_user_count: tally.users.count(),
         environments: breakdown.environments(),
         owners: record.owners.clone(),
-        replay: record.replays.last().map(|replay| crate::replays::present(program, record, replay)),
+        replay: record.replays.last().map(|it| replay(program, bucket, it)),
         assignee: record.assignee.clone(),
         first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
         last_seen_time: tally.seen.and_then(|(_, last)| time(last)),
@@ -69,12 +72,12 @@ pub(crate) fn bucket(
         data_request: record.data_request.clone(),
         solution: record.solution.clone(),
         spike: bucket.spike.filter(|spike| !spike.is_over(now)).map(spike),
-        merged_ids: record.merged_ids.iter().take(MERGED_IDS_SHOWN).map(|id| hex(*id)).collect(),
+        merged_ids: bucket.merged_ids.iter().take(MERGED_IDS_SHOWN).map(ToString::to_string).collect(),
         investigation: record.investigation.clone(),
         match_command: if is_matched {
             String::new()
         } else {
-            match_command(program, record.id, &tally.builds)
+            match_command(program, bucket.id, &tally.builds)
         },
         ..v1::Bucket::default()
     })
@@ -98,7 +101,7 @@ pub(crate) fn listed_bucket(
     let match_command = match last_version.map(Build::of_version) {
         Some(_) if whole.match_command.is_empty() && scope.version.is_none() => String::new(),
         Some(build) if builds::matching(store, program, &build)?.is_some() => String::new(),
-        Some(build) => match_command(program, stored.record.id, &[build]),
+        Some(build) => match_command(program, stored.id, &[build]),
         None => whole.match_command.clone(),
     };
     let selected_count = breakdown.count(scope, now);
@@ -124,10 +127,11 @@ fn daily_counts(breakdown: &Breakdown, scope: Scope<'_>, now: u64) -> Vec<u64> {
 }
 
 /// The variant without its trace.
-pub(crate) fn variant(id: u64, Variant { record, counts }: &Variant, bucket: &Bucket) -> v1::Variant {
+pub(crate) fn variant(id: VariantId, variant: &Variant, bucket: &Bucket) -> v1::Variant {
+    let Variant { record, counts, former_buckets, .. } = variant;
     let tally = &counts.as_ref().unwrap_or(&bucket.counts).tally;
     v1::Variant {
-        id: hex(id),
+        id: id.to_string(),
         signature: record.title.signature.clone(),
         explanation: record.title.explanation.clone(),
         reason: if record.reason.is_empty() {
@@ -137,7 +141,7 @@ pub(crate) fn variant(id: u64, Variant { record, counts }: &Variant, bucket: &Bu
         },
         likeness: record.likeness,
         pinned: record.is_pinned,
-        merged_from: record.former_buckets.last().map(|id| hex(*id)).unwrap_or_default(),
+        merged_from: former_buckets.last().map(ToString::to_string).unwrap_or_default(),
         count: tally.count,
         user_count: tally.users.count(),
         first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
@@ -198,7 +202,7 @@ fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
 
 /// The command that gives a bucket with these builds a registered one. Words in capitals are for the user
 /// to fill in.
-pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]) -> String {
+pub(crate) fn match_command(program: &ProgramName, bucket: BucketId, builds: &[Build]) -> String {
     let program_options = program_options(program);
     match (first_named(builds, |build| &build.version), first_named(builds, |build| &build.build_id)) {
         (Some(version), _) => {
@@ -216,13 +220,18 @@ pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]
     }
 }
 
-pub(crate) fn open_command(program: &ProgramName, bucket: u64) -> String {
-    format!("inquest investigations open {} {}", hex(bucket), program_options(program))
+pub(crate) fn open_command(program: &ProgramName, bucket: BucketId) -> String {
+    format!("inquest investigations open {bucket} {}", program_options(program))
 }
 
 /// The command that merges another bucket into a bucket, or splits a variant from it.
-pub(crate) fn bucket_command(program: &ProgramName, verb: &str, bucket: u64, other: u64) -> String {
-    format!("inquest buckets {verb} {} {} {}", hex(bucket), hex(other), program_options(program))
+pub(crate) fn bucket_command(
+    program: &ProgramName,
+    verb: &str,
+    bucket: BucketId,
+    other: impl Display,
+) -> String {
+    format!("inquest buckets {verb} {bucket} {other} {}", program_options(program))
 }
 
 /// The options that name a program.
@@ -257,4 +266,10 @@ pub(crate) fn curve(mut points: Vec<v1::curve::Point>, mut counts: Vec<u64>) -> 
         buckets_for_nine_tenths: curve.buckets_for(90) as u64,
         tiers: counts.chunk_by(PartialEq::eq).map(tier).collect(),
     }
+}
+
+/// A stored replay result, completed with its bucket's name and signature.
+pub(crate) fn replay(program: &ProgramName, bucket: &Bucket, replay: &Replay) -> Replay {
+    let name = records::bucket_name(program, bucket.id);
+    Replay { bucket: name, signature: bucket.record.title.signature.clone(), ..replay.clone() }
 }

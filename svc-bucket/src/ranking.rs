@@ -7,14 +7,15 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{LazyLock, PoisonError, RwLock};
 use std::{panic, thread};
 
+use inquest_bucket_engine::BucketId;
 use inquest_bucket_engine::stats::{Details, Scope, Spike};
 use inquest_platform::{CancellationToken, Key, Result};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{BucketFilter, bucket::State, investigation::Trigger, list_buckets_request::Order};
 
-use crate::desk::{next_comparison_is_due, next_expiry};
-use crate::records::{BUCKETS, Bucket, Program, Stored, hex};
+use crate::records::{BUCKETS, Bucket, Program, Stored};
+use crate::schedule::{next_comparison_is_due, next_expiry};
 use crate::search::TermFilter;
 use crate::{Retention, Service};
 
@@ -28,9 +29,9 @@ pub(crate) struct Ranking {
 }
 
 /// One program's, by id.
-pub(crate) type Rows = HashMap<u64, Row>;
+pub(crate) type Rows = HashMap<BucketId, Row>;
 /// Buckets' ids, by program.
-pub(crate) type Ids = BTreeMap<ProgramName, Vec<u64>>;
+pub(crate) type Ids = BTreeMap<ProgramName, Vec<BucketId>>;
 
 pub(crate) struct Row {
     pub(crate) count: u64,
@@ -60,7 +61,7 @@ pub(crate) struct Row {
 pub(crate) struct Ranked {
     /// A position among the selection's programs.
     pub(crate) program: usize,
-    pub(crate) id: u64,
+    pub(crate) id: BucketId,
     /// The hits that the filter selects.
     pub(crate) count: u64,
     score: u64,
@@ -79,11 +80,11 @@ impl Row {
     /// `None` for a bucket that was merged away.
     pub(crate) fn of(bucket: &Bucket, retention: &Retention) -> Option<Self> {
         let (record, tally) = (&bucket.record, &bucket.counts.tally);
-        if record.merged_into.is_some() {
+        if bucket.merged_into.is_some() {
             return None;
         }
-        let text = [&hex(record.id), &record.title.signature, &record.title.words];
-        let merged_ids: Vec<String> = record.merged_ids.iter().map(|id| hex(*id)).collect();
+        let text = [&bucket.id.to_string(), &record.title.signature, &record.title.words];
+        let merged_ids: Vec<String> = bucket.merged_ids.iter().map(ToString::to_string).collect();
         let others = record.tickets.iter().chain(&merged_ids).chain(&record.merged_signatures);
         let text: Vec<&str> = text.into_iter().chain(others).map(String::as_str).collect();
         let builds = tally.builds.iter().filter(|build| build.count > 0);
@@ -138,7 +139,7 @@ impl Ranking {
             self.update(&program, []);
             for entry in service.store.scan(&Key::new(&program, BUCKETS)) {
                 let bucket = Bucket::unpack(entry?.1)?;
-                self.update(&program, [(bucket.record.id, Row::of(&bucket, &service.config.retention))]);
+                self.update(&program, [(bucket.id, Row::of(&bucket, &service.config.retention))]);
             }
         }
         self.loaded.cancel();
@@ -152,7 +153,7 @@ impl Ranking {
     pub(crate) fn update(
         &self,
         program: &ProgramName,
-        changed: impl IntoIterator<Item = (u64, Option<Row>)>,
+        changed: impl IntoIterator<Item = (BucketId, Option<Row>)>,
     ) {
         let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
         let rows = programs.entry(program.clone()).or_default();
@@ -231,13 +232,13 @@ impl Ranking {
         let programs = self.each(|program, rows| {
             among.contains(program).then_some(())?;
             let listed: Vec<_> = term_filters.iter().map(|it| (it.term, it.buckets.get(program))).collect();
-            let has_terms = |id: &u64, row: &Row| {
+            let has_terms = |id: &BucketId, row: &Row| {
                 listed.iter().all(|(term, ids)| {
                     term.is_some_and(|term| row.details.values.contains(term, scope))
                         || ids.is_some_and(|ids| ids.contains(id))
                 })
             };
-            let rank = |&(id, row): &(&u64, &Row)| {
+            let rank = |&(id, row): &(&BucketId, &Row)| {
                 (passes(row) && has_terms(id, row)).then_some(())?;
                 let breakdown = &row.details.breakdown;
                 let last_seen = if is_whole { Some(row.seen.1) } else { breakdown.last_seen(scope) };

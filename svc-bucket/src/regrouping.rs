@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages};
+use inquest_bucket_engine::{BucketId, GROUPING_VERSION, OwnPackages, Rules};
 use inquest_platform::{Error, Result, Task, TaskQueue, Txn};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::Sample;
@@ -14,7 +14,9 @@ use inquest_stacktrace::{Format, RelatedStack, Role, Trace};
 use tonic::Status;
 
 use crate::Service;
-use crate::desk::Desk;
+use crate::buckets::terms::TermWriter;
+use crate::buckets::{Followups, UnitOfWork, aliases, commit};
+use crate::classifier::Classifier;
 use crate::records::{self, Grouping, Program, Stored};
 
 const BUCKETS_PER_TRANSACTION: usize = 200;
@@ -33,12 +35,12 @@ pub(crate) async fn upgrade(service: &Service) -> Result<()> {
             continue;
         };
         tracing::info!(%program, "preparing buckets for this release's grouping");
-        let packages = Grouping::load(&service.store, &program, Grouping::ID)?.unwrap_or_default().own();
-        prepare(service, &program, packages, Some(version)).await?;
+        let packages = Grouping::load(&service.store, &program, Grouping::ID)?.unwrap_or_default().packages;
+        prepare(service, &program, OwnPackages(packages), Some(version)).await?;
         let finish = move |service: &Service, txn: &mut Txn| {
-            let mut desk = Desk::open(service, txn, &program)?;
-            desk.program.record.grouping_version = GROUPING_VERSION;
-            desk.close(txn)
+            let mut work = UnitOfWork::open(txn, &program, service.now())?;
+            work.program.record.grouping_version = GROUPING_VERSION;
+            commit(service, txn, work, Followups::default())
         };
         service.write(finish).await?;
     }
@@ -99,9 +101,12 @@ async fn prepare(
         for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {
             let (program, ids, packages) = (program.clone(), ids.to_vec(), packages.clone());
             let step = move |service: &Service, txn: &mut Txn| {
-                let mut desk = Desk::open(service, txn, &program)?;
+                let (mut work, mut terms) =
+                    (UnitOfWork::open(txn, &program, service.now())?, TermWriter::default());
+                let classifier = Classifier::load(&service.rules, txn, &program)?;
+                let change = GroupingChange { rules: classifier.rules(), packages: &packages, earlier };
                 for id in ids {
-                    match prepare_bucket(service, &mut desk, txn, id, &packages, earlier) {
+                    match prepare_bucket(service, &mut work, txn, &mut terms, change, id) {
                         // Damage may have cost one of its records, and must not keep the others from their reports.
                         Err(error @ Error::Corrupt(_)) => {
                             tracing::error!(%error, "a bucket could not be prepared")
@@ -109,7 +114,8 @@ async fn prepare(
                         outcome => outcome?,
                     }
                 }
-                desk.close(txn)
+                terms.save(&mut work, txn)?;
+                commit(service, txn, work, Followups::default())
             };
             service.write(step).await?;
         }
@@ -117,39 +123,47 @@ async fn prepare(
     Ok(())
 }
 
+/// How reports will be classified from now on.
+#[derive(Clone, Copy)]
+struct GroupingChange<'a> {
+    rules: &'a Rules,
+    packages: &'a OwnPackages,
+    /// The grouping version that created the buckets, if it is not the current one.
+    earlier: Option<u32>,
+}
+
 fn prepare_bucket(
     service: &Service,
-    desk: &mut Desk,
+    work: &mut UnitOfWork,
     txn: &mut Txn,
-    bucket: u64,
-    packages: &OwnPackages,
-    earlier: Option<u32>,
+    terms: &mut TermWriter,
+    GroupingChange { rules, packages, earlier }: GroupingChange<'_>,
+    bucket: BucketId,
 ) -> Result<()> {
-    let Some(record) = desk.buckets.find(txn, bucket)?.map(|it| it.record.clone()) else { return Ok(()) };
-    for id in record.variants {
-        let title = desk.variants.get(txn, id)?.record.title.clone();
+    let Some(bucket) = work.buckets.find(txn, bucket)? else { return Ok(()) };
+    let samples = bucket.record.samples.clone();
+    for id in bucket.variants.clone() {
+        let title = work.variants.get(txn, id)?.record.title.clone();
         if title.is_erased {
             continue;
         }
-        let mut traces = vec![Trace::from(&title.load_trace(txn, &desk.name)?)];
+        let mut traces = vec![Trace::from(&title.load_trace(txn, &work.name)?)];
         // A sample without a build has a trace that symbols have outdated.
-        for reference in record.samples.iter().filter(|it| it.variant == id && it.build.is_some()) {
+        for reference in samples.iter().filter(|it| it.variant() == id && it.build.is_some()) {
             let Some(sample) = reference.read(&service.samples)? else { continue };
             if earlier.is_some() {
-                desk.index_sample(txn, id, &sample)?;
+                terms.add_sample(work, txn, id, &sample)?;
             }
             traces.push(reparsed(sample, earlier.is_some()));
         }
         if let Some(version) = earlier {
-            let index_nodes = std::mem::take(&mut desk.variants.edit(txn, id)?.record.index_nodes);
-            index_nodes
-                .into_iter()
-                .for_each(|index_node| txn.delete(records::index_node(&desk.name, version, index_node)));
+            let nodes = std::mem::take(&mut work.variants.edit(txn, id)?.index_nodes);
+            nodes.into_iter().for_each(|node| txn.delete(records::index_node(&work.name, version, node)));
             let others: Vec<Trace> = traces.iter().flat_map(alternative_parses).collect();
             traces.extend(others);
         }
         traces.dedup();
-        desk.carry_over(txn, id, &traces, packages)?;
+        aliases::add_for_traces(work, txn, rules, packages, id, &traces)?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use inquest_bucket_engine::BucketId;
 use inquest_platform::{Error, Key, Result, Store, Task, TaskQueue, Txn, blocking};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::bucket::State;
@@ -12,9 +13,11 @@ use inquest_proto::v1::{
 };
 use tonic::{Code, Status};
 
-use crate::Service;
-use crate::desk::{Change, Desk};
-use crate::records::{self, BUCKETS, BUILDS, Bucket, BucketRecord, INVESTIGATIONS, Stored};
+use crate::buckets::history::Change;
+use crate::buckets::{Followups, UnitOfWork, commit};
+use crate::{Service, present};
+
+use crate::records::{self, BUILDS, Bucket, INVESTIGATIONS};
 
 /// The input is a build's name, and the id is its version.
 pub(crate) const REPLAYS: TaskQueue<String> = TaskQueue::new("replays");
@@ -28,7 +31,7 @@ const MAX_ATTEMPTS: u32 = 60;
 
 /// A bucket, and the investigation that has its reproducer.
 struct Due {
-    bucket: BucketRecord,
+    bucket: Bucket,
     investigation: String,
 }
 
@@ -45,15 +48,14 @@ pub(crate) fn list(store: &Store, program: &ProgramName, build: &Build) -> Resul
         ..Replay::default()
     };
     let replay = |Due { bucket, .. }: &Due| {
-        let waits = is_running && bucket.state() != State::Ignored;
-        Some(present(program, bucket, result_in(bucket, &build.version).or(waits.then_some(&pending))?))
+        let waits = is_running && bucket.record.state() != State::Ignored;
+        Some(present::replay(
+            program,
+            bucket,
+            result_in(bucket, &build.version).or(waits.then_some(&pending))?,
+        ))
     };
     Ok(due(store, program, build)?.iter().filter_map(replay).collect())
-}
-
-pub(crate) fn present(program: &ProgramName, bucket: &BucketRecord, replay: &Replay) -> Replay {
-    let name = program.child(BUCKETS, &records::hex(bucket.id));
-    Replay { bucket: name, signature: bucket.title.signature.clone(), ..replay.clone() }
 }
 
 /// After a restart it goes on with the buckets that have no result yet.
@@ -62,7 +64,7 @@ pub(crate) async fn run(service: Service, task: Task<String>) -> Result<(), Stat
     let build: Build = service.store.get(&records::build(&program, &version))?.unwrap_or_default();
     let (store, name) = (service.store.clone(), program.clone());
     for Due { bucket, investigation } in blocking(move || due(&store, &name, &build)).await? {
-        if bucket.state() == State::Ignored || result_in(&bucket, &version).is_some() {
+        if bucket.record.state() == State::Ignored || result_in(&bucket, &version).is_some() {
             continue;
         }
         let request = CheckFixRequest {
@@ -104,8 +106,8 @@ fn is_permanent(status: &Status) -> bool {
     matches!(status.code(), Code::FailedPrecondition | Code::InvalidArgument | Code::NotFound)
 }
 
-fn result_in<'b>(bucket: &'b BucketRecord, version: &str) -> Option<&'b Replay> {
-    bucket.replays.iter().find(|replay| replay.version == version)
+fn result_in<'b>(bucket: &'b Bucket, version: &str) -> Option<&'b Replay> {
+    bucket.record.replays.iter().find(|replay| replay.version == version)
 }
 
 /// The buckets that were investigated in another build before this one was registered, each by its latest
@@ -117,7 +119,7 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
         let it = entry?.1;
         let is_earlier = order(it.create_time) < order(build.create_time)
             && it.build.as_ref().is_some_and(|own| own.version != build.version);
-        let bucket = it.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
+        let bucket = it.bucket.as_ref().and_then(|bucket| records::parse_bucket_id(&bucket.id));
         if let Some(bucket) = bucket.filter(|_| is_earlier && it.can_check_fixes()) {
             usable.push((std::cmp::Reverse(order(it.create_time)), bucket, it.name));
         }
@@ -125,9 +127,7 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
     usable.sort();
     let (mut due, mut seen) = (Vec::new(), HashSet::new());
     for (_, id, investigation) in usable {
-        let Some(own) = Bucket::load(store, program, id)? else { continue };
-        let merged = own.record.merged_into.map(|id| Bucket::load(store, program, id)).transpose()?;
-        let bucket = merged.flatten().unwrap_or(own).record;
+        let Some(bucket) = Bucket::load_following_merge(store, program, id)? else { continue };
         due.extend(seen.insert(bucket.id).then_some(Due { bucket, investigation }));
         if due.len() == MAX_BUCKETS {
             break;
@@ -140,14 +140,14 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
 fn record_result(
     service: &Service,
     txn: &mut Txn,
-    (program, bucket): (&ProgramName, u64),
+    (program, bucket): (&ProgramName, BucketId),
     version: String,
     check: &FixCheck,
 ) -> Result<(), Error> {
-    let mut desk = Desk::open(service, txn, program)?;
-    let Some(id) = desk.resolve(txn, bucket)? else { return Ok(()) };
-    let Bucket { record, fix, .. } = desk.buckets.edit(txn, id)?;
-    let has_fix = |fix| desk.program.releases.would_have_fix(fix, &version);
+    let (mut work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());
+    let Some(id) = work.resolve(txn, bucket)? else { return Ok(()) };
+    let Bucket { record, fix, .. } = work.buckets.edit(txn, id)?;
+    let has_fix = |fix| work.program.releases.would_have_fix(fix, &version);
     let should_pass = record.state() == State::Resolved && fix.as_ref().is_some_and(has_fix);
     let (result, summary) = match check.result() {
         fix_check::Result::Accepted => {
@@ -176,7 +176,7 @@ fn record_result(
     if earlier.unwrap_or(replay::Result::StillFails) != result && result != replay::Result::Unknown {
         let mut change = Change::new(Data::BucketReplayed, summary);
         change.entry.version = version;
-        desk.announce(id, change);
+        followups.history.announce(id, change);
     }
-    desk.close(txn).map(drop)
+    commit(service, txn, work, followups)
 }

@@ -1,22 +1,24 @@
 //! A project's own rules: keeping them, trying them out, and applying them to the past.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 
-use inquest_bucket_engine::Rules;
-use inquest_platform::{Error, Result, Task, TaskQueue, Txn, lock};
+use std::sync::Arc;
+
+use inquest_bucket_engine::{BucketId, Rules};
+use inquest_platform::{Error, Result, Task, TaskQueue, Txn};
 use inquest_proto::internal::v1::project_change::Change;
 use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::{RuleApplication, RuleEffect, RuleSet, TryRuleSetResponse};
 use tonic::Status;
 
-use crate::desk::{Desk, Outcome};
+use crate::buckets::reclassify::{Reclassified, Reclassifier};
+use crate::buckets::{Followups, UnitOfWork, commit};
+use crate::classifier::{Classifier, load_rule_set};
 use crate::ranking::Row;
-use crate::records::{self, BUCKETS, Read, hex};
-use crate::{Service, peers, present};
+use crate::{Service, peers, present, records};
 
 const BUCKETS_PER_TRANSACTION: usize = 100;
+const REASON: &str = "The rules have changed";
 const MAX_TRIED_BUCKETS: usize = 10_000;
 pub(crate) const MAX_EFFECTS: usize = 1000;
 
@@ -31,35 +33,9 @@ pub(crate) struct Application {
     triaged_only: bool,
 }
 
-/// Each project's rules with their text, since compiling them takes milliseconds.
-#[derive(Default)]
-pub(crate) struct Compiled(Mutex<HashMap<ProjectName, (String, Arc<Rules>)>>);
-
-impl Compiled {
-    /// `None` for a project with no rules of its own.
-    pub(crate) fn of(&self, store: &impl Read, project: &ProjectName) -> Result<Option<Arc<Rules>>> {
-        let text = load(store, project)?.text;
-        if text.is_empty() {
-            return Ok(None);
-        }
-        let mut compiled = lock(&self.0);
-        if let Some((_, rules)) = compiled.get(project).filter(|(known, _)| *known == text) {
-            return Ok(Some(rules.clone()));
-        }
-        let rules = Arc::new(Rules::extended(&text).map_err(|error| Error::Invalid(error.to_string()))?);
-        compiled.insert(project.clone(), (text, rules.clone()));
-        Ok(Some(rules))
-    }
-}
-
-pub(crate) fn load(store: &impl Read, project: &ProjectName) -> Result<RuleSet> {
-    let stored: RuleSet = store.read(&records::rule_set(project))?.unwrap_or_default();
-    Ok(RuleSet { name: format!("{project}/ruleSet"), ..stored })
-}
-
 /// Stores rules that are known to be valid, and stops the application of earlier ones.
 pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u64) -> Result<RuleSet> {
-    let mut set = load(txn, project)?;
+    let mut set = load_rule_set(txn, project)?;
     if set.text != text {
         (set.text, set.revision, set.update_time) = (text, set.revision + 1, present::time(now));
         if let Some(running) = set.application.as_mut().filter(|it| it.end_time.is_none()) {
@@ -71,7 +47,7 @@ pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u6
 }
 
 pub(crate) fn start_applying(txn: &mut Txn, project: &ProjectName, now: u64) -> Result<RuleSet> {
-    let mut set = load(txn, project)?;
+    let mut set = load_rule_set(txn, project)?;
     if !is_being_applied(&set) {
         let (revision, start_time) = (set.revision, present::time(now));
         set.application = Some(RuleApplication { revision, start_time, ..RuleApplication::default() });
@@ -127,31 +103,34 @@ pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(
         }
     }
     let finish = move |service: &Service, txn: &mut Txn| match task.finish(txn)? {
-        true => {
-            record_progress(txn, &task.input, |it| it.end_time = present::time(service.config.clock.now()))
-        }
+        true => record_progress(txn, &task.input, |it| it.end_time = present::time(service.now())),
         false => Ok(()),
     };
     Ok(service.write(finish).await?)
 }
 
-/// Says how many of the buckets have changed.
+/// Reclassifies buckets by the stored rules. Returns how many of them have changed.
 fn reclassify(
     service: &Service,
     txn: &mut Txn,
     program: &ProgramName,
-    ids: &[u64],
+    ids: &[BucketId],
     triaged_only: bool,
 ) -> Result<u64> {
-    let (mut desk, mut changed) = (Desk::open(service, txn, program)?, 0);
-    for id in ids {
-        if triaged_only && !desk.buckets.find(txn, *id)?.is_some_and(|it| it.record.is_triaged()) {
-            desk.forget_outdated_labels(txn, *id)?;
+    let (mut work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());
+    let classifier = &Classifier::load(&service.rules, txn, program)?;
+    let mut reclassifier =
+        Reclassifier { work: &mut work, store: &*txn, followups: &mut followups, classifier, reason: REASON };
+    let mut changed = 0;
+    for &id in ids {
+        if triaged_only && !reclassifier.work.buckets.find(txn, id)?.is_some_and(|it| it.record.is_triaged())
+        {
+            reclassifier.drop_outdated_crash_keys(id)?;
         } else {
-            changed += u64::from(desk.reclassify(txn, *id)?.iter().any(|it| it.is_visible_from(*id)));
+            changed += u64::from(reclassifier.reclassify(id)?.iter().any(|it| it.is_visible_from(id)));
         }
     }
-    desk.close(txn).map(|()| changed)
+    commit(service, txn, work, followups).map(|()| changed)
 }
 
 fn record_progress(
@@ -160,7 +139,7 @@ fn record_progress(
     change: impl FnOnce(&mut RuleApplication),
 ) -> Result<()> {
     let project = ProjectName::new(&task.project)?;
-    let mut set = load(txn, &project)?;
+    let mut set = load_rule_set(txn, &project)?;
     if let Some(application) = set.application.as_mut().filter(|_| !task.triaged_only) {
         change(application);
         txn.put(records::rule_set(&project), &set);
@@ -172,14 +151,17 @@ fn record_progress(
 pub(crate) fn dry_run(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
     let (rules, store, mut response) = (Arc::new(rules), &service.store, TryRuleSetResponse::default());
     for (program, ids) in service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, precedence) {
-        let mut desk = Desk::open(service, store, &program)?;
-        desk.rules = Some(rules.clone());
-        let name = |id| program.child(BUCKETS, &hex(id));
+        let work = &mut UnitOfWork::open(store, &program, service.now())?;
+        let classifier = &Classifier::load(&service.rules, store, &program)?.with_rules(rules.clone());
+        let followups = &mut Followups::default();
+        let mut reclassifier = Reclassifier { work, store, followups, classifier, reason: REASON };
+        let name = |id| records::bucket_name(&program, id);
         for id in ids {
             let mut effects: Vec<RuleEffect> = Vec::new();
-            for outcome in desk.reclassify(store, id)?.into_iter().filter(|it| it.is_visible_from(id)) {
-                let Outcome { old_signature: signature, signature: new_signature, count, bucket, .. } =
-                    outcome;
+            for result in reclassifier.reclassify(id)?.into_iter().filter(|it| it.is_visible_from(id)) {
+                let Reclassified {
+                    old_signature: signature, signature: new_signature, count, bucket, ..
+                } = result;
                 let effect = RuleEffect {
                     bucket: name(id),
                     signature,

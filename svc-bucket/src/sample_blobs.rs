@@ -43,25 +43,33 @@ struct Kept {
     day: u64,
 }
 
-/// Lets the blobs of new samples live as long as those do.
-pub(crate) fn keep(
-    service: &Service,
-    txn: &mut Txn,
-    program: &ProgramName,
-    mut blobs: Vec<Blob>,
-) -> Result<()> {
-    blobs.retain(|blob| blob.size_bytes <= service.config.retention.attachment_bytes);
-    if blobs.is_empty() {
-        return Ok(());
+/// The blobs that one transaction wants to keep for as long as samples live.
+#[derive(Default)]
+pub(crate) struct KeptBlobs(Vec<Blob>);
+
+impl KeptBlobs {
+    pub(crate) fn add(&mut self, blob: &Blob) {
+        if !self.0.contains(blob) {
+            self.0.push(blob.clone());
+        }
     }
-    EXTENSIONS.enqueue(txn, program, &ids::random(), &Extension { program: program.to_string(), blobs })
+
+    /// Queues the task that extends the blobs' lifetimes.
+    pub(crate) fn enqueue(self, service: &Service, txn: &mut Txn, program: &ProgramName) -> Result<()> {
+        let Self(mut blobs) = self;
+        blobs.retain(|blob| blob.size_bytes <= service.config.retention.attachment_bytes);
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        EXTENSIONS.enqueue(txn, program, &ids::random(), &Extension { program: program.to_string(), blobs })
+    }
 }
 
 pub(crate) async fn extend(service: Service, task: Task<Extension>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input.program)?;
     // Samples go at the end of their last day.
     let lifetime = Duration::from_secs(days(service.config.retention.sample_days + 1));
-    let (mut kept, day) = (Vec::new(), days(day_of(service.config.clock.now())));
+    let (mut kept, day) = (Vec::new(), days(day_of(service.now())));
     for blob in &task.input.blobs {
         match service.platform.blobs().extend(program.project(), blob, lifetime).await {
             Ok(()) => kept.push(Kept {
@@ -171,5 +179,5 @@ fn order(kept: &Kept) -> (i64, i32) {
 
 /// The start of the first day whose samples are still kept.
 fn first_day(service: &Service) -> u64 {
-    days(day_of(service.config.clock.now()).saturating_sub(service.config.retention.sample_days))
+    days(day_of(service.now()).saturating_sub(service.config.retention.sample_days))
 }

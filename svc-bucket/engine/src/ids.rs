@@ -7,11 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash::Hasher;
 
-/// Names the reports of one scope that are classified exactly alike. A bucket has the id of its first variant.
+/// The id of a variant: the reports of one scope that are classified identically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VariantId(pub u64);
 
-/// Names a shelf in a store.
+/// The id of a bucket. It usually has the same number as the id of the bucket's first variant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BucketId(pub u64);
+
+/// The id under which an [`IndexNode`](crate::IndexNode) is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub u64);
 
@@ -32,8 +36,39 @@ impl VariantId {
     }
 }
 
+impl BucketId {
+    /// The id of a bucket that starts with this variant.
+    pub fn of_first_variant(variant: VariantId) -> BucketId {
+        BucketId(variant.0)
+    }
+}
+
 impl fmt::Display for VariantId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Display for BucketId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl From<VariantId> for u64 {
+    fn from(id: VariantId) -> u64 {
+        id.0
+    }
+}
+
+impl From<BucketId> for u64 {
+    fn from(id: BucketId) -> u64 {
+        id.0
+    }
+}
+
+impl From<NodeId> for u64 {
+    fn from(id: NodeId) -> u64 {
+        id.0
     }
 }

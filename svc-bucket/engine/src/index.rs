@@ -13,7 +13,7 @@ use crate::alignment::DRIFT_BYTES;
 use crate::hash::Hasher;
 use crate::likeness::{first_named, is_different_code, likeness};
 use crate::pattern::{Location, Pattern};
-use crate::{Classification, NodeId, Rules, SIGNATURE_VERSION, VariantId};
+use crate::{BucketId, Classification, NodeId, Rules, SIGNATURE_VERSION, VariantId};
 
 const MAX_NODE_PATTERNS: usize = 32;
 /// Keeps one bug's many variants from filling a shelf.
@@ -43,7 +43,7 @@ pub struct DamagedNode(postcard::Error);
 struct Entry {
     variant: VariantId,
     /// The first of the variants that joined each other.
-    cluster: VariantId,
+    cluster: BucketId,
     pattern: Pattern,
 }
 
@@ -107,7 +107,7 @@ impl<'r> Index<'r> {
             paths.iter().flat_map(|path| self.used_prefix(path)).filter_map(|key| self.nodes.get(key));
         let entries = nodes.flat_map(|node| &node.entries).filter(|entry| entry.variant != variant);
         // Other code than that of one variant is other code than that of its kin from other builds.
-        let excluded: Vec<VariantId> = entries
+        let excluded: Vec<BucketId> = entries
             .clone()
             .filter(|entry| is_different_code(pattern, &entry.pattern))
             .map(|it| it.cluster)
@@ -117,7 +117,8 @@ impl<'r> Index<'r> {
             .filter_map(|entry| Some((likeness(pattern, &entry.pattern, self.rules.similarity)?, entry)))
             .reduce(|best, next| if next.0.score > best.0.score { next } else { best });
 
-        let mut entry = Entry { variant, cluster: variant, pattern: pattern.clone() };
+        let mut entry =
+            Entry { variant, cluster: BucketId::of_first_variant(variant), pattern: pattern.clone() };
         if let Some((_, nearest)) = nearest {
             // What a report leaves unsaid is taken from its kin, lest it become a bridge to another bug.
             entry.cluster = nearest.cluster;
@@ -134,12 +135,7 @@ impl<'r> Index<'r> {
 
     /// Enters a variant that has its id and its bucket already, and gives the shelves that it lies on. All
     /// variants of one bucket must name the same `cluster`.
-    pub fn restore(
-        &mut self,
-        report: &Classification,
-        variant: VariantId,
-        cluster: VariantId,
-    ) -> Vec<NodeId> {
+    pub fn restore(&mut self, report: &Classification, variant: VariantId, cluster: BucketId) -> Vec<NodeId> {
         let Some(pattern) = &report.pattern else { return Vec::new() };
         let entry = Entry { variant, cluster, pattern: pattern.clone() };
         self.paths(pattern).iter().filter_map(|path| self.insert(path, &entry)).collect()

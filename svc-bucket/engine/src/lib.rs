@@ -32,7 +32,7 @@ pub mod stats;
 pub use buckets::Buckets;
 pub use category::Category;
 pub use classify::Classification;
-pub use ids::{NodeId, VariantId};
+pub use ids::{BucketId, NodeId, VariantId};
 pub use index::{Assignment, DamagedNode, Index, IndexNode, NearDuplicate};
 pub use packages::OwnPackages;
 pub use rules::{MAX_RULES_BYTES, Rules, RulesError};

@@ -16,9 +16,11 @@ use inquest_proto::v1::{
 use tonic::{Request, Response, Status};
 
 use super::{FoundBucket, triage};
+use crate::buckets::{UnitOfWork, findings, suggestions};
+use crate::classifier::Classifier;
 use crate::ranking::{Ranked, Selection};
-use crate::records::{self, BUCKETS, BUILDS, Bucket, Stored, Variant, hex};
-use crate::{Service, builds, desk::Desk, present, ranking, replays, search, suggestions};
+use crate::records::{self, BUILDS, Bucket, Stored, Variant};
+use crate::{Service, builds, present, ranking, replays, search};
 
 pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
 pub(super) const MAX_CURVE_SIZE: usize = 1000;
@@ -41,7 +43,7 @@ impl BucketService for Service {
         let (order, filter) = (request.order(), checked(request.filter)?);
         let user_key = self.user_key(&programs, &filter).await?;
         self.respond(move |service| {
-            let now = service.config.clock.now();
+            let now = service.now();
             let term_filters = search::term_filters(service, &programs, &filter, &user_key)?;
             let mut selection = service.ranking.select(&programs, &filter, &term_filters, order, now);
             let scope = ranking::scope(&filter.version, &filter.environment, filter.start_time);
@@ -66,18 +68,13 @@ impl BucketService for Service {
         let user_key = self.user_key(&programs, &filter).await?;
         self.respond(move |service| {
             let term_filters = search::term_filters(service, &programs, &filter, &user_key)?;
-            let mut selection = service.ranking.select(
-                &programs,
-                &filter,
-                &term_filters,
-                Order::Hits,
-                service.config.clock.now(),
-            );
+            let mut selection =
+                service.ranking.select(&programs, &filter, &term_filters, Order::Hits, service.now());
             selection.sort_first(size);
             let mut points = Vec::new();
             for ranked in selection.buckets.iter().take(size) {
                 points.push(Point {
-                    bucket: selection.programs[ranked.program].child(BUCKETS, &hex(ranked.id)),
+                    bucket: records::bucket_name(&selection.programs[ranked.program], ranked.id),
                     signature: service
                         .load_ranked(&selection, ranked)?
                         .unwrap_or_default()
@@ -98,16 +95,14 @@ impl BucketService for Service {
         let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
         self.respond(move |service| {
-            let (desk, mut samples) = (Desk::open(service, &service.store, &program)?, Vec::new());
+            let (classifier, mut samples) =
+                (Classifier::load(&service.rules, &service.store, &program)?, Vec::new());
             for reference in &bucket.record.samples {
                 samples.extend(reference.read(&service.samples)?.map(|sample| Sample {
-                    name: format!(
-                        "{}/samples/{}",
-                        program.child(BUCKETS, &hex(bucket.record.id)),
-                        sample.name
-                    ),
-                    variant: hex(reference.variant),
-                    libraries: sample.trace.iter().flat_map(|trace| desk.library_frames(trace)).collect(),
+                    name: format!("{}/samples/{}", records::bucket_name(&program, bucket.id), sample.name),
+                    variant: reference.variant().to_string(),
+                    libraries:
+                        sample.trace.iter().flat_map(|trace| classifier.library_frames(trace)).collect(),
                     ..sample
                 }));
             }
@@ -123,7 +118,7 @@ impl BucketService for Service {
         let page = Page::new(request.page_size, &request.page_token)?;
         self.respond(move |service| {
             let mut all = Vec::new();
-            for &id in &bucket.record.variants {
+            for &id in &bucket.variants {
                 let Some(variant) = Variant::load(&service.store, &program, id)? else { continue };
                 all.push((present::variant(id, &variant, &bucket), variant.record.title));
             }
@@ -249,7 +244,7 @@ impl BucketService for Service {
         let FoundBucket { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
         self.respond(move |service| {
-            let ids = [&bucket.record.id].into_iter().chain(&bucket.record.merged_ids);
+            let ids = [&bucket.id].into_iter().chain(&bucket.merged_ids);
             let entries =
                 ids.flat_map(|id| service.store.scan::<v1::Comment>(&records::comments(&program, *id)));
             let mut all =
@@ -265,11 +260,10 @@ impl BucketService for Service {
 impl Service {
     pub(super) fn bucket_details(&self, FoundBucket { program, bucket }: &FoundBucket) -> Reply<v1::Bucket> {
         let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
-        let mut desk = Desk::open(self, &self.store, program)?;
+        let mut work = UnitOfWork::open(&self.store, program, self.now())?;
         // The store may change between these reads, and then the next call has them.
-        let suggestions =
-            suggestions::of_bucket(&mut desk, &self.store, bucket.record.id).unwrap_or_default();
-        let author = desk.culprit_author(&self.store, bucket.record.id).unwrap_or_default();
+        let suggestions = suggestions::of_bucket(&mut work, &self.store, bucket.id).unwrap_or_default();
+        let author = findings::culprit_author(&mut work, &self.store, bucket.id).unwrap_or_default();
         let mut details = v1::Bucket {
             trace,
             suggestions,
@@ -279,11 +273,11 @@ impl Service {
         if let Some((resolution, fix)) = details.resolution.as_mut().zip(bucket.fix.as_ref()) {
             let versions = details.versions.iter().map(|it| &it.version).filter(|it| !it.is_empty());
             resolution.failing_versions =
-                versions.filter(|it| desk.program.releases.has_fix(fix, it, 0)).cloned().collect();
+                versions.filter(|it| work.program.releases.has_fix(fix, it, 0)).cloned().collect();
         }
         if builds::are_unnamed(&bucket.counts.tally.builds) && builds::latest(&self.store, program)?.is_some()
         {
-            details.match_command = present::open_command(program, bucket.record.id);
+            details.match_command = present::open_command(program, bucket.id);
         }
         Ok(Response::new(details))
     }
@@ -304,7 +298,7 @@ impl Service {
         ranked: &Ranked,
     ) -> inquest_platform::Result<Option<Bucket>> {
         let bucket = Bucket::load(&self.store, &selection.programs[ranked.program], ranked.id)?;
-        Ok(bucket.filter(|bucket| bucket.record.merged_into.is_none()))
+        Ok(bucket.filter(|bucket| bucket.merged_into.is_none()))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use inquest_bucket_engine::stats;
+use inquest_bucket_engine::{VariantId, stats};
 use inquest_platform::{
     Caller, Key, Page, ResultStream, Store, blocking, failed_precondition, ids, invalid_field, not_found,
 };
@@ -19,9 +19,10 @@ use inquest_proto::v1::{
 use tonic::{Request, Response, Status};
 
 use super::FoundBucket;
+use crate::buckets::{Followups, UnitOfWork, commit};
 use crate::investigations::{self, Plan};
 use crate::records::{self, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, Stored, Variant};
-use crate::{Service, builds, desk::Desk, present};
+use crate::{Service, builds, present};
 
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_REVISION_BYTES: usize = 256;
@@ -65,13 +66,11 @@ impl InvestigationService for Service {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
         }
         let unknown_variant = || {
-            invalid_field(
-                "variant",
-                format!("{:?} is no variant of bucket {}", request.variant, records::hex(bucket.id())),
-            )
+            invalid_field("variant", format!("{:?} is no variant of bucket {}", request.variant, bucket.id()))
         };
         let variant = Some(request.variant.trim()).filter(|id| !id.is_empty());
-        let variant = variant.map(|id| records::parse_id(id).ok_or_else(unknown_variant)).transpose()?;
+        let variant =
+            variant.map(|id| records::parse_variant_id(id).ok_or_else(unknown_variant)).transpose()?;
         let (build, seen) = self.await_build(&bucket, &request.version, variant).await?;
 
         let id = ids::for_request(&bucket.program.to_string(), &request.request_id);
@@ -94,15 +93,15 @@ impl InvestigationService for Service {
                     inputs,
                 };
                 // The bucket may have been hit or merged since it was read.
-                let mut desk = Desk::open(self, &txn, &bucket.program)?;
+                let mut work = UnitOfWork::open(&txn, &bucket.program, self.now())?;
                 let id =
-                    desk.resolve(&txn, bucket.id())?.ok_or_else(|| not_found("bucket", &request.bucket))?;
-                let stored = desk.buckets.edit(&txn, id)?;
-                if variant.is_some_and(|variant| !stored.record.variants.contains(&variant)) {
+                    work.resolve(&txn, bucket.id())?.ok_or_else(|| not_found("bucket", &request.bucket))?;
+                let stored = work.buckets.edit(&txn, id)?;
+                if variant.is_some_and(|variant| !stored.variants.contains(&variant)) {
                     return Err(unknown_variant());
                 }
                 let investigation = investigations::open(self, &mut txn, &bucket.program, stored, plan)?;
-                desk.close(&mut txn)?;
+                commit(self, &mut txn, work, Followups::default())?;
                 investigation
             }
         };
@@ -175,7 +174,7 @@ impl Service {
         &self,
         bucket: &FoundBucket,
         version: &str,
-        variant: Option<u64>,
+        variant: Option<VariantId>,
     ) -> Result<(Build, Option<stats::Build>), Status> {
         if !version.is_empty() {
             checked_id("version", version)?;

@@ -8,6 +8,7 @@ mod rules;
 mod statistics;
 mod triage;
 
+use inquest_bucket_engine::BucketId;
 use inquest_platform::{Caller, blocking, invalid_field, not_found};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::token::Scope;
@@ -15,7 +16,7 @@ pub(crate) use routing::declare_routing;
 use tonic::{Response, Status};
 
 use crate::Service;
-use crate::records::{BUCKETS, Bucket, Stored, parse_id};
+use crate::records::{BUCKETS, Bucket, Stored, parse_bucket_id};
 
 /// A stored bucket that the caller may use.
 struct FoundBucket {
@@ -24,8 +25,8 @@ struct FoundBucket {
 }
 
 impl FoundBucket {
-    fn id(&self) -> u64 {
-        self.bucket.record.id
+    fn id(&self) -> BucketId {
+        self.bucket.id
     }
 }
 
@@ -34,12 +35,12 @@ impl Service {
     async fn find_bucket(&self, caller: &Caller, scope: Scope, name: &str) -> Result<FoundBucket, Status> {
         let (programs, id) = Programs::parse_child(name, BUCKETS)?;
         caller.may(scope, programs.project())?;
-        let id = parse_id(&id).ok_or_else(|| not_found("bucket", name))?;
+        let id = parse_bucket_id(&id).ok_or_else(|| not_found("bucket", name))?;
         self.ranking.until_loaded().await;
         for program in self.ranking.programs(&programs) {
             let mut found = Bucket::load(&self.store, &program, id)?;
             // A second step is needed only when a merge comes between the reads.
-            while let Some(survivor) = found.as_ref().and_then(|bucket| bucket.record.merged_into) {
+            while let Some(survivor) = found.as_ref().and_then(|bucket| bucket.merged_into) {
                 found = Bucket::load(&self.store, &program, survivor)?;
             }
             if let Some(bucket) = found {

@@ -10,13 +10,14 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
+use crate::classifier::load_rule_set;
 use crate::{Service, rules};
 
 #[tonic::async_trait]
 impl RuleService for Service {
     async fn get_rule_set(&self, request: Request<GetRuleSetRequest>) -> Result<Response<RuleSet>, Status> {
         let (caller, request) = Caller::of(request)?;
-        Ok(Response::new(rules::load(&self.store, &project(&caller, Scope::Read, &request.name)?)?))
+        Ok(Response::new(load_rule_set(&self.store, &project(&caller, Scope::Read, &request.name)?)?))
     }
 
     async fn update_rule_set(
@@ -27,14 +28,14 @@ impl RuleService for Service {
         let project = project(&caller, Scope::Write, &name)?;
         compile(text.clone()).await?;
         let updated = self.write(move |service, txn| {
-            let present = rules::load(txn, &project)?;
+            let present = load_rule_set(txn, &project)?;
             if revision.is_some_and(|revision| revision != present.revision) && present.text != text {
                 return Err(Status::aborted(format!(
                     "the rules have changed, and are at revision {}",
                     present.revision
                 )));
             }
-            Ok(rules::update(txn, &project, text, service.config.clock.now())?)
+            Ok(rules::update(txn, &project, text, service.now())?)
         });
         updated.await.map(Response::new)
     }
@@ -55,8 +56,7 @@ impl RuleService for Service {
     ) -> Result<Response<RuleSet>, Status> {
         let (caller, request) = Caller::of(request)?;
         let project = project(&caller, Scope::Write, &request.name)?;
-        let started =
-            self.write(move |service, txn| rules::start_applying(txn, &project, service.config.clock.now()));
+        let started = self.write(move |service, txn| rules::start_applying(txn, &project, service.now()));
         Ok(Response::new(started.await?))
     }
 }

@@ -40,9 +40,9 @@ impl StatisticsService for Service {
                 (Step::Day, DAY_SECONDS, DEFAULT_DAYS, self.config.retention.series_days)
             }
         };
-        let end = (self.config.clock.now() / seconds) as u32 + 1;
+        let end = (self.now() / seconds) as u32 + 1;
         let start = end.saturating_sub(super::size(request.size, default, kept as usize)? as u32);
-        let (breakdown, now) = (&tally.details.breakdown, self.config.clock.now());
+        let (breakdown, now) = (&tally.details.breakdown, self.now());
         let scope = ranking::scope(&request.version, &request.environment, request.start_time);
         let counts = |scope| breakdown.series(scope, seconds, start..end, now);
 

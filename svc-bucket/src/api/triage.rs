@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use inquest_bucket_engine::{BucketId, VariantId};
 use inquest_platform::{Caller, Txn, failed_precondition, invalid_field, not_found};
 use inquest_proto::names::{ProgramName, Programs, checked_id};
 use inquest_proto::v1::{
@@ -10,9 +11,10 @@ use inquest_proto::v1::{
 use tonic::{Response, Status};
 
 use super::FoundBucket;
+use crate::buckets::history::{Author, Change};
+use crate::buckets::{Followups, UnitOfWork, commit, merge};
 use crate::config::days;
-use crate::desk::{Author, Change, Desk};
-use crate::records::{BUCKETS, Bucket, Stored, digest, hex, parse_id};
+use crate::records::{self, BUCKETS, Bucket, Stored, digest, parse_bucket_id, parse_variant_id};
 use crate::{Service, present};
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -33,10 +35,11 @@ type Done = Result<(), Status>;
 
 /// A bucket that a person is deciding on.
 pub(super) struct Triage<'t> {
-    desk: Desk,
-    txn: &'t Txn,
+    work: UnitOfWork,
+    followups: Followups,
+    txn: &'t mut Txn,
     /// The bucket that the call returns.
-    id: u64,
+    id: BucketId,
     author: Author,
 }
 
@@ -54,12 +57,12 @@ impl Service {
             Author { token: caller.name().to_owned(), description: caller.description().to_owned(), note };
         let missing = not_found("bucket", name);
         let decided = self.write(move |service, txn| {
-            let mut desk = Desk::open(service, txn, &found.program)?;
-            let id = desk.resolve(txn, found.id())?.ok_or(missing)?;
-            let mut triage = Triage { desk, txn, id, author };
+            let mut work = UnitOfWork::open(txn, &found.program, service.now())?;
+            let id = work.resolve(txn, found.id())?.ok_or(missing)?;
+            let mut triage = Triage { work, followups: Followups::default(), txn, id, author };
             decide(&mut triage)?;
-            let Triage { desk, id, .. } = triage;
-            desk.close(txn)?;
+            let Triage { work, followups, id, .. } = triage;
+            commit(service, txn, work, followups)?;
             Ok::<_, Status>(FoundBucket {
                 bucket: Bucket::require(txn, &found.program, id)?,
                 program: found.program,
@@ -74,7 +77,7 @@ pub(super) async fn others(
     service: &Service,
     caller: &Caller,
     request: &MergeBucketsRequest,
-) -> Result<Vec<(ProgramName, u64)>, Status> {
+) -> Result<Vec<(ProgramName, BucketId)>, Status> {
     caller.may(Scope::Write, Programs::parse_child(&request.name, BUCKETS)?.0.project())?;
     if !(1..=MAX_MERGED).contains(&request.others.len()) {
         return Err(invalid_field("others", format!("must name 1 to {MAX_MERGED} buckets")));
@@ -82,46 +85,41 @@ pub(super) async fn others(
     let mut others = Vec::new();
     for name in &request.others {
         let FoundBucket { program, bucket } = service.find_bucket(caller, Scope::Write, name).await?;
-        others.push((program, bucket.record.id));
+        others.push((program, bucket.id));
     }
     Ok(others)
 }
 
 impl Triage<'_> {
-    pub(super) fn merge(&mut self, others: &[(ProgramName, u64)]) -> Done {
+    pub(super) fn merge(&mut self, others: &[(ProgramName, BucketId)]) -> Done {
         let mut ids = Vec::new();
         for (program, other) in others {
-            if *program != self.desk.name {
-                let problem = format!(
-                    "{} is of the program {}, not of {}",
-                    hex(*other),
-                    program.id(),
-                    self.desk.name.id()
-                );
+            if *program != self.work.name {
+                let problem =
+                    format!("{} is of the program {}, not of {}", other, program.id(), self.work.name.id());
                 return Err(invalid_field("others", problem));
             }
-            let other = self.desk.resolve(self.txn, *other)?;
+            let other = self.work.resolve(self.txn, *other)?;
             ids.extend(other.filter(|other| *other != self.id && !ids.contains(other)));
         }
         if !ids.is_empty() {
-            self.desk.merge(self.txn, self.id, &ids, &self.author)?;
+            merge::merge(&mut self.work, self.txn, &mut self.followups, self.id, &ids, &self.author)?;
         }
         Ok(())
     }
 
     pub(super) fn split(&mut self, named: &[String]) -> Done {
-        let record = self.bucket()?.record.clone();
+        let (id, own) = (self.id, self.bucket()?.variants.clone());
         let (mut variants, mut elsewhere) = (Vec::new(), Vec::new());
-        let unknown = |name: &str| {
-            invalid_field("variants", format!("{name:?} is no variant of bucket {}", hex(record.id)))
-        };
+        let unknown =
+            |name: &str| invalid_field("variants", format!("{name:?} is no variant of bucket {id}"));
         for name in named {
-            let id = parse_id(name.trim()).ok_or_else(|| unknown(name))?;
-            if record.variants.contains(&id) {
+            let id = parse_variant_id(name.trim()).ok_or_else(|| unknown(name))?;
+            if own.contains(&id) {
                 variants.push(id);
             } else {
-                let moved = self.desk.variants.find(self.txn, id)?.filter(|it| it.record.is_pinned);
-                elsewhere.push((moved.ok_or_else(|| unknown(name))?.record.bucket, name));
+                let moved = self.work.variants.find(self.txn, id)?.filter(|it| it.record.is_pinned);
+                elsewhere.push((moved.ok_or_else(|| unknown(name))?.bucket, name));
             }
         }
         if let Some((bucket, name)) = elsewhere.first() {
@@ -130,7 +128,7 @@ impl Triage<'_> {
             self.id = *bucket;
             return if is_retry { Ok(()) } else { Err(unknown(name)) };
         }
-        let variants: Vec<u64> = record.variants.iter().copied().filter(|it| variants.contains(it)).collect();
+        let variants: Vec<_> = own.into_iter().filter(|it| variants.contains(it)).collect();
         if variants.is_empty() {
             return Err(invalid_field("variants", "must name at least one"));
         }
@@ -138,18 +136,17 @@ impl Triage<'_> {
     }
 
     pub(super) fn unmerge(&mut self, merged_id: &str) -> Done {
-        let record = self.bucket()?.record.clone();
-        let unknown =
-            || invalid_field("merged_id", format!("{merged_id:?} was not merged into {}", hex(record.id)));
-        let former = parse_id(merged_id.trim()).ok_or_else(unknown)?;
-        if record.merged_ids.contains(&former) {
-            let variants = self.variants_from(&record.variants, former)?;
+        let id = self.id;
+        let unknown = || invalid_field("merged_id", format!("{merged_id:?} was not merged into {id}"));
+        let former = parse_bucket_id(merged_id.trim()).ok_or_else(unknown)?;
+        if self.bucket()?.merged_ids.contains(&former) {
+            let variants = self.variants_from(former)?;
             return self.split_off(&variants, Some(former));
         }
         // A retry finds it standing by itself again.
-        let restored = self.desk.buckets.find(self.txn, former)?.map(|bucket| &bucket.record);
+        let restored = self.work.buckets.find(self.txn, former)?;
         restored
-            .filter(|it| it.has_pins && it.merged_into.is_none() && former != record.id)
+            .filter(|it| it.record.has_pins && it.merged_into.is_none() && former != id)
             .ok_or_else(unknown)?;
         self.id = former;
         Ok(())
@@ -164,14 +161,22 @@ impl Triage<'_> {
         decide(self)
     }
 
-    fn split_off(&mut self, variants: &[u64], former: Option<u64>) -> Done {
-        if variants.len() == self.bucket()?.record.variants.len() {
+    fn split_off(&mut self, variants: &[VariantId], former: Option<BucketId>) -> Done {
+        if variants.len() == self.bucket()?.variants.len() {
             return Err(failed_precondition(
                 "NOTHING_WOULD_REMAIN",
                 "at least one variant must stay in the bucket",
             ));
         }
-        self.id = self.desk.split(self.txn, self.id, variants, former, &self.author)?;
+        self.id = merge::split(
+            &mut self.work,
+            self.txn,
+            &mut self.followups,
+            self.id,
+            variants,
+            former,
+            &self.author,
+        )?;
         Ok(())
     }
 
@@ -182,7 +187,7 @@ impl Triage<'_> {
         let versions = versions
             .iter()
             .map(|it| checked_id("a version", it.trim()).map_err(|it| invalid_field("versions", it)));
-        let fix = self.desk.program.releases.fix(versions.collect::<Result<_, _>>()?, self.desk.now);
+        let fix = self.work.program.releases.fix(versions.collect::<Result<_, _>>()?, self.work.now);
         let bucket = self.bucket()?;
         if bucket.record.state() == State::Resolved
             && bucket.fix.as_ref().is_some_and(|it| it.versions == fix.versions && it.after == fix.after)
@@ -200,7 +205,7 @@ impl Triage<'_> {
 
     pub(super) fn ignore(&mut self, duration: Option<inquest_proto::Duration>) -> Done {
         let duration = duration.map(|it| checked_duration(it, MAX_IGNORE_DAYS)).transpose()?;
-        let end = duration.map(|it| self.desk.now + it.as_secs());
+        let end = duration.map(|it| self.work.now + it.as_secs());
         let record = &self.bucket()?.record;
         if (record.state(), record.ignore_end_time) == (State::Ignored, end) {
             return Ok(());
@@ -216,7 +221,7 @@ impl Triage<'_> {
             return Ok(());
         }
         self.set_state(State::Open)?;
-        self.desk.nominate(self.id);
+        self.followups.candidates.insert(self.id);
         self.announce(Change::new(Data::BucketReopened, "Reopened."))
     }
 
@@ -267,7 +272,7 @@ impl Triage<'_> {
                 format!("a bucket may have {MAX_COMMENTS} comments"),
             ));
         }
-        let (actor, create_time) = (self.author.token.clone(), present::time(self.desk.now));
+        let (actor, create_time) = (self.author.token.clone(), present::time(self.work.now));
         let comment = v1::Comment {
             text: text.to_owned(),
             author: author.to_owned(),
@@ -275,7 +280,9 @@ impl Triage<'_> {
             create_time,
             actor_description: self.author.description.clone(),
         };
-        self.desk.add_comment(self.txn, self.id, comment)?;
+        let record = &mut self.work.buckets.edit(self.txn, self.id)?.record;
+        self.txn.put(records::comments(&self.work.name, self.id).number(record.comment_count), &comment);
+        record.comment_count += 1;
         text.clone_into(&mut self.author.note);
         self.announce(Change::new(Data::BucketUpdated, "Commented."))
     }
@@ -305,7 +312,7 @@ impl Triage<'_> {
         wanted.files.iter().try_for_each(|file| check_line("wanted_data.files", file))?;
         let duration = duration.map(|it| checked_duration(it, MAX_REQUEST_DAYS)).transpose()?;
         let expire_time =
-            present::time(self.desk.now + duration.map_or(days(DEFAULT_REQUEST_DAYS), |it| it.as_secs()));
+            present::time(self.work.now + duration.map_or(days(DEFAULT_REQUEST_DAYS), |it| it.as_secs()));
         let remaining_count = if count == 0 { DEFAULT_WANTED_REPORTS } else { count };
         let parts = wanted
             .full_dump
@@ -344,22 +351,22 @@ impl Triage<'_> {
     }
 
     /// Those of `variants` that came with a bucket that was merged.
-    fn variants_from(&mut self, variants: &[u64], former: u64) -> Result<Vec<u64>, Status> {
+    fn variants_from(&mut self, former: BucketId) -> Result<Vec<VariantId>, Status> {
         let mut found = Vec::new();
-        for &variant in variants {
-            if self.desk.variants.get(self.txn, variant)?.record.former_buckets.contains(&former) {
+        for variant in self.bucket()?.variants.clone() {
+            if self.work.variants.get(self.txn, variant)?.former_buckets.contains(&former) {
                 found.push(variant);
             }
         }
         if found.is_empty() {
-            let problem = format!("the reports of {} can no longer be told from the others", hex(former));
+            let problem = format!("the reports of {former} can no longer be told from the others");
             return Err(failed_precondition("NOT_SEPARABLE", problem));
         }
         Ok(found)
     }
 
     fn bucket(&mut self) -> Result<&mut Bucket, Status> {
-        Ok(self.desk.buckets.edit(self.txn, self.id)?)
+        Ok(self.work.buckets.edit(self.txn, self.id)?)
     }
 
     fn set_state(&mut self, state: State) -> Result<&mut Bucket, Status> {
@@ -371,12 +378,12 @@ impl Triage<'_> {
 
     /// For a change that clients must hear of.
     fn announce_to_clients(&mut self, summary: &str) -> Done {
-        self.desk.advise_again(self.txn, self.id)?;
+        self.followups.advice.refresh_bucket(&mut self.work, self.txn, self.id)?;
         self.announce(Change::new(Data::BucketUpdated, summary))
     }
 
     fn announce(&mut self, change: Change) -> Done {
-        self.desk.announce(self.id, change.by(&self.author));
+        self.followups.history.announce(self.id, change.by(&self.author));
         Ok(())
     }
 }

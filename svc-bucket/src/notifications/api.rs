@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status};
 use super::records::{DELIVERIES, NOTIFICATIONS, delivery_key, window_key};
 use super::sender::AttemptResult;
 use super::{Notifier, catalog, check, queue, status};
-use crate::records::{Bucket, Read, Stored, parse_id};
+use crate::records::{Bucket, Read, Stored, parse_bucket_id};
 use crate::{Service, peers};
 
 const MAX_NOTIFICATIONS: usize = 50;
@@ -156,7 +156,7 @@ impl NotificationService for Notifier {
             require(txn, &delivery.notification)?;
             if [State::Failed, State::Pending].contains(&delivery.state()) {
                 queue::wake(txn, &delivery.notification)?;
-                queue::schedule(txn, Delivery { attempt_count: 0, ..delivery }, service.config.clock.now())?;
+                queue::schedule(txn, Delivery { attempt_count: 0, ..delivery }, service.now())?;
             }
             Ok(Response::new(with_signature(txn, load(txn)?)?))
         };
@@ -196,10 +196,10 @@ fn require(txn: &Txn, name: &str) -> Result<StoredNotification, Status> {
 }
 
 fn with_signature(store: &impl Read, delivery: Delivery) -> Result<Delivery> {
-    let Some(id) = parse_id(&id_of(&delivery.bucket)) else { return Ok(delivery) };
+    let Some(id) = parse_bucket_id(&id_of(&delivery.bucket)) else { return Ok(delivery) };
     let program = ProgramName::of(&delivery.bucket)?;
     let mut bucket = Bucket::load(store, &program, id)?;
-    if let Some(survivor) = bucket.as_ref().and_then(|bucket| bucket.record.merged_into) {
+    if let Some(survivor) = bucket.as_ref().and_then(|bucket| bucket.merged_into) {
         bucket = Bucket::load(store, &program, survivor)?;
     }
     Ok(Delivery {

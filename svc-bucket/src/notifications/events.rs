@@ -11,7 +11,7 @@ use inquest_proto::v1::{
 
 use super::records::{ANNOUNCEMENTS, Announcement, DELIVERIES, Issue, delivery_key, issue_key};
 use super::{catalog, queue};
-use crate::records::{Bucket, Stored, parse_id};
+use crate::records::{Bucket, Stored, parse_bucket_id};
 use crate::{Service, present};
 
 /// An event that a notification may tell of.
@@ -32,14 +32,14 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: &Data) -> Res
     let Some(notice) = Notice::of(data) else { return Ok(()) };
     let program = ProgramName::of(&notice.bucket.name)?;
     let notifications = txn.scan::<StoredNotification>(&catalog::table(program.project()))?;
-    let Some(id) = parse_id(&id_of(&notice.bucket.name)).filter(|_| !notifications.is_empty()) else {
+    let Some(id) = parse_bucket_id(&id_of(&notice.bucket.name)).filter(|_| !notifications.is_empty()) else {
         return Ok(());
     };
     let Some(stored) = Bucket::load(txn, &program, id)? else { return Ok(()) };
     let mut bucket = notice.bucket.clone();
     // An investigation has the bucket as it was at the start, and the bucket may have spread or been merged since.
     if notice.kind == NotificationType::Verdict {
-        let survivor = stored.record.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
+        let survivor = stored.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
         let current = present::bucket(txn, &program, survivor.as_ref().unwrap_or(&stored), &service.config)?;
         bucket.environments.extend(current.environments);
         bucket.owners.extend(current.owners);
@@ -103,7 +103,7 @@ fn queue_if_wanted(
         let issue = Issue { bucket: notice.bucket.name.clone(), ..Issue::default() };
         txn.put(issue_key(&program, &id_of(&notice.bucket.name), &notification.destination), &issue);
     }
-    let now = service.config.clock.now();
+    let now = service.now();
     let delivery = Delivery {
         name,
         notification: notification.name.clone(),

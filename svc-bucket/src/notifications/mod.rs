@@ -69,7 +69,7 @@ impl Notifier {
     }
 
     fn now(&self) -> u64 {
-        self.service.config.clock.now()
+        self.service.now()
     }
 
     async fn sealer(&self) -> Result<&Sealer> {

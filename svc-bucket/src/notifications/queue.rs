@@ -65,7 +65,7 @@ pub(super) fn wake(txn: &mut Txn, notification: &str) -> Result<()> {
 pub(super) async fn wake_when_due(service: Service) -> Result<()> {
     let mut clock_changes = service.config.clock.clock_changes();
     loop {
-        let (store, now) = (service.store.clone(), service.config.clock.now());
+        let (store, now) = (service.store.clone(), service.now());
         let due = blocking(move || due_notifications(&store, now)).await?;
         if !due.is_empty() {
             service.write(move |_, txn| due.iter().try_for_each(|name| wake(txn, name))).await?;
@@ -100,7 +100,7 @@ pub(super) fn next(pending: Vec<Pending>, now: u64) -> Option<Pending> {
 
 /// The notification's present hour, or a new one.
 pub(super) fn window(service: &Service, txn: &Txn, notification: &str) -> Result<Window> {
-    let now = service.config.clock.now();
+    let now = service.now();
     if let Some(window) = txn.get::<Window>(&window_key(notification)?)?.filter(|it| now < it.end_time) {
         return Ok(window);
     }
@@ -128,7 +128,7 @@ pub(super) fn admit(
                 name: program.child(DELIVERIES, &ids::random()),
                 notification: notification.name.clone(),
                 r#type: NotificationType::Digest.into(),
-                create_time: present::time(service.config.clock.now()),
+                create_time: present::time(service.now()),
                 ..Delivery::default()
             },
         };

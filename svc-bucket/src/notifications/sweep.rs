@@ -10,7 +10,7 @@ use inquest_proto::v1::{Delivery, delivery::State};
 use super::records::{ANNOUNCEMENTS, Announcement, DELIVERIES, ISSUES, PENDING, delivery_key};
 use super::{Notifier, catalog};
 use crate::config::days;
-use crate::records::{BUCKETS, Bucket, Stored, parse_id};
+use crate::records::{BUCKETS, Bucket, Stored, parse_bucket_id};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 const KEPT_DAYS: u32 = 7;
@@ -72,7 +72,7 @@ fn outdated(store: &Store, now: u64) -> Result<Vec<Key>> {
     for entry in store.scan_table::<Announcement>(ANNOUNCEMENTS).chain(store.scan_table(ISSUES)) {
         let (key, note) = entry?;
         let (program, id) = ProgramName::parse_child(&note.bucket, BUCKETS)?;
-        if store.get::<()>(&Bucket::key(&program, parse_id(&id).unwrap_or_default()))?.is_none() {
+        if store.get::<()>(&Bucket::key(&program, parse_bucket_id(&id).unwrap_or_default()))?.is_none() {
             keys.push(key);
         }
     }

@@ -1,16 +1,26 @@
 //! A bucket: its variants, the sum of their counts, and what has been decided about it.
 
-use inquest_bucket_engine::stats::{Fix, Spike};
-use inquest_platform::{Archive, Error, Place, Result};
-use inquest_proto::v1::{
-    Attachment, DataRequest, Replay, Sample, Solution, bucket::State, investigation::Trigger,
-};
-use prost::Message;
+use std::mem::take;
 
-use super::{BUCKETS, Counts, Source, Stored, Title, attach, pack, unpack};
+use inquest_bucket_engine::stats::{Fix, Spike};
+use inquest_bucket_engine::{BucketId, VariantId};
+use inquest_platform::Result;
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{DataRequest, Replay, Solution, bucket::State, investigation::Trigger};
+
+use super::ids::{from_numbers, to_numbers};
+use super::stored::{attach, pack, unpack};
+use super::{BUCKETS, Counts, CrashKeyRef, InputRef, Read, SampleRef, Stored, Title};
 
 #[derive(Default)]
 pub(crate) struct Bucket {
+    pub(crate) id: BucketId,
+    /// Empty once the bucket is merged into another.
+    pub(crate) variants: Vec<VariantId>,
+    /// The bucket that this one was merged into, which is never itself merged away.
+    pub(crate) merged_into: Option<BucketId>,
+    /// The buckets that were merged into this one.
+    pub(crate) merged_ids: Vec<BucketId>,
     pub(crate) record: BucketRecord,
     pub(crate) counts: Counts,
     pub(crate) spike: Option<Spike>,
@@ -18,20 +28,21 @@ pub(crate) struct Bucket {
     pub(crate) fix: Option<Fix>,
 }
 
+/// The stored form of a [`Bucket`]. The private fields are unpacked into the bucket when it is loaded.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct BucketRecord {
     #[prost(fixed64, tag = "1")]
-    pub(crate) id: u64,
+    id: u64,
     #[prost(message, required, tag = "2")]
     pub(crate) title: Title,
-    /// Empty once it is merged into another.
+
     #[prost(fixed64, repeated, tag = "3")]
-    pub(crate) variants: Vec<u64>,
-    /// Never a bucket that is itself merged.
+    variants: Vec<u64>,
+
     #[prost(fixed64, optional, tag = "4")]
-    pub(crate) merged_into: Option<u64>,
+    merged_into: Option<u64>,
     #[prost(fixed64, repeated, tag = "5")]
-    pub(crate) merged_ids: Vec<u64>,
+    merged_ids: Vec<u64>,
     #[prost(uint64, tag = "6")]
     pub(crate) create_time: u64,
     /// When it last got a report, or a person changed it.
@@ -61,7 +72,7 @@ pub(crate) struct BucketRecord {
     #[prost(message, repeated, tag = "16")]
     pub(crate) inputs: Vec<InputRef>,
     #[prost(message, repeated, tag = "17")]
-    pub(crate) labels: Vec<CrashKeyRef>,
+    pub(crate) crash_keys: Vec<CrashKeyRef>,
 
     /// The name of its latest investigation, and the version of that one's build.
     #[prost(string, tag = "18")]
@@ -85,7 +96,7 @@ pub(crate) struct BucketRecord {
     pub(crate) correlations: Vec<u64>,
 
     #[prost(bytes = "vec", tag = "25")]
-    pub(crate) packed: Vec<u8>,
+    packed: Vec<u8>,
     /// A digest of the latest request id of a decision.
     #[prost(fixed64, optional, tag = "26")]
     pub(crate) last_request: Option<u64>,
@@ -95,7 +106,7 @@ pub(crate) struct BucketRecord {
     #[prost(bool, tag = "28")]
     pub(crate) has_requested_dump: bool,
     #[prost(bytes = "vec", optional, tag = "29")]
-    pub(crate) packed_details: Option<Vec<u8>>,
+    packed_details: Option<Vec<u8>>,
     /// The signatures of the buckets that were merged into it, for searches.
     #[prost(string, repeated, tag = "30")]
     pub(crate) merged_signatures: Vec<String>,
@@ -130,6 +141,30 @@ pub(crate) struct Inherited {
 }
 
 impl Bucket {
+    /// An open bucket that has no variants yet.
+    pub(crate) fn new(id: BucketId, title: Title, now: u64) -> Self {
+        let record = BucketRecord {
+            title,
+            state: State::Open.into(),
+            trigger: Trigger::NewBucket.into(),
+            create_time: now,
+            active_time: now,
+            ..BucketRecord::default()
+        };
+        Self { id, record, ..Self::default() }
+    }
+
+    /// Loads a bucket, or the bucket that it was merged into.
+    pub(crate) fn load_following_merge(
+        store: &impl Read,
+        program: &ProgramName,
+        id: BucketId,
+    ) -> Result<Option<Self>> {
+        let Some(bucket) = Self::load(store, program, id)? else { return Ok(None) };
+        let survivor = bucket.merged_into.map(|id| Self::load(store, program, id)).transpose()?;
+        Ok(Some(survivor.flatten().unwrap_or(bucket)))
+    }
+
     /// Its state, with the end of its being ignored and its fix.
     pub(crate) fn decision(&self) -> Vec<u8> {
         pack(&(self.record.state, self.record.ignore_end_time, &self.fix))
@@ -138,65 +173,6 @@ impl Bucket {
     pub(crate) fn restore_decision(&mut self, decision: Vec<u8>) -> Result<()> {
         (self.record.state, self.record.ignore_end_time, self.fix) = unpack(decision)?;
         Ok(())
-    }
-}
-
-/// A report that lies whole in the archive.
-#[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(crate) struct SampleRef {
-    #[prost(uint64, tag = "1")]
-    pub(crate) place: Place,
-    #[prost(fixed64, tag = "2")]
-    pub(crate) variant: u64,
-    /// `None` once symbols have made its trace out of date.
-    #[prost(fixed32, optional, tag = "3")]
-    pub(crate) build: Option<u32>,
-    #[prost(uint64, tag = "4")]
-    pub(crate) time: u64,
-    /// It brought data that a developer had asked for.
-    #[prost(bool, tag = "5")]
-    pub(crate) is_requested: bool,
-}
-
-/// An input that came with a report, for investigations to try.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct InputRef {
-    #[prost(message, required, tag = "1")]
-    pub(crate) attachment: Attachment,
-    #[prost(fixed64, tag = "2")]
-    pub(crate) variant: u64,
-    #[prost(uint64, tag = "3")]
-    pub(crate) time: u64,
-    #[prost(message, optional, tag = "4")]
-    pub(crate) source: Option<Source>,
-}
-
-/// A label that has come with a variant. It spares most reports a look at the label's own record.
-#[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(crate) struct CrashKeyRef {
-    #[prost(fixed64, tag = "1")]
-    pub(crate) label: u64,
-    #[prost(fixed64, tag = "2")]
-    pub(crate) variant: u64,
-    #[prost(fixed32, tag = "3")]
-    pub(crate) build: u32,
-    #[prost(uint32, tag = "4")]
-    pub(crate) last_day: u32,
-    /// The hits that were counted by it while it seemed to be this bucket's alone.
-    #[prost(uint64, tag = "5")]
-    pub(crate) counted: u64,
-    /// Whether the bucket wanted its reports when it was last advised on, and when that was.
-    #[prost(bool, tag = "6")]
-    pub(crate) wanted_report: bool,
-    #[prost(uint64, tag = "7")]
-    pub(crate) advice_time: u64,
-}
-
-impl SampleRef {
-    /// `None` once it has expired. Its name is only its report's id.
-    pub(crate) fn read(&self, archive: &Archive) -> Result<Option<Sample>> {
-        let damaged = |error| Error::Corrupt(format!("a sample: {error}"));
-        archive.read(self.place)?.map(|bytes| Sample::decode(&bytes[..]).map_err(damaged)).transpose()
     }
 }
 
@@ -218,17 +194,35 @@ impl BucketRecord {
 }
 
 impl Stored for Bucket {
+    type Id = BucketId;
     type Record = BucketRecord;
     const TABLE: &str = BUCKETS;
 
     fn unpack(mut record: BucketRecord) -> Result<Self> {
-        let (mut counts, spike, fix): (Counts, _, _) = unpack(std::mem::take(&mut record.packed))?;
+        let (mut counts, spike, fix): (Counts, _, _) = unpack(take(&mut record.packed))?;
         attach(&mut counts.tally, record.packed_details.take())?;
-        Ok(Self { record, counts, spike, fix })
+        Ok(Self {
+            id: BucketId(record.id),
+            variants: from_numbers(take(&mut record.variants), VariantId),
+            merged_into: record.merged_into.map(BucketId),
+            merged_ids: from_numbers(take(&mut record.merged_ids), BucketId),
+            record,
+            counts,
+            spike,
+            fix,
+        })
     }
 
     fn pack(self) -> BucketRecord {
         let packed_details = Some(pack(&self.counts.tally.details));
-        BucketRecord { packed_details, packed: pack(&(self.counts, self.spike, self.fix)), ..self.record }
+        BucketRecord {
+            id: self.id.0,
+            variants: to_numbers(self.variants),
+            merged_into: self.merged_into.map(u64::from),
+            merged_ids: to_numbers(self.merged_ids),
+            packed_details,
+            packed: pack(&(self.counts, self.spike, self.fix)),
+            ..self.record
+        }
     }
 }

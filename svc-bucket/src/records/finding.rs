@@ -1,6 +1,10 @@
 //! What investigations have established about a variant.
 
-use super::{digest, hex, stored_directly};
+use inquest_bucket_engine::VariantId;
+use inquest_platform::Result;
+
+use super::ids::{from_numbers, to_numbers};
+use super::{SharedFindingId, Stored, digest};
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Finding {
@@ -17,7 +21,7 @@ pub(crate) struct Finding {
     pub(crate) passing: Vec<String>,
     /// The id of the variant that the reproducer's own failure is classified as.
     #[prost(fixed64, optional, tag = "5")]
-    pub(crate) failure: Option<u64>,
+    failure_variant: Option<u64>,
     /// That failure's signature, if a sanitizer has named the memory error behind the report.
     #[prost(string, tag = "6")]
     pub(crate) memory_error: String,
@@ -26,23 +30,51 @@ pub(crate) struct Finding {
     pub(crate) author: String,
 }
 
-/// The variants whose findings have a commit or a failure in common.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct SharedFinding {
-    #[prost(fixed64, repeated, tag = "1")]
-    pub(crate) variants: Vec<u64>,
-}
-
 impl Finding {
-    /// The ids of its [`SharedFinding`]s.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = u64> + use<> {
-        let commit = (!self.culprit.is_empty()).then(|| digest(&["commit", &self.culprit]));
-        commit.into_iter().chain(self.failure.map(Finding::key_of_failure))
+    pub(crate) fn failure(&self) -> Option<VariantId> {
+        self.failure_variant.map(VariantId)
     }
 
-    pub(crate) fn key_of_failure(variant: u64) -> u64 {
-        digest(&["failure", &hex(variant)])
+    pub(crate) fn set_failure(&mut self, variant: VariantId) {
+        self.failure_variant = Some(variant.0);
+    }
+
+    /// The ids of the [`SharedFinding`]s for this finding's commit and failure.
+    pub(crate) fn shared_ids(&self) -> impl Iterator<Item = SharedFindingId> + use<> {
+        let commit = (!self.culprit.is_empty()).then(|| SharedFindingId(digest(&["commit", &self.culprit])));
+        commit.into_iter().chain(self.failure().map(SharedFinding::id_of_failure))
     }
 }
 
-stored_directly!(SharedFinding, "shared-findings");
+/// The variants whose findings have a commit or a failure in common.
+pub(crate) struct SharedFinding {
+    pub(crate) variants: Vec<VariantId>,
+}
+
+/// The stored form of a [`SharedFinding`].
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct SharedFindingRecord {
+    #[prost(fixed64, repeated, tag = "1")]
+    variants: Vec<u64>,
+}
+
+impl SharedFinding {
+    /// The id that lists the variants whose reproducers fail like the reports of `variant`.
+    pub(crate) fn id_of_failure(variant: VariantId) -> SharedFindingId {
+        SharedFindingId(digest(&["failure", &variant.to_string()]))
+    }
+}
+
+impl Stored for SharedFinding {
+    type Id = SharedFindingId;
+    type Record = SharedFindingRecord;
+    const TABLE: &str = "shared-findings";
+
+    fn unpack(record: SharedFindingRecord) -> Result<Self> {
+        Ok(Self { variants: from_numbers(record.variants, VariantId) })
+    }
+
+    fn pack(self) -> SharedFindingRecord {
+        SharedFindingRecord { variants: to_numbers(self.variants) }
+    }
+}

@@ -1,8 +1,9 @@
 //! What keeps a program's buckets when its reports come to be classified otherwise.
 
-use inquest_bucket_engine::OwnPackages;
+use inquest_bucket_engine::VariantId;
+use inquest_platform::Result;
 
-use super::stored_directly;
+use super::Stored;
 
 /// What a program's reports are classified by, beside the rules.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -15,21 +16,47 @@ pub(crate) struct Grouping {
     pub(crate) next_packages: Vec<String>,
 }
 
-/// Leads from an id that reports may have to the variant that such reports used to count for.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Alias {
-    #[prost(fixed64, tag = "1")]
-    pub(crate) variant: u64,
-}
-
 impl Grouping {
     /// A program has one record, under this id.
     pub(crate) const ID: u64 = 0;
+}
 
-    pub(crate) fn own(&self) -> OwnPackages {
-        OwnPackages(self.packages.clone())
+impl Stored for Grouping {
+    type Id = u64;
+    type Record = Self;
+    const TABLE: &str = "groupings";
+
+    fn unpack(record: Self) -> Result<Self> {
+        Ok(record)
+    }
+
+    fn pack(self) -> Self {
+        self
     }
 }
 
-stored_directly!(Grouping, "groupings");
-stored_directly!(Alias, "aliases");
+/// Leads from the id that reports now classify as to the variant that such reports used to count for.
+pub(crate) struct Alias {
+    pub(crate) variant: VariantId,
+}
+
+/// The stored form of an [`Alias`].
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct AliasRecord {
+    #[prost(fixed64, tag = "1")]
+    variant: u64,
+}
+
+impl Stored for Alias {
+    type Id = VariantId;
+    type Record = AliasRecord;
+    const TABLE: &str = "aliases";
+
+    fn unpack(record: AliasRecord) -> Result<Self> {
+        Ok(Self { variant: VariantId(record.variant) })
+    }
+
+    fn pack(self) -> AliasRecord {
+        AliasRecord { variant: self.variant.0 }
+    }
+}

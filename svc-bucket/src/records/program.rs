@@ -3,7 +3,8 @@
 use inquest_bucket_engine::stats::{BASELINE_SIZE, Panel, Releases, Tally};
 use inquest_platform::Result;
 
-use super::{Stored, attach, pack, unpack};
+use super::stored::{attach, pack, unpack};
+use super::{Stored, TraceId};
 
 #[derive(Default)]
 pub(crate) struct Program {
@@ -20,7 +21,7 @@ pub(crate) struct ProgramRecord {
     pub(crate) name: String,
     /// The number of its latest stored trace.
     #[prost(uint64, tag = "2")]
-    pub(crate) last_trace: u64,
+    last_trace: u64,
     /// Hits of labels that were not known.
     #[prost(uint64, tag = "3")]
     pub(crate) unattributed: u64,
@@ -47,9 +48,21 @@ pub(crate) struct ProgramRecord {
 impl Program {
     /// A program has one record, under this id.
     pub(crate) const ID: u64 = 0;
+
+    /// Reserves the id for a new trace.
+    pub(crate) fn next_trace_id(&mut self) -> TraceId {
+        self.record.last_trace += 1;
+        TraceId(self.record.last_trace)
+    }
+
+    /// Whether the program has ever stored a trace.
+    pub(crate) fn has_traces(&self) -> bool {
+        self.record.last_trace > 0
+    }
 }
 
 impl Stored for Program {
+    type Id = u64;
     type Record = ProgramRecord;
     const TABLE: &str = "programs";
 

@@ -1,27 +1,42 @@
 //! The reports that are classified exactly alike.
 
-use inquest_bucket_engine::Classification;
+use std::mem::take;
+
+use inquest_bucket_engine::{BucketId, Classification, NodeId, VariantId};
 use inquest_platform::Result;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{ReportKind, Trace};
 
-use super::{Counts, Finding, Read, Source, Stored, attach, pack, unpack};
+use super::ids::{from_numbers, to_numbers};
+use super::stored::{attach, missing_row, pack, unpack};
+use super::{Counts, Finding, Read, Source, Stored, TraceId, keys};
 
 /// How much of a trace a search sees. It is kept in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
 const SEARCHED_BYTES: usize = 100;
 const MAX_FORMER_IDS: usize = 64;
 
+#[derive(Default)]
 pub(crate) struct Variant {
+    pub(crate) bucket: BucketId,
+    /// The buckets that held this variant before they were merged away, oldest first.
+    pub(crate) former_buckets: Vec<BucketId>,
+    /// The nodes of the similarity index that hold this variant.
+    pub(crate) index_nodes: Vec<NodeId>,
+    /// The most recent ids that this variant had. Stored machine profiles may still use them.
+    pub(crate) former_ids: Vec<VariantId>,
+    /// The ids of the [`Alias`](super::Alias)es that lead to this variant.
+    pub(crate) aliases: Vec<VariantId>,
     pub(crate) record: VariantRecord,
     /// `None` while it has always been alone in its bucket, whose counts are then its own.
     pub(crate) counts: Option<Counts>,
 }
 
+/// The stored form of a [`Variant`]. The private fields are unpacked into the variant when it is loaded.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct VariantRecord {
     #[prost(fixed64, tag = "1")]
-    pub(crate) bucket: u64,
+    bucket: u64,
     #[prost(message, required, tag = "2")]
     pub(crate) title: Title,
     /// How it came into its bucket. Empty if it started it.
@@ -31,28 +46,28 @@ pub(crate) struct VariantRecord {
     pub(crate) likeness: Option<f64>,
     #[prost(bool, tag = "5")]
     pub(crate) is_pinned: bool,
-    /// The buckets that were merged away under it, the latest last.
+
     #[prost(fixed64, repeated, tag = "6")]
-    pub(crate) former_buckets: Vec<u64>,
-    /// Where it lies in the index.
+    former_buckets: Vec<u64>,
+
     #[prost(fixed64, repeated, tag = "7")]
-    pub(crate) index_nodes: Vec<u64>,
+    index_nodes: Vec<u64>,
     #[prost(bytes = "vec", optional, tag = "8")]
-    pub(crate) packed: Option<Vec<u8>>,
-    /// The latest of the ids that it had, and that the profiles of its machines may still have.
+    packed: Option<Vec<u8>>,
+
     #[prost(fixed64, repeated, tag = "9")]
-    pub(crate) former_ids: Vec<u64>,
+    former_ids: Vec<u64>,
     /// The report that its trace came from. An earlier release did not note it.
     #[prost(message, optional, tag = "10")]
     pub(crate) source: Option<Source>,
-    /// The ids of the [`super::Alias`]es that lead to it.
+
     #[prost(fixed64, repeated, tag = "11")]
-    pub(crate) aliases: Vec<u64>,
+    aliases: Vec<u64>,
     /// What its latest fruitful investigation has established.
     #[prost(message, optional, tag = "12")]
     pub(crate) finding: Option<Finding>,
     #[prost(bytes = "vec", optional, tag = "13")]
-    pub(crate) packed_details: Option<Vec<u8>>,
+    packed_details: Option<Vec<u8>>,
 }
 
 /// What the rules made of a variant's trace. A bucket has that of its first variant.
@@ -69,7 +84,7 @@ pub(crate) struct Title {
     pub(crate) words: String,
     /// The number of the stored trace.
     #[prost(uint64, tag = "5")]
-    pub(crate) trace: u64,
+    trace: u64,
     /// The stack does not show the cause, so an investigation would find nothing.
     #[prost(bool, tag = "6")]
     pub(crate) has_misleading_stack: bool,
@@ -78,15 +93,15 @@ pub(crate) struct Title {
     pub(crate) is_erased: bool,
 }
 
-impl VariantRecord {
-    pub(crate) fn remember_ids(&mut self, ids: &[u64]) {
+impl Variant {
+    pub(crate) fn remember_ids(&mut self, ids: &[VariantId]) {
         self.former_ids.extend(ids);
         self.former_ids.drain(..self.former_ids.len().saturating_sub(MAX_FORMER_IDS));
     }
 }
 
 impl Title {
-    pub(crate) fn new(classification: &Classification, trace: &Trace, trace_number: u64) -> Self {
+    pub(crate) fn new(classification: &Classification, trace: &Trace, trace_id: TraceId) -> Self {
         let frames = trace.frames.iter().skip(classification.blamed_frame.unwrap_or(0)).take(SEARCHED_FRAMES);
         let places =
             frames.clone().flat_map(|it| [&it.file, &it.module]).map(|it| inquest_stacktrace::file_name(it));
@@ -103,7 +118,7 @@ impl Title {
             explanation: classification.explanation.clone(),
             kind: kind.unwrap_or(ReportKind::Crash).into(),
             words,
-            trace: trace_number,
+            trace: trace_id.0,
             has_misleading_stack: classification.has_misleading_stack(),
             is_erased: false,
         }
@@ -121,12 +136,17 @@ impl Title {
         }
     }
 
+    pub(crate) fn trace_id(&self) -> TraceId {
+        TraceId(self.trace)
+    }
+
     pub(crate) fn load_trace(&self, store: &impl Read, program: &ProgramName) -> Result<Trace> {
-        store.read(&super::trace(program, self.trace))?.ok_or_else(|| super::missing("traces", self.trace))
+        store.read(&keys::trace(program, self.trace_id()))?.ok_or_else(|| missing_row("traces", self.trace))
     }
 }
 
 impl Stored for Variant {
+    type Id = VariantId;
     type Record = VariantRecord;
     const TABLE: &str = "variants";
 
@@ -134,11 +154,28 @@ impl Stored for Variant {
         let mut counts: Option<Counts> = record.packed.take().map(unpack).transpose()?;
         let details = record.packed_details.take();
         counts.as_mut().map(|counts| attach(&mut counts.tally, details)).transpose()?;
-        Ok(Self { counts, record })
+        Ok(Self {
+            bucket: BucketId(record.bucket),
+            former_buckets: from_numbers(take(&mut record.former_buckets), BucketId),
+            index_nodes: from_numbers(take(&mut record.index_nodes), NodeId),
+            former_ids: from_numbers(take(&mut record.former_ids), VariantId),
+            aliases: from_numbers(take(&mut record.aliases), VariantId),
+            record,
+            counts,
+        })
     }
 
     fn pack(self) -> VariantRecord {
         let packed_details = self.counts.as_ref().map(|counts| pack(&counts.tally.details));
-        VariantRecord { packed_details, packed: self.counts.as_ref().map(pack), ..self.record }
+        VariantRecord {
+            bucket: self.bucket.0,
+            former_buckets: to_numbers(self.former_buckets),
+            index_nodes: to_numbers(self.index_nodes),
+            former_ids: to_numbers(self.former_ids),
+            aliases: to_numbers(self.aliases),
+            packed_details,
+            packed: self.counts.as_ref().map(pack),
+            ..self.record
+        }
     }
 }

@@ -15,15 +15,16 @@ use tonic::Status;
 
 use super::{
     catalog::{FilesRead, with_symbols},
-    missing::{self, Awaited, Waiter},
+    missing::{self, Awaited},
     reports,
     symbolicate::{self, Symbolicated},
     unmapped::{UnmappedTrace, awaited_ids},
 };
 use crate::{
     Service,
-    desk::Desk,
-    records::{Stored, Variant},
+    buckets::{Followups, UnitOfWork, commit, reclassify::Reclassifier},
+    classifier::Classifier,
+    records::{Source, Stored, Variant},
 };
 
 /// One task for each file. It can be done again from the start, since a variant that is done lacks the id no
@@ -39,22 +40,27 @@ pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(),
     loop {
         let (store, owner) = (service.store.clone(), project.clone());
         let mut waiters = blocking(move || missing::waiters(&store, &owner, id)).await?;
-        waiters.retain(|waiter| done.insert((waiter.program.clone(), waiter.variant)));
+        waiters.retain(|waiter| done.insert((waiter.program.clone(), waiter.variant())));
         if waiters.is_empty() {
             return Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?);
         }
-        for Waiter { program, variant } in waiters {
+        for waiter in waiters {
             if task.stop.is_cancelled() {
                 return Ok(());
             }
-            let program = project.program(&program)?;
-            while !reclassify(&service, &program, variant, id).await? {}
+            let program = project.program(&waiter.program)?;
+            while !reclassify(&service, &program, waiter.variant(), id).await? {}
         }
     }
 }
 
 /// False if other symbols came meanwhile, so that it must be done once more.
-async fn reclassify(service: &Service, program: &ProgramName, variant: u64, id: SymbolId) -> Result<bool> {
+async fn reclassify(
+    service: &Service,
+    program: &ProgramName,
+    variant: VariantId,
+    id: SymbolId,
+) -> Result<bool> {
     let awaited: Option<Awaited> = service.store.get(&Awaited::key(program, variant))?;
     let Some((awaited, stored)) = awaited.zip(Variant::load(&service.store, program, variant)?) else {
         return Ok(true);
@@ -84,9 +90,7 @@ async fn reclassify(service: &Service, program: &ProgramName, variant: u64, id: 
             // It follows the variant to its new id when the desk is closed.
             awaited.narrowed(&missing).store(txn, &program, variant)?;
             if trace != old {
-                let mut desk = Desk::open(service, txn, &program)?;
-                desk.replace_trace(txn, VariantId(variant), v1::Trace::from(&trace), &reason)?;
-                desk.close(txn)?;
+                replace_trace(service, txn, &program, variant, v1::Trace::from(&trace), None, &reason)?;
             }
         }
         Ok(true)
@@ -98,7 +102,7 @@ async fn reclassify(service: &Service, program: &ProgramName, variant: u64, id: 
 async fn reclassify_with_mappings(
     service: &Service,
     program: &ProgramName,
-    variant: u64,
+    variant: VariantId,
     waiting: Vec<&UnmappedTrace>,
 ) -> Result<bool> {
     for unmapped in waiting.into_iter().rev().cloned() {
@@ -126,17 +130,15 @@ async fn reclassify_with_mappings(
             if !files_read.is_current(txn, program.project())? {
                 return Ok(false);
             }
-            let mut desk = Desk::open(service, txn, &program)?;
+
             let (trace, UnmappedTrace { release, source, .. }) = (v1::Trace::from(&trace), unmapped);
             // The other builds' reports move with the variant, so their traces are of no more use.
             let ids = awaited_ids(&unmet, &release);
-            let rest =
-                (!ids.is_empty()).then(|| UnmappedTrace::new(ids, release, &trace, source.clone(), desk.now));
+            let rest = (!ids.is_empty())
+                .then(|| UnmappedTrace::new(ids, release, &trace, source.clone(), service.now()));
             awaited.unmapped = Vec::from_iter(rest);
             awaited.narrowed(&missing).store(txn, &program, variant)?;
-            desk.variants.edit(txn, variant)?.record.source = Some(source);
-            desk.replace_trace(txn, VariantId(variant), trace, &reason)?;
-            desk.close(txn).map(|()| true)
+            replace_trace(service, txn, &program, variant, trace, Some(source), &reason).map(|()| true)
         };
         return service.write(store).await;
     }
@@ -165,4 +167,24 @@ async fn better_trace(
         return Ok((analysis, files_read));
     }
     with_symbols(service, project, |symbols| inquest_native::symbolicate(old, symbols)).await
+}
+
+/// Gives a variant a better trace and reclassifies it. `source` is set if the trace comes from another report.
+fn replace_trace(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    variant: VariantId,
+    trace: v1::Trace,
+    source: Option<Source>,
+    reason: &str,
+) -> Result<()> {
+    let (mut work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());
+    if source.is_some() {
+        work.variants.edit(txn, variant)?.record.source = source;
+    }
+    let classifier = &Classifier::load(&service.rules, txn, program)?;
+    Reclassifier { work: &mut work, store: &*txn, followups: &mut followups, classifier, reason }
+        .replace_trace(variant, trace)?;
+    commit(service, txn, work, followups)
 }

@@ -13,7 +13,7 @@ use inquest_proto::{
 use prost::Message;
 
 use super::unmapped::{self, UnmappedTrace};
-use crate::{Service, config::days, desk::Desk, present, records::Source};
+use crate::{Service, buckets::UnitOfWork, config::days, present, records::Source, sample_blobs::KeptBlobs};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
@@ -46,12 +46,18 @@ pub(super) struct Waiter {
     #[prost(string, tag = "1")]
     pub(super) program: String,
     #[prost(fixed64, tag = "2")]
-    pub(super) variant: u64,
+    variant: u64,
+}
+
+impl Waiter {
+    pub(super) fn variant(&self) -> VariantId {
+        VariantId(self.variant)
+    }
 }
 
 impl Awaited {
-    pub(super) fn key(program: &ProgramName, variant: u64) -> Key {
-        Key::new(program, "lacks").number(variant)
+    pub(super) fn key(program: &ProgramName, variant: VariantId) -> Key {
+        Key::new(program, "lacks").number(variant.0)
     }
 
     /// Keeps only the ids that are still missing.
@@ -60,10 +66,13 @@ impl Awaited {
     }
 
     /// Stores it in place of whatever the variant lacked.
-    pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
+    pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: VariantId) -> Result<()> {
         remove(txn, program, variant)?;
         for id in self.all_ids() {
-            txn.put(waiter_key(program, id, variant), &Waiter { program: program.id().into(), variant });
+            txn.put(
+                waiter_key(program, id, variant),
+                &Waiter { program: program.id().into(), variant: variant.0 },
+            );
         }
         if self.all_ids().next().is_some() {
             txn.put(Self::key(program, variant), &self);
@@ -80,8 +89,9 @@ impl Awaited {
 pub(super) fn record_symbols(
     service: &Service,
     txn: &mut Txn,
-    desk: &mut Desk,
-    VariantId(variant): VariantId,
+    work: &mut UnitOfWork,
+    blobs: &mut KeptBlobs,
+    variant: VariantId,
     missing: &[Missing],
     dump: Option<Blob>,
 ) -> Result<()> {
@@ -92,24 +102,24 @@ pub(super) fn record_symbols(
             build_id: module.build_id.clone(),
             ..MissingSymbols::default()
         };
-        count_missing(txn, desk, &id, first)?;
+        count_missing(txn, work, &id, first)?;
     }
     // A variant that is set apart holds reports of any stack, so no one trace may move it.
     if native_ids(missing).next().is_none()
-        || desk.variants.get(txn, variant)?.record.title.has_misleading_stack
+        || work.variants.get(txn, variant)?.record.title.has_misleading_stack
     {
         return Ok(());
     }
-    let known: Option<Awaited> = txn.get(&Awaited::key(&desk.name, variant))?;
+    let known: Option<Awaited> = txn.get(&Awaited::key(&work.name, variant))?;
     let half_life = days(service.config.retention.sample_days) / 2;
     let is_better =
-        |known: &Awaited| known.ids.is_empty() || (dump.is_some() && known.dump_time + half_life < desk.now);
+        |known: &Awaited| known.ids.is_empty() || (dump.is_some() && known.dump_time + half_life < work.now);
     if known.as_ref().is_none_or(is_better) {
-        dump.iter().for_each(|dump| desk.keep_blob(dump));
-        let dump_time = if dump.is_some() { desk.now } else { 0 };
+        dump.iter().for_each(|dump| blobs.add(dump));
+        let dump_time = if dump.is_some() { work.now } else { 0 };
         Awaited { dump, dump_time, ..known.unwrap_or_default() }
             .narrowed(missing)
-            .store(txn, &desk.name, variant)?;
+            .store(txn, &work.name, variant)?;
     }
     Ok(())
 }
@@ -117,8 +127,8 @@ pub(super) fn record_symbols(
 /// As [`record_symbols`], for mappings. `keep` makes the record of the report's trace, from the ids that it waits for.
 pub(super) fn record_mappings(
     txn: &mut Txn,
-    desk: &mut Desk,
-    VariantId(variant): VariantId,
+    work: &mut UnitOfWork,
+    variant: VariantId,
     (unmet, release): (&[Need], &SymbolRelease),
     keep: impl FnOnce(Vec<String>) -> UnmappedTrace,
 ) -> Result<()> {
@@ -135,32 +145,42 @@ pub(super) fn record_mappings(
             release: Some(SymbolRelease { url: need.script.clone(), ..release.clone() }),
             ..MissingSymbols::default()
         };
-        count_missing(txn, desk, &key, first)?;
+        count_missing(txn, work, &key, first)?;
     }
     let ids = unmapped::awaited_ids(unmet, release);
-    if ids.is_empty() || desk.variants.get(txn, variant)?.record.title.has_misleading_stack {
+    if ids.is_empty() || work.variants.get(txn, variant)?.record.title.has_misleading_stack {
         return Ok(());
     }
-    let mut awaited: Awaited = txn.get(&Awaited::key(&desk.name, variant))?.unwrap_or_default();
-    if unmapped::has_room(&awaited.unmapped, &ids, release, desk.now) {
+    let mut awaited: Awaited = txn.get(&Awaited::key(&work.name, variant))?.unwrap_or_default();
+    if unmapped::has_room(&awaited.unmapped, &ids, release, work.now) {
         unmapped::keep(&mut awaited.unmapped, keep(ids));
-        awaited.store(txn, &desk.name, variant)?;
+        awaited.store(txn, &work.name, variant)?;
     }
     Ok(())
 }
 
-fn count_missing(txn: &mut Txn, desk: &Desk, id: &str, first: impl FnOnce() -> MissingSymbols) -> Result<()> {
-    let key = Key::new(&desk.name, MISSING).text(id);
+fn count_missing(
+    txn: &mut Txn,
+    work: &UnitOfWork,
+    id: &str,
+    first: impl FnOnce() -> MissingSymbols,
+) -> Result<()> {
+    let key = Key::new(&work.name, MISSING).text(id);
     let mut entry =
-        txn.get(&key)?.unwrap_or_else(|| MissingSymbols { program: desk.name.id().into(), ..first() });
+        txn.get(&key)?.unwrap_or_else(|| MissingSymbols { program: work.name.id().into(), ..first() });
     entry.report_count += 1;
-    entry.last_seen_time = present::time(desk.now);
+    entry.last_seen_time = present::time(work.now);
     txn.put(key, &entry);
     Ok(())
 }
 
 /// Follows a variant to its new id, or forgets one that is gone.
-pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option<u64>) -> Result<()> {
+pub(crate) fn follow(
+    txn: &mut Txn,
+    program: &ProgramName,
+    old: VariantId,
+    new: Option<VariantId>,
+) -> Result<()> {
     let Some((awaited, new)) = remove(txn, program, old)?.zip(new) else { return Ok(()) };
     let Some(mut twin) = txn.get::<Awaited>(&Awaited::key(program, new))? else {
         return awaited.store(txn, program, new);
@@ -171,12 +191,12 @@ pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option
 }
 
 /// The dump that is kept for a variant until its symbols come.
-pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: u64) -> Result<Option<Blob>> {
+pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: VariantId) -> Result<Option<Blob>> {
     Ok(txn.get::<Awaited>(&Awaited::key(program, variant))?.and_then(|awaited| awaited.dump))
 }
 
 /// Lets go of that dump. The variant's trace is then named as it is.
-pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
+pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: VariantId) -> Result<()> {
     let Some(awaited) = txn.get::<Awaited>(&Awaited::key(program, variant))? else { return Ok(()) };
     Awaited { dump: None, dump_time: 0, ..awaited }.store(txn, program, variant)
 }
@@ -185,7 +205,7 @@ pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: u64) ->
 pub(crate) fn forget_traces(
     erasing: &mut Erasing<'_>,
     program: &ProgramName,
-    variant: u64,
+    variant: VariantId,
     is_erased: &dyn Fn(&Source) -> bool,
 ) -> Result<()> {
     let Some(mut awaited) = erasing.txn.get::<Awaited>(&Awaited::key(program, variant))? else {
@@ -204,7 +224,7 @@ pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Res
 pub(super) async fn expire_regularly(service: Service) -> Result<()> {
     loop {
         let reader = service.clone();
-        let oldest = service.config.clock.now().saturating_sub(days(service.config.retention.bucket_days));
+        let oldest = service.now().saturating_sub(days(service.config.retention.bucket_days));
         let is_old =
             move |entry: &MissingSymbols| entry.last_seen_time.is_none_or(|it| (it.seconds as u64) < oldest);
         let old = blocking(move || {
@@ -227,7 +247,7 @@ pub(super) async fn expire_regularly(service: Service) -> Result<()> {
     }
 }
 
-fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<Awaited>> {
+fn remove(txn: &mut Txn, program: &ProgramName, variant: VariantId) -> Result<Option<Awaited>> {
     let Some(awaited) = txn.get::<Awaited>(&Awaited::key(program, variant))? else { return Ok(None) };
     txn.delete(Awaited::key(program, variant));
     for id in awaited.all_ids() {
@@ -240,6 +260,6 @@ fn native_ids(missing: &[Missing]) -> impl Iterator<Item = String> {
     missing.iter().filter_map(|missing| Some(missing.id?.to_string())).take(MAX_IDS)
 }
 
-fn waiter_key(program: &ProgramName, id: &str, variant: u64) -> Key {
-    Key::in_index(program, WAITERS, id).number(variant)
+fn waiter_key(program: &ProgramName, id: &str, variant: VariantId) -> Key {
+    Key::in_index(program, WAITERS, id).number(variant.0)
 }

@@ -20,7 +20,7 @@ use super::{
     symbolicate::{self, Symbolicated},
     unmapped::{UnmappedTrace, is_awaited},
 };
-use crate::{Service, desk::Desk, records::Source};
+use crate::{Service, buckets::Counter, records::Source};
 
 const UNREADABLE: &str = "unreadable dump";
 
@@ -37,7 +37,7 @@ pub(crate) struct FinalTrace {
 pub(crate) fn count_or_queue(
     service: &Service,
     txn: &mut Txn,
-    desk: &mut Desk,
+    counter: &mut Counter<'_>,
     mut accepted: AcceptedReport,
     cause: &Cause,
 ) -> Result<()> {
@@ -45,16 +45,16 @@ pub(crate) fn count_or_queue(
         cause.in_scope(|| WAITING.enqueue(txn, program, &accepted.report_id, accepted))
     };
     let (Some(report), Some(sent)) = (&accepted.report, &accepted.trace) else {
-        return queue(txn, &accepted, &desk.name);
+        return queue(txn, &accepted, &counter.work.name);
     };
     let (trace, release) = (with_own_build_id(sent.into(), report), mappings::release_of(report));
     let Some(Symbolicated { analysis, unmet }) =
-        symbolicate::symbolicate_from_cache(service, txn, desk.name.project(), trace, &release)?
+        symbolicate::symbolicate_from_cache(service, txn, counter.work.name.project(), trace, &release)?
     else {
-        return queue(txn, &accepted, &desk.name);
+        return queue(txn, &accepted, &counter.work.name);
     };
     accepted.trace = Some((&analysis.trace).into());
-    count(service, txn, desk, accepted, (&analysis.missing, &unmet), cause)
+    count(service, txn, counter, accepted, (&analysis.missing, &unmet), cause)
 }
 
 pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result<(), Status> {
@@ -80,17 +80,17 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
         let finish = move |service: &Service, txn: &mut Txn| {
             let is_current = files_read.is_current(txn, program.project())?;
             if is_current && task.finish(txn)? {
-                let mut desk = Desk::open(service, txn, &program)?;
+                let mut counter = Counter::open(service, txn, &program)?;
                 let Analysis { trace, attributes, missing, .. } = analysis;
                 count(
                     service,
                     txn,
-                    &mut desk,
+                    &mut counter,
                     completed(task.input.clone(), &trace, attributes),
                     (&missing, &unmet),
                     &Cause::default(),
                 )?;
-                desk.close(txn)?;
+                counter.commit(txn)?;
             }
             Ok::<_, Error>(is_current)
         };
@@ -122,21 +122,21 @@ pub(super) async fn unwind(
 fn count(
     service: &Service,
     txn: &mut Txn,
-    desk: &mut Desk,
+    counter: &mut Counter<'_>,
     accepted: AcceptedReport,
     (missing, unmet): (&[Missing], &[Need]),
     cause: &Cause,
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
-    let classification = desk.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
-    let variant = count_final(txn, desk, accepted, &classification, unmet, cause)?;
-    missing::record_symbols(service, txn, desk, variant, missing, dump)
+    let classification = counter.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
+    let variant = count_final(txn, counter, accepted, &classification, unmet, cause)?;
+    missing::record_symbols(service, txn, &mut counter.work, &mut counter.blobs, variant, missing, dump)
 }
 
 /// Counts a report whose trace is as good as it can be for now.
 pub(crate) fn count_final(
     txn: &mut Txn,
-    desk: &mut Desk,
+    counter: &mut Counter<'_>,
     accepted: AcceptedReport,
     classification: &Classification,
     unmet: &[Need],
@@ -148,11 +148,11 @@ pub(crate) fn count_final(
         let source = Source::new(&accepted.report_id, report, accepted.receive_time);
         (mappings::release_of(report), trace.without_data(), source)
     });
-    let variant = desk.take_report(txn, accepted, classification, cause)?;
+    let variant = counter.count_report(txn, accepted, classification, cause)?;
     if let Some((release, trace, source)) = waiting {
-        let now = desk.now;
+        let now = counter.work.now;
         let keep = |ids| UnmappedTrace::new(ids, release.clone(), &trace, source, now);
-        missing::record_mappings(txn, desk, variant, (unmet, &release), keep)?;
+        missing::record_mappings(txn, &mut counter.work, variant, (unmet, &release), keep)?;
     }
     Ok(variant)
 }

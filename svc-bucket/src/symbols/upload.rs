@@ -25,7 +25,7 @@ pub(super) fn describe(
     let common = SymbolFile {
         blob: Some(blob.clone()),
         file_name: given.file_name,
-        create_time: present::time(service.config.clock.now()),
+        create_time: present::time(service.now()),
         ..SymbolFile::default()
     };
     if SymbolFormat::of(content).is_some() || MappingFormat::of(content).is_none() {

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 use inquest_platform::{Result, Txn};
 use inquest_proto::names::ProgramName;
 
-use crate::records::{Read, Stored, missing};
+use crate::records::{Read, Stored, missing_row};
 
-pub(crate) struct Rows<T> {
+pub(crate) struct Rows<T: Stored> {
     program: ProgramName,
-    loaded: HashMap<u64, Option<T>>,
-    changed: BTreeSet<u64>,
+    loaded: HashMap<T::Id, Option<T>>,
+    changed: BTreeSet<T::Id>,
 }
 
 impl<T: Stored> Rows<T> {
@@ -18,32 +18,32 @@ impl<T: Stored> Rows<T> {
         Self { program: program.clone(), loaded: HashMap::new(), changed: BTreeSet::new() }
     }
 
-    pub(crate) fn find(&mut self, store: &impl Read, id: u64) -> Result<Option<&T>> {
+    pub(crate) fn find(&mut self, store: &impl Read, id: T::Id) -> Result<Option<&T>> {
         Ok(self.slot(store, id)?.as_ref())
     }
 
     /// A row that another refers to.
-    pub(crate) fn get(&mut self, store: &impl Read, id: u64) -> Result<&T> {
-        self.find(store, id)?.ok_or_else(|| missing(T::TABLE, id))
+    pub(crate) fn get(&mut self, store: &impl Read, id: T::Id) -> Result<&T> {
+        self.find(store, id)?.ok_or_else(|| missing_row(T::TABLE, id))
     }
 
-    pub(crate) fn edit(&mut self, store: &impl Read, id: u64) -> Result<&mut T> {
+    pub(crate) fn edit(&mut self, store: &impl Read, id: T::Id) -> Result<&mut T> {
         self.changed.insert(id);
-        self.slot(store, id)?.as_mut().ok_or_else(|| missing(T::TABLE, id))
+        self.slot(store, id)?.as_mut().ok_or_else(|| missing_row(T::TABLE, id))
     }
 
-    pub(super) fn insert(&mut self, id: u64, row: T) {
+    pub(super) fn insert(&mut self, id: T::Id, row: T) {
         self.changed.insert(id);
         self.loaded.insert(id, Some(row));
     }
 
-    pub(super) fn remove(&mut self, store: &impl Read, id: u64) -> Result<T> {
+    pub(super) fn remove(&mut self, store: &impl Read, id: T::Id) -> Result<T> {
         self.changed.insert(id);
-        self.slot(store, id)?.take().ok_or_else(|| missing(T::TABLE, id))
+        self.slot(store, id)?.take().ok_or_else(|| missing_row(T::TABLE, id))
     }
 
     /// The ids of the rows that were changed and are still there.
-    pub(super) fn edited(&self) -> Vec<u64> {
+    pub(super) fn edited(&self) -> Vec<T::Id> {
         self.changed.iter().copied().filter(|id| self.loaded.get(id).is_some_and(Option::is_some)).collect()
     }
 
@@ -51,11 +51,11 @@ impl<T: Stored> Rows<T> {
         self.changed.len()
     }
 
-    /// Writes the changed rows, and shows each to `see`; a removed one as `None`.
-    pub(super) fn save(mut self, txn: &mut Txn, mut see: impl FnMut(u64, Option<&T>)) {
+    /// Writes the changed rows, and shows each to `on_row`; a removed one as `None`.
+    pub(super) fn save(mut self, txn: &mut Txn, mut on_row: impl FnMut(T::Id, Option<&T>)) {
         for id in self.changed {
             let row = self.loaded.remove(&id).flatten();
-            see(id, row.as_ref());
+            on_row(id, row.as_ref());
             match row {
                 Some(row) => txn.put(T::key(&self.program, id), &row.pack()),
                 None => txn.delete(T::key(&self.program, id)),
@@ -63,7 +63,7 @@ impl<T: Stored> Rows<T> {
         }
     }
 
-    fn slot(&mut self, store: &impl Read, id: u64) -> Result<&mut Option<T>> {
+    fn slot(&mut self, store: &impl Read, id: T::Id) -> Result<&mut Option<T>> {
         Ok(match self.loaded.entry(id) {
             Entry::Occupied(slot) => slot.into_mut(),
             Entry::Vacant(slot) => slot.insert(T::load(store, &self.program, id)?),

@@ -2,11 +2,12 @@
 //!
 //! They are worked out whenever a bucket is read, so none outlasts the merge or the split that it asks for.
 
+use inquest_bucket_engine::{BucketId, VariantId};
 use inquest_platform::Result;
 use inquest_proto::v1::Suggestion;
 
-use crate::desk::Desk;
-use crate::records::{BUCKETS, Finding, Read, Variant, hex};
+use super::{UnitOfWork, shared_findings};
+use crate::records::{self, Finding, Read, SharedFinding};
 use crate::{builds, present};
 
 const MAX_SUGGESTIONS: usize = 10;
@@ -15,14 +16,18 @@ const SHORT_COMMIT: usize = 10;
 /// Why two variants belong together or apart, and the investigations that show it.
 struct Evidence(String, Vec<String>);
 
-pub(crate) fn of_bucket(desk: &mut Desk, store: &impl Read, bucket: u64) -> Result<Vec<Suggestion>> {
-    let variants = desk.buckets.get(store, bucket)?.record.variants.clone();
+pub(crate) fn of_bucket(
+    work: &mut UnitOfWork,
+    store: &impl Read,
+    bucket: BucketId,
+) -> Result<Vec<Suggestion>> {
+    let variants = work.buckets.get(store, bucket)?.variants.clone();
     let mut found: Vec<Suggestion> = Vec::new();
     for (position, &id) in variants.iter().enumerate() {
-        let finding = desk.variants.get(store, id)?.record.finding.clone();
-        for (other, Evidence(evidence, investigations)) in merges(desk, store, id, finding.as_ref())? {
-            let merge_bucket = desk.name.child(BUCKETS, &hex(other));
-            let command = present::bucket_command(&desk.name, "merge", bucket, other);
+        let finding = work.variants.get(store, id)?.record.finding.clone();
+        for (other, Evidence(evidence, investigations)) in merges(work, store, id, finding.as_ref())? {
+            let merge_bucket = records::bucket_name(&work.name, other);
+            let command = present::bucket_command(&work.name, "merge", bucket, other);
             found.push(Suggestion {
                 merge_bucket,
                 evidence,
@@ -34,12 +39,12 @@ pub(crate) fn of_bucket(desk: &mut Desk, store: &impl Read, bucket: u64) -> Resu
         let Some(finding) = finding else { continue };
         for (other_position, &other) in variants.iter().enumerate().filter(|(_, other)| **other != id) {
             if let Some(Evidence(evidence, investigations)) =
-                split_evidence(desk, store, id, &finding, other)?
+                split_evidence(work, store, id, &finding, other)?
             {
                 // The variant that came first keeps the bucket.
                 let leaving = if other_position > position { other } else { id };
                 let (split_variant, command) =
-                    (hex(leaving), present::bucket_command(&desk.name, "split", bucket, leaving));
+                    (leaving.to_string(), present::bucket_command(&work.name, "split", bucket, leaving));
                 found.push(Suggestion {
                     split_variant,
                     evidence,
@@ -58,23 +63,23 @@ pub(crate) fn of_bucket(desk: &mut Desk, store: &impl Read, bucket: u64) -> Resu
 
 /// The other buckets that hold the same bug as a variant.
 fn merges(
-    desk: &mut Desk,
+    work: &mut UnitOfWork,
     store: &impl Read,
-    id: u64,
+    id: VariantId,
     finding: Option<&Finding>,
-) -> Result<Vec<(u64, Evidence)>> {
-    let bucket = desk.variants.get(store, id)?.record.bucket;
-    let mut candidates = Vec::from_iter(finding.and_then(|it| it.failure));
-    for key in finding.into_iter().flat_map(Finding::keys).chain([Finding::key_of_failure(id)]) {
-        candidates.extend(desk.sharing(store, key)?);
+) -> Result<Vec<(BucketId, Evidence)>> {
+    let bucket = work.variants.get(store, id)?.bucket;
+    let mut candidates = Vec::from_iter(finding.and_then(|it| it.failure()));
+    for key in finding.into_iter().flat_map(Finding::shared_ids).chain([SharedFinding::id_of_failure(id)]) {
+        candidates.extend(shared_findings::variants(work, store, key)?);
     }
     let mut found = Vec::new();
     for candidate in candidates {
-        let Some(Variant { record, .. }) = desk.variants.find(store, candidate)? else { continue };
-        if record.bucket != bucket {
+        let Some(other) = work.variants.find(store, candidate)? else { continue };
+        if other.bucket != bucket {
             let evidence =
-                merge_evidence((id, finding), (candidate, record.finding.as_ref()), &hex(record.bucket));
-            found.extend(evidence.map(|evidence| (record.bucket, evidence)));
+                merge_evidence((id, finding), (candidate, other.record.finding.as_ref()), other.bucket);
+            found.extend(evidence.map(|evidence| (other.bucket, evidence)));
         }
     }
     Ok(found)
@@ -82,22 +87,22 @@ fn merges(
 
 /// Each side is a variant with its finding. `name` is the id of the other's bucket.
 fn merge_evidence(
-    own: (u64, Option<&Finding>),
-    other: (u64, Option<&Finding>),
-    name: &str,
+    own: (VariantId, Option<&Finding>),
+    other: (VariantId, Option<&Finding>),
+    name: BucketId,
 ) -> Option<Evidence> {
     let agree = |a: &String, b: &String| a.is_empty() || b.is_empty() || a == b;
     let sentence = match (own.1, other.1) {
         (Some(a), Some(b)) if !agree(&a.culprit, &b.culprit) => return None,
-        (Some(a), Some(b)) if a.failure.is_some() && a.failure == b.failure => {
+        (Some(a), Some(b)) if a.failure().is_some() && a.failure() == b.failure() => {
             let error =
                 if a.memory_error.is_empty() { String::new() } else { format!(": {}", a.memory_error) };
             format!("Its reproducer and that of bucket {name} fail in the same way{error}.")
         }
-        (Some(a), _) if a.failure == Some(other.0) => {
+        (Some(a), _) if a.failure() == Some(other.0) => {
             format!("Its reproducer fails as the reports of bucket {name} do.")
         }
-        (_, Some(b)) if b.failure == Some(own.0) => {
+        (_, Some(b)) if b.failure() == Some(own.0) => {
             format!("The reproducer of bucket {name} fails as the reports of this bucket do.")
         }
         (Some(a), Some(b)) if !a.culprit.is_empty() && a.culprit == b.culprit && agree(&a.file, &b.file) => {
@@ -118,15 +123,15 @@ fn merge_evidence(
 
 /// What shows that another variant of the same bucket is not the bug of a variant with this finding.
 fn split_evidence(
-    desk: &mut Desk,
+    work: &mut UnitOfWork,
     store: &impl Read,
-    id: u64,
+    id: VariantId,
     finding: &Finding,
-    other: u64,
+    other: VariantId,
 ) -> Result<Option<Evidence>> {
-    let (own_name, other_name) = (hex(id), hex(other));
+    let (own_name, other_name) = (id, other);
     let mut investigations = vec![finding.investigation.clone()];
-    if let Some(theirs) = &desk.variants.get(store, other)?.record.finding {
+    if let Some(theirs) = &work.variants.get(store, other)?.record.finding {
         let differ = |a: &String, b: &String| !a.is_empty() && !b.is_empty() && a != b;
         let sentence = if differ(&finding.culprit, &theirs.culprit) {
             let (own, other) = (short(&finding.culprit), short(&theirs.culprit));
@@ -148,7 +153,7 @@ fn split_evidence(
             return Ok(sentence.map(|sentence| Evidence(sentence, investigations)));
         }
     }
-    if !versions_before(desk, store, id, finding)?.is_empty() {
+    if !versions_before(work, store, id, finding)?.is_empty() {
         return Ok(None);
     }
     let evidence = |version: &String| {
@@ -159,20 +164,20 @@ fn split_evidence(
         );
         Evidence(sentence, investigations)
     };
-    Ok(versions_before(desk, store, other, finding)?.first().map(evidence))
+    Ok(versions_before(work, store, other, finding)?.first().map(evidence))
 }
 
 /// The versions that a variant was reported from although the finding's reproducer passes there.
 fn versions_before(
-    desk: &mut Desk,
+    work: &mut UnitOfWork,
     store: &impl Read,
-    variant: u64,
+    variant: VariantId,
     finding: &Finding,
 ) -> Result<Vec<String>> {
-    let counts = desk.variants.get(store, variant)?.counts.as_ref().filter(|_| !finding.passing.is_empty());
+    let counts = work.variants.get(store, variant)?.counts.as_ref().filter(|_| !finding.passing.is_empty());
     let mut versions = Vec::new();
     for seen in counts.iter().flat_map(|it| &it.tally.builds).filter(|seen| seen.count > 0) {
-        let build = builds::matching(store, &desk.name, seen)?;
+        let build = builds::matching(store, &work.name, seen)?;
         versions.extend(build.filter(|it| finding.passing.contains(&it.commit)).map(|it| it.version));
     }
     Ok(versions)
