@@ -6,23 +6,17 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::Build;
 
 use crate::records::{self, Read};
-use crate::{Service, owners, policy, regrouping, replays};
 
-/// Stores a build, and offers the buckets that waited for it to the policy.
-pub(crate) fn register(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
-    let program = ProgramName::of(&build.name)?;
+/// Stores a build under its version and its build ids.
+pub(crate) fn store(txn: &mut Txn, program: &ProgramName, build: &Build) {
     let build_ids: Vec<String> = build.build_ids.iter().map(|id| id.to_lowercase()).collect();
-    txn.put(records::build(&program, &build.version), &build);
+    txn.put(records::build(program, &build.version), build);
     for id in &build_ids {
-        txn.put(records::build_id(&program, id), &build.version);
+        txn.put(records::build_id(program, id), &build.version);
     }
     for name in build_ids.iter().chain([&build.version]) {
-        txn.put(records::build_names(&program).text(name), name);
+        txn.put(records::build_names(program).text(name), name);
     }
-    owners::adopt_build(txn, &program, &build)?;
-    replays::queue(txn, &program, &build)?;
-    regrouping::add_packages(txn, &program, &build.packages)?;
-    policy::open_for_waiting(service, txn, &[program])
 }
 
 /// Notes the rings that a build has been deployed to.

@@ -11,16 +11,21 @@ mod api;
 mod buckets;
 mod builds;
 mod classifier;
+mod codeowners;
 mod config;
 mod correlations;
 mod erasure;
+mod events;
 mod intake;
 mod investigations;
 mod maintenance;
 mod notifications;
 mod owners;
 mod peers;
-mod policy;
+mod program_summaries;
+mod project_settings;
+mod service;
+
 mod present;
 mod ranking;
 mod records;
@@ -33,92 +38,33 @@ mod schedule;
 mod search;
 
 mod symbols;
-mod verdict;
 
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::time::Duration;
 
 pub use config::{Clock, Config, Retention};
-use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
+use inquest_platform::{Result, Server, Store, blocking};
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
-use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
 use inquest_proto::v1::rule_service_server::RuleServiceServer;
 use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
 use inquest_proto::v1::symbol_service_server::SymbolServiceServer;
 pub use notifications::{MailServer, NotificationConfig};
+use service::Service;
 
 pub const NAME: &str = "bucket";
 pub const FORMAT_VERSION: u32 = 2;
+const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
 const DEADLINE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// The part of the room for samples that profiles get.
-const PROFILE_SHARE: u64 = 8;
-
-/// What all parts of the service share.
-#[derive(Clone)]
-struct Service(Arc<Shared>);
-
-struct Shared {
-    platform: Platform,
-    store: Store,
-    config: Config,
-    samples: Archive,
-    profiles: Archive,
-    ranking: ranking::Ranking,
-    program_lists: api::program_list::ProgramLists,
-    rules: classifier::RuleCache,
-    symbols: symbols::Caches,
-    owners: owners::Cache,
-    settings: policy::Settings,
-}
-
-impl Deref for Service {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.0
-    }
-}
-
-impl Service {
-    /// The time in seconds since 1970.
-    fn now(&self) -> u64 {
-        self.config.clock.now()
-    }
-
-    /// Runs one transaction off the async threads, and returns once it is on the disk.
-    async fn write<T: Send + 'static, E: From<Error> + Send + 'static>(
-        &self,
-        work: impl FnOnce(&Service, &mut Txn) -> Result<T, E> + Send + 'static,
-    ) -> Result<T, E> {
-        let (service, mut txn) = (self.clone(), self.store.begin().await);
-        let (txn, value) = blocking(move || work(&service, &mut txn).map(|value| (txn, value))).await?;
-        txn.commit().await?;
-        Ok(value)
-    }
-}
 
 /// Adds the service to a server, and starts its consumers and timers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
     let Some(store) = server.host_in(config.engine, NAME, FORMAT_VERSION)? else { return Ok(()) };
-    let (bytes, now) = (config.retention.sample_bytes, config.clock.now());
-    let service = Service(Arc::new(Shared {
-        samples: platform.open_archive(NAME, "samples", bytes - bytes / PROFILE_SHARE, now)?,
-        profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
-        ranking: ranking::Ranking::default(),
-        program_lists: Default::default(),
-        rules: classifier::RuleCache::default(),
-        owners: owners::Cache::default(),
-        settings: policy::Settings::default(),
-        symbols: symbols::Caches::default(),
-        platform,
-        store,
-        config,
-    }));
+    let service = Service::open(NAME, platform, store, config)?;
     service.platform.spawn("the upkeep of buckets", run(service.clone()));
     service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
-    service.platform.spawn("the watch on projects' settings", policy::watch_settings(service.clone()));
+    service.platform.spawn("the watch on projects' settings", watch_settings(service.clone()));
     service.platform.spawn("the sweep of receipts", report_expiry::sweep_regularly(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
@@ -134,19 +80,14 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
 /// The server is ready before the ranking is. What needs it waits here, or on the bus.
 async fn run(service: Service) -> Result<()> {
     let (turn, reader) = (service.store.begin().await, service.clone());
-    blocking(move || reader.ranking.load(&reader)).await?;
+    blocking(move || reader.ranking.load(&reader.store, &reader.config.retention)).await?;
     drop(turn);
     regrouping::upgrade(&service).await?;
     service.settings.refresh(&service.platform).await;
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
-    platform.consume_events(store, move |txn, data| match data {
-        Data::BuildRegistered(event) => builds::register(&shared, txn, event.build.unwrap_or_default()),
-        Data::BuildDeployed(event) => builds::record_deployments(txn, event.build.unwrap_or_default()),
-        data => notifications::handle_event(&shared, txn, &data)
-            .and_then(|()| investigations::handle_event(&shared, txn, data)),
-    });
+    platform.consume_events(store, move |txn, data| events::handle(&shared, txn, data));
     let shared = service.clone();
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
     let shared = service.clone();
@@ -166,7 +107,7 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &replays::REPLAYS, replays::WORKERS, move |task| {
         replays::run(shared.clone(), task)
     });
-    platform.consume_peer_news(store, peers::handle_event);
+    platform.consume_peer_news(store, events::handle_project_change);
     symbols::run(&service);
     // This comes after the task queues, because blobs may expire once the queues that it knows are empty.
     let shared = service.clone();
@@ -180,5 +121,12 @@ async fn watch_deadlines(store: Store) -> Result<()> {
     loop {
         investigations::finish_overdue(&store).await?;
         tokio::time::sleep(DEADLINE_CHECK_INTERVAL).await;
+    }
+}
+
+async fn watch_settings(service: Service) -> Result<()> {
+    loop {
+        tokio::time::sleep(SETTINGS_INTERVAL).await;
+        service.settings.refresh(&service.platform).await;
     }
 }

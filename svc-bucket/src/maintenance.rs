@@ -11,7 +11,7 @@ use crate::buckets::{expiry, visit};
 use crate::config::days;
 use crate::ranking::{Ids, Row};
 use crate::records::{Program, Stored};
-use crate::{Service, correlations, investigations, policy, sample_blobs};
+use crate::{Service, correlations, investigations, sample_blobs};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 /// A client that names a new program in every report would otherwise leave a record of each for months.
@@ -51,7 +51,9 @@ async fn run_round(service: &Service, next_sweep: &mut u64) -> Result<()> {
     for of_project in
         programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()
     {
-        service.write(move |service, txn| policy::open_for_waiting(service, txn, &of_project)).await?;
+        service
+            .write(move |service, txn| investigations::open_for_waiting(service, txn, &of_project))
+            .await?;
     }
     Ok(())
 }

@@ -1,23 +1,18 @@
 //! Gives each bucket the owners of its blamed file, by the CODEOWNERS of its program's latest build.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use inquest_bucket_engine::stats::Releases;
-use inquest_platform::{Error, Key, Result, Task, TaskQueue, Txn, lock};
+use inquest_platform::{Error, Key, Result, Task, TaskQueue, Txn};
 use inquest_proto::internal::v1::FileOwners;
 use inquest_proto::names::{ProgramName, Programs};
-use inquest_proto::v1::{Blob, Build, Trace};
-use inquest_stacktrace::{Frame, PathIndex};
+use inquest_proto::v1::{Blob, Build};
+
 use tonic::Status;
 
 use crate::Service;
 use crate::buckets::{owners::OwnerFinder, visit};
-use crate::records::Read;
-
-/// How many programs' owners stay in memory.
-const MAX_CACHED: usize = 64;
-const MAX_FRAMES: usize = 32;
+use crate::codeowners::{files_key, source_key};
 
 pub(crate) static UPDATES: TaskQueue<Update> = TaskQueue::new("owner-updates");
 
@@ -28,51 +23,6 @@ pub(crate) struct Update {
     /// `None` for a build without CODEOWNERS.
     #[prost(message, optional, tag = "2")]
     blob: Option<Blob>,
-}
-
-pub(crate) struct Owners {
-    index: PathIndex,
-    of_file: HashMap<String, Arc<[String]>>,
-}
-
-/// Each program's owners, with the name of the blob that they came from.
-#[derive(Default)]
-pub(crate) struct Cache(Mutex<HashMap<ProgramName, (String, Arc<Owners>)>>);
-
-impl Cache {
-    pub(crate) fn of(&self, store: &impl Read, program: &ProgramName) -> Result<Option<Arc<Owners>>> {
-        let Some(source) = store.read::<String>(&source_key(program))? else { return Ok(None) };
-        if let Some((_, owners)) = lock(&self.0).get(program).filter(|(known, _)| *known == source) {
-            return Ok(Some(owners.clone()));
-        }
-        let owners = Arc::new(Owners::new(store.read(&files_key(program))?.unwrap_or_default()));
-        let mut cached = lock(&self.0);
-        if cached.len() >= MAX_CACHED {
-            cached.clear();
-        }
-        cached.insert(program.clone(), (source, owners.clone()));
-        Ok(Some(owners))
-    }
-}
-
-impl Owners {
-    fn new(stored: FileOwners) -> Owners {
-        let mut of_file = HashMap::new();
-        for group in stored.groups {
-            let owners: Arc<[String]> = group.owners.into();
-            of_file.extend(group.files.into_iter().map(|file| (file, owners.clone())));
-        }
-        Owners { index: PathIndex::new(of_file.keys()), of_file }
-    }
-
-    /// Those of the first frame in the repository, from the blamed one outwards.
-    pub(crate) fn of(&self, trace: &Trace, blamed: Option<usize>) -> Vec<String> {
-        let wrappers = trace.related.iter().flat_map(|stack| &stack.frames);
-        let frames = trace.frames.iter().skip(blamed.unwrap_or(0)).chain(wrappers).take(MAX_FRAMES);
-        let file =
-            frames.map(Frame::from).find_map(|frame| self.index.resolve(&frame).unique().map(str::to_owned));
-        file.and_then(|file| self.of_file.get(&file)).map(|owners| owners.to_vec()).unwrap_or_default()
-    }
 }
 
 /// Has a build's owners replace those of the builds before it, unless it belongs to an older line.
@@ -125,16 +75,7 @@ pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), S
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
 
-/// Holds the name of the blob that the files came from.
-fn source_key(program: &ProgramName) -> Key {
-    Key::new(program, "owners-source")
-}
-
 /// Holds the version of the build whose owners count.
 fn version_key(program: &ProgramName) -> Key {
     Key::new(program, "owners-version")
-}
-
-fn files_key(program: &ProgramName) -> Key {
-    Key::new(program, "owned-files")
 }

@@ -2,22 +2,22 @@
 //! writes of every hit, and a scan of this takes a few milliseconds.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{LazyLock, PoisonError, RwLock};
 use std::{panic, thread};
 
 use inquest_bucket_engine::BucketId;
-use inquest_bucket_engine::stats::{Details, Scope, Spike};
-use inquest_platform::{CancellationToken, Key, Result};
+use inquest_bucket_engine::stats::{Details, Scope, Spike, Term};
+use inquest_platform::{CancellationToken, Key, Result, Store};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{BucketFilter, bucket::State, investigation::Trigger, list_buckets_request::Order};
 
 use crate::records::{BUCKETS, Bucket, Program, Stored};
 use crate::schedule::{next_comparison_is_due, next_expiry};
-use crate::search::TermFilter;
-use crate::{Retention, Service};
+
+use crate::Retention;
 
 /// Fewer rows take less time than a thread's start.
 const MIN_ROWS_A_THREAD: usize = 4000;
@@ -65,6 +65,12 @@ pub(crate) struct Ranked {
     /// The hits that the filter selects.
     pub(crate) count: u64,
     score: u64,
+}
+
+/// One part of a filter. A bucket passes if it has the term among its own values, or is listed.
+pub(crate) struct TermFilter {
+    pub(crate) term: Option<Term>,
+    pub(crate) buckets: HashMap<ProgramName, HashSet<BucketId>>,
 }
 
 pub(crate) struct Selection {
@@ -133,13 +139,13 @@ fn seconds(time: Option<Timestamp>) -> Option<u64> {
 
 impl Ranking {
     /// The caller must hold the store's turn to write.
-    pub(crate) fn load(&self, service: &Service) -> Result<()> {
-        for entry in service.store.scan_table::<<Program as Stored>::Record>(Program::TABLE) {
+    pub(crate) fn load(&self, store: &Store, retention: &Retention) -> Result<()> {
+        for entry in store.scan_table::<<Program as Stored>::Record>(Program::TABLE) {
             let program = ProgramName::parse(&entry?.1.name)?;
             self.update(&program, []);
-            for entry in service.store.scan(&Key::new(&program, BUCKETS)) {
+            for entry in store.scan(&Key::new(&program, BUCKETS)) {
                 let bucket = Bucket::unpack(entry?.1)?;
-                self.update(&program, [(bucket.id, Row::of(&bucket, &service.config.retention))]);
+                self.update(&program, [(bucket.id, Row::of(&bucket, retention))]);
             }
         }
         self.loaded.cancel();

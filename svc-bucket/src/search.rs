@@ -3,7 +3,7 @@
 //! A bucket keeps the common values of its attributes itself. Everything else has a row here, for as long as
 //! samples last.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use inquest_bucket_engine::{
     BucketId,
@@ -13,14 +13,9 @@ use inquest_platform::{Result, Store, ids};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::BucketFilter;
 
+use crate::ranking::TermFilter;
 use crate::records::{Bucket, Stored, TermEntry, Variant, parse_hex, report_term, user_term};
 use crate::{Service, ranking};
-
-/// One part of a filter. A bucket passes if it has the term among its own values, or is listed.
-pub(crate) struct TermFilter {
-    pub(crate) term: Option<Term>,
-    pub(crate) buckets: HashMap<ProgramName, HashSet<BucketId>>,
-}
 
 /// Looks up what a filter says of single reports. `user_key` is the project's.
 pub(crate) fn term_filters(

@@ -15,15 +15,14 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{FoundBucket, triage};
-use crate::buckets::{UnitOfWork, findings, suggestions};
+use super::limits::{self, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE};
+use super::{access::FoundBucket, triage};
+
 use crate::classifier::Classifier;
 use crate::ranking::{Ranked, Selection};
 use crate::records::{self, BUILDS, Bucket, Stored, Variant};
-use crate::{Service, builds, present, ranking, replays, search};
+use crate::{Service, present, ranking, replays, search};
 
-pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
-pub(super) const MAX_CURVE_SIZE: usize = 1000;
 const MAX_SEARCH_BYTES: usize = 512;
 const MAX_FILTER_ATTRIBUTES: usize = 8;
 
@@ -64,7 +63,7 @@ impl BucketService for Service {
     async fn get_curve(&self, request: Request<GetCurveRequest>) -> Reply<Curve> {
         let (caller, request) = Caller::of(request)?;
         let (programs, filter) = (self.readable(&caller, &request.parent).await?, checked(request.filter)?);
-        let size = super::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?;
+        let size = limits::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?;
         let user_key = self.user_key(&programs, &filter).await?;
         self.respond(move |service| {
             let term_filters = search::term_filters(service, &programs, &filter, &user_key)?;
@@ -258,30 +257,6 @@ impl BucketService for Service {
 }
 
 impl Service {
-    pub(super) fn bucket_details(&self, FoundBucket { program, bucket }: &FoundBucket) -> Reply<v1::Bucket> {
-        let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
-        let mut work = UnitOfWork::open(&self.store, program, self.now())?;
-        // The store may change between these reads, and then the next call has them.
-        let suggestions = suggestions::of_bucket(&mut work, &self.store, bucket.id).unwrap_or_default();
-        let author = findings::culprit_author(&mut work, &self.store, bucket.id).unwrap_or_default();
-        let mut details = v1::Bucket {
-            trace,
-            suggestions,
-            suggested_assignee: if bucket.record.assignee.is_empty() { author } else { String::new() },
-            ..present::bucket(&self.store, program, bucket, &self.config)?
-        };
-        if let Some((resolution, fix)) = details.resolution.as_mut().zip(bucket.fix.as_ref()) {
-            let versions = details.versions.iter().map(|it| &it.version).filter(|it| !it.is_empty());
-            resolution.failing_versions =
-                versions.filter(|it| work.program.releases.has_fix(fix, it, 0)).cloned().collect();
-        }
-        if builds::are_unnamed(&bucket.counts.tally.builds) && builds::latest(&self.store, program)?.is_some()
-        {
-            details.match_command = present::open_command(program, bucket.id);
-        }
-        Ok(Response::new(details))
-    }
-
     /// The key under which a project's users are hashed, if the filter names one.
     async fn user_key(&self, programs: &Programs, filter: &BucketFilter) -> Result<String, Status> {
         if filter.user.is_empty() {

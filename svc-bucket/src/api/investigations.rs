@@ -18,7 +18,7 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::FoundBucket;
+use super::access::FoundBucket;
 use crate::buckets::{Followups, UnitOfWork, commit};
 use crate::investigations::{self, Plan};
 use crate::records::{self, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, Stored, Variant};

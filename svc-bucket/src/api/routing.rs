@@ -9,7 +9,7 @@ use inquest_proto::Timestamp;
 use inquest_proto::v1::{list_buckets_request::Order, series::Line, *};
 use tonic::Status;
 
-use super::buckets::{DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE};
+use super::limits::{self, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE};
 use crate::{present, rules::MAX_EFFECTS};
 
 listing!(ListBuckets: ListBucketsRequest => ListBucketsResponse, buckets: Bucket,
@@ -62,7 +62,7 @@ async fn curve(fan: Fan, request: GetCurveRequest) -> Result<Curve, Status> {
             .extend(part.tiers.into_iter().flat_map(|tier| repeat_n(tier.count, tier.bucket_count as usize)));
     }
     points.sort_by_key(|point| Reverse(point.count));
-    points.truncate(super::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?);
+    points.truncate(limits::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?);
     Ok(present::curve(points, counts))
 }
 

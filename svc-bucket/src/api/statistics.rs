@@ -11,7 +11,7 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{FoundBucket, program_list};
+use super::{access::FoundBucket, limits};
 use crate::correlations::Baseline;
 use crate::records::{Program, Stored};
 use crate::{Service, present, ranking};
@@ -41,7 +41,7 @@ impl StatisticsService for Service {
             }
         };
         let end = (self.now() / seconds) as u32 + 1;
-        let start = end.saturating_sub(super::size(request.size, default, kept as usize)? as u32);
+        let start = end.saturating_sub(limits::size(request.size, default, kept as usize)? as u32);
         let (breakdown, now) = (&tally.details.breakdown, self.now());
         let scope = ranking::scope(&request.version, &request.environment, request.start_time);
         let counts = |scope| breakdown.series(scope, seconds, start..end, now);
@@ -93,6 +93,9 @@ impl StatisticsService for Service {
         let project = ProjectName::parse(&request.parent)?;
         self.readable(&caller, &Programs::All(project.clone()).to_string()).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.respond(move |service| program_list::page(service, &project, page)).await
+        self.respond(move |service| {
+            service.program_lists.page(&service.store, &service.ranking, &project, page)
+        })
+        .await
     }
 }

@@ -10,7 +10,7 @@ use inquest_proto::v1::{
 };
 use tonic::{Response, Status};
 
-use super::FoundBucket;
+use super::access::FoundBucket;
 use crate::buckets::history::{Author, Change};
 use crate::buckets::{Followups, UnitOfWork, commit, merge};
 use crate::config::days;

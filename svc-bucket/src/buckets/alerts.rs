@@ -10,7 +10,7 @@ use inquest_proto::v1::{bucket::State, event::Data, investigation::Trigger};
 
 use super::UnitOfWork;
 use super::history::{Change, Event, History};
-use crate::policy::Candidates;
+use crate::investigations::policy::Candidates;
 use crate::records::{Bucket, Read, digest};
 use crate::schedule::MAX_CORRELATIONS;
 use crate::{Config, Service, present};

@@ -6,7 +6,7 @@ use super::history::History;
 use super::membership::{self, MembershipChanges};
 use super::owners::OwnerFinder;
 use super::{Followups, UnitOfWork, alerts, expiry};
-use crate::policy::{self, Candidates};
+use crate::investigations::policy::{self, Candidates};
 use crate::ranking::Row;
 use crate::{Service, symbols};
 

@@ -3,7 +3,7 @@
 use super::crash_keys::Advice;
 use super::history::History;
 use super::membership::MembershipChanges;
-use crate::policy::Candidates;
+use crate::investigations::policy::Candidates;
 
 /// The queues that [`commit()`](super::commit()) drains. A function that fills only one or two takes just those.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::UnitOfWork;
 use super::history::{Change, History};
 use crate::Service;
 use crate::classifier::Classifier;
-use crate::owners::Owners;
+use crate::codeowners::Owners;
 use crate::records::Read;
 
 /// Holds a program's code owners and its classifier, or nothing if the program has no CODEOWNERS file.

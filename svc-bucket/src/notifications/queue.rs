@@ -11,6 +11,7 @@ use inquest_platform::{Result, Store, TaskQueue, Txn, blocking, ids};
 use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::v1::{Delivery, Notification, NotificationType, delivery::State};
 
+use super::metrics;
 use super::records::{DELIVERIES, PENDING, Pending, Window, delivery_key, project_of, window_key};
 use crate::{Service, present};
 
@@ -142,7 +143,7 @@ pub(super) fn admit(
         window.digest.clone_from(&digest.name);
         schedule(txn, digest, window.end_time)?;
         let format = notification.format();
-        txn.on_apply(move || super::count(format, "left_out", 1));
+        txn.on_apply(move || metrics::count(format, "left_out", 1));
     }
     txn.put(window_key(&notification.name)?, &window);
     Ok(has_room)

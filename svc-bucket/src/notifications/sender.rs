@@ -9,6 +9,7 @@ use inquest_proto::v1::{Delivery, delivery::State, notification::Format};
 use tonic::Status;
 
 use super::formats::Destination;
+use super::metrics;
 use super::records::{DELIVERIES, PENDING, delivery_key};
 use super::{Notifier, catalog, message, queue};
 
@@ -118,7 +119,7 @@ fn record(
             record_failure(txn, delivery, failure, now)?
         }
     };
-    txn.on_apply(move || super::count(format, word, 1));
+    txn.on_apply(move || metrics::count(format, word, 1));
     Ok(())
 }
 

@@ -20,14 +20,13 @@ use inquest_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{
-    catalog::{self, SymbolFiles},
+    catalog::{self, COLLECTION, SymbolFiles},
     mappings,
     missing::MISSING,
     upload,
 };
 use crate::{Service, peers, records::Read};
 
-pub(super) const COLLECTION: &str = "symbolFiles";
 /// Until it is deleted.
 const LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const MAX_FILES_OF_ID: usize = 8;

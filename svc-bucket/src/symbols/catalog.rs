@@ -7,7 +7,7 @@ use std::{
 
 use inquest_mappings::{Mapping, MappingFormat};
 use inquest_native::{Cached, SymbolCache, SymbolId, SymbolSource, Symbols};
-use inquest_platform::{Error, Key, Result, Txn, blocking, lock};
+use inquest_platform::{Error, Key, Result, TaskQueue, Txn, blocking, lock};
 use inquest_proto::{
     names::{ProjectName, id_of},
     v1::{Blob, SymbolFile},
@@ -15,8 +15,13 @@ use inquest_proto::{
 use inquest_stacktrace::Module;
 use tokio::runtime::Handle;
 
-use super::late::ARRIVALS;
 use crate::{Service, records::Read};
+
+pub(super) const COLLECTION: &str = "symbolFiles";
+
+/// One task for each file. It can be done again from the start, since a variant that is done lacks the id no
+/// longer, or gets the same trace.
+pub(super) static ARRIVALS: TaskQueue<SymbolFile> = TaskQueue::new("late-symbols");
 
 /// The files of one id.
 #[derive(Clone, PartialEq, prost::Message)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inquest_bucket_engine::VariantId;
 use inquest_mappings::url;
 use inquest_native::{Analysis, SymbolId};
-use inquest_platform::{Error, Result, Task, TaskQueue, Txn, blocking};
+use inquest_platform::{Error, Result, Task, Txn, blocking};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{self, SymbolFile},
@@ -14,7 +14,7 @@ use inquest_stacktrace::{Trace, file_name};
 use tonic::Status;
 
 use super::{
-    catalog::{FilesRead, with_symbols},
+    catalog::{COLLECTION, FilesRead, with_symbols},
     missing::{self, Awaited},
     reports,
     symbolicate::{self, Symbolicated},
@@ -27,12 +27,8 @@ use crate::{
     records::{Source, Stored, Variant},
 };
 
-/// One task for each file. It can be done again from the start, since a variant that is done lacks the id no
-/// longer, or gets the same trace.
-pub(super) static ARRIVALS: TaskQueue<SymbolFile> = TaskQueue::new("late-symbols");
-
 pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(), Status> {
-    let (project, _) = ProjectName::parse_child(&task.input.name, super::api::COLLECTION)?;
+    let (project, _) = ProjectName::parse_child(&task.input.name, COLLECTION)?;
     let id: SymbolId = task.input.debug_id.parse().map_err(Error::Invalid)?;
     let task = Arc::new(task);
     // Rules may give a variant another id meanwhile, so the list is read until it has nothing new.

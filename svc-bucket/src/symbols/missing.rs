@@ -12,14 +12,12 @@ use inquest_proto::{
 };
 use prost::Message;
 
-use super::unmapped::{self, UnmappedTrace};
+use super::unmapped::{self, MAX_IDS, UnmappedTrace};
 use crate::{Service, buckets::UnitOfWork, config::days, present, records::Source, sample_blobs::KeptBlobs};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
 pub(crate) const WAITERS: &str = "waiters";
-/// How many ids a variant waits for: the first that its reports lacked.
-pub(super) const MAX_IDS: usize = 32;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 const EXPIRED_PER_TRANSACTION: usize = 2000;
 

@@ -6,6 +6,7 @@
 //! named and filed again, with all its counts, when they come (`late`).
 
 mod api;
+mod caches;
 mod catalog;
 mod late;
 mod mappings;
@@ -16,37 +17,17 @@ mod unmapped;
 mod upload;
 
 pub(crate) use catalog::{add, remove};
-use inquest_mappings::Mapping;
-use inquest_native::SymbolCache;
+
+pub(crate) use caches::SymbolCaches;
 pub(crate) use missing::{WAITERS, follow, forget_dump, forget_traces, kept_dump};
 pub(crate) use reports::{FinalTrace, count_final, count_or_queue, final_trace};
 
 use crate::Service;
 
-/// The memory for converted symbol files, and as much again for mappings.
-const CACHE_BYTES: usize = 256 << 20;
 /// Unwinding is short unless a file must be converted, and a worker also waits for the disk.
 const WORKERS: usize = 4;
 /// With this many reports waiting for the workers, all further ones wait on the bus.
 const MAX_WAITING: usize = 4096;
-
-/// Converted files, by the names of their blobs.
-pub(crate) struct Caches {
-    native: SymbolCache,
-    mappings: SymbolCache<Mapping>,
-    /// Keeps the deletion of one file from taking the blob of another that is being added.
-    changing: tokio::sync::Mutex<()>,
-}
-
-impl Default for Caches {
-    fn default() -> Self {
-        Self {
-            native: SymbolCache::new(CACHE_BYTES),
-            mappings: SymbolCache::new(CACHE_BYTES),
-            changing: Default::default(),
-        }
-    }
-}
 
 pub(crate) fn backlog() -> inquest_platform::Backlog {
     reports::WAITING.backlog(MAX_WAITING)
@@ -58,6 +39,6 @@ pub(crate) fn run(service: &Service) {
     let shared = service.clone();
     platform.run_tasks(store, &reports::WAITING, WORKERS, move |task| reports::work(shared.clone(), task));
     let shared = service.clone();
-    platform.run_tasks(store, &late::ARRIVALS, 1, move |task| late::work(shared.clone(), task));
+    platform.run_tasks(store, &catalog::ARRIVALS, 1, move |task| late::work(shared.clone(), task));
     platform.spawn("the upkeep of missing symbols", missing::expire_regularly(service.clone()));
 }

@@ -8,9 +8,11 @@ use inquest_platform::{Error, Result};
 use inquest_proto::v1::{SymbolRelease, Trace};
 use prost::Message;
 
-use super::{mappings, missing::MAX_IDS};
+use super::mappings;
 use crate::records::Source;
 
+/// How many ids a variant waits for: the first that its reports lacked.
+pub(super) const MAX_IDS: usize = 32;
 const MAX_BUILDS: usize = 8;
 /// What the traces of a variant may take together. One is kept whatever its size.
 const MAX_BYTES: usize = 128 << 10;

@@ -10,7 +10,7 @@ use inquest_proto::{
 use inquest_stacktrace::MAX_FIELD_BYTES;
 use tonic::Status;
 
-use super::api::COLLECTION;
+use super::catalog::COLLECTION;
 use crate::{Service, present};
 
 /// Converts the content, which may take long. `given` has what the caller has said of it. The answer is not empty.

@@ -5,7 +5,7 @@ use inquest_platform::{Error, Key, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::{Bucket, LinkTicketRequest, NotificationMessage, NotificationType};
-use tokio::sync::Mutex;
+
 use tonic::Code;
 
 use super::tracker::Tracker;
@@ -17,9 +17,6 @@ use crate::records::{digest, row};
 
 /// GitLab allows 255 characters, and GitHub 256.
 const MAX_TITLE_CHARS: usize = 255;
-
-/// Keep two notifications with one repository from each opening an issue for the same bucket.
-pub(in crate::notifications) type Locks = [Mutex<()>; 32];
 
 /// Returns the address of the issue.
 pub(super) async fn post(

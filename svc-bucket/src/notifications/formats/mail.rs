@@ -1,47 +1,18 @@
 //! A message as plain-text email, sent through the operator's SMTP server.
 
-use std::time::Duration;
-
 use inquest_platform::outbound::Failure;
-use inquest_platform::{Error, blocking, failed_precondition, ids, invalid_field};
+use inquest_platform::{blocking, failed_precondition, ids, invalid_field};
 use inquest_proto::v1::NotificationMessage;
+use lettre::message::Message;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use lettre::message::{Mailbox, Message};
-use lettre::{Address, SmtpTransport, Transport};
+use lettre::{Address, Transport};
 use tonic::Status;
 
-use super::RECIPIENTS_FIELD;
+use super::fields::RECIPIENTS_FIELD;
+use crate::notifications::MailServer;
 use crate::notifications::wording::{Wording, one_line};
 
 const MAX_RECIPIENTS: usize = 20;
-/// For each step of the dialogue with the server.
-const TIMEOUT: Duration = Duration::from_secs(15);
-
-/// The server through which all projects' email is sent.
-#[derive(Clone)]
-pub struct MailServer {
-    transport: SmtpTransport,
-    from: Mailbox,
-    /// Those that recipients may have. Empty for any.
-    domains: Vec<String>,
-}
-
-impl MailServer {
-    /// An error does not quote the URL, which may hold a password.
-    pub fn new(url: &str, from: &str, domains: Vec<String>) -> Result<Self, Error> {
-        let transport = SmtpTransport::from_url(url.trim()).map_err(|_| {
-            Error::Invalid(
-                "--smtp-url must be smtps://HOST, smtp://HOST?tls=required or smtp://HOST, with an optional \
-                 USER:PASSWORD@ and :PORT"
-                    .into(),
-            )
-        })?;
-        let from = from.parse().map_err(|_| {
-            Error::Invalid("--mail-from must be an address, such as 'Inquest <inquest@example.com>'".into())
-        })?;
-        Ok(Self { transport: transport.timeout(Some(TIMEOUT)).build(), from, domains })
-    }
-}
 
 pub(in crate::notifications) struct Recipients {
     server: MailServer,

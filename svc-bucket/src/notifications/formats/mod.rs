@@ -1,7 +1,8 @@
 //! The kinds of destination, and how a message reaches each.
 
-pub(super) mod issues;
-pub(super) mod mail;
+mod fields;
+mod issues;
+mod mail;
 mod slack;
 mod tracker;
 mod webhook;
@@ -14,11 +15,8 @@ use inquest_proto::v1::{Notification, NotificationMessage, notification::Format}
 use tonic::Status;
 use url::Url;
 
+use self::fields::{RECIPIENTS_FIELD, SECRET_FIELD, URI_FIELD};
 use super::{NotificationConfig, Notifier};
-
-const URI_FIELD: &str = "notification.uri";
-const SECRET_FIELD: &str = "notification.secret";
-const RECIPIENTS_FIELD: &str = "notification.recipients";
 
 /// A place that the operator lets messages go to. It is displayed without its secrets.
 pub(super) enum Destination {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tonic::Status;
 use url::Url;
 
-use super::{SECRET_FIELD, URI_FIELD};
+use super::fields::{SECRET_FIELD, URI_FIELD};
 use crate::notifications::wording::one_line;
 
 const GITHUB_API_VERSION: &str = "2022-11-28";

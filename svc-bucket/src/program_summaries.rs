@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use inquest_platform::{Page, Result, lock};
+use inquest_platform::{Page, Result, Store, lock};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{ListProgramSummariesResponse, ProgramSummary};
 
 use crate::records::{Program, Stored};
-use crate::{Service, present};
+use crate::{present, ranking::Ranking};
 
 const VERSIONS_IN_A_SUMMARY: usize = 50;
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -28,42 +28,43 @@ impl ProgramLists {
     pub(crate) fn forget(&self, project: &ProjectName) {
         lock(&self.0).remove(project);
     }
-}
 
-pub(super) fn page(
-    service: &Service,
-    project: &ProjectName,
-    page: Page,
-) -> Result<ListProgramSummariesResponse> {
-    let cached = {
-        let mut lists = lock(&service.program_lists.0);
-        lists.retain(|_, (time, _)| time.elapsed() < LIFETIME);
-        lists.get(project).filter(|_| !page.is_first()).cloned()
-    };
-    let (time, list) = match cached {
-        Some(cached) => cached,
-        None => (Instant::now(), build(service, project)?),
-    };
-    let (programs, next_page_token) =
-        page.cut_with(list.iter(), |summary| Result::<_>::Ok(summary.clone()))?;
-    if !next_page_token.is_empty() {
-        lock(&service.program_lists.0).insert(project.clone(), (time, list));
+    pub(crate) fn page(
+        &self,
+        store: &Store,
+        ranking: &Ranking,
+        project: &ProjectName,
+        page: Page,
+    ) -> Result<ListProgramSummariesResponse> {
+        let cached = {
+            let mut lists = lock(&self.0);
+            lists.retain(|_, (time, _)| time.elapsed() < LIFETIME);
+            lists.get(project).filter(|_| !page.is_first()).cloned()
+        };
+        let (time, list) = match cached {
+            Some(cached) => cached,
+            None => (Instant::now(), build(store, ranking, project)?),
+        };
+        let (programs, next_page_token) =
+            page.cut_with(list.iter(), |summary| Result::<_>::Ok(summary.clone()))?;
+        if !next_page_token.is_empty() {
+            lock(&self.0).insert(project.clone(), (time, list));
+        }
+        Ok(ListProgramSummariesResponse { programs, next_page_token })
     }
-    Ok(ListProgramSummariesResponse { programs, next_page_token })
 }
 
-fn build(service: &Service, project: &ProjectName) -> Result<List> {
-    let sizes =
-        service.ranking.each(|name, rows| (name.project() == project).then(|| (name.clone(), rows.len())));
-    let summaries = sizes.iter().map(|(name, buckets)| summary(service, name, *buckets));
+fn build(store: &Store, ranking: &Ranking, project: &ProjectName) -> Result<List> {
+    let sizes = ranking.each(|name, rows| (name.project() == project).then(|| (name.clone(), rows.len())));
+    let summaries = sizes.iter().map(|(name, buckets)| summary(store, name, *buckets));
     let mut summaries = summaries.collect::<Result<Vec<_>>>()?;
     summaries.sort_by_key(|summary| Reverse(summary.count));
     Ok(summaries.into())
 }
 
-fn summary(service: &Service, name: &ProgramName, buckets: usize) -> Result<ProgramSummary> {
+fn summary(store: &Store, name: &ProgramName, buckets: usize) -> Result<ProgramSummary> {
     let Program { record, tally, releases, .. } =
-        Program::load(&service.store, name, Program::ID)?.unwrap_or_default();
+        Program::load(store, name, Program::ID)?.unwrap_or_default();
     Ok(ProgramSummary {
         program: name.id().to_owned(),
         count: tally.count,
