@@ -245,11 +245,8 @@ fn program_options(program: &ProgramName) -> String {
 /// An option whose value stays text in a shell, and is not taken for another option.
 fn option(name: &str, value: &str) -> String {
     let separator = if value.starts_with('-') { '=' } else { ' ' };
-    if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/:@".contains(c)) {
-        format!("--{name}{separator}{value}")
-    } else {
-        format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))
-    }
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(value).unwrap_or_default();
+    format!("--{name}{separator}{quoted}")
 }
 
 /// The curve of buckets with these counts, of which `points` are the first.

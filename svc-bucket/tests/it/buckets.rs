@@ -91,9 +91,12 @@ async fn a_near_duplicate_joins_after_a_restart() {
 async fn the_match_command_keeps_users_text_as_text() {
     let mut service = Service::start(Config::default()).await;
     let bucket = service.submit_new(Report { program: "my till".into(), ..report("put", "-1'; $x") }).await;
-    let expected =
-        r"inquest builds register --program 'my till' --project shop --version='-1'\''; $x' --commit REV";
-    assert_eq!(bucket.match_command, expected);
+    let words = shlex::split(&bucket.match_command).unwrap().join("|");
+    assert_eq!(
+        words,
+        "inquest|builds|register|--program|my till|--project|shop|--version=-1'; $x|--commit|REV"
+    );
+    assert!(bucket.match_command.contains("'$x'"), "{}", bucket.match_command);
 }
 
 #[tokio::test]
