@@ -17,6 +17,8 @@ mod report_blobs;
 mod source;
 mod stored;
 mod term;
+#[cfg(test)]
+mod tests;
 mod usage;
 mod variant;
 
