@@ -1,4 +1,4 @@
-//! The builds that commit search has announced, and the reports that they match.
+//! Stores the builds that commit search has registered, and matches reports to them.
 
 use inquest_bucket_engine::stats;
 use inquest_platform::{Key, Result, Store, Txn};
@@ -19,7 +19,7 @@ pub(crate) fn store(txn: &mut Txn, program: &ProgramName, build: &Build) {
     }
 }
 
-/// Notes the rings that a build has been deployed to.
+/// Stores the rings that a build has been deployed to.
 pub(crate) fn record_deployments(txn: &mut Txn, build: Build) -> Result<()> {
     let key = records::build(&ProgramName::of(&build.name)?, &build.version);
     if let Some(known) = txn.get::<Build>(&key)? {
@@ -28,14 +28,15 @@ pub(crate) fn record_deployments(txn: &mut Txn, build: Build) -> Result<()> {
     Ok(())
 }
 
-/// The ring of a version that has been deployed to just one. Its reports can come from nowhere else.
+/// The ring of a version that has been deployed to exactly one, or else an empty string. All reports of that version
+/// must come from that ring.
 pub(crate) fn only_ring(store: &impl Read, program: &ProgramName, version: &str) -> Result<String> {
     let deployments = store.read::<Build>(&records::build(program, version))?.unwrap_or_default().deployments;
     let first = deployments.first().filter(|first| deployments.iter().all(|it| it.ring == first.ring));
     Ok(first.map(|it| it.ring.clone()).unwrap_or_default())
 }
 
-/// Whether reports say nothing of their builds, so that none can match.
+/// Whether the reports name neither a version nor a build id, so that no build can match them.
 pub(crate) fn are_unnamed(seen: &[stats::Build]) -> bool {
     seen.iter().all(|build| build.version.is_empty() && build.build_id.is_empty())
 }
@@ -47,7 +48,7 @@ pub(crate) fn latest(store: &Store, program: &ProgramName) -> Result<Option<Buil
     Ok(builds.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(time))
 }
 
-/// The first of the builds seen in reports that is registered, with its registration.
+/// The first of the reported builds that is registered, with its registration.
 pub(crate) fn latest_match<'s>(
     store: &impl Read,
     program: &ProgramName,

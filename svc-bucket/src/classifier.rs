@@ -60,12 +60,12 @@ impl Classifier {
     }
 }
 
-/// Each project's rules with their text, since compiling them takes milliseconds.
+/// Caches each project's compiled rules with their text, because compiling them takes milliseconds.
 #[derive(Default)]
 pub(crate) struct RuleCache(Mutex<HashMap<ProjectName, (String, Arc<Rules>)>>);
 
 impl RuleCache {
-    /// `None` for a project with no rules of its own.
+    /// Returns `None` for a project without rules of its own.
     fn of(&self, store: &impl Read, project: &ProjectName) -> Result<Option<Arc<Rules>>> {
         let text = load_rule_set(store, project)?.text;
         if text.is_empty() {

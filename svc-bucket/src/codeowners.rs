@@ -20,7 +20,7 @@ pub(crate) struct Owners {
     of_file: HashMap<String, Arc<[String]>>,
 }
 
-/// Each program's owners, with the name of the blob that they came from.
+/// Caches each program's owners, with the name of the blob that they came from.
 #[derive(Default)]
 pub(crate) struct OwnerCache(Mutex<HashMap<ProgramName, (String, Arc<Owners>)>>);
 
@@ -50,7 +50,7 @@ impl Owners {
         Owners { index: PathIndex::new(of_file.keys()), of_file }
     }
 
-    /// Those of the first frame in the repository, from the blamed one outwards.
+    /// The owners of the first frame that is in the repository, searching from the blamed frame outwards.
     pub(crate) fn of(&self, trace: &Trace, blamed: Option<usize>) -> Vec<String> {
         let wrappers = trace.related.iter().flat_map(|stack| &stack.frames);
         let frames = trace.frames.iter().skip(blamed.unwrap_or(0)).chain(wrappers).take(MAX_FRAMES);
@@ -60,7 +60,7 @@ impl Owners {
     }
 }
 
-/// Holds the name of the blob that the files came from.
+/// The key of the name of the blob that the owners came from.
 pub(crate) fn source_key(program: &ProgramName) -> Key {
     Key::new(program, "owners-source")
 }

@@ -10,50 +10,51 @@ use crate::NotificationConfig;
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// How many investigations the policy may open for a project within an hour. 0 turns it off.
+    /// How many investigations may open automatically in a project each hour. 0 turns that off.
     pub investigations_per_hour: u32,
-    /// The time for generating tests, unless a request names another.
+    /// The time for generating tests, unless a request sets its own.
     pub budget: Duration,
-    /// The time for all else: queues, builds and verification. With the budget it gives the deadline.
+    /// The time for everything else: queues, builds and verification. An investigation's deadline is this plus the
+    /// budget.
     pub extra_time: Duration,
     /// How many spikes and correlations may be announced for a program within an hour.
     pub alerts_per_hour: u32,
     pub retention: Retention,
-    /// What keeps the records. They are moved at the start if they lie in the other engine.
+    /// The storage engine. If the records are in the other engine, they are migrated at start-up.
     pub engine: Engine,
     pub clock: Clock,
-    /// Where the web console is served, without a last slash.
+    /// The URL of the web console, without a trailing slash.
     pub console_url: Option<String>,
     pub notifications: NotificationConfig,
 }
 
 impl Config {
-    /// A resource's page in the console, or nothing.
+    /// The URL of a resource's page in the console, or an empty string if there is no console.
     pub(crate) fn page(&self, name: &str) -> String {
         self.console_url.as_ref().map(|url| format!("{url}/{name}")).unwrap_or_default()
     }
 }
 
-/// What bounds the disk.
+/// The limits on what the service stores.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
-    /// For samples, their blobs, and the profiles of machines.
+    /// How long samples, their blobs and machine profiles are stored.
     pub sample_days: u32,
-    /// The room for all samples and profiles. When it is full, the oldest go early.
+    /// The disk space for all samples and profiles. When it is full, the oldest are deleted early.
     pub sample_bytes: u64,
-    /// The room for each project's dumps and attachments. When it is full, new ones are not kept.
+    /// The disk space for each project's dumps and attachments. When it is full, the oldest are deleted early.
     pub attachment_bytes: u64,
-    /// For counts by day.
+    /// How long daily counts are stored.
     pub series_days: u32,
-    /// A label that has not come for this long is forgotten.
+    /// A crash key that has not been received for this long is forgotten.
     pub label_days: u32,
-    /// A bucket that has not been hit or changed for this long is removed, as is a finished investigation.
+    /// A bucket that has not been hit or changed for this long is deleted, and so is a finished investigation.
     pub bucket_days: u32,
-    /// Beyond this many buckets, those that have been idle longest are removed.
+    /// Beyond this many buckets, the ones that have been idle longest are deleted.
     pub max_buckets: usize,
 }
 
-/// The time by which things expire and alerts are judged. A test may move it on.
+/// The clock for expiry and alerts. Tests can advance it.
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
     lead_seconds: watch::Sender<u64>,
@@ -90,7 +91,7 @@ impl Default for Retention {
 }
 
 impl Clock {
-    /// In seconds since 1970.
+    /// The time in seconds since 1970.
     pub fn now(&self) -> u64 {
         inquest_proto::time::now().seconds as u64 + *self.lead_seconds.borrow()
     }

@@ -1,4 +1,4 @@
-//! Compares a bucket's machines with the program's others.
+//! Compares a bucket's machines with the program's other machines.
 
 use std::cmp::Reverse;
 
@@ -38,7 +38,7 @@ impl Baseline {
     }
 }
 
-/// Compares the buckets that are due, and announces what is new.
+/// Compares the buckets that are due for it, and announces new correlations.
 pub(crate) async fn compare_due(service: &Service) -> Result<()> {
     let due = service
         .ranking
@@ -58,7 +58,7 @@ pub(crate) async fn compare_due(service: &Service) -> Result<()> {
             let (mut work, mut followups) =
                 (UnitOfWork::open(txn, &program, service.now())?, Followups::default());
             for (id, comparison) in comparisons {
-                // With no budget left, a finding waits for a later round.
+                // If the alert budget is used up, the bucket stays due and is compared again in a later round.
                 let may_record =
                     alerts::may_alert(&work, &service.config) || service.config.alerts_per_hour == 0;
                 if may_record && work.resolve(txn, id)? == Some(id) {
@@ -83,7 +83,8 @@ fn read(service: &Service, places: impl Iterator<Item = Place>) -> Result<Vec<Ve
     places.filter_map(|place| service.profiles.read_unsynced(place).transpose()).collect()
 }
 
-/// Each profile is stored with the variant of the report that it came from.
+/// Decodes the profiles that `is_wanted` accepts. Each profile is stored with the variant of the report that it came
+/// from.
 fn unpack(packed: &[Vec<u8>], is_wanted: impl Fn(VariantId) -> bool) -> Result<Vec<Profile<'_>>> {
     let mut profiles = Vec::new();
     for bytes in packed {

@@ -1,4 +1,4 @@
-//! The service's part in an erasure. It alone knows which buckets and investigations hold a report's data.
+//! This service's part of an erasure. Only this service knows which buckets and investigations hold a report's data.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -31,7 +31,7 @@ impl Eraser for Service {
         self.ranking.until_loaded().await;
         match reach.whole() {
             Some(_) => Ok(()),
-            // Only a report that has been counted is known to belong to a bucket, or to have left a profile.
+            // A report's bucket and profile are known only after it has been counted.
             None => self.platform.until_work_is_settled(&self.store).await,
         }
     }
@@ -59,7 +59,7 @@ impl Eraser for Service {
             .try_for_each(|program| self.erase_in(erasing, program, &selector))
     }
 
-    /// The jobs of erased investigations may have reported crashes until they heard of the erasure.
+    /// Erases the crashes that the jobs of erased investigations reported before they learned of the erasure.
     fn erase_dependents(&self, erasing: &mut Erasing<'_>) -> Result<()> {
         let programs: HashSet<_> = erasing.reach.dependents.iter().map(|(program, _)| program).collect();
         let since = erasing.reach.time.seconds;
@@ -69,11 +69,12 @@ impl Eraser for Service {
         known.try_for_each(|program| self.erase_generated(erasing, program, &[since..=i64::MAX]))
     }
 
-    /// An archived record does not name its project. So all that no bucket refers to any more are erased.
+    /// Erases every archived record that no bucket refers to any more, because a record does not name its project.
     async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
         let (service, project, turn) = (self.clone(), reach.project.clone(), self.store.begin().await);
         blocking(move || {
-            // No transaction is under way, so every record before these ends that will ever be referred to is now.
+            // No transaction is running, so every record before these positions is either referenced already or never
+            // will be.
             let (samples_end, profiles_end) = (service.samples.seal()?, service.profiles.seal()?);
             drop(turn);
             let ((samples, profiles), mut blobs) = (service.places_in_use()?, Vec::new());
@@ -89,8 +90,8 @@ impl Eraser for Service {
 }
 
 impl Service {
-    /// Erases a program's selected reports and the investigations that hold their data. It is stored at once, so
-    /// that a kill cannot part the two.
+    /// Erases a program's selected reports and the investigations that hold their data. Both are flushed together, so
+    /// that a crash cannot leave one without the other.
     fn erase_in(
         &self,
         erasing: &mut Erasing<'_>,
@@ -131,8 +132,8 @@ impl Service {
         if periods.is_empty() { Ok(()) } else { self.erase_generated(erasing, program, &periods) }
     }
 
-    /// A generated report does not name its investigation, so all that came in those times are erased. Their inputs
-    /// may be variations of an erased one.
+    /// Erases all generated reports that arrived in these periods, because such a report does not name its
+    /// investigation. Their inputs may be mutations of an erased input.
     fn erase_generated(
         &self,
         erasing: &mut Erasing<'_>,
@@ -146,7 +147,7 @@ impl Service {
         self.erase_in(erasing, program, &Selector { reports: &reports, user: None, bucket: None })
     }
 
-    /// The places of the samples and of the profiles that records refer to.
+    /// The archive positions of the samples and of the profiles that records refer to.
     fn places_in_use(&self) -> Result<(HashSet<Place>, HashSet<Place>)> {
         let (mut samples, mut profiles) = (HashSet::new(), HashSet::new());
         for entry in self.store.scan_table(BUCKETS) {
@@ -173,7 +174,7 @@ fn holds_erased_data(
     erased: &Erased,
 ) -> bool {
     let bucket = investigation.bucket.as_ref().and_then(|bucket| records::parse_bucket_id(&bucket.id));
-    // An earlier release did not note the sources, so its investigations are known by their content.
+    // An earlier release did not record the sources, so its investigations are matched by their content.
     let has_copy = || {
         let options = investigation.options.as_ref().map(Message::encode_to_vec).unwrap_or_default();
         erased.samples.iter().any(|sample| sample.trace == investigation.trace)

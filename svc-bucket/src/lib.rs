@@ -1,11 +1,11 @@
-//! The service that buckets reports and follows investigations. This crate is internal to Inquest.
+//! The service that groups reports into buckets and tracks investigations. This crate is internal to Inquest.
 //!
-//! A bucket is a set of variants: exact classifications, each with its own counts. Every change to
-//! them, whether by reports (`intake`), people (`api`), rules (`rules`) or time (`maintenance`), is made on a
-//! `desk`, which writes each record once, in one transaction with the events that tell of it.
+//! A bucket is a set of variants, each of which is one exact classification with its own counts. Buckets are changed by
+//! reports (`intake`), by people (`api`), by rules (`rules`) and by the passing of time (`maintenance`). All of these
+//! go through the `buckets` module, which writes each changed row once, in the same transaction as its events.
 //!
-//! Counts lie in the store. Samples and machines' profiles are bulky and may expire, so they lie in archives.
-//! The `ranking` is in memory, and is read from the store at every start.
+//! Counts are in the store. Samples and machine profiles are large and expire, so they are in archives. The `ranking`
+//! is in memory, and is loaded from the store at start-up.
 
 mod api;
 mod buckets;
@@ -77,7 +77,8 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     Ok(())
 }
 
-/// The server is ready before the ranking is. What needs it waits here, or on the bus.
+/// Loads the ranking, and then starts everything that needs it. The server is ready earlier, and reports wait on the
+/// bus meanwhile.
 async fn run(service: Service) -> Result<()> {
     let (turn, reader) = (service.store.begin().await, service.clone());
     blocking(move || reader.ranking.load(&reader.store, &reader.config.retention)).await?;
@@ -109,7 +110,8 @@ async fn run(service: Service) -> Result<()> {
     });
     platform.consume_peer_news(store, events::handle_project_change);
     symbols::run(&service);
-    // This comes after the task queues, because blobs may expire once the queues that it knows are empty.
+    // This must start after the task queues, because the consumer lets blobs expire once all the queues that it knows
+    // are empty.
     let shared = service.clone();
     let backlog = Some(symbols::backlog());
     platform

@@ -1,4 +1,4 @@
-//! What time brings about: retention, the search for correlations, and the budget of investigations.
+//! Periodic work: expiry, the search for correlations, and opening the investigations that were waiting for budget.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,14 +14,14 @@ use crate::records::{Program, Stored};
 use crate::{Service, correlations, investigations, sample_blobs};
 
 const INTERVAL: Duration = Duration::from_secs(60);
-/// A client that names a new program in every report would otherwise leave a record of each for months.
+/// Without this limit, a client that names a new program in every report would leave a record of each for months.
 const MAX_EMPTY_PROGRAMS: usize = 1000;
 
 pub(crate) async fn run(service: Service) -> Result<()> {
     let (mut clock_changes, mut next_sweep) = (service.config.clock.clock_changes(), 0);
     loop {
         match run_round(&service, &mut next_sweep).await {
-            // Damage may have cost a record that others refer to. Reports must be counted all the same.
+            // Corruption may have destroyed a record that others refer to. Reports must still be counted.
             Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "a round of upkeep was cut short"),
             outcome => outcome?,
         }
@@ -58,7 +58,7 @@ async fn run_round(service: &Service, next_sweep: &mut u64) -> Result<()> {
     Ok(())
 }
 
-/// Removes old samples, programs that have long had no bucket, and old investigations.
+/// Deletes old samples, old investigations, and programs that have had no bucket for a long time.
 fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     let retention = &service.config.retention;
     service.samples.expire(now, days(retention.sample_days))?;
@@ -78,8 +78,8 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     investigations::remove_older(&service.store, txn, oldest)
 }
 
-/// The buckets beyond the limit, from the projects that have most: those idle longest, and last those that a
-/// person has decided on.
+/// The buckets to delete to stay within the limit, taken from the projects that have most. Those idle longest go first,
+/// and triaged buckets go last.
 fn surplus(service: &Service) -> Ids {
     let mut counts: HashMap<ProjectName, usize> = HashMap::new();
     for (project, count) in service.ranking.each(|name, rows| Some((name.project().clone(), rows.len()))) {
@@ -93,7 +93,7 @@ fn surplus(service: &Service) -> Ids {
     counts.into_iter().flat_map(oldest).collect()
 }
 
-/// The most that any project may keep, if those with fewer keep all of theirs.
+/// The most buckets that any project may keep, given that projects with fewer keep all of theirs.
 fn fair_share(mut counts: Vec<usize>, mut room: usize) -> usize {
     counts.sort_unstable();
     for (served, count) in counts.iter().enumerate() {

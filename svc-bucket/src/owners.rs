@@ -1,4 +1,4 @@
-//! Gives each bucket the owners of its blamed file, by the CODEOWNERS of its program's latest build.
+//! The task that updates buckets' owners when a build has a new CODEOWNERS file.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(crate) struct Update {
     blob: Option<Blob>,
 }
 
-/// Has a build's owners replace those of the builds before it, unless it belongs to an older line.
+/// Queues the task that applies a build's owners, unless the build is a hotfix or older than the current one.
 pub(crate) fn adopt_build(txn: &mut Txn, program: &ProgramName, build: &Build) -> Result<()> {
     let mut releases = Releases::default();
     let latest: Option<String> = txn.get(&version_key(program))?;
@@ -40,12 +40,12 @@ pub(crate) fn adopt_build(txn: &mut Txn, program: &ProgramName, build: &Build) -
     UPDATES.enqueue(txn, program, "", &Update { program: program.to_string(), blob: build.owners.clone() })
 }
 
-/// After a restart it starts over, which does no harm.
+/// Stores the new owners and updates all buckets. After a restart the task starts from scratch, which is safe.
 pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input.program)?;
     let files: Option<(String, FileOwners)> = match &task.input.blob {
         Some(blob) => match service.platform.blobs().get_message(program.project(), blob).await {
-            // The next build brings them again.
+            // The next build will supply the owners again.
             Err(Error::BlobMissing(_)) => {
                 return Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?);
             }
@@ -75,7 +75,7 @@ pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), S
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
 
-/// Holds the version of the build whose owners count.
+/// The key of the version of the build whose owners are in use.
 fn version_key(program: &ProgramName) -> Key {
     Key::new(program, "owners-version")
 }

@@ -1,4 +1,4 @@
-//! What belongs to a whole project is changed on the first replica, which tells the others.
+//! Publishes project-wide changes. The first replica makes such a change, and the other replicas copy it.
 
 use inquest_platform::{Result, Txn};
 use inquest_proto::internal::v1::{ProjectChange, project_change::Change};

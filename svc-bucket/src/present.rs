@@ -1,4 +1,4 @@
-//! Stored things as their users see them.
+//! Converts stored records into the API's messages.
 
 use std::fmt::Display;
 
@@ -14,13 +14,13 @@ use inquest_proto::v1::{self, Correlation, Replay, Resolution, Trace, VersionCou
 use crate::records::{self, Bucket, Read, Variant};
 use crate::{Config, builds};
 
-/// The project that the command line works in unless it is told another.
+/// The command line's default project.
 const DEFAULT_PROJECT: &str = "default";
 const RECENT_DAYS: u32 = 14;
 const FRAMES_IN_EVENTS: usize = 5;
 const MERGED_IDS_SHOWN: usize = 1000;
 
-/// The bucket without its trace.
+/// Describes a bucket, without its trace.
 pub(crate) fn bucket(
     store: &impl Read,
     program: &ProgramName,
@@ -31,7 +31,7 @@ pub(crate) fn bucket(
     let (record, tally) = (&bucket.record, &bucket.counts.tally);
     let breakdown = &tally.details.breakdown;
     let mut versions = breakdown.versions(Scope::default(), now);
-    // Several may have been seen in the same second, and the builds know which came last.
+    // Several versions may have been hit in the same second. The order of the builds shows which was last.
     versions.sort_by_key(|(version, _)| {
         tally.builds.iter().position(|it| it.version == *version).unwrap_or(usize::MAX)
     });
@@ -83,7 +83,7 @@ pub(crate) fn bucket(
     })
 }
 
-/// A bucket in a list, whose numbers are those of the hits that the filter selects.
+/// Describes a bucket for a list, counting only the hits that the filter selects.
 pub(crate) fn listed_bucket(
     store: &impl Read,
     program: &ProgramName,
@@ -107,7 +107,7 @@ pub(crate) fn listed_bucket(
     let selected_count = breakdown.count(scope, now);
     Ok(v1::Bucket {
         selected_count,
-        // The count of all its users is more exact, and has those from format 1.
+        // The bucket's total user count is more accurate, and includes users from format 1.
         selected_user_count: if selected_count == whole.count {
             whole.user_count
         } else {
@@ -126,7 +126,7 @@ fn daily_counts(breakdown: &Breakdown, scope: Scope<'_>, now: u64) -> Vec<u64> {
     breakdown.series(scope, DAY_SECONDS, tomorrow - RECENT_DAYS..tomorrow, now)
 }
 
-/// The variant without its trace.
+/// Describes a variant, without its trace.
 pub(crate) fn variant(id: VariantId, variant: &Variant, bucket: &Bucket) -> v1::Variant {
     let Variant { record, counts, former_buckets, .. } = variant;
     let tally = &counts.as_ref().unwrap_or(&bucket.counts).tally;
@@ -150,7 +150,7 @@ pub(crate) fn variant(id: VariantId, variant: &Variant, bucket: &Bucket) -> v1::
     }
 }
 
-/// As much of a trace as a ticket needs.
+/// The first few frames of a trace, which are enough for a ticket.
 pub(crate) fn head(trace: &Trace) -> Trace {
     Trace {
         format: trace.format.clone(),
@@ -200,8 +200,7 @@ fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
     builds.iter().map(|build| name(build).as_str()).find(|name| !name.is_empty())
 }
 
-/// The command that gives a bucket with these builds a registered one. Words in capitals are for the user
-/// to fill in.
+/// The command that registers a build matching these reported builds. Words in capitals are for the user to fill in.
 pub(crate) fn match_command(program: &ProgramName, bucket: BucketId, builds: &[Build]) -> String {
     let program_options = program_options(program);
     match (first_named(builds, |build| &build.version), first_named(builds, |build| &build.build_id)) {
@@ -212,7 +211,8 @@ pub(crate) fn match_command(program: &ProgramName, bucket: BucketId, builds: &[B
             "inquest builds register {program_options} --version VERSION --commit REV {}",
             option("build-id", id)
         ),
-        // No build can match reports that name none, so an investigation takes the latest.
+        // No build can match reports that do not name one, so the user must open an investigation, which uses the
+        // latest build.
         (None, None) => format!(
             "inquest builds register {program_options} --version VERSION --commit REV && {}",
             open_command(program, bucket)
@@ -242,14 +242,14 @@ fn program_options(program: &ProgramName) -> String {
     }
 }
 
-/// An option whose value stays text in a shell, and is not taken for another option.
+/// Formats a command-line option. The value is quoted for a shell, and cannot be mistaken for another option.
 fn option(name: &str, value: &str) -> String {
     let separator = if value.starts_with('-') { '=' } else { ' ' };
     let quoted = shlex::Quoter::new().allow_nul(true).quote(value).unwrap_or_default();
     format!("--{name}{separator}{quoted}")
 }
 
-/// The curve of buckets with these counts, of which `points` are the first.
+/// Builds the curve for buckets with these hit counts. `points` are the buckets with the most hits.
 pub(crate) fn curve(mut points: Vec<v1::curve::Point>, mut counts: Vec<u64>) -> v1::Curve {
     counts.sort_unstable_by(|a, b| b.cmp(a));
     let curve = stats::Curve::new(counts.iter().copied());

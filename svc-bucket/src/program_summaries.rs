@@ -1,7 +1,7 @@
-//! The summaries of a project's programs, with the most hits first.
+//! Lists the summaries of a project's programs, most hits first.
 //!
-//! Ordering them takes every program's record. So the first page keeps its list for the later ones, which also
-//! stops a program from moving between pages while a client reads them.
+//! Sorting them means reading every program's record, so the list for the first page is cached for the later pages.
+//! That also stops a program from moving between pages while a client reads them.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -20,7 +20,7 @@ const LIFETIME: Duration = Duration::from_secs(60);
 
 type List = Arc<[ProgramSummary]>;
 
-/// Each project's latest list that has more than one page, with the time when it was made.
+/// Caches each project's latest list that has more than one page, with the time when it was built.
 #[derive(Default)]
 pub(crate) struct ProgramLists(Mutex<HashMap<ProjectName, (Instant, List)>>);
 

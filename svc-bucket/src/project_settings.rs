@@ -12,14 +12,14 @@ use inquest_proto::v1::Project;
 pub(crate) struct ProjectSettings(Mutex<HashMap<String, Project>>);
 
 impl ProjectSettings {
-    /// While the registry is out of reach, the last ones hold.
+    /// Reloads the settings. While the registry is unreachable, the previous settings stay in use.
     pub(crate) async fn refresh(&self, platform: &Platform) {
         if let Ok(projects) = platform.projects().list().await {
             *lock(&self.0) = projects.into_iter().map(|it| (it.name.clone(), it)).collect();
         }
     }
 
-    /// Empty if all are watched.
+    /// The environments whose hits may raise alerts. Empty if all may.
     pub(crate) fn watched_environments(&self, project: &ProjectName) -> Vec<String> {
         lock(&self.0).get(&project.to_string()).map(|it| it.watched_environments.clone()).unwrap_or_default()
     }

@@ -1,5 +1,6 @@
-//! What ranking, search and upkeep need of every bucket, in memory. An index in the store would double the
-//! writes of every hit, and a scan of this takes a few milliseconds.
+//! An in-memory summary of every bucket, for ranking, search and maintenance.
+//!
+//! An index in the store would double the writes for every hit, whereas scanning these rows takes a few milliseconds.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -19,7 +20,7 @@ use crate::schedule::{next_comparison_is_due, next_expiry};
 
 use crate::Retention;
 
-/// Fewer rows take less time than a thread's start.
+/// Scanning fewer rows than this takes less time than starting a thread.
 const MIN_ROWS_A_THREAD: usize = 4000;
 
 #[derive(Default)]
@@ -28,9 +29,9 @@ pub(crate) struct Ranking {
     loaded: CancellationToken,
 }
 
-/// One program's, by id.
+/// The rows of one program.
 pub(crate) type Rows = HashMap<BucketId, Row>;
-/// Buckets' ids, by program.
+/// Bucket ids, grouped by program.
 pub(crate) type Ids = BTreeMap<ProgramName, Vec<BucketId>>;
 
 pub(crate) struct Row {
@@ -40,26 +41,26 @@ pub(crate) struct Row {
     state: u8,
     kind: u8,
     spike: Option<Box<Spike>>,
-    /// In lower case.
+    /// The text that searches match, in lower case.
     text: Box<str>,
-    /// The hashes of the versions and build ids that it was hit in most lately.
+    /// The hashes of the versions and build ids that the bucket was most recently hit in.
     build_names: Box<[u32]>,
     details: Details,
-    /// The hashes of its owners and of its assignee, in lower case.
+    /// The hashes of the lower-case names of the owners and the assignee.
     owners: Box<[u32]>,
     assignee: u32,
     pub(crate) active_time: u64,
     pub(crate) next_expiry: u64,
     pub(crate) is_triaged: bool,
     pub(crate) awaits_comparison: bool,
-    /// Set while it waits for an investigation.
+    /// Set while the bucket waits for an investigation.
     pub(crate) trigger: Trigger,
 }
 
-/// A bucket that passes a filter.
+/// A bucket that matches a filter.
 #[derive(Clone, Copy)]
 pub(crate) struct Ranked {
-    /// A position among the selection's programs.
+    /// An index into [`Selection::programs`].
     pub(crate) program: usize,
     pub(crate) id: BucketId,
     /// The hits that the filter selects.
@@ -67,7 +68,7 @@ pub(crate) struct Ranked {
     score: u64,
 }
 
-/// One part of a filter. A bucket passes if it has the term among its own values, or is listed.
+/// One search term of a filter. A bucket matches if its own values contain `term`, or if it is listed in `buckets`.
 pub(crate) struct TermFilter {
     pub(crate) term: Option<Term>,
     pub(crate) buckets: HashMap<ProgramName, HashSet<BucketId>>,
@@ -83,7 +84,7 @@ pub(crate) fn hash(name: &str) -> u32 {
 }
 
 impl Row {
-    /// `None` for a bucket that was merged away.
+    /// Returns `None` for a bucket that was merged away.
     pub(crate) fn of(bucket: &Bucket, retention: &Retention) -> Option<Self> {
         let (record, tally) = (&bucket.record, &bucket.counts.tally);
         if bucket.merged_into.is_some() {
@@ -127,7 +128,7 @@ fn hash_of_person(name: &str) -> u32 {
     hash(&name.trim().trim_start_matches('@').to_lowercase())
 }
 
-/// The hits that a version, an environment and a start select. An empty name selects all.
+/// Builds a [`Scope`] from a request's fields. An empty version or environment selects all.
 pub(crate) fn scope<'s>(version: &'s str, environment: &'s str, start: Option<Timestamp>) -> Scope<'s> {
     let given = |name: &'s str| Some(name.trim()).filter(|name| !name.is_empty());
     Scope { version: given(version), environment: given(environment), since: seconds(start) }
@@ -138,7 +139,7 @@ fn seconds(time: Option<Timestamp>) -> Option<u64> {
 }
 
 impl Ranking {
-    /// The caller must hold the store's turn to write.
+    /// Loads all buckets from the store. The caller must hold the writer's lock.
     pub(crate) fn load(&self, store: &Store, retention: &Retention) -> Result<()> {
         for entry in store.scan_table::<<Program as Stored>::Record>(Program::TABLE) {
             let program = ProgramName::parse(&entry?.1.name)?;
@@ -175,7 +176,7 @@ impl Ranking {
         self.programs.write().unwrap_or_else(PoisonError::into_inner).remove(program);
     }
 
-    /// What `look` makes of each program's rows.
+    /// Calls `look` with each program's rows, and collects the results.
     pub(crate) fn each<T>(&self, mut look: impl FnMut(&ProgramName, &Rows) -> Option<T>) -> Vec<T> {
         let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
         programs.iter().filter_map(|(program, rows)| look(program, rows)).collect()
@@ -185,7 +186,8 @@ impl Ranking {
         self.each(|program, _| among.contains(program).then(|| program.clone()))
     }
 
-    /// Up to `count` of the buckets that have a rank, the lowest first. `among` is by default all projects.
+    /// Up to `count` buckets with the lowest ranks. Buckets for which `rank` returns `None` are skipped. If `among` is
+    /// `None`, all projects are searched.
     pub(crate) fn lowest<R: Ord>(
         &self,
         among: Option<&Programs>,
@@ -208,7 +210,7 @@ impl Ranking {
         ids
     }
 
-    /// The buckets that pass a filter, in no order yet.
+    /// The buckets that match a filter, unsorted.
     pub(crate) fn select(
         &self,
         among: &Programs,
@@ -267,7 +269,7 @@ impl Ranking {
     }
 }
 
-/// A scan mostly waits for memory, so each further core shortens it. The results keep their order.
+/// A parallel `filter_map` that preserves order. A scan mostly waits for memory, so each additional core speeds it up.
 fn filter_map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -285,7 +287,7 @@ fn filter_map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> Opt
 }
 
 impl Selection {
-    /// Puts this many of the best first, in order.
+    /// Sorts the best `count` buckets to the front, and leaves the rest unsorted.
     pub(crate) fn sort_first(&mut self, count: usize) {
         let rank = |it: &Ranked| (Reverse((it.score, it.count)), it.program, it.id);
         if count < self.buckets.len() {

@@ -1,7 +1,7 @@
-//! Prepares buckets for a change in how reports are classified, so that each goes on receiving its own.
+//! Prepares buckets for a change in how reports are classified, so that each bucket keeps receiving its reports.
 //!
-//! There are two such changes: a release with another grouping, and a build that shows new packages in a program's
-//! repository. A project's rules change on request, and are applied by `rules`.
+//! There are two such changes: a release of Inquest with a new grouping version, and a build that adds packages to a
+//! program's repository. Changes to a project's rules are handled by `rules` instead.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -22,11 +22,11 @@ use crate::records::{self, Grouping, Program, Stored};
 const BUCKETS_PER_TRANSACTION: usize = 200;
 const MAX_PACKAGES: usize = 512;
 
-/// Each task names a program whose next packages wait to count.
+/// Each task names a program that has new packages waiting to be adopted.
 pub(crate) static PREPARATIONS: TaskQueue<String> = TaskQueue::new("package-preparations");
 
-/// Prepares the programs that an earlier release has grouped. No report may be filed meanwhile. If it is cut
-/// short it starts over, which does no harm.
+/// Prepares the programs that were grouped by an earlier release. No report may be counted meanwhile. If this is
+/// interrupted, it safely starts from scratch.
 pub(crate) async fn upgrade(service: &Service) -> Result<()> {
     for program in service.ranking.each(|name, _| Some(name.clone())) {
         let stored = Program::load(&service.store, &program, Program::ID)?;
@@ -47,7 +47,8 @@ pub(crate) async fn upgrade(service: &Service) -> Result<()> {
     Ok(())
 }
 
-/// Adds a build's packages to those of its program. Those of older builds stay, since they still send reports.
+/// Adds a build's packages to its program's. The packages of older builds stay, because those builds still send
+/// reports.
 pub(crate) fn add_packages(txn: &mut Txn, program: &ProgramName, packages: &[String]) -> Result<()> {
     let mut grouping = Grouping::load(txn, program, Grouping::ID)?.unwrap_or_default();
     let mut all =
@@ -68,7 +69,8 @@ pub(crate) fn add_packages(txn: &mut Txn, program: &ProgramName, packages: &[Str
     Ok(())
 }
 
-/// Makes a program's next packages count. Variants that begin meanwhile prepare themselves.
+/// Prepares a program's buckets for its next packages, and then switches to them. A variant that is created meanwhile
+/// is prepared when it is created.
 pub(crate) async fn adopt_packages(service: Service, task: Task<String>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input)?;
     let next = Grouping::load(&service.store, &program, Grouping::ID)?.unwrap_or_default().next_packages;
@@ -84,14 +86,16 @@ pub(crate) async fn adopt_packages(service: Service, task: Task<String>) -> Resu
     Ok(service.write(finish).await?)
 }
 
-/// `earlier` is the version of the grouping that the buckets were made by, if that is not the present one.
+/// Adds aliases for all of a program's buckets. `earlier` is the grouping version that created them, if it is not the
+/// current one.
 async fn prepare(
     service: &Service,
     program: &ProgramName,
     packages: OwnPackages,
     earlier: Option<u32>,
 ) -> Result<()> {
-    // Where two buckets' reports are classified alike from now on, the one that comes first gets the new ones.
+    // If the reports of two buckets now classify alike, the bucket that comes first in this order receives the new
+    // ones.
     let programs = Programs::One(program.clone());
     let buckets = service.ranking.lowest(Some(&programs), usize::MAX, |row| {
         Some((row.is_ignored(), Reverse((row.is_triaged, row.count))))
@@ -107,7 +111,7 @@ async fn prepare(
                 let change = GroupingChange { rules: classifier.rules(), packages: &packages, earlier };
                 for id in ids {
                     match prepare_bucket(service, &mut work, txn, &mut terms, change, id) {
-                        // Damage may have cost one of its records, and must not keep the others from their reports.
+                        // One corrupt bucket must not stop the others from receiving their reports.
                         Err(error @ Error::Corrupt(_)) => {
                             tracing::error!(%error, "a bucket could not be prepared")
                         }
@@ -148,7 +152,7 @@ fn prepare_bucket(
             continue;
         }
         let mut traces = vec![Trace::from(&title.load_trace(txn, &work.name)?)];
-        // A sample without a build has a trace that symbols have outdated.
+        // A sample without a build has a trace that new symbols have made out of date.
         for reference in samples.iter().filter(|it| it.variant() == id && it.build.is_some()) {
             let Some(sample) = reference.read(&service.samples)? else { continue };
             if earlier.is_some() {
@@ -168,12 +172,12 @@ fn prepare_bucket(
     Ok(())
 }
 
-/// The trace that a sample's report would have if it came now.
+/// The trace that a sample's report would have if it arrived now.
 fn reparsed(sample: Sample, has_parser_changed: bool) -> Trace {
     let (report, stored) =
         (sample.report.unwrap_or_default(), Trace::from(&sample.trace.unwrap_or_default()));
     let fingerprint = report.filled(&stored.fingerprint);
-    // Symbols have named the stored frames, which the text alone does not.
+    // If symbols supplied the stored frames' names, parsing the text again would lose them.
     let is_plain = stored.frames.iter().all(|frame| frame.offset.is_none() || frame.line.is_none());
     let text = Some(report.text()).filter(|_| has_parser_changed && is_plain && sample.full_text.is_none());
     match text.and_then(|text| inquest_stacktrace::parse(&inquest_text::decode(text)).ok()) {
@@ -186,13 +190,13 @@ fn reparsed(sample: Sample, has_parser_changed: bool) -> Trace {
     }
 }
 
-/// What else the report behind a stored trace may be read as now. An SDK's event is not kept, and the trace does
-/// not say how its exceptions were linked.
+/// The other traces that the report behind a stored trace might be parsed into now. They must be guessed, because an
+/// SDK's event is not stored, and the trace does not show how its exceptions were linked.
 fn alternative_parses(trace: &Trace) -> Vec<Trace> {
     let formats = [Format::Php, Format::Erlang].into_iter().filter(|_| trace.format == Format::Other);
     let mut readings: Vec<Trace> = formats.map(|format| Trace { format, ..trace.clone() }).collect();
     let mut reading = trace.clone();
-    // Each exception in turn may have been only handled or suppressed, and then the next one is the failure.
+    // Each exception in turn may have been merely handled or suppressed, in which case the next one is the failure.
     while matches!(trace.format, Format::Python | Format::Java)
         && reading.related.first().is_some_and(|stack| stack.role == Role::Wrapper)
     {

@@ -1,4 +1,4 @@
-//! Runs buckets' reproducers in each newly registered build, to say which bugs are fixed and which are back.
+//! Runs buckets' reproducers in each newly registered build, to find out which bugs are fixed and which are back.
 
 use std::collections::HashSet;
 
@@ -19,14 +19,14 @@ use crate::{Service, present};
 
 use crate::records::{self, BUILDS, Bucket, INVESTIGATIONS};
 
-/// The input is a build's name, and the id is its version.
+/// A task's input is a build's name, and its id is the build's version.
 pub(crate) const REPLAYS: TaskQueue<String> = TaskQueue::new("replays");
 pub(crate) const WORKERS: usize = 2;
-/// Of the buckets that have a reproducer, so many of the latest to be investigated are tried in a build.
+/// Only this many of the most recently investigated buckets are replayed in a build.
 const MAX_BUCKETS: usize = 200;
-/// A bucket keeps the results of so many builds.
+/// A bucket stores the results of this many builds.
 const KEPT_RESULTS: usize = 10;
-/// How often a task starts again while another service cannot be reached: some minutes in all.
+/// How often a task is retried while another service is unreachable. The attempts take a few minutes in total.
 const MAX_ATTEMPTS: u32 = 60;
 
 /// A bucket, and the investigation that has its reproducer.
@@ -39,7 +39,7 @@ pub(crate) fn queue(txn: &mut Txn, program: &ProgramName, build: &Build) -> Resu
     REPLAYS.enqueue(txn, program, &build.version, &build.name)
 }
 
-/// The results for a build, and the buckets that still wait for theirs.
+/// The replay results for a build, including a pending result for each bucket that is still waiting.
 pub(crate) fn list(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Replay>> {
     let is_running = REPLAYS.is_queued(store, program, &build.version)?;
     let pending = Replay {
@@ -58,7 +58,7 @@ pub(crate) fn list(store: &Store, program: &ProgramName, build: &Build) -> Resul
     Ok(due(store, program, build)?.iter().filter_map(replay).collect())
 }
 
-/// After a restart it goes on with the buckets that have no result yet.
+/// Replays the due buckets in one build. After a restart, it continues with the buckets that have no result yet.
 pub(crate) async fn run(service: Service, task: Task<String>) -> Result<(), Status> {
     let (program, version) = ProgramName::parse_child(&task.input, BUILDS)?;
     let build: Build = service.store.get(&records::build(&program, &version))?.unwrap_or_default();
@@ -110,7 +110,7 @@ fn result_in<'b>(bucket: &'b Bucket, version: &str) -> Option<&'b Replay> {
     bucket.record.replays.iter().find(|replay| replay.version == version)
 }
 
-/// The buckets that were investigated in another build before this one was registered, each by its latest
+/// The buckets that were investigated in another build before this one was registered, each with its latest
 /// investigation that can be replayed.
 fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> {
     let order = |time: Option<inquest_proto::Timestamp>| time.map(|time| (time.seconds, time.nanos));
@@ -136,7 +136,7 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
     Ok(due)
 }
 
-/// Stores a result. It is announced if it differs from the one before.
+/// Stores a result, and announces it if it differs from the previous one.
 fn record_result(
     service: &Service,
     txn: &mut Txn,

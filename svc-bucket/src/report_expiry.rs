@@ -13,7 +13,7 @@ const INPUT_DAYS: u32 = 30;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 const SWEPT_AT_ONCE: usize = 2000;
 
-/// Removes the receipts whose blobs have expired, and the sightings that are as old as the oldest samples.
+/// Deletes the records of expired report blobs, and the term entries that are older than any sample.
 pub(crate) async fn sweep_regularly(service: Service) -> Result<()> {
     loop {
         let sample_days = service.config.retention.sample_days;

@@ -1,4 +1,4 @@
-//! A project's own rules: keeping them, trying them out, and applying them to the past.
+//! Stores a project's own rules, tries them in a dry run, and applies them to existing buckets.
 
 use std::cmp::Reverse;
 
@@ -28,12 +28,12 @@ pub(crate) static APPLICATIONS: TaskQueue<Application> = TaskQueue::new("rule-ap
 pub(crate) struct Application {
     #[prost(string, tag = "1")]
     project: String,
-    /// Files again only the buckets that a person has decided on, so that later reports still find them.
+    /// Reclassifies only the triaged buckets, so that later reports still reach them.
     #[prost(bool, tag = "2")]
     triaged_only: bool,
 }
 
-/// Stores rules that are known to be valid, and stops the application of earlier ones.
+/// Stores rules that have already been validated, and stops applying the earlier ones.
 pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u64) -> Result<RuleSet> {
     let mut set = load_rule_set(txn, project)?;
     if set.text != text {
@@ -61,7 +61,8 @@ fn publish_and_adopt(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Res
     adopt(txn, project, set)
 }
 
-/// Stores rules, and queues this replica's work on them. A project has one such task, which a later one replaces.
+/// Stores rules, and queues this replica's task for applying them. A project has one such task, which a later one
+/// replaces.
 pub(crate) fn adopt(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
     txn.put(records::rule_set(project), set);
     let application = Application { project: project.id().into(), triaged_only: !is_being_applied(set) };
@@ -72,12 +73,12 @@ fn is_being_applied(set: &RuleSet) -> bool {
     set.application.is_some_and(|it| it.end_time.is_none())
 }
 
-/// Of two buckets that become one, the first in this order keeps its id.
+/// When two buckets become one, the first in this order keeps its id.
 fn precedence(row: &Row) -> Option<impl Ord + use<>> {
     Some(Reverse((row.is_triaged, row.count)))
 }
 
-/// After a restart it starts over, which does no harm.
+/// Applies a project's rules to its buckets. After a restart the task starts from scratch, which is safe.
 pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(), Status> {
     let (project, triaged_only) = (ProjectName::new(&task.input.project)?, task.input.triaged_only);
     let programs = Programs::All(project.clone());
@@ -147,7 +148,7 @@ fn record_progress(
     Ok(())
 }
 
-/// Does what applying the rules would do, on desks that are never closed.
+/// Reports what applying the rules would do, using units of work that are never committed.
 pub(crate) fn dry_run(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
     let (rules, store, mut response) = (Arc::new(rules), &service.store, TryRuleSetResponse::default());
     for (program, ids) in service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, precedence) {

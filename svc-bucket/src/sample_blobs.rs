@@ -1,5 +1,5 @@
-//! Lets the blobs of samples outlive the day for which ingest stores them. When a project's room for them is full,
-//! its oldest ones go early.
+//! Extends the lifetime of samples' blobs, which ingest stores for only a day. When a project's quota for them is full,
+//! its oldest blobs are deleted early.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -17,12 +17,12 @@ use crate::records::{self, Usage};
 
 pub(crate) static EXTENSIONS: TaskQueue<Extension> = TaskQueue::new("blob-extensions");
 pub(crate) static EVICTIONS: TaskQueue<String> = TaskQueue::new("blob-evictions");
-/// A [`Kept`] for each blob, by its name.
+/// The table with a [`Kept`] for each blob, by name.
 const KEPT: &str = "kept-blobs";
-/// An eviction frees this part of the room besides, so that the next one is not due at once.
+/// An eviction frees an extra one part in this many of the quota, so that the next eviction is not needed immediately.
 const HEADROOM_SHARE: u64 = 20;
 
-/// Blobs that samples refer to, and that ingest has stored for a short time only.
+/// A task's input: blobs that samples refer to, and that ingest has stored only for a short time.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Extension {
     #[prost(string, tag = "1")]
@@ -35,10 +35,10 @@ pub(crate) struct Extension {
 struct Kept {
     #[prost(message, required, tag = "1")]
     blob: Blob,
-    /// Its samples need it no longer than this.
+    /// The blob's samples do not need it after this time.
     #[prost(message, required, tag = "2")]
     expiry: Timestamp,
-    /// The start of the day on which it was last kept, in seconds since 1970.
+    /// The start of the day on which the blob's lifetime was last extended, in seconds since 1970.
     #[prost(uint64, tag = "3")]
     day: u64,
 }
@@ -67,7 +67,7 @@ impl KeptBlobs {
 
 pub(crate) async fn extend(service: Service, task: Task<Extension>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input.program)?;
-    // Samples go at the end of their last day.
+    // Samples expire at the end of their last day.
     let lifetime = Duration::from_secs(days(service.config.retention.sample_days + 1));
     let (mut kept, day) = (Vec::new(), days(day_of(service.now())));
     for blob in &task.input.blobs {
@@ -88,7 +88,7 @@ pub(crate) async fn extend(service: Service, task: Task<Extension>) -> Result<()
     Ok(service.write(finish).await?)
 }
 
-/// Notes blobs as kept, and has room made if they may have filled it.
+/// Records the kept blobs, and queues an eviction if they may have exceeded the quota.
 fn record(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]) -> Result<()> {
     let (project, key) = (program.project(), records::usage(program.project(), "blobs"));
     let mut usage: Usage = txn.get(&key)?.unwrap_or_default();
@@ -96,8 +96,8 @@ fn record(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]
         txn.put(Key::new(program, KEPT).text(&kept.blob.name), kept);
         *usage.amounts.entry(kept.day).or_default() += kept.blob.size_bytes;
     }
-    // This counts a blob each time that it is kept. The eviction sets the sum right.
-    // Queuing the task again would cancel it, so one that is under way is left to finish.
+    // A blob is counted each time that it is kept, so the sum may be too high until the eviction corrects it. Queuing
+    // the task again would cancel it, so a running eviction is left to finish.
     if usage.since(first_day(service)) > service.config.retention.attachment_bytes
         && !EVICTIONS.is_queued_for_project(txn, project, "room")?
     {
@@ -107,7 +107,7 @@ fn record(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]
     Ok(())
 }
 
-/// Removes a project's oldest blobs until the rest fit its room.
+/// Deletes a project's oldest blobs until the rest fit its quota.
 pub(crate) async fn evict(service: Service, task: Task<String>) -> Result<(), Status> {
     let project = ProjectName::new(&task.input)?;
     let programs = Programs::All(project.clone());
@@ -130,7 +130,7 @@ pub(crate) async fn evict(service: Service, task: Task<String>) -> Result<(), St
         }
         let (surplus, usage) = split(service, left.iter());
         txn.put(records::usage(&project, "blobs"), &usage);
-        // Blobs that came meanwhile may have filled the room again.
+        // Blobs that arrived meanwhile may have exceeded the quota again.
         match task.finish(txn)? && !surplus.is_empty() {
             true => EVICTIONS.enqueue_for_project(txn, &project, "room", &task.input),
             false => Ok(()),
@@ -139,12 +139,12 @@ pub(crate) async fn evict(service: Service, task: Task<String>) -> Result<(), St
     Ok(service.write(finish).await?)
 }
 
-/// Forgets a blob that an erasure is about to remove.
+/// Deletes the record of a blob that an erasure is about to delete.
 pub(crate) fn forget(txn: &mut Txn, program: &ProgramName, blob: &str) {
     txn.delete(Key::new(program, KEPT).text(blob));
 }
 
-/// Forgets the blobs that have expired.
+/// Deletes the records of the blobs that have expired.
 pub(crate) fn forget_expired(service: &Service, txn: &mut Txn) -> Result<()> {
     for row in service.store.scan_table::<Kept>(KEPT) {
         let (key, kept) = row?;
@@ -155,7 +155,8 @@ pub(crate) fn forget_expired(service: &Service, txn: &mut Txn) -> Result<()> {
     Ok(())
 }
 
-/// The blobs that do not fit the room, and what the newer ones take. A blob that several programs keep counts once.
+/// Returns the blobs that do not fit the quota, and the usage of the newer ones that do. A blob that several programs
+/// keep counts once.
 fn split<'k>(service: &Service, rows: impl Iterator<Item = &'k Kept>) -> (Vec<&'k Kept>, Usage) {
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|kept| Reverse(order(kept)));
@@ -177,7 +178,7 @@ fn order(kept: &Kept) -> (i64, i32) {
     (kept.expiry.seconds, kept.expiry.nanos)
 }
 
-/// The start of the first day whose samples are still kept.
+/// The start of the oldest day whose samples have not expired.
 fn first_day(service: &Service) -> u64 {
     days(day_of(service.now()).saturating_sub(service.config.retention.sample_days))
 }

@@ -5,12 +5,13 @@ use inquest_bucket_engine::stats::{DAY_SECONDS, MIN_ALERT_MACHINES};
 use crate::config::{Retention, days};
 use crate::records::{Bucket, BucketRecord};
 
-/// A bucket that a person has decided on lasts this many times as long, to be there for its regression.
+/// A triaged bucket is stored this many times as long, so that it still exists if the bug regresses.
 const TRIAGED_LIFETIMES: u32 = 4;
 /// How many correlations one bucket may announce in its life.
 pub(crate) const MAX_CORRELATIONS: usize = 8;
 
-/// Whether a bucket's machines have doubled since they were last compared, or it was hit a day after that.
+/// Whether a bucket should be checked for correlations: its machines have doubled since the last check, or it was hit
+/// at least a day after that check.
 pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> bool {
     let machines = counts.panel.places().len();
     let is_stale = record.active_time >= record.compare_time + DAY_SECONDS;
@@ -20,7 +21,7 @@ pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> 
         && (machines >= 2 * record.compared_machines as usize || is_stale)
 }
 
-/// When something of an untouched bucket, or the bucket itself, is next due to go.
+/// The next time at which the bucket, its data request or one of its crash keys expires.
 pub(crate) fn next_expiry(record: &BucketRecord, retention: &Retention) -> u64 {
     let request = record.data_request.as_ref().and_then(|it| it.expire_time).map(|it| it.seconds as u64);
     let crash_keys = record.crash_keys.iter().map(|it| days(it.last_day + retention.label_days + 1));

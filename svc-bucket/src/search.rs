@@ -1,7 +1,7 @@
-//! Finds buckets by what single reports said: their users, their ids, and attributes that seldom recur.
+//! Finds buckets by the details of single reports: their users, their ids, and rare attribute values.
 //!
-//! A bucket keeps the common values of its attributes itself. Everything else has a row here, for as long as
-//! samples last.
+//! A bucket stores the common values of its attributes itself. Every other term has a [`TermEntry`], which is stored
+//! for as long as samples are.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,8 @@ use crate::ranking::TermFilter;
 use crate::records::{Bucket, Stored, TermEntry, Variant, parse_hex, report_term, user_term};
 use crate::{Service, ranking};
 
-/// Looks up what a filter says of single reports. `user_key` is the project's.
+/// Looks up the attributes, the user and the event id of a filter. `user_key` is the key with which the project hashes
+/// its users.
 pub(crate) fn term_filters(
     service: &Service,
     programs: &Programs,

@@ -65,7 +65,7 @@ impl Service {
         self.config.clock.now()
     }
 
-    /// Runs one transaction off the async threads, and returns once it is on the disk.
+    /// Runs one transaction on a blocking thread, and returns once it is on the disk.
     pub(crate) async fn write<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
         work: impl FnOnce(&Service, &mut Txn) -> Result<T, E> + Send + 'static,

@@ -1,6 +1,6 @@
-//! Aligns two stacks, so that frames near the blamed one weigh most.
+//! Aligns two stacks to measure how similar they are. Frames near the blamed one weigh most.
 //!
-//! A frame without a name is matched by what it does have: its place, its distance from a neighbour, its library.
+//! A frame without a name is matched by its address, its distance from a neighbouring frame, or its library.
 
 use crate::pattern::{Location, PatternFrame};
 use crate::rules::Similarity;
@@ -8,7 +8,7 @@ use crate::rules::Similarity;
 /// How far code commonly moves between two builds of an executable that is loaded at a fixed address.
 pub(crate) const DRIFT_BYTES: u64 = 32 << 10;
 
-/// The greatest share of the stacks' weight that can be paired in order.
+/// The score of the best alignment, from 0 to 1: the share of the stacks' weight that can be paired in order.
 pub(crate) fn alignment(a: &[PatternFrame], b: &[PatternFrame], similarity: Similarity) -> f64 {
     let weight = |position: usize| (0..position).fold(1.0, |weight, _| weight * similarity.decay);
     let weights: Vec<f64> = (0..a.len().max(b.len())).map(weight).collect();
@@ -25,7 +25,7 @@ pub(crate) fn alignment(a: &[PatternFrame], b: &[PatternFrame], similarity: Simi
     (best[b.len()] / (2.0 * common.iter().sum::<f64>() + similarity.tail * tail.iter().sum::<f64>())).min(1.0)
 }
 
-/// How likely `a[i]` and `b[j]` are one call.
+/// The probability that `a[i]` and `b[j]` are the same call.
 fn agreement(a: &[PatternFrame], i: usize, b: &[PatternFrame], j: usize, similarity: Similarity) -> f64 {
     let (x, y) = (&a[i], &b[j]);
     if is_same_call(a, i, b, j) {
@@ -41,7 +41,7 @@ fn agreement(a: &[PatternFrame], i: usize, b: &[PatternFrame], j: usize, similar
     }
     let are_unnamed = x.name.is_none() && y.name.is_none();
     let drift = x.location.value().zip(y.location.value()).map(|(x, y)| x.abs_diff(y));
-    // Far apart, two callers may still be one in builds for two processors, if both called the same function.
+    // Two callers at distant addresses may be the same code built for two processors, if both called the same function.
     let is_top_same = a[0].name.is_some() && a[0].name == b[0].name;
     if are_unnamed && x.is_in_library && y.is_in_library {
         similarity.same_library

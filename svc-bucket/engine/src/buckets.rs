@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{Assignment, Classification, Index, NearDuplicate, Rules, VariantId};
 
-/// Buckets in memory, as a server would make them if nobody merged or split any.
+/// Assigns reports to buckets as a server would if nobody merged or split any.
 pub struct Buckets<'r> {
     index: Index<'r>,
     bucket_of: HashMap<VariantId, VariantId>,
@@ -15,7 +15,8 @@ impl<'r> Buckets<'r> {
         Buckets { index: Index::new(rules, scope), bucket_of: HashMap::new() }
     }
 
-    /// Gives the id of the report's bucket, and for the first of a variant the one that it joined.
+    /// Returns the id of the report's bucket. For the first report of a variant, also returns the near duplicate whose
+    /// bucket it joined.
     pub fn add(&mut self, report: &Classification) -> (VariantId, Option<NearDuplicate>) {
         if let Some(bucket) = self.bucket_of.get(&report.variant(self.index.scope())) {
             return (*bucket, None);

@@ -1,5 +1,4 @@
-//! JavaScript that a bundler has written. Its files' names, its short names and its positions change with
-//! every build.
+//! Recognises bundled JavaScript, whose file names, minified names and positions change with every build.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -10,27 +9,27 @@ use regex::Regex;
 use crate::hash::Hasher;
 use crate::messages;
 
-/// Stands for a name that a minifier chose.
+/// Replaces a name that a minifier chose.
 pub(crate) const MINIFIED: &str = "<minified>";
-/// People seldom write a line that is this long.
+/// Hand-written lines are seldom this long.
 const LONG_LINE_COLUMNS: u32 = 300;
-/// A minifier puts a small program on its first line, where no call of a written program has this column.
+/// A minifier puts a small program on one line. Hand-written code has no call this far into its first line.
 const FIRST_LINE_COLUMNS: u32 = 24;
-/// Vite and esbuild write hashes of this length. Those of webpack are in hex, and may be longer.
+/// The length of the content hashes that Vite and esbuild put in file names. webpack's are in hex, and may be longer.
 const HASH_CHARACTERS: usize = 8;
-/// The largest bundles need names of this length.
+/// The length of the longest minified names, which only the largest bundles need.
 const LONGEST_SHORT_NAME: usize = 3;
 
-/// A property of any length in V8's words, or the number that stands for one of React's messages.
+/// Matches a property name in one of V8's error messages, or the number of a minified React error.
 static PROPERTY_OR_CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:reading|setting) '[A-Za-z_$]+'|error #[0-9]+").expect("a valid pattern")
 });
 
-/// A script's name without its directory, query, ending and the hash of its content.
+/// A script's name without its directory, query, extension and content hash.
 pub(crate) fn stem(file: &str) -> &str {
     let stem = without_extension(file);
     let stem = hash_start(stem).map_or(stem, |start| &stem[..start.saturating_sub(1)]);
-    // Chunks that have no name are numbered anew.
+    // Unnamed chunks get new numbers in each build.
     let is_chunk = stem.len() < without_extension(file).len() || file.contains("/chunks/");
     if is_chunk && stem.bytes().all(|byte| byte.is_ascii_digit()) { "chunk" } else { stem }
 }
@@ -53,7 +52,7 @@ fn hash_start(stem: &str) -> Option<usize> {
     })
 }
 
-/// Words are in small letters, or have a capital and then several of those, and may end in a number.
+/// Whether `text` looks like a hash rather than words. A word is in lower case or capitalised, and may end in a number.
 fn is_random(text: &[u8]) -> bool {
     let is_capital = |at: usize| text.get(at).is_some_and(u8::is_ascii_uppercase);
     let is_small = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
@@ -70,11 +69,11 @@ fn is_random(text: &[u8]) -> bool {
 pub(crate) enum Bundling {
     None,
     Bundled,
-    /// A source map has given it its place in the source, and has left its name as the minifier chose it.
+    /// A source map has restored the frame's location, but the frame still has its minified name.
     Mapped,
 }
 
-/// One frame that shows itself to be bundled tells of its whole file.
+/// Determines the [`Bundling`] of each frame. If one frame looks bundled, all frames of the same file are bundled.
 pub(crate) fn bundling(frames: &[Frame]) -> Vec<Bundling> {
     let bundles: HashSet<&String> = frames.iter().filter(|it| is_bundled(it)).map(|it| &it.file).collect();
     let of = |frame: &Frame| match &frame.file {
@@ -94,7 +93,7 @@ fn is_bundled(frame: &Frame) -> bool {
         || hash_start(without_extension(&frame.file)).is_some()
 }
 
-/// What a minifier has left of a function's name. It renames classes and functions, but not methods.
+/// The part of a function's name that survives minification. Minifiers rename classes and functions, but not methods.
 pub(crate) fn unminified_name(name: &str) -> &str {
     if name.len() <= LONGEST_SHORT_NAME {
         return MINIFIED;
@@ -104,12 +103,13 @@ pub(crate) fn unminified_name(name: &str) -> &str {
     if is_short(method) || matches!(method, "" | "?" | "<anonymous>") { MINIFIED } else { method }
 }
 
-/// The class of an error that a bundle threw. A minifier renames the application's own.
+/// The stable name of an error class in a bundle. Minifiers rename the application's own classes, so these become
+/// `Error`.
 pub(crate) fn unminified_class(class: &str) -> &str {
     if (1..=LONGEST_SHORT_NAME).contains(&class.len()) { "Error" } else { class }
 }
 
-/// Where a word may stand as well as a name, three small letters are taken for a word.
+/// Whether a name looks minified. Three lower-case letters are assumed to be a real word.
 fn is_short(name: &str) -> bool {
     match name.len() {
         1 | 2 => true,
@@ -118,7 +118,7 @@ fn is_short(name: &str) -> bool {
     }
 }
 
-/// What tells the build of a frame's file from others, if the report has that.
+/// The debug id or content hash that identifies the build of a frame's file, if the report has one.
 pub(crate) fn build<'t>(trace: &'t Trace, frame: &'t Frame) -> Option<&'t str> {
     let stem = without_extension(&frame.file);
     let module = trace.modules.iter().find(|it| it.path == frame.file && !it.debug_id.is_empty());
@@ -129,14 +129,14 @@ pub(crate) fn position(frame: &Frame) -> Option<u64> {
     Some(u64::from(frame.line?) << 32 | u64::from(frame.column.unwrap_or(0)))
 }
 
-/// The words of a message that no build changes. The engine's own errors name properties, which keep their
-/// names, and variables, which do not.
+/// Hashes the words of a message that are the same in every build. The JavaScript engine's own errors mention
+/// properties, which keep their names, and variables, which do not.
 pub(crate) fn message_hash(trace: &Trace) -> u32 {
     let words: Vec<&str> = match trace.kind.as_str() {
         "TypeError" | "ReferenceError" => {
             let words = trace.message.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
             let words = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
-            // The sentence begins with the variable, as in "e is not a function".
+            // The message begins with the variable, as in "e is not a function".
             words.skip_while(|word| word.len() <= LONGEST_SHORT_NAME).collect()
         }
         _ => messages::fixed_words(&trace.message),

@@ -7,26 +7,27 @@ use inquest_stacktrace::Frame;
 use crate::bundles;
 use crate::rules::Role;
 
-/// How many frames are looked at.
+/// Only this many of a stack's innermost frames are examined.
 pub(crate) const MAX_FRAMES: usize = 200;
-/// The size of the smallest page, within which address randomisation changes nothing.
+/// The smallest page size. Address randomisation does not change an offset within a page.
 pub(crate) const PAGE_BYTES: u64 = 4096;
-/// Systems map nothing below this address.
+/// Operating systems map nothing below this address.
 pub(crate) const LOWEST_ADDRESS: u64 = 1 << 16;
-/// Two addresses this far apart are taken not to lie in one executable.
+/// Two addresses this far apart are assumed not to be in the same executable.
 pub(crate) const EXECUTABLE_BYTES: u64 = 32 << 20;
 
+/// One frame, as the rules see it.
 #[derive(Clone, Debug)]
 pub(crate) struct Call<'t> {
     pub(crate) frame: &'t Frame,
     pub(crate) position: usize,
-    /// The function, or else the file and line. It is empty for a frame without symbols.
+    /// The function's name, or else the file and line. Empty for a frame without symbols.
     pub(crate) name: String,
-    /// Without its directory and version.
+    /// The module's name, without its directory and version.
     pub(crate) module: &'t str,
     pub(crate) role: Role,
     pub(crate) role_source: RoleSource,
-    /// Its file was written by a bundler.
+    /// The frame's file was written by a bundler.
     pub(crate) is_bundled: bool,
 }
 
@@ -36,17 +37,17 @@ pub(crate) enum RoleSource {
     ProjectRule,
     /// The built-in rules, the sender or the repository.
     Known,
-    /// The other frames of the stack, which may mislead.
+    /// The other frames of the stack. This guess may be wrong.
     Guess,
 }
 
 impl Call<'_> {
-    /// Whether nothing is known but an address.
+    /// Whether only the frame's address is known.
     pub(crate) fn is_unknown(&self) -> bool {
         self.name.is_empty() && self.module.is_empty()
     }
 
-    /// What address randomisation leaves of the frame's address.
+    /// The frame's offset in its module, or else the part of its address that randomisation does not change.
     pub(crate) fn location(&self) -> Option<u64> {
         self.frame.offset.or(self.frame.address.map(|address| address % PAGE_BYTES))
     }

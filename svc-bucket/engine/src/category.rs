@@ -1,12 +1,12 @@
-//! The grounds on which reports are grouped.
+//! The reasons for which reports are grouped.
 
 use serde::Deserialize;
 
-/// What a classification rests on.
+/// What a classification is based on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Category {
-    /// The blamed function, or for a report without a stack its kind and message.
+    /// The blamed function or, for a report without a stack, its kind and message.
     #[serde(skip)]
     Code,
     #[serde(skip)]
@@ -19,7 +19,7 @@ pub enum Category {
     CorruptHeap,
     Hardware,
     BadModule,
-    /// A project's own reason to group reports.
+    /// A group that a project's own rules define.
     #[default]
     Rule,
 }
@@ -41,7 +41,7 @@ impl Category {
         }
     }
 
-    /// Whether a report that is grouped without its stack shows a bystander there, and not the cause.
+    /// Whether the stacks of such reports tend to show unrelated code rather than the cause.
     pub(crate) fn has_misleading_stack(self) -> bool {
         matches!(
             self,

@@ -1,7 +1,7 @@
-//! Moves from where a program stopped toward the cause.
+//! Classifies a trace by working from where the program stopped towards the cause.
 //!
-//! The first of these that applies decides: the sender's fingerprint, a fault that makes the stack misleading,
-//! the thread that a hang waits for, the stack, and for a report without one its message.
+//! The first of the following that applies decides: the sender's fingerprint, a fault that makes the stack misleading,
+//! the thread that a hang waits for, the stack, and finally the message.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -26,33 +26,33 @@ const NAMED_FRAMES: usize = 4;
 const SIGNATURE_WORDS: usize = 12;
 const MAX_SIGNATURE_BYTES: usize = 1024;
 
-/// What the rules make of one trace.
+/// The result of applying the rules to one trace.
 #[derive(Clone, Debug)]
 pub struct Classification {
     /// A short title, such as the kind of failure, the blamed function and its caller.
     pub signature: String,
-    /// Why the reports of a bucket that starts with this one are together.
+    /// Explains to users why the reports of a bucket with this classification belong together.
     pub explanation: String,
     pub category: Category,
-    /// The position of the blamed frame in the trace's own stack, if the blame lies there.
+    /// The position of the blamed frame in the trace's own stack, if it is in that stack.
     pub blamed_frame: Option<usize>,
-    /// For a hang, the position among the trace's other threads of the one that is blamed.
+    /// For a hang, the position of the blamed thread among the trace's other threads.
     pub blamed_thread: Option<usize>,
-    /// Equal for the reports of one variant.
+    /// A hash that is equal for all reports of one variant.
     identity: u64,
-    /// Without one, the report has no near duplicates.
+    /// A report without a pattern has no near duplicates.
     pub(crate) pattern: Option<Pattern>,
 }
 
 impl Classification {
-    /// Depends on what the rules make of the trace, and not on their text.
+    /// The id of the report's variant. It depends on the classification, and not on the text of the rules.
     pub fn variant(&self, scope: &str) -> VariantId {
         VariantId(
             Hasher::default().number(SIGNATURE_VERSION.into()).text(scope).number(self.identity).finish(),
         )
     }
 
-    /// Whether the stack shows a bystander, so that an investigation would find nothing.
+    /// Whether the stack shows unrelated code, so that an investigation would find nothing.
     pub fn has_misleading_stack(&self) -> bool {
         self.category.has_misleading_stack() && self.pattern.is_none()
     }
@@ -72,16 +72,16 @@ impl Classification {
     }
 }
 
-/// One trace on its way through the rules.
+/// One trace, with everything that is needed to classify it.
 #[derive(Clone)]
 struct TraceContext<'a> {
     rules: &'a Rules,
     own: &'a OwnPackages,
     trace: &'a Trace,
     runtime: Runtime,
-    /// The trace's kind, or for a hang that word, since the signal that ended it says nothing.
+    /// The trace's kind. For a hang this is the word "hang", because the signal that ended it is irrelevant.
     kind: String,
-    /// Holds what a fingerprint adds to the default.
+    /// The hash of what a fingerprint adds to the default classification.
     salt: Hasher,
 }
 
@@ -90,13 +90,14 @@ impl Rules {
         self.classify_in(trace, &OwnPackages::default())
     }
 
-    /// For a program whose repository is known to hold these packages.
+    /// Classifies a trace of a program whose repository holds the packages `own`.
     pub fn classify_in(&self, trace: &Trace, own: &OwnPackages) -> Classification {
         let found = self.classify_completed(&self.complete(trace, own), own);
         Classification { blamed_frame: found.blamed_frame.filter(|at| *at < trace.frames.len()), ..found }
     }
 
-    /// The trace as it is classified: a cause with none of the application's frames goes on with its wrappers'.
+    /// The trace in the form in which it is classified. If the root cause has none of the application's frames, the
+    /// frames of the exceptions that wrap it are appended.
     pub fn complete<'t>(&self, trace: &'t Trace, own: &OwnPackages) -> Cow<'t, Trace> {
         let mut completed = Cow::Borrowed(trace);
         if trace.related.iter().any(|stack| stack.role == inquest_stacktrace::Role::Wrapper) {
@@ -154,7 +155,7 @@ impl Rules {
 impl TraceContext<'_> {
     fn classify(&self, all: &[Call], stack: Stack) -> Classification {
         let fault = faults::find(self.rules, self.trace, all, &stack);
-        // A thread may wait anywhere, also deep in a recursion or inside the allocator.
+        // A hung thread may be waiting anywhere, including deep in a recursion or inside the allocator.
         let is_by_stack = |fault: &Fault| {
             matches!(fault.category, Category::StackOverflow | Category::CorruptStack | Category::CorruptHeap)
         };
@@ -172,8 +173,8 @@ impl TraceContext<'_> {
         Classification::exact(category, self.salt.clone().text(&name), name, explanation)
     }
 
-    /// For a fault that any code may be the first to notice. Most bugs of this kind are noticed in a few places,
-    /// so grouping by place scatters them a little, and hides none.
+    /// Classifies a fault that any code may be the first to detect, such as heap corruption. Most such bugs are
+    /// detected in only a few locations, so grouping by stack splits each bug a little but hides none.
     fn by_fault_and_stack(&self, fault: Fault, all: &[Call], stack: &Stack) -> Classification {
         if stack.blamed().is_none_or(|call| call.role.is_trusted()) {
             return self.by_fault(fault);
@@ -196,7 +197,7 @@ impl TraceContext<'_> {
         Classification { blamed_frame: cycle.blamed().map(|call| call.position), ..found }
     }
 
-    /// The function whose frame was overwritten is known. Its callers are not.
+    /// Classifies by the function whose frame was overwritten. Its callers cannot be trusted.
     fn corrupt_stack(&self, fault: Fault, stack: Stack) -> Classification {
         let Some(blamed) = stack.blamed().filter(|call| !call.is_unknown() && !call.role.is_trusted()) else {
             return self.by_fault(fault);
@@ -209,7 +210,7 @@ impl TraceContext<'_> {
         Classification { blamed_frame: Some(blamed.position), ..found }
     }
 
-    /// A hang is the fault of the thread that holds the lock, and a deadlock that of all in its cycle.
+    /// Blames a hang on the thread that holds the lock, and a deadlock on all threads in its cycle.
     fn blocked(&self) -> Option<Classification> {
         let chain = is_hang(self.trace).then(|| self.trace.wait_chain())?;
         let threads = chain.holders.iter().map(|holder| &self.trace.threads[*holder].frames);
@@ -244,7 +245,7 @@ impl TraceContext<'_> {
         let Some(blamed) = stack.blamed() else { return self.by_message() };
         let family = self.salt.clone().text(self.runtime.name()).text(self.trace.report_kind.name()).finish();
         let pattern = Pattern::of(family, &self.kind, self.trace, all, stack, self.rules.similarity.depth);
-        // Symbols that come later move a whole variant, so its unnamed frames must be those of one build.
+        // Symbols that arrive later move a whole variant at once, so its unnamed frames must all come from one build.
         let last = stack.calls.iter().take(pattern.frames.len()).map(|call| call.position).max();
         let unnamed = all.iter().filter(|call| call.name.is_empty() && Some(call.position) <= last);
         let identity = (unnamed.filter_map(|call| module_id(self.trace, call).zip(call.frame.offset)))
@@ -260,7 +261,7 @@ impl TraceContext<'_> {
         let caller = stack.caller.filter(|call| !call.name.is_empty() || call.frame.offset.is_some());
         let caller = caller.filter(|call| !call.is_minified());
         let from = caller.map_or(String::new(), |caller| format!(" from {caller}"));
-        // One function may log many things, and each is a bucket of its own.
+        // One function may log many different messages, and each gets a bucket of its own.
         let needs_words = self.trace.report_kind == ReportKind::Custom
             || blamed.is_minified()
             || is_recorded_error(self.trace);
@@ -281,7 +282,7 @@ impl TraceContext<'_> {
         let key = self.salt.clone().text(self.trace.report_kind.name()).text(&self.trace.kind);
         let mut key = key.texts(words.iter().copied());
         let mut signature = self.title() + &self.words();
-        // An installer's code is its cause.
+        // An installer's error code identifies the cause.
         let code = messages::error_code(&self.trace.message);
         if let Some(code) = code.filter(|_| self.trace.report_kind == ReportKind::InstallFailure) {
             key = key.text(&code);
@@ -292,7 +293,7 @@ impl TraceContext<'_> {
         Classification::exact(Category::Code, key, signature, explanation.to_owned())
     }
 
-    /// The start of the message's fixed words, to follow a title.
+    /// The first fixed words of the message, formatted to follow a title.
     fn words(&self) -> String {
         let words = messages::fixed_words(&self.trace.message);
         if words.is_empty() {

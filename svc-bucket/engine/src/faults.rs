@@ -1,4 +1,4 @@
-//! Finds the causes that make a stack misleading: by the rules, by a report's evidence and by its addresses.
+//! Detects faults that make a stack misleading, using the rules, the report's evidence and its addresses.
 
 use inquest_stacktrace::{Cause, Format, Trace};
 
@@ -8,18 +8,18 @@ use crate::roles::is_module_among;
 use crate::rules::{Group, NamePatterns, Rules, Runtime};
 use crate::stack::{Stack, repeats};
 
-/// A native stack in which one function fills this many frames has overflowed, though its signal does not say.
+/// A native stack in which one function fills this many frames has overflowed, even if its signal does not show that.
 const OVERFLOW_REPEATS: usize = MAX_FRAMES / 5;
 /// The highest bytes of the addresses at which Linux on x86-64 puts programs, heaps, libraries and stacks.
 const COMMON_REGIONS: [u64; 3] = [0x55, 0x56, 0x7f];
 
-/// A cause, and how it is known.
+/// A fault that makes a stack misleading, and how it was detected.
 pub(crate) struct Fault {
     pub(crate) category: Category,
-    /// Reports with one name share a bucket.
+    /// Reports whose faults have the same name share a bucket.
     pub(crate) name: String,
     pub(crate) reason: String,
-    /// The stacks part such reports further.
+    /// Reports with this fault are further separated by their stacks.
     pub(crate) by_stack: bool,
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn find(rules: &Rules, trace: &Trace, calls: &[Call], stack: &Stack) 
         found.or_else(|| flipped_bit(trace)).map(|(cause, detail)| Fault::detected(cause, &detail))
     };
     match by_rule {
-        // A stack may run out inside the allocator.
+        // A stack overflow may happen inside the allocator, and then looks like heap corruption.
         Some(fault) if fault.category == Category::CorruptHeap => detected().or(Some(fault)),
         by_rule => by_rule.or_else(detected),
     }
@@ -63,7 +63,7 @@ impl Fault {
     }
 }
 
-/// What met each of the group's conditions, if all are met.
+/// Describes how the trace meets each of the group's conditions. Returns `None` unless it meets all of them.
 fn conditions_met(group: &Group, trace: &Trace, calls: &[Call], stack: &Stack) -> Option<Vec<String>> {
     let mut met = Vec::new();
     let mut require = |names: &NamePatterns, what: &str, find: &dyn Fn() -> Option<String>| {
@@ -103,7 +103,7 @@ fn conditions_met(group: &Group, trace: &Trace, calls: &[Call], stack: &Stack) -
 }
 
 fn overflow(trace: &Trace, calls: &[Call]) -> Option<(Cause, String)> {
-    // The sanitizers know an overflow when they see one.
+    // Sanitizers detect stack overflows themselves.
     let may_hide_one = trace.format.is_native()
         && trace.format != Format::Sanitizer
         && matches!(trace.kind.as_str(), "" | "SIGSEGV")
@@ -114,7 +114,7 @@ fn overflow(trace: &Trace, calls: &[Call]) -> Option<(Cause, String)> {
     Some((Cause::StackOverflow, format!("{call} fills {count} of the innermost {MAX_FRAMES} frames")))
 }
 
-/// An overrun buffer leaves text where the return address was.
+/// Detects a buffer overrun that has left text in place of a return address.
 fn overwritten_return(trace: &Trace) -> Option<(Cause, String)> {
     let is_text = |address: &u64| {
         let bytes = address.to_le_bytes();
@@ -128,7 +128,8 @@ fn overwritten_return(trace: &Trace) -> Option<(Cause, String)> {
     Some((Cause::CorruptStack, format!("the return address {address:#x} is text")))
 }
 
-/// No pointer has one of the bits 48 to 55 set, and no bug sets just one of them in an otherwise usual one.
+/// Detects a flipped bit. No valid pointer has any of the bits 48 to 55 set, and a software bug is unlikely to set just
+/// one of them in an otherwise normal address.
 fn flipped_bit(trace: &Trace) -> Option<(Cause, String)> {
     let mut addresses = trace.fault_address.into_iter().chain(trace.frames.first()?.address);
     let address = addresses.find(|address| {

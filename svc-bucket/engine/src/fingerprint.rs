@@ -1,11 +1,11 @@
-//! Fills in the variables of a sender's fingerprint that the trace can answer.
+//! Expands the variables in a sender's fingerprint, such as `{{ function }}`.
 
 use inquest_stacktrace::{Role, Trace, file_name, fill_variables};
 
 use crate::call::Call;
 
-/// `None` stands for the default classification. So does a variable that is unknown or has no value, since its
-/// name alone would put unrelated reports together.
+/// Expands one part of a fingerprint. `None` means the default classification. It is also returned for a variable that
+/// is unknown or has no value, because the variable's name alone would group unrelated reports.
 pub(crate) fn expand(part: &str, trace: &Trace, blamed: Option<&Call>) -> Option<String> {
     let mut is_whole = true;
     let filled = fill_variables(part, |variable| {
@@ -18,7 +18,7 @@ pub(crate) fn expand(part: &str, trace: &Trace, blamed: Option<&Call>) -> Option
 }
 
 fn value(variable: &str, trace: &Trace, blamed: Option<&Call>) -> Option<String> {
-    // Sentry takes these from the exception that was raised last.
+    // Sentry takes the type and the message from the exception that was raised last.
     let last = trace.related.iter().rfind(|stack| stack.role == Role::Wrapper);
     let value = match variable {
         "type" | "error.type" => last.map_or(&trace.kind, |it| &it.title).clone(),
@@ -34,7 +34,7 @@ fn value(variable: &str, trace: &Trace, blamed: Option<&Call>) -> Option<String>
     (!value.is_empty()).then_some(value)
 }
 
-/// The binary of native code, and otherwise the class or the script that has the function.
+/// The binary for native code, and otherwise the class or script that contains the function.
 fn module<'c>(call: &'c Call) -> &'c str {
     match call.name.rsplit_once('.') {
         Some((scope, _)) if call.module.is_empty() => scope,

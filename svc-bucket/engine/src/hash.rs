@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-/// Hashes a sequence of texts and numbers.
+/// Hashes a sequence of strings and numbers.
 #[derive(Clone, Default)]
 pub(crate) struct Hasher(Sha256);
 
@@ -28,12 +28,13 @@ impl Hasher {
     }
 }
 
-/// Stands for a name among the few that are ever compared with it. An empty name has none.
+/// A short hash of a name, or `None` for an empty name. 32 bits are enough, because each name is compared with few
+/// others.
 pub(crate) fn hash_name(name: &str) -> Option<u32> {
     (!name.is_empty()).then(|| Hasher::default().text(name).finish() as u32)
 }
 
-/// Spreads ids evenly over 32 bits. It is part of the stored format.
+/// Spreads ids evenly over 32 bits. This function is part of the stored format.
 pub(crate) fn mix(id: u64) -> u32 {
     let id = (id ^ id >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let id = (id ^ id >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

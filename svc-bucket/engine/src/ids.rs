@@ -20,7 +20,7 @@ pub struct BucketId(pub u64);
 pub struct NodeId(pub u64);
 
 impl VariantId {
-    /// An id that only reports with these very stacks have, however the rules classify them.
+    /// An id that only reports with exactly these stacks have, however the rules classify them.
     pub fn of_stacks(trace: &Trace, scope: &str) -> VariantId {
         let start = Hasher::default().text(scope).text(trace.report_kind.name()).text(&trace.kind);
         let start = start.texts(trace.fingerprint.iter().map(String::as_str));

@@ -1,9 +1,9 @@
-//! Finds the earlier variant that a new one is a near duplicate of, without a scan.
+//! The similarity index, which finds the near duplicate of a new variant without scanning all variants.
 //!
-//! Patterns lie on shelves of bounded size. The first shelf of a report is that of its blamed function. Once
-//! that is full, later patterns go on to the shelf of the function with its caller, and so on down a path of
-//! ever finer keys. A stack that lacks symbols has further shelves, keyed by its addresses and modules. So the
-//! cost of a report depends neither on the number of buckets nor on how many blame one function.
+//! Patterns are stored in nodes of bounded size. A report's first node is keyed by its blamed function. Once that node
+//! is full, later patterns go to the node for the function and its caller, and so on along a path of ever more specific
+//! keys. A stack without symbols has additional paths, keyed by its addresses and modules. So the cost of a report
+//! depends neither on the number of buckets nor on how many of them blame the same function.
 
 use std::collections::{BTreeSet, HashMap, hash_map};
 
@@ -16,10 +16,10 @@ use crate::pattern::{Location, Pattern};
 use crate::{BucketId, Classification, NodeId, Rules, SIGNATURE_VERSION, VariantId};
 
 const MAX_NODE_PATTERNS: usize = 32;
-/// Keeps one bug's many variants from filling a shelf.
+/// Stops the many variants of one bug from filling a node.
 const MAX_CLUSTER_PATTERNS: usize = 12;
 
-/// The shelves of one scope, or those of them that a batch of reports needs.
+/// The index of one scope, or the part of it that a batch of reports needs.
 pub struct Index<'r> {
     rules: &'r Rules,
     scope: String,
@@ -27,10 +27,10 @@ pub struct Index<'r> {
     changed: BTreeSet<NodeId>,
 }
 
-/// A part of the index, to be stored and loaded whole.
+/// A part of the index that is stored and loaded as a whole.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IndexNode {
-    /// It was full once, so the next shelf of each path through it may hold patterns.
+    /// The node has been full, so the next node on each path through it may hold patterns.
     has_overflowed: bool,
     entries: Vec<Entry>,
 }
@@ -42,7 +42,7 @@ pub struct DamagedNode(postcard::Error);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Entry {
     variant: VariantId,
-    /// The first of the variants that joined each other.
+    /// Identifies the variants that joined each other. Later merges and splits of buckets do not change it.
     cluster: BucketId,
     pattern: Pattern,
 }
@@ -51,18 +51,19 @@ struct Entry {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     pub variant: VariantId,
-    /// The earlier variant whose bucket it should join. With none, it starts a bucket.
+    /// The earlier variant whose bucket this one should join. If there is none, this variant starts a bucket.
     pub near: Option<NearDuplicate>,
-    /// The shelves that it now lies on, from which [`IndexNode::remove`] can take it.
+    /// The nodes that now hold the variant. Pass it to [`IndexNode::remove`] on each of them to remove it.
     pub nodes: Vec<NodeId>,
 }
 
+/// The earlier variant that is most similar to a new one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NearDuplicate {
     pub variant: VariantId,
-    /// From 0 to 1.
+    /// How similar the two stacks are, from 0 to 1.
     pub likeness: f64,
-    /// Why the two are taken for one bug.
+    /// Explains to users why the two variants are considered one bug.
     pub reason: String,
 }
 
@@ -76,7 +77,7 @@ impl<'r> Index<'r> {
         &self.scope
     }
 
-    /// Brings in the shelves that assigning this report needs, unless they are here already.
+    /// Loads the nodes that assigning this report needs, unless they are already loaded.
     pub fn load<E>(
         &mut self,
         report: &Classification,
@@ -96,7 +97,7 @@ impl<'r> Index<'r> {
         Ok(())
     }
 
-    /// Enters a variant that was not seen before, and names the most similar earlier one.
+    /// Adds a variant that was not seen before, and finds the most similar earlier one.
     pub fn assign(&mut self, report: &Classification) -> Assignment {
         let variant = report.variant(&self.scope);
         let Some(pattern) = &report.pattern else {
@@ -106,7 +107,8 @@ impl<'r> Index<'r> {
         let nodes =
             paths.iter().flat_map(|path| self.used_prefix(path)).filter_map(|key| self.nodes.get(key));
         let entries = nodes.flat_map(|node| &node.entries).filter(|entry| entry.variant != variant);
-        // Other code than that of one variant is other code than that of its kin from other builds.
+        // If the report is in different code from one variant, it is also in different code from that variant's near
+        // duplicates in other builds.
         let excluded: Vec<BucketId> = entries
             .clone()
             .filter(|entry| is_different_code(pattern, &entry.pattern))
@@ -120,7 +122,8 @@ impl<'r> Index<'r> {
         let mut entry =
             Entry { variant, cluster: BucketId::of_first_variant(variant), pattern: pattern.clone() };
         if let Some((_, nearest)) = nearest {
-            // What a report leaves unsaid is taken from its kin, lest it become a bridge to another bug.
+            // Facts that this report does not have are copied from its near duplicate. Otherwise the report could match
+            // a second bug too, and link the two.
             entry.cluster = nearest.cluster;
             entry.pattern.facts = pattern.facts.or(nearest.pattern.facts);
         }
@@ -133,20 +136,20 @@ impl<'r> Index<'r> {
         Assignment { variant, near, nodes }
     }
 
-    /// Enters a variant that has its id and its bucket already, and gives the shelves that it lies on. All
-    /// variants of one bucket must name the same `cluster`.
+    /// Adds a variant that already has its id and its bucket, and returns the nodes that hold it. All variants of one
+    /// bucket must pass the same `cluster`.
     pub fn restore(&mut self, report: &Classification, variant: VariantId, cluster: BucketId) -> Vec<NodeId> {
         let Some(pattern) = &report.pattern else { return Vec::new() };
         let entry = Entry { variant, cluster, pattern: pattern.clone() };
         self.paths(pattern).iter().filter_map(|path| self.insert(path, &entry)).collect()
     }
 
-    /// The shelves that differ from the stored ones.
+    /// The nodes that differ from the stored ones.
     pub fn changed(&self) -> impl Iterator<Item = (NodeId, &IndexNode)> {
         self.changed.iter().map(|key| (*key, &self.nodes[key]))
     }
 
-    /// Puts the entry on the first shelf of the path that has room, unless enough of its kin lie on the way.
+    /// Adds the entry to the first node on the path that has room, unless the path already holds enough of its cluster.
     fn insert(&mut self, path: &[NodeId], entry: &Entry) -> Option<NodeId> {
         let mut same_cluster = 0;
         for key in path {
@@ -174,12 +177,13 @@ impl<'r> Index<'r> {
         None
     }
 
+    /// The part of a path that can hold patterns: up to and including the first node that has never overflowed.
     fn used_prefix<'p>(&self, path: &'p [NodeId]) -> &'p [NodeId] {
         let has_overflowed = |key| self.nodes.get(key).is_some_and(|node| node.has_overflowed);
         path.iter().position(|key| !has_overflowed(key)).map_or(path, |last| &path[..=last])
     }
 
-    /// The ways in which a near duplicate may be found, each from its coarsest key to its finest.
+    /// The paths on which a near duplicate may be found. Each runs from its most general key to its most specific.
     fn paths(&self, pattern: &Pattern) -> Vec<Vec<NodeId>> {
         let root =
             Hasher::default().number(SIGNATURE_VERSION.into()).text(&self.scope).number(pattern.family);
@@ -253,12 +257,12 @@ impl IndexNode {
         postcard::to_stdvec(self).expect("a shelf holds only numbers and lists")
     }
 
-    /// Takes a variant off the shelf, and says whether it was there.
+    /// Removes a variant from the node, and returns whether it was there.
     pub fn remove(&mut self, variant: VariantId) -> bool {
         self.entries.extract_if(.., |entry| entry.variant == variant).count() > 0
     }
 
-    /// Whether it need not be stored.
+    /// Whether the node can be deleted from the store.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && !self.has_overflowed
     }

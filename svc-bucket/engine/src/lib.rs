@@ -1,8 +1,7 @@
-//! Decides which reports have one cause. This crate is internal to Inquest.
+//! Decides which reports have the same cause. This crate is internal to Inquest.
 //!
-//! [`Rules::classify`] moves from the place where a program stopped toward the cause. Reports
-//! with equal classifications are one variant, and an [`Index`] finds the earlier variant that a new one is a
-//! near duplicate of.
+//! [`Rules::classify`] works from where a program stopped towards the cause. Reports with equal classifications form
+//! one variant, and an [`Index`] finds the earlier variant that a new one is a near duplicate of.
 
 mod alignment;
 mod buckets;
@@ -37,9 +36,9 @@ pub use index::{Assignment, DamagedNode, Index, IndexNode, NearDuplicate};
 pub use packages::OwnPackages;
 pub use rules::{MAX_RULES_BYTES, Rules, RulesError};
 
-/// Part of every variant's id and of every key of the index. It never changes, so that a variant keeps its id
-/// for as long as it is classified alike.
+/// Part of every variant id and node id. It never changes, so a variant keeps its id for as long as its classification
+/// stays the same.
 const SIGNATURE_VERSION: u32 = 1;
-/// Raise this when a report may be read or classified otherwise than before, or a shelf has another layout. A
-/// server then builds its index again, and learns which new variants belong to which of its buckets.
+/// Raise this when reports may be parsed or classified differently, or when the layout of an [`IndexNode`] changes. A
+/// server then rebuilds its index, and works out which new variants belong to which existing buckets.
 pub const GROUPING_VERSION: u32 = 1;

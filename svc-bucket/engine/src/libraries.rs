@@ -1,4 +1,4 @@
-//! What a stack says about the libraries in which a failure happened.
+//! Extracts from a stack the facts about the libraries in which a failure happened.
 
 use std::ops::Range;
 
@@ -13,20 +13,20 @@ use crate::stack::Stack;
 
 /// Where Linux maps shared libraries in 64-bit processes.
 const WIDE_LIBRARY_ADDRESSES: Range<u64> = 0x7000_0000_0000..1 << 48;
-/// In 32-bit processes it maps them below and above these, where the executable and its heap are.
+/// Where Linux puts the executable and its heap in 32-bit processes. Shared libraries are mapped outside this range.
 const NARROW_PROGRAM_ADDRESSES: Range<u64> = 0x804_8000..0xb000_0000;
-/// Two calls whose modules are not named are taken to be in one if they are this near.
+/// Two calls without module names are assumed to be in the same library if they are this close.
 const LIBRARY_BYTES: u64 = 4 << 20;
 const ORIGIN_CALLS: usize = 3;
 
-/// The code between the blamed call and the place where the exception was raised.
+/// The code between the blamed call and the location where the exception was raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LibraryCalls {
-    /// The function that the blamed one called.
+    /// The function that the blamed function called.
     pub(crate) entry: Option<u32>,
     /// The library in which the failure began.
     pub(crate) library: Option<u32>,
-    /// The functions in which it began. The innermost may only make the exception.
+    /// The innermost library functions. There are several, because the first may only construct the exception.
     pub(crate) origin: Option<u32>,
 }
 
@@ -35,7 +35,7 @@ impl LibraryCalls {
         let inside = || stack.skipped.iter().filter(|call| call.role == Role::Library);
         let origin: Vec<&str> =
             inside().take(ORIGIN_CALLS).filter(|call| !call.is_minified()).map(|it| &*it.name).collect();
-        // What only reports a failure, such as a panic's frames, was not called to do anything.
+        // A handler, such as a panic's frames, only reports the failure, so it does not count as the called function.
         let called = stack.skipped.last().filter(|call| call.role != Role::Handler);
         let entry = called.filter(|_| !runtime.is_machine_code() && runtime != Runtime::Rust);
         LibraryCalls {
@@ -46,13 +46,13 @@ impl LibraryCalls {
     }
 }
 
-/// The calls that were passed over only because the stack's shape makes them look like a library's.
+/// The calls that were skipped only because the shape of the stack suggests that they belong to a library.
 pub(crate) fn guessed<'c, 't>(stack: &Stack<'c, 't>) -> impl Iterator<Item = &'c Call<'t>> {
     stack.skipped.iter().filter(|call| call.role_source == RoleSource::Guess)
 }
 
-/// What parts reports if the application was taken for a library, or a library for the application. For the
-/// first that is the code that would have been blamed, and for the second the code that called the library.
+/// A hash that keeps bugs apart even if ownership was guessed wrongly. If application code may have been mistaken for a
+/// library, this is the code that would have been blamed. In the opposite case it is the code that called the library.
 pub(crate) fn other_suspect(runtime: Runtime, stack: &Stack) -> Option<u32> {
     if guessed(stack).next().is_some() {
         return Some(
@@ -69,7 +69,8 @@ pub(crate) fn other_suspect(runtime: Runtime, stack: &Stack) -> Option<u32> {
     hash_name(&callers.find(is_client)?.name)
 }
 
-/// The code that asked for a library's work, which the application often does through a helper of a few functions.
+/// The first caller outside the blamed file, for a failure in a library. Applications often call a library through a
+/// small helper, and the helper's callers distinguish the bugs.
 pub(crate) fn client(runtime: Runtime, stack: &Stack) -> Option<u32> {
     let is_library = |call: &Call| call.role == Role::Library && call.role_source != RoleSource::Guess;
     let blamed =
@@ -78,8 +79,8 @@ pub(crate) fn client(runtime: Runtime, stack: &Stack) -> Option<u32> {
     hash_name(&callers.find(|call| call.frame.file != blamed.frame.file && !call.is_minified())?.name)
 }
 
-/// A failure of native code so far inside a shared library that no caller is likely to be the cause: one below
-/// the library's entry point, or an assertion about its own state.
+/// A native failure so deep inside a shared library that the caller is unlikely to be the cause: either below the
+/// library's entry point, or an assertion about the library's own state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LibraryFailure {
     pub(crate) line: Option<u32>,
@@ -91,7 +92,8 @@ impl LibraryFailure {
         let mut handlers = stack.skipped.iter().filter(|call| call.role == Role::Handler);
         let handler = handlers.next_back();
         let is_assertion = handler.is_some_and(|call| call.name.contains("assert"));
-        // A library that stops the program in any other way does so on purpose, over what a caller did.
+        // A library that stops the program in any other way does so on purpose, because of something that its caller
+        // did.
         let is_fault = is_assertion || handler.is_none();
         let line = stack.blamed()?.frame.line;
         (is_fault && is_inside_library(all, stack, is_assertion))
@@ -109,7 +111,7 @@ fn is_inside_library(all: &[Call], stack: &Stack, is_assertion: bool) -> bool {
         let is_below_entry = callers.first().is_some_and(|caller| caller.module == blamed.module);
         return naming::is_library(&blamed.frame.module) && (is_below_entry || is_assertion);
     }
-    // A debugger names no module where it has the source, so the addresses must tell.
+    // A debugger prints no module name for a frame whose source it has, so the addresses must decide.
     let mut addresses = from_blamed.iter().take(3).map(|call| call.frame.address);
     let Some(address) = addresses.clone().flatten().next().filter(|_| !blamed.name.is_empty()) else {
         return false;
@@ -123,7 +125,7 @@ fn is_inside_library(all: &[Call], stack: &Stack, is_assertion: bool) -> bool {
         }
         None => WIDE_LIBRARY_ADDRESSES.contains(&address),
     };
-    // A call without an address was as a rule inlined into the next.
+    // A call without an address was usually inlined into the next one.
     let is_below_entry = blamed.frame.address.is_none()
         || addresses.nth(1).flatten().is_some_and(|caller| caller.abs_diff(address) < LIBRARY_BYTES);
     is_in_library && (is_below_entry || is_assertion)

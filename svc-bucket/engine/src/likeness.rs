@@ -1,19 +1,21 @@
-//! Whether two patterns show one bug. Some differences settle it, and so do some agreements. Otherwise their
-//! stacks must be alike enough.
+//! Decides whether two patterns show the same bug.
+//!
+//! Certain differences rule that out, and certain agreements prove it. In all other cases the stacks must be similar
+//! enough.
 
 use crate::alignment::{alignment, is_same_call};
 use crate::call::PAGE_BYTES;
 use crate::pattern::{Location, Pattern, PatternFrame, differ};
 use crate::rules::Similarity;
 
-/// Two instructions this near each other, with one return address, are taken to be in one function.
+/// Two instructions this close together, with the same return address, are assumed to be in the same function.
 const NEAR_BYTES: u64 = 64;
-/// The same where the return address says less, as that of a callback does.
+/// Replaces [`NEAR_BYTES`] when the return address is weaker evidence, as for a callback.
 const NEAR_CALLBACK_BYTES: u64 = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Likeness {
-    /// From 0 to 1.
+    /// How similar the two stacks are, from 0 to 1.
     pub(crate) score: f64,
     pub(crate) basis: MatchBasis,
 }
@@ -27,6 +29,7 @@ pub(crate) enum MatchBasis {
     Minified,
 }
 
+/// How similar two patterns are, or `None` if they show different bugs.
 pub(crate) fn likeness(a: &Pattern, b: &Pattern, similarity: Similarity) -> Option<Likeness> {
     if is_different_failure(a, b) {
         return None;
@@ -86,7 +89,8 @@ impl Likeness {
     }
 }
 
-/// How alike the stacks are. What a lost unwinder made up does not count against two that start alike.
+/// How similar two stacks are. If they start with the same frame, bogus frames from a failed unwind do not lower the
+/// score.
 fn score(a: &Pattern, b: &Pattern, similarity: Similarity) -> f64 {
     let whole = alignment(&a.frames, &b.frames, similarity);
     let (x, y) = (&a.frames[0], &b.frames[0]);
@@ -98,7 +102,7 @@ fn score(a: &Pattern, b: &Pattern, similarity: Similarity) -> f64 {
     if is_top_same { whole.max(reliable()) } else { whole }
 }
 
-/// Whether the failures themselves differ, whatever led to them.
+/// Whether the failures themselves differ, regardless of the callers.
 fn is_different_failure(a: &Pattern, b: &Pattern) -> bool {
     let (line, message_hash) = (differ(a.line, b.line), differ(a.message_hash, b.message_hash));
     let (this, that) = (&a.raise_site, &b.raise_site);
@@ -111,7 +115,8 @@ fn is_different_failure(a: &Pattern, b: &Pattern) -> bool {
         || differ(a.library_calls.library, b.library_calls.library)
         || this.has_different_cause(that)
         || (is_in_library && this.has_unrelated_words(that))
-        // Each of the rest alone changes within one bug: a line or a call between versions, a message with its data.
+        // Any one of the remaining facts can vary within a bug: lines and calls change between versions, and messages
+        // change with their data. So two must differ.
         || (line && (message_hash || names || differ(this.source, that.source) || differ(a.closure, b.closure)))
         || (directory && (line || message_hash || names))
         || (differ(a.library_calls.entry, b.library_calls.entry) && (line || message_hash))
@@ -119,7 +124,7 @@ fn is_different_failure(a: &Pattern, b: &Pattern) -> bool {
         || (line && differ(a.minified, b.minified))
 }
 
-/// Whether two blamed frames without usable names are in one build, at different places.
+/// Whether two blamed frames without usable names are at different locations in the same build.
 pub(crate) fn is_different_code(a: &Pattern, b: &Pattern) -> bool {
     let (Some(top), Some(other)) = (a.frames.first(), b.frames.first()) else { return false };
     let in_module = |frame: &&PatternFrame| frame.module == top.module;
@@ -135,8 +140,8 @@ pub(crate) fn is_different_code(a: &Pattern, b: &Pattern) -> bool {
         && ((a.build.is_some() && a.build == b.build) || a.frames.iter().filter(in_module).any(stays))
 }
 
-/// Whether the blamed frame and its caller have kept their distance, as they do when code before them grows.
-/// Where the builds have ids, those tell better.
+/// Whether the blamed frame and its caller have kept their distance, as they do when the code before them grows. This
+/// is not used for modules with build ids, which are better evidence.
 fn has_moved(a: &Pattern, b: &Pattern) -> bool {
     let step =
         |it: &Pattern| it.frames[0].distance_to(it.frames.get(1).filter(|caller| !caller.has_build_id)?);
@@ -152,13 +157,13 @@ fn is_same_site(a: &Pattern, b: &Pattern) -> bool {
         || is_caller(b, a)
 }
 
-/// Whether two frames without names are in one function, as their places and their caller's show.
+/// Whether the locations of two unnamed frames and of their callers show that both are in the same function.
 fn is_few_bytes_apart(a: &Pattern, b: &Pattern) -> bool {
     let ([top, caller, ..], [other, other_caller, ..]) = (&a.frames[..], &b.frames[..]) else { return false };
     let distance = match (top.location, other.location) {
         (Location::Offset(x), Location::Offset(y)) if a.build == b.build => x.abs_diff(y),
         (Location::Address(x), Location::Address(y)) if top.is_fixed || other.is_fixed => x.abs_diff(y),
-        // Each run loads the module at another page.
+        // Each run loads the module at a different page.
         (Location::Address(x), Location::Address(y)) => {
             x.wrapping_sub(y).wrapping_rem(PAGE_BYTES).min(y.wrapping_sub(x).wrapping_rem(PAGE_BYTES))
         }
@@ -172,7 +177,7 @@ fn is_few_bytes_apart(a: &Pattern, b: &Pattern) -> bool {
         && distance <= most
 }
 
-/// Whether both failed at one point well inside a shared library.
+/// Whether both patterns failed at the same point deep inside a shared library.
 fn is_same_library_failure(a: &Pattern, b: &Pattern) -> bool {
     let Some((this, that)) = a.in_library.zip(b.in_library) else { return false };
     if differ(a.facts.module, b.facts.module) {
@@ -180,24 +185,25 @@ fn is_same_library_failure(a: &Pattern, b: &Pattern) -> bool {
     }
     let (top, other) = (&a.frames[0], &b.frames[0]);
     let are_assertions = this.is_assertion && that.is_assertion;
-    // Another frame at the same place shows that both ran one build.
+    // Another frame at the same location shows that both ran the same build.
     let stays = |x: &PatternFrame| b.frames[1..].iter().any(|y| x.is_at(y) && x.module == y.module);
     let is_one_build = || a.frames[1..].iter().any(stays);
     if top.name.is_some() && top.name == other.name {
-        // A line and a place change between versions, and then an assertion is still most likely the same.
+        // Lines and locations change between versions, so two assertions from different builds are probably still the
+        // same.
         let is_different_point = match this.line.zip(that.line) {
             Some((this, that)) => this != that,
             None => differ(top.location.stable(), other.location.stable()) && is_one_build(),
         };
         !is_different_point || (are_assertions && !is_one_build())
     } else {
-        // A place within its page is too little evidence alone.
+        // An offset within a page is not enough evidence on its own.
         let is_certain = are_assertions || matches!(top.location, Location::Offset(_)) || is_one_build();
         top.is_at(other) && !differ(a.callee, b.callee) && is_certain
     }
 }
 
-/// The further checks for stacks of which one has no name for its blamed frame.
+/// The additional checks for two stacks when at least one blamed frame has no name.
 fn may_match_without_names(a: &Pattern, b: &Pattern) -> bool {
     let pairs = || (0..a.frames.len()).flat_map(|i| (0..b.frames.len()).map(move |j| (i, j)));
     let (Some(top), Some(other_top)) = (a.frames.first(), b.frames.first()) else { return false };

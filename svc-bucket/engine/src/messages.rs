@@ -2,7 +2,7 @@
 
 use crate::hash::Hasher;
 
-/// A message's fixed words: those outside quotes that are plain letters. Numbers, ids and paths are not.
+/// A message's fixed words: the purely alphabetic words outside quotes. This leaves out numbers, ids and paths.
 pub(crate) fn fixed_words(message: &str) -> Vec<&str> {
     let mut words = Vec::new();
     let mut closing_quote = None;
@@ -15,7 +15,7 @@ pub(crate) fn fixed_words(message: &str) -> Vec<&str> {
         if closing_quote.is_some_and(closes) && word.len() > usize::from(opening.is_some()) {
             closing_quote = None;
         }
-        // One capital is a drive, or a name such as the B in "plan B".
+        // A single capital letter is a drive, or a name such as the B in "plan B".
         let is_id = (word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
             || matches!(word.as_bytes(), [b'A'..=b'Z']);
         if !is_quoted && !is_id && !word.is_empty() && word.chars().all(|c| c.is_alphabetic() || c == '\'') {

@@ -1,4 +1,4 @@
-//! Names and messages without what differs between builds and runs.
+//! Normalises the names of functions and modules by removing what differs between builds and runs.
 
 use inquest_stacktrace::{Frame, file_name};
 
@@ -7,18 +7,18 @@ use crate::bundles::{self, Bundling};
 use crate::rules::Runtime;
 
 const LIBRARY_EXTENSIONS: [&str; 3] = [".so", ".dll", ".dylib"];
-/// What runtimes call a function that has no name.
+/// The names that runtimes print for anonymous functions.
 const ANONYMOUS: [&str; 6] =
     ["{closure}", "<lambda>", "<anonymous>", "{{closure}}", "block in <main>", "block in <top (required)>"];
 
-/// A function's name, which tells it from the others of its program. `file` has forward slashes.
+/// A stable name that distinguishes a function from the others in its program. `file` must use forward slashes.
 pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, bundling: Bundling) -> String {
     let name = frame.function.as_str();
     match runtime {
         Runtime::Native | Runtime::Rust => without_template_arguments(name),
         Runtime::Python => in_file(file.trim_end_matches("/__init__.py"), name),
         Runtime::Node => {
-            // V8 says how the function was called, which may differ from call to call.
+            // V8's prefixes show how the function was called, which may differ from call to call.
             let name = ["async ", "Object.", "Function.", "Module.", "module.exports.", "exports."]
                 .iter()
                 .fold(name, |name, word| name.strip_prefix(word).unwrap_or(name));
@@ -32,7 +32,7 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, bundling: Bu
         }
         Runtime::Php if !name.contains("::") || name.contains("{closure") => in_file(file, name),
         Runtime::Ruby => {
-            // Ruby 3.4 began to print a method's class.
+            // Ruby prints a method's class only since version 3.4.
             let (block, method) =
                 name.split_once(" in ").map_or(("", name), |(_, method)| ("block in ", method));
             in_file(file, &format!("{block}{}", method.rsplit(['#', '.']).next().unwrap_or(method)))
@@ -45,7 +45,7 @@ pub(crate) fn is_anonymous(function: &str) -> bool {
     ANONYMOUS.iter().any(|name| function.ends_with(name))
 }
 
-/// Scripts print a bare name, which many files may share.
+/// Qualifies a function with its file. Script runtimes print bare names, which many files may share.
 fn in_file(file: &str, function: &str) -> String {
     let name = file_name(file);
     qualified(name.rsplit_once('.').map_or(name, |(stem, _)| stem), function)
@@ -55,13 +55,13 @@ fn qualified(scope: &str, function: &str) -> String {
     if scope.is_empty() || function.is_empty() { function.to_owned() } else { format!("{scope}.{function}") }
 }
 
-/// The instances of a template share their source, and so their bugs.
+/// Removes template arguments. All instances of a template share their source, and therefore their bugs.
 fn without_template_arguments(function: &str) -> String {
     if !function.contains('<') {
         return function.to_owned();
     }
     let (name, operator) = function.split_at(function.rfind("operator").unwrap_or(function.len()));
-    // Rust begins a method's name with `<Type as Trait>`, which is no argument.
+    // Rust begins a method's name with `<Type as Trait>`, which is not an argument.
     let (mut outside, name) = name.strip_prefix('<').map_or((String::new(), name), |rest| ("<".into(), rest));
     let (mut depth, mut previous) = (0usize, ' ');
     for character in name.chars() {
@@ -80,7 +80,7 @@ fn without_template_arguments(function: &str) -> String {
     if depth == 0 { outside + operator } else { outside }
 }
 
-/// A module's name without its directory, ending and version.
+/// A module's name without its directory, extension and version.
 pub(crate) fn module(path: &str) -> &str {
     let name = file_name(path);
     let Some(stem) = library_stem(name) else { return name };

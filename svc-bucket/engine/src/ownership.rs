@@ -1,13 +1,13 @@
-//! Tells the application's code from libraries where no rule says which is which.
+//! Distinguishes the application's code from libraries where no rule does.
 //!
-//! The first source that knows any frame of the stack decides: the program's repository, the sender's marks,
-//! and then the stack itself.
+//! The first of these sources that knows any frame of the stack decides: the program's repository, the sender's
+//! `in_app` flags, and the stack itself.
 
 use crate::call::{Call, RoleSource};
 use crate::packages::{OwnPackages, package};
 use crate::rules::{Role, Runtime};
 
-/// Frameworks call the application through these.
+/// Frameworks call the application through functions with these prefixes.
 const REFLECTION: [&str; 6] = [
     "jdk.internal.reflect.",
     "sun.reflect.",
@@ -44,19 +44,20 @@ pub(crate) fn assign_roles(runtime: Runtime, own: &OwnPackages, calls: &mut [Cal
     }
 }
 
-/// Whether the frame may be either, since the project's rules do not say.
+/// Whether the frame may be either the application's or a library's, because no project rule covers it.
 fn is_undecided(call: &Call) -> bool {
     call.role_source != RoleSource::ProjectRule && matches!(call.role, Role::Own | Role::Library)
 }
 
-/// The positions of the frames that show themselves to be the application's.
+/// The positions of the frames that evidently belong to the application.
 fn application(runtime: Runtime, calls: &[Call]) -> Vec<usize> {
     let candidates = || (0..calls.len()).filter(|at| calls[*at].role == Role::Own);
     let marked: Vec<usize> = candidates().filter(|at| calls[*at].frame.in_app == Some(true)).collect();
     if !marked.is_empty() {
         return marked;
     }
-    // .NET prints files only where it has symbols, which packages seldom bring. Java's logs name each jar.
+    // .NET prints file names only where it has symbols, which packages seldom include. Java's logs name the jar of each
+    // library frame.
     let names_jars = calls.iter().any(|call| call.frame.module.ends_with(".jar"));
     let is_built_here = |at: &usize| match runtime {
         Runtime::Dotnet => !calls[*at].frame.file.is_empty(),
@@ -70,7 +71,7 @@ fn application(runtime: Runtime, calls: &[Call]) -> Vec<usize> {
         let mut callers = calls[at + 1..].iter().take_while(|call| call.role.is_trusted());
         callers.any(|call| REFLECTION.iter().any(|start| call.name.starts_with(start)))
     };
-    // Of the code that starts a thread, one cannot tell whether it is the application or its server.
+    // The code that starts a thread may belong to either the application or the server that hosts it.
     let starts_thread = |at: usize| {
         let name = &calls[at].name;
         calls[at + 1..].iter().all(|call| call.role.is_trusted()) && name.ends_with(".run")

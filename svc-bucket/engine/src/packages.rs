@@ -1,4 +1,4 @@
-//! The package that a frame's code belongs to, and the packages that a program's repository holds.
+//! Finds the package that a frame belongs to, and checks whether it is in the program's repository.
 
 use inquest_stacktrace::{Ecosystem, Frame, PackagePath, is_same_package, jvm_project};
 
@@ -20,11 +20,11 @@ impl OwnPackages {
     }
 }
 
-/// What tells one project's code from another's. A script has a package only where it is installed.
+/// The name of the package that a frame's code belongs to. A script has a package only if it is installed as one.
 pub(crate) fn package(runtime: Runtime, frame: &Frame) -> Option<String> {
     let name = match runtime {
         Runtime::Java => {
-            // An obfuscator chooses names of one letter.
+            // One-letter names come from an obfuscator.
             let package = frame.function.rsplitn(3, '.').nth(2)?;
             Some(jvm_project(package)).filter(|name| name.split('.').next().is_some_and(|it| it.len() > 1))?
         }

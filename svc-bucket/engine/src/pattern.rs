@@ -1,4 +1,5 @@
-//! What is kept of a stack to compare later ones with. Names are kept as hashes, so a pattern is small.
+//! The summary of a stack that the index stores for comparison with later stacks. Names are stored as hashes to keep it
+//! small.
 
 use std::ops::Range;
 
@@ -15,64 +16,69 @@ use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
 use crate::{bundles, messages, naming};
 
-/// How many sites of callers a pattern keeps, and how many if not even their modules are known.
+/// How many caller sites a pattern stores. It stores the larger number if even the blamed module is unknown.
 const CALLER_SITES: usize = 2;
 const UNKNOWN_CALLER_SITES: usize = 5;
 /// Where Linux loads an executable that is not position-independent, on x86-64 and on x86.
 const FIXED_ON_64_BITS: Range<u64> = 0x40_0000..0x100_0000;
 const FIXED_ON_32_BITS: Range<u64> = 0x804_8000..0x900_0000;
-/// Small neighbouring functions all have such distances, so these are no evidence unless the builds have ids.
+/// Shorter distances are common between small neighbouring functions, so they count as evidence only if the builds have
+/// ids.
 const MIN_DISTANCE_BYTES: u64 = 256;
-/// Two addresses further apart than this are not in one module.
+/// Two addresses further apart than this are not in the same module.
 const MAX_DISTANCE_BYTES: u64 = 1 << 24;
 
+/// The facts by which a variant is compared with others. It is stored with postcard, so the order of its fields is
+/// fixed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pattern {
     /// Patterns of different families are never compared.
     pub(crate) family: u64,
     pub(crate) facts: Facts,
-    /// From the blamed function outwards.
+    /// The frames from the blamed function outwards.
     pub(crate) frames: Vec<PatternFrame>,
     /// The line of the blamed function at which the exception was raised.
     pub(crate) line: Option<u32>,
     pub(crate) message_hash: Option<u32>,
     pub(crate) raise_site: RaiseSite,
-    /// For an anonymous function, what tells it from its neighbours: its column, or else its line.
+    /// Distinguishes an anonymous function from its neighbours: its column, or else its line.
     pub(crate) closure: Option<u32>,
-    /// It lacks symbols, or its duplicates may. Only then are the next two fields filled.
+    /// The stack has no symbols, or its duplicates may have none. `callee` and `caller_sites` are set only in that
+    /// case.
     pub(crate) uses_addresses: bool,
     /// The trusted function that the blamed frame called.
     pub(crate) callee: Option<u32>,
-    /// The build of the blamed module: its id, or else the place of its outermost frame.
+    /// Identifies the build of the blamed module: its id, or else the location of its outermost frame.
     pub(crate) build: Option<u32>,
-    /// The places of the blamed frame with its callee, and with its caller. They need no symbols.
+    /// Hashes of the blamed frame's location paired with its caller's, and with its callee's. They need no symbols.
     pub(crate) sites: [Option<u64>; 2],
-    /// The same for the next frames, one of which might be blamed if the stack had symbols.
+    /// The sites of the next frames, one of which might be blamed if the stack had symbols.
     pub(crate) caller_sites: Vec<u64>,
     pub(crate) library_calls: LibraryCalls,
-    /// For native code that failed well inside a shared library.
+    /// Set for native code that failed deep inside a shared library.
     pub(crate) in_library: Option<LibraryFailure>,
-    /// For a blamed function whose name was minified, the words of the message. `build` is then its file's.
+    /// The hash of the message, if the blamed function's name is minified. `build` then identifies the build of its
+    /// file.
     pub(crate) minified: Option<u32>,
-    /// How many of the links were found before the unwinder lost its way.
+    /// How many of the frames come before the point where unwinding went wrong.
     pub(crate) reliable: usize,
 }
 
-/// What all reports of one bug agree on, as far as they know it.
+/// The facts that all reports of one bug agree on. `None` means that a report does not show the fact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Facts {
     pub(crate) kind: Option<u32>,
-    /// Where the kind is not given: whether the program stopped itself, as by a failed assertion.
+    /// Whether the program stopped itself, for example on a failed assertion. Set only if the kind is unknown.
     pub(crate) aborted: Option<bool>,
     pub(crate) function: Option<u32>,
     pub(crate) caller: Option<u32>,
-    /// The blamed module. gdb does not name the executable, which is known by its addresses.
+    /// The blamed module. gdb does not name the executable, so that is recognised by its addresses.
     pub(crate) module: Option<u32>,
-    /// The code that would count if the application had been mistaken for a library, or the reverse.
+    /// See [`libraries::other_suspect`].
     pub(crate) other_suspect: Option<u32>,
     /// For a failure in a library, the first of the application's callers outside the blamed file.
     pub(crate) client: Option<u32>,
-    /// What went wrong, where neither the kind nor the stack says that.
+    /// What went wrong, if neither the kind nor the stack shows that.
     pub(crate) reason: Option<u32>,
 }
 
@@ -85,14 +91,14 @@ pub(crate) struct PatternFrame {
     pub(crate) is_trusted: bool,
     pub(crate) is_in_library: bool,
     pub(crate) has_build_id: bool,
-    /// It lies in an executable that is loaded at the same address in every run.
+    /// The frame is in an executable that is loaded at the same address in every run.
     pub(crate) is_fixed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Location {
     Unknown,
-    /// From the start of the module. Symbols can name such a frame later, so nothing is guessed about it.
+    /// An offset from the start of the module. Symbols can name such a frame later, so nothing is guessed about it.
     Offset(u64),
     Address(u64),
 }
@@ -131,7 +137,7 @@ impl Pattern {
             pattern.closure = blamed.frame.column.or(blamed.frame.line);
         }
         if !runtime.is_machine_code() {
-            // The message of a signal only repeats its kind.
+            // Machine code is left out here, because the message of a signal only repeats its kind.
             let raised = libraries::guessed(stack).next().unwrap_or(blamed);
             (pattern.line, pattern.message_hash) = (raised.frame.line, messages::hash(&trace.message));
             if !blamed.is_bundled {
@@ -139,7 +145,7 @@ impl Pattern {
             }
         }
         if blamed.is_bundled {
-            // One line holds the whole program.
+            // A bundle may have the whole program on one line, so the column must be included.
             pattern.line =
                 bundles::position(blamed.frame).map(|it| Hasher::default().number(it).finish() as u32);
             pattern.message_hash = Some(bundles::message_hash(trace));
@@ -149,12 +155,12 @@ impl Pattern {
         if trace.format == Format::Rust
             && let Some(line) = blamed.frame.line
         {
-            // Without RUST_BACKTRACE, a panic gives its place and no function.
+            // Without RUST_BACKTRACE, a panic prints its location but no function.
             let location = Hasher::default().text(file_name(&blamed.frame.file)).number(line.into());
             pattern.sites[0] = Some(location.optional(blamed.frame.column).finish());
             pattern.facts.function = pattern.facts.function.filter(|_| !blamed.frame.function.is_empty());
         }
-        // One build may come with and without symbols from gdb, which gives no ids to find them by.
+        // gdb may print the same build with or without symbols, and gives no build id with which to look them up.
         if blamed.name.is_empty() || trace.format == Format::Gdb {
             pattern.uses_addresses = true;
             pattern.callee = stack.skipped.last().and_then(|call| hash_name(&call.name));
@@ -168,7 +174,8 @@ impl Pattern {
         pattern
     }
 
-    /// Adds what makes two patterns one variant: not the addresses of named frames, which differ by build.
+    /// Hashes the fields that must be equal within a variant. The addresses of named frames are left out, because they
+    /// differ between builds.
     pub(crate) fn identify(&self, hasher: Hasher) -> Hasher {
         let callee = self.callee.filter(|_| self.facts.function.is_none());
         let known = [self.facts.kind, self.facts.caller, self.line, self.message_hash, self.closure, callee];
@@ -221,7 +228,7 @@ impl PatternFrame {
         }
     }
 
-    /// Whether both are one instruction of one build, as far as their places tell.
+    /// Whether the two frames' locations show the same instruction of the same build.
     pub(crate) fn is_at(&self, other: &PatternFrame) -> bool {
         self.may_share_module(other)
             && self.location.is_same(other.location)
@@ -233,7 +240,7 @@ impl PatternFrame {
         !differ(self.module, other.module) && !is_apart(self, other) && !is_apart(other, self)
     }
 
-    /// The distance to another call of the module, which survives changes to the code around both.
+    /// The distance to another frame in the same module. It stays the same when the code around both changes.
     pub(crate) fn distance_to(&self, other: &PatternFrame) -> Option<u64> {
         let step = self.location.value()?.abs_diff(other.location.value()?);
         let least = if self.has_build_id { 1 } else { MIN_DISTANCE_BYTES };
@@ -251,7 +258,7 @@ impl Location {
         }
     }
 
-    /// What address randomisation leaves of it.
+    /// The part of the location that address randomisation does not change.
     pub(crate) fn stable(self) -> Option<u64> {
         match self {
             Location::Address(address) => Some(address % PAGE_BYTES),
@@ -264,14 +271,14 @@ impl Location {
     }
 }
 
-/// The id of the build of a frame's module, if the report gives it.
+/// The build id of a frame's module, if the report has it.
 pub(crate) fn module_id<'t>(trace: &'t Trace, call: &Call) -> Option<&'t str> {
     let module = trace.modules.iter().find(|module| module.path == call.frame.module)?;
     [&module.build_id, &module.debug_id].into_iter().map(String::as_str).find(|id| !id.is_empty())
 }
 
-/// A stack that holds a number which is no address was not unwound to its end. Its frames are made up from the
-/// first one that lies in no module.
+/// How many frames can be trusted. If a stack holds a number that cannot be an address, unwinding went wrong, and all
+/// frames from the first one without a module are bogus.
 fn reliable(trace: &Trace, stack: &Stack) -> usize {
     let is_lost = trace.frames.iter().skip(1).any(|frame| {
         frame.function.is_empty()
@@ -293,12 +300,12 @@ fn build(trace: &Trace, all: &[Call], blamed: &Call) -> Option<u32> {
     module_id(trace, blamed).and_then(hash_name).or_else(outermost)
 }
 
-/// The site of the first call, and those of its callers. A debugger prints no address for an inlined call, or
-/// for a failure at the start of a line, and then the next frame stands in.
+/// The site of the first call, and the sites of its callers. A debugger prints no address for an inlined call or for a
+/// failure at the start of a line, and then the next frame is used instead.
 fn sites(calls: &[Call]) -> (Option<u64>, Vec<u64>) {
     let located: Vec<&Call> = calls.iter().filter(|call| call.location().is_some()).collect();
     let count = if calls[0].is_unknown() { UNKNOWN_CALLER_SITES } else { CALLER_SITES };
-    // The sites of trusted code are in every stack.
+    // The sites of trusted code appear in every stack, so they distinguish nothing.
     let mut sites =
         located.windows(2).take(1 + count).take_while(|pair| !pair[0].role.is_trusted()).flat_map(site);
     (sites.next(), sites.collect())

@@ -1,4 +1,4 @@
-//! What tells two exceptions of one function apart, besides their lines.
+//! The facts, other than the line, that distinguish two exceptions raised in the same function.
 
 use inquest_stacktrace::Trace;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::messages;
 use crate::reason::Caught;
 use crate::rules::Runtime;
 
-/// The runtimes' own errors, whose messages quote names from the code and not data.
+/// The runtimes' built-in errors whose messages quote identifiers rather than data.
 const KINDS_THAT_QUOTE_CODE: [&str; 10] = [
     "AttributeError",
     "ImportError",
@@ -22,7 +22,7 @@ const KINDS_THAT_QUOTE_CODE: [&str; 10] = [
     "TypeError",
     "UnboundLocalError",
 ];
-/// Messages with fewer fixed words say too little to be called unrelated.
+/// A message with fewer fixed words is too short to be called unrelated to another.
 const MIN_WORDS: u32 = 3;
 /// Unrelated messages have at most one in this many of their words in common.
 const UNRELATED_SHARE: u32 = 5;
@@ -31,11 +31,11 @@ const UNRELATED_SHARE: u32 = 5;
 pub(crate) struct RaiseSite {
     /// The text of the blamed line.
     pub(crate) source: Option<u32>,
-    /// The names of the code that the message quotes.
+    /// The identifiers that the message quotes.
     pub(crate) names: Option<u32>,
-    /// The directory of the blamed script, since many have names such as `views.py` and `index.js`.
+    /// The directory of the blamed script, because many scripts have names such as `views.py` and `index.js`.
     pub(crate) directory: Option<u32>,
-    /// One bit for each fixed word of the message.
+    /// A Bloom filter with one bit for each fixed word of the message.
     words: u128,
     pub(crate) caught: Option<Caught>,
 }
@@ -54,14 +54,14 @@ impl RaiseSite {
         }
     }
 
-    /// Whether the messages have next to no words in common, which data in one sentence does not bring about.
+    /// Whether the messages have almost no words in common. Different data in the same sentence would not cause that.
     pub(crate) fn has_unrelated_words(&self, other: &RaiseSite) -> bool {
         let (this, that) = (self.words, other.words);
         this.count_ones().min(that.count_ones()) >= MIN_WORDS
             && (this & that).count_ones() * UNRELATED_SHARE <= (this | that).count_ones()
     }
 
-    /// Whether two handlers caught different failures of different lines.
+    /// Whether two handlers caught different failures, from different lines.
     pub(crate) fn has_different_cause(&self, other: &RaiseSite) -> bool {
         let both = self.caught.zip(other.caught);
         both.is_some_and(|(this, that)| this.lines_above != that.lines_above && this.message != that.message)
@@ -74,7 +74,8 @@ fn quoted_names(trace: &Trace) -> Option<u32> {
     hash_name(&quoted.filter(|name| !name.contains(|c: char| c.is_ascii_digit())).collect::<String>())
 }
 
-/// A directory with a digit in its name may be that of one release. One in brackets stands for a route's parameter.
+/// The name of a file's directory. A name with a digit is ignored, because it may change with each release. A name in
+/// brackets is a route parameter, and is skipped.
 fn directory(file: &str) -> Option<&str> {
     let name = file.rsplit(['/', '\\']).skip(1).find(|name| !name.starts_with('['))?;
     (!name.contains(|c: char| c.is_ascii_digit())).then_some(name)

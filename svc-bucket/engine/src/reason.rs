@@ -1,4 +1,4 @@
-//! What went wrong, for the failures whose own stacks only say where that was noticed.
+//! Works out what went wrong, for failures whose stacks show only where the problem was detected.
 
 use inquest_stacktrace::{Format, RelatedStack, Role, Trace};
 use serde::{Deserialize, Serialize};
@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use crate::hash::Hasher;
 use crate::messages;
 
-/// How many words of each part of a recorded error's message count. Data tends to come after these.
+/// How many words are used from each part of a recorded error's message. Later words tend to be data.
 const LEADING_WORDS: usize = 2;
 /// Words that only say that something failed.
 const FILLER_WORDS: [&str; 14] = [
     "failed", "to", "could", "not", "couldn't", "cannot", "can't", "unable", "error", "while", "when", "the",
     "a", "an",
 ];
-/// Python raises these itself, for mistakes that have nothing to do with the exception being handled.
+/// Python raises these errors for programming mistakes, which are unrelated to the exception being handled.
 const PYTHON_PROGRAMMING_ERRORS: [&str; 7] = [
     "AttributeError",
     "IndexError",
@@ -27,7 +27,7 @@ const PYTHON_PROGRAMMING_ERRORS: [&str; 7] = [
 /// The exception that a handler caught before it raised its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Caught {
-    /// How far above the handler's line the failed call is. It stays when the whole function moves.
+    /// How many lines above the handler the failed call is. This stays the same when the whole function moves.
     pub(crate) lines_above: u32,
     pub(crate) message: u32,
 }
@@ -42,7 +42,8 @@ pub(crate) fn reason(trace: &Trace) -> Option<u32> {
     Some(hasher.finish() as u32)
 }
 
-/// An error of Go or Rust is a value, which comes with the stack of the code that recorded it. Most have one type.
+/// Whether the trace is a Go or Rust error value. Such an error has the stack of the code that recorded it, and most
+/// have the same type, so the message must distinguish them.
 pub(crate) fn is_recorded_error(trace: &Trace) -> bool {
     let is_type = trace.kind.contains('.') && !trace.kind.trim_start_matches('*').starts_with("runtime.");
     match trace.format {
@@ -52,7 +53,7 @@ pub(crate) fn is_recorded_error(trace: &Trace) -> bool {
     }
 }
 
-/// Each function that passes an error on puts its own words and a colon before the message.
+/// Hashes the start of each part of a message. Each function that wraps an error prepends its own words and a colon.
 fn recorded_error(message: &str) -> Hasher {
     let is_meaningful = |word: &&str| !FILLER_WORDS.iter().any(|empty| empty.eq_ignore_ascii_case(word));
     message.split(": ").fold(Hasher::default(), |hasher, part| {
@@ -70,8 +71,8 @@ impl Caught {
     }
 }
 
-/// A handler that raises an exception of its own, or has a helper do so, hides the one that it caught. Gives that
-/// one, and the handler's position in the stack.
+/// Finds the exception that a handler caught before it raised its own, directly or through a helper. Returns that
+/// exception, and the handler's position in the stack.
 fn handled(trace: &Trace) -> Option<(&RelatedStack, usize)> {
     let depth = match trace.format {
         Format::Python if PYTHON_PROGRAMMING_ERRORS.contains(&trace.kind.as_str()) => 1,

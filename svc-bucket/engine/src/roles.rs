@@ -1,4 +1,4 @@
-//! Frames in the terms of the rules: each with its stable name and its role.
+//! Turns frames into [`Call`]s by giving each its stable name and its role.
 
 use std::borrow::Cow;
 
@@ -10,9 +10,10 @@ use crate::packages::OwnPackages;
 use crate::rules::{FrameRule, NamePatterns, Role, Rules, Runtime};
 use crate::{bundles, naming, ownership};
 
-/// How deep a signal's handler is taken to call.
+/// How many frames a signal handler is assumed to add to a stack at most.
 const MAX_HANDLER_FRAMES: usize = 10;
 
+/// Normalises the names of a stack's frames, and assigns their roles.
 pub(crate) fn calls<'t>(
     rules: &Rules,
     own: &OwnPackages,
@@ -25,7 +26,7 @@ pub(crate) fn calls<'t>(
     let bundlings = bundles::bundling(scripts);
     let frame_rules: Vec<&FrameRule> = rules.frame_rules(runtime).collect();
     let mut calls: Vec<Call> = Vec::with_capacity(frames.len().min(MAX_FRAMES));
-    // Neighbours mostly share their module, so its first rule is looked up once for them all.
+    // Consecutive frames are usually in the same module, so the module's rule is looked up once for all of them.
     let mut last_module = ("", "", None);
     for (position, frame) in frames.iter().take(MAX_FRAMES).enumerate() {
         if frame.module != last_module.0 {
@@ -65,7 +66,7 @@ pub(crate) fn calls<'t>(
     if let Some(handler) = calls.iter().rposition(|call| matches!(call.role, Role::Handler | Role::Signal)) {
         calls[..handler].iter_mut().for_each(|call| call.role = Role::Trusted);
     }
-    // Only the executable's own start calls this.
+    // Only the executable's start-up code calls this function.
     if let Some(start) = calls.iter().position(|call| call.name == "__libc_start_main") {
         calls[start..].iter_mut().filter(|call| call.is_unknown()).for_each(|call| call.role = Role::Entry);
     }
@@ -74,7 +75,7 @@ pub(crate) fn calls<'t>(
     calls
 }
 
-/// A pattern may be for the module's bare name, its file's name or its path.
+/// Whether a pattern matches the module's bare name, its file name or its path.
 pub(crate) fn is_module_among(path: &str, names: &NamePatterns) -> bool {
     !names.is_empty()
         && (names.contains(naming::module(path))
@@ -86,8 +87,9 @@ fn forward_slashes(path: &str) -> Cow<'_, str> {
     if path.contains('\\') { path.replace('\\', "/").into() } else { path.into() }
 }
 
-/// V8 and PHP print their own functions without a place, and Ruby its own with the place of their caller.
-/// The scripts that Python's installers write have no function, and only call one of a package.
+/// Whether a frame belongs to the runtime. V8 and PHP print their built-in functions without a location, and Ruby
+/// prints them with their caller's location. The launcher scripts that Python's installers write only call into a
+/// package.
 fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool {
     match runtime {
         Runtime::Node | Runtime::Php => frame.file.is_empty() && frame.line.is_none(),
@@ -108,8 +110,8 @@ fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool 
     }
 }
 
-/// A program that prints its own stack does so in a signal's handler, and the frame under that has no exported
-/// name. Any other call that passes through the C library enters it by such a name.
+/// Finds the signal trampoline in a stack that a program printed from its own signal handler. That frame is in the C
+/// library and has no exported name, whereas any ordinary call enters the C library through an exported name.
 fn mark_signal_frame(calls: &mut [Call]) {
     let is_signal = |at: &usize| {
         let [inner, call, outer, _, ..] = &calls[at - 1..] else { return false };
@@ -124,7 +126,7 @@ fn mark_signal_frame(calls: &mut [Call]) {
     }
 }
 
-/// Removes the frames that are no code: what a lost unwinder made up, and the target of a wild jump.
+/// Removes the frames that are not code: bogus frames from a failed unwind, and the target of a wild jump.
 fn drop_impossible(calls: &mut Vec<Call>) {
     let is_possible = |call: &Call| {
         !call.is_unknown() || call.frame.address.is_none_or(|address| address >= LOWEST_ADDRESS)
@@ -136,7 +138,8 @@ fn drop_impossible(calls: &mut Vec<Call>) {
     let Some(target) = top.frame.address.filter(|_| top.is_unknown() && !caller.name.is_empty()) else {
         return;
     };
-    // gdb names no module for the executable, so a frame of a stripped one looks the same, but lies near.
+    // gdb names no module for the executable, so a frame of a stripped executable looks like a wild jump. But its
+    // address is near the other frames.
     let start = calls.iter().rfind(|call| matches!(call.name.as_str(), "main" | "_start"));
     let after_start = || calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1);
     let neighbour = Some(caller).filter(|call| !matches!(call.role, Role::Dispatcher | Role::Entry));

@@ -1,25 +1,25 @@
-//! Finds the call to blame, and the callers that tell its bugs apart.
+//! Finds the call to blame, and the callers that distinguish its bugs from each other.
 
 use std::collections::BTreeMap;
 
 use crate::call::Call;
 use crate::rules::Role;
 
-/// How often a function of an overflowed stack's cycle appears at least. Python prints three repeats.
+/// A function must appear this often to count as part of an overflowing recursion. Python prints three repeats.
 const CYCLE_REPEATS: usize = 3;
-/// In a stack that was cut as short as Node cuts it, twice is all that a longer cycle can show.
+/// Node truncates stacks to about this length, in which a longer cycle can appear only twice.
 const SHORT_STACK_FRAMES: usize = 12;
 
-/// Further frames of one module with nothing but an address would only push the named callers out of sight.
+/// More consecutive unnamed frames of one module would only push the named callers out of the pattern.
 const MAX_UNNAMED_RUN: usize = 4;
 
-/// One thread's calls, seen from the blamed one.
+/// One thread's calls, split at the blamed call.
 pub(crate) struct Stack<'c, 't> {
     /// The calls inside the blamed one, innermost first.
     pub(crate) skipped: &'c [Call<'t>],
-    /// From the blamed call outwards, each once, with every turn of a recursion left out.
+    /// The calls from the blamed one outwards. Each appears once, so the depth of a recursion does not matter.
     pub(crate) calls: Vec<&'c Call<'t>>,
-    /// The nearest caller that is as suspect as the blamed call, unless a dispatcher stands between them.
+    /// The nearest caller that is as suspicious as the blamed call, unless there is a dispatcher between them.
     pub(crate) caller: Option<&'c Call<'t>>,
 }
 
@@ -57,14 +57,15 @@ impl<'c, 't> Stack<'c, 't> {
         Stack { skipped, calls, caller }
     }
 
-    /// The calls whose recursion fills the stack, by name, since any of them may be on top.
+    /// The calls of the recursion that fills the stack. They are sorted by name, because any of them may be on top.
     pub(crate) fn cycle(all: &'c [Call<'t>]) -> Option<Stack<'c, 't>> {
         let least = if all.len() <= SHORT_STACK_FRAMES { CYCLE_REPEATS - 1 } else { CYCLE_REPEATS };
         let repeated: Vec<&Call> =
             repeats(all).filter(|(_, count)| *count >= least).map(|(call, _)| call).collect();
         let suspect = least_trust(repeated.iter().copied());
         let calls: Vec<&Call> = repeated.into_iter().filter(|call| trust(call) == suspect).collect();
-        // A library's recursion, as in printing a structure that holds itself, is the fault of who began it.
+        // A recursion inside a library, as when printing a structure that contains itself, is blamed on the caller
+        // instead.
         (!calls.is_empty() && suspect == least_trust(all)).then(|| Stack {
             skipped: &[],
             caller: calls.get(1).copied(),
@@ -77,7 +78,7 @@ impl<'c, 't> Stack<'c, 't> {
     }
 }
 
-/// The first call of each function, and how many there are.
+/// The first call of each function, with the number of its calls.
 pub(crate) fn repeats<'c, 't>(all: &'c [Call<'t>]) -> impl Iterator<Item = (&'c Call<'t>, usize)> {
     let mut counts = BTreeMap::new();
     for call in all {
@@ -87,12 +88,12 @@ pub(crate) fn repeats<'c, 't>(all: &'c [Call<'t>]) -> impl Iterator<Item = (&'c 
     counts.into_values()
 }
 
-/// How unlikely a call's code is to hold the bug.
+/// How unlikely a call's code is to contain the bug.
 fn trust(call: &Call) -> u8 {
     match call.role {
         Role::Own | Role::PlugIn => 0,
         Role::Library => 1,
-        // With nothing else to blame, a named function says more than an offset.
+        // If there is nothing else to blame, a named function is more useful than an offset.
         Role::Trusted | Role::Dispatcher | Role::Handler | Role::Signal if !call.name.is_empty() => 2,
         _ => 3,
     }

@@ -22,7 +22,7 @@ impl FoundBucket {
 }
 
 impl Service {
-    /// Loads a bucket by a name whose program may be `-`, or the one that it was merged into.
+    /// Loads the named bucket, or the bucket that it was merged into. The program in the name may be `-`.
     pub(super) async fn find_bucket(
         &self,
         caller: &Caller,
@@ -35,7 +35,7 @@ impl Service {
         self.ranking.until_loaded().await;
         for program in self.ranking.programs(&programs) {
             let mut found = Bucket::load(&self.store, &program, id)?;
-            // A second step is needed only when a merge comes between the reads.
+            // This loops more than once only if another merge happens between the reads.
             while let Some(survivor) = found.as_ref().and_then(|bucket| bucket.merged_into) {
                 found = Bucket::load(&self.store, &program, survivor)?;
             }
@@ -46,7 +46,7 @@ impl Service {
         Err(not_found("bucket", name))
     }
 
-    /// The programs of a list call's parent, once their buckets are known.
+    /// Parses the parent of a list call, checks that the caller may read it, and waits until the ranking is loaded.
     pub(super) async fn readable(&self, caller: &Caller, parent: &str) -> Result<Programs, Status> {
         let programs = Programs::parse(parent)?;
         caller.may(Scope::Read, programs.project())?;
@@ -54,7 +54,7 @@ impl Service {
         Ok(programs)
     }
 
-    /// Makes an answer off the async threads.
+    /// Builds a response on a blocking thread.
     pub(super) async fn respond<T: Send + 'static>(
         &self,
         make: impl FnOnce(&Service) -> inquest_platform::Result<T> + Send + 'static,

@@ -14,7 +14,7 @@ impl Service {
     ) -> Result<Response<v1::Bucket>, Status> {
         let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
         let mut work = UnitOfWork::open(&self.store, program, self.now())?;
-        // The store may change between these reads, and then the next call has them.
+        // These reads can fail if the store changes between them. The next call then returns the missing parts.
         let suggestions = suggestions::of_bucket(&mut work, &self.store, bucket.id).unwrap_or_default();
         let author = findings::culprit_author(&mut work, &self.store, bucket.id).unwrap_or_default();
         let mut details = v1::Bucket {

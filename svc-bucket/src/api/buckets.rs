@@ -1,4 +1,4 @@
-//! `BucketService`: the calls that read. Those that write are in `triage`.
+//! Implements `BucketService`. The calls that change a bucket delegate to `triage`.
 
 use std::cmp::Reverse;
 
@@ -257,7 +257,7 @@ impl BucketService for Service {
 }
 
 impl Service {
-    /// The key under which a project's users are hashed, if the filter names one.
+    /// The key with which the project hashes its users. It is fetched only if the filter names a user.
     async fn user_key(&self, programs: &Programs, filter: &BucketFilter) -> Result<String, Status> {
         if filter.user.is_empty() {
             return Ok(String::new());
@@ -266,7 +266,7 @@ impl Service {
         Ok(self.platform.registry().get::<String>(&name).await?.unwrap_or_default())
     }
 
-    /// `None` for one that has gone since it was selected.
+    /// Returns `None` for a bucket that was deleted or merged away after it was selected.
     fn load_ranked(
         &self,
         selection: &Selection,

@@ -1,4 +1,4 @@
-//! `InvestigationService`.
+//! Implements `InvestigationService`.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -26,7 +26,7 @@ use crate::{Service, builds, present};
 
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_REVISION_BYTES: usize = 256;
-/// A build that was registered a moment ago may still be on its way here, so a request looks this often.
+/// A build that was just registered may not have reached this service yet, so a request looks for it this many times.
 const BUILD_LOOKUPS: u32 = 40;
 const BUILD_LOOKUP_PAUSE: Duration = Duration::from_millis(50);
 
@@ -61,7 +61,7 @@ impl InvestigationService for Service {
         if let Some(test) = &options.test {
             test.check().map_err(|problem| invalid_field("options.test", problem))?;
         }
-        // They travel in every event of the investigation.
+        // Inputs are copied into every event of the investigation, so they must be blobs and not inline data.
         if !options.inputs.iter().all(|it| it.is_input() && matches!(it.data, Some(Data::Blob(_)))) {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
         }
@@ -201,7 +201,8 @@ impl Service {
         Err(failed_precondition("BUILD_NOT_REGISTERED", format!("{problem}; run: {command}")))
     }
 
-    /// The build with this version or else the latest that was `reported`, also as the reports name it.
+    /// Finds the registered build with this version or, without a version, the latest of the `reported` builds. Also
+    /// returns the matching entry of `reported`, if there is one.
     fn build(
         &self,
         program: &ProgramName,

@@ -1,4 +1,4 @@
-//! Which replica answers a call, and how several answer about all programs.
+//! Declares which replica answers each call, and merges the responses of all replicas for calls about all programs.
 
 use std::cmp::Reverse;
 use std::iter::repeat_n;
@@ -87,7 +87,8 @@ async fn series(fan: Fan, request: GetSeriesRequest) -> Result<Series, Status> {
     Ok(Series { counts, versions: versions.collect(), start_time: parts[0].start_time, step: parts[0].step })
 }
 
-/// The first replica's rules. Their application has ended once every replica has heard of it and done its part.
+/// Returns the first replica's rules. Applying them has finished only when every replica has received them and done its
+/// part.
 async fn rule_set(fan: Fan, request: GetRuleSetRequest) -> Result<RuleSet, Status> {
     let mut parts = fan.ask_all::<_, RuleSet>(&request).await?.into_iter();
     let mut set = parts.next().unwrap_or_default();

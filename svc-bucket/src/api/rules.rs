@@ -1,4 +1,4 @@
-//! `RuleService`.
+//! Implements `RuleService`.
 
 use inquest_bucket_engine::Rules;
 use inquest_platform::{Caller, blocking, invalid_field};

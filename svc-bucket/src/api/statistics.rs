@@ -1,4 +1,4 @@
-//! `StatisticsService`.
+//! Implements `StatisticsService`.
 
 use inquest_bucket_engine::stats::{self, DAY_SECONDS, HOUR_SECONDS, KEPT_HOURS, Releases, Tally};
 use inquest_platform::{Caller, Page};
@@ -18,7 +18,7 @@ use crate::{Service, present, ranking};
 
 const DEFAULT_HOURS: usize = 48;
 const DEFAULT_DAYS: usize = 30;
-/// The hits of versions that were seen longer ago are only in the sum.
+/// Only this many of the most recently hit versions get their own line. The others appear only in the total.
 const MAX_LINES: usize = 64;
 
 #[tonic::async_trait]

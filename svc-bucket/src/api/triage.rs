@@ -1,4 +1,5 @@
-//! People's decisions on buckets. One that would change nothing does nothing, which makes retries safe.
+//! Triage: the changes that people make to buckets. A call that would change nothing does nothing, which makes retries
+//! safe.
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::records::{self, BUCKETS, Bucket, Stored, digest, parse_bucket_id, par
 use crate::{Service, present};
 
 const MAX_TEXT_BYTES: usize = 2000;
-/// For a ticket, an address or a path.
+/// The limit for a ticket, a URL or a path.
 const MAX_LINE_BYTES: usize = 512;
 const MAX_MERGED: usize = 100;
 const MAX_FIX_VERSIONS: usize = 8;
@@ -33,7 +34,7 @@ const MAX_IGNORE_DAYS: u32 = 3650;
 
 type Done = Result<(), Status>;
 
-/// A bucket that a person is deciding on.
+/// One triage call on a bucket.
 pub(super) struct Triage<'t> {
     work: UnitOfWork,
     followups: Followups,
@@ -72,7 +73,7 @@ impl Service {
     }
 }
 
-/// The buckets that a request wants merged away.
+/// Resolves the buckets that a request asks to merge away.
 pub(super) async fn others(
     service: &Service,
     caller: &Caller,
@@ -123,7 +124,7 @@ impl Triage<'_> {
             }
         }
         if let Some((bucket, name)) = elsewhere.first() {
-            // A retry finds them all where its first call has put them.
+            // A retried call finds all the variants in the bucket that the first call moved them to.
             let is_retry = variants.is_empty() && elsewhere.iter().all(|(other, _)| other == bucket);
             self.id = *bucket;
             return if is_retry { Ok(()) } else { Err(unknown(name)) };
@@ -143,7 +144,7 @@ impl Triage<'_> {
             let variants = self.variants_from(former)?;
             return self.split_off(&variants, Some(former));
         }
-        // A retry finds it standing by itself again.
+        // A retried call finds that the bucket is already separate again.
         let restored = self.work.buckets.find(self.txn, former)?;
         restored
             .filter(|it| it.record.has_pins && it.merged_into.is_none() && former != id)
@@ -152,7 +153,7 @@ impl Triage<'_> {
         Ok(())
     }
 
-    /// Runs a decision, unless the last one on this bucket that had a request id had this one.
+    /// Runs `decide`, unless this is a retry: the bucket's most recent request id is the same as this one.
     pub(super) fn once(&mut self, request_id: &str, decide: impl FnOnce(&mut Self) -> Done) -> Done {
         let (request, last) = (Some(digest(&[request_id])), &mut self.bucket()?.record.last_request);
         if !request_id.is_empty() && std::mem::replace(last, request) == request {
@@ -332,7 +333,7 @@ impl Triage<'_> {
         if let Some(Solution { text, uri }) = &solution {
             check_size("solution.text", text, MAX_TEXT_BYTES)?;
             check_size("solution.uri", uri, MAX_LINE_BYTES)?;
-            // Clients show it as a link.
+            // Clients show the URI as a link.
             let is_address = ["http://", "https://"].iter().any(|scheme| uri.starts_with(scheme))
                 && !uri.contains(|c: char| c.is_whitespace() || c.is_control());
             if !uri.is_empty() && !is_address {
@@ -350,7 +351,7 @@ impl Triage<'_> {
         if has_changed { self.announce_to_clients(summary) } else { Ok(()) }
     }
 
-    /// Those of `variants` that came with a bucket that was merged.
+    /// The bucket's variants that came from the merged bucket `former`.
     fn variants_from(&mut self, former: BucketId) -> Result<Vec<VariantId>, Status> {
         let mut found = Vec::new();
         for variant in self.bucket()?.variants.clone() {
@@ -376,7 +377,7 @@ impl Triage<'_> {
         Ok(bucket)
     }
 
-    /// For a change that clients must hear of.
+    /// Announces a change that also affects how ingest answers the bucket's crash keys.
     fn announce_to_clients(&mut self, summary: &str) -> Done {
         self.followups.advice.refresh_bucket(&mut self.work, self.txn, self.id)?;
         self.announce(Change::new(Data::BucketUpdated, summary))

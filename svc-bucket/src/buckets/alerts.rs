@@ -1,7 +1,7 @@
-//! Regressions, spikes and correlations.
+//! Raises alerts for regressions, spikes and correlations.
 //!
-//! A regression happens once for each resolution, so it is always announced. The others share an hourly
-//! budget for each program, since one outage can make every bucket spike.
+//! A regression happens at most once for each resolution, so it is always announced. Spikes and correlations share an
+//! hourly budget for each program, because one outage can make every bucket spike.
 
 use inquest_bucket_engine::BucketId;
 use inquest_bucket_engine::stats::{Comparison, HOUR_SECONDS, Hit, Scope, Spike};
@@ -15,10 +15,10 @@ use crate::records::{Bucket, Read, digest};
 use crate::schedule::MAX_CORRELATIONS;
 use crate::{Config, Service, present};
 
-/// In how many environments one regression or spike is announced.
+/// The maximum number of environments for which one regression or spike is announced.
 const MAX_ENVIRONMENTS: usize = 32;
 
-/// Notes a named environment, and says whether it is new.
+/// Adds a named environment to the list, and returns whether it was new.
 fn add_environment(known: &mut Vec<String>, environment: &str) -> bool {
     let is_new =
         !environment.is_empty() && known.len() < MAX_ENVIRONMENTS && known.iter().all(|it| it != environment);
@@ -26,7 +26,7 @@ fn add_environment(known: &mut Vec<String>, environment: &str) -> bool {
     is_new
 }
 
-/// Opens a bucket again if this hit shows that the decision on it no longer holds.
+/// Reopens a bucket if this hit is a regression, or if it arrives after the period for which the bucket was ignored.
 pub(super) fn reopen_if_due(
     work: &mut UnitOfWork,
     store: &impl Read,
@@ -51,7 +51,7 @@ pub(super) fn reopen_if_due(
                 (hit.version.to_owned(), hit.environment.to_owned());
             change
         }
-        // A release reaches staging first, and those who watch production must hear of it there too.
+        // A release reaches staging first, so people who watch only production need a second announcement.
         State::Regressed
             if fix.as_ref().is_some_and(has_fix)
                 && add_environment(&mut record.regressed_in, hit.environment) =>
@@ -72,6 +72,7 @@ pub(super) fn reopen_if_due(
     Ok(())
 }
 
+/// Announces a new or grown spike in a bucket that has just been hit.
 pub(super) fn check_spike(
     service: &Service,
     work: &mut UnitOfWork,
@@ -121,7 +122,7 @@ pub(super) fn check_spike(
     Ok(())
 }
 
-/// Announces what a comparison of a bucket's machines has found for the first time.
+/// Announces the correlations that a comparison has found for the first time.
 pub(crate) fn record_comparison(
     work: &mut UnitOfWork,
     txn: &Txn,
@@ -158,6 +159,7 @@ pub(crate) fn may_alert(work: &UnitOfWork, config: &Config) -> bool {
     spent < config.alerts_per_hour
 }
 
+/// Raises an alert. Beyond the hourly budget, the change enters the history but is not published.
 fn alert(work: &mut UnitOfWork, history: &mut History, config: &Config, id: BucketId, change: Change) {
     let event = if may_alert(work, config) { Event::Changed } else { Event::Unannounced };
     history.push(id, event(Box::new(change)));

@@ -1,4 +1,4 @@
-//! Keeps what investigations have established about variants.
+//! Stores what investigations have found out about variants.
 
 use inquest_bucket_engine::BucketId;
 use inquest_platform::{Result, Txn};
@@ -13,7 +13,7 @@ use crate::records::{Finding, Read, parse_variant_id};
 
 const MAX_PASSING_COMMITS: usize = 20;
 
-/// Notes what an investigation has found, and announces the merges and splits that follow from it.
+/// Stores an investigation's finding, and announces any new suggestions to merge or split that follow from it.
 pub(crate) fn record(
     work: &mut UnitOfWork,
     txn: &Txn,
@@ -56,7 +56,7 @@ pub(crate) fn culprit_author(work: &mut UnitOfWork, store: &impl Read, id: Bucke
 fn finding_of(program: &ProgramName, classifier: &Classifier, investigation: &Investigation) -> Finding {
     let mut finding = Finding::default();
     finding.investigation.clone_from(&investigation.name);
-    // A test of the user's may fail for a reason of its own.
+    // A user's own test may fail for a reason that is unrelated to this bug.
     let verification = investigation.verification.as_ref().filter(|it| !it.follows_test);
     if let Some((verification, culprit)) = verification.and_then(|it| Some((it, it.culprit.as_ref()?))) {
         (finding.culprit, finding.author) = (culprit.sha.clone(), culprit.author.clone());

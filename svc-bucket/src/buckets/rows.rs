@@ -1,4 +1,4 @@
-//! The rows of one table that a desk has read, with those that it has changed.
+//! The cached rows of one table, and which of them have changed.
 
 use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
@@ -22,7 +22,7 @@ impl<T: Stored> Rows<T> {
         Ok(self.slot(store, id)?.as_ref())
     }
 
-    /// A row that another refers to.
+    /// Loads a row that must exist, because another row refers to it.
     pub(crate) fn get(&mut self, store: &impl Read, id: T::Id) -> Result<&T> {
         self.find(store, id)?.ok_or_else(|| missing_row(T::TABLE, id))
     }
@@ -42,7 +42,7 @@ impl<T: Stored> Rows<T> {
         self.slot(store, id)?.take().ok_or_else(|| missing_row(T::TABLE, id))
     }
 
-    /// The ids of the rows that were changed and are still there.
+    /// The ids of the rows that were changed but not deleted.
     pub(super) fn edited(&self) -> Vec<T::Id> {
         self.changed.iter().copied().filter(|id| self.loaded.get(id).is_some_and(Option::is_some)).collect()
     }
@@ -51,7 +51,7 @@ impl<T: Stored> Rows<T> {
         self.changed.len()
     }
 
-    /// Writes the changed rows, and shows each to `on_row`; a removed one as `None`.
+    /// Writes the changed rows, and passes each to `on_row`. A deleted row is passed as `None`.
     pub(super) fn save(mut self, txn: &mut Txn, mut on_row: impl FnMut(T::Id, Option<&T>)) {
         for id in self.changed {
             let row = self.loaded.remove(&id).flatten();

@@ -1,6 +1,6 @@
-//! The merges and splits that investigations give evidence for.
+//! Suggests merges and splits, based on the findings of investigations.
 //!
-//! They are worked out whenever a bucket is read, so none outlasts the merge or the split that it asks for.
+//! Suggestions are computed whenever a bucket is read, so each disappears as soon as someone follows it.
 
 use inquest_bucket_engine::{BucketId, VariantId};
 use inquest_platform::Result;
@@ -13,7 +13,7 @@ use crate::{builds, present};
 const MAX_SUGGESTIONS: usize = 10;
 const SHORT_COMMIT: usize = 10;
 
-/// Why two variants belong together or apart, and the investigations that show it.
+/// A sentence that explains why two variants belong together or apart, and the investigations that show it.
 struct Evidence(String, Vec<String>);
 
 pub(crate) fn of_bucket(
@@ -85,7 +85,8 @@ fn merges(
     Ok(found)
 }
 
-/// Each side is a variant with its finding. `name` is the id of the other's bucket.
+/// The evidence that two variants are the same bug. Each side is a variant with its finding, and `name` is the other
+/// variant's bucket.
 fn merge_evidence(
     own: (VariantId, Option<&Finding>),
     other: (VariantId, Option<&Finding>),
@@ -121,7 +122,7 @@ fn merge_evidence(
     Some(Evidence(sentence, own.1.into_iter().chain(other.1).map(|it| it.investigation.clone()).collect()))
 }
 
-/// What shows that another variant of the same bucket is not the bug of a variant with this finding.
+/// The evidence that `other`, in the same bucket, is a different bug from the variant with this finding.
 fn split_evidence(
     work: &mut UnitOfWork,
     store: &impl Read,

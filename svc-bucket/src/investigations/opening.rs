@@ -19,14 +19,14 @@ use crate::records::{
 };
 use crate::{Service, present};
 
-/// What an investigation of a bucket is to look at.
+/// What an investigation should look at, and its options.
 pub(crate) struct Plan {
     pub(crate) id: String,
     pub(crate) trigger: Trigger,
     pub(crate) build: Build,
-    /// That build as the bucket's reports name it, if it has any from there.
+    /// The same build as the bucket's reports name it, if any of them came from it.
     pub(crate) seen: Option<stats::Build>,
-    /// The variant that was asked for.
+    /// The variant that the request named.
     pub(crate) variant: Option<VariantId>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
@@ -37,7 +37,7 @@ pub(crate) struct Plan {
     pub(crate) inputs: Vec<Attachment>,
 }
 
-/// The caller stores the bucket.
+/// Stores a new investigation and publishes `investigation.opened`. The caller must store the changed bucket.
 pub(crate) fn open(
     service: &Service,
     txn: &mut Txn,
@@ -108,7 +108,7 @@ pub(crate) fn open(
     Ok(investigation)
 }
 
-/// The variant and the trace of a sample from the case's build, whose line numbers are the build's own.
+/// The variant, trace and source of a sample from the plan's build, so that the line numbers match that build.
 fn trace_from(service: &Service, bucket: &Bucket, plan: &Plan) -> Result<Option<(VariantId, Trace, Source)>> {
     let Some(seen) = &plan.seen else { return Ok(None) };
     let build = Some(build_digest(&seen.version, &seen.build_id));

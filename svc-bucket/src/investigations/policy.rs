@@ -1,4 +1,5 @@
-//! Opens an investigation for a new, spiking or regressed bucket, once it has a build and the budget has room.
+//! The policy that opens an investigation automatically for a new, spiking or regressed bucket, once the bucket has a
+//! registered build and the hourly budget allows it.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::{Service, builds};
 /// The buckets that may be due for an investigation. The policy looks at them when their unit of work is committed.
 pub(crate) type Candidates = BTreeSet<BucketId>;
 
-/// What to investigate for a bucket now. A bucket that has to wait keeps its trigger.
+/// The investigation to open for a bucket now, if any. A bucket that has to wait keeps its trigger.
 pub(crate) fn plan_for(
     service: &Service,
     txn: &Txn,
@@ -46,7 +47,7 @@ pub(crate) fn plan_for(
             && (trigger != Trigger::Regression || build.version == record.regressed_version)
     });
     let Some((seen, build)) = builds::latest_match(txn, program, failed)? else { return Ok(None) };
-    // Another look at the same build would find the same.
+    // Investigating the same build again would give the same result.
     if build.version == record.investigated_version {
         record.set_trigger(Trigger::Unspecified);
         return Ok(None);
@@ -70,6 +71,7 @@ pub(crate) fn plan_for(
     }))
 }
 
+/// Opens an investigation, and counts it against the project's hourly budget.
 pub(crate) fn open(
     service: &Service,
     txn: &mut Txn,
@@ -83,7 +85,7 @@ pub(crate) fn open(
     opening::open(service, txn, program, bucket, plan).map(drop)
 }
 
-/// What the project has spent within the last hour, if that leaves room for one more.
+/// The project's usage in the last hour and its key, or `None` if the budget allows no more investigations.
 pub(super) fn budget_if_available(
     service: &Service,
     txn: &Txn,

@@ -6,7 +6,7 @@ use inquest_proto::v1::Investigation;
 
 use crate::records::{self, Bucket, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, RUNNING};
 
-/// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.
+/// Deletes the finished investigations whose deadlines were before `time`, unless a bucket still needs them.
 pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()> {
     for entry in store.scan_table::<InvestigationEntry>(INVESTIGATION_ENTRIES) {
         let (key, listing) = entry?;
@@ -23,7 +23,7 @@ pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()
     Ok(())
 }
 
-/// A bucket needs the investigation that it names. While it is open, it also needs any that verified a commit.
+/// A bucket needs its latest investigation. While the bucket is open, it also needs any that verified a commit.
 fn is_needed(txn: &Txn, program: &ProgramName, id: &str) -> Result<bool> {
     let Some(investigation) = txn.get::<Investigation>(&records::row(program, INVESTIGATIONS, id))? else {
         return Ok(false);

@@ -27,16 +27,16 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: Data) -> Resu
     let event = stage.event();
     let is_repeat =
         investigation.timeline.iter().any(|it| it.event == event && it.revision == received.revision);
-    // A cancelled investigation builds nothing more, but labels still rank its lines and commits.
+    // A cancelled investigation builds nothing more, but a person's labels can still rerank its lines and commits.
     let is_cancelled = investigation.state() == State::Cancelled;
     if is_repeat || (is_cancelled && received.revision <= 1) {
         return Ok(());
     }
 
-    // A label may start a new ranking while the stages of the old one are still at work. Their rankings are
-    // then out of date, but what their runs proved holds.
+    // A label may start a new revision while the stages of the old one are still running. The old rankings are then out
+    // of date, but what the old runs proved is still true.
     let is_current = received.revision >= investigation.revision;
-    // A proof outlasts a later verification that finds none, and replaces such a one.
+    // A verification that found a culprit always wins over one that did not, whichever revision it belongs to.
     let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
     let follows_proof = stage >= Stage::Verification;
     let replaces = if follows_proof && proves(&investigation) != proves(received) {
@@ -49,7 +49,7 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: Data) -> Resu
         stage.copy_part(received, &mut investigation);
     }
     if stage == Stage::Localization && is_current {
-        // These lines have the latest labels, and those that were ranked with the cause do not.
+        // These lines reflect the latest labels, and the lines that were ranked by the cause do not.
         investigation.cause_localization.iter_mut().for_each(|part| part.lines.clear());
     }
     investigation.verification_progress.take_if(|_| investigation.verification.is_some());
@@ -89,7 +89,7 @@ fn record_finding(
     commit(service, txn, work, followups)
 }
 
-/// Keeps the commits that a proof has tried so far, for those who watch or cancel the investigation.
+/// Stores the commits that a verification has tried so far, for clients that watch or cancel the investigation.
 fn handle_progress(txn: &mut Txn, received: Investigation) -> Result<()> {
     let (program, id) = ProgramName::parse_child(&received.name, INVESTIGATIONS)?;
     let key = records::row(&program, INVESTIGATIONS, &id);
@@ -109,7 +109,7 @@ pub(crate) fn cancel(txn: &mut Txn, mut investigation: Investigation) -> Result<
     finish(txn, investigation, StageOutcome::skipped(summary))
 }
 
-/// Finishes the investigations that have passed their deadline with what they have.
+/// Finishes the investigations that have passed their deadline, with the results that they have so far.
 pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
     let now = time::now().seconds;
     let running: Vec<_> = store.scan_table::<InvestigationEntry>(RUNNING).collect::<Result<_>>()?;
@@ -129,7 +129,7 @@ pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Stores an investigation that has just got its final state, and announces it.
+/// Stores an investigation that has just reached its final state, and publishes `investigation.finished`.
 fn finish(txn: &mut Txn, mut investigation: Investigation, outcome: StageOutcome) -> Result<Investigation> {
     let (program, id) = ProgramName::parse_child(&investigation.name, INVESTIGATIONS)?;
     let revision = investigation.revision;
@@ -141,14 +141,14 @@ fn finish(txn: &mut Txn, mut investigation: Investigation, outcome: StageOutcome
         Data::InvestigationFinished(InvestigationFinished { investigation: Some(investigation) })
     };
     match txn.emit(event(investigation.clone())) {
-        // The end must be announced even if the stages' parts and the verdict do not fit one event.
+        // The event must be published even if the stages' parts and the verdict are too large for it.
         Err(Error::TooLarge { .. }) => txn.emit(event(abridged(investigation.clone())))?,
         emitted => emitted?,
     }
     Ok(investigation)
 }
 
-/// An investigation as lists show it: without its trace and parts, and with the head of its verdict.
+/// An investigation as lists show it: without its trace and parts, and with only the verdict's first line and commit.
 pub(crate) fn abridged(mut investigation: Investigation) -> Investigation {
     if let Some(verdict) = &mut investigation.verdict {
         verdict.lines.truncate(1);

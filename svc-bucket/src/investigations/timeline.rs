@@ -4,9 +4,9 @@ use inquest_proto::stages::Stage;
 use inquest_proto::time;
 use inquest_proto::v1::{Investigation, StageOutcome, TimelineEntry};
 
-/// A longer timeline loses its oldest entries after the first revision's.
+/// A full timeline drops its oldest entries, but keeps those of the first revision.
 const MAX_TIMELINE_ENTRIES: usize = 100;
-/// The opening, the stages and the end.
+/// The entries of the first revision: one for opening, one for each stage, and one for finishing.
 const FIRST_REVISION_ENTRIES: usize = Stage::ALL.len() + 2;
 
 pub(super) fn add(

@@ -1,4 +1,4 @@
-//! Joins the stages' parts into one answer.
+//! Combines the results of an investigation's stages into its verdict.
 
 use inquest_proto::v1::{
     Investigation, Match, RankedElement, Suspect, Verdict, investigation::State, verification::Finding,
@@ -23,7 +23,7 @@ pub(crate) fn set(investigation: &mut Investigation) {
     investigation.set_state(state);
 }
 
-/// As [`set`], for an investigation that was stopped with these words. It stays cancelled.
+/// Like [`set`], for an investigation that was cancelled. It stays cancelled, and its summary starts with `reason`.
 pub(crate) fn set_cancelled(investigation: &mut Investigation, reason: &str) {
     set(investigation);
     investigation.set_state(State::Cancelled);

@@ -11,8 +11,8 @@ use super::policy;
 use crate::buckets::{Followups, UnitOfWork, commit};
 use crate::{Service, ranking, records};
 
-/// Gives what room there is to the waiting buckets of one project's programs: regressions first, then
-/// spikes, and of each those with most hits.
+/// Spends the remaining hourly budget on the waiting buckets of one project's programs. Regressions come first, then
+/// spikes, then new buckets, each ordered by hits.
 pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[ProgramName]) -> Result<()> {
     let Some(project) = programs.first().map(ProgramName::project) else { return Ok(()) };
     if policy::budget_if_available(service, txn, project)?.is_none() {

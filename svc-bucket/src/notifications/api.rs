@@ -1,4 +1,4 @@
-//! `NotificationService`.
+//! Implements `NotificationService`.
 
 use inquest_platform::{
     Caller, Page, Result, Store, Txn, blocking, failed_precondition, ids, newest_first, not_found,
@@ -59,7 +59,7 @@ impl NotificationService for Notifier {
         match notifications.into_iter().find(|it| it.name == name) {
             Some(notification) => Ok(Response::new(notification)),
             None if self.service.store.replica().is_first() => Err(not_found("notification", &name)),
-            // Only the first replica knows for sure, and this answer is merged with that one's.
+            // Only the first replica knows for certain, and this response is merged with its response.
             None => Ok(Response::new(Notification::default())),
         }
     }
@@ -177,7 +177,7 @@ impl Notifier {
     }
 }
 
-/// Oldest first.
+/// A project's notifications, oldest first.
 fn all(store: &Store, project: &ProjectName) -> Result<Vec<Notification>> {
     let all = store.scan(&catalog::table(project)).map(|entry| Ok(catalog::public(&entry?.1)));
     let mut all = all.collect::<Result<Vec<_>>>()?;
@@ -185,7 +185,7 @@ fn all(store: &Store, project: &ProjectName) -> Result<Vec<Notification>> {
     Ok(all)
 }
 
-/// The project of a notification that the caller may use.
+/// Checks that the caller may use a notification, and returns its project.
 fn permitted(caller: &Caller, scope: Scope, name: &str) -> Result<ProjectName, Status> {
     let (project, _) = ProjectName::parse_child(name, NOTIFICATIONS)?;
     caller.may(scope, &project).map(|()| project)

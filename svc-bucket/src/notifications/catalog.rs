@@ -1,4 +1,4 @@
-//! A project's notifications, whose URLs and secrets are stored encrypted.
+//! Stores a project's notifications, with their URLs and secrets encrypted.
 
 use inquest_platform::{Key, Result, Sealer, Txn};
 use inquest_proto::internal::v1::StoredNotification;
@@ -8,7 +8,7 @@ use inquest_proto::v1::Notification;
 use super::records::{NOTIFICATIONS, notification_key, window_key};
 use crate::records::Read;
 
-/// The start of the keys of a project's notifications.
+/// The key prefix of a project's notifications.
 pub(super) fn table(project: &ProjectName) -> Key {
     Key::of_project(project, NOTIFICATIONS)
 }
@@ -22,7 +22,7 @@ pub(crate) fn add(txn: &mut Txn, stored: &StoredNotification) -> Result<()> {
     Ok(())
 }
 
-/// Its deliveries are left for the sweep. They are neither sent nor listed meanwhile.
+/// Deletes a notification. The sweep deletes its deliveries later, and until then they are neither sent nor listed.
 pub(crate) fn remove(txn: &mut Txn, name: &str) -> Result<()> {
     txn.delete(notification_key(name)?);
     txn.delete(window_key(name)?);
@@ -41,7 +41,7 @@ pub(super) fn seal(sealer: &Sealer, mut notification: Notification) -> StoredNot
     StoredNotification { notification: Some(notification), sealed_uri, sealed_secret }
 }
 
-/// The notification with its URL and its secret, unless this installation lacks their key.
+/// Decrypts a notification's URL and secret. Returns `None` if this installation does not have the key.
 pub(super) fn unseal(sealer: &Sealer, stored: &StoredNotification) -> Option<Notification> {
     let notification = public(stored);
     let open = |sealed: &[u8]| match sealed {
@@ -52,7 +52,8 @@ pub(super) fn unseal(sealer: &Sealer, stored: &StoredNotification) -> Option<Not
     Some(Notification { uri, secret, ..notification })
 }
 
-/// Encrypts with the present key what is stored under an earlier one, as after the operator has set `--secrets-key`.
+/// Re-encrypts with the current key whatever was encrypted with an earlier one, for example after the operator has set
+/// `--secrets-key`.
 pub(super) fn reseal(txn: &mut Txn, sealer: &Sealer, project: &ProjectName) -> Result<()> {
     for (key, stored) in txn.scan::<StoredNotification>(&table(project))? {
         let is_current =

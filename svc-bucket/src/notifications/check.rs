@@ -1,4 +1,4 @@
-//! Checks a notification that a caller wants to add.
+//! Validates a notification that a caller wants to add.
 
 use inquest_platform::invalid_field;
 use inquest_proto::v1::{Notification, NotificationFilter, NotificationType, notification::Format};

@@ -5,17 +5,17 @@ use std::time::Duration;
 use inquest_platform::{Error, outbound::Host};
 use lettre::{SmtpTransport, message::Mailbox};
 
-/// For each step of the dialogue with the server.
+/// The timeout for each step of the SMTP exchange.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The operator's settings for notifications.
+/// Where notifications may be sent, and how their secrets are encrypted.
 #[derive(Clone, Default)]
 pub struct NotificationConfig {
-    /// Where webhooks, Slack's messages and issues may be posted.
+    /// The hosts to which webhooks, Slack messages and issues may be posted.
     pub hosts: Vec<Host>,
-    /// Encrypts URLs and secrets, in place of the key that the installation makes for itself.
+    /// The key that encrypts URLs and secrets, instead of the key that the installation generates.
     pub secrets_key: Option<String>,
-    /// Without one, no email is sent.
+    /// Without a mail server, no email is sent.
     pub mail: Option<MailServer>,
 }
 
@@ -31,12 +31,12 @@ impl std::fmt::Debug for NotificationConfig {
 pub struct MailServer {
     pub(super) transport: SmtpTransport,
     pub(super) from: Mailbox,
-    /// Those that recipients may have. Empty for any.
+    /// The domains that recipients may have. Empty allows all.
     pub(super) domains: Vec<String>,
 }
 
 impl MailServer {
-    /// An error does not quote the URL, which may hold a password.
+    /// Errors do not quote the URL, because it may hold a password.
     pub fn new(url: &str, from: &str, domains: Vec<String>) -> Result<Self, Error> {
         let transport = SmtpTransport::from_url(url.trim()).map_err(|_| {
             Error::Invalid(

@@ -1,4 +1,4 @@
-//! Decides which notifications an event is for.
+//! Decides which notifications an event should be delivered to.
 
 use inquest_platform::{Result, Txn, ids};
 use inquest_proto::Timestamp;
@@ -14,13 +14,13 @@ use super::{catalog, queue};
 use crate::records::{Bucket, Stored, parse_bucket_id};
 use crate::{Service, present};
 
-/// An event that a notification may tell of.
+/// An event that notifications may be sent for.
 struct Notice<'e> {
     kind: NotificationType,
     bucket: &'e v1::Bucket,
-    /// That of the hit that caused it, where known.
+    /// The environment of the hit that caused the event, if known.
     environment: &'e str,
-    /// An earlier event has told of it, and it now holds for another environment or owner.
+    /// The event extends an earlier one to another environment or owner.
     has_spread: bool,
     investigation: &'e str,
     /// When the bucket regressed or began to spike.
@@ -37,7 +37,8 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: &Data) -> Res
     };
     let Some(stored) = Bucket::load(txn, &program, id)? else { return Ok(()) };
     let mut bucket = notice.bucket.clone();
-    // An investigation has the bucket as it was at the start, and the bucket may have spread or been merged since.
+    // An investigation holds the bucket as it was when it opened. The bucket may since have been merged, or gained
+    // environments or owners.
     if notice.kind == NotificationType::Verdict {
         let survivor = stored.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
         let current = present::bucket(txn, &program, survivor.as_ref().unwrap_or(&stored), &service.config)?;
@@ -53,7 +54,8 @@ pub(crate) fn handle_event(service: &Service, txn: &mut Txn, data: &Data) -> Res
     Ok(())
 }
 
-/// `bucket_create_time` tells a bucket from an earlier one that had its id.
+/// Queues a delivery if the notification's filter matches. `bucket_create_time` distinguishes the bucket from an
+/// earlier one with the same id.
 fn queue_if_wanted(
     service: &Service,
     txn: &mut Txn,
@@ -75,8 +77,8 @@ fn queue_if_wanted(
         return Ok(());
     }
 
-    // The same news gives the same id, so a repeated event is sent once. Notifications that share a repository share
-    // their ids too, since they write to the same issue.
+    // The same event always gives the same delivery id, so a repeated event is sent once. Notifications with the same
+    // repository also share their ids, because they write to the same issue.
     let recipient = if opens_issues { &notification.destination } else { &notification.name };
     // A bucket is new only once, but may regress in two environments within a second.
     let environment = if notice.kind == NotificationType::New { "" } else { notice.environment };
@@ -95,7 +97,7 @@ fn queue_if_wanted(
     if notice.kind == NotificationType::New && !filter.environments.is_empty() {
         txn.put(announcement, &Announcement { bucket: notice.bucket.name.clone() });
     }
-    // The limit on issues bounds their verdicts too.
+    // A verdict for an existing issue is exempt from the hourly limit, which has already limited the number of issues.
     if !completes_issue && !queue::admit(service, txn, notification, &program, notice.kind)? {
         return Ok(());
     }
@@ -168,7 +170,7 @@ impl<'e> Notice<'e> {
             let wanted = wanted.trim_start_matches('@');
             self.bucket.owners.iter().any(|owner| owner.trim_start_matches('@').eq_ignore_ascii_case(wanted))
         };
-        // What has spread is news only to those whose filter may have kept it from them before.
+        // An extended event is delivered only if the filter could have rejected the original event.
         let part = if self.environment.is_empty() { &filter.owners } else { &filter.environments };
         (filter.types.is_empty() || filter.types().any(|kind| kind == self.kind))
             && (filter.programs.is_empty() || filter.programs.iter().any(|id| id == program.id()))

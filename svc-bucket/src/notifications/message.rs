@@ -1,4 +1,4 @@
-//! Gathers the facts that a delivery's message gives.
+//! Collects the facts for a delivery's message.
 
 use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
@@ -12,7 +12,7 @@ use tonic::{Code, Response, Status};
 use super::records::project_of;
 use crate::{Service, present};
 
-/// `None` if the delivery's bucket or investigation is gone.
+/// Builds the message. Returns `None` if the delivery's bucket or investigation no longer exists.
 pub(super) async fn write(
     service: &Service,
     delivery: &Delivery,
@@ -46,7 +46,7 @@ pub(super) async fn write(
             message.console_uri = service.config.page(&finished.name);
             add_verdict(&mut message, finished);
         }
-        // The commit that first brought a bug in says nothing of why the bug is back.
+        // The commit that first introduced a bug does not explain why the bug is back.
         NotificationType::Regression => {}
         _ if bucket.investigation.is_empty() => {}
         _ => {
@@ -61,7 +61,7 @@ pub(super) async fn write(
     Ok(Some(NotificationMessage { bucket: Some(bucket), ..message }))
 }
 
-/// Gives the bucket the selected hits, users and latest version of one environment.
+/// Limits the bucket's hits, users and latest version to one environment.
 async fn narrow(service: &Service, bucket: &mut Bucket, environment: &str) -> Result<(), Status> {
     let filter =
         BucketFilter { text: bucket.id.clone(), environment: environment.into(), ..Default::default() };

@@ -1,11 +1,11 @@
-//! Tells people and other systems of new buckets, regressions, spikes and verdicts.
+//! Notifies people and other systems of new buckets, regressions, spikes and verdicts.
 //!
-//! Every replica has a copy of a project's notifications (`catalog`), and sends the news of its own programs. An event
-//! that passes a filter (`notice`) becomes a delivery in the transaction that handles the event (`queue`). A task sends
-//! each notification's deliveries one after the other (`sender`), in one of the `formats`.
+//! Every replica has a copy of a project's notifications (`catalog`), and sends the events of its own programs. An
+//! event that matches a filter (`events`) becomes a delivery in the transaction that handles the event (`queue`). A
+//! task sends each notification's deliveries one at a time (`sender`), in one of the `formats`.
 //!
-//! A delivery only names its bucket, and the `message` is written anew for each attempt. So its numbers are current, and
-//! no report's text is kept here, where an erasure would have to find it.
+//! A delivery only names its bucket, and the `message` is built again for each attempt. So its numbers are current, and
+//! no text from a report is stored here, where an erasure would have to find it.
 
 mod api;
 mod catalog;

@@ -1,7 +1,7 @@
-//! The deliveries that wait, and the limit on how many are made in an hour.
+//! The queue of pending deliveries, and the hourly limit on new ones.
 //!
-//! A delivery waits as a record, and not as a task, so that a long pause takes no worker. A notification has one task,
-//! and only while one of its deliveries is due.
+//! A delivery waits as a record rather than as a task, so that a long backoff does not occupy a worker. A notification
+//! has one task, and only while one of its deliveries is due.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -20,12 +20,12 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A task's input is the name of a notification.
 pub(super) static SEND_TASKS: TaskQueue<String> = TaskQueue::new("sendings");
 
-/// Stores a delivery that is to be tried at `due_time`.
+/// Stores a delivery to be attempted at `due_time`.
 pub(super) fn schedule(txn: &mut Txn, delivery: Delivery, due_time: u64) -> Result<()> {
     store_pending(txn, delivery, Pending { due_time, ..Pending::default() })
 }
 
-/// As [`schedule`], and nothing else is sent for its notification before that time.
+/// Like [`schedule`], but also holds back the notification's other deliveries until that time.
 pub(super) fn pause(txn: &mut Txn, delivery: Delivery, due_time: u64) -> Result<()> {
     store_pending(txn, delivery, Pending { due_time, pauses_others: true, ..Pending::default() })
 }
@@ -45,7 +45,7 @@ fn store_pending(txn: &mut Txn, mut delivery: Delivery, timing: Pending) -> Resu
     Ok(())
 }
 
-/// Stores a delivery that will not be tried again.
+/// Stores a delivery that will not be attempted again.
 pub(super) fn end(txn: &mut Txn, mut delivery: Delivery, state: State) -> Result<()> {
     delivery.set_state(state);
     delivery.next_attempt_time = None;
@@ -54,7 +54,7 @@ pub(super) fn end(txn: &mut Txn, mut delivery: Delivery, state: State) -> Result
     Ok(())
 }
 
-/// Has a task send the notification's due deliveries, unless one is at work.
+/// Queues a task to send the notification's due deliveries, unless one is already queued.
 pub(super) fn wake(txn: &mut Txn, notification: &str) -> Result<()> {
     let (project, id) = (project_of(notification)?, id_of(notification));
     if !SEND_TASKS.is_queued_for_project(txn, &project, &id)? {
@@ -91,7 +91,7 @@ pub(super) fn pending_of(store: &Store, notification: &str) -> Result<Vec<Pendin
     Ok(all.into_iter().map(|(_, pending)| pending).filter(|it| it.notification == notification).collect())
 }
 
-/// The one of a notification's pending deliveries to try now: the oldest that is due.
+/// The pending delivery to attempt now, which is the oldest one that is due.
 pub(super) fn next(pending: Vec<Pending>, now: u64) -> Option<Pending> {
     if pending.iter().any(|it| it.pauses_others && it.due_time > now) {
         return None;
@@ -99,18 +99,19 @@ pub(super) fn next(pending: Vec<Pending>, now: u64) -> Option<Pending> {
     pending.into_iter().filter(|it| it.due_time <= now).min_by_key(|it| it.number)
 }
 
-/// The notification's present hour, or a new one.
+/// The notification's current rate limit window, or a new one if that has ended.
 pub(super) fn window(service: &Service, txn: &Txn, notification: &str) -> Result<Window> {
     let now = service.now();
     if let Some(window) = txn.get::<Window>(&window_key(notification)?)?.filter(|it| now < it.end_time) {
         return Ok(window);
     }
-    // What still waits counts for the new hour. Otherwise a destination would get a storm after an outage.
+    // Pending deliveries count against the new hour. Otherwise a destination would be flooded after an outage.
     let waiting = pending_of(&service.store, notification)?.iter().filter(|it| !it.is_digest).count();
     Ok(Window { end_time: now + HOUR_SECONDS, messages: waiting as u32, ..Window::default() })
 }
 
-/// Says whether the hour has room for another message. If not, the message is counted in the hour's digest.
+/// Returns whether the hourly limit allows another message. If it does not, the message is counted in the hour's
+/// digest.
 pub(super) fn admit(
     service: &Service,
     txn: &mut Txn,
@@ -149,7 +150,7 @@ pub(super) fn admit(
     Ok(has_room)
 }
 
-/// The hour's digest, unless it was sent early on request, was erased, or went to another replica in a restore.
+/// The hour's digest, unless it was sent early on request, was erased, or moved to another replica in a restore.
 fn open_digest(txn: &Txn, window: &Window) -> Result<Option<Delivery>> {
     if window.digest.is_empty() {
         return Ok(None);

@@ -1,5 +1,7 @@
-//! What is stored for deliveries. All but a [`Window`] lies under a program's keys, so it moves with its partition in a
-//! restore, and goes with its program in an erasure.
+//! The stored records of deliveries.
+//!
+//! All but [`Window`] are stored under a program's keys, so they move with the program's partition in a restore, and
+//! are erased with the program.
 
 use inquest_platform::{Key, Result};
 use inquest_proto::names::{ProgramName, ProjectName};
@@ -7,33 +9,33 @@ use inquest_proto::names::{ProgramName, ProjectName};
 use crate::records::row;
 
 pub(super) const NOTIFICATIONS: &str = "notifications";
-/// Holds `Delivery` messages, without their signatures.
+/// The table of `Delivery` messages, which are stored without their bucket signatures.
 pub(super) const DELIVERIES: &str = "deliveries";
 pub(super) const PENDING: &str = "pending-deliveries";
 pub(super) const ANNOUNCEMENTS: &str = "announcements";
 pub(super) const ISSUES: &str = "issues";
 
-/// Stands for a pending delivery, so that the timer need not read those that have ended.
+/// An index entry for a pending delivery, so that the timer does not have to read the finished ones.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Pending {
     #[prost(string, tag = "1")]
     pub(super) delivery: String,
     #[prost(string, tag = "2")]
     pub(super) notification: String,
-    /// In seconds since 1970.
+    /// When to attempt the delivery, in seconds since 1970.
     #[prost(uint64, tag = "3")]
     pub(super) due_time: u64,
-    /// Higher for one that was queued later.
+    /// A sequence number. Deliveries that were queued later have higher numbers.
     #[prost(uint64, tag = "4")]
     pub(super) number: u64,
-    /// The destination has asked for a pause, so the notification's other deliveries wait for this one.
+    /// The destination has sent `Retry-After`, so the notification's other deliveries wait for this one.
     #[prost(bool, tag = "5")]
     pub(super) pauses_others: bool,
     #[prost(bool, tag = "6")]
     pub(super) is_digest: bool,
 }
 
-/// What a notification has sent from this replica in the present hour.
+/// How much a notification has sent from this replica in the current hour.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Window {
     #[prost(uint64, tag = "1")]
@@ -42,32 +44,32 @@ pub(super) struct Window {
     pub(super) messages: u32,
     #[prost(uint32, tag = "3")]
     pub(super) tests: u32,
-    /// The name of the delivery that counts what is left out, once something is.
+    /// The name of the delivery that counts the messages over the limit. Empty until there is one.
     #[prost(string, tag = "4")]
     pub(super) digest: String,
 }
 
-/// Says that a notification with a filter of environments has told of a bucket as new. Its key is that of the delivery,
-/// which it outlasts.
+/// Records that a notification with an environment filter has announced a bucket as new. It has the same id as the
+/// delivery, and is stored for longer.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Announcement {
     #[prost(string, tag = "1")]
     pub(super) bucket: String,
 }
 
-/// A bucket's issue in one repository. It is stored as soon as a delivery is queued that will open it. The sweep reads it
-/// as an [`Announcement`], so the two share their first field.
+/// A bucket's issue in one repository. It is stored as soon as the delivery that will open it is queued. The sweep
+/// reads it as an [`Announcement`], so the two must have the same first field.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Issue {
     #[prost(string, tag = "1")]
     pub(super) bucket: String,
-    /// Set once it is known to be open.
+    /// Set once the issue is known to exist.
     #[prost(uint64, optional, tag = "2")]
     pub(super) number: Option<u64>,
-    /// The id of the delivery that last tried to open it.
+    /// The id of the delivery that last tried to open the issue.
     #[prost(string, tag = "3")]
     pub(super) opened_by: String,
-    /// It has been made the bucket's ticket.
+    /// The issue has been linked to the bucket as a ticket.
     #[prost(bool, tag = "4")]
     pub(super) is_linked: bool,
 }

@@ -1,4 +1,4 @@
-//! Makes the attempts at deliveries, and decides when to try again.
+//! Attempts deliveries, and decides when to retry them.
 
 use inquest_bucket_engine::stats::HOUR_SECONDS;
 use inquest_platform::outbound::Failure;
@@ -13,7 +13,7 @@ use super::metrics;
 use super::records::{DELIVERIES, PENDING, delivery_key};
 use super::{Notifier, catalog, message, queue};
 
-/// With the pauses between them, the attempts last about a day.
+/// With the backoff between them, this many attempts take about a day.
 const MAX_ATTEMPTS: u32 = 33;
 const FIRST_BACKOFF_SECONDS: u64 = 5;
 const MAX_BACKOFF_SECONDS: u64 = HOUR_SECONDS;
@@ -21,9 +21,9 @@ const MAX_RETRY_AFTER_SECONDS: u64 = 6 * HOUR_SECONDS;
 
 /// How an attempt ended.
 pub(super) enum AttemptResult {
-    /// With the address of the issue, if it went into one.
+    /// Holds the URL of the issue, if the message went to one.
     Delivered(String),
-    /// Its bucket or investigation is gone.
+    /// The delivery's bucket or investigation no longer exists.
     Skipped,
     Failed(Failure),
 }
@@ -33,7 +33,7 @@ pub(super) async fn send_due(notifier: Notifier, task: Task<String>) -> Result<(
     let (store, name) = (&notifier.service.store, &task.input);
     let mut is_down = false;
     while !task.stop.is_cancelled() {
-        // With the writer's turn, nothing can be queued between this look and the task's end.
+        // This holds the writer's lock, so nothing can be queued between the check below and the end of the task.
         let mut txn = store.begin().await;
         let next = queue::next(queue::pending_of(store, name)?, notifier.now());
         let Some(pending) = next.filter(|_| !is_down) else {
@@ -46,7 +46,7 @@ pub(super) async fn send_due(notifier: Notifier, task: Task<String>) -> Result<(
             txn.commit().await?;
             continue;
         };
-        // A message must not tell of what a crash could still undo.
+        // Committing waits for the disk. A message must not describe a change that a crash could still undo.
         txn.commit().await?;
 
         let outcome = notifier.attempt(&stored, &delivery).await;
@@ -76,7 +76,7 @@ impl Notifier {
                      with that installation's --secrets-key",
                 )
             })?;
-            // The operator may have taken the host off the list since the notification was made.
+            // The operator may have removed the host from the allowed list since the notification was created.
             let destination = Destination::of(self.config(), &notification)
                 .map_err(|status| Failure::permanent(status.message()))?;
             match message::write(&self.service, delivery).await {
@@ -123,7 +123,7 @@ fn record(
     Ok(())
 }
 
-/// Returns the outcome's name in the metric.
+/// Fails a delivery or schedules its retry. Returns the `outcome` for the metric.
 fn record_failure(txn: &mut Txn, mut delivery: Delivery, failure: Failure, now: u64) -> Result<&'static str> {
     delivery.last_error = failure.message;
     if !failure.is_retryable || delivery.attempt_count >= MAX_ATTEMPTS {
@@ -131,7 +131,7 @@ fn record_failure(txn: &mut Txn, mut delivery: Delivery, failure: Failure, now: 
     }
     let backoff = MAX_BACKOFF_SECONDS.min(FIRST_BACKOFF_SECONDS << (delivery.attempt_count - 1));
     match failure.retry_after {
-        // The clock counts whole seconds, so one more makes sure that the wait is long enough.
+        // The clock counts whole seconds, so one is added to make sure that the wait is long enough.
         Some(wait) => {
             queue::pause(txn, delivery, now + 1 + wait.as_secs().clamp(backoff, MAX_RETRY_AFTER_SECONDS))
         }

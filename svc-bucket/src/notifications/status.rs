@@ -1,4 +1,4 @@
-//! Sums up how a notification's deliveries have gone, on one replica and on all.
+//! Summarises the deliveries of a notification, on one replica and across all replicas.
 
 use inquest_platform::{Fan, Result, Routing, Store, listing, newest_first};
 use inquest_proto::Timestamp;
@@ -30,7 +30,7 @@ pub(super) fn deliveries(store: &Store, programs: &Programs) -> Result<Vec<Deliv
     Ok(all)
 }
 
-/// Gives a notification the status that its own among these deliveries show.
+/// Sets a notification's status from those of `deliveries` that belong to it.
 pub(super) fn with_status(mut notification: Notification, deliveries: &[Delivery]) -> Notification {
     let mut status = NotificationStatus { state: State::Idle.into(), ..NotificationStatus::default() };
     for delivery in deliveries.iter().filter(|it| it.notification == notification.name) {

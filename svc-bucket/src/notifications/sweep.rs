@@ -1,4 +1,4 @@
-//! Bounds what is kept of deliveries, and keeps secrets under the present key.
+//! Deletes old deliveries, and re-encrypts secrets with the current key.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::records::{BUCKETS, Bucket, Stored, parse_bucket_id};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 const KEPT_DAYS: u32 = 7;
-/// Of each notification's deliveries that have ended.
+/// How many finished deliveries are stored for each notification.
 const MAX_KEPT: usize = 1000;
 
 pub(super) async fn run(notifier: Notifier) -> Result<()> {
@@ -35,7 +35,7 @@ pub(super) async fn run(notifier: Notifier) -> Result<()> {
                 keys.into_iter().for_each(|key| txn.delete(key));
                 txn.commit().await?;
             }
-            // Reports must be counted even if damage has cost a record here.
+            // Reports must still be counted if corruption has destroyed a record here.
             Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "deliveries were not swept"),
             Err(error) => return Err(error),
         }
@@ -52,7 +52,8 @@ async fn reseal(notifier: &Notifier) -> Result<()> {
     txn.commit().await
 }
 
-/// The keys of old deliveries, of those whose notification is gone, and of notes on buckets that are gone.
+/// The keys of old deliveries, of the deliveries of deleted notifications, and of the announcements and issues of
+/// deleted buckets.
 fn outdated(store: &Store, now: u64) -> Result<Vec<Key>> {
     let (mut keys, mut kept_counts) = (Vec::new(), HashMap::<String, usize>::new());
     let mut deliveries = store.scan_table::<Delivery>(DELIVERIES).collect::<Result<Vec<_>>>()?;

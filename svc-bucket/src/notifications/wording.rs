@@ -1,20 +1,20 @@
-//! The words of a message, which are the same in every format.
+//! The text of a message, which is the same in every format.
 
 use inquest_proto::v1::{Bucket, LeftOut, NotificationMessage, NotificationType};
 
 use crate::present::counted;
 
-/// Even if every character is escaped, a line then stays below the 3,000 that Slack allows.
+/// With this limit, a line stays below Slack's 3,000 characters even if every character is escaped.
 const MAX_QUOTED_CHARS: usize = 250;
 const SHORT_SHA_BYTES: usize = 10;
 const MAX_LISTED: usize = 10;
 
-/// Makes users' text safe in a format's markup. It gets one line that is not empty.
+/// Escapes users' text for a format's markup. The input is one non-empty line.
 pub(super) type Quote = fn(&str) -> String;
 
 pub(super) struct Wording {
     pub(super) title: String,
-    /// Labels and their values.
+    /// Names and their values.
     pub(super) facts: Vec<(&'static str, String)>,
 }
 

@@ -1,4 +1,4 @@
-//! A bucket: its variants, the sum of their counts, and what has been decided about it.
+//! A stored bucket: its variants, the sum of their counts, and its triage state.
 
 use std::mem::take;
 
@@ -24,7 +24,7 @@ pub(crate) struct Bucket {
     pub(crate) record: BucketRecord,
     pub(crate) counts: Counts,
     pub(crate) spike: Option<Spike>,
-    /// Set while it is resolved or regressed.
+    /// Set while the bucket is resolved or regressed.
     pub(crate) fix: Option<Fix>,
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct BucketRecord {
     merged_ids: Vec<u64>,
     #[prost(uint64, tag = "6")]
     pub(crate) create_time: u64,
-    /// When it last got a report, or a person changed it.
+    /// When the bucket last received a report or was changed by a person.
     #[prost(uint64, tag = "7")]
     pub(crate) active_time: u64,
     #[prost(uint64, tag = "8")]
@@ -61,32 +61,32 @@ pub(crate) struct BucketRecord {
     pub(crate) data_request: Option<DataRequest>,
     #[prost(message, optional, tag = "13")]
     pub(crate) solution: Option<Solution>,
-    /// A person has merged or split it.
+    /// A person has merged or split the bucket.
     #[prost(bool, tag = "14")]
     pub(crate) has_pins: bool,
 
     /// Oldest first.
     #[prost(message, repeated, tag = "15")]
     pub(crate) samples: Vec<SampleRef>,
-    /// The latest first.
+    /// Newest first.
     #[prost(message, repeated, tag = "16")]
     pub(crate) inputs: Vec<InputRef>,
     #[prost(message, repeated, tag = "17")]
     pub(crate) crash_keys: Vec<CrashKeyRef>,
 
-    /// The name of its latest investigation, and the version of that one's build.
+    /// The name of the latest investigation, and the version of its build.
     #[prost(string, tag = "18")]
     pub(crate) investigation: String,
     #[prost(string, tag = "19")]
     pub(crate) investigated_version: String,
-    /// Set while it waits for a build or for the budget.
+    /// Set while the bucket waits for a build or for the hourly budget before it can be investigated.
     #[prost(enumeration = "Trigger", tag = "20")]
     pub(crate) trigger: i32,
-    /// The version that made it a regression.
+    /// The version in which the bucket regressed.
     #[prost(string, tag = "21")]
     pub(crate) regressed_version: String,
 
-    /// When its machines were last compared with the baseline, and how many they were.
+    /// When the bucket's machines were last compared with the baseline, and how many there were.
     #[prost(uint64, tag = "22")]
     pub(crate) compare_time: u64,
     #[prost(uint32, tag = "23")]
@@ -97,17 +97,17 @@ pub(crate) struct BucketRecord {
 
     #[prost(bytes = "vec", tag = "25")]
     packed: Vec<u8>,
-    /// A digest of the latest request id of a decision.
+    /// A digest of the request id of the latest triage call.
     #[prost(fixed64, optional, tag = "26")]
     pub(crate) last_request: Option<u64>,
     #[prost(message, optional, tag = "27")]
     pub(crate) inherited: Option<Inherited>,
-    /// A full dump has come since data was last asked for.
+    /// A full dump has arrived since data was last requested.
     #[prost(bool, tag = "28")]
     pub(crate) has_requested_dump: bool,
     #[prost(bytes = "vec", optional, tag = "29")]
     packed_details: Option<Vec<u8>>,
-    /// The signatures of the buckets that were merged into it, for searches.
+    /// The signatures of the buckets that were merged into this one, for searches.
     #[prost(string, repeated, tag = "30")]
     pub(crate) merged_signatures: Vec<String>,
     #[prost(string, repeated, tag = "31")]
@@ -116,17 +116,19 @@ pub(crate) struct BucketRecord {
     pub(crate) assignee: String,
     #[prost(uint64, tag = "33")]
     pub(crate) comment_count: u64,
-    /// The environments for which its present regression, and its present spike, have been announced.
+    /// The environments for which the current regression, and the current spike, have been announced.
     #[prost(string, repeated, tag = "34")]
     pub(crate) regressed_in: Vec<String>,
     #[prost(string, repeated, tag = "35")]
     pub(crate) spiking_in: Vec<String>,
-    /// What its reproducer did in the latest builds, oldest first. Each lacks the bucket's name and signature.
+    /// The results of replaying the reproducer in the latest builds, oldest first. They are stored without the bucket's
+    /// name and signature.
     #[prost(message, repeated, tag = "36")]
     pub(crate) replays: Vec<Replay>,
 }
 
-/// What the bucket that one was merged into has only from it, and gives up if the merge is undone.
+/// What the surviving bucket of a merge inherited from the merged bucket. It is stored in the merged bucket, and is
+/// removed from the survivor if the merge is undone.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Inherited {
     #[prost(string, repeated, tag = "1")]
@@ -135,7 +137,7 @@ pub(crate) struct Inherited {
     pub(crate) solution: Option<Solution>,
     #[prost(message, optional, tag = "3")]
     pub(crate) data_request: Option<DataRequest>,
-    /// Its own [decision](Bucket::decision), if the merge has made it a regression.
+    /// The survivor's earlier [decision](Bucket::decision), if the merge turned it into a regression.
     #[prost(bytes = "vec", optional, tag = "4")]
     pub(crate) decision: Option<Vec<u8>>,
 }
@@ -165,7 +167,7 @@ impl Bucket {
         Ok(Some(survivor.flatten().unwrap_or(bucket)))
     }
 
-    /// Its state, with the end of its being ignored and its fix.
+    /// Packs the bucket's state, the time until which it is ignored, and its fix.
     pub(crate) fn decision(&self) -> Vec<u8> {
         pack(&(self.record.state, self.record.ignore_end_time, &self.fix))
     }
@@ -177,12 +179,12 @@ impl Bucket {
 }
 
 impl BucketRecord {
-    /// Whether it may raise alerts and open investigations.
+    /// Whether the bucket may raise alerts and open investigations.
     pub(crate) fn is_open(&self) -> bool {
         matches!(self.state(), State::Open | State::Regressed)
     }
 
-    /// Whether removing it would lose a person's work.
+    /// Whether deleting the bucket would lose a person's work.
     pub(crate) fn is_triaged(&self) -> bool {
         self.state() != State::Open
             || self.has_pins

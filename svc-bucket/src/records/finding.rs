@@ -1,4 +1,4 @@
-//! What investigations have established about a variant.
+//! What investigations have found out about a variant.
 
 use inquest_bucket_engine::VariantId;
 use inquest_platform::Result;
@@ -22,7 +22,8 @@ pub(crate) struct Finding {
     /// The id of the variant that the reproducer's own failure is classified as.
     #[prost(fixed64, optional, tag = "5")]
     failure_variant: Option<u64>,
-    /// That failure's signature, if a sanitizer has named the memory error behind the report.
+    /// The signature of the reproducer's failure, if a sanitizer named a memory error that the report itself did not
+    /// show.
     #[prost(string, tag = "6")]
     pub(crate) memory_error: String,
     /// The verified commit's author.

@@ -1,17 +1,17 @@
-//! What keeps a program's buckets when its reports come to be classified otherwise.
+//! The records that preserve a program's buckets when the way its reports are classified changes.
 
 use inquest_bucket_engine::VariantId;
 use inquest_platform::Result;
 
 use super::Stored;
 
-/// What a program's reports are classified by, beside the rules.
+/// What a program's reports are classified by, in addition to the rules.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Grouping {
-    /// The packages that its repository holds.
+    /// The packages in the program's repository.
     #[prost(string, repeated, tag = "1")]
     pub(crate) packages: Vec<String>,
-    /// The packages that will count once the buckets have been prepared for them. Empty if there are no new ones.
+    /// The packages that will apply once the buckets have been prepared for them. Empty if there are no new ones.
     #[prost(string, repeated, tag = "2")]
     pub(crate) next_packages: Vec<String>,
 }

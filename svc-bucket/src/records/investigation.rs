@@ -9,15 +9,15 @@ use super::{Source, TraceId};
 pub(crate) struct InvestigationEntry {
     #[prost(string, tag = "1")]
     pub(crate) investigation: String,
-    /// Higher for a later one.
+    /// A sequence number. Later investigations have higher numbers.
     #[prost(uint64, tag = "2")]
     pub(crate) number: u64,
     #[prost(message, required, tag = "3")]
     pub(crate) deadline: Timestamp,
-    /// The reports that its trace and its inputs came from.
+    /// The reports that the investigation's trace and inputs came from.
     #[prost(message, repeated, tag = "4")]
     pub(crate) sources: Vec<Source>,
-    /// The number of the trace that gave its bucket its title. An earlier release did not note it.
+    /// The trace that the bucket's title came from. An earlier release did not record it.
     #[prost(uint64, optional, tag = "5")]
     title_trace_id: Option<u64>,
 }

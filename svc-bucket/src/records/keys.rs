@@ -9,18 +9,19 @@ use super::TraceId;
 pub(crate) const BUCKETS: &str = "buckets";
 pub(crate) const BUILDS: &str = "builds";
 pub(crate) const INVESTIGATIONS: &str = "investigations";
-/// An [`InvestigationEntry`] for every investigation.
+/// The table with an [`InvestigationEntry`](super::InvestigationEntry) for every investigation.
 pub(crate) const INVESTIGATION_ENTRIES: &str = "openings";
-/// An [`InvestigationEntry`] for every investigation that has not finished.
+/// The table with an [`InvestigationEntry`](super::InvestigationEntry) for every unfinished investigation.
 pub(crate) const RUNNING: &str = "running";
+/// The index from an investigation's id to its program.
 pub(crate) const INVESTIGATION_PROGRAMS: &str = "owners";
 
-/// A row of one of the tables of investigations.
+/// The key of a row with a textual id, such as an investigation or a build.
 pub(crate) fn row(program: &ProgramName, table: &str, id: &str) -> Key {
     Key::new(program, table).text(id)
 }
 
-/// A shelf of the engine's index. Each version of the grouping has a table of its own.
+/// The key of a node of the similarity index. Each grouping version has its own nodes.
 pub(crate) fn index_node(program: &ProgramName, version: u32, node: NodeId) -> Key {
     match version {
         0 => Key::new(program, "shelves").number(node.0),
@@ -28,17 +29,17 @@ pub(crate) fn index_node(program: &ProgramName, version: u32, node: NodeId) -> K
     }
 }
 
-/// A variant's trace. Its number outlasts the variant's id.
+/// The key of a variant's trace.
 pub(crate) fn trace(program: &ProgramName, id: TraceId) -> Key {
     Key::new(program, "traces").number(id.0)
 }
 
-/// The start of a bucket's changes, which are numbered from 0.
+/// The key prefix of a bucket's history entries, which are numbered from 0.
 pub(crate) fn changes(program: &ProgramName, bucket: BucketId) -> Key {
     Key::new(program, "changes").number(bucket.0)
 }
 
-/// The start of a bucket's comments, which are numbered from 0.
+/// The key prefix of a bucket's comments, which are numbered from 0.
 pub(crate) fn comments(program: &ProgramName, bucket: BucketId) -> Key {
     Key::new(program, "comments").number(bucket.0)
 }
@@ -47,17 +48,17 @@ pub(crate) fn build(program: &ProgramName, version: &str) -> Key {
     row(program, BUILDS, version)
 }
 
-/// The version that a build id belongs to.
+/// The key of the version that a build id belongs to.
 pub(crate) fn build_id(program: &ProgramName, build_id: &str) -> Key {
     row(program, "build-ids", build_id)
 }
 
-/// The start of the registered versions and build ids, each under itself.
+/// The key prefix of all registered versions and build ids. Each is both the key and the value of its row.
 pub(crate) fn build_names(program: &ProgramName) -> Key {
     Key::new(program, "build-names")
 }
 
-/// A [`Usage`]. Each replica has its own.
+/// The key of a [`Usage`](super::Usage). Each replica counts its own.
 pub(crate) fn usage(project: &ProjectName, on: &str) -> Key {
     Key::of_project(project, "spending").text(on)
 }
@@ -66,7 +67,7 @@ pub(crate) fn rule_set(project: &ProjectName) -> Key {
     Key::of_project(project, "rule-set")
 }
 
-/// Holds the name of an investigation's program, for names that leave it out.
+/// The key of an investigation's program, for resolving names whose program is `-`.
 pub(crate) fn program_of_key(program: &ProgramName, investigation: &str) -> Key {
     Key::in_index(program, INVESTIGATION_PROGRAMS, investigation)
 }

@@ -1,4 +1,4 @@
-//! What is counted for a whole program: the background against which its buckets are judged.
+//! The counts of a whole program, which are the baseline that its buckets are compared with.
 
 use inquest_bucket_engine::stats::{BASELINE_SIZE, Panel, Releases, Tally};
 use inquest_platform::Result;
@@ -16,29 +16,29 @@ pub(crate) struct Program {
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct ProgramRecord {
-    /// Its resource name.
+    /// The program's resource name.
     #[prost(string, tag = "1")]
     pub(crate) name: String,
-    /// The number of its latest stored trace.
+    /// The id of the most recently stored trace.
     #[prost(uint64, tag = "2")]
     last_trace: u64,
-    /// Hits of labels that were not known.
+    /// The hits whose crash keys were unknown.
     #[prost(uint64, tag = "3")]
     pub(crate) unattributed: u64,
-    /// When its present hour of alerts ends, and how many were due in it.
+    /// When the current hour of the alert budget ends, and how many alerts were raised in it.
     #[prost(uint64, tag = "4")]
     pub(crate) alerts_end_time: u64,
     #[prost(uint32, tag = "5")]
     pub(crate) alerts: u32,
     #[prost(bytes = "vec", tag = "6")]
     packed: Vec<u8>,
-    /// When its first hit arrived. The time that a hit gives may come from a wrong clock.
+    /// When the first hit arrived. The hit's own time is not used, because the client's clock may be wrong.
     #[prost(uint64, optional, tag = "7")]
     pub(crate) watched_since: Option<u64>,
-    /// The version of the grouping that its index and its aliases are for.
+    /// The grouping version that the index and the aliases were built for.
     #[prost(uint32, tag = "8")]
     pub(crate) grouping_version: u32,
-    /// Some of its variants are found by their very stacks, since they are now classified like others.
+    /// Some variants are found by their exact stacks, because they now classify like other variants.
     #[prost(bool, tag = "9")]
     pub(crate) has_stack_aliases: bool,
     #[prost(bytes = "vec", optional, tag = "10")]

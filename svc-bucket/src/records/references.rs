@@ -7,19 +7,19 @@ use prost::Message;
 
 use super::{CrashKeyId, Source};
 
-/// A report that lies whole in the archive.
+/// A reference to a report that is stored in full in the archive.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub(crate) struct SampleRef {
     #[prost(uint64, tag = "1")]
     pub(crate) place: Place,
     #[prost(fixed64, tag = "2")]
     variant: u64,
-    /// `None` once symbols have made its trace out of date.
+    /// The digest of the report's build. `None` once new symbols have made the stored trace out of date.
     #[prost(fixed32, optional, tag = "3")]
     pub(crate) build: Option<u32>,
     #[prost(uint64, tag = "4")]
     pub(crate) time: u64,
-    /// It brought data that a developer had asked for.
+    /// The report has data that a developer requested.
     #[prost(bool, tag = "5")]
     pub(crate) is_requested: bool,
 }
@@ -37,7 +37,7 @@ pub(crate) struct InputRef {
     pub(crate) source: Option<Source>,
 }
 
-/// A label that has come with a variant. It spares most reports a look at the label's own record.
+/// Links a crash key to a variant. With this, most reports do not need to load the key's own row.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub(crate) struct CrashKeyRef {
     #[prost(fixed64, tag = "1")]
@@ -48,10 +48,10 @@ pub(crate) struct CrashKeyRef {
     pub(crate) build: u32,
     #[prost(uint32, tag = "4")]
     pub(crate) last_day: u32,
-    /// The hits that were counted by it while it seemed to be this bucket's alone.
+    /// The hits that were counted by this key while it seemed to match only this bucket.
     #[prost(uint64, tag = "5")]
     pub(crate) counted: u64,
-    /// Whether the bucket wanted its reports when it was last advised on, and when that was.
+    /// Whether the bucket wanted full reports in the last advice on this key, and when that advice was given.
     #[prost(bool, tag = "6")]
     pub(crate) wanted_report: bool,
     #[prost(uint64, tag = "7")]
@@ -71,7 +71,7 @@ impl SampleRef {
         self.variant = variant.0;
     }
 
-    /// `None` once it has expired. Its name is only its report's id.
+    /// Reads the sample, whose `name` is just the report's id. Returns `None` once it has expired.
     pub(crate) fn read(&self, archive: &Archive) -> Result<Option<Sample>> {
         let damaged = |error| Error::Corrupt(format!("a sample: {error}"));
         archive.read(self.place)?.map(|bytes| Sample::decode(&bytes[..]).map_err(damaged)).transpose()

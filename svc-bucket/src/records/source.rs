@@ -1,4 +1,4 @@
-//! Which report a piece of data came from, so that it can be erased with that report.
+//! Identifies the report that a piece of data came from, so that the data can be erased with that report.
 
 use inquest_bucket_engine::stats::Occurrence;
 use inquest_proto::Timestamp;
@@ -8,7 +8,7 @@ use inquest_proto::v1::{Report, Sample, report::Origin};
 pub(crate) struct Source {
     #[prost(string, tag = "1")]
     pub(crate) report_id: String,
-    /// The keyed hash of its user, or 0 for none.
+    /// The keyed hash of the report's user, or 0 if it has none.
     #[prost(fixed64, tag = "2")]
     pub(crate) user: u64,
     #[prost(message, optional, tag = "3")]
@@ -27,12 +27,12 @@ impl Source {
         }
     }
 
-    /// Who sent it, as the index of attributes knows them.
+    /// The hash by which the term index knows the report's sender.
     pub(crate) fn sender(&self) -> u32 {
         Occurrence::sender((self.user != 0).then_some(self.user), &self.report_id)
     }
 
-    /// For a sample as the archive has it, whose name is its report's id.
+    /// The source of a sample from the archive, whose `name` is the report's id.
     pub(crate) fn of(sample: &Sample) -> Self {
         Self::new(&sample.name, sample.report.as_ref().unwrap_or(&Report::default()), sample.receive_time)
     }

@@ -24,7 +24,7 @@ impl Read for Txn {
     }
 }
 
-/// A thing with a numeric id, whose record holds the engine's types in their packed form.
+/// A row with a numeric id. Its protobuf record holds ids as plain numbers and the engine's types as postcard bytes.
 pub(crate) trait Stored: Sized {
     type Id: Copy + Ord + Hash + Into<u64>;
     type Record: prost::Message + Default;
@@ -41,7 +41,7 @@ pub(crate) trait Stored: Sized {
         store.read(&Self::key(program, id))?.map(Self::unpack).transpose()
     }
 
-    /// Loads what another record refers to.
+    /// Loads a row that must exist, because another row refers to it.
     fn require(store: &impl Read, program: &ProgramName, id: Self::Id) -> Result<Self> {
         Self::load(store, program, id)?.ok_or_else(|| missing_row(Self::TABLE, id))
     }
@@ -51,7 +51,8 @@ pub(crate) fn missing_row(table: &str, id: impl Into<u64>) -> Error {
     Error::Corrupt(format!("{:016x} is missing from the table {table}", id.into()))
 }
 
-/// The engine's types are stored in postcard's form, so a change to them needs a new format version.
+/// Encodes the engine's types with postcard. That format is positional, so changing those types needs a new format
+/// version.
 pub(crate) fn pack(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("counts hold only numbers, texts and lists")
 }
@@ -60,7 +61,7 @@ pub(super) fn unpack<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T> {
     postcard::from_bytes(&bytes).map_err(|error| Error::Corrupt(format!("stored counts: {error}")))
 }
 
-/// Gives a tally the details that were stored beside it.
+/// Completes a tally with the details that were stored separately.
 pub(super) fn attach(tally: &mut Tally, details: Option<Vec<u8>>) -> Result<()> {
     tally.attach(details.map(unpack).transpose()?);
     Ok(())

@@ -7,17 +7,17 @@ use inquest_proto::names::ProgramName;
 
 pub(crate) const TERM_ENTRIES: &str = "sightings";
 
-/// Says that a report of a variant had a term.
+/// Records that a report of a variant had a term.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct TermEntry {
     #[prost(fixed64, tag = "1")]
     variant: u64,
-    /// For when the variant has got another id.
+    /// Used if the variant has been given a new id since.
     #[prost(fixed64, tag = "2")]
     bucket: u64,
     #[prost(uint64, tag = "3")]
     pub(crate) time: u64,
-    /// The parts of the latest report's [`Occurrence`].
+    /// The fields of the latest report's [`Occurrence`].
     #[prost(fixed32, tag = "4")]
     environment: u32,
     #[prost(fixed32, tag = "5")]
@@ -74,7 +74,7 @@ impl TermEntry {
     }
 }
 
-/// The keys of these terms hold a character that no attribute's key has.
+/// The term for a user. Its key, like that of [`report_term`], has a character that no attribute's key can have.
 pub(crate) fn user_term(hash: u64) -> Term {
     Term::of("\0user", &hash.to_string())
 }

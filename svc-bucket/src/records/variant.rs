@@ -1,4 +1,4 @@
-//! The reports that are classified exactly alike.
+//! A stored variant: the reports that are classified identically.
 
 use std::mem::take;
 
@@ -11,7 +11,7 @@ use super::ids::{from_numbers, to_numbers};
 use super::stored::{attach, missing_row, pack, unpack};
 use super::{Counts, Finding, Read, Source, Stored, TraceId, keys};
 
-/// How much of a trace a search sees. It is kept in memory for every bucket.
+/// How much of a trace is searchable. That text is held in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
 const SEARCHED_BYTES: usize = 100;
 const MAX_FORMER_IDS: usize = 64;
@@ -28,7 +28,7 @@ pub(crate) struct Variant {
     /// The ids of the [`Alias`](super::Alias)es that lead to this variant.
     pub(crate) aliases: Vec<VariantId>,
     pub(crate) record: VariantRecord,
-    /// `None` while it has always been alone in its bucket, whose counts are then its own.
+    /// `None` if the variant has always been alone in its bucket, in which case the bucket's counts are its own.
     pub(crate) counts: Option<Counts>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct VariantRecord {
     bucket: u64,
     #[prost(message, required, tag = "2")]
     pub(crate) title: Title,
-    /// How it came into its bucket. Empty if it started it.
+    /// How the variant came into its bucket. Empty if it started the bucket.
     #[prost(string, tag = "3")]
     pub(crate) reason: String,
     #[prost(double, optional, tag = "4")]
@@ -57,20 +57,20 @@ pub(crate) struct VariantRecord {
 
     #[prost(fixed64, repeated, tag = "9")]
     former_ids: Vec<u64>,
-    /// The report that its trace came from. An earlier release did not note it.
+    /// The report that the variant's trace came from. An earlier release did not record it.
     #[prost(message, optional, tag = "10")]
     pub(crate) source: Option<Source>,
 
     #[prost(fixed64, repeated, tag = "11")]
     aliases: Vec<u64>,
-    /// What its latest fruitful investigation has established.
+    /// The result of the latest investigation that found something.
     #[prost(message, optional, tag = "12")]
     pub(crate) finding: Option<Finding>,
     #[prost(bytes = "vec", optional, tag = "13")]
     packed_details: Option<Vec<u8>>,
 }
 
-/// What the rules made of a variant's trace. A bucket has that of its first variant.
+/// The stored part of a variant's classification. A bucket has the title of its first variant.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Title {
     #[prost(string, tag = "1")]
@@ -79,16 +79,16 @@ pub(crate) struct Title {
     pub(crate) explanation: String,
     #[prost(enumeration = "ReportKind", tag = "3")]
     pub(crate) kind: i32,
-    /// What a search sees beside the signature.
+    /// The searchable text, in addition to the signature.
     #[prost(string, tag = "4")]
     pub(crate) words: String,
-    /// The number of the stored trace.
+    /// The id of the stored trace.
     #[prost(uint64, tag = "5")]
     trace: u64,
     /// The stack does not show the cause, so an investigation would find nothing.
     #[prost(bool, tag = "6")]
     pub(crate) has_misleading_stack: bool,
-    /// The trace was erased, and the next report of the variant takes its place.
+    /// The trace was erased. The variant's next report will supply a new one.
     #[prost(bool, tag = "7")]
     pub(crate) is_erased: bool,
 }
@@ -124,7 +124,7 @@ impl Title {
         }
     }
 
-    /// What stands in for this title once its trace has been erased.
+    /// The placeholder that replaces this title once its trace has been erased.
     pub(crate) fn erased(&self) -> Self {
         Self {
             signature: "erased report".into(),

@@ -1,4 +1,4 @@
-//! `SymbolService`.
+//! Implements `SymbolService`.
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -27,10 +27,10 @@ use super::{
 };
 use crate::{Service, peers, records::Read};
 
-/// Until it is deleted.
+/// In effect, a symbol file is stored until someone deletes it.
 const LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const MAX_FILES_OF_ID: usize = 8;
-/// The scripts of a release that have one file name, such as `page.js`, for all its programs and dists.
+/// A release's id is shared by all scripts with the same file name, such as `page.js`, across programs and dists.
 const MAX_FILES_OF_RELEASE_ID: usize = 2000;
 const MAX_FILE_NAME_BYTES: usize = 255;
 
@@ -88,7 +88,7 @@ impl SymbolService for Service {
             "" => SymbolFiles::table(&project),
             text => {
                 let id = text.parse().map_err(|problem| invalid_field("id", problem))?;
-                // Without its hyphens, a UUID looks like an ELF build id, whose bytes count in another order.
+                // Without its hyphens, a UUID looks like an ELF build id, which has a different byte order.
                 let is_known = !SymbolFiles::load(&self.store, &project, id)?.files.is_empty();
                 SymbolFiles::key(&project, SymbolId::of_uuid(text).filter(|_| !is_known).unwrap_or(id))
             }

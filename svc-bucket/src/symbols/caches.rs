@@ -3,14 +3,14 @@
 use inquest_mappings::Mapping;
 use inquest_native::SymbolCache;
 
-/// The memory for converted symbol files, and as much again for mappings.
+/// The size of each of the two caches.
 const CACHE_BYTES: usize = 256 << 20;
 
-/// Converted files, by the names of their blobs.
+/// Converted files, keyed by the names of their blobs.
 pub(crate) struct SymbolCaches {
     pub(super) native: SymbolCache,
     pub(super) mappings: SymbolCache<Mapping>,
-    /// Keeps the deletion of one file from taking the blob of another that is being added.
+    /// Stops the deletion of one file from deleting the blob of another that is being added.
     pub(super) changing: tokio::sync::Mutex<()>,
 }
 

@@ -1,4 +1,4 @@
-//! A project's symbol files and mappings by id, and as a source for the naming of frames.
+//! Stores a project's symbol files and mappings by id, and loads them for symbolication.
 
 use std::{
     collections::BTreeMap,
@@ -19,8 +19,8 @@ use crate::{Service, records::Read};
 
 pub(super) const COLLECTION: &str = "symbolFiles";
 
-/// One task for each file. It can be done again from the start, since a variant that is done lacks the id no
-/// longer, or gets the same trace.
+/// One task for each uploaded file. A task can safely restart, because a variant that it has already handled either no
+/// longer waits for the id or gets the same trace again.
 pub(super) static ARRIVALS: TaskQueue<SymbolFile> = TaskQueue::new("late-symbols");
 
 /// The files of one id.
@@ -52,12 +52,13 @@ pub(super) fn is_mapping(file: &SymbolFile) -> bool {
     MappingFormat::from_name(&file.format).is_some()
 }
 
-/// Native files of one id add to each other. A mapping is complete, so a later one takes its place.
+/// Whether `new` replaces `old`. Native files with the same id complement each other, but a mapping is complete on its
+/// own.
 pub(super) fn replaces(new: &SymbolFile, old: &SymbolFile) -> bool {
     is_mapping(new) && new.format == old.format && new.release == old.release
 }
 
-/// Returns the file as it was first added, and the one that it has replaced.
+/// Adds a file. Returns the stored file, which is the earlier one for a repeated upload, and the file that it replaced.
 pub(crate) fn add(
     txn: &mut Txn,
     project: &ProjectName,
@@ -65,7 +66,7 @@ pub(crate) fn add(
 ) -> Result<(SymbolFile, Option<SymbolFile>)> {
     let id = file.debug_id.parse().map_err(Error::Invalid)?;
     let mut known = SymbolFiles::load(txn, project, id)?;
-    // Also for a file that is known, whose blob may have been lost until now.
+    // This is also done for a known file, because its blob may have been missing until now.
     ARRIVALS.enqueue_for_project(txn, project, &id_of(&file.name), &file)?;
     if let Some(same) = known.files.iter().find(|it| it.name == file.name) {
         return Ok((same.clone(), None));
@@ -78,7 +79,7 @@ pub(crate) fn add(
     Ok((file, replaced))
 }
 
-/// Returns the file of that name, if there was one.
+/// Deletes the file with this name, and returns it if it existed.
 pub(crate) fn remove(txn: &mut Txn, project: &ProjectName, name: &str) -> Result<Option<SymbolFile>> {
     let Some(id) = id_of(name).split_once('_').and_then(|(id, _)| id.parse().ok()) else { return Ok(None) };
     let mut known = SymbolFiles::load(txn, project, id)?;
@@ -91,7 +92,7 @@ pub(crate) fn remove(txn: &mut Txn, project: &ProjectName, name: &str) -> Result
     Ok(file)
 }
 
-/// The blob of a file that has been removed, unless another file has it too. One map may serve many releases.
+/// The blob of a deleted file, unless another file still uses it. One source map may serve many releases.
 pub(super) fn unused_blob(txn: &Txn, project: &ProjectName, removed: SymbolFile) -> Result<Option<Blob>> {
     let is_unused = txn.get::<i64>(&uses_key(project, &removed))?.is_none();
     Ok(removed.blob.filter(|_| is_unused))
@@ -111,12 +112,12 @@ fn uses_key(project: &ProjectName, file: &SymbolFile) -> Key {
         .text(&id_of(file.blob.as_ref().map_or("", |blob| &blob.name)))
 }
 
-/// What a piece of work has been told of the stock.
+/// The files that each id had when a symbolication looked it up.
 #[derive(Default)]
 pub(super) struct FilesRead(BTreeMap<SymbolId, SymbolFiles>);
 
 impl FilesRead {
-    /// False if a file has come or gone since, which the work's result would miss.
+    /// Returns false if a file has since been added or deleted, so that the symbolication must be repeated.
     pub(super) fn is_current(&self, store: &impl Read, project: &ProjectName) -> Result<bool> {
         self.0.iter().try_fold(true, |all, (id, files_read)| {
             Ok(all && SymbolFiles::load(store, project, *id)? == *files_read)
@@ -124,7 +125,7 @@ impl FilesRead {
     }
 }
 
-/// Runs `work` off the async threads, with the project's symbols.
+/// Runs `work` on a blocking thread, with access to the project's symbols.
 pub(super) async fn with_symbols<T: Send + 'static>(
     service: &Service,
     project: &ProjectName,
@@ -144,11 +145,12 @@ pub(super) async fn with_symbols<T: Send + 'static>(
     .await
 }
 
+/// Loads a project's files for one symbolication, and records which ids it looked up.
 pub(super) struct SymbolLoader {
     service: Service,
     project: ProjectName,
     runtime: Handle,
-    /// Or the failure of storage, after which the work must be done again.
+    /// Holds an error after a storage failure, in which case the work must be repeated.
     files_read: Mutex<Result<FilesRead>>,
 }
 
@@ -165,7 +167,8 @@ impl SymbolLoader {
         self.open(&self.service.symbols.mappings, blob, Mapping::convert)
     }
 
-    /// After a failure the work goes on without the value, and [`with_symbols`] gives the error.
+    /// Unwraps a value. After an error, the work continues with the default value, and [`with_symbols`] returns the
+    /// error.
     pub(super) fn or_record_failure<T: Default>(&self, value: Result<T>) -> T {
         value.unwrap_or_else(|error| {
             *lock(&self.files_read) = Err(error);
@@ -184,7 +187,7 @@ impl SymbolLoader {
             convert(&content).map_err(|error| Error::Corrupt(error.to_string()))
         };
         match cache.get_or_convert(&blob.name, read) {
-            // No retry would help, and the report is worth counting without it.
+            // Retrying would not help, and the report should be counted even without this file.
             Err(error @ (Error::BlobMissing(_) | Error::Corrupt(_))) => {
                 tracing::warn!(blob = blob.name, %error, "a symbol file is lost; upload it again");
                 Ok(None)

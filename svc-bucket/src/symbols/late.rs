@@ -1,4 +1,4 @@
-//! Symbols and mappings that come after the reports that lacked them.
+//! Reclassifies variants when the symbols or mappings that they were missing are uploaded.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(),
     let (project, _) = ProjectName::parse_child(&task.input.name, COLLECTION)?;
     let id: SymbolId = task.input.debug_id.parse().map_err(Error::Invalid)?;
     let task = Arc::new(task);
-    // Rules may give a variant another id meanwhile, so the list is read until it has nothing new.
+    // New rules may change a variant's id meanwhile, so the list is read again until it has no new entries.
     let mut done = std::collections::HashSet::new();
     loop {
         let (store, owner) = (service.store.clone(), project.clone());
@@ -50,7 +50,8 @@ pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(),
     }
 }
 
-/// False if other symbols came meanwhile, so that it must be done once more.
+/// Symbolicates a variant again and reclassifies it. Returns false if other symbols arrived meanwhile, so that this
+/// must be repeated.
 async fn reclassify(
     service: &Service,
     program: &ProgramName,
@@ -83,7 +84,7 @@ async fn reclassify(
             return Ok(false);
         }
         if txn.get::<Awaited>(&Awaited::key(&program, variant))?.is_some() {
-            // It follows the variant to its new id when the desk is closed.
+            // The commit moves this record to the variant's new id.
             awaited.narrowed(&missing).store(txn, &program, variant)?;
             if trace != old {
                 replace_trace(service, txn, &program, variant, v1::Trace::from(&trace), None, &reason)?;
@@ -94,7 +95,7 @@ async fn reclassify(
     service.write(store).await
 }
 
-/// As [`reclassify`], by the trace of the latest build that the mappings at hand change.
+/// Like [`reclassify`], using the trace of the latest build that the available mappings improve.
 async fn reclassify_with_mappings(
     service: &Service,
     program: &ProgramName,
@@ -128,7 +129,7 @@ async fn reclassify_with_mappings(
             }
 
             let (trace, UnmappedTrace { release, source, .. }) = (v1::Trace::from(&trace), unmapped);
-            // The other builds' reports move with the variant, so their traces are of no more use.
+            // The other builds' reports move with the variant, so their traces are no longer needed.
             let ids = awaited_ids(&unmet, &release);
             let rest = (!ids.is_empty())
                 .then(|| UnmappedTrace::new(ids, release, &trace, source.clone(), service.now()));
@@ -141,7 +142,8 @@ async fn reclassify_with_mappings(
     Ok(true)
 }
 
-/// From the variant's dump, unless that is gone or symbols that it once had are. Otherwise from its trace.
+/// Unwinds the variant's dump again. If the dump is gone, or now gives fewer lines because symbols were deleted, the
+/// stored trace is symbolicated instead.
 async fn better_trace(
     service: &Service,
     project: &ProjectName,

@@ -1,7 +1,7 @@
-//! Finds and applies a project's source maps and ProGuard mappings.
+//! Finds the source maps and ProGuard mappings that a trace needs.
 //!
-//! A mapping lies in the stock under its debug id, or under the id that stands for its release. The files of such an
-//! id are told apart by their program, `dist` and URL.
+//! A mapping is stored under its debug id, or under an id that is derived from its release. The files under a release's
+//! id are distinguished by their program, `dist` and URL.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use inquest_stacktrace::Trace;
 
 use super::catalog::SymbolFiles;
 
-/// What a report says of its build. Its URL is empty.
+/// The release that a report names, with an empty URL.
 pub(super) fn release_of(report: &Report) -> SymbolRelease {
     SymbolRelease {
         program: report.program.clone(),
@@ -23,20 +23,20 @@ pub(super) fn release_of(report: &Report) -> SymbolRelease {
     }
 }
 
-/// The needs that some upload could meet.
+/// The mappings that a trace needs, leaving out those that no upload could be matched to.
 pub(super) fn needs(trace: &Trace, release: &SymbolRelease) -> Vec<Need> {
     let mut needs = inquest_mappings::needs(trace);
     needs.retain(|need| ids(need, release).next().is_some());
     needs
 }
 
-/// The ids under which a mapping for this need may lie, the better first.
+/// The ids under which a mapping for this need may be stored, best first.
 pub(super) fn ids(need: &Need, release: &SymbolRelease) -> impl Iterator<Item = SymbolId> + use<> {
     let by_release = (!release.version.is_empty()).then(|| release_id(&release.version, &need.script));
     need.debug_id.into_iter().chain(by_release)
 }
 
-/// The files that could meet a need, the best first.
+/// The files that could meet a need, best first.
 pub(super) fn files(
     need: &Need,
     release: &SymbolRelease,
@@ -65,7 +65,8 @@ pub(super) fn files(
     Ok(best)
 }
 
-/// The mappings that are found, and the needs that are left. `open` gives `None` for a file that it does not have.
+/// Returns the mappings that were found, and the needs that are unmet. `open` returns `None` for a file that is not
+/// available.
 pub(super) fn find(
     needs: Vec<Need>,
     release: &SymbolRelease,

@@ -1,4 +1,5 @@
-//! Who lacks which symbols: the variants, to be filed again, and the programs, to be told.
+//! Records which symbols are missing: for each variant, so that it can be reclassified when they arrive, and for each
+//! program, so that users can list them.
 
 use std::time::Duration;
 
@@ -15,30 +16,31 @@ use prost::Message;
 use super::unmapped::{self, MAX_IDS, UnmappedTrace};
 use crate::{Service, buckets::UnitOfWork, config::days, present, records::Source, sample_blobs::KeptBlobs};
 
-/// A [`MissingSymbols`] for each program and id.
+/// The table with a [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
+/// The index of [`Waiter`]s.
 pub(crate) const WAITERS: &str = "waiters";
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 const EXPIRED_PER_TRANSACTION: usize = 2000;
 
-/// What a variant waits for.
+/// The symbols and mappings that a variant waits for.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Awaited {
-    /// Those of native modules.
+    /// The ids of native modules.
     #[prost(string, repeated, tag = "1")]
     pub(super) ids: Vec<String>,
-    /// One of its dumps. Unwind tables may change which frames there are, and not only their names.
+    /// One of the variant's dumps. Unwind tables may change which frames there are, and not only their names.
     #[prost(message, optional, tag = "2")]
     pub(super) dump: Option<Blob>,
-    /// When that was received, in seconds since 1970.
+    /// When the dump was received, in seconds since 1970.
     #[prost(uint64, tag = "3")]
     dump_time: u64,
-    /// Oldest first.
+    /// The traces that wait for mappings, oldest first.
     #[prost(message, repeated, tag = "4")]
     pub(super) unmapped: Vec<UnmappedTrace>,
 }
 
-/// An entry of the index from an id to the variants that lack it.
+/// An entry in the index from a symbol id to the variants that wait for it.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Waiter {
     #[prost(string, tag = "1")]
@@ -63,7 +65,7 @@ impl Awaited {
         Self { ids: native_ids(missing).collect(), ..self }
     }
 
-    /// Stores it in place of whatever the variant lacked.
+    /// Stores this record, replacing whatever the variant waited for before.
     pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: VariantId) -> Result<()> {
         remove(txn, program, variant)?;
         for id in self.all_ids() {
@@ -83,7 +85,7 @@ impl Awaited {
     }
 }
 
-/// Notes the symbols that a report lacked, which has just been counted for a variant.
+/// Records the symbols that were missing for a report that has just been counted for `variant`.
 pub(super) fn record_symbols(
     service: &Service,
     txn: &mut Txn,
@@ -102,7 +104,7 @@ pub(super) fn record_symbols(
         };
         count_missing(txn, work, &id, first)?;
     }
-    // A variant that is set apart holds reports of any stack, so no one trace may move it.
+    // A variant with a misleading stack holds reports with all kinds of stacks, so one trace must not reclassify it.
     if native_ids(missing).next().is_none()
         || work.variants.get(txn, variant)?.record.title.has_misleading_stack
     {
@@ -122,7 +124,8 @@ pub(super) fn record_symbols(
     Ok(())
 }
 
-/// As [`record_symbols`], for mappings. `keep` makes the record of the report's trace, from the ids that it waits for.
+/// Like [`record_symbols`], for mappings. `keep` builds the record of the report's trace from the ids that it waits
+/// for.
 pub(super) fn record_mappings(
     txn: &mut Txn,
     work: &mut UnitOfWork,
@@ -172,7 +175,7 @@ fn count_missing(
     Ok(())
 }
 
-/// Follows a variant to its new id, or forgets one that is gone.
+/// Moves what a variant waits for to its new id, or deletes it if `new` is `None`.
 pub(crate) fn follow(
     txn: &mut Txn,
     program: &ProgramName,
@@ -183,23 +186,23 @@ pub(crate) fn follow(
     let Some(mut twin) = txn.get::<Awaited>(&Awaited::key(program, new))? else {
         return awaited.store(txn, program, new);
     };
-    // The two variants may be of different builds, and the mappings of either may come.
+    // The two variants may come from different builds, and the mappings of either may arrive.
     awaited.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut twin.unmapped, unmapped));
     twin.store(txn, program, new)
 }
 
-/// The dump that is kept for a variant until its symbols come.
+/// The dump that is kept for a variant until its symbols arrive.
 pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: VariantId) -> Result<Option<Blob>> {
     Ok(txn.get::<Awaited>(&Awaited::key(program, variant))?.and_then(|awaited| awaited.dump))
 }
 
-/// Lets go of that dump. The variant's trace is then named as it is.
+/// Drops the variant's dump. When symbols arrive, its stored trace is symbolicated instead.
 pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: VariantId) -> Result<()> {
     let Some(awaited) = txn.get::<Awaited>(&Awaited::key(program, variant))? else { return Ok(()) };
     Awaited { dump: None, dump_time: 0, ..awaited }.store(txn, program, variant)
 }
 
-/// Lets go of the traces of erased reports that wait for their mappings.
+/// Drops the traces of erased reports that were waiting for their mappings.
 pub(crate) fn forget_traces(
     erasing: &mut Erasing<'_>,
     program: &ProgramName,
@@ -218,7 +221,7 @@ pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Res
     store.scan_index(project, WAITERS, &id.to_string()).map(|entry| entry.map(|(_, waiter)| waiter)).collect()
 }
 
-/// Drops the ids that no report has lacked for as long as a bucket lives.
+/// Deletes the missing ids that no report has needed for as long as a bucket lives.
 pub(super) async fn expire_regularly(service: Service) -> Result<()> {
     loop {
         let reader = service.clone();

@@ -1,9 +1,9 @@
 //! Symbol files and mappings, and the reports that need them.
 //!
-//! A project's files are blobs, listed by id (`upload`, `stock`, `mappings`) and converted on demand into a bounded
-//! cache. A dump, or a trace whose files are not converted yet (`symbolicate`), leaves the consumer as a task (`reports`),
-//! so no other report waits for it. Each variant remembers the ids that it lacks (`missing`, `unmapped`), and is
-//! named and filed again, with all its counts, when they come (`late`).
+//! A project's files are blobs that are listed by id (`upload`, `catalog`, `mappings`) and converted on demand
+//! (`caches`). A dump, or a trace whose files are not converted yet (`symbolicate`), is handed to a task (`reports`),
+//! so that other reports do not wait for it. Each variant records the ids that it is missing (`missing`, `unmapped`).
+//! When they arrive, the variant is symbolicated and reclassified with all its counts (`late`).
 
 mod api;
 mod caches;
@@ -24,16 +24,16 @@ pub(crate) use reports::{FinalTrace, count_final, count_or_queue, final_trace};
 
 use crate::Service;
 
-/// Unwinding is short unless a file must be converted, and a worker also waits for the disk.
+/// Unwinding is quick unless a file must be converted, and a worker also spends time waiting for the disk.
 const WORKERS: usize = 4;
-/// With this many reports waiting for the workers, all further ones wait on the bus.
+/// When this many reports are waiting for the workers, all further reports wait on the bus.
 const MAX_WAITING: usize = 4096;
 
 pub(crate) fn backlog() -> inquest_platform::Backlog {
     reports::WAITING.backlog(MAX_WAITING)
 }
 
-/// Starts the workers. They file reports, so the ranking must be loaded.
+/// Starts the workers. They count reports, so the ranking must already be loaded.
 pub(crate) fn run(service: &Service) {
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();

@@ -1,4 +1,4 @@
-//! Gives a report its trace and its names on the way to its bucket.
+//! Unwinds and symbolicates a report before it is counted.
 
 use std::sync::Arc;
 
@@ -26,14 +26,15 @@ const UNREADABLE: &str = "unreadable dump";
 
 pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding").on_giving_up(count_unread);
 
-/// A trace that none of the project's files can add to.
+/// A trace that none of the project's current files can improve.
 pub(crate) struct FinalTrace {
     pub(crate) trace: Trace,
-    /// The mappings that could, if they came.
+    /// The mappings that could improve the trace if they were uploaded.
     pub(crate) unmet: Vec<Need>,
 }
 
-/// Files a report that has no [`final_trace`]: at once if that is quick, and queues it otherwise.
+/// Handles a report that has no [`final_trace`]. It is counted immediately if symbolicating it is quick, and is queued
+/// otherwise.
 pub(crate) fn count_or_queue(
     service: &Service,
     txn: &mut Txn,
@@ -57,6 +58,7 @@ pub(crate) fn count_or_queue(
     count(service, txn, counter, accepted, (&analysis.missing, &unmet), cause)
 }
 
+/// Unwinds or symbolicates a queued report, and counts it. This starts again if the symbols change meanwhile.
 pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result<(), Status> {
     let task = Arc::new(task);
     let report = task.input.report.clone().unwrap_or_default();
@@ -100,7 +102,7 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
     }
 }
 
-/// The inner error says why this dump gives no trace. After the outer one it may be tried again.
+/// Unwinds a dump. The inner error says why this dump gives no trace. The outer error is retryable.
 pub(super) async fn unwind(
     service: &Service,
     project: &ProjectName,
@@ -133,7 +135,7 @@ fn count(
     missing::record_symbols(service, txn, &mut counter.work, &mut counter.blobs, variant, missing, dump)
 }
 
-/// Counts a report whose trace is as good as it can be for now.
+/// Counts a report whose trace cannot be improved for now.
 pub(crate) fn count_final(
     txn: &mut Txn,
     counter: &mut Counter<'_>,
@@ -157,7 +159,8 @@ pub(crate) fn count_final(
     Ok(variant)
 }
 
-/// A report's trace, unless it must go through [`count_or_queue`]. A quick test, since nearly every report passes here.
+/// A report's trace, or `None` if the report must go through [`count_or_queue`]. This check must be fast, because
+/// nearly every report passes through it.
 pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Option<FinalTrace>> {
     let Some((report, trace)) = accepted.report.as_ref().zip(accepted.trace.as_ref()) else {
         return Ok(None);
@@ -182,7 +185,7 @@ pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Op
     Ok(Some(FinalTrace { trace, unmet }))
 }
 
-/// A text may give no build ids. The report's is that of the executable which has the program's name.
+/// Assigns the report's build id to the module that has the program's name, because a text trace may have no build ids.
 fn with_own_build_id(mut trace: Trace, report: &Report) -> Trace {
     let is_own =
         |missing: &Missing| missing.id.is_none() && file_name(&missing.module.path) == report.program;
@@ -194,7 +197,7 @@ fn with_own_build_id(mut trace: Trace, report: &Report) -> Trace {
     trace
 }
 
-/// What the sender said goes before what the dump says.
+/// Combines a report with the trace and the attributes from its dump. The sender's values take precedence.
 fn completed(
     mut accepted: AcceptedReport,
     trace: &Trace,
@@ -216,7 +219,7 @@ fn completed(
     AcceptedReport { trace: Some(trace), ..accepted }
 }
 
-/// Queues a report again, without the stack that its worker has failed on.
+/// Queues a report again as an unreadable dump, after its worker has repeatedly failed on it.
 fn count_unread(txn: &mut Txn, accepted: AcceptedReport, reason: &str) -> Result<()> {
     if accepted.trace.as_ref().is_some_and(|trace| trace.kind == UNREADABLE) {
         return Ok(());
@@ -227,7 +230,7 @@ fn count_unread(txn: &mut Txn, accepted: AcceptedReport, reason: &str) -> Result
     WAITING.enqueue(txn, &program, &unread.report_id, &unread)
 }
 
-/// A failure is counted even if its dump tells nothing.
+/// A placeholder trace, so that a failure is counted even if its dump cannot be read.
 fn unreadable(problem: String) -> Analysis {
     let trace =
         Trace { format: Format::Other, kind: UNREADABLE.into(), message: problem, ..Trace::default() };

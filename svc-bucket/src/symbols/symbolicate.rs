@@ -1,4 +1,4 @@
-//! Names a report's frames with all that its project has: symbol files first, and then mappings.
+//! Symbolicates a trace with the project's symbol files, and then with its mappings.
 
 use inquest_mappings::Need;
 use inquest_native::Analysis;
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::Service;
 
-/// A trace with more frames is not named in the consumer, even if its symbols are at hand.
+/// A trace with more frames is handed to a task, even if its symbols are cached.
 const MAX_INLINE_FRAMES: usize = 256;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(super) struct Symbolicated {
     pub(super) unmet: Vec<Need>,
 }
 
-/// It may read, convert and parse files.
+/// Symbolicates a trace. This may be slow, because it may read, convert and parse files.
 pub(super) fn symbolicate(loader: &SymbolLoader, trace: Trace, release: &SymbolRelease) -> Symbolicated {
     let analysis = inquest_native::symbolicate(trace, loader);
     let needs = mappings::needs(&analysis.trace, release);
@@ -34,7 +34,7 @@ pub(super) fn symbolicate(loader: &SymbolLoader, trace: Trace, release: &SymbolR
     }
 }
 
-/// As [`name`], but `None` unless all files that it takes are ready in memory.
+/// Like [`symbolicate`], but returns `None` unless that is quick and all the needed files are cached.
 pub(super) fn symbolicate_from_cache(
     service: &Service,
     txn: &Txn,

@@ -1,7 +1,7 @@
 //! The traces that wait for a source map or a ProGuard mapping.
 //!
-//! Reports of several builds may share a variant, and a mapping fits only the positions of its own build. So a
-//! variant keeps one trace for each of its latest builds, and not only the one that it is shown with.
+//! Reports of several builds may share a variant, but a mapping fits only the positions of its own build. So a variant
+//! stores one trace for each of its latest builds, in addition to the trace that it is shown with.
 
 use inquest_mappings::{MappingFormat, Need};
 use inquest_platform::{Error, Result};
@@ -11,32 +11,33 @@ use prost::Message;
 use super::mappings;
 use crate::records::Source;
 
-/// How many ids a variant waits for: the first that its reports lacked.
+/// How many ids a variant waits for. These are the first ones that its reports were missing.
 pub(super) const MAX_IDS: usize = 32;
 const MAX_BUILDS: usize = 8;
-/// What the traces of a variant may take together. One is kept whatever its size.
+/// The total size of a variant's traces. One trace is always stored, whatever its size.
 const MAX_BYTES: usize = 128 << 10;
-/// With more live builds than there is room for, they take turns no more often than this.
+/// When more builds are in use than there is room for, a trace is replaced at most this often.
 const REPLACEMENT_SECONDS: u64 = 600;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct UnmappedTrace {
-    /// The ids under which its mappings may come.
+    /// The ids under which the trace's mappings may be uploaded.
     #[prost(string, repeated, tag = "1")]
     pub(super) ids: Vec<String>,
     #[prost(message, required, tag = "2")]
     pub(super) release: SymbolRelease,
-    /// It stays encoded, since every report of the variant reads this record.
+    /// The trace stays encoded, because every report of the variant reads this record.
     #[prost(bytes = "vec", tag = "3")]
     trace: Vec<u8>,
     #[prost(message, required, tag = "4")]
     pub(super) source: Source,
-    /// When it was noted, in seconds since 1970.
+    /// When the trace was stored, in seconds since 1970.
     #[prost(uint64, tag = "5")]
     time: u64,
 }
 
-/// Nearly every trace of the JVM could have a mapping, so only one that shows it waits.
+/// Whether to wait for a mapping. Nearly every JVM trace could have one, so such a trace waits only if it is evidently
+/// obfuscated.
 pub(super) fn is_awaited(need: &Need) -> bool {
     need.is_evident || need.format == MappingFormat::SourceMap
 }
@@ -46,7 +47,7 @@ pub(super) fn awaited_ids(unmet: &[Need], release: &SymbolRelease) -> Vec<String
     awaited.flat_map(|need| mappings::ids(need, release)).take(MAX_IDS).map(|id| id.to_string()).collect()
 }
 
-/// Whether a report with these ids is of a build that is not yet kept, and may take a place now.
+/// Whether a report with these ids is from a build that is not stored yet, and may be stored now.
 pub(super) fn has_room(kept: &[UnmappedTrace], ids: &[String], release: &SymbolRelease, now: u64) -> bool {
     let is_known = kept.iter().any(|it| it.release == *release && it.ids.first() == ids.first());
     let is_full = kept.len() >= MAX_BUILDS || bytes(kept) > MAX_BYTES / 2;
@@ -54,7 +55,7 @@ pub(super) fn has_room(kept: &[UnmappedTrace], ids: &[String], release: &SymbolR
     !(ids.is_empty() || is_known || is_too_soon)
 }
 
-/// The oldest make room.
+/// Adds a trace, and drops the oldest ones if there is no room.
 pub(super) fn keep(kept: &mut Vec<UnmappedTrace>, new: UnmappedTrace) {
     kept.retain(|old| (&old.release, &old.ids) != (&new.release, &new.ids));
     kept.push(new);
@@ -68,7 +69,7 @@ fn bytes(kept: &[UnmappedTrace]) -> usize {
 }
 
 impl UnmappedTrace {
-    /// `trace` must be without the data of its run.
+    /// `trace` must already be stripped by `Trace::without_data`.
     pub(super) fn new(
         ids: Vec<String>,
         release: SymbolRelease,

@@ -1,4 +1,4 @@
-//! Checks an uploaded file, and says as which records it is kept.
+//! Validates an uploaded file, and builds the records under which it is stored.
 
 use inquest_mappings::{Mapping, MappingFormat, release_id};
 use inquest_native::{SymbolFormat, SymbolId, Symbols};
@@ -13,7 +13,8 @@ use tonic::Status;
 use super::catalog::COLLECTION;
 use crate::{Service, present};
 
-/// Converts the content, which may take long. `given` has what the caller has said of it. The answer is not empty.
+/// Converts the content, which may be slow, and returns at least one record. `given` holds the fields that the caller
+/// supplied.
 pub(super) fn describe(
     service: &Service,
     project: &ProjectName,

@@ -1,4 +1,4 @@
-//! The benchmark `alerts` measures the statistics on large fleets. These tests follow them to their events.
+//! Tests that spikes and correlations become events. The `alerts` benchmark measures the statistics on large fleets.
 
 use std::time::Duration;
 
@@ -61,7 +61,7 @@ async fn a_processor_and_a_module_are_found_and_a_crash_loop_is_not_taken_for_on
             reports.extend(vec![report; count]);
         }
     }
-    // Each machine's first report of the day stands for it in the baseline.
+    // Each machine's first report of the day represents it in the baseline.
     futures_util::future::join_all(reports.into_iter().map(|report| service.queue(report))).await;
     let mut statistics = service.statistics();
     let mut found = Vec::new();

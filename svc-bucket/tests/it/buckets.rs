@@ -1,3 +1,5 @@
+//! Tests of counting, listing and ranking buckets.
+
 use std::time::SystemTime;
 
 use inquest_bucket::Config;
@@ -109,7 +111,8 @@ async fn a_report_that_cannot_be_used_costs_its_group_nothing() {
     assert_eq!((bucket.count, bucket.user_count, service.samples(&bucket.name).await.len()), (20, 20, 5));
 }
 
-/// A crash loop in an old version, a common bug of the new one, and one that has stopped.
+/// A service with three bugs: a crash loop in an old version, a common bug in the new version, and a bug that no longer
+/// occurs.
 async fn mixed_fleet() -> Service {
     let service = Service::start(Config::default()).await;
     let days_ago = |days| Some(time::timestamp(SystemTime::now() - DAY * days));

@@ -1,4 +1,4 @@
-//! Numbers that follow a filter, environments, and searches for what single reports said.
+//! Tests of filtered counts, environments, and searches for the details of single reports.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,3 +1,5 @@
+//! Tests of opening investigations, and of turning their stages' events into verdicts.
+
 use std::time::Duration;
 
 use inquest_bucket::Config;
@@ -58,7 +60,7 @@ impl Service {
         self.investigations().cancel_investigation(request).await.unwrap().into_inner()
     }
 
-    /// Plays the stages from the ranking of lines on.
+    /// Publishes the stages' events, starting with the ranking of lines.
     async fn rank_and_verify(
         &self,
         mut so_far: Investigation,
@@ -76,7 +78,8 @@ impl Service {
         self.play_last_stages(so_far).await;
     }
 
-    /// Plays the stages from the proof on. With a culprit, its lines follow those that are labelled.
+    /// Publishes the stages' events, starting with the verification. The culprit's line is ranked right after the
+    /// labelled lines.
     pub(crate) async fn play_last_stages(&self, mut so_far: Investigation) {
         self.publish(Data::VerificationFinished(VerificationFinished {
             investigation: Some(so_far.clone()),
@@ -145,7 +148,7 @@ async fn labels_revise_the_verdict_without_a_second_end() {
     let revised =
         eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 12)).await;
     assert_eq!((revised.revision, order(&revised)), (2, vec!["c.c:3", "b.c:2", "bbb", "aaa"]));
-    // A later verification that proves nothing takes nothing away.
+    // A later verification that proves nothing does not replace the culprit.
     let third = Investigation { revision: 3, ..opened.clone() };
     service.rank_and_verify(third, vec![line("b.c:2", 1.0)], Verification::default()).await;
     let kept =
@@ -303,7 +306,7 @@ async fn a_cancelled_investigation_hears_no_more_stages() {
         (State::Cancelled, &cancelled)
     );
     service.rank_and_verify(opened.clone(), Vec::new(), culprit()).await;
-    // Events are heard in order, so the stages have been heard once this build has.
+    // Events are handled in order, so the stages' events have been handled once this build has.
     service.submit(report("other", "2.0")).await;
     service.register("2.0", &[]).await;
     service.next("investigation.opened").await;

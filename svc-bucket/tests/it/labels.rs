@@ -1,4 +1,4 @@
-//! The server's side of the two phases, with this test in the place of ingest.
+//! Tests of the server's side of two-phase reporting, with a fake in place of ingest.
 
 use inquest_bucket::Config;
 use inquest_platform::Key;
@@ -8,7 +8,7 @@ use inquest_proto::v1::{answer::Action, *};
 
 use crate::{DAY, PROGRAM, Service, accepted, eventually, heads, report, report_of};
 
-/// The latest advice on each label.
+/// A fake ingest service that stores the latest advice on each crash key.
 pub(crate) struct Ingest(inquest_platform::Store);
 
 fn key(label: &Label) -> Key {
@@ -33,7 +33,7 @@ impl Ingest {
         self.0.get(&key(&label(report))).unwrap()
     }
 
-    /// Unspecified stands for the advice to forget the label.
+    /// Waits for advice with this action. `Unspecified` is the advice to forget the crash key.
     pub(crate) async fn until(&self, report: &Report, action: Action) -> LabelAdvice {
         eventually(async || self.advice(report).filter(|advice| advice.action() == action)).await
     }

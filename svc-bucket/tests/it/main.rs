@@ -1,4 +1,4 @@
-//! The service on an embedded bus, with this test in the place of the other services.
+//! Tests of the service on an embedded bus. The tests play the part of the other services.
 
 mod alerts;
 mod buckets;
@@ -45,7 +45,7 @@ fn report(function: &str, version: &str) -> Report {
     report_of(&[function, "main"], version)
 }
 
-/// The same with a whole stack, innermost first. Each function has lines of its own.
+/// Like [`report`], with a whole stack, innermost first. Each function is in a file of its own.
 fn report_of(functions: &[&str], version: &str) -> Report {
     let frames = functions
         .iter()
@@ -91,7 +91,7 @@ impl Service {
         Service { events: Events::of(&running.platform, "shop").await, running, directory }
     }
 
-    /// Events are then read from the first again.
+    /// Restarts the service. Events are then read from the beginning again.
     async fn restart(self, config: Config) -> Service {
         drop(self.events);
         self.running.shutdown().await.unwrap();
@@ -142,7 +142,7 @@ impl Service {
         self.buckets().get_bucket(GetBucketRequest { name: name.into() }).await.unwrap().into_inner()
     }
 
-    /// Returns once all that was submitted is counted, since work is handled in order.
+    /// Waits until everything that was submitted is counted. Work is handled in order, so a marker report shows that.
     async fn settle(&self) {
         let program = ids::random();
         let marker = accepted(Report { program: program.clone(), ..report("mark", "") });
@@ -155,7 +155,7 @@ impl Service {
         .await;
     }
 
-    /// Most hits first, once all that was submitted is counted.
+    /// The buckets that match a filter, most hits first, once everything that was submitted is counted.
     async fn filtered(&self, filter: BucketFilter) -> Vec<Bucket> {
         self.settle().await;
         let request =
@@ -186,7 +186,7 @@ impl Service {
         self.buckets().list_variants(request).await.unwrap().into_inner().variants
     }
 
-    /// The events in a bucket's history, without their noun.
+    /// The events in a bucket's history, without the `bucket.` prefix.
     async fn history(&self, bucket: &str) -> Vec<String> {
         let request = ListBucketChangesRequest { parent: bucket.into(), ..Default::default() };
         let changes = self.buckets().list_bucket_changes(request).await.unwrap().into_inner().changes;
@@ -217,7 +217,7 @@ impl Service {
     }
 }
 
-/// Asks until there is an answer, for changes that no event announces.
+/// Polls until `ask` returns a value. This is for changes that no event announces.
 async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     let asking = async {
         loop {

@@ -1,11 +1,11 @@
-//! Buckets go on receiving their reports when a repository shows whose code is whose.
+//! Tests that buckets keep receiving their reports when a build reveals which packages are the program's own.
 
 use inquest_bucket::Config;
 use inquest_proto::v1::{Build, BuildRegistered, Report, event::Data, report::Content};
 
 use crate::{PROGRAM, Service, eventually};
 
-/// Without the repository, the framework at the bottom passes for the application.
+/// Without the repository's packages, the framework at the bottom of this stack is mistaken for the application.
 fn thrown_in(method: &str) -> Report {
     let text =
         format!("a.Boom\n\tat com.shop.Cart.{method}(Cart.java:3)\n\tat io.kite.Server.main(Server.java:9)");

@@ -1,3 +1,5 @@
+//! Tests of expiry and of the limits on disk space.
+
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 

@@ -1,3 +1,5 @@
+//! Tests of changing a project's rules and applying them to existing buckets.
+
 use inquest_bucket::Config;
 use inquest_platform::Connection;
 use inquest_proto::v1::{bucket::State, rule_service_client::RuleServiceClient, *};

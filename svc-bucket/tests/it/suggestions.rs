@@ -1,4 +1,4 @@
-//! Merges and splits that investigations give evidence for.
+//! Tests of the merges and splits that investigations suggest.
 
 use inquest_bucket::Config;
 use inquest_proto::v1::{event::Data, verification::Finding, *};
@@ -21,7 +21,7 @@ fn verified(culprit: &str, file: &str) -> Verification {
 }
 
 impl Service {
-    /// No investigation opens by itself.
+    /// A service with two registered builds, in which no investigation opens automatically.
     async fn with_builds() -> Service {
         let service = Service::start(Config { investigations_per_hour: 0, ..Config::default() }).await;
         for (version, commit) in [("1.0", "old"), ("1.1", "new")] {
@@ -32,7 +32,8 @@ impl Service {
         service
     }
 
-    /// Plays the stages of an investigation, whose reproducer may fail as a report does.
+    /// Opens an investigation and publishes its stages' events. If `crash` is given, the reproducer fails like that
+    /// report.
     async fn investigate(
         &mut self,
         bucket: &Bucket,

@@ -1,3 +1,5 @@
+//! Tests of symbol files and mappings, including those that arrive after their reports.
+
 use inquest_bucket::Config;
 use inquest_native::testing::{NULL_WRITE, Program};
 use inquest_platform::Connection;
@@ -70,7 +72,7 @@ impl Service {
 #[tokio::test]
 async fn late_symbols_join_and_part_buckets_and_keep_their_counts_users_and_state() {
     let service = Service::start(Config::default()).await;
-    // In the new build, `get` lies where `put` did.
+    // In the new build, `get` is at the offset where `put` was.
     service.submit_from(1..=9, &at_offset(OLD_BUILD, 0x310)).await;
     service.submit_from(8..=11, &at_offset(NEW_BUILD, 0x210)).await;
     service.submit_from(20..=21, &at_offset(NEW_BUILD, 0x310)).await;

@@ -1,3 +1,5 @@
+//! Tests of merging, splitting, resolving and ignoring buckets.
+
 use inquest_bucket::Config;
 use inquest_proto::v1::{bucket::State, investigation::Trigger, *};
 use tonic::{Code, Status};

@@ -5,7 +5,7 @@ use regex::Regex;
 use super::{NamePatterns, Role, Runtime};
 use crate::Category;
 
-/// The rules of one text.
+/// The rules of one file.
 #[derive(Debug, Default)]
 pub(super) struct RuleLayer {
     pub(super) frames: Vec<FrameRule>,
@@ -13,6 +13,7 @@ pub(super) struct RuleLayer {
     pub(super) groups: Vec<Group>,
 }
 
+/// The settings in the `[similarity]` table.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Similarity {
     pub(crate) depth: usize,
@@ -39,14 +40,14 @@ pub(crate) struct Rewrite {
     pub(super) replace: String,
 }
 
-/// Takes the reports that meet all its conditions, whatever their stacks.
+/// A rule that groups all reports that meet its conditions, whatever their stacks.
 #[derive(Debug)]
 pub(crate) struct Group {
     pub(super) runtimes: Vec<Runtime>,
     pub(crate) name: String,
     pub(crate) reason: String,
     pub(crate) category: Category,
-    /// Its reports are parted by their stacks, where those have code to blame.
+    /// The group's reports are further separated by their stacks, if those have code to blame.
     pub(crate) by_stack: bool,
     pub(crate) kinds: NamePatterns,
     pub(crate) messages: NamePatterns,

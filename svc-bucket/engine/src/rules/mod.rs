@@ -1,4 +1,4 @@
-//! The rules that classify a trace: those of `built_in.toml`, under a project's own.
+//! The rules that classify a trace: a project's own rules, followed by those in `built_in.toml`.
 
 mod layer;
 mod names;
@@ -20,7 +20,7 @@ pub(crate) use runtime::Runtime;
 static BUILT_IN: LazyLock<(RuleLayer, Similarity)> =
     LazyLock::new(|| read::built_in(include_str!("built_in.toml")).expect("the built-in rules are valid"));
 
-/// Compiled rules. `docs/grouping.md` describes their text.
+/// Compiled rules. `docs/grouping.md` describes their syntax.
 #[derive(Debug)]
 pub struct Rules {
     project: RuleLayer,
@@ -34,13 +34,13 @@ impl Rules {
         &RULES
     }
 
-    /// The built-in rules, with those of a project's TOML text before them.
+    /// Compiles a project's TOML rules, which take precedence over the built-in ones.
     pub fn extended(text: &str) -> Result<Rules, RulesError> {
         let (project, similarity) = read::project(text, BUILT_IN.1)?;
         Ok(Rules { project, similarity })
     }
 
-    /// In the order in which they are tried.
+    /// The frame rules for a runtime, in the order in which they are tried.
     pub(crate) fn frame_rules(&self, runtime: Runtime) -> impl Iterator<Item = &FrameRule> {
         self.project.frames.iter().chain(&BUILT_IN.0.frames).filter(move |rule| runtime.is_in(&rule.runtimes))
     }
@@ -49,12 +49,12 @@ impl Rules {
         self.project.frames.iter().filter(move |rule| runtime.is_in(&rule.runtimes))
     }
 
-    /// In the order in which they are tried.
+    /// The groups for a runtime, in the order in which they are tried.
     pub(crate) fn groups(&self, runtime: Runtime) -> impl Iterator<Item = &Group> {
         self.project.groups.iter().chain(&BUILT_IN.0.groups).filter(move |rule| runtime.is_in(&rule.runtimes))
     }
 
-    /// Removes from a name what differs between runs and builds. A project's rewrites see the others' result.
+    /// Removes from a name what differs between runs and builds. A project's rewrites run after the built-in ones.
     pub(crate) fn rewrite(&self, runtime: Runtime, mut name: String) -> String {
         for rule in BUILT_IN.0.rewrites.iter().chain(&self.project.rewrites) {
             if runtime.is_in(&rule.runtimes) && !name.is_empty() && rule.pattern.is_match(&name) {

@@ -1,4 +1,4 @@
-//! Sets of names, given as patterns.
+//! Sets of names that are defined by regular expressions.
 
 use std::sync::OnceLock;
 
@@ -7,7 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 /// How much memory one list of patterns may compile to.
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-/// Compiled when first needed, since most runs meet one runtime only.
+/// A list of patterns. It is compiled on first use, because most processes see only one runtime.
 #[derive(Debug, Default)]
 pub(crate) struct NamePatterns {
     source: Option<String>,
@@ -15,7 +15,7 @@ pub(crate) struct NamePatterns {
 }
 
 impl NamePatterns {
-    /// For patterns that are known to be valid.
+    /// Joins patterns without checking them. Call [`Self::compile_now`] unless they are known to be valid.
     pub(super) fn lazy<'p>(patterns: impl Iterator<Item = &'p str>) -> NamePatterns {
         let choices: Vec<String> = patterns.map(|pattern| format!("(?:{pattern})")).collect();
         let source = (!choices.is_empty()).then(|| format!("^(?:{})$", choices.join("|")));
@@ -41,7 +41,7 @@ impl NamePatterns {
     }
 }
 
-/// Unicode classes would make `\w` hundreds of times larger, and runtimes' names are ASCII.
+/// Compiles without Unicode classes, which would make `\w` hundreds of times larger. Runtimes' names are ASCII.
 pub(super) fn compile(source: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(source).unicode(false).dot_matches_new_line(true).size_limit(MAX_COMPILED_BYTES).build()
 }

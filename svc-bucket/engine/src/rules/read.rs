@@ -1,4 +1,4 @@
-//! Reads rules from TOML. Every fault is reported with its line.
+//! Parses rules from TOML. Every error is reported with its line.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -10,17 +10,17 @@ use toml::Spanned;
 use super::{FrameRule, Group, NamePatterns, Rewrite, Role, RuleLayer, Runtime, Similarity, names};
 use crate::Category;
 
-/// The longest text of rules.
+/// The maximum size of a rules file.
 pub const MAX_RULES_BYTES: usize = 64 << 10;
-/// Every rule costs each report some time.
+/// Every rule adds to the time that each report takes.
 const MAX_RULES: usize = 128;
 const MAX_PATTERNS: usize = 2000;
 const MAX_REWRITE_BYTES: usize = 1 << 20;
-/// The longest name, reason or replacement.
+/// The maximum length of a name, a reason or a replacement.
 const MAX_TEXT_BYTES: usize = 256;
 const DEPTHS: Range<usize> = 2..17;
 
-/// Why rules were refused.
+/// Why rules were rejected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RulesError {
     #[error("the rules have {bytes} bytes; the limit is 64 KiB")]
@@ -94,7 +94,7 @@ struct GroupTable {
 
 struct Parser<'t> {
     text: &'t str,
-    /// The built-in patterns are checked by a test instead, and compiled when they are needed.
+    /// False for the built-in patterns, which a test checks instead, so that they can be compiled on first use.
     checks_patterns: bool,
     rules: Cell<usize>,
     patterns: Cell<usize>,
@@ -230,7 +230,7 @@ impl<'t> Parser<'t> {
     }
 
     fn bad_pattern(&self, pattern: &Spanned<String>, error: &regex::Error) -> RulesError {
-        // The lines before the last draw the pattern.
+        // Only the last line of the error is used. The earlier lines repeat the pattern.
         let error = error.to_string();
         let cause = error.lines().next_back().unwrap_or_default().trim_start_matches("error: ");
         self.error(

@@ -2,24 +2,24 @@
 
 use serde::Deserialize;
 
-/// What part a frame's code plays.
+/// The role of a frame's code, which decides whether it can be blamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Role {
     Own,
-    /// Blamed also for a failure in the code that it calls.
+    /// A plug-in, which is also blamed for failures in the code that it calls.
     PlugIn,
-    /// Blamed only when the stack has none of the program's own code.
+    /// A library, which is blamed only if the stack has none of the program's own code.
     Library,
-    /// Fails because of what its caller gave it.
+    /// Code that fails only because of what its caller passed to it.
     Trusted,
-    /// Trusted, and calls back whatever was registered with it, so its own callers say little.
+    /// Trusted code that calls registered callbacks, such as an event loop. Its own callers are irrelevant.
     Dispatcher,
-    /// Trusted, and starts a process or a thread.
+    /// Trusted code that starts a process or a thread.
     Entry,
-    /// Trusted, as is all that it calls, which only reports the failure.
+    /// Trusted code that only reports a failure. Everything that it calls is trusted too.
     Handler,
-    /// The same, for the frame that the system puts under a signal's handler.
+    /// The frame that the system puts under a signal handler. It is treated like [`Role::Handler`].
     Signal,
 }
 

@@ -3,7 +3,7 @@
 use inquest_stacktrace::Format;
 use serde::Deserialize;
 
-/// The formats whose frames are named alike, and can be compared.
+/// A family of trace formats that name frames in the same way, so that their stacks can be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Runtime {
@@ -44,7 +44,7 @@ impl Runtime {
         }
     }
 
-    /// Part of every id.
+    /// This name is hashed into every variant id, so it must not change.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Runtime::Native => "native",

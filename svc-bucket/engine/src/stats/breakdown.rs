@@ -1,4 +1,4 @@
-//! Hits and users by version, environment and time, from which any filter's numbers follow.
+//! Counts hits and users by version, environment and time, so that the numbers for any filter can be computed.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -9,23 +9,24 @@ use super::recent_users::RecentUsers;
 use super::{Hit, Scope, Timeline};
 use crate::hash::mix;
 
-/// Past this many, the smallest of those seen least lately is counted under its environment alone.
+/// Beyond this many slices, the smallest of the least recently hit ones lose their version and are merged by
+/// environment.
 const MAX_SLICES: usize = 256;
-/// Past this many, further environments count as none.
+/// Beyond this many environments, hits in a new one count as having no environment.
 const MAX_ENVIRONMENTS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breakdown {
-    /// In the order of their environments and versions.
+    /// Sorted by environment, then by version.
     slices: Vec<Slice>,
 }
 
 /// The hits of one version in one environment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Slice {
-    /// Empty for the hits that name none.
+    /// Empty for hits that name no environment.
     environment: String,
-    /// `None` for the versions that have no counts of their own.
+    /// `None` for the versions that are no longer counted separately.
     version: Option<String>,
     count: u64,
     last_seen: u64,
@@ -34,7 +35,7 @@ struct Slice {
 }
 
 impl Breakdown {
-    /// Counts a hit, and says whether it is the first of its version in its environment.
+    /// Counts a hit, and returns whether it is the first of its version in its environment.
     pub(super) fn add(&mut self, hit: &Hit<'_>) -> bool {
         let slice = self.slice(hit.environment, Some(hit.version));
         (slice.count, slice.last_seen) = (slice.count + 1, slice.last_seen.max(hit.time));
@@ -47,7 +48,7 @@ impl Breakdown {
         other.slices.iter().for_each(|it| self.slice(&it.environment, it.version.as_deref()).merge(it));
     }
 
-    /// Brings it within its bounds, and drops the days beyond `days`.
+    /// Enforces the size limits, and drops counts that are more than `days` days old.
     pub(super) fn trim(&mut self, days: u32, now: u64) {
         let surplus = self.slices.len().saturating_sub(MAX_SLICES);
         if surplus > 0 {
@@ -96,7 +97,7 @@ impl Breakdown {
         counts
     }
 
-    /// Each version with its hits, the one seen most lately first.
+    /// Each version with its hits, most recently hit first.
     pub fn versions(&self, scope: Scope<'_>, now: u64) -> Vec<(&str, u64)> {
         let mut slices: Vec<&Slice> = self.slices.iter().filter(|slice| slice.is_within(scope)).collect();
         slices.sort_by_key(|slice| Reverse(slice.last_seen));
@@ -182,7 +183,7 @@ impl Slice {
     }
 }
 
-/// Adds up the counts of each name, in the order in which the names first come.
+/// Adds up the counts of each name, in order of first appearance.
 fn sums<'n>(counts: impl Iterator<Item = (&'n str, u64)>) -> Vec<(&'n str, u64)> {
     let mut sums: Vec<(&str, u64)> = Vec::new();
     for (name, count) in counts.filter(|(_, count)| *count > 0) {

@@ -1,30 +1,32 @@
-//! Finds what a bucket's machines have more often than the program's other machines.
+//! Finds properties that a bucket's machines have more often than the program's other machines.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// A bucket is first searched for an alert when its panel has this many machines.
+/// A bucket needs this many machines in its panel before it is checked for correlation alerts.
 pub const MIN_ALERT_MACHINES: usize = 25;
-/// The chance of any false finding in one comparison.
+/// The accepted probability of any false finding in one comparison.
 const MAX_P_VALUE: f64 = 0.01;
-/// Comparisons are made by the thousand with nobody asking, so an alert needs more.
+/// Thousands of comparisons run automatically, so an alert needs stronger evidence.
 const MAX_ALERT_P_VALUE: f64 = 1e-6;
 const MIN_ALERT_SHARE: f64 = 0.25;
 const MIN_ALERT_LIFT: f64 = 2.0;
-/// A value that fewer machines have, in both samples together, is not tested.
+/// A value is tested only if this many machines have it, in both samples together.
 const MIN_CARRIERS: usize = 3;
-/// A finding stands by itself if it is this unlikely among the machines with, or without, a stronger one.
+/// A finding is independent of a stronger one if it stays this significant among the machines with, or without, the
+/// stronger one's value.
 const MAX_INDEPENDENT_P_VALUE: f64 = 1e-3;
 const MAX_FINDINGS: usize = 50;
-/// Keys that name the machine of a report with no user.
+/// The attributes that identify the machine of a report without a user.
 const HOST_KEYS: [&str; 7] =
     ["host", "hostname", "host.name", "host.id", "server_name", "device.id", "machine"];
-/// Keys that name one request or one run. Many reports may share a value, but it describes none of their machines.
+/// The suffixes of attributes that identify a request or a run. Many reports may share such a value, but it does not
+/// describe their machines.
 const ID_SUFFIXES: [&str; 6] = ["trace_id", "span_id", "request_id", "session_id", "replay_id", "profile_id"];
 
-/// What one report says of its machine.
+/// What one report reveals about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile<'p> {
     pub user: Option<u64>,
@@ -33,10 +35,10 @@ pub struct Profile<'p> {
     pub features: Vec<(&'p str, &'p str)>,
 }
 
-/// The outcome of comparing two samples of machines.
+/// The result of comparing two samples of machines.
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
-    /// The strongest evidence first.
+    /// Strongest evidence first.
     pub findings: Vec<Finding>,
     pub machines: usize,
     pub baseline_machines: usize,
@@ -50,7 +52,7 @@ pub struct Finding {
     pub value: String,
     pub share: f64,
     pub baseline_share: f64,
-    /// Of Fisher's exact test, with Bonferroni's correction.
+    /// The p-value of Fisher's exact test, with the Bonferroni correction.
     pub p_value: f64,
     /// The position of a stronger finding that accounts for this one.
     pub explained_by: Option<usize>,
@@ -63,7 +65,7 @@ struct Machine<'p> {
     features: BTreeSet<Feature<'p>>,
 }
 
-/// How many machines have a feature and how many there are, in the bucket and in the baseline.
+/// A contingency table: how many machines have a feature, and how many there are, in the bucket and in the baseline.
 #[derive(Clone, Copy, Default)]
 struct Table {
     carriers: [usize; 2],
@@ -71,11 +73,11 @@ struct Table {
 }
 
 impl Profile<'_> {
-    /// The key of a loaded module.
+    /// The key of the feature for a loaded module.
     pub const MODULE: &'static str = "module";
     pub const VERSION: &'static str = "version";
 
-    /// Tells machines apart: by their user, or else by their name, or else by all that is known of them.
+    /// Identifies the machine by its user, or else by its host name, or else by all its features.
     pub fn machine(&self) -> u64 {
         self.user.unwrap_or_else(|| {
             let host = self.features.iter().position(|(key, _)| HOST_KEYS.contains(key));
@@ -93,7 +95,7 @@ impl Profile<'_> {
 }
 
 impl Comparison {
-    /// Those of the baseline's machines that are also the bucket's are left out of it.
+    /// Compares the two samples. A machine that is in both counts only for the bucket.
     pub fn new(bucket: &[Profile<'_>], baseline: &[Profile<'_>]) -> Self {
         let machines = distinct_machines(bucket, baseline);
         let mut carriers: HashMap<Feature<'_>, [usize; 2]> = HashMap::new();
@@ -145,7 +147,7 @@ impl Comparison {
 }
 
 impl Finding {
-    /// Whether it is worth telling unasked. That a bug is in some versions only is no news.
+    /// Whether the finding deserves an alert. A bug that affects only some versions is normal, so that does not.
     pub fn is_alarming(&self) -> bool {
         self.p_value < MAX_ALERT_P_VALUE
             && self.share >= MIN_ALERT_SHARE.max(MIN_ALERT_LIFT * self.baseline_share)
@@ -154,8 +156,8 @@ impl Finding {
     }
 }
 
-/// Anonymous reports that differ only in values that hardly recur, such as a process id, may all be from
-/// one machine, and count as one.
+/// Removes duplicate machines. Anonymous reports that differ only in rarely repeated values, such as a process id, may
+/// all come from one machine, so they count as one.
 fn distinct_machines<'p>(bucket: &[Profile<'p>], baseline: &[Profile<'p>]) -> Vec<Machine<'p>> {
     let sides = || bucket.iter().map(|it| (true, it)).chain(baseline.iter().map(|it| (false, it)));
     let mut values: HashMap<&str, HashSet<&str>> = HashMap::new();
@@ -191,7 +193,7 @@ impl Machine<'_> {
 }
 
 impl Table {
-    /// A report that lists no modules says nothing about any.
+    /// Counts the machines with a feature. For a module, machines that list no modules at all are left out.
     fn of<'m>(machines: impl Iterator<Item = &'m Machine<'m>>, feature: Feature<'_>) -> Self {
         let mut table = Self::default();
         for machine in machines.filter(|it| feature.0 != Profile::MODULE || it.lists_modules()) {
@@ -201,7 +203,7 @@ impl Table {
         table
     }
 
-    /// The logarithm of the chance that the bucket has this many of the carriers or more by accident.
+    /// The logarithm of the probability that the bucket has at least this many of the carriers by chance.
     fn log_p_value(&self, factorials: &LogFactorials) -> f64 {
         let ([hit, other], [size, baseline]) = (self.carriers, self.sizes);
         if hit * baseline <= other * size {

@@ -1,4 +1,4 @@
-//! How hits are spread over buckets.
+//! The cumulative distribution of hits over buckets.
 
 /// The running sums of buckets' hits, most hits first.
 pub struct Curve(Vec<u64>);
@@ -17,12 +17,12 @@ impl Curve {
         self.0.last().copied().unwrap_or(0)
     }
 
-    /// The share of all hits that the buckets up to and with this rank have. Ranks start at 0.
+    /// The share of all hits that belongs to the buckets up to and including this rank. Ranks start at 0.
     pub fn share(&self, rank: usize) -> f64 {
         self.0.get(rank).map_or(1.0, |sum| *sum as f64 / self.total().max(1) as f64)
     }
 
-    /// How few buckets have this many hundredths of all hits.
+    /// The smallest number of buckets that together have this percentage of all hits.
     pub fn buckets_for(&self, percent: u64) -> usize {
         let wanted = (self.total() * percent).div_ceil(100);
         self.0.partition_point(|sum| *sum < wanted) + usize::from(wanted > 0)

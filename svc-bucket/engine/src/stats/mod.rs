@@ -1,8 +1,8 @@
-//! Counts of hits in bounded space, and what can be concluded from them.
+//! Counts hits in bounded space, and detects spikes, regressions and correlations.
 //!
-//! A [`Tally`] holds all that is counted for a variant, a bucket or a program, and two tallies add up
-//! to that of their union. Conclusions rest on machines and not on hits, since one machine in a crash
-//! loop can send any number of those.
+//! A [`Tally`] holds everything that is counted for a variant, a bucket or a program. Merging two tallies gives the
+//! tally of all their hits. Alerts are based on machines rather than hits, because one machine in a crash loop can send
+//! any number of hits.
 
 mod breakdown;
 mod correlation;

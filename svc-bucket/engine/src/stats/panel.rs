@@ -1,14 +1,14 @@
-//! A random sample of distinct machines, of bounded size.
+//! A panel: a random sample of distinct machines, of bounded size.
 //!
-//! It holds those whose hashes are lowest. So a machine's chance does not depend on how often it fails,
-//! and the panel of a union follows from those of its parts.
+//! A panel holds the machines with the lowest hashes. So a machine's chance of being included does not depend on how
+//! often it fails, and two panels can be merged.
 
 use serde::{Deserialize, Serialize};
 
 use super::day_of;
 use crate::hash::mix;
 
-/// For a bucket, and for the program that it is compared with.
+/// The size of a bucket's panel, and of the program's panel that it is compared with.
 pub const PANEL_SIZE: usize = 200;
 pub const BASELINE_SIZE: usize = 2000;
 
@@ -19,12 +19,12 @@ pub struct Panel<const SIZE: usize>(Vec<Member>);
 struct Member {
     hash: u32,
     day: u32,
-    /// Where the caller keeps the machine's profile. Later profiles have higher places.
+    /// Where the caller stores the machine's profile. Later profiles have higher positions.
     position: u64,
 }
 
 impl<const SIZE: usize> Panel<SIZE> {
-    /// Whether the machine belongs in the panel, and has no profile of this day there yet.
+    /// Whether the machine belongs in the panel, and has no profile from today in it yet.
     pub fn wants(&self, machine: u64, now: u64) -> bool {
         match self.find(mix(machine)) {
             Ok(index) => self.0[index].day < day_of(now),
@@ -40,16 +40,17 @@ impl<const SIZE: usize> Panel<SIZE> {
         other.0.iter().for_each(|member| self.admit(*member));
     }
 
-    /// Makes room where profiles have expired.
+    /// Drops the machines whose profiles are stored before `position`, because those have expired.
     pub fn drop_before(&mut self, position: u64) {
         self.0.retain(|member| member.position >= position);
     }
 
-    /// Keeps the machines whose profiles lie at the places that `keep` accepts.
+    /// Keeps only the machines whose profile positions `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
         self.0.retain(|member| keep(member.position));
     }
 
+    /// The positions of all members' profiles.
     pub fn places(&self) -> impl ExactSizeIterator<Item = u64> {
         self.0.iter().map(|member| member.position)
     }

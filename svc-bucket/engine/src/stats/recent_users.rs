@@ -1,19 +1,19 @@
-//! Counts the distinct users since any time: exactly while they are few, and then from the lowest hashes.
+//! Counts the distinct users since any given time: exactly while they are few, and otherwise by an estimate.
 //!
-//! Among many evenly spread hashes, the size of the 256th lowest tells how many there are. A user is needed for that
-//! only while fewer than 256 users with lower hashes were seen later, so a million users leave about 2,400.
+//! If hashes are evenly spread, the value of the 256th lowest shows how many there are. A user can be dropped once 256
+//! users with lower hashes have been seen later, so a million users need only about 2,400 entries.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use serde::{Deserialize, Serialize};
 
-/// The standard error is one over its root, which is about 6%.
+/// The standard error is one over the square root of this number, which is about 6%.
 const LOWEST: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct RecentUsers(
-    /// Each user's hash, and the time in seconds of their latest hit, in the order of the hashes.
+    /// Each user's hash and the time of their latest hit in seconds, sorted by hash.
     Vec<(u32, u32)>,
 );
 
@@ -32,7 +32,7 @@ impl RecentUsers {
         self.0.dedup_by_key(|(hash, _)| *hash);
     }
 
-    /// Drops the users that no count can need. One more than `LOWEST` is kept, which shows that there were more.
+    /// Drops the users that no count can need. One more than `LOWEST` is kept, to show that the count is an estimate.
     pub(super) fn trim(&mut self) {
         if self.0.len() <= LOWEST + 1 {
             return;
@@ -51,7 +51,7 @@ impl RecentUsers {
         });
     }
 
-    /// The distinct users of all these together, from a time on.
+    /// The number of distinct users in all these sets together, since a given time.
     pub(super) fn count<'u>(all: impl Iterator<Item = &'u RecentUsers>, since: u64) -> u64 {
         let lowest = |users: &'u RecentUsers| {
             let recent = users.0.iter().filter(move |(_, time)| u64::from(*time) >= since);

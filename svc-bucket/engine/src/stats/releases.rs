@@ -1,4 +1,4 @@
-//! Tells a regression from a hit of an old version that is still in the field.
+//! Distinguishes a regression from a hit in an old version that is still in use.
 
 use std::cmp::Reverse;
 
@@ -7,33 +7,33 @@ use serde::{Deserialize, Serialize};
 use super::version::Version;
 
 const MAX_RELEASES: usize = 512;
-/// A version with fewer hits than one in this many may be no release.
+/// A version with less than one in this many of all hits may not be a real release.
 const OUTLIER_SHARE: u64 = 10;
 
-/// The versions that a program was seen in most lately, in the order in which they first came.
-/// That is the only order that versions such as commits have.
+/// The versions that a program was most recently hit in, in order of first appearance. Versions such as commit hashes
+/// have no other order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Releases(Vec<Release>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Release {
     version: String,
-    /// Counted from 1.
+    /// The position in the order of first appearance, counted from 1.
     number: u64,
     last_seen: u64,
     hits: u64,
 }
 
-/// Where a bug is said to be fixed.
+/// The versions in which someone has declared a bug fixed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
-    /// The first versions with the fix. With none, it is in whichever follows `after`.
+    /// The first versions that have the fix. If this is empty, the fix is in the version that follows `after`.
     pub versions: Vec<String>,
-    /// The program's latest version at the time, if it had any.
+    /// The program's latest version when the bug was resolved, if it had any.
     pub after: String,
-    /// In seconds since 1970.
+    /// When the bug was resolved, in seconds since 1970.
     pub time: u64,
-    /// The number of the last release that had come by then.
+    /// The number of the last release that had appeared by that time.
     releases: u64,
 }
 
@@ -50,7 +50,8 @@ impl Releases {
         }
     }
 
-    /// By their own order if most hits, or the last version to come, have one, and else by their arrival.
+    /// The versions, latest first. They are sorted as version numbers if most hits, or the newest arrival, have such a
+    /// number. Otherwise they are sorted by arrival.
     pub fn latest_first(&self) -> Vec<&str> {
         let mut versions: Vec<&str> = self.0.iter().rev().map(|release| release.version.as_str()).collect();
         let is_ordered = |version: &str| Version::parse(version).is_some();
@@ -69,11 +70,10 @@ impl Releases {
         Fix { versions, after: after.unwrap_or_default().into(), time: now, releases: self.count() }
     }
 
-    /// Whether a failure of this version at this time should not have happened. The version must have
-    /// been noted.
+    /// Whether this version should have had the fix at this time. The version must already be recorded.
     pub fn has_fix(&self, fix: &Fix, version: &str, time: u64) -> bool {
         if version.is_empty() {
-            // Only time can tell, and only for a program that knows no versions.
+            // Without a version only the time can decide, and only if the program never reports versions.
             return self.0.is_empty() && time >= fix.time;
         }
         let came_after = |number: u64| self.number(version).is_some_and(|own| own > number);
@@ -87,27 +87,28 @@ impl Releases {
             (Some(own), Some(fixed)) => {
                 *own >= fixed && (own.is_in_line_of(&fixed) || main_line.as_ref() == Some(&fixed))
             }
-            // A developer's build, called "dev" or "unknown", is in no order with numbered releases.
+            // A developer's build, called "dev" or "unknown", cannot be ordered against numbered releases.
             (None, Some(_)) => false,
             (_, None) => version == fixed || came_after(self.number(fixed).unwrap_or(fix.releases)),
         })
     }
 
-    /// The same for a version that may have had no hit yet.
+    /// Like [`Self::has_fix`], for a version that may not have been hit yet.
     pub fn would_have_fix(&self, fix: &Fix, version: &str) -> bool {
         let mut with_version = self.clone();
         with_version.record(version, fix.time);
         with_version.has_fix(fix, version, fix.time)
     }
 
-    /// People write several versions in one field. One version may have a blank too, as in `2.1 (457)`.
+    /// Splits a field in which someone has written several versions. A single version may contain a space too, as in
+    /// `2.1 (457)`.
     fn versions_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
         let words: Vec<&str> = text.split([' ', ',']).filter(|word| !word.is_empty()).collect();
         let is_version = |word: &&str| word.contains('.') && Version::parse(word).is_some();
         if self.number(text).is_none() && words.iter().all(is_version) { words } else { vec![text] }
     }
 
-    /// Passes over a version with few hits that leaps ahead of the rest, as a developer's 99.0 does.
+    /// The latest version. One with few hits that is far ahead of the rest, such as a developer's 99.0, is skipped.
     fn latest(&self) -> Option<&str> {
         let (versions, all_hits) = (self.latest_first(), self.hits(|_| true));
         let is_outlier = |pair: &&[&str]| {

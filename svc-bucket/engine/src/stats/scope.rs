@@ -1,10 +1,10 @@
 //! A filter on hits.
 
-/// Which hits count. The default is all.
+/// Selects which hits are counted. The default selects all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scope<'s> {
     pub version: Option<&'s str>,
     pub environment: Option<&'s str>,
-    /// A time in seconds since 1970.
+    /// The earliest time that is counted, in seconds since 1970.
     pub since: Option<u64>,
 }

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A week, and the hour under way.
+/// One week, plus the current hour.
 pub const KEPT_HOURS: u32 = 7 * 24 + 1;
 
-/// Counts by step, in order. Steps with none take no room.
+/// Counts by step, in order. Steps without hits are not stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Series(Vec<(u32, u64)>);
 
-/// The same hits in two grains, as format 1 has them.
+/// The same hits counted by hour and by day, as format 1 stores them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct HitsOfFormat1 {
     pub(super) hours: Series,
@@ -38,7 +38,7 @@ impl Series {
         self.0[self.position(steps.start)..self.position(steps.end)].iter().map(|(_, count)| count).sum()
     }
 
-    /// Keeps this many steps, up to and with `present`.
+    /// Keeps only this many steps, up to and including `present`.
     pub(super) fn keep_last(&mut self, steps: u32, present: u32) {
         self.0.drain(..self.position((present + 1).saturating_sub(steps)));
     }

@@ -1,7 +1,7 @@
-//! Finds the hours in which far more machines hit a bucket than is usual.
+//! Detects the hours in which far more machines hit a bucket than usual.
 //!
-//! Fleets are not Poisson processes: they have working hours, weekends and bursts. So an hour is
-//! a spike only if it would be improbable even at several times the usual rate.
+//! Real traffic is not a Poisson process: it has working hours, weekends and bursts. So an hour is a spike only if it
+//! would be improbable even at several times the usual rate.
 
 use std::ops::Range;
 
@@ -12,9 +12,9 @@ use super::{KEPT_HOURS, Series, Users, hour_of};
 const MIN_MACHINES: u64 = 10;
 /// A rise up to this factor is ordinary.
 const ORDINARY_RISE: f64 = 3.0;
-/// Stands for the rate of what has never been seen.
+/// The rate that is assumed for a bucket that has never been hit.
 const MIN_RATE: f64 = 0.5;
-/// The negative logarithm of the chance below which an hour is no accident: about one in 160,000.
+/// An hour is a spike if the negative logarithm of its probability is at least this. That is about one in 160,000.
 const MIN_NEG_LOG_PROBABILITY: f64 = 12.0;
 /// Until a program has been watched for a whole day, its mornings would look like spikes.
 const MIN_WATCHED_HOURS: u32 = 24;
@@ -23,28 +23,29 @@ const CALM_HOURS: u32 = 24;
 /// A spike is announced again when it has grown by this factor.
 const ESCALATION: u64 = 10;
 
-/// How many machines were hit in each hour. A hit that names none counts as one.
+/// How many machines were hit in each hour. A hit without a user counts as one machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HourlyMachines {
-    /// Without those in `machines`.
+    /// The counts by hour, excluding the machines in `machines`.
     hours: Series,
     latest_hour: u32,
-    /// Those of the latest hour.
+    /// The distinct machines of the latest hour.
     machines: Users,
-    /// A machine that was offline sends its old reports together. This lets them count once an hour.
+    /// The hour and machine of the last late hit. A machine that was offline sends its old reports together, and this
+    /// makes them count once for each hour.
     last_late: Option<(u32, u64)>,
 }
 
-/// A time of unusual hours.
+/// A period of unusually many hits.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spike {
     pub first_hour: u32,
     last_hour: u32,
-    /// Of its worst hour.
+    /// The number of machines in the worst hour.
     pub machines: u64,
-    /// What its first hour would usually have had.
+    /// The number of machines that was expected for the first hour.
     pub expected: f64,
-    /// The hour and the machines of its latest announcement.
+    /// The hour and the number of machines at the latest announcement.
     announced: (u32, u64),
 }
 
@@ -83,14 +84,14 @@ impl HourlyMachines {
         }
     }
 
-    /// Judges the latest hour as far as it has come, and says whether there is something to announce.
+    /// Checks the latest hour so far, updates `spike`, and returns whether there is something to announce.
     /// `watched_since` is the time of the program's first report.
     pub fn check(&self, spike: &mut Option<Spike>, watched_since: u64, now: u64) -> bool {
         spike.take_if(|spike| spike.is_over(now));
         let hour = self.latest_hour;
         let machines = self.machines.count() + self.hours.sum(hour..hour + 1);
         let watched = hour.saturating_sub(hour_of(watched_since)).min(KEPT_HOURS - 1);
-        // Old reports that are sent late are history, and no cause for alarm.
+        // Old reports that arrive late do not raise an alert.
         if machines < MIN_MACHINES || watched < MIN_WATCHED_HOURS || hour + 1 < hour_of(now) {
             return false;
         }
@@ -117,8 +118,8 @@ impl HourlyMachines {
         has_grown
     }
 
-    /// The mean of the past hours, or what this time of day has on the median day if that is more. The
-    /// median keeps one day's spike from hiding the next.
+    /// The expected number of machines: the mean of the past hours or, if that is more, the median for this time of
+    /// day. The median stops one day's spike from hiding the next.
     fn expected(&self, hour: u32, watched: u32) -> f64 {
         let start = hour - watched;
         let mean = |hours: Range<u32>| self.hours.sum(hours.clone()) as f64 / hours.len() as f64;
@@ -131,7 +132,7 @@ impl HourlyMachines {
 }
 
 impl Spike {
-    /// Whether this very hour is one of its unusual ones.
+    /// Whether the current hour is one of the spike's unusual hours.
     pub fn is_at(&self, now: u64) -> bool {
         hour_of(now) == self.last_hour
     }
@@ -141,8 +142,8 @@ impl Spike {
     }
 }
 
-/// Chernoff's bound on the chance that a Poisson process of this rate gives `count` or more, as its
-/// negative logarithm.
+/// The negative logarithm of Chernoff's bound on the probability that a Poisson process with this rate gives at least
+/// `count`.
 fn neg_log_probability(count: f64, rate: f64) -> f64 {
     if count > rate { count * (count / rate).ln() - (count - rate) } else { 0.0 }
 }

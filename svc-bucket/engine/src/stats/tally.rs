@@ -1,4 +1,4 @@
-//! All that is counted for a variant, a bucket or a program.
+//! Everything that is counted for a variant, a bucket or a program.
 
 use std::cmp::Reverse;
 
@@ -6,45 +6,45 @@ use serde::{Deserialize, Serialize};
 
 use super::{Breakdown, Hit, HitsOfFormat1, HourlyMachines, Scope, Timeline, Users, Values};
 
-/// How many of the builds that were seen most lately are known, for investigations to choose from.
+/// How many of the most recently hit builds a tally remembers, for investigations to choose from.
 const MAX_BUILDS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
-    /// Hits from the field.
+    /// Hits from real use.
     pub count: u64,
-    /// Reports of generated tests, which are no hits.
+    /// Reports from generated tests, which do not count as hits.
     pub generated: u64,
-    /// The hits that came as labels alone.
+    /// The hits that arrived as a crash key without a report.
     pub by_crash_key: u64,
-    /// Those of them whose labels are shared with other buckets.
+    /// The hits in `by_crash_key` whose keys also match other buckets.
     pub uncertain: u64,
     /// The times of the earliest and the latest report.
     pub seen: Option<(u64, u64)>,
     pub users: Users,
-    /// The latest seen first.
+    /// Most recently hit first.
     pub builds: Vec<Build>,
-    /// Empty once [`Tally::attach`] has read it.
+    /// Only format 1 fills this field, and [`Tally::attach`] empties it.
     older_hits_of_format_1: HitsOfFormat1,
     pub pulse: HourlyMachines,
-    /// It is stored beside the rest, whose layout is fixed.
+    /// Stored separately, because the postcard layout of the other fields cannot change.
     #[serde(skip)]
     pub details: Details,
 }
 
-/// What filters and searches need.
+/// The counts that filters and searches need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
     pub breakdown: Breakdown,
     pub values: Values,
 }
 
-/// The reports from one build, as far as they identify it.
+/// The reports that name the same version and build id.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     pub version: String,
     pub build_id: String,
-    /// Hits from the field.
+    /// Hits from real use.
     pub count: u64,
     pub last_seen: u64,
     hits_of_format_1: HitsOfFormat1,
@@ -57,13 +57,13 @@ impl Build {
 }
 
 impl Tally {
-    /// Completes a tally that was read from the store. One of format 1 has no details.
+    /// Completes a tally that was read from the store. Format 1 stores no details, so they are reconstructed.
     pub fn attach(&mut self, details: Option<Details>) {
         self.details = details
             .unwrap_or_else(|| Details { breakdown: self.breakdown_from_format_1(), ..Details::default() });
     }
 
-    /// Counts a hit, and says whether it is the first from its build, or from its version in its environment.
+    /// Counts a hit, and returns whether it is the first from its build, or from its version in its environment.
     pub fn add(&mut self, hit: &Hit<'_>) -> bool {
         self.count += 1;
         if let Some(user) = hit.user {
@@ -106,7 +106,7 @@ impl Tally {
         self.builds.truncate(MAX_BUILDS);
     }
 
-    /// Brings it within its bounds, and drops the days beyond `days`.
+    /// Enforces the size limits, and drops counts that are more than `days` days old.
     pub fn trim(&mut self, days: u32, now: u64) {
         self.details.breakdown.trim(days, now);
         self.pulse.trim(now);
@@ -129,7 +129,7 @@ impl Tally {
         breakdown
     }
 
-    /// Reports may arrive in another order than they happened in.
+    /// Records the time and the build of a hit. Reports may arrive out of order.
     fn record_build(&mut self, hit: &Hit<'_>) -> &mut Build {
         self.record_time(hit.time);
         let mut build = match self.position(hit.version, hit.build_id) {

@@ -3,12 +3,12 @@
 pub const HOUR_SECONDS: u64 = 3600;
 pub const DAY_SECONDS: u64 = 24 * HOUR_SECONDS;
 
-/// The hour since 1970 of a time in seconds.
+/// Converts seconds since 1970 to hours since 1970.
 pub fn hour_of(time: u64) -> u32 {
     (time / HOUR_SECONDS) as u32
 }
 
-/// The day since 1970, in UTC, of a time in seconds.
+/// Converts seconds since 1970 to days since 1970, in UTC.
 pub fn day_of(time: u64) -> u32 {
     (time / DAY_SECONDS) as u32
 }

@@ -1,15 +1,15 @@
-//! Counts by time, in steps that grow with their age.
+//! Counts over time. Recent hits are counted by minute, older ones by hour, and the oldest by day.
 
 use serde::{Deserialize, Serialize};
 
 use super::{DAY_SECONDS, HOUR_SECONDS, HitsOfFormat1, KEPT_HOURS};
 
 const MINUTE_SECONDS: u64 = 60;
-/// Hits keep their minute for this long, so that "the last 24 hours" means just that.
+/// Hits are counted by minute for this long, so that "the last 24 hours" is exact.
 const MINUTES_SECONDS: u64 = 25 * HOUR_SECONDS;
 const HOURS_SECONDS: u64 = KEPT_HOURS as u64 * HOUR_SECONDS;
 
-/// The minute since 1970 at which each step starts, with its count, in order.
+/// The start of each step in minutes since 1970, with its count, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Timeline(Vec<(u32, u32)>);
 
@@ -31,13 +31,13 @@ impl Timeline {
         self.0.iter().map(|(minute, count)| (u64::from(*minute) * MINUTE_SECONDS, u64::from(*count)))
     }
 
-    /// The steps from the one that holds a time on.
+    /// The step that contains `time`, and all later steps.
     pub(super) fn since(&self, time: u64, now: u64) -> impl Iterator<Item = (u64, u64)> {
         let first = start_of_step(time, now) / MINUTE_SECONDS;
         self.iter().skip(self.0.partition_point(|(minute, _)| u64::from(*minute) < first))
     }
 
-    /// Joins the steps that have grown old, and drops the days beyond `days`.
+    /// Merges old steps into larger ones, and drops counts that are more than `days` days old.
     pub(super) fn trim(&mut self, days: u32, now: u64) {
         let oldest = (now / DAY_SECONDS + 1).saturating_sub(days.into()) * DAY_SECONDS;
         self.0.retain_mut(|(minute, _)| {
@@ -55,7 +55,8 @@ impl Timeline {
     }
 }
 
-/// A step grows only once all of it is old enough, so no hit moves into a range that it was not in.
+/// The start of the step that contains `time`. A step is enlarged only once all of it is old enough, so that no hit
+/// moves into a range that it was not in.
 fn start_of_step(time: u64, now: u64) -> u64 {
     let start = |step: u64| time / step * step;
     let is_older = |step: u64, age: u64| start(step) + step + age <= now;
@@ -69,7 +70,7 @@ fn start_of_step(time: u64, now: u64) -> u64 {
 }
 
 impl From<&HitsOfFormat1> for Timeline {
-    /// The hits of a day whose hours are no longer known stand at its start.
+    /// Hits whose hour is no longer known are placed at the start of their day.
     fn from(hits: &HitsOfFormat1) -> Timeline {
         let mut timeline = Timeline::default();
         hits.hours.iter().for_each(|(hour, count)| timeline.add(u64::from(hour) * HOUR_SECONDS, count));

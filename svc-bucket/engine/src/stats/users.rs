@@ -11,7 +11,7 @@ const REGISTERS: usize = 1 << INDEX_BITS;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Users {
-    /// Sorted hashes, until there are registers.
+    /// The sorted hashes of all users. Emptied when the registers take over.
     few: Vec<u32>,
     registers: Vec<u8>,
 }
@@ -29,7 +29,7 @@ impl Users {
         }
     }
 
-    /// None once there are many.
+    /// The users' hashes, or nothing once the count is an estimate.
     pub(super) fn hashes(&self) -> &[u32] {
         &self.few
     }

@@ -1,4 +1,4 @@
-//! The values that a bucket's attributes have had, as far as they recur.
+//! The recurring values of a bucket's attributes.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -10,27 +10,27 @@ const MAX_VALUES_OF_A_KEY: usize = 16;
 const MAX_VALUES: usize = 512;
 const VALUE_BITS: u32 = 44;
 
-/// Stands for a key with a value. The terms of one key have the same high bits.
+/// A hash of a key and a value. The terms of one key have the same high bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Term(pub u64);
 
-/// Where, when and by whom a term was seen. It holds only hashes.
+/// Where, when and by whom a term was reported. It holds only hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Occurrence {
     pub environment: u32,
-    /// The latest, in seconds since 1970.
+    /// The time of the latest report, in seconds since 1970.
     pub time: u32,
-    /// The one user or anonymous report that has sent the term, so that it can be erased with them. It is 0 for
-    /// several.
+    /// The only user or anonymous report that has sent the term, so that the term can be erased with them. 0 if there
+    /// are several.
     pub sender: u32,
 }
 
-/// In the order of the terms, and then of the environments.
+/// A bounded set of terms, sorted by term and then by environment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values(Vec<(Term, Occurrence)>);
 
 impl Term {
-    /// It is part of the stored format.
+    /// This hash is part of the stored format.
     pub fn of(key: &str, value: &str) -> Term {
         Term(xxh3_64(key.as_bytes()) << VALUE_BITS | xxh3_64(value.as_bytes()) >> (u64::BITS - VALUE_BITS))
     }
@@ -45,7 +45,7 @@ impl Occurrence {
         Occurrence { environment: short_hash(environment), time: time.try_into().unwrap_or(u32::MAX), sender }
     }
 
-    /// A report's sender. One with no user and no id is nobody in particular.
+    /// The hash of a report's sender. It is 0 for a report that has neither a user nor an id.
     pub fn sender(user: Option<u64>, report_id: &str) -> u32 {
         match user {
             Some(user) => short_hash(&user.to_string()).max(1),
@@ -54,13 +54,13 @@ impl Occurrence {
         }
     }
 
-    /// Its version is not known, so any will do.
+    /// Whether the scope includes this occurrence. Versions are not recorded, so any version matches.
     pub fn is_within(&self, scope: Scope<'_>) -> bool {
         scope.since.is_none_or(|since| u64::from(self.time) >= since)
             && scope.environment.is_none_or(|name| short_hash(name) == self.environment)
     }
 
-    /// Adds another occasion in the same environment.
+    /// Adds another occurrence in the same environment.
     pub fn merge(&mut self, other: Occurrence) {
         self.time = self.time.max(other.time);
         self.sender = if self.sender == other.sender { self.sender } else { 0 };
@@ -68,7 +68,7 @@ impl Occurrence {
 }
 
 impl Values {
-    /// Says whether the term is kept. One that is not must be found in another way.
+    /// Adds a term, and returns whether there was room. The caller must index a rejected term in some other way.
     pub fn insert(&mut self, term: Term, occurrence: Occurrence) -> bool {
         let of_key = || {
             self.0.partition_point(|it| it.0.key() <= term.key())
@@ -87,12 +87,12 @@ impl Values {
         from.iter().take_while(|it| it.0 == term).any(|it| it.1.is_within(scope))
     }
 
-    /// Removes the terms that are picked with their senders, and says whether there were any.
+    /// Removes the terms that `is_picked` selects by term and sender. Returns whether there were any.
     pub fn remove(&mut self, is_picked: impl Fn(Term, u32) -> bool) -> bool {
         self.0.extract_if(.., |(term, occurrence)| is_picked(*term, occurrence.sender)).count() > 0
     }
 
-    /// Keeps all of both, since nothing else records them.
+    /// Keeps all terms of both sets, even beyond the limits, because nothing else records them.
     pub(super) fn merge(&mut self, other: &Values) {
         other.0.iter().for_each(|(term, occurrence)| self.add(*term, *occurrence));
     }

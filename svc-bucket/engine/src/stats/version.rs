@@ -1,16 +1,16 @@
 //! Orders versions as their authors mean them: 1.10 follows 1.9, and 2.0-rc1 comes before 2.0.
 
-/// Words that mark what comes before a release, in their order.
+/// The words that mark a pre-release, earliest stage first.
 const PRERELEASES: [&str; 13] =
     ["snapshot", "nightly", "canary", "next", "dev", "a", "alpha", "b", "beta", "m", "pre", "preview", "rc"];
-/// As many hex digits and nothing else are a commit, which has no order.
+/// A version that consists of at least this many hex digits is a commit hash, which has no order.
 const MIN_HASH_DIGITS: usize = 7;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Version {
-    /// Without zeros at the end.
+    /// The dotted numbers, without trailing zeros.
     numbers: Vec<u64>,
-    /// A preview's position among the previews; after all of them for a release.
+    /// The position in [`PRERELEASES`], or one past its end for a final release.
     stage: usize,
     rest: Vec<Part>,
 }
@@ -22,7 +22,7 @@ enum Part {
 }
 
 impl Version {
-    /// `None` for what has no order of its own, such as a commit or a code name.
+    /// Returns `None` for text that has no order, such as a commit hash or a code name.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let text = text.rsplit('@').next()?.to_lowercase();
         let is_hash = |word: &str| {
@@ -45,7 +45,7 @@ impl Version {
         let rest = parts(suffix);
         let stage = match &rest[..] {
             _ if suffix.starts_with('+') => None,
-            // A letter alone follows a release, as in 1.1.1b, and one with a number comes before it.
+            // A letter alone comes after the release, as in 1.1.1b. A letter with a number marks a pre-release.
             [Part::Word(letter)] if letter.len() == 1 => None,
             [Part::Word(word), ..] => PRERELEASES.iter().position(|preview| preview == word),
             _ => None,
@@ -54,13 +54,14 @@ impl Version {
         Some(Self { numbers, stage, rest })
     }
 
-    /// Whether its first number is more than one above that of `earlier`.
+    /// Whether the major version is more than one above that of `earlier`.
     pub(super) fn skips_major_from(&self, earlier: &Self) -> bool {
         let major = |version: &Self| version.numbers.first().copied().unwrap_or(0);
         major(self).saturating_sub(major(earlier)) > 1
     }
 
-    /// Whether it is of the line of releases that `other` is a patch of: 1.9.7 is for 1.9.5, 1.10 is not.
+    /// Whether this version is in the same release line as `other`. For example, 1.9.7 is in the line of 1.9.5, but
+    /// 1.10 is not.
     pub(super) fn is_in_line_of(&self, other: &Self) -> bool {
         let line = other.numbers.len().saturating_sub(1).max(1);
         let number = |version: &Self, at: usize| version.numbers.get(at).copied().unwrap_or(0);

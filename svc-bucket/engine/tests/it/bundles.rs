@@ -1,4 +1,4 @@
-//! JavaScript that a bundler has written.
+//! Tests of bundled and minified JavaScript.
 
 use crate::{check, classify};
 

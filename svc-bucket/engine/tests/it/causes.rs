@@ -1,4 +1,4 @@
-//! Reports whose own stack is not what groups them.
+//! Tests of reports that are not grouped by their own stacks.
 
 use inquest_bucket_engine::{Category, Rules};
 use inquest_stacktrace::{Cause, Evidence, Format, ReportKind, Thread, ThreadState, Trace, Unwound, parse};
@@ -88,7 +88,8 @@ fn a_flipped_bit_is_no_bug_of_the_code() {
     );
 }
 
-/// The first thread is the trace's own. Each is its functions, the lock that it holds and the one it wants.
+/// A hang, whose first thread is the trace's own. Each thread is given as its functions, the lock that it holds and the
+/// lock that it waits for.
 fn hang(threads: &[(&str, &str, &str)]) -> Trace {
     let mut threads = threads.iter().map(|(functions, holds, waits_for)| Thread {
         state: ThreadState {

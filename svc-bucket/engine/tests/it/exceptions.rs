@@ -1,4 +1,4 @@
-//! Exceptions of one function, and of functions with one name.
+//! Tests of exceptions in the same function, and in different functions with the same name.
 
 use inquest_bucket_engine::Rules;
 use inquest_stacktrace::{Format, Trace, parse};

@@ -1,4 +1,4 @@
-//! The index as a server keeps it: in a store, shelf by shelf.
+//! Tests of the index as a server uses it: loaded from a store one node at a time.
 
 use std::collections::HashMap;
 

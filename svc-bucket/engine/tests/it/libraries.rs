@@ -1,4 +1,4 @@
-//! The application's code, and the libraries that it calls.
+//! Tests of distinguishing the application's code from the libraries that it calls.
 
 use inquest_bucket_engine::{OwnPackages, Rules};
 use inquest_stacktrace::{Format, RelatedStack, Role, Trace, parse};

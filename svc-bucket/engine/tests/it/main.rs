@@ -1,4 +1,4 @@
-//! Which traces share a bucket, and what their signatures say.
+//! Tests of which traces share a bucket, and of their signatures.
 
 mod bundles;
 mod causes;

@@ -1,4 +1,4 @@
-//! A project's own rules.
+//! Tests of a project's own rules.
 
 use inquest_bucket_engine::{Category, MAX_RULES_BYTES, Rules, RulesError};
 use inquest_stacktrace::{Module, Trace, parse};

@@ -1,4 +1,4 @@
-//! The built-in rules for each runtime.
+//! Tests of the built-in rules for each runtime.
 
 use crate::{check, classify};
 

@@ -1,4 +1,4 @@
-//! Blame and near duplicates, by the stack alone.
+//! Tests of blame and near duplicates, based on the stack alone.
 
 use crate::{check, classify, java, native, python, segv};
 

@@ -1,4 +1,4 @@
-//! Counting, and the conclusions from it. The benchmark `alerts` tests those on whole fleets.
+//! Tests of counting and of alerts. The `alerts` benchmark tests alerts on whole simulated fleets.
 
 use inquest_bucket_engine::stats::{
     Comparison, Curve, DAY_SECONDS, HOUR_SECONDS, Hit, Panel, Profile, Releases, Scope, Tally, Users,
@@ -109,7 +109,7 @@ fn the_curve_says_how_few_buckets_matter() {
     assert_eq!(Curve::new([]).buckets_for(50), 0);
 }
 
-/// The hours in which a spike is announced, where `machines` gives each hour's and their hits.
+/// The hours in which a spike is announced. `machines` returns each hour's number of machines and the hits per machine.
 fn announcements(hours: u64, machines: impl Fn(u64) -> (u64, u64)) -> Vec<u64> {
     let (mut tally, mut spike, mut announced) = (Tally::default(), None, Vec::new());
     for hour in 0..hours {

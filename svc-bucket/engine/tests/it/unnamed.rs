@@ -1,8 +1,9 @@
-//! Native stacks that lack symbols, and failures inside shared libraries.
+//! Tests of native stacks without symbols, and of failures inside shared libraries.
 
 use crate::{check, classify};
 
-/// gdb's frames at these addresses. A word with a dot is a library, `name@library` is in one, and any other is a function.
+/// A gdb trace with frames at these addresses. A word with a dot is an unnamed frame in that library, `name@library` is
+/// a function in a library, and any other word is a function.
 fn addressed(frames: &[(u64, &str)]) -> String {
     let frame = |(depth, (address, word)): (usize, &(u64, &str))| match *word {
         word if let Some((name, library)) = word.split_once('@') => {
@@ -94,7 +95,7 @@ fn one_point_inside_a_library_is_one_bug_through_any_entry_point() {
     let text = (0x4440, "draw_text@libdraw.so");
     check(&[run(0x1110, line, "paint"), run(0x1110, arc, "print"), run(0x1190, text, "print")], "aab");
 
-    // The entry point itself fails on what its caller gave it.
+    // A failure in the entry point itself is caused by what its caller passed.
     let direct = |caller| addressed(&[(0x7f00_0000_1110, "fill@libdraw.so"), (0x40_1000, caller)]);
     check(&["paint", "print"].map(direct), "ab");
 }
@@ -117,7 +118,7 @@ fn a_stack_is_known_without_its_symbols_whatever_they_would_add() {
     check(&[named.into(), bare.clone()], "aa");
     check(&[bare, named.into()], "aa");
 
-    // Without symbols the unwinder may lose its way after the first call.
+    // Without symbols, unwinding may go wrong after the first call.
     let callee = (0x7f00_0000_1560, "g_type_check_instance_cast");
     let whole = addressed(&[callee, (0x7f00_0010_22ab, "on_eject"), (0x7f00_0010_3000, "emit")]);
     let lost = |top| addressed(&[callee, (top, "libio.so"), (top % 0x9a_4668, "??"), (0x2, "??")]);

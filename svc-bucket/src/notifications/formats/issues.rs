@@ -1,4 +1,4 @@
-//! Keeps one issue for each bucket in a repository, and adds later news to it.
+//! Opens one issue for each bucket in a repository, and adds later events to it as comments.
 
 use inquest_platform::outbound::Failure;
 use inquest_platform::{Error, Key, Txn};
@@ -18,7 +18,7 @@ use crate::records::{digest, row};
 /// GitLab allows 255 characters, and GitHub 256.
 const MAX_TITLE_CHARS: usize = 255;
 
-/// Returns the address of the issue.
+/// Opens or comments on the bucket's issue, and returns the issue's URL.
 pub(super) async fn post(
     notifier: &Notifier,
     tracker: &Tracker,
@@ -49,8 +49,8 @@ pub(super) async fn post(
     Ok(page)
 }
 
-/// Neither API can be told that a call is a repeat. So an issue's text ends with a mark, by which the issue is found if
-/// the answer to an earlier attempt was lost.
+/// Opens an issue at most once. Neither API has idempotency keys, so the issue's text ends with a marker. If the
+/// response to an earlier attempt was lost, the issue is found by that marker.
 async fn open_once(
     tracker: &Tracker,
     record: &mut Record<'_>,
@@ -78,7 +78,7 @@ async fn link(service: &Service, bucket: &Bucket, page: &str) -> Result<(), Fail
     let request =
         LinkTicketRequest { name: bucket.name.clone(), ticket: page.to_owned(), note: String::new() };
     match BucketServiceClient::new(service.platform.connection()).link_ticket(request).await {
-        // A bucket that is gone, or has no room for another ticket, does without the link.
+        // If the bucket was deleted or has too many tickets, the issue stays unlinked.
         Err(status) if ![Code::NotFound, Code::FailedPrecondition].contains(&status.code()) => {
             Err(Failure::temporary(format!("{page} cannot be linked: {}", status.message())))
         }
@@ -86,7 +86,7 @@ async fn link(service: &Service, bucket: &Bucket, page: &str) -> Result<(), Fail
     }
 }
 
-/// What is known of a bucket's issue while a delivery works on it.
+/// The stored state of a bucket's issue while a delivery updates it.
 struct Record<'s> {
     service: &'s Service,
     key: Key,
@@ -95,7 +95,8 @@ struct Record<'s> {
 }
 
 impl<'s> Record<'s> {
-    /// The issue may also be that of a bucket that was merged into this one, or a ticket that a person has linked.
+    /// Finds the bucket's issue. It may also be the issue of a bucket that was merged into this one, or a ticket that
+    /// someone linked.
     fn load(service: &'s Service, tracker: &Tracker, bucket: &Bucket, delivery: &str) -> Result<Self, Error> {
         let program = ProgramName::of(&bucket.name)?;
         let key = |id| issue_key(&program, id, &tracker.repository);
@@ -131,7 +132,8 @@ fn storage(error: Error) -> Failure {
     Failure::temporary(error.to_string())
 }
 
-/// A title has no markup, but GitLab finds mentions in it. A space of no width after each `@` prevents that.
+/// The issue's title. Titles have no markup, but GitLab finds mentions in them, so a zero-width space is added after
+/// each `@`.
 fn title(message: &NotificationMessage) -> String {
     let title = match &message.bucket {
         Some(bucket) => one_line(&format!("{}: {}", bucket.program, bucket.signature)),
@@ -140,7 +142,8 @@ fn title(message: &NotificationMessage) -> String {
     title.replace('@', "@\u{200b}").chars().take(MAX_TITLE_CHARS).collect()
 }
 
-/// Users' text is set as code, in which neither service finds markup, mentions, references or commands.
+/// The message in Markdown. Users' text is formatted as code, in which neither service interprets markup, mentions,
+/// references or commands.
 fn markdown(message: &NotificationMessage) -> String {
     let Wording { title, facts } = Wording::of(message, |text| format!("`{}`", text.replace('`', "'")));
     let facts: Vec<_> = facts.iter().map(|(name, value)| format!("- **{name}:** {value}")).collect();

@@ -1,4 +1,4 @@
-//! A message as plain-text email, sent through the operator's SMTP server.
+//! Sends a message as plain-text email through the operator's SMTP server.
 
 use inquest_platform::outbound::Failure;
 use inquest_platform::{blocking, failed_precondition, ids, invalid_field};
@@ -63,7 +63,7 @@ impl Recipients {
     }
 
     fn email(&self, message: &NotificationMessage) -> Result<Message, lettre::error::Error> {
-        // A mail reader would decode an encoded word in the subject, and so show another text than was sent.
+        // A mail client would decode a MIME encoded word in the subject, and show different text from what was sent.
         let subject = Wording::of(message, |text| text.replace("=?", "= ?")).title;
         let Wording { title, facts } = Wording::of(message, str::to_owned);
         let facts: String =

@@ -1,4 +1,4 @@
-//! The kinds of destination, and how a message reaches each.
+//! The kinds of destination, and how a message is sent to each.
 
 mod fields;
 mod issues;
@@ -18,7 +18,7 @@ use url::Url;
 use self::fields::{RECIPIENTS_FIELD, SECRET_FIELD, URI_FIELD};
 use super::{NotificationConfig, Notifier};
 
-/// A place that the operator lets messages go to. It is displayed without its secrets.
+/// A destination that the operator allows. `Display` leaves out its secrets.
 pub(super) enum Destination {
     Webhook(Url, SigningKey),
     Slack(Url),
@@ -27,7 +27,7 @@ pub(super) enum Destination {
 }
 
 impl Destination {
-    /// The notification must have its format, its URL and its secret.
+    /// Validates a notification's destination. Its format, URL and secret must be filled in.
     pub(super) fn of(config: &NotificationConfig, notification: &Notification) -> Result<Self, Status> {
         let (format, Notification { uri, secret, recipients, .. }) = (notification.format(), notification);
         let unused = [
@@ -60,7 +60,7 @@ impl Destination {
         })
     }
 
-    /// Returns the address of the issue that the message went into, or else an empty text.
+    /// Sends a message. Returns the URL of the issue that received it, or an empty string for other destinations.
     pub(super) async fn send(
         self,
         notifier: &Notifier,

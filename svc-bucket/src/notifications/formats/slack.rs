@@ -1,4 +1,4 @@
-//! A message for one of Slack's incoming webhooks.
+//! Sends a message to a Slack incoming webhook.
 
 use http::Request;
 use inquest_platform::outbound::{self, Failure, slack};
@@ -26,7 +26,8 @@ pub(super) async fn post(url: &Url, message: &NotificationMessage) -> Result<(),
     let body = json!({ "text": lines.join("\n"), "blocks": blocks, "unfurl_links": false });
     let reply = outbound::send(url, Request::builder().method("POST"), Some(body.to_string())).await?;
     let Some(mut failure) = reply.failure() else { return Ok(()) };
-    // Slack names the cause in a word such as `channel_is_archived`. Any other body may repeat the URL.
+    // Slack gives the cause as a code such as `channel_is_archived`. Any other body is not shown, because it may repeat
+    // the secret URL.
     let is_code = reply.body.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'_');
     if is_code && (1..=MAX_ERROR_CODE_BYTES).contains(&reply.body.len()) {
         failure.message += &format!(": {}", String::from_utf8_lossy(&reply.body));

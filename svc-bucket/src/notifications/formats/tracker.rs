@@ -1,4 +1,4 @@
-//! The calls to GitHub's and GitLab's REST APIs for issues.
+//! A client for the issue APIs of GitHub and GitLab.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ use crate::notifications::wording::one_line;
 const GITHUB_API_VERSION: &str = "2022-11-28";
 const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(60);
 
-/// What the two APIs name differently.
+/// The names that differ between the two APIs.
 struct Dialect {
-    /// The field of an issue's text.
+    /// The JSON field for an issue's text.
     text: &'static str,
-    /// The field of an issue's number within its repository.
+    /// The JSON field for an issue's number within its repository.
     number: &'static str,
     comments: &'static str,
-    /// Between a repository's address and an issue's number.
+    /// The path between a repository's URL and an issue's number.
     issue_pages: &'static str,
 }
 
@@ -34,9 +34,9 @@ const GITLAB: Dialect =
 
 /// The issues of one repository.
 pub(in crate::notifications) struct Tracker {
-    /// Its web address.
+    /// The repository's web URL.
     pub(super) repository: String,
-    /// The API's URL for its issues.
+    /// The API URL of the repository's issues.
     issues: Url,
     dialect: &'static Dialect,
     headers: Vec<(&'static str, String)>,
@@ -52,7 +52,7 @@ impl Tracker {
             !["", "-", ".", ".."].contains(part)
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        // GitLab has groups within groups.
+        // GitLab allows nested groups.
         let is_repository =
             parts.iter().all(is_name) && (parts.len() == 2 || (parts.len() > 2 && !is_github));
         if !is_repository || url.authority().contains('@') || url.query().is_some() {
@@ -91,12 +91,12 @@ impl Tracker {
         format!("{}{}{number}", self.repository, self.dialect.issue_pages)
     }
 
-    /// The number of the issue that a ticket is the page of, if that is in this repository.
+    /// The issue number in a ticket's URL, if that is an issue of this repository.
     pub(super) fn number_of(&self, ticket: &str) -> Option<u64> {
         ticket.strip_prefix(&self.repository)?.strip_prefix(self.dialect.issue_pages)?.parse().ok()
     }
 
-    /// Returns the new issue's number.
+    /// Opens an issue, and returns its number.
     pub(super) async fn open(&self, title: &str, text: &str) -> Result<u64, Failure> {
         let issue = self.call(&self.issues, Some(json!({ "title": title, self.dialect.text: text }))).await?;
         issue[self.dialect.number].as_u64().ok_or_else(|| self.unexpected_response())
@@ -119,7 +119,7 @@ impl Tracker {
         Ok(answer.as_array().ok_or_else(|| self.unexpected_response())?.iter().filter_map(read).collect())
     }
 
-    /// Makes a POST if there is a body, and else a GET.
+    /// Sends a POST if there is a body, and otherwise a GET.
     async fn call(&self, url: &Url, body: Option<Value>) -> Result<Value, Failure> {
         let head = Request::builder().method(if body.is_some() { "POST" } else { "GET" });
         let head = self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));

@@ -1,4 +1,4 @@
-//! A message as signed JSON.
+//! Sends a message to a webhook as signed JSON.
 
 use http::Request;
 use inquest_platform::outbound::{self, Failure, SigningKey};
@@ -7,7 +7,7 @@ use url::Url;
 
 use super::slack;
 
-/// An error does not quote the answer's body, which may repeat the URL.
+/// Errors do not quote the response body, because it may repeat the secret URL.
 pub(super) async fn post(url: &Url, key: &SigningKey, message: &NotificationMessage) -> Result<(), Failure> {
     let message = NotificationMessage { text: slack::lines(message).join("\n"), ..message.clone() };
     let body = serde_json::to_string(&message)

@@ -1,4 +1,4 @@
-//! What webhooks and Slack receive.
+//! Tests of what webhooks and Slack receive.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use inquest_proto::v1::{notification::Format, *};
@@ -21,7 +21,7 @@ fn verified(request: &Received) -> Value {
     json(request)
 }
 
-/// Answers as Slack's incoming webhooks do, with the limits of Block Kit's sections.
+/// A fake Slack incoming webhook, which enforces the limits of Block Kit's sections.
 fn slack() -> Listener {
     Listener::start(|request| {
         let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();

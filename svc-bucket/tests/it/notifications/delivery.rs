@@ -1,4 +1,4 @@
-//! Retries, restarts and storms. The tests move the service's clock in place of waiting.
+//! Tests of retries, restarts and floods of events. They advance the service's clock instead of waiting.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::{Service, eventually, report};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// A stand-in whose status the test can change.
+/// A fake server whose response status the test can change.
 fn answering(first: &'static str) -> (Listener, Arc<Mutex<&'static str>>) {
     let status = Arc::new(Mutex::new(first));
     let shared = status.clone();

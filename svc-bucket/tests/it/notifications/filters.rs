@@ -1,4 +1,4 @@
-//! Which events a notification tells of.
+//! Tests of which events a notification delivers.
 
 use inquest_proto::v1::{event::Data, *};
 
@@ -75,7 +75,7 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
         eventually(async || (service.status(name).await.pending_count == 0).then_some(())).await;
     }
 
-    // The bucket is not new again once its deliveries are no longer kept.
+    // The bucket is not announced as new again after its deliveries have expired.
     config.clock.advance(8 * DAY);
     let production = &expected[5].0;
     eventually(async || service.deliveries(production).await.is_empty().then_some(())).await;

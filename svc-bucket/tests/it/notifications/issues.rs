@@ -1,4 +1,4 @@
-//! Issues in stand-ins for GitHub and GitLab, which refuse what their REST APIs would refuse.
+//! Tests of issues, against fakes of GitHub and GitLab that reject what the real APIs would reject.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,7 +18,7 @@ struct Repository {
     issues: Vec<(String, String)>,
     /// Issues' numbers and the comments' texts.
     comments: Vec<(usize, String)>,
-    /// Takes the place of the next answer to a POST, which has its effect all the same.
+    /// Replaces the response to the next POST, which still takes effect.
     lost_answer: Option<&'static str>,
 }
 
@@ -82,7 +82,7 @@ impl Repository {
         let is_json = header("content-type") == "application/json";
         let body: Value = serde_json::from_slice(&request.body).ok().filter(|_| is_json).unwrap_or_default();
         let field = |name: &str| body[name].as_str().unwrap_or_default().to_owned();
-        // The id counts the issues of all repositories, so it is of no use in a path.
+        // The id is global across repositories, so a client must not use it in a path.
         let shown = |at: usize, content: &str| json!({ "id": 9000 + at, number: at + 1, text: content });
         let rest = request.path.strip_prefix(base).unwrap_or("elsewhere");
         let commented = (1..=self.issues.len()).find(|issue| rest == format!("/{issue}/{comments}"));

@@ -1,4 +1,4 @@
-//! Email, sent to a stand-in that speaks SMTP.
+//! Tests of email, sent to a fake SMTP server.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -14,7 +14,7 @@ use crate::{Service, eventually, report};
 /// The commands of the envelope, and then the lines of the message.
 type Email = (Vec<String>, Vec<String>);
 
-/// A service whose mail server is a stand-in. `query` ends the server's URL.
+/// A service with a fake mail server. `query` is appended to the server's URL.
 async fn start(query: &str) -> (Service, Receiver<Email>) {
     let (listener, (sender, emails)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
     let url = format!("smtp://me:sesame@{}{query}", listener.local_addr().unwrap());
@@ -25,7 +25,7 @@ async fn start(query: &str) -> (Service, Receiver<Email>) {
     (Service::start(config).await, emails)
 }
 
-/// Takes mail only after a login, and only with the commands in the order of RFC 5321. It offers no STARTTLS.
+/// Accepts mail only after a login, and only with the commands in the order of RFC 5321. It offers no STARTTLS.
 fn converse(mut stream: &TcpStream, emails: &Sender<Email>) {
     let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
     let mut say = |text: &str| drop(write!(stream, "{text}\r\n"));

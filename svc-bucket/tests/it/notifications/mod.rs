@@ -1,4 +1,4 @@
-//! Notifications, sent to stand-ins on loopback.
+//! Tests of notifications, sent to fake servers on loopback.
 
 mod chat;
 mod delivery;
@@ -18,10 +18,10 @@ use crate::{ALL_PROGRAMS, Service, eventually};
 
 const PROJECT: &str = "projects/shop";
 const KEY: &str = "a signing key of 24 bytes or more";
-/// A commit's subject that would mention people, make links and start commands if it were taken for markup.
+/// A commit subject that would mention people, create links and run commands if it were treated as markup.
 const MARKUP: &str = "Fix `x` <!channel> @all & [a](http://b) #1\r\n/close\r\nBcc: eve@example.com";
 
-/// A service that may post to this stand-in.
+/// The settings of a service that may post to this fake server.
 fn config(listener: &Listener) -> Config {
     Config {
         console_url: Some("https://inquest.example.com".into()),
@@ -93,7 +93,7 @@ impl Service {
         self.notifications().get_notification(request).await.unwrap().into_inner().status.unwrap()
     }
 
-    /// Newest first.
+    /// A notification's deliveries, newest first.
     async fn deliveries(&self, notification: &str) -> Vec<Delivery> {
         let (parent, notification) = (ALL_PROGRAMS.into(), notification.into());
         let request = ListDeliveriesRequest { parent, notification, ..Default::default() };
@@ -109,7 +109,7 @@ impl Service {
         .await
     }
 
-    /// Has a crash in `pay` investigated, and plays the stages that prove a commit with the subject [`MARKUP`].
+    /// Submits a crash in `pay`, and publishes the stages' events that verify a commit with the subject [`MARKUP`].
     async fn solve(&mut self) -> Investigation {
         self.register("1.0", &[]).await;
         self.submit_from(1..=3, &crate::report("pay", "1.0")).await;
