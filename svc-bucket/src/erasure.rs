@@ -71,12 +71,12 @@ impl Eraser for Service {
 
     /// Erases every archived record that no bucket refers to any more, because a record does not name its project.
     async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
-        let (service, project, turn) = (self.clone(), reach.project.clone(), self.store.begin().await);
+        let (service, project, write_lock) = (self.clone(), reach.project.clone(), self.store.begin().await);
         blocking(move || {
             // No transaction is running, so every record before these positions is either referenced already or never
             // will be.
             let (samples_end, profiles_end) = (service.samples.seal()?, service.profiles.seal()?);
-            drop(turn);
+            drop(write_lock);
             let ((samples, profiles), mut blobs) = (service.places_in_use()?, Vec::new());
             service.samples.retain(samples_end, |place, sample| {
                 let is_kept = samples.contains(&place);

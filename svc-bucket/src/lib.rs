@@ -61,11 +61,11 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
     let Some(store) = server.host_in(config.engine, NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Service::open(NAME, platform, store, config)?;
-    service.platform.spawn("the upkeep of buckets", run(service.clone()));
-    service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
+    service.platform.spawn("bucket maintenance", run(service.clone()));
+    service.platform.spawn("the check of investigation deadlines", watch_deadlines(service.store.clone()));
 
-    service.platform.spawn("the watch on projects' settings", watch_settings(service.clone()));
-    service.platform.spawn("the sweep of receipts", report_expiry::sweep_regularly(service.clone()));
+    service.platform.spawn("the refresh of project settings", watch_settings(service.clone()));
+    service.platform.spawn("the expiry of per-report rows", report_expiry::sweep_regularly(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
     notifications::start(server, &service);
@@ -80,9 +80,9 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
 /// Loads the ranking, and then starts everything that needs it. The server is ready earlier, and reports wait on the
 /// bus meanwhile.
 async fn run(service: Service) -> Result<()> {
-    let (turn, reader) = (service.store.begin().await, service.clone());
+    let (write_lock, reader) = (service.store.begin().await, service.clone());
     blocking(move || reader.ranking.load(&reader.store, &reader.config.retention)).await?;
-    drop(turn);
+    drop(write_lock);
     regrouping::upgrade(&service).await?;
     service.settings.refresh(&service.platform).await;
 

@@ -22,8 +22,8 @@ pub(crate) async fn run(service: Service) -> Result<()> {
     loop {
         match run_round(&service, &mut next_sweep).await {
             // Corruption may have destroyed a record that others refer to. Reports must still be counted.
-            Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "a round of upkeep was cut short"),
-            outcome => outcome?,
+            Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "a round of maintenance stopped early"),
+            result => result?,
         }
         let _ = tokio::time::timeout(INTERVAL, clock_changes.changed()).await;
     }

@@ -21,7 +21,7 @@ use crate::schedule::{next_comparison_is_due, next_expiry};
 use crate::Retention;
 
 /// Scanning fewer rows than this takes less time than starting a thread.
-const MIN_ROWS_A_THREAD: usize = 4000;
+const MIN_ROWS_PER_THREAD: usize = 4000;
 
 #[derive(Default)]
 pub(crate) struct Ranking {
@@ -176,10 +176,10 @@ impl Ranking {
         self.programs.write().unwrap_or_else(PoisonError::into_inner).remove(program);
     }
 
-    /// Calls `look` with each program's rows, and collects the results.
-    pub(crate) fn each<T>(&self, mut look: impl FnMut(&ProgramName, &Rows) -> Option<T>) -> Vec<T> {
+    /// Calls `inspect` with each program's rows, and collects the results.
+    pub(crate) fn each<T>(&self, mut inspect: impl FnMut(&ProgramName, &Rows) -> Option<T>) -> Vec<T> {
         let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
-        programs.iter().filter_map(|(program, rows)| look(program, rows)).collect()
+        programs.iter().filter_map(|(program, rows)| inspect(program, rows)).collect()
     }
 
     pub(crate) fn programs(&self, among: &Programs) -> Vec<ProgramName> {
@@ -227,7 +227,7 @@ impl Ranking {
         let text = filter.text.to_lowercase();
         let words: Vec<&str> = text.split_whitespace().collect();
         let is_among = |wanted: &[i32], value: u8| wanted.is_empty() || wanted.contains(&value.into());
-        let passes = |row: &Row| {
+        let matches = |row: &Row| {
             is_among(&filter.states, row.state)
                 && is_among(&filter.kinds, row.kind)
                 && owner.is_none_or(|owner| row.owners.contains(&owner))
@@ -247,7 +247,7 @@ impl Ranking {
                 })
             };
             let rank = |&(id, row): &(&BucketId, &Row)| {
-                (passes(row) && has_terms(id, row)).then_some(())?;
+                (matches(row) && has_terms(id, row)).then_some(())?;
                 let breakdown = &row.details.breakdown;
                 let last_seen = if is_whole { Some(row.seen.1) } else { breakdown.last_seen(scope) };
                 let last_seen = last_seen.filter(|time| quiet_since.is_none_or(|start| *time < start))?;
@@ -274,7 +274,7 @@ fn filter_map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> Opt
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     let scan = |part: &[T]| part.iter().filter_map(&map).collect::<Vec<_>>();
-    let mut parts = items.chunks(items.len().div_ceil(*THREADS).max(MIN_ROWS_A_THREAD));
+    let mut parts = items.chunks(items.len().div_ceil(*THREADS).max(MIN_ROWS_PER_THREAD));
     let first = parts.next().unwrap_or_default();
     thread::scope(|scope| {
         let others: Vec<_> = parts.map(|part| scope.spawn(|| scan(part))).collect();
@@ -304,7 +304,7 @@ mod tests {
 
     #[test]
     fn a_parallel_scan_loses_and_repeats_no_row() {
-        for count in [0, 1, 3 * MIN_ROWS_A_THREAD + 1] {
+        for count in [0, 1, 3 * MIN_ROWS_PER_THREAD + 1] {
             let even = filter_map_in_parallel(&Vec::from_iter(0..count), |it| (it % 2 == 0).then_some(*it));
             assert_eq!(even, Vec::from_iter((0..count).step_by(2)));
         }

@@ -115,7 +115,7 @@ async fn prepare(
                         Err(error @ Error::Corrupt(_)) => {
                             tracing::error!(%error, "a bucket could not be prepared")
                         }
-                        outcome => outcome?,
+                        result => result?,
                     }
                 }
                 terms.save(&mut work, txn)?;

@@ -61,14 +61,14 @@ pub(crate) fn is_same_call(a: &[PatternFrame], i: usize, b: &[PatternFrame], j: 
     if x.name.is_some() && y.name.is_some() {
         return x.name == y.name;
     }
-    let step =
+    let distance =
         |frames: &[PatternFrame], from: usize, to: Option<usize>| frames[from].distance_to(frames.get(to?)?);
-    let keeps_step = [1, -1].into_iter().any(|direction| {
-        let this = step(a, i, i.checked_add_signed(direction));
-        this.is_some() && this == step(b, j, j.checked_add_signed(direction))
+    let keeps_distance = [1, -1].into_iter().any(|direction| {
+        let this = distance(a, i, i.checked_add_signed(direction));
+        this.is_some() && this == distance(b, j, j.checked_add_signed(direction))
     });
     let is_near =
         x.location.value().zip(y.location.value()).is_some_and(|(x, y)| x.abs_diff(y) < DRIFT_BYTES);
     let is_one_module = if x.is_fixed || y.is_fixed { is_near } else { x.module == y.module };
-    x.is_at(y) || (keeps_step && is_one_module)
+    x.is_at(y) || (keeps_distance && is_one_module)
 }

@@ -55,13 +55,13 @@ fn hash_start(stem: &str) -> Option<usize> {
 /// Whether `text` looks like a hash rather than words. A word is in lower case or capitalised, and may end in a number.
 fn is_random(text: &[u8]) -> bool {
     let is_capital = |at: usize| text.get(at).is_some_and(u8::is_ascii_uppercase);
-    let is_small = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
-    let is_odd = |at: usize| {
-        (is_capital(at) && !(is_small(at + 1) && is_small(at + 2)))
-            || (text[at].is_ascii_digit() && (is_small(at + 1) || is_capital(at + 1)))
+    let is_lowercase = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
+    let is_unlike_a_word = |at: usize| {
+        (is_capital(at) && !(is_lowercase(at + 1) && is_lowercase(at + 2)))
+            || (text[at].is_ascii_digit() && (is_lowercase(at + 1) || is_capital(at + 1)))
     };
     text.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
-        && (0..text.len()).any(is_odd)
+        && (0..text.len()).any(is_unlike_a_word)
 }
 
 /// What a bundler has done to a frame.

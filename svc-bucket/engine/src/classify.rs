@@ -224,7 +224,7 @@ impl TraceContext<'_> {
             let names: BTreeSet<String> = stacks[stacks.len() - length..].iter().filter_map(blamed).collect();
             let names = Vec::from_iter(names);
             let explanation = format!(
-                "In these reports, threads in {} wait in a circle, each for a lock that the next holds. It does \
+                "In these reports, threads in {} wait in a cycle, each for a lock that the next holds. It does \
                  not matter which thread was reported.",
                 list(&names)
             );
@@ -288,7 +288,7 @@ impl TraceContext<'_> {
             key = key.text(&code);
             signature += &format!(" ({code})");
         }
-        let explanation = "These reports have no stack. Their kinds are the same, and so are their messages but \
+        let explanation = "These reports have no stack. Their kinds are the same, and so are their messages except \
                            for numbers, ids, paths and quoted text.";
         Classification::exact(Category::Code, key, signature, explanation.to_owned())
     }
@@ -335,7 +335,7 @@ fn title(kind: ReportKind) -> &'static str {
 fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
     let mut text = format!("These reports show {title} in {blamed}");
     if stack.calls.len() > 1 {
-        text += &format!(", called through {} or nearly so", list(&stack.calls[1..]));
+        text += &format!(", called through {} or a similar path", list(&stack.calls[1..]));
     }
     text.push('.');
     let named: Vec<&Call> = stack.skipped.iter().rev().filter(|call| !call.name.is_empty()).collect();
@@ -343,13 +343,13 @@ fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
         text += " It belongs to a plug-in, which is blamed however its host calls it.";
     }
     if !named.is_empty() {
-        text += &format!(" Passed over as trusted: {}.", list(&named));
+        text += &format!(" Skipped as trusted: {}.", list(&named));
     }
     if blamed.is_minified() {
         text += " The blamed function's name was minified, so other builds are matched by their messages.";
     }
     if blamed.name.is_empty() {
-        text += " The blamed frame has no symbols, so it is known by its module and its place.";
+        text += " The blamed frame has no symbols, so it is identified by its module and its address.";
     }
     text
 }

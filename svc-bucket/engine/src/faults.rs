@@ -56,8 +56,8 @@ impl Fault {
             Cause::OutOfMemory => (Category::OutOfMemory, "out of memory"),
         };
         let reason = match detail.trim_end_matches('.') {
-            "" => "The reports say so themselves.".to_owned(),
-            detail => format!("In the first, {detail}."),
+            "" => "The reports state this themselves.".to_owned(),
+            detail => format!("In the first report, {detail}."),
         };
         Fault { category, name: name.to_owned(), reason, by_stack: cause == Cause::OutOfMemory }
     }
@@ -137,5 +137,5 @@ fn flipped_bit(trace: &Trace) -> Option<(Cause, String)> {
             && address >> 56 == 0
             && COMMON_REGIONS.contains(&(address >> 40 & 0xff))
     })?;
-    Some((Cause::BitFlip, format!("{address:#x} is a usual address but for bit {}", address.ilog2())))
+    Some((Cause::BitFlip, format!("{address:#x} is a normal address except for bit {}", address.ilog2())))
 }

@@ -36,7 +36,7 @@ pub struct IndexNode {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a shelf of the index is damaged: {0}")]
+#[error("a node of the similarity index is corrupt: {0}")]
 pub struct DamagedNode(postcard::Error);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -203,7 +203,7 @@ impl<'r> Index<'r> {
             let finest = wide(pattern.message_hash).or(name(3));
             paths.push(path("function", &[name(0), wide(facts.caller), wide(facts.kind), name(2), finest]));
         }
-        let step = pattern.frames.get(1).and_then(|caller| top.distance_to(caller));
+        let distance = pattern.frames.get(1).and_then(|caller| top.distance_to(caller));
         let mut extra: Vec<(&str, Option<u64>)> = pattern
             .sites
             .iter()
@@ -217,7 +217,7 @@ impl<'r> Index<'r> {
                 extra.extend([("function", wide(pattern.facts.caller)), ("place", location.stable())]);
                 extra.push(("callee", wide(pattern.callee)));
             }
-            (None, Location::Offset(offset)) => extra.extend([("place", Some(offset)), ("step", step)]),
+            (None, Location::Offset(offset)) => extra.extend([("place", Some(offset)), ("step", distance)]),
             (None, location) => {
                 let area = wide(top.module).or(location.value().map(|address| address / (8 * DRIFT_BYTES)));
                 extra.extend([
@@ -254,7 +254,7 @@ impl IndexNode {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a shelf holds only numbers and lists")
+        postcard::to_stdvec(self).expect("a node holds only numbers and lists")
     }
 
     /// Removes a variant from the node, and returns whether it was there.

@@ -12,9 +12,9 @@ use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
 
 /// Where Linux maps shared libraries in 64-bit processes.
-const WIDE_LIBRARY_ADDRESSES: Range<u64> = 0x7000_0000_0000..1 << 48;
+const LIBRARY_ADDRESSES_64: Range<u64> = 0x7000_0000_0000..1 << 48;
 /// Where Linux puts the executable and its heap in 32-bit processes. Shared libraries are mapped outside this range.
-const NARROW_PROGRAM_ADDRESSES: Range<u64> = 0x804_8000..0xb000_0000;
+const PROGRAM_ADDRESSES_32: Range<u64> = 0x804_8000..0xb000_0000;
 /// Two calls without module names are assumed to be in the same library if they are this close.
 const LIBRARY_BYTES: u64 = 4 << 20;
 const ORIGIN_CALLS: usize = 3;
@@ -120,10 +120,10 @@ fn is_inside_library(all: &[Call], stack: &Stack, is_assertion: bool) -> bool {
     let highest = all.iter().filter_map(|call| call.frame.address).max().unwrap_or(0);
     let is_in_library = match main.and_then(|call| call.frame.address) {
         Some(main) => main.abs_diff(address) > EXECUTABLE_BYTES,
-        None if (NARROW_PROGRAM_ADDRESSES.start..1 << 32).contains(&highest) => {
-            !NARROW_PROGRAM_ADDRESSES.contains(&address)
+        None if (PROGRAM_ADDRESSES_32.start..1 << 32).contains(&highest) => {
+            !PROGRAM_ADDRESSES_32.contains(&address)
         }
-        None => WIDE_LIBRARY_ADDRESSES.contains(&address),
+        None => LIBRARY_ADDRESSES_64.contains(&address),
     };
     // A call without an address was usually inlined into the next one.
     let is_below_entry = blamed.frame.address.is_none()

@@ -65,15 +65,15 @@ impl Likeness {
         match self.basis {
             MatchBasis::NamePatterns => {
                 format!(
-                    "It blames the same function, nothing contradicts, and the stacks are {percent}% alike."
+                    "It blames the same function, no other fact differs, and the stacks are {percent}% alike."
                 )
             }
             MatchBasis::Addresses => {
-                "It lacks symbols or the other does, but both stopped at the same place or a few bytes apart."
+                "One of the two has no symbols, but both stopped at the same address or a few bytes apart."
                     .into()
             }
             MatchBasis::Shape => format!(
-                "It lacks symbols or the other does, but by their modules, offsets and named callers the stacks \
+                "One of the two has no symbols, but by their modules, offsets and named callers the stacks \
                  are {percent}% alike."
             ),
             MatchBasis::Library => {
@@ -82,7 +82,7 @@ impl Likeness {
             }
             MatchBasis::Minified => {
                 "Both are minified, and have the same error in the same script. Source maps \
-                                 would tell for certain."
+                                 would show whether they are the same bug."
                     .into()
             }
         }
@@ -143,9 +143,9 @@ pub(crate) fn is_different_code(a: &Pattern, b: &Pattern) -> bool {
 /// Whether the blamed frame and its caller have kept their distance, as they do when the code before them grows. This
 /// is not used for modules with build ids, which are better evidence.
 fn has_moved(a: &Pattern, b: &Pattern) -> bool {
-    let step =
+    let distance =
         |it: &Pattern| it.frames[0].distance_to(it.frames.get(1).filter(|caller| !caller.has_build_id)?);
-    step(a).is_some() && step(a) == step(b) && a.minified.is_none()
+    distance(a).is_some() && distance(a) == distance(b) && a.minified.is_none()
 }
 
 fn is_same_site(a: &Pattern, b: &Pattern) -> bool {

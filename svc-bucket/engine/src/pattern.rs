@@ -242,11 +242,12 @@ impl PatternFrame {
 
     /// The distance to another frame in the same module. It stays the same when the code around both changes.
     pub(crate) fn distance_to(&self, other: &PatternFrame) -> Option<u64> {
-        let step = self.location.value()?.abs_diff(other.location.value()?);
+        let distance = self.location.value()?.abs_diff(other.location.value()?);
         let least = if self.has_build_id { 1 } else { MIN_DISTANCE_BYTES };
         let is_one_module = self.module == other.module
             && (self.module.is_some() || (self.is_fixed && other.is_fixed) || self.name.is_some());
-        (is_one_module && !self.is_trusted && (least..MAX_DISTANCE_BYTES).contains(&step)).then_some(step)
+        (is_one_module && !self.is_trusted && (least..MAX_DISTANCE_BYTES).contains(&distance))
+            .then_some(distance)
     }
 }
 
@@ -290,8 +291,8 @@ fn reliable(trace: &Trace, stack: &Stack) -> usize {
 }
 
 fn fixed_addresses(trace: &Trace) -> Range<u64> {
-    let is_wide = trace.frames.iter().filter_map(|frame| frame.address).any(|it| it > u32::MAX.into());
-    if is_wide { FIXED_ON_64_BITS } else { FIXED_ON_32_BITS }
+    let is_64_bit = trace.frames.iter().filter_map(|frame| frame.address).any(|it| it > u32::MAX.into());
+    if is_64_bit { FIXED_ON_64_BITS } else { FIXED_ON_32_BITS }
 }
 
 fn build(trace: &Trace, all: &[Call], blamed: &Call) -> Option<u32> {

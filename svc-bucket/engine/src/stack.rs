@@ -47,7 +47,7 @@ impl<'c, 't> Stack<'c, 't> {
                     && call.frame.offset.is_none()
                     && calls.iter().rev().take_while(is_alike).count() >= MAX_UNNAMED_RUN);
             match calls.iter().position(|earlier| earlier.is_same_code(call)) {
-                Some(turn) if trust(call) == suspect => calls.truncate(turn + 1),
+                Some(repeat) if trust(call) == suspect => calls.truncate(repeat + 1),
                 None if calls.is_empty() || !is_uninformative => calls.push(call),
                 _ => {}
             }

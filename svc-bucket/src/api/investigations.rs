@@ -49,7 +49,7 @@ impl InvestigationService for Service {
         caller.may(Scope::Write, parent.project())?;
         let bucket = self.find_bucket(&caller, Scope::Write, &request.bucket).await?;
         if !parent.contains(&bucket.program) {
-            return Err(invalid_field("bucket", "belongs to another program than `parent`"));
+            return Err(invalid_field("bucket", "belongs to a different program from `parent`"));
         }
         let options = request.options.unwrap_or_default();
         let budget = self.budget(options.budget)?;
@@ -66,7 +66,10 @@ impl InvestigationService for Service {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
         }
         let unknown_variant = || {
-            invalid_field("variant", format!("{:?} is no variant of bucket {}", request.variant, bucket.id()))
+            invalid_field(
+                "variant",
+                format!("{:?} is not a variant of bucket {}", request.variant, bucket.id()),
+            )
         };
         let variant = Some(request.variant.trim()).filter(|id| !id.is_empty());
         let variant =

@@ -28,11 +28,11 @@ impl RuleService for Service {
         let project = project(&caller, Scope::Write, &name)?;
         compile(text.clone()).await?;
         let updated = self.write(move |service, txn| {
-            let present = load_rule_set(txn, &project)?;
-            if revision.is_some_and(|revision| revision != present.revision) && present.text != text {
+            let current = load_rule_set(txn, &project)?;
+            if revision.is_some_and(|revision| revision != current.revision) && current.text != text {
                 return Err(Status::aborted(format!(
                     "the rules have changed, and are at revision {}",
-                    present.revision
+                    current.revision
                 )));
             }
             Ok(rules::update(txn, &project, text, service.now())?)

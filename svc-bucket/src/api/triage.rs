@@ -50,7 +50,7 @@ impl Service {
         caller: &Caller,
         name: &str,
         note: String,
-        decide: impl FnOnce(&mut Triage<'_>) -> Done + Send + 'static,
+        change: impl FnOnce(&mut Triage<'_>) -> Done + Send + 'static,
     ) -> Result<Response<v1::Bucket>, Status> {
         let found = self.find_bucket(caller, Scope::Write, name).await?;
         check_size("note", &note, MAX_TEXT_BYTES)?;
@@ -61,7 +61,7 @@ impl Service {
             let mut work = UnitOfWork::open(txn, &found.program, service.now())?;
             let id = work.resolve(txn, found.id())?.ok_or(missing)?;
             let mut triage = Triage { work, followups: Followups::default(), txn, id, author };
-            decide(&mut triage)?;
+            change(&mut triage)?;
             let Triage { work, followups, id, .. } = triage;
             commit(service, txn, work, followups)?;
             Ok::<_, Status>(FoundBucket {
@@ -96,8 +96,12 @@ impl Triage<'_> {
         let mut ids = Vec::new();
         for (program, other) in others {
             if *program != self.work.name {
-                let problem =
-                    format!("{} is of the program {}, not of {}", other, program.id(), self.work.name.id());
+                let problem = format!(
+                    "{} belongs to the program {}, not to {}",
+                    other,
+                    program.id(),
+                    self.work.name.id()
+                );
                 return Err(invalid_field("others", problem));
             }
             let other = self.work.resolve(self.txn, *other)?;
@@ -113,7 +117,7 @@ impl Triage<'_> {
         let (id, own) = (self.id, self.bucket()?.variants.clone());
         let (mut variants, mut elsewhere) = (Vec::new(), Vec::new());
         let unknown =
-            |name: &str| invalid_field("variants", format!("{name:?} is no variant of bucket {id}"));
+            |name: &str| invalid_field("variants", format!("{name:?} is not a variant of bucket {id}"));
         for name in named {
             let id = parse_variant_id(name.trim()).ok_or_else(|| unknown(name))?;
             if own.contains(&id) {
@@ -153,13 +157,13 @@ impl Triage<'_> {
         Ok(())
     }
 
-    /// Runs `decide`, unless this is a retry: the bucket's most recent request id is the same as this one.
-    pub(super) fn once(&mut self, request_id: &str, decide: impl FnOnce(&mut Self) -> Done) -> Done {
+    /// Runs `change`, unless this is a retry: the bucket's most recent request id is the same as this one.
+    pub(super) fn once(&mut self, request_id: &str, change: impl FnOnce(&mut Self) -> Done) -> Done {
         let (request, last) = (Some(digest(&[request_id])), &mut self.bucket()?.record.last_request);
         if !request_id.is_empty() && std::mem::replace(last, request) == request {
             return Ok(());
         }
-        decide(self)
+        change(self)
     }
 
     fn split_off(&mut self, variants: &[VariantId], former: Option<BucketId>) -> Done {
@@ -360,7 +364,7 @@ impl Triage<'_> {
             }
         }
         if found.is_empty() {
-            let problem = format!("the reports of {former} can no longer be told from the others");
+            let problem = format!("the reports of {former} can no longer be separated from the others");
             return Err(failed_precondition("NOT_SEPARABLE", problem));
         }
         Ok(found)

@@ -63,7 +63,7 @@ pub(super) fn reopen_if_due(
         }
         State::Ignored if record.ignore_end_time.take_if(|end| *end <= work.now).is_some() => {
             record.set_state(State::Open);
-            Change::new(Data::BucketReopened, "It was hit after the time for which it was ignored.")
+            Change::new(Data::BucketReopened, "It was hit after its ignore period ended.")
         }
         _ => return Ok(()),
     };

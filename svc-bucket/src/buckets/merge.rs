@@ -78,11 +78,8 @@ pub(crate) fn split(
     followups.history.announce(id, change.by(author));
     let [was_open, is_open] =
         [id, target].map(|it| work.buckets.get(store, it).map(|it| it.record.is_open()));
-    let reopened = if !was_open? && is_open? {
-        " The decision on that bucket does not hold for it, so it is open."
-    } else {
-        ""
-    };
+    let reopened =
+        if !was_open? && is_open? { " It does not inherit that bucket's state, so it is open." } else { "" };
     let summary = format!("It was split from bucket {id}.{reopened}");
     followups.history.announce(target, Change::new(Data::BucketUpdated, summary).by(author));
     Ok(target)

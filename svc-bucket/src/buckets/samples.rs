@@ -79,11 +79,11 @@ fn fulfil_request(
     let summary = match request.wanted_data.as_mut().filter(|it| it.full_dump && !record.has_requested_dump) {
         Some(wanted) => {
             (wanted.files, request.remaining_count) = (Vec::new(), 1);
-            "Enough reports with files have come, but no full dump. One is still asked for."
+            "Enough reports with the requested files have arrived, but no full dump. A dump is still requested."
         }
         None => {
             record.data_request = None;
-            "The last report with data that was asked for has come."
+            "All requested data has arrived."
         }
     };
     advice.refresh_bucket(work, txn, id)?;

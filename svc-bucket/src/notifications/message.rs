@@ -32,8 +32,8 @@ pub(super) async fn write(
         return Ok(Some(message));
     }
     let request = GetBucketRequest { name: delivery.bucket.clone() };
-    let answer = BucketServiceClient::new(service.platform.connection()).get_bucket(request).await;
-    let Some(mut bucket) = found(answer)? else { return Ok(None) };
+    let response = BucketServiceClient::new(service.platform.connection()).get_bucket(request).await;
+    let Some(mut bucket) = found(response)? else { return Ok(None) };
     if !delivery.environment.is_empty() {
         narrow(service, &mut bucket, &delivery.environment).await?;
     }
@@ -81,10 +81,10 @@ async fn investigation(service: &Service, name: &str) -> Result<Option<Investiga
     found(InvestigationServiceClient::new(service.platform.connection()).get_investigation(request).await)
 }
 
-fn found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
-    match answer {
+fn found<T>(response: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
+    match response {
         Err(status) if status.code() == Code::NotFound => Ok(None),
-        answer => answer.map(|response| Some(response.into_inner())),
+        response => response.map(|response| Some(response.into_inner())),
     }
 }
 

@@ -44,8 +44,8 @@ pub(crate) fn start(server: &mut Server, service: &Service) {
     platform.run_tasks(&service.store, &queue::SEND_TASKS, WORKERS, move |task| {
         sender::send_due(shared.clone(), task)
     });
-    platform.spawn("the watch on deliveries", queue::wake_when_due(service.clone()));
-    platform.spawn("the sweep of deliveries", sweep::run(notifier.clone()));
+    platform.spawn("the delivery timer", queue::wake_when_due(service.clone()));
+    platform.spawn("the expiry of deliveries", sweep::run(notifier.clone()));
     // Prometheus sees the first failure as an increase only if the counter was there before.
     for format in [Format::Webhook, Format::Slack, Format::Email, Format::Github, Format::Gitlab] {
         metrics::count(format, "failed", 0);

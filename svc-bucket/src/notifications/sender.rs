@@ -72,7 +72,7 @@ impl Notifier {
             let sealer = self.sealer().await.map_err(|error| Failure::temporary(error.to_string()))?;
             let notification = catalog::unseal(sealer, stored).ok_or_else(|| {
                 Failure::permanent(
-                    "its URL was encrypted by another installation; make the notification again, or start the server \
+                    "its URL was encrypted by another installation; create the notification again, or start the server \
                      with that installation's --secrets-key",
                 )
             })?;

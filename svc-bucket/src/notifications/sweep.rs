@@ -36,7 +36,7 @@ pub(super) async fn run(notifier: Notifier) -> Result<()> {
                 txn.commit().await?;
             }
             // Reports must still be counted if corruption has destroyed a record here.
-            Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "deliveries were not swept"),
+            Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "old deliveries could not be deleted"),
             Err(error) => return Err(error),
         }
         let _ = tokio::time::timeout(INTERVAL, clock_changes.changed()).await;

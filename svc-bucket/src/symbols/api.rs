@@ -55,7 +55,7 @@ impl SymbolService for Service {
         let files = blocking(move || upload::describe(&service, &owner, given, described, &content)).await?;
         files.iter().try_for_each(|file| check_room(&self.store, &project, file))?;
 
-        let _turn = self.symbols.changing.lock().await;
+        let _guard = self.symbols.changing.lock().await;
         self.platform.blobs().extend(&project, &blob, LIFETIME).await?;
         let owner = project.clone();
         let add = move |_: &Service, txn: &mut Txn| {
@@ -121,7 +121,7 @@ impl SymbolService for Service {
             peers::publish(txn, &owner, Change::RemovedSymbols(name))?;
             Ok::<_, Status>(catalog::unused_blob(txn, &owner, file)?)
         };
-        let _turn = self.symbols.changing.lock().await;
+        let _guard = self.symbols.changing.lock().await;
         self.delete_blobs(&project, self.write(remove).await?).await?;
         Ok(Response::new(Empty {}))
     }

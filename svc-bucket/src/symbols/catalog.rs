@@ -189,7 +189,7 @@ impl SymbolLoader {
         match cache.get_or_convert(&blob.name, read) {
             // Retrying would not help, and the report should be counted even without this file.
             Err(error @ (Error::BlobMissing(_) | Error::Corrupt(_))) => {
-                tracing::warn!(blob = blob.name, %error, "a symbol file is lost; upload it again");
+                tracing::warn!(blob = blob.name, %error, "a symbol file is missing; upload it again");
                 Ok(None)
             }
             converted => converted.map(Some),

@@ -76,7 +76,7 @@ async fn reclassify(
         better_trace(service, program.project(), &awaited, old.clone()).await?;
     let module = trace.modules.iter().find(|module| SymbolId::of(module) == Some(id));
     let reason =
-        format!("Symbols for {} have come", module.map_or("a module", |module| file_name(&module.path)));
+        format!("Symbols for {} were uploaded", module.map_or("a module", |module| file_name(&module.path)));
 
     let program = program.clone();
     let store = move |service: &Service, txn: &mut Txn| {
@@ -114,8 +114,8 @@ async fn reclassify_with_mappings(
             continue;
         };
         let reason = match met.script.as_str() {
-            "" => "The ProGuard mapping has come".to_owned(),
-            script => format!("The source map of {} has come", url::file_name(script)),
+            "" => "The ProGuard mapping was uploaded".to_owned(),
+            script => format!("The source map of {} was uploaded", url::file_name(script)),
         };
 
         let program = program.clone();

@@ -183,12 +183,12 @@ pub(crate) fn follow(
     new: Option<VariantId>,
 ) -> Result<()> {
     let Some((awaited, new)) = remove(txn, program, old)?.zip(new) else { return Ok(()) };
-    let Some(mut twin) = txn.get::<Awaited>(&Awaited::key(program, new))? else {
+    let Some(mut existing) = txn.get::<Awaited>(&Awaited::key(program, new))? else {
         return awaited.store(txn, program, new);
     };
     // The two variants may come from different builds, and the mappings of either may arrive.
-    awaited.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut twin.unmapped, unmapped));
-    twin.store(txn, program, new)
+    awaited.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut existing.unmapped, unmapped));
+    existing.store(txn, program, new)
 }
 
 /// The dump that is kept for a variant until its symbols arrive.

@@ -30,15 +30,15 @@ const WORKERS: usize = 4;
 const MAX_WAITING: usize = 4096;
 
 pub(crate) fn backlog() -> inquest_platform::Backlog {
-    reports::WAITING.backlog(MAX_WAITING)
+    reports::QUEUE.backlog(MAX_WAITING)
 }
 
 /// Starts the workers. They count reports, so the ranking must already be loaded.
 pub(crate) fn run(service: &Service) {
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
-    platform.run_tasks(store, &reports::WAITING, WORKERS, move |task| reports::work(shared.clone(), task));
+    platform.run_tasks(store, &reports::QUEUE, WORKERS, move |task| reports::work(shared.clone(), task));
     let shared = service.clone();
     platform.run_tasks(store, &catalog::ARRIVALS, 1, move |task| late::work(shared.clone(), task));
-    platform.spawn("the upkeep of missing symbols", missing::expire_regularly(service.clone()));
+    platform.spawn("the expiry of missing symbols", missing::expire_regularly(service.clone()));
 }

@@ -24,7 +24,8 @@ use crate::{Service, buckets::Counter, records::Source};
 
 const UNREADABLE: &str = "unreadable dump";
 
-pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding").on_giving_up(count_unread);
+pub(super) static QUEUE: TaskQueue<AcceptedReport> =
+    TaskQueue::new("unwinding").on_giving_up(queue_as_unreadable);
 
 /// A trace that none of the project's current files can improve.
 pub(crate) struct FinalTrace {
@@ -43,7 +44,7 @@ pub(crate) fn count_or_queue(
     cause: &Cause,
 ) -> Result<()> {
     let queue = |txn: &mut Txn, accepted: &AcceptedReport, program: &ProgramName| {
-        cause.in_scope(|| WAITING.enqueue(txn, program, &accepted.report_id, accepted))
+        cause.in_scope(|| QUEUE.enqueue(txn, program, &accepted.report_id, accepted))
     };
     let (Some(report), Some(sent)) = (&accepted.report, &accepted.trace) else {
         return queue(txn, &accepted, &counter.work.name);
@@ -220,14 +221,14 @@ fn completed(
 }
 
 /// Queues a report again as an unreadable dump, after its worker has repeatedly failed on it.
-fn count_unread(txn: &mut Txn, accepted: AcceptedReport, reason: &str) -> Result<()> {
+fn queue_as_unreadable(txn: &mut Txn, accepted: AcceptedReport, reason: &str) -> Result<()> {
     if accepted.trace.as_ref().is_some_and(|trace| trace.kind == UNREADABLE) {
         return Ok(());
     }
     let program = accepted.report.as_ref().map_or("", |report| &report.program);
     let program = ProjectName::new(&accepted.project)?.program(program)?;
     let unread = completed(accepted, &unreadable(reason.into()).trace, []);
-    WAITING.enqueue(txn, &program, &unread.report_id, &unread)
+    QUEUE.enqueue(txn, &program, &unread.report_id, &unread)
 }
 
 /// A placeholder trace, so that a failure is counted even if its dump cannot be read.

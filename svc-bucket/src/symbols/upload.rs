@@ -48,7 +48,9 @@ pub(super) fn describe(
     let common = SymbolFile { format: mapping.format().name().into(), has_debug_info: true, ..common };
     let debug_id = match given.debug_id.as_str() {
         "" => mapping.debug_id(),
-        id => Some(SymbolId::of_uuid(id).ok_or_else(|| invalid_field("symbol_file.debug_id", "is no UUID"))?),
+        id => Some(
+            SymbolId::of_uuid(id).ok_or_else(|| invalid_field("symbol_file.debug_id", "is not a UUID"))?,
+        ),
     };
     let mut files = Vec::from_iter(debug_id.map(|id| with_name(project, id, common.clone())));
     if let Some(release) = given.release {
@@ -82,7 +84,7 @@ fn checked_release(given: SymbolRelease, format: MappingFormat) -> Result<Symbol
         MappingFormat::Proguard => String::new(),
         MappingFormat::SourceMap if (1..=MAX_FIELD_BYTES).contains(&given.url.len()) => given.url,
         MappingFormat::SourceMap => {
-            let problem = format!("must be that of the script, in 1 to {MAX_FIELD_BYTES} bytes");
+            let problem = format!("must be the script's URL, with 1 to {MAX_FIELD_BYTES} bytes");
             return Err(invalid_field("symbol_file.release.url", problem));
         }
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use inquest_bucket::Config;
 use inquest_proto::v1::{investigation::Trigger, *};
 
-use crate::{DAY, Service, accepted, heads, report};
+use crate::{DAY, Service, accepted, blamed_and_hits, report};
 
 #[tokio::test]
 async fn an_outage_is_a_few_alerts_and_a_crash_loop_none() {
@@ -21,7 +21,7 @@ async fn an_outage_is_a_few_alerts_and_a_crash_loop_none() {
     service.submit(report("first", "1.1")).await;
     for function in ["first", "second", "third", "fourth"] {
         service.submit_from(1..=30, &report(function, if function == "first" { "1.1" } else { "" })).await;
-        service.settle().await;
+        service.wait_until_counted().await;
     }
     let spike = service.next_change("bucket.spiking").await.bucket.unwrap();
     assert!(spike.signature.contains("first") && spike.spike.is_some());
@@ -34,7 +34,7 @@ async fn an_outage_is_a_few_alerts_and_a_crash_loop_none() {
     config.clock.advance(2 * DAY);
     service.submit_from(1..=30, &report("later", "")).await;
     assert!(service.next_change("bucket.spiking").await.bucket.unwrap().signature.contains("later"));
-    assert_eq!(heads(&service.filtered(spiking()).await), [("later", 30)]);
+    assert_eq!(blamed_and_hits(&service.filtered(spiking()).await), [("later", 30)]);
 }
 
 #[tokio::test]

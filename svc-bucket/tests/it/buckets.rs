@@ -8,7 +8,7 @@ use inquest_proto::v1::{bucket::State, list_buckets_request::Order, report::Orig
 use inquest_proto::{Timestamp, time};
 use tonic::Code;
 
-use crate::{ALL_PROGRAMS, DAY, PROGRAM, Service, accepted, heads, report, report_of};
+use crate::{ALL_PROGRAMS, DAY, PROGRAM, Service, accepted, blamed_and_hits, report, report_of};
 
 #[tokio::test]
 async fn all_reports_are_counted_and_the_first_of_each_version_kept() {
@@ -65,8 +65,8 @@ async fn lists_are_by_hits_and_keep_programs_and_projects_apart() {
         service.buckets().list_buckets(request).await.unwrap().into_inner()
     };
     let first = list(ALL_PROGRAMS, String::new()).await;
-    let heads: Vec<_> = first.buckets.iter().map(|it| (it.program.as_str(), it.count)).collect();
-    assert_eq!((heads, first.total_size), (vec![("till", 3), ("safe", 2)], 4));
+    let blamed_and_hits: Vec<_> = first.buckets.iter().map(|it| (it.program.as_str(), it.count)).collect();
+    assert_eq!((blamed_and_hits, first.total_size), (vec![("till", 3), ("safe", 2)], 4));
     let second = list(ALL_PROGRAMS, first.next_page_token).await;
     assert_eq!((second.buckets.len(), second.next_page_token.as_str()), (2, ""));
     assert_eq!(list(PROGRAM, String::new()).await.total_size, 3);
@@ -84,7 +84,7 @@ async fn a_near_duplicate_joins_after_a_restart() {
     let name = service.submit_new(report_of(&["put", "add", "sell", "serve", "main"], "")).await.name;
     let service = service.restart(Config::default()).await;
     service.submit(report_of(&["put", "add", "sell", "retry", "serve", "main"], "")).await;
-    assert_eq!(heads(&service.all().await), [("put", 2)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("put", 2)]);
     let [first, second] = &service.variants(&name).await[..] else { panic!() };
     assert!(first.likeness.is_none() && second.likeness.is_some() && second.reason.contains(&first.id));
 }
@@ -122,7 +122,7 @@ async fn mixed_fleet() -> Service {
     let mut hang = accepted(Report { event_time: days_ago(20), ..report("stuck", "1.8") });
     hang.trace.as_mut().unwrap().set_report_kind(ReportKind::Hang);
     service.queue(hang).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     // The ranking must be the same when it is read from the store.
     service.restart(Config::default()).await
 }
@@ -145,7 +145,7 @@ async fn buckets_are_filtered_searched_and_ranked() {
         (BucketFilter { text: "Common.C segv".into(), ..all() }, &[("common", 15)]),
         (BucketFilter { text: id[..8].into(), ..all() }, &[("looping", 30)]),
     ] {
-        assert_eq!(heads(&service.filtered(filter.clone()).await), expected, "{filter:?}");
+        assert_eq!(blamed_and_hits(&service.filtered(filter.clone()).await), expected, "{filter:?}");
     }
     for (order, first) in
         [(Order::Users, "common"), (Order::LastSeen, "common"), (Order::FirstSeen, "looping")]
@@ -157,7 +157,7 @@ async fn buckets_are_filtered_searched_and_ranked() {
             ..Default::default()
         };
         let page = service.buckets().list_buckets(request).await.unwrap().into_inner();
-        assert_eq!((heads(&page.buckets)[0].0, page.total_size), (first, 3), "{order:?}");
+        assert_eq!((blamed_and_hits(&page.buckets)[0].0, page.total_size), (first, 3), "{order:?}");
     }
 }
 
@@ -201,7 +201,7 @@ async fn a_program_that_gains_hits_between_two_pages_is_listed_once() {
         service.submit_from(0..hits, &of(program)).await;
     }
     let page = async |page_token| {
-        service.settle().await;
+        service.wait_until_counted().await;
         let request =
             ListProgramSummariesRequest { parent: "projects/shop".into(), page_size: 2, page_token };
         let page = service.statistics().list_program_summaries(request).await.unwrap().into_inner();

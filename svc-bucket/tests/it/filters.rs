@@ -6,7 +6,7 @@ use inquest_bucket::Config;
 use inquest_proto::time::timestamp;
 use inquest_proto::v1::{bucket::State, list_buckets_request::Order, *};
 
-use crate::{ALL_PROGRAMS, DAY, Service, accepted, heads, report};
+use crate::{ALL_PROGRAMS, DAY, Service, accepted, blamed_and_hits, report};
 
 fn with(key: &str, value: &str, report: Report) -> Report {
     Report { attributes: [(key.to_owned(), value.to_owned())].into(), ..report }
@@ -22,11 +22,11 @@ async fn users_are_those_of_the_chosen_version() {
     service.submit_from(1..=240, &report("a", "1.8")).await;
     service.submit_from(1..=3, &report("a", "1.10")).await;
     service.submit_from(1..=120, &report("b", "1.10")).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     let (parent, filter) = (ALL_PROGRAMS.into(), Some(of_version("1.10")));
     let request = ListBucketsRequest { parent, filter, order: Order::Users.into(), ..Default::default() };
     let listed = service.buckets().list_buckets(request).await.unwrap().into_inner().buckets;
-    assert_eq!(heads(&listed), [("b", 120), ("a", 3)]);
+    assert_eq!(blamed_and_hits(&listed), [("b", 120), ("a", 3)]);
     assert_eq!(listed.iter().map(|it| it.selected_user_count).collect::<Vec<_>>(), [120, 3]);
     assert_eq!(service.filtered(of_version("1.8")).await[0].last_version, "1.8");
 }
@@ -39,7 +39,7 @@ async fn a_version_keeps_its_hits_however_many_follow() {
         service.submit(report("a", &format!("2.{minor}"))).await;
     }
     let listed = service.filtered(of_version("3.0")).await;
-    assert_eq!((heads(&listed), listed[0].versions.len()), (vec![("a", 50)], 41));
+    assert_eq!((blamed_and_hits(&listed), listed[0].versions.len()), (vec![("a", 50)], 41));
 }
 
 #[tokio::test]
@@ -51,7 +51,7 @@ async fn a_day_has_24_hours() {
     service.submit_from([1], &report("a", "1")).await;
     service.submit_from(1..=20, &report("b", "1")).await;
     let listed = service.filtered(BucketFilter { start_time: ago(DAY), ..Default::default() }).await;
-    assert_eq!((heads(&listed), listed[1].selected_user_count), (vec![("b", 20), ("a", 1)], 1));
+    assert_eq!((blamed_and_hits(&listed), listed[1].selected_user_count), (vec![("b", 20), ("a", 1)], 1));
 }
 
 #[tokio::test]
@@ -62,12 +62,12 @@ async fn each_source_names_an_environment_and_its_counts_outlast_a_restart() {
     }
     service.submit(with("environment", "staging", report("a", "1"))).await;
     service.submit(with("environment", "staging", report("b", "1"))).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     let service = service.restart(Config::default()).await;
     let listed =
         service.filtered(BucketFilter { environment: "production".into(), ..Default::default() }).await;
     assert_eq!(
-        (heads(&listed), &listed[0].environments[..]),
+        (blamed_and_hits(&listed), &listed[0].environments[..]),
         (vec![("a", 3)], &["production", "staging"].map(String::from)[..])
     );
     let request =
@@ -83,11 +83,11 @@ async fn the_first_report_of_an_environment_and_of_a_day_is_kept_whole() {
     let name = service.submit_new(report("pay", "1")).await.name;
     service.submit_from(1..=9, &report("pay", "1")).await;
     service.submit_from(1..=2, &with("environment", "staging", report("pay", "1"))).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     assert_eq!(service.samples(&name).await.len(), 6);
     config.clock.advance(DAY);
     service.submit_from(1..=2, &report("pay", "1")).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     assert_eq!(service.samples(&name).await.len(), 7);
 }
 
@@ -103,7 +103,7 @@ async fn buckets_are_found_by_rare_attributes_reports_and_what_was_merged_into_t
     for order in ["0", "299"] {
         let attributes = [("order".to_owned(), order.to_owned())].into();
         assert_eq!(
-            heads(&service.filtered(BucketFilter { attributes, ..Default::default() }).await),
+            blamed_and_hits(&service.filtered(BucketFilter { attributes, ..Default::default() }).await),
             [("pay", 300)]
         );
     }
@@ -113,7 +113,7 @@ async fn buckets_are_found_by_rare_attributes_reports_and_what_was_merged_into_t
     let by_text =
         [ship.id.as_str(), "ship"].map(|text| BucketFilter { text: text.into(), ..Default::default() });
     for filter in by_text.into_iter().chain([by_id]) {
-        assert_eq!(heads(&service.filtered(filter).await), [("pack", 2)]);
+        assert_eq!(blamed_and_hits(&service.filtered(filter).await), [("pack", 2)]);
     }
 }
 
@@ -166,7 +166,7 @@ async fn a_bucket_has_an_assignee_and_keeps_the_comments_of_those_merged_into_it
     let request = AssignBucketRequest { name: b.name.clone(), assignee: "Ann".into(), ..Default::default() };
     service.buckets().assign_bucket(request).await.unwrap();
     let assigned = BucketFilter { assignee: "ann".into(), ..Default::default() };
-    assert_eq!(heads(&service.filtered(assigned).await), [("ship", 1)]);
+    assert_eq!(blamed_and_hits(&service.filtered(assigned).await), [("ship", 1)]);
     assert_eq!(service.merge(&a, &b).await.unwrap().assignee, "Ann");
     let request = ListCommentsRequest { parent: a.name, ..Default::default() };
     let comments = service.buckets().list_comments(request).await.unwrap().into_inner().comments;

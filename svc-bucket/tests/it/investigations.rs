@@ -297,7 +297,7 @@ async fn a_request_is_checked_and_a_retry_opens_nothing_more() {
 }
 
 #[tokio::test]
-async fn a_cancelled_investigation_hears_no_more_stages() {
+async fn a_cancelled_investigation_ignores_later_stages() {
     let mut service = Service::start(Config::default()).await;
     let opened = service.opened("put").await;
     let cancelled = service.cancel(&opened.name).await;
@@ -344,7 +344,7 @@ async fn an_open_bucket_keeps_its_verdict_and_its_latest_investigation_however_o
 
     config.clock.advance(60 * DAY);
     service.submit(report("put", "1.0")).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     config.clock.advance(40 * DAY);
     let left = eventually(async || Some(service.list().await).filter(|list| list.len() < 3)).await;
     assert_eq!(left.iter().map(|it| &it.name).collect::<Vec<_>>(), [&later[1], &verified.name]);

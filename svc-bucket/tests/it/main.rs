@@ -2,9 +2,9 @@
 
 mod alerts;
 mod buckets;
+mod crash_keys;
 mod filters;
 mod investigations;
-mod labels;
 mod notifications;
 mod regrouping;
 mod retention;
@@ -75,7 +75,7 @@ fn accepted(mut report: Report) -> AcceptedReport {
 }
 
 /// Each bucket's blamed function and hits.
-fn heads(buckets: &[Bucket]) -> Vec<(&str, u64)> {
+fn blamed_and_hits(buckets: &[Bucket]) -> Vec<(&str, u64)> {
     buckets.iter().map(|it| (it.signature.split(' ').nth(2).unwrap(), it.selected_count)).collect()
 }
 
@@ -143,7 +143,7 @@ impl Service {
     }
 
     /// Waits until everything that was submitted is counted. Work is handled in order, so a marker report shows that.
-    async fn settle(&self) {
+    async fn wait_until_counted(&self) {
         let program = ids::random();
         let marker = accepted(Report { program: program.clone(), ..report("mark", "") });
         self.queue(AcceptedReport { project: "marks".into(), ..marker }).await;
@@ -157,7 +157,7 @@ impl Service {
 
     /// The buckets that match a filter, most hits first, once everything that was submitted is counted.
     async fn filtered(&self, filter: BucketFilter) -> Vec<Bucket> {
-        self.settle().await;
+        self.wait_until_counted().await;
         let request =
             ListBucketsRequest { parent: ALL_PROGRAMS.into(), filter: Some(filter), ..Default::default() };
         self.buckets().list_buckets(request).await.unwrap().into_inner().buckets

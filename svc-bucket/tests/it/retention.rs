@@ -9,8 +9,8 @@ use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{answer::Action, *};
 use tonic::Code;
 
-use crate::labels::Ingest;
-use crate::{ALL_PROGRAMS, DAY, Service, accepted, eventually, heads, report};
+use crate::crash_keys::Ingest;
+use crate::{ALL_PROGRAMS, DAY, Service, accepted, blamed_and_hits, eventually, report};
 
 fn with(retention: Retention) -> Config {
     Config { retention, ..Config::default() }
@@ -21,7 +21,7 @@ fn bytes_in(directory: &Path) -> u64 {
 }
 
 #[tokio::test]
-async fn samples_labels_and_series_expire_while_counts_stay() {
+async fn samples_crash_keys_and_series_expire_while_counts_stay() {
     let config = with(Retention { sample_days: 5, label_days: 10, series_days: 8, ..Retention::default() });
     let service = Service::start(config.clone()).await;
     let (ingest, old, new) = (Ingest::beside(&service), report("put", "1.0"), report("put", "1.10"));
@@ -33,7 +33,7 @@ async fn samples_labels_and_series_expire_while_counts_stay() {
     eventually(async || service.samples(&name).await.is_empty().then_some(())).await;
     assert_eq!(bytes_in(&service.directory.path().join("bucket/archives/samples")), 0);
     service.submit_from(1..=5, &old).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     assert_eq!(service.samples(&name).await.len(), 5);
 
     config.clock.advance(12 * DAY);
@@ -47,7 +47,7 @@ async fn samples_labels_and_series_expire_while_counts_stay() {
 }
 
 #[tokio::test]
-async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
+async fn idle_buckets_expire_and_triaged_ones_expire_last() {
     let config = with(Retention { bucket_days: 10, ..Retention::default() });
     let mut service = Service::start(config.clone()).await;
     service.register("1.0", &[]).await;
@@ -66,7 +66,7 @@ async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
 
     config.clock.advance(6 * DAY);
     assert_eq!(service.next_change("bucket.expired").await.bucket.unwrap().id, idle.id);
-    assert_eq!(heads(&service.all().await), [("fixed", 2), ("busy", 1)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("fixed", 2), ("busy", 1)]);
     let request = ListInvestigationsRequest { parent: ALL_PROGRAMS.into(), ..Default::default() };
     let list =
         async || service.investigations().list_investigations(request.clone()).await.unwrap().into_inner();
@@ -89,11 +89,11 @@ async fn a_flood_of_new_buckets_stays_within_the_limits() {
     let mut service = Service::start(config.clone()).await;
     let idle = AcceptedReport { project: "bank".into(), ..accepted(report("idle", "")) };
     service.queue(idle).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     config.clock.advance(Duration::from_secs(1));
     let reports = (0..300).map(|number| service.submit(report(&format!("flood{number}"), "")));
     futures_util::future::join_all(reports).await;
-    service.settle().await;
+    service.wait_until_counted().await;
     let directory = service.directory.path().join("bucket/archives");
     assert!(
         (16 << 10..33 << 10)

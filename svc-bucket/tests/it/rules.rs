@@ -5,7 +5,7 @@ use inquest_platform::Connection;
 use inquest_proto::v1::{bucket::State, rule_service_client::RuleServiceClient, *};
 use tonic::Code;
 
-use crate::{ALL_PROGRAMS, Service, eventually, heads, report, report_of};
+use crate::{ALL_PROGRAMS, Service, blamed_and_hits, eventually, report, report_of};
 
 const RULE_SET: &str = "projects/shop/ruleSet";
 const TRUST_HELPERS: &str = "[[frames]]\nrole = 'trusted'\nfunctions = ['check_\\w+']\n";
@@ -31,7 +31,7 @@ impl Service {
 }
 
 #[tokio::test]
-async fn rules_do_to_the_past_what_trying_them_said() {
+async fn applying_rules_does_what_the_dry_run_predicted() {
     let service = Service::start(Config::default()).await;
     let [size, range] =
         ["check_size", "check_range"].map(|helper| report_of(&[helper, "put", "main"], "1.0"));
@@ -44,7 +44,7 @@ async fn rules_do_to_the_past_what_trying_them_said() {
     let tried = service.rules().try_rule_set(request).await.unwrap().into_inner();
     let effects: Vec<_> = tried.effects.iter().map(|it| (&it.bucket, &it.new_bucket, it.count)).collect();
     assert_eq!(effects, [(&before[0].name, &before[0].name, 4), (&before[1].name, &before[0].name, 3)]);
-    assert_eq!(heads(&service.all().await), heads(&before));
+    assert_eq!(blamed_and_hits(&service.all().await), blamed_and_hits(&before));
 
     assert_eq!(service.set_rules(TRUST_HELPERS).await.unwrap().revision, 1);
     let application = service.apply_rules().await;
@@ -54,7 +54,7 @@ async fn rules_do_to_the_past_what_trying_them_said() {
     );
     service.submit_from([7], &range).await;
     let after = service.all().await;
-    assert_eq!(heads(&after), [("put", 8), ("other", 2)]);
+    assert_eq!(blamed_and_hits(&after), [("put", 8), ("other", 2)]);
     assert_eq!((&after[0].id, after[0].user_count, after[0].state()), (&before[0].id, 7, State::Open));
     assert_eq!(service.samples(&before[1].name).await.len(), 7);
     assert_eq!(service.history(&before[0].name).await, ["created", "updated", "merged"]);
@@ -62,16 +62,19 @@ async fn rules_do_to_the_past_what_trying_them_said() {
 }
 
 #[tokio::test]
-async fn reports_that_came_under_new_rules_meet_their_past() {
+async fn applying_rules_merges_old_reports_with_those_received_under_the_new_rules() {
     let service = Service::start(Config::default()).await;
     let size = report_of(&["check_size", "put", "main"], "1.0");
     service.submit_from(1..=2, &size).await;
     let old = service.all().await.remove(0);
     service.set_rules(TRUST_HELPERS).await.unwrap();
     service.submit(size).await;
-    assert_eq!(heads(&service.all().await), [("check_size", 2), ("put", 1)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("check_size", 2), ("put", 1)]);
     service.apply_rules().await;
-    assert_eq!((heads(&service.all().await), service.bucket(&old.name).await.count), (vec![("put", 3)], 3));
+    assert_eq!(
+        (blamed_and_hits(&service.all().await), service.bucket(&old.name).await.count),
+        (vec![("put", 3)], 3)
+    );
 }
 
 #[tokio::test]
@@ -84,7 +87,7 @@ async fn a_persons_merge_outlasts_new_rules() {
     service.set_rules(TRUST_HELPERS).await.unwrap();
     service.next_change("bucket.updated").await;
     service.submit(size).await;
-    assert_eq!(heads(&service.all().await), [("other", 3)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("other", 3)]);
     assert_eq!(service.unmerge(&kept, &merged).await.unwrap().count, 2);
 }
 
@@ -108,7 +111,7 @@ async fn an_ignored_bucket_does_not_silence_a_larger_one_that_it_joins() {
     service.set_rules(TRUST_HELPERS).await.unwrap();
     service.apply_rules().await;
     let after = service.all().await;
-    assert_eq!((heads(&after), after[0].state()), (vec![("put", 5)], State::Open));
+    assert_eq!((blamed_and_hits(&after), after[0].state()), (vec![("put", 5)], State::Open));
 }
 
 #[tokio::test]
@@ -122,20 +125,20 @@ async fn a_decision_holds_for_reports_that_come_under_new_rules() {
     service.set_rules(TRUST_HELPERS).await.unwrap();
     service.next_change("bucket.updated").await;
     service.submit(size).await;
-    assert_eq!(heads(&service.all().await), [("check_range", 3), ("put", 2)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("check_range", 3), ("put", 2)]);
 
     service.apply_rules().await;
     let after = service.all().await;
     assert_eq!(
-        (heads(&after), &after[0].id, after[0].state()),
+        (blamed_and_hits(&after), &after[0].id, after[0].state()),
         (vec![("put", 5)], &resolved.id, State::Resolved)
     );
 }
 
 #[tokio::test]
-async fn a_label_is_asked_for_its_report_again_when_its_rules_change() {
+async fn a_crash_key_needs_a_full_report_again_when_the_rules_change() {
     let service = Service::start(Config::default()).await;
-    let ingest = crate::labels::Ingest::beside(&service);
+    let ingest = crate::crash_keys::Ingest::beside(&service);
     let size = report_of(&["check_size", "put", "main"], "1.0");
     service.submit_from(1..=5, &size).await;
     ingest.until(&size, answer::Action::Counted).await;

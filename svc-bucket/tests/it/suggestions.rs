@@ -127,7 +127,7 @@ async fn a_variant_that_is_older_than_the_verified_commit_or_has_another_offers_
         let mut service = Service::with_builds().await;
         let bucket = service.submit_new(report_of(&["put", "save", "run", "main"], "1.1")).await;
         service.submit(report_of(&["put", "save", "run", "work"], version)).await;
-        service.settle().await;
+        service.wait_until_counted().await;
         let other =
             service.variants(&bucket.name).await.into_iter().find(|it| it.id != bucket.id).unwrap().id;
         service.investigate(&bucket, &bucket.id, None, verified("abc", "a.c")).await;

@@ -8,7 +8,7 @@ use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{bucket::State, report::Content, symbol_service_client::SymbolServiceClient, *};
 use tonic::{Code, Status};
 
-use crate::{ALL_PROGRAMS, DAY, Service, accepted, eventually, heads, report};
+use crate::{ALL_PROGRAMS, DAY, Service, accepted, blamed_and_hits, eventually, report};
 
 const OLD_BUILD: &str = "11111111111111111111111111111111";
 const NEW_BUILD: &str = "22222222222222222222222222222222";
@@ -56,8 +56,8 @@ impl Service {
         missing.iter().map(|missing| missing.report_count).collect()
     }
 
-    async fn await_heads(&self, wanted: &[(&str, u64)]) -> Vec<Bucket> {
-        eventually(async || Some(self.all().await).filter(|all| heads(all) == wanted)).await
+    async fn await_buckets(&self, wanted: &[(&str, u64)]) -> Vec<Bucket> {
+        eventually(async || Some(self.all().await).filter(|all| blamed_and_hits(all) == wanted)).await
     }
 
     async fn submit_dump(&self, blob: Blob) {
@@ -70,7 +70,7 @@ impl Service {
 }
 
 #[tokio::test]
-async fn late_symbols_join_and_part_buckets_and_keep_their_counts_users_and_state() {
+async fn late_symbols_merge_and_split_buckets_and_keep_their_counts_users_and_state() {
     let service = Service::start(Config::default()).await;
     // In the new build, `get` is at the offset where `put` was.
     service.submit_from(1..=9, &at_offset(OLD_BUILD, 0x310)).await;
@@ -83,7 +83,7 @@ async fn late_symbols_join_and_part_buckets_and_keep_their_counts_users_and_stat
     service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
     assert_eq!(service.missing().await, [6]);
     service.upload(breakpad(NEW_BUILD, 0x200)).await.unwrap();
-    let after = service.await_heads(&[("put", 13), ("get", 2)]).await;
+    let after = service.await_buckets(&[("put", 13), ("get", 2)]).await;
     assert_eq!((after[0].user_count, after[0].state()), (11, State::Resolved));
     assert!(service.history(&after[0].name).await.contains(&"merged".into()));
     for old in &before {
@@ -94,9 +94,9 @@ async fn late_symbols_join_and_part_buckets_and_keep_their_counts_users_and_stat
     // The first report after a restart waits for its symbols to be converted, and the second does not.
     let service = service.restart(Config::default()).await;
     service.submit(at_offset(NEW_BUILD, 0x320)).await;
-    service.await_heads(&[("put", 13), ("get", 3)]).await;
+    service.await_buckets(&[("put", 13), ("get", 3)]).await;
     service.submit(at_offset(NEW_BUILD, 0x330)).await;
-    assert_eq!(heads(&service.all().await), [("put", 13), ("get", 4)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("put", 13), ("get", 4)]);
 }
 
 #[tokio::test]
@@ -109,7 +109,7 @@ async fn a_variant_that_rules_have_renamed_still_gets_its_symbols() {
     service.apply_rules().await;
     assert_ne!(variant().await, before);
     service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
-    service.await_heads(&[("put", 3)]).await;
+    service.await_buckets(&[("put", 3)]).await;
 }
 
 #[tokio::test]
@@ -122,7 +122,7 @@ async fn a_dump_is_unwound_again_when_its_symbols_come_and_counted_even_if_it_is
     assert_eq!(attributes["os.type"], "linux");
 
     service.upload(std::fs::read(&program.path).unwrap()).await.unwrap();
-    let named = service.bucket(&service.await_heads(&[("store", 1)]).await[0].name).await;
+    let named = service.bucket(&service.await_buckets(&[("store", 1)]).await[0].name).await;
     assert_eq!(named.id, unnamed.id);
     assert_eq!(named.trace.unwrap().frames[2].unwound(), frame::Unwound::CallFrameInfo);
 
@@ -171,7 +171,7 @@ async fn late_symbols_show_a_regression() {
     let mut service = Service::start(Config::default()).await;
     service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
     service.submit(at_offset(OLD_BUILD, 0x310)).await;
-    let fixed = service.await_heads(&[("put", 1)]).await.remove(0);
+    let fixed = service.await_buckets(&[("put", 1)]).await.remove(0);
     service.resolve(&fixed, &["2.0"]).await;
     service.submit(Report { version: "2.0".into(), ..at_offset(NEW_BUILD, 0x210) }).await;
     assert_eq!(service.all().await.len(), 2);
@@ -212,7 +212,7 @@ impl Service {
 }
 
 #[tokio::test]
-async fn a_late_mapping_parts_the_bugs_that_one_obfuscated_name_has_joined() {
+async fn a_late_mapping_separates_the_bugs_that_one_obfuscated_name_has_joined() {
     let service = Service::start(Config::default()).await;
     service.submit_from(1..=3, &obfuscated("1.0", 1)).await;
     service.submit_from(4..=5, &obfuscated("1.0", 2)).await;
@@ -223,7 +223,7 @@ async fn a_late_mapping_parts_the_bugs_that_one_obfuscated_name_has_joined() {
             "till.Cart -> a.a:\n    1:1:void put():10:10 -> a\n    2:2:int get(int):20:20 -> a\n",
         )
         .await;
-    service.await_heads(&[("till.Cart.put", 3), ("till.Cart.get", 2)]).await;
+    service.await_buckets(&[("till.Cart.put", 3), ("till.Cart.get", 2)]).await;
     assert_eq!(service.missing().await, [0; 0]);
 }
 
@@ -235,6 +235,6 @@ async fn a_variant_waits_for_the_mapping_of_each_of_its_builds_across_a_restart(
     eventually(async || (service.missing().await == [1, 1]).then_some(())).await;
     let service = service.restart(Config::default()).await;
     service.upload_mapping("2.0", "till.Cart -> a.a:\n    1:1:void put():10:10 -> a\n").await;
-    service.await_heads(&[("till.Cart.put", 2)]).await;
+    service.await_buckets(&[("till.Cart.put", 2)]).await;
     assert_eq!(service.missing().await, [1]);
 }

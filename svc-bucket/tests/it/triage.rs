@@ -4,7 +4,7 @@ use inquest_bucket::Config;
 use inquest_proto::v1::{bucket::State, investigation::Trigger, *};
 use tonic::{Code, Status};
 
-use crate::{DAY, Service, heads, report, report_of};
+use crate::{DAY, Service, blamed_and_hits, report, report_of};
 
 impl Service {
     pub(crate) async fn merge(&self, into: &Bucket, other: &Bucket) -> Result<Bucket, Status> {
@@ -72,7 +72,7 @@ async fn a_merge_holds_for_later_reports_and_can_be_undone_exactly() {
 
     let service = service.restart(Config::default()).await;
     service.submit_from([9], &get).await;
-    assert_eq!(heads(&service.all().await), [("put", 11)]);
+    assert_eq!(blamed_and_hits(&service.all().await), [("put", 11)]);
     let restored = service.unmerge(a, b).await.unwrap();
     assert_eq!(
         (&restored.id, restored.count, restored.user_count, &restored.tickets[0][..]),
@@ -110,7 +110,7 @@ async fn an_automatic_join_is_undone_for_good_even_for_the_first_variant() {
     let second = report_of(&["put", "add", "sell", "retry", "serve", "main"], "");
     let bucket = service.submit_new(first.clone()).await;
     service.submit_from(1..=2, &second).await;
-    service.settle().await;
+    service.wait_until_counted().await;
 
     let parted = service.split(&bucket, &bucket.id).await.unwrap();
     assert_eq!((parted.count, parted.id == bucket.id), (1, false));
@@ -132,9 +132,9 @@ async fn wrong_decisions_are_refused_and_change_nothing() {
     let solution = Some(Solution { uri: "javascript:run()".into(), ..Solution::default() });
     let solve = SetSolutionRequest { name: bucket.name.clone(), solution, ..Default::default() };
     for (refusal, code, words) in [
-        (service.merge(&bucket, &foreign).await, Code::InvalidArgument, "of the program safe"),
+        (service.merge(&bucket, &foreign).await, Code::InvalidArgument, "to the program safe"),
         (service.split(&bucket, &bucket.id).await, Code::FailedPrecondition, "must stay"),
-        (service.split(&bucket, &foreign.id).await, Code::InvalidArgument, "is no variant"),
+        (service.split(&bucket, &foreign.id).await, Code::InvalidArgument, "is not a variant"),
         (service.unmerge(&bucket, &foreign).await, Code::InvalidArgument, "was not merged"),
         (service.link(&bucket, "two\nlines").await, Code::InvalidArgument, "one line"),
         (

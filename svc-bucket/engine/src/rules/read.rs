@@ -175,7 +175,7 @@ impl<'t> Parser<'t> {
         } else if !has_module && !table.versions.is_empty() {
             return Err(self.error(span, "`versions` needs `modules` or `loaded_modules`"));
         } else if !has_module && conditions.iter().all(|patterns| patterns.is_empty()) {
-            return Err(self.error(span, "this group has no condition, so it would take every report"));
+            return Err(self.error(span, "this group has no condition, so it would match every report"));
         }
         Ok(Group {
             kinds: self.names(&table.kinds)?,

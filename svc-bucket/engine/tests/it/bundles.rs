@@ -45,7 +45,7 @@ fn a_short_name_that_a_person_chose_counts() {
 }
 
 #[test]
-fn a_minified_name_at_a_mapped_place_goes_by_that_place() {
+fn a_minified_name_at_a_mapped_location_is_grouped_by_that_location() {
     let mapped = |(name, line)| {
         format!("TypeError: no\n    at {name} (cart.tsx:{line}:7)\n    at Zt (vendor.js:5:1802)")
     };
@@ -53,7 +53,7 @@ fn a_minified_name_at_a_mapped_place_goes_by_that_place() {
 }
 
 #[test]
-fn short_properties_and_numbered_messages_part_bugs_and_short_classes_do_not() {
+fn short_properties_and_error_numbers_separate_bugs_but_short_classes_do_not() {
     let builds = ["index-Bq7x9KaZ.js", "index-D0_pLm2c.js"];
     let pair = |headings: [&str; 2], names: [&str; 2]| {
         [0, 1].map(|at| {

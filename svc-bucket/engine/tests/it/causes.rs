@@ -15,7 +15,7 @@ fn check_built_in(traces: &[Trace], expected: &str) {
 }
 
 #[test]
-fn running_out_of_memory_is_parted_by_stacks_that_have_code_to_blame() {
+fn out_of_memory_reports_are_separated_by_stacks_that_have_code_to_blame() {
     let oom = |message, stack| java(&format!("java.lang.OutOfMemoryError: {message}"), stack);
     let reports = [
         oom("Java heap space", "a.B.c"),
@@ -82,7 +82,7 @@ fn a_flipped_bit_is_no_bug_of_the_code() {
     check_built_in(&traces, "aaabbb");
     let found = Rules::built_in().classify(&traces[0]);
     assert!(
-        found.has_misleading_stack() && found.explanation.contains("but for bit 50"),
+        found.has_misleading_stack() && found.explanation.contains("except for bit 50"),
         "{}",
         found.explanation
     );
@@ -142,7 +142,7 @@ fn a_deadlock_is_one_bug_from_any_of_its_threads() {
 }
 
 #[test]
-fn reports_without_a_stack_go_by_their_kinds_and_fixed_words() {
+fn reports_without_a_stack_are_grouped_by_kind_and_fixed_words() {
     let report = |report_kind, kind: &str, message: &str| Trace {
         format: Format::Other,
         report_kind,
@@ -202,7 +202,7 @@ fn a_fingerprint_replaces_or_refines_the_classification() {
 }
 
 #[test]
-fn a_senders_marks_say_which_code_is_its_own() {
+fn in_app_flags_decide_which_code_is_the_applications() {
     let mut marked = trace("memcpy query save main");
     marked.frames.iter_mut().for_each(|frame| frame.in_app = Some(frame.function != "query"));
     assert_eq!(Rules::built_in().classify(&marked).signature, "SIGSEGV in save from main");
@@ -213,14 +213,14 @@ fn a_senders_marks_say_which_code_is_its_own() {
 }
 
 #[test]
-fn a_caller_that_was_only_guessed_does_not_part_reports() {
+fn a_caller_found_by_stack_scanning_does_not_separate_reports() {
     let mut scanned = trace("put stale save main");
     scanned.frames[1].unwound = Unwound::Scan;
     check_built_in(&[trace("put save main"), scanned, trace("put other save main")], "aab");
 }
 
 #[test]
-fn an_installers_code_parts_buckets_and_a_logged_message_is_in_its_signature() {
+fn an_installers_code_separates_buckets_and_a_logged_message_is_in_its_signature() {
     let failed = |message: &str| Trace {
         report_kind: ReportKind::InstallFailure,
         message: message.into(),

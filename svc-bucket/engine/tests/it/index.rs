@@ -58,7 +58,7 @@ fn near_duplicates_are_found_at_a_bounded_cost_among_many_with_one_blamed_functi
 }
 
 #[test]
-fn a_forgotten_variant_attracts_no_more_and_leaves_nothing_behind() {
+fn a_removed_variant_leaves_nothing_in_the_index() {
     let mut store = Store::default();
     let first = store.assign(&segv("put save run main"));
     for key in &first.nodes {

@@ -47,7 +47,7 @@ fn jars_and_source_files_show_what_was_built_here() {
 }
 
 #[test]
-fn an_sdks_marks_and_the_repository_come_before_the_shape() {
+fn in_app_flags_and_the_repository_override_the_shape_of_the_stack() {
     let mut trace =
         parse(&java("a.Boom", "org.tern.Wire.fail com.shop.Cart.save io.kite.Server.main")).unwrap();
     let blamed = |trace: &Trace, packages: &[&str]| {
@@ -67,7 +67,7 @@ fn an_sdks_marks_and_the_repository_come_before_the_shape() {
 }
 
 #[test]
-fn a_crate_that_records_errors_is_passed_over() {
+fn a_crate_that_records_errors_is_skipped() {
     let from = |caller| {
         format!(
             "Error: no\n\nStack backtrace:\n 0: anyhow::error::<impl anyhow::Error>::msg\n 1: shop::{caller}\n 2: shop::main"
@@ -110,7 +110,7 @@ fn a_handlers_own_exception_does_not_hide_what_it_caught() {
 }
 
 #[test]
-fn go_errors_that_one_function_records_go_by_their_messages() {
+fn go_errors_that_one_function_records_are_grouped_by_message() {
     let stack = parse("goroutine 1 [running]:\nmain.handle(0x1)\n\t/src/a.go:3 +0x1").unwrap().frames;
     let recorded = |message: &str| Trace {
         format: Format::Go,

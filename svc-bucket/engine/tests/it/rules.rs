@@ -97,7 +97,7 @@ fn a_group_needs_all_its_conditions() {
 }
 
 #[test]
-fn a_fault_is_named_with_its_line() {
+fn an_error_in_the_rules_is_reported_with_its_line() {
     let many = "[[frames]]\nrole = 'own'\nfiles = ['a']\n".repeat(200);
     for (text, line, words) in [
         (

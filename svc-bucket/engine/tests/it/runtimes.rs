@@ -9,7 +9,7 @@ macro_rules! sample {
 }
 
 #[test]
-fn each_runtimes_own_code_is_passed_over() {
+fn each_runtimes_own_code_is_skipped() {
     for (text, signature) in [
         (sample!("valgrind"), "heap-use-after-free in Shop::total"),
         (sample!("backtrace"), "SIGSEGV in shop::Row::total from main"),

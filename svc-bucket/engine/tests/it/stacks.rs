@@ -7,11 +7,7 @@ fn the_caller_of_trusted_code_is_blamed() {
     let found =
         classify(&native("SIGABRT", "__pthread_kill __GI_raise __GI_abort __GI___assert_fail put main"));
     assert_eq!((found.signature.as_str(), found.blamed_frame), ("SIGABRT in put from main", Some(4)));
-    assert!(
-        found.explanation.contains("Passed over as trusted: __assert_fail, abort"),
-        "{}",
-        found.explanation
-    );
+    assert!(found.explanation.contains("Skipped as trusted: __assert_fail, abort"), "{}", found.explanation);
     assert_eq!(classify(&segv("__memmove_avx_unaligned_erms put")).signature, "SIGSEGV in put");
     assert_eq!(classify(&segv("strip_blanks put")).signature, "SIGSEGV in strip_blanks from put");
     let handled = "#0  log_crash () at a.c:1\n#1  <signal handler called>\n#2  put () at a.c:9";
@@ -41,7 +37,7 @@ fn another_kind_or_another_caller_is_another_bug() {
 }
 
 #[test]
-fn a_report_that_leaves_something_unsaid_is_no_bridge() {
+fn a_report_with_a_missing_fact_does_not_link_two_bugs() {
     check(&[native("", "put save main"), segv("put save main"), native("SIGFPE", "put save main")], "aab");
     check(&[segv("put save main"), segv("put"), segv("put load main")], "aab");
 }
@@ -80,7 +76,7 @@ fn generated_names_are_one_bug_but_two_lambdas_are_two() {
 }
 
 #[test]
-fn a_message_parts_reports_only_together_with_the_line() {
+fn a_message_separates_reports_only_together_with_the_line() {
     let raised =
         |line, message| python(&format!("ValueError: {message}"), &[("a.py", line, "f"), ("a.py", 40, "g")]);
     let reports = [

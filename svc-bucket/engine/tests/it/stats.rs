@@ -180,7 +180,7 @@ fn the_p_value_is_fishers_times_the_number_of_tests() {
 }
 
 #[test]
-fn what_only_goes_with_the_cause_is_explained_by_it() {
+fn a_value_that_only_accompanies_the_cause_is_explained_by_it() {
     let machine = |model: u64| {
         vec![
             ("cpu", ["a1", "a2", "b1", "b2", "b3"][model as usize]),

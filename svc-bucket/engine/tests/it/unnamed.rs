@@ -101,7 +101,7 @@ fn one_point_inside_a_library_is_one_bug_through_any_entry_point() {
 }
 
 #[test]
-fn a_librarys_assertion_is_its_own_but_its_refusal_is_its_callers() {
+fn a_failed_assertion_blames_the_library_but_a_deliberate_abort_blames_the_caller() {
     let run = |handler, client: (u64, &str)| {
         addressed(&[(0x7f00_0000_0100, handler), (0x7f00_0010_1110, "next_id@libwire.so"), client])
     };

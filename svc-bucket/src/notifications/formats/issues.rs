@@ -31,7 +31,7 @@ pub(super) async fn post(
         };
     };
     let locks = &*notifier.issue_locks;
-    let _turn = locks[digest(&[&tracker.repository, &bucket.name]) as usize % locks.len()].lock().await;
+    let _guard = locks[digest(&[&tracker.repository, &bucket.name]) as usize % locks.len()].lock().await;
     let mut record = Record::load(&notifier.service, tracker, bucket, &message.id).map_err(storage)?;
     let number = match record.issue.number {
         Some(number) => number,
@@ -56,10 +56,10 @@ async fn open_once(
     record: &mut Record<'_>,
     message: &NotificationMessage,
 ) -> Result<u64, Failure> {
-    let mark = |delivery: &str| format!("<!-- inquest:{delivery} -->");
+    let marker = |delivery: &str| format!("<!-- inquest:{delivery} -->");
     let mut found = None;
     if !record.issue.opened_by.is_empty() {
-        let earlier = mark(&record.issue.opened_by);
+        let earlier = marker(&record.issue.opened_by);
         found = tracker.newest().await?.into_iter().rfind(|(_, text)| text.trim_end().ends_with(&earlier));
     }
     let number = match found {
@@ -67,7 +67,9 @@ async fn open_once(
         None => {
             record.issue.opened_by.clone_from(&message.id);
             record.save().await?;
-            tracker.open(&title(message), &format!("{}\n\n{}", markdown(message), mark(&message.id))).await?
+            tracker
+                .open(&title(message), &format!("{}\n\n{}", markdown(message), marker(&message.id)))
+                .await?
         }
     };
     record.issue.number = Some(number);

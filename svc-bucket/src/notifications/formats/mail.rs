@@ -26,13 +26,14 @@ impl Recipients {
         }
         let parse = |text: &String| {
             let address = text.trim().parse::<Address>().ok().filter(|_| !text.contains(char::is_control));
-            address.ok_or_else(|| invalid_field(RECIPIENTS_FIELD, format!("{text:?} is no email address")))
+            address
+                .ok_or_else(|| invalid_field(RECIPIENTS_FIELD, format!("{text:?} is not an email address")))
         };
         let addresses = given.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         let server = server.cloned().ok_or_else(|| {
             failed_precondition(
                 "NO_MAIL_SERVER",
-                "the server sends no email; its operator names a mail server with --smtp-url",
+                "the server cannot send email; its operator must set a mail server with --smtp-url",
             )
         })?;
         let is_listed =
@@ -58,7 +59,10 @@ impl Recipients {
             .map_err(|error| Failure::permanent(format!("the email cannot be written: {error}")))?;
         blocking(move || self.server.transport.send(&email)).await.map(drop).map_err(|error| Failure {
             is_retryable: !error.is_permanent(),
-            ..Failure::permanent(format!("the mail server did not take it: {}", one_line(&error.to_string())))
+            ..Failure::permanent(format!(
+                "the mail server rejected the email: {}",
+                one_line(&error.to_string())
+            ))
         })
     }
 

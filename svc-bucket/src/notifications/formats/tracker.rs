@@ -112,11 +112,11 @@ impl Tracker {
     pub(super) async fn newest(&self) -> Result<Vec<(u64, String)>, Failure> {
         let mut url = self.issues.clone();
         url.set_query(Some("state=all&per_page=100"));
-        let answer = self.call(&url, None).await?;
+        let response = self.call(&url, None).await?;
         let read = |issue: &Value| {
             Some((issue[self.dialect.number].as_u64()?, issue[self.dialect.text].as_str()?.to_owned()))
         };
-        Ok(answer.as_array().ok_or_else(|| self.unexpected_response())?.iter().filter_map(read).collect())
+        Ok(response.as_array().ok_or_else(|| self.unexpected_response())?.iter().filter_map(read).collect())
     }
 
     /// Sends a POST if there is a body, and otherwise a GET.
@@ -124,9 +124,9 @@ impl Tracker {
         let head = Request::builder().method(if body.is_some() { "POST" } else { "GET" });
         let head = self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
         let reply = outbound::send(url, head, body.as_ref().map(Value::to_string)).await?;
-        let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        let Some(mut failure) = reply.failure() else { return Ok(answer) };
-        if let Some(cause) = answer["message"].as_str().or(answer["error"].as_str()) {
+        let response: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let Some(mut failure) = reply.failure() else { return Ok(response) };
+        if let Some(cause) = response["message"].as_str().or(response["error"].as_str()) {
             // GitHub's secondary rate limit may come as a 403 without any header that says so.
             if cause.contains("rate limit") {
                 failure.is_retryable = true;
@@ -139,6 +139,6 @@ impl Tracker {
     }
 
     fn unexpected_response(&self) -> Failure {
-        Failure::temporary(format!("{} did not answer as its API should", outbound::origin(&self.issues)))
+        Failure::temporary(format!("{} sent an unexpected response", outbound::origin(&self.issues)))
     }
 }

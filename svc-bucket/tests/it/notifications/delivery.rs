@@ -13,7 +13,7 @@ use crate::{Service, eventually, report};
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// A fake server whose response status the test can change.
-fn answering(first: &'static str) -> (Listener, Arc<Mutex<&'static str>>) {
+fn with_status(first: &'static str) -> (Listener, Arc<Mutex<&'static str>>) {
     let status = Arc::new(Mutex::new(first));
     let shared = status.clone();
     (Listener::start(move |request| (*shared.lock().unwrap(), request.path.clone().into())), status)
@@ -25,7 +25,7 @@ fn pause(delivery: &Delivery) -> i64 {
 
 #[tokio::test]
 async fn a_delivery_backs_off_outlasts_a_restart_is_given_up_and_can_be_retried() {
-    let (listener, status) = answering("503 Service Unavailable");
+    let (listener, status) = with_status("503 Service Unavailable");
     let config = config(&listener);
     let mut service = Service::start(config.clone()).await;
     let name = service.add(webhook(&listener)).await;
@@ -62,7 +62,7 @@ async fn a_delivery_backs_off_outlasts_a_restart_is_given_up_and_can_be_retried(
 
 #[tokio::test]
 async fn retry_after_holds_back_all_of_a_notification_s_messages_and_no_others() {
-    let ((limited, status), other) = (answering("429 Too Many Requests\r\nRetry-After: 1800"), accepting());
+    let ((limited, status), other) = (with_status("429 Too Many Requests\r\nRetry-After: 1800"), accepting());
     let mut config = config(&limited);
     config.notifications.hosts.push(other.address.parse().unwrap());
     let mut service = Service::start(config.clone()).await;
@@ -83,7 +83,7 @@ async fn retry_after_holds_back_all_of_a_notification_s_messages_and_no_others()
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_and_a_host_that_is_no_longer_listed_is_not_reached() {
-    let (listener, _) = answering("307 Temporary Redirect\r\nLocation: /elsewhere");
+    let (listener, _) = with_status("307 Temporary Redirect\r\nLocation: /elsewhere");
     let mut service = Service::start(config(&listener)).await;
     let name = service.add(webhook(&listener)).await;
     service.submit_new(report("pay", "")).await;
@@ -123,7 +123,7 @@ async fn a_storm_is_a_few_messages_and_a_digest() {
 
 #[tokio::test]
 async fn a_backlog_counts_against_the_next_hour_and_goes_with_its_notification() {
-    let (listener, _) = answering("503 Service Unavailable\r\nRetry-After: 20000");
+    let (listener, _) = with_status("503 Service Unavailable\r\nRetry-After: 20000");
     let config = config(&listener);
     let mut service = Service::start(config.clone()).await;
     let name = service.add(Notification { messages_per_hour: 1, ..webhook(&listener) }).await;

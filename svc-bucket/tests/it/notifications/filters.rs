@@ -17,16 +17,16 @@ fn first_hit(bucket: &Bucket, seconds: i64, environment: &str) -> Data {
 
 impl Service {
     /// The type and the environment of each delivery, in alphabetical order.
-    async fn told(&self, notification: &str) -> String {
+    async fn delivered(&self, notification: &str) -> String {
         let describe = |it: &Delivery| format!("{} {}", it.r#type().word(), it.environment).trim().to_owned();
-        let mut told: Vec<_> = self.deliveries(notification).await.iter().map(describe).collect();
-        told.sort();
-        told.join(", ")
+        let mut delivered: Vec<_> = self.deliveries(notification).await.iter().map(describe).collect();
+        delivered.sort();
+        delivered.join(", ")
     }
 }
 
 #[tokio::test]
-async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() {
+async fn events_are_filtered_by_program_environment_owner_and_type_and_delivered_once() {
     let listener = accepting();
     let config = config(&listener);
     let mut service = Service::start(config.clone()).await;
@@ -54,8 +54,8 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
         (only(NotificationType::Spike), "spike"),
     ];
     let mut expected = vec![(witness.clone(), everything)];
-    for (filter, told) in cases {
-        expected.push((service.add(Notification { filter, ..webhook(&listener) }).await, told));
+    for (filter, delivered) in cases {
+        expected.push((service.add(Notification { filter, ..webhook(&listener) }).await, delivered));
     }
     let events = [
         Data::BucketCreated(BucketCreated { bucket: Some(bucket.clone()) }),
@@ -70,8 +70,8 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
         service.publish(event).await;
     }
     service.attempted(&witness, 3, 1).await;
-    for (name, told) in &expected {
-        assert_eq!(service.told(name).await, *told);
+    for (name, delivered) in &expected {
+        assert_eq!(service.delivered(name).await, *delivered);
         eventually(async || (service.status(name).await.pending_count == 0).then_some(())).await;
     }
 
@@ -81,12 +81,12 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
     eventually(async || service.deliveries(production).await.is_empty().then_some(())).await;
     service.publish(first_hit(&bucket, 6, "production")).await;
     service.publish(Data::BucketSpiking(change(&bucket, 7, "production"))).await;
-    eventually(async || service.told(production).await.contains("spike").then_some(())).await;
-    assert_eq!(service.told(production).await, "spike production");
+    eventually(async || service.delivered(production).await.contains("spike").then_some(())).await;
+    assert_eq!(service.delivered(production).await, "spike production");
 }
 
 #[tokio::test]
-async fn a_real_regression_and_a_real_spike_are_told() {
+async fn a_real_regression_and_a_real_spike_are_delivered() {
     let listener = accepting();
     let config = config(&listener);
     let mut service = Service::start(config.clone()).await;
@@ -99,7 +99,7 @@ async fn a_real_regression_and_a_real_spike_are_told() {
     config.clock.advance(2 * DAY);
     service.submit_from(1..=30, &report("pay", "1.1")).await;
     service.attempted(&name, 3, 1).await;
-    assert_eq!(service.told(&name).await, "new, regression, spike");
+    assert_eq!(service.delivered(&name).await, "new, regression, spike");
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn a_regression_in_staging_does_not_hide_the_one_in_production() {
     service.submit_from(1..=9, &hit("staging")).await;
     service.submit_from([10], &hit("production")).await;
     service.attempted(&production, 1, 1).await;
-    assert_eq!(service.told(&production).await, "regression production");
+    assert_eq!(service.delivered(&production).await, "regression production");
     let body = String::from_utf8(listener.requests.try_recv().unwrap().body).unwrap();
     assert!(body.contains("1 user, 1 hit"), "{body}");
 }

@@ -150,7 +150,7 @@ async fn a_lost_answer_or_a_second_notification_opens_no_second_issue() {
 }
 
 #[tokio::test]
-async fn news_goes_to_the_issue_of_a_merged_bucket_or_to_one_that_a_person_linked() {
+async fn events_go_to_the_issue_of_a_merged_bucket_or_to_one_that_a_person_linked() {
     let tracker = Tracker::start(Format::Github);
     tracker.repository.lock().unwrap().issues.push(("Written by hand".into(), String::new()));
     let mut service = Service::start(config(&tracker.listener)).await;

@@ -106,7 +106,7 @@ async fn the_server_s_refusals_are_told_apart_and_only_listed_domains_get_email(
         assert!(delivery.state() == state && delivery.last_error.contains(cause), "{delivery:?}");
     }
     for (address, cause) in
-        [("a@example.org", "--mail-domains"), ("a@example.com\r\nDATA", "no email address")]
+        [("a@example.org", "--mail-domains"), ("a@example.com\r\nDATA", "not an email address")]
     {
         assert!(service.try_to_add(to(&[address])).await.unwrap_err().message().contains(cause));
     }

@@ -114,7 +114,7 @@ impl Service {
         self.register("1.0", &[]).await;
         self.submit_from(1..=3, &crate::report("pay", "1.0")).await;
         let opened = self.next("investigation.opened").await;
-        self.settle().await;
+        self.wait_until_counted().await;
         let culprit = Suspect {
             sha: "0123456789abcdef".into(),
             subject: MARKUP.into(),

@@ -6,16 +6,16 @@ use inquest_proto::internal::v1::{AdviceBatch, CountedHit, HitBatch, LabelAdvice
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{answer::Action, *};
 
-use crate::{DAY, PROGRAM, Service, accepted, eventually, heads, report, report_of};
+use crate::{DAY, PROGRAM, Service, accepted, blamed_and_hits, eventually, report, report_of};
 
 /// A fake ingest service that stores the latest advice on each crash key.
 pub(crate) struct Ingest(inquest_platform::Store);
 
-fn key(label: &Label) -> Key {
+fn advice_key(label: &Label) -> Key {
     Key::new(&ProgramName::parse(PROGRAM).unwrap(), "advice").text(&format!("{label:?}"))
 }
 
-fn label(report: &Report) -> Label {
+fn crash_key(report: &Report) -> Label {
     accepted(report.clone()).report.unwrap().label.unwrap()
 }
 
@@ -23,14 +23,17 @@ impl Ingest {
     pub(crate) fn beside(service: &Service) -> Self {
         let store = inquest_platform::testing::store(&service.running.platform, "ingest");
         service.running.platform.consume_advice(&store, |txn, batch: AdviceBatch| {
-            batch.labels.iter().for_each(|advice| txn.put(key(advice.label.as_ref().unwrap()), advice));
+            batch
+                .labels
+                .iter()
+                .for_each(|advice| txn.put(advice_key(advice.label.as_ref().unwrap()), advice));
             Ok(())
         });
         Self(store)
     }
 
     fn advice(&self, report: &Report) -> Option<LabelAdvice> {
-        self.0.get(&key(&label(report))).unwrap()
+        self.0.get(&advice_key(&crash_key(report))).unwrap()
     }
 
     /// Waits for advice with this action. `Unspecified` is the advice to forget the crash key.
@@ -40,16 +43,16 @@ impl Ingest {
 }
 
 impl Service {
-    async fn submit_labels(&self, report: &Report, users: std::ops::Range<u64>) {
+    async fn submit_crash_keys(&self, report: &Report, users: std::ops::Range<u64>) {
         let hits = users.map(|user_hash| CountedHit { user_hash, ..CountedHit::default() }).collect();
-        let labels = vec![LabelHits { label: Some(label(report)), hits }];
+        let labels = vec![LabelHits { label: Some(crash_key(report)), hits }];
         self.queue(HitBatch { project: "shop".into(), program: "till".into(), labels, receive_time: None })
             .await;
     }
 }
 
 #[tokio::test]
-async fn a_label_is_counted_once_its_bucket_has_its_samples() {
+async fn a_crash_key_is_counted_once_its_bucket_has_its_samples() {
     let service = Service::start(Config::default()).await;
     let ingest = Ingest::beside(&service);
     let (put, vague, last) =
@@ -62,7 +65,7 @@ async fn a_label_is_counted_once_its_bucket_has_its_samples() {
 
     service.submit_from([5], &put).await;
     ingest.until(&put, Action::Counted).await;
-    service.submit_labels(&put, 1..101).await;
+    service.submit_crash_keys(&put, 1..101).await;
     let bucket = service.all().await.remove(0);
     assert_eq!(
         (bucket.count, bucket.label_count, bucket.user_count, bucket.versions[0].count),
@@ -76,16 +79,16 @@ async fn a_label_is_counted_once_its_bucket_has_its_samples() {
 }
 
 #[tokio::test]
-async fn a_label_of_two_buckets_is_asked_for_its_reports_until_they_are_merged() {
+async fn a_crash_key_of_two_buckets_needs_full_reports_until_they_are_merged() {
     let service = Service::start(Config::default()).await;
     let ingest = Ingest::beside(&service);
     let [sold, paid] = ["sell", "pay"].map(|caller| report_of(&["put", caller, "main"], "1.0"));
     service.submit_from(1..=5, &sold).await;
     ingest.until(&sold, Action::Counted).await;
-    service.submit_labels(&sold, 1..11).await;
+    service.submit_crash_keys(&sold, 1..11).await;
     service.submit(paid).await;
     ingest.until(&sold, Action::Unspecified).await;
-    service.submit_labels(&sold, 1..3).await;
+    service.submit_crash_keys(&sold, 1..3).await;
     let [first, second] = &service.all().await[..] else { panic!() };
     assert_eq!((first.count, first.uncertain_count, second.count), (17, 12, 1));
     assert_eq!(service.history(&first.name).await, ["created", "updated"]);
@@ -97,13 +100,13 @@ async fn a_label_of_two_buckets_is_asked_for_its_reports_until_they_are_merged()
 }
 
 #[tokio::test]
-async fn hits_of_an_unknown_label_are_counted_for_the_program() {
+async fn hits_of_an_unknown_crash_key_are_counted_for_the_program() {
     let service = Service::start(Config::default()).await;
     let ingest = Ingest::beside(&service);
-    service.submit_labels(&report("put", "1.0"), 1..4).await;
+    service.submit_crash_keys(&report("put", "1.0"), 1..4).await;
     ingest.until(&report("put", "1.0"), Action::Unspecified).await;
     let till = service.programs().await.remove(0);
-    assert_eq!((till.count, till.unattributed_count, heads(&service.all().await)), (3, 3, vec![]));
+    assert_eq!((till.count, till.unattributed_count, blamed_and_hits(&service.all().await)), (3, 3, vec![]));
 }
 
 #[tokio::test]
