@@ -9,12 +9,13 @@ const MAX_ARGS: u32 = 64;
 const MAX_FIXED_ARGS: usize = 64;
 const MAX_PATHS: usize = 100;
 const MAX_PATTERN_BYTES: usize = 1024;
-/// The most bytes that all parts of one input may have together.
+/// The maximum total size of all parts of one input.
 const MAX_INPUT_BYTES: u64 = 128 << 10;
-/// A file's paths grow when they are made relative to the repository's root.
+/// The maximum size of a parsed manifest. It exceeds the file's limit, because paths grow when they are made relative
+/// to the repository's root.
 const MAX_ENCODED_BYTES: usize = 2 * crate::MAX_BYTES;
 
-/// Checks every key but `program`, which a job does not need.
+/// Validates every key except `program`, which a job does not need.
 pub fn check(manifest: &Manifest) -> Result<(), Error> {
     if manifest.encoded_len() > MAX_ENCODED_BYTES {
         return Err(Error::TooLarge);
@@ -27,7 +28,7 @@ pub fn check(manifest: &Manifest) -> Result<(), Error> {
     require("workdir", is_inside(&manifest.workdir), relative("services/ledger"))?;
     for (name, value) in &manifest.env {
         let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
         require("env", is_name, format!("has {name:?}, but a variable's name is letters, digits and `_`"))?;
         require("env", !value.contains('\0'), format!("holds a NUL character in {name}"))?;
     }
@@ -59,11 +60,11 @@ fn check_input(input: &InputShape) -> Result<(), Error> {
     )
 }
 
-/// Whether a path stays inside the directory that it starts from.
+/// Whether a relative path stays inside its base directory.
 pub fn is_inside(path: &str) -> bool {
     !path.starts_with('/') && !path.contains('\0') && !path.split('/').any(|part| part == "..")
 }
 
-pub(crate) fn require(key: &'static str, holds: bool, problem: impl Into<String>) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(Error::Value { key, problem: problem.into() }) }
+pub(crate) fn require(key: &'static str, is_valid: bool, problem: impl Into<String>) -> Result<(), Error> {
+    if is_valid { Ok(()) } else { Err(Error::Value { key, problem: problem.into() }) }
 }

@@ -6,10 +6,10 @@ use inquest_proto::v1::Manifest;
 
 use crate::{BuildSystem, Runtime};
 
-/// How many directories below the root a project is looked for.
+/// The maximum depth below the root at which projects are discovered.
 const MAX_DEPTH: usize = 3;
-/// Directories whose projects are not the repository's own program.
-const FOREIGN_DIRECTORIES: &[&str] = &[
+/// Directories that contain vendored code, examples or tests, and not the repository's own program.
+const IGNORED_DIRECTORIES: &[&str] = &[
     "3rdparty",
     "deps",
     "doc",
@@ -31,7 +31,7 @@ const FOREIGN_DIRECTORIES: &[&str] = &[
 pub trait Tree {
     fn paths(&self) -> &BTreeSet<String>;
 
-    /// A file's text. There is none if the file is missing or very large.
+    /// Returns a file's text, or `None` if the file is missing or very large.
     fn read(&self, path: &str) -> Option<String>;
 
     fn has(&self, path: &str) -> bool {
@@ -45,8 +45,8 @@ pub trait Tree {
         rest.take_while(move |path| path.starts_with(&prefix))
     }
 
-    /// The file that a report means by `reported`, which is a path on another machine. It is the one whose
-    /// path has the longest ending in common.
+    /// Finds the file that corresponds to `reported`, which is a path from a report and thus from another machine. The
+    /// file whose path shares the longest suffix wins.
     fn find_reported(&self, reported: &str) -> Option<&str> {
         let shared = |path: &str| {
             path.rsplit('/')
@@ -67,27 +67,28 @@ pub struct Project {
     pub directory: String,
 }
 
-/// The projects at and below `start`: the shallowest first, and in one directory in the order of [`BuildSystem`].
+/// Finds the projects at and below `start`. Shallower projects come first, and projects in the same directory are in
+/// the order of [`BuildSystem`].
 pub fn discover(tree: &impl Tree, start: &str) -> Vec<Project> {
     let mut found = BTreeSet::new();
     for path in tree.below(start) {
         let (directory, name) = split(path);
         let parts = directory[start.len()..].split('/').filter(|part| !part.is_empty());
-        let is_foreign = |part: &str| part.starts_with('.') || FOREIGN_DIRECTORIES.contains(&part);
+        let is_ignored = |part: &str| part.starts_with('.') || IGNORED_DIRECTORIES.contains(&part);
         let depth = parts.clone().count();
-        if depth <= MAX_DEPTH && !parts.into_iter().any(is_foreign) {
+        if depth <= MAX_DEPTH && !parts.into_iter().any(is_ignored) {
             let systems = BuildSystem::ALL.into_iter().filter(|system| system.markers().contains(&name));
             found.extend(systems.map(|system| (depth, directory, system)));
         }
     }
     // Go and Python need no build file.
     for system in [BuildSystem::Go, BuildSystem::Python] {
-        let is_own = |path: &str| Runtime::of_file(path) == Some(system.runtime());
-        if !found.iter().any(|project| project.2 == system) && tree.below(start).any(is_own) {
+        let is_source = |path: &str| Runtime::of_file(path) == Some(system.runtime());
+        if !found.iter().any(|project| project.2 == system) && tree.below(start).any(is_source) {
             found.insert((MAX_DEPTH + 1, start, system));
         }
     }
-    let is_real = |project: &Project| match project.system.runtime() {
+    let is_buildable = |project: &Project| match project.system.runtime() {
         // A makefile may only build documentation.
         Runtime::Native => tree.below(start).any(is_c_source),
         Runtime::Node => tree.has(&join(&project.directory, "package.json")),
@@ -95,7 +96,7 @@ pub fn discover(tree: &impl Tree, start: &str) -> Vec<Project> {
     };
     let projects =
         found.into_iter().map(|(_, directory, system)| Project { system, directory: directory.into() });
-    projects.filter(is_real).collect()
+    projects.filter(is_buildable).collect()
 }
 
 impl Project {
@@ -104,13 +105,13 @@ impl Project {
         self.system.markers().iter().any(|name| tree.has(&join(&self.directory, name)))
     }
 
-    /// The project's build command, unless it needs none.
+    /// Returns the project's build command, or `None` if the project needs no build.
     pub fn build_command(&self, tree: &impl Tree) -> Option<&'static str> {
         let is_needed = self.system.runtime() != Runtime::Node || self.has_script(tree, "build");
         self.system.build_command().filter(|_| is_needed)
     }
 
-    /// The command that runs the project's own tests after a build, if it has one.
+    /// Returns the command that runs the project's own tests after a build, if there is such a command.
     pub fn test_command(&self, tree: &impl Tree) -> Option<&'static str> {
         let text = |name: &str| tree.read(&join(&self.directory, name)).unwrap_or_default();
         let has_rule = |rule: &str| {
@@ -141,7 +142,7 @@ impl Project {
         })
     }
 
-    /// The manifest that says what was discovered.
+    /// Returns a manifest with the discovered directory and commands.
     pub fn manifest(&self, tree: &impl Tree, program: &str) -> Manifest {
         Manifest {
             program: program.to_owned(),
@@ -160,11 +161,12 @@ impl Project {
     }
 }
 
+/// Whether the path names a C or C++ source file.
 pub fn is_c_source(path: &str) -> bool {
     Runtime::of_file(path) == Some(Runtime::Native)
 }
 
-/// Joins two paths of a repository, of which either may be empty.
+/// Joins two repository paths. Either path may be empty.
 pub fn join(directory: &str, path: &str) -> String {
     if directory.is_empty() || path.is_empty() {
         format!("{directory}{path}")
@@ -173,7 +175,7 @@ pub fn join(directory: &str, path: &str) -> String {
     }
 }
 
-/// A path's directory, which is empty at the root, and its last part.
+/// Splits a path into its directory, which is empty at the root, and its last component.
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

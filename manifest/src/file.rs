@@ -1,4 +1,4 @@
-//! The manifest as TOML.
+//! Reads and writes the manifest as TOML.
 
 use std::collections::BTreeMap;
 
@@ -61,10 +61,10 @@ pub fn parse(text: &str) -> Result<Manifest, Error> {
     let manifest = Manifest {
         program: program.to_owned(),
         build: file.build.trim().to_owned(),
-        binary: plain_path(&file.binary),
+        binary: normalize_path(&file.binary),
         run: file.run.trim().to_owned(),
         test: file.test.trim().to_owned(),
-        workdir: plain_path(&file.workdir),
+        workdir: normalize_path(&file.workdir),
         paths: file.paths,
         env: file.env,
         input: Some(InputShape {
@@ -74,7 +74,7 @@ pub fn parse(text: &str) -> Result<Manifest, Error> {
             file_bytes: input.file_bytes.unwrap_or(default.file_bytes),
             learn: [input.args, input.arg_bytes, input.stdin_bytes, input.file_bytes] == [None; 4],
             fixed_args: input.fixed_args,
-            seeds: input.seeds.iter().map(|seed| plain_path(seed)).collect(),
+            seeds: input.seeds.iter().map(|seed| normalize_path(seed)).collect(),
         }),
     };
     check(&manifest)?;
@@ -99,7 +99,7 @@ pub fn from_root(mut manifest: Manifest, directory: &str) -> Manifest {
     manifest
 }
 
-/// Writes a whole manifest, so that [`parse`] gives it back.
+/// Serializes a complete manifest, so that [`parse`] returns an equal manifest.
 pub fn write(manifest: &Manifest) -> String {
     let Manifest { program, build, binary, run, test, workdir, paths, env, input } = manifest.clone();
     let shape = input.unwrap_or_else(default_input);
@@ -116,7 +116,7 @@ pub fn write(manifest: &Manifest) -> String {
     toml::to_string(&file).expect("a manifest holds only texts, numbers and tables")
 }
 
-/// Writes a manifest's name and commands for a user to edit. Keys without a value become examples in comments.
+/// Renders a manifest's name and commands as a template for the user to edit. Empty keys become commented-out examples.
 pub fn render(manifest: &Manifest) -> String {
     let keys = [
         ("program", &manifest.program, "", "The program's name."),
@@ -131,7 +131,7 @@ pub fn render(manifest: &Manifest) -> String {
             "binary",
             &manifest.binary,
             "build/ledger",
-            "C and C++: the executable. By default, the one that holds the report's frames.",
+            "C and C++: the executable. By default, the executable that contains the report's frames.",
         ),
         (
             "run",
@@ -149,8 +149,8 @@ pub fn render(manifest: &Manifest) -> String {
     text + "# Variables for the build and the tests.\n# [env]\n# TZ = \"UTC\"\n"
 }
 
-/// Drops `.` and repeated slashes. A leading slash stays, so that the check refuses it.
-fn plain_path(path: &str) -> String {
+/// Removes `.` components and repeated slashes. A leading slash is kept, so that [`check`] rejects the path.
+fn normalize_path(path: &str) -> String {
     let path = path.trim();
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))

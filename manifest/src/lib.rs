@@ -4,34 +4,15 @@
 //! `discover` finds the build systems of a commit. Nothing here does I/O.
 
 mod check;
+mod defaults;
 mod discover;
+mod error;
 mod file;
 mod systems;
 
-use inquest_proto::v1::InputShape;
-
 pub use check::{check, is_inside};
+pub use defaults::{FILE_NAME, MAX_BYTES, default_input};
 pub use discover::{Project, Tree, discover, is_c_source, join, split};
+pub use error::Error;
 pub use file::{from_root, parse, render, write};
 pub use systems::{BuildSystem, Runtime};
-
-pub const FILE_NAME: &str = "inquest.toml";
-/// The size of the longest manifest.
-pub const MAX_BYTES: usize = 32 << 10;
-
-/// What is wrong with a manifest.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("it has more than {MAX_BYTES} bytes")]
-    TooLarge,
-    #[error("line {line}: {problem}")]
-    Syntax { line: usize, problem: String },
-    #[error("`{key}` {problem}")]
-    Value { key: &'static str, problem: String },
-}
-
-/// The input of a manifest that says nothing of it. One that gives some of the bounds has the others from here.
-pub fn default_input() -> InputShape {
-    InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, learn: true, ..InputShape::default() }
-}

@@ -1,7 +1,8 @@
-//! The runtimes and build systems that Inquest knows, with their usual commands.
+//! The runtimes and build systems that Inquest supports, and their default commands.
 
 use std::fmt;
 
+/// A language, or a family of languages that share a toolchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Runtime {
     Rust,
@@ -32,9 +33,9 @@ impl Runtime {
         })
     }
 
-    /// The runtime that a program belongs to, by the name under which a shell finds it.
+    /// The runtime of a tool, by its command name.
     pub fn of_program(name: &str) -> Option<Self> {
-        Some(match name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') {
+        Some(match name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.') {
             "python" | "pypy" | "pytest" | "py.test" => Self::Python,
             "node" | "npm" | "npx" | "pnpm" | "yarn" | "tsc" | "tsx" | "ts-node" | "jest" | "mocha"
             | "vitest" => Self::Node,
@@ -62,7 +63,7 @@ impl fmt::Display for Runtime {
     }
 }
 
-/// Where a directory has several for one runtime, they are tried in this order.
+/// A build system. If a directory has several build systems for one runtime, they are tried in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BuildSystem {
     Cargo,
@@ -119,7 +120,7 @@ impl BuildSystem {
         }
     }
 
-    /// The files of which any one marks a directory as a project of this system.
+    /// The marker files of this build system. Any one of them makes a directory a project.
     pub(crate) fn markers(self) -> &'static [&'static str] {
         match self {
             Self::Cargo => &["Cargo.toml"],
@@ -160,7 +161,7 @@ impl BuildSystem {
         }
     }
 
-    /// The usual build command, as `inquest init` writes it.
+    /// The default build command, which `inquest init` writes into the manifest.
     pub fn build_command(self) -> Option<&'static str> {
         Some(match self {
             Self::Cargo => "cargo build --offline",
@@ -180,7 +181,7 @@ impl BuildSystem {
         })
     }
 
-    /// Whether `command` is one that `inquest init` wrote, and so asks for discovery at each commit.
+    /// Whether `command` is a default build command. Such a command means "discover the build at each commit".
     pub fn is_usual_build(command: &str) -> bool {
         Self::ALL.iter().any(|system| system.build_command() == Some(command.trim()))
     }

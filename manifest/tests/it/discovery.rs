@@ -1,8 +1,10 @@
+//! Tests of project discovery.
+
 use std::collections::BTreeSet;
 
 use inquest_manifest::{BuildSystem, Tree, discover, parse, render};
 
-/// Every file has the same text.
+/// A tree in which every file has the same text.
 struct Files(BTreeSet<String>, &'static str);
 
 impl Tree for Files {
@@ -51,7 +53,7 @@ fn a_discovered_manifest_is_read_back_as_it_was_written() {
 }
 
 #[test]
-fn a_reported_path_is_found_by_its_longest_ending() {
+fn a_reported_path_is_found_by_its_longest_suffix() {
     let tree = files("main.c src/main.c tools/main.c", "");
     assert_eq!(tree.find_reported("/build/shop/src/main.c"), Some("src/main.c"));
     assert_eq!(tree.find_reported("/build/shop/main.c"), Some("main.c"));

@@ -1,3 +1,5 @@
+//! Tests of parsing, validating and writing manifests.
+
 use inquest_manifest::{from_root, parse};
 use inquest_proto::v1::InputShape;
 
@@ -16,7 +18,7 @@ fn every_input_key_has_a_default() {
 }
 
 #[test]
-fn a_mistake_is_named_with_its_line_or_key() {
+fn an_error_names_its_line_or_key() {
     let cases = [
         ("", "`program` is missing"),
         ("program = ledger", "line 1: "),
@@ -53,7 +55,7 @@ fn the_working_directory_is_relative_to_the_file() {
 }
 
 #[test]
-fn a_manifest_that_is_written_reads_the_same() {
+fn a_manifest_survives_a_round_trip() {
     let bounded = "program = 'a'\nbuild = \"make 'x'\\nls\"\npaths = ['src']\n[env]\nTZ = 'UTC'\n[input]\nargs = 0\nseeds = ['in']";
     for text in ["program = 'a'", bounded] {
         let manifest = from_root(parse(text).unwrap(), "tools");
