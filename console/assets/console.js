@@ -1,7 +1,7 @@
-// Keys, copying, and pages that keep themselves current. Every page works without this.
+// Keyboard shortcuts, copy buttons and live updates. Every page also works without this script.
 
 const REFRESH_MILLISECONDS = 1000;
-const PATIENCE_MILLISECONDS = 10_000;
+const FETCH_TIMEOUT_MILLISECONDS = 10_000;
 
 /**
  * @param {string} selector
@@ -54,14 +54,14 @@ async function onClick(event) {
 /** @param {Event} event */
 function onChange({ target }) {
   if (target instanceof HTMLSelectElement && target.form && target.closest("[data-submit-on-change]")) {
-    // Another program has other versions.
+    // The selected version does not apply to another program.
     if (target.name === "program") all("[name=version]", target.form)[0]?.remove();
     target.form.submit();
   }
 }
 
 /**
- * Readies what the server has sent.
+ * Shows the copy buttons in content from the server, if the clipboard is available.
  * @param {ParentNode} content
  */
 function prepare(content) {
@@ -76,7 +76,7 @@ function scrollToChosen() {
 }
 
 /**
- * Changes only what differs, so that a click, the focus, typed text and unfolded parts survive.
+ * Updates only the nodes that differ, so that a click, the focus, typed text and expanded sections survive.
  * @param {ChildNode} old
  * @param {ChildNode} fresh
  */
@@ -102,12 +102,12 @@ function patch(old, fresh) {
   }
 }
 
-/** Keeps the page current for as long as the server marks it as live. The mark may hold the address to ask. */
-async function follow() {
+/** Refreshes the page while it has a `data-live` attribute, whose value may be the URL to fetch. */
+async function refreshWhileLive() {
   for (let [live] = all("[data-live]"); live; [live] = all("[data-live]")) {
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MILLISECONDS));
     if (document.hidden || getSelection()?.type === "Range") continue;
-    const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+    const signal = AbortSignal.timeout(FETCH_TIMEOUT_MILLISECONDS);
     const response = await fetch(live.dataset.live || location.href, { signal }).catch(() => undefined);
     if (response?.redirected || response?.status === 404) return location.reload();
     const text = response?.ok ? await response.text().catch(() => "") : "";
@@ -116,13 +116,13 @@ async function follow() {
     for (const notice of all("#offline")) notice.hidden = Boolean(fresh);
     if (!fresh || !old) continue;
     prepare(fresh);
-    // A page that is no longer live is another page, whose parts have nothing to do with the old ones.
+    // A page that is no longer live has different content, so it is replaced and not patched.
     if (all("[data-live]", fresh).length > 0) patch(old, fresh);
     else old.replaceWith(fresh);
   }
 }
 
-/** A link may hold a token after its #, which is never sent to a server or a log. */
+/** Signs in with the token in the URL's fragment, which browsers never send to a server or a log. */
 function signIn() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   const [field] = all("#token");
@@ -137,7 +137,7 @@ function signIn() {
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", onClick);
 document.addEventListener("change", onChange);
-void follow();
+void refreshWhileLive();
 prepare(document);
 scrollToChosen();
 signIn();

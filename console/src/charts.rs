@@ -1,4 +1,4 @@
-//! Charts, as SVG. They stretch to their room, so their words stand outside them.
+//! Draws charts as SVG. A chart stretches to fill its container, so its text is rendered outside the SVG.
 
 use inquest_proto::{
     Timestamp,
@@ -6,16 +6,16 @@ use inquest_proto::{
 };
 use maud::{Markup, html};
 
-use crate::words::{counted, day, instant, number, percent};
+use crate::formatting::{counted, day, number, percent, rfc3339};
 
 const HEIGHT: f64 = 100.0;
 const BAR: usize = 10;
-/// As many as the style sheet has colours for. The rest is shown as one.
+/// The number of versions that the style sheet has colours for. All other versions share one colour.
 const COLOURED_VERSIONS: usize = 4;
 
 pub(crate) fn sparkline(counts: &[u64]) -> Markup {
-    let most = counts.iter().copied().fold(1, u64::max) as f64;
-    let height = |count: u64| if count == 0 { 1.0 } else { (20.0 * count as f64 / most).max(2.5) };
+    let peak = counts.iter().copied().fold(1, u64::max) as f64;
+    let height = |count: u64| if count == 0 { 1.0 } else { (20.0 * count as f64 / peak).max(2.5) };
     html! {
         svg.spark viewBox={ "0 0 " (counts.len() * 6) " 20" } role="img" aria-label={ "Hits by day: " (format!("{counts:?}")) } {
             @for (at, &count) in counts.iter().enumerate() {
@@ -25,18 +25,18 @@ pub(crate) fn sparkline(counts: &[u64]) -> Markup {
     }
 }
 
-/// Hits over time, stacked by version unless `is_plain`.
+/// Draws hits over time. The bars are stacked by version unless `is_plain` is set.
 pub(crate) fn hits(series: &Series, is_plain: bool) -> Markup {
     let (seconds, start) =
         (if series.step() == Step::Hour { 3600 } else { 86_400 }, series.start_time.unwrap_or_default());
     let name = |at: usize| {
         let when = Timestamp { seconds: start.seconds + seconds * at as i64, nanos: 0 };
         match series.step() {
-            Step::Hour => format!("{}, {}", day(when), instant(when).get(11..16).unwrap_or_default()),
+            Step::Hour => format!("{}, {}", day(when), rfc3339(when).get(11..16).unwrap_or_default()),
             _ => day(when),
         }
     };
-    let most = series.counts.iter().copied().fold(1, u64::max);
+    let peak = series.counts.iter().copied().fold(1, u64::max);
     let versions: Vec<_> = series
         .versions
         .iter()
@@ -54,7 +54,7 @@ pub(crate) fn hits(series: &Series, is_plain: bool) -> Markup {
             .into_iter()
             .chain(own);
         let stacked = all.filter(|(_, count)| *count > 0).map(|(tone, count)| {
-            let height = HEIGHT * count as f64 / most as f64;
+            let height = HEIGHT * count as f64 / peak as f64;
             top -= height;
             (tone, format!("{top:.2}"), format!("{height:.2}"))
         });
@@ -63,7 +63,7 @@ pub(crate) fn hits(series: &Series, is_plain: bool) -> Markup {
     let steps = series.counts.len();
     html! {
         figure.chart {
-            span.peak { (number(most)) }
+            span.peak { (number(peak)) }
             svg viewBox={ "0 0 " (steps * BAR) " 100" } preserveAspectRatio="none" role="img"
                 aria-label={ (counted(series.counts.iter().sum::<u64>(), "hit")) " since " (name(0)) } {
                 @for (at, &count) in series.counts.iter().enumerate() {
@@ -85,7 +85,7 @@ pub(crate) fn hits(series: &Series, is_plain: bool) -> Markup {
     }
 }
 
-/// The share of all hits that the top buckets have together.
+/// Draws the cumulative share of all hits that the top buckets have.
 pub(crate) fn curve(curve: &Curve) -> Markup {
     let steps = curve.points.len();
     let corner = |at: usize, share: f64| format!("{},{:.2} ", at * BAR, HEIGHT * (1.0 - share));
@@ -108,7 +108,7 @@ pub(crate) fn curve(curve: &Curve) -> Markup {
     }
 }
 
-/// A share from 0 to 1.
+/// Draws a share from 0 to 1 as a horizontal bar.
 pub(crate) fn bar(share: f64) -> Markup {
     html! { svg.bar aria-hidden="true" { rect width=(format!("{:.1}%", 100.0 * share.clamp(0.0, 1.0))) height="100%" {} } }
 }

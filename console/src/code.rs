@@ -1,4 +1,4 @@
-//! Source, and commits with their hunks.
+//! Renders source code, diffs and suspect commits.
 
 use inquest_proto::v1::{
     Frame, ReadSourceRequest, SourceExcerpt, Suspect, commit_search_service_client::CommitSearchServiceClient,
@@ -7,29 +7,32 @@ use maud::{Markup, html};
 
 use crate::{
     charts,
-    visit::{Visit, optional},
-    words::{ago, badge, percent, sentence, short, with_code, without_resource_names},
+    context::{RequestContext, optional},
+    formatting::{ago, badge, percent, sentence, short_sha, with_code, without_resource_names},
 };
 
-/// For each frame, the lines around it in a build; or why there are none.
+/// Returns the source lines around each frame in a build, or a sentence that explains why there are none.
 pub(crate) async fn read(
-    visit: &Visit,
+    ctx: &RequestContext,
     build: &str,
     frames: Vec<Frame>,
     context_lines: u32,
 ) -> Result<Vec<SourceExcerpt>, String> {
     let request = ReadSourceRequest { name: build.to_owned(), frames, context_lines };
-    let answer = optional(visit.of(CommitSearchServiceClient::new).read_source(request)).await;
+    let answer = optional(ctx.service(CommitSearchServiceClient::new).read_source(request)).await;
     Ok(answer.map_err(|status| sentence(&without_resource_names(status.message())))?.excerpts)
 }
 
-/// `dress` gives a line's class, and the page that it leads to.
-pub(crate) fn excerpt(excerpt: &SourceExcerpt, dress: impl Fn(u32) -> (String, Option<String>)) -> Markup {
+/// Renders source lines. `style_line` maps a line's number to its CSS class and to the URL that it links to.
+pub(crate) fn excerpt(
+    excerpt: &SourceExcerpt,
+    style_line: impl Fn(u32) -> (String, Option<String>),
+) -> Markup {
     html! {
         .code tabindex="0" {
             .lines {
                 @for (number, text) in (excerpt.first_line..).zip(&excerpt.lines) {
-                    @let (class, link) = dress(number);
+                    @let (class, link) = style_line(number);
                     div class=(class) {
                         @if let Some(link) = link { a.number href=(link) tabindex="-1" { (number) } } @else { span.number { (number) } }
                         code { (text) }
@@ -40,16 +43,16 @@ pub(crate) fn excerpt(excerpt: &SourceExcerpt, dress: impl Fn(u32) -> (String, O
     }
 }
 
-/// The first few are unfolded.
-pub(crate) fn suspects(suspects: &[Suspect], unfolded: usize) -> Markup {
+/// Renders suspect commits. The first `expanded` of them show their details.
+pub(crate) fn suspects(suspects: &[Suspect], expanded: usize) -> Markup {
     html! {
         @for (at, suspect) in suspects.iter().enumerate() {
-            details.suspect open[at < unfolded] {
+            details.suspect open[at < expanded] {
                 summary data-row {
-                    code.sha { (short(&suspect.sha)) }
+                    code.sha { (short_sha(&suspect.sha)) }
                     span.subject { (suspect.subject) }
                     @if suspect.verified { (badge("verified")) } @else if suspect.score >= 1.0 {
-                        // A chance is relative to the other candidates, so a lone one has all of it.
+                        // A score is relative to the other candidates, so a single candidate always has 100%.
                         (badge("the only candidate"))
                     } @else {
                         span.chance title="The estimated chance that it is the culprit" { (charts::bar(suspect.score)) (percent(suspect.score)) }
@@ -69,7 +72,7 @@ pub(crate) fn suspects(suspects: &[Suspect], unfolded: usize) -> Markup {
     }
 }
 
-/// Lines of a unified diff, without their `@@` headings.
+/// Renders a unified diff without its `@@` lines.
 pub(crate) fn diff(text: &str) -> Markup {
     html! {
         .code tabindex="0" {

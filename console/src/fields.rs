@@ -1,4 +1,4 @@
-//! The fields of queries and forms, and the addresses of pages.
+//! Parses the fields of query strings and forms.
 
 use axum::{
     body::to_bytes,
@@ -6,9 +6,9 @@ use axum::{
 };
 use url::form_urlencoded;
 
-use crate::visit::Problem;
+use crate::{error::PageError, urls::link};
 
-/// A symptom of 1 MiB may be three times as long in a form.
+/// The maximum size of a form. URL encoding can triple the size of a symptom, which may have 1 MiB.
 const MAX_FORM_BYTES: usize = 4 << 20;
 
 #[derive(Default, Clone)]
@@ -19,25 +19,27 @@ impl Fields {
         Self(form_urlencoded::parse(encoded).into_owned().collect())
     }
 
-    /// As it was sent; empty if it was not.
+    /// Returns a field's value exactly as it was sent, or an empty string if the field is absent.
     pub(crate) fn exact(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
+    /// Returns a field's value without surrounding whitespace.
     pub(crate) fn get(&self, name: &str) -> &str {
         self.exact(name).trim()
     }
 
-    /// A text area's content. Browsers send its lines with carriage returns.
+    /// Returns a text area's content, with the browser's CRLF line endings converted to LF.
     pub(crate) fn text(&self, name: &str) -> String {
         self.exact(name).replace("\r\n", "\n")
     }
 
+    /// Returns every value of a repeated field.
     pub(crate) fn all(&self, name: &str) -> Vec<String> {
         self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
     }
 
-    /// The parts of a field between commas and line ends.
+    /// Splits a field's value at commas and line breaks.
     pub(crate) fn list(&self, name: &str) -> Vec<String> {
         self.get(name)
             .split([',', '\n'])
@@ -47,7 +49,7 @@ impl Fields {
             .collect()
     }
 
-    /// The same query with one field changed.
+    /// Returns this query string with one field replaced.
     pub(crate) fn with(&self, name: &str, value: &str) -> String {
         let others =
             self.0.iter().map(|(key, value)| (key.as_str(), value.as_str())).filter(|(key, _)| *key != name);
@@ -57,24 +59,12 @@ impl Fields {
 }
 
 impl<S: Sync> FromRequest<S> for Fields {
-    type Rejection = Problem;
+    type Rejection = PageError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+    async fn from_request(request: Request, _: &S) -> Result<Self, PageError> {
         let body = to_bytes(request.into_body(), MAX_FORM_BYTES).await;
-        Ok(Self::parse(&body.map_err(|_| Problem::mistake("the form is cut off, or larger than 4 MiB"))?))
+        Ok(Self::parse(
+            &body.map_err(|_| PageError::bad_request("the form is cut off, or larger than 4 MiB"))?,
+        ))
     }
-}
-
-/// Empty fields are left out.
-pub(crate) fn link<'a>(path: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let given = fields.into_iter().filter(|(_, value)| !value.is_empty());
-    match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
-        query if query.is_empty() => path.to_owned(),
-        query => format!("{path}?{query}"),
-    }
-}
-
-/// The page of a resource. A browser would read a program named `..` as a way up, and any program will do for it.
-pub(crate) fn page_of(name: &str) -> String {
-    format!("/{name}").replace("/programs/./", "/programs/-/").replace("/programs/../", "/programs/-/")
 }

@@ -1,4 +1,4 @@
-//! Deciding on buckets: the forms, and what they do.
+//! The forms that change a bucket, and their handlers.
 
 use std::time::Duration;
 
@@ -13,17 +13,20 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use crate::{
-    fields::{Fields, page_of},
-    frame::{input, request_id, required_input, select},
-    visit::{Answer, Problem, Visit},
-    words::{actor, ago},
+    components::{input, request_id, required_input, select},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{actor, ago},
+    urls::page_of,
 };
 
 const IGNORED_DAYS: [(&str, &str); 4] =
     [("", "Until it is reopened"), ("1", "A day"), ("7", "A week"), ("30", "30 days")];
 
+/// Renders the row of actions on a bucket's page.
 pub(super) fn bar(bucket: &Bucket) -> Markup {
-    let (field, needed) = (|label, name, hint| input(label, name, "", hint), required_input);
+    let (field, required) = (|caption, name, hint| input(caption, name, "", hint), required_input);
     let note = || field("Note", "note", "Optional, for the history");
     let investigate = html! {
         (field("Version", "version", "The latest of its versions that is registered"))
@@ -32,7 +35,7 @@ pub(super) fn bar(bucket: &Bucket) -> Markup {
     };
     let request = html! {
         label.tick { input type="checkbox" name="dump" checked; "A full dump" }
-        (field("Files", "files", "Paths, with commas"))
+        (field("Files", "files", "Paths, separated by commas"))
     };
     html! {
         .actions.writing {
@@ -40,17 +43,18 @@ pub(super) fn bar(bucket: &Bucket) -> Markup {
             @if matches!(bucket.state(), State::Resolved | State::Ignored) {
                 form method="post" { button name="do" value="reopen" { "Reopen" } }
             } @else {
-                (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version, or versions with commas")) (note()) }))
+                (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version, or versions separated by commas")) (note()) }))
                 (menu("ignore", "Ignore", &html! { (select("For", "days", "", IGNORED_DAYS)) (note()) }))
             }
-            (menu("merge", "Merge", &html! { (needed("Buckets to take in", "others", "Ids or links, with commas")) (note()) }))
+            (menu("merge", "Merge", &html! { (required("Buckets to merge into this one", "others", "Ids or links, separated by commas")) (note()) }))
             (menu("request", "Ask for data", &request))
-            (menu("assign", "Assign", &needed("Assignee", "value", "A name or an address")))
-            (menu("link", "Link a ticket", &needed("Ticket", "value", "Its address or key")))
+            (menu("assign", "Assign", &required("Assignee", "value", "A name or an address")))
+            (menu("link", "Link a ticket", &required("Ticket", "value", "Its address or key")))
         }
     }
 }
 
+/// Renders a button that opens a small form.
 fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
     html! {
         details.menu name="menu" {
@@ -64,7 +68,8 @@ fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
     }
 }
 
-pub(super) fn small(action: &str, value: &str, title: &str) -> Markup {
+/// Renders a small button that submits `action` with one value.
+pub(super) fn inline_button(action: &str, value: &str, title: &str) -> Markup {
     html! { form.inline.writing method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
 }
 
@@ -87,7 +92,7 @@ pub(super) fn comments(comments: &[Comment]) -> Markup {
     }
 }
 
-/// The evidence for a merge or a split, and the button that follows it.
+/// Renders the evidence for a suggested merge or split, and the button that carries it out.
 pub(super) fn suggestion(suggestion: &Suggestion) -> Markup {
     let (action, field, value, title) = match suggestion.merge_bucket.as_str() {
         "" => ("split", "variant", suggestion.split_variant.clone(), "Split it off"),
@@ -106,11 +111,11 @@ pub(super) fn suggestion(suggestion: &Suggestion) -> Markup {
     }
 }
 
-pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
-    let (mut buckets, text) = (visit.of(BucketServiceClient::new), |field| form.get(field).to_owned());
-    let name = buckets.get_bucket(GetBucketRequest { name: visit.path.clone() }).await?.into_inner().name;
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
+    let (mut buckets, text) = (ctx.service(BucketServiceClient::new), |field| form.get(field).to_owned());
+    let name = buckets.get_bucket(GetBucketRequest { name: ctx.path.clone() }).await?.into_inner().name;
     let (program, note, request_id) = (ProgramName::of(&name)?, text("note"), text("request_id"));
-    let decided = match form.get("do") {
+    let updated = match form.get("do") {
         "investigate" => {
             let test = Some(TestCommand { command: text("test"), ..Default::default() })
                 .filter(|it| !it.command.is_empty());
@@ -124,7 +129,7 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
                 options,
                 request_id,
             };
-            let opened = visit.of(InvestigationServiceClient::new).create_investigation(request).await?;
+            let opened = ctx.service(InvestigationServiceClient::new).create_investigation(request).await?;
             return Ok(Redirect::to(&page_of(&opened.get_ref().name)));
         }
         "resolve" => {
@@ -141,13 +146,13 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
         "reopen" => buckets.reopen_bucket(ReopenBucketRequest { name, note }).await,
         "merge" => {
             let words = form.get("others").split([',', ' ']).filter(|word| !word.is_empty());
-            // In any program, so that a bucket of another is refused as such.
-            let anywhere = Programs::All(visit.project()?);
+            // Look in all programs, so that a bucket of another program gets a clear error instead of "not found".
+            let all_programs = Programs::All(ctx.project()?);
             let others: Vec<_> = words
-                .map(|word| anywhere.child("buckets", &id_of(word.split('?').next().unwrap_or(word))))
+                .map(|word| all_programs.child("buckets", &id_of(word.split('?').next().unwrap_or(word))))
                 .collect();
             if others.iter().all(|other| id_of(other) == id_of(&name)) {
-                return Err(Problem::mistake("name another bucket to take in"));
+                return Err(PageError::bad_request("name another bucket to merge into this one"));
             }
             buckets.merge_buckets(MergeBucketsRequest { name, note, others }).await
         }
@@ -187,18 +192,19 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
         }
         "link" => buckets.link_ticket(LinkTicketRequest { name, note, ticket: text("value") }).await,
         "unlink" => buckets.unlink_ticket(UnlinkTicketRequest { name, note, ticket: text("value") }).await,
-        _ => return Err(Problem::unknown_action()),
+        _ => return Err(PageError::unknown_action()),
     };
-    Ok(Redirect::to(&page_of(&decided?.get_ref().name)))
+    Ok(Redirect::to(&page_of(&updated?.get_ref().name)))
 }
 
-pub(crate) async fn merge_chosen(visit: Visit, form: Fields) -> Answer<Redirect> {
+/// Merges the buckets that are selected in the list into the first of them.
+pub(crate) async fn merge_selected(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
     let mut others = form.all("bucket");
     if others.len() < 2 {
-        return Err(Problem::mistake("choose two or more buckets to merge"));
+        return Err(PageError::bad_request("choose two or more buckets to merge"));
     }
     let request = MergeBucketsRequest { name: others.remove(0), others, note: String::new() };
     Ok(Redirect::to(&page_of(
-        &visit.of(BucketServiceClient::new).merge_buckets(request).await?.get_ref().name,
+        &ctx.service(BucketServiceClient::new).merge_buckets(request).await?.get_ref().name,
     )))
 }

@@ -1,4 +1,4 @@
-//! The list of buckets.
+//! The page that lists buckets.
 
 use std::{collections::BTreeSet, time::SystemTime};
 
@@ -16,12 +16,16 @@ use maud::{Markup, html};
 
 use super::{lists, welcome};
 use crate::{
-    Console, charts,
-    fields::{Fields, page_of},
-    frame::{self, Section, select},
-    scope::{DAY, Scope},
-    visit::{Answer, Problem, Visit},
-    words::{ago, badge, counted, number, word},
+    charts,
+    components::{self, select},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, badge, counted, enum_word, number},
+    hit_filter::{DAY, HitFilter},
+    layout::{self, Section},
+    state::Console,
+    urls::page_of,
 };
 
 const CHART_DAYS: i32 = 14;
@@ -42,16 +46,16 @@ const ORDERS: [(&str, &str, Order); 4] = [
     ("newest", "First seen", Order::FirstSeen),
 ];
 
-pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answer {
-    let (project, query) = (visit.project()?, &visit.query);
+pub(crate) async fn list(Shared(console): Shared<Console>, ctx: RequestContext) -> PageResult {
+    let (project, query) = (ctx.project()?, &ctx.query);
     let parent = match query.exact("program") {
         "" => Programs::All(project.clone()).to_string(),
         program => project.program(program)?.to_string(),
     };
     let order = ORDERS.iter().find(|(name, ..)| *name == query.get("order")).map_or(Order::Hits, |it| it.2);
-    let (scope, page_token) = (Scope::of(query), query.get("page").to_owned());
-    let (chart, period) = scope.chart(&parent, CHART_DAYS);
-    let filter = filter(query, &scope);
+    let (hit_filter, page_token) = (HitFilter::from_query(query), query.get("page").to_owned());
+    let (chart, period) = hit_filter.chart(&parent, CHART_DAYS);
+    let filter = filter(query, &hit_filter);
     let (event_id, filter) = (filter.event_id.clone(), Some(filter));
     let listing = ListBucketsRequest {
         parent: parent.clone(),
@@ -61,24 +65,24 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
         page_size: 0,
     };
     let (buckets, statistics) =
-        (|| visit.of(BucketServiceClient::new), || visit.of(StatisticsServiceClient::new));
+        (|| ctx.service(BucketServiceClient::new), || ctx.service(StatisticsServiceClient::new));
     let (page, curve, series, programs) = tokio::try_join!(
         async { buckets().list_buckets(listing).await },
         async { buckets().get_curve(GetCurveRequest { parent: parent.clone(), filter, size: 0 }).await },
         async { statistics().get_series(chart).await },
-        lists::program_summaries(&visit, &project),
+        lists::program_summaries(&ctx, &project),
     )?;
     let (page, curve) = (page.into_inner(), curve.into_inner());
     if programs.is_empty() {
-        return Ok(welcome::page(&console, &visit, &project).await);
+        return Ok(welcome::page(&console, &ctx, &project).await);
     }
     if !query.exact("program").is_empty() && programs.iter().all(|it| it.program != query.exact("program")) {
-        return Err(Problem::Refused(
+        return Err(PageError::Failed(
             StatusCode::NOT_FOUND,
             format!("no program named {:?} has sent a report", query.exact("program")),
         ));
     }
-    // The chart is for a program, a version, an environment and a period, and knows no search or state.
+    // The chart follows the program, version, environment and period, but ignores the search and the state.
     let is_searched = !query.get("q").is_empty() || !query.get("state").is_empty();
     let content = html! {
         h1 { "Buckets" }
@@ -94,23 +98,23 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
                 }
             }
         }
-        (filters(query, &scope, &programs))
+        (filters(query, &hit_filter, &programs))
         form method="post" {
-            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets, order, |page| scope.link(page, &event_id))) } }
+            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket matches this filter." } } @else { (table(&page.buckets, order, |page| hit_filter.link(page, &event_id))) } }
             p.actions {
                 span.muted { (counted(page.total_size, "bucket")) }
-                @if page.buckets.len() > 1 { button.wide.writing title="The first of them stays" { "Merge the chosen" } }
-                (frame::pager(query, &page.next_page_token))
+                @if page.buckets.len() > 1 { button.wide.writing title="The others are merged into the first" { "Merge the selected" } }
+                (components::pager(query, &page.next_page_token))
             }
         }
     };
-    Ok(frame::page(&project, Section::Buckets, "Buckets", &visit.as_permitted(content)))
+    Ok(layout::page(&project, Section::Buckets, "Buckets", &ctx.hide_controls_if_read_only(content)))
 }
 
-fn filter(query: &Fields, scope: &Scope) -> BucketFilter {
+fn filter(query: &Fields, hit_filter: &HitFilter) -> BucketFilter {
     let states: &[State] = match query.get("state") {
         "all" => &[],
-        // Whoever searches for something wants it in any state.
+        // A search without a state covers all states.
         "" if !query.get("q").is_empty() => &[],
         "regressed" => &[State::Regressed],
         "resolved" => &[State::Resolved],
@@ -121,12 +125,12 @@ fn filter(query: &Fields, scope: &Scope) -> BucketFilter {
         states: states.iter().map(|state| *state as i32).collect(),
         new_since_time: (query.get("state") == "new").then(|| time::timestamp(SystemTime::now() - DAY)),
         spiking: query.get("state") == "spiking",
-        ..search(query.get("q"), scope.filter())
+        ..search(query.get("q"), hit_filter.bucket_filter())
     }
 }
 
-/// Reads the search box. Beside plain words it takes `user:ID`, `owner:TEAM`, `assignee:NAME`, `KEY=VALUE` and an
-/// event's id. Double quotes keep blanks within a value.
+/// Adds the search box's text to the filter. Besides plain words, it accepts `user:ID`, `owner:TEAM`, `assignee:NAME`,
+/// `KEY=VALUE` and an event's id. Double quotes allow spaces within a value.
 fn search(text: &str, mut filter: BucketFilter) -> BucketFilter {
     let (mut words, mut is_quoted) = (Vec::new(), false);
     let ends_word = |character: char| {
@@ -151,7 +155,7 @@ fn search(text: &str, mut filter: BucketFilter) -> BucketFilter {
     BucketFilter { text: words.join(" "), ..filter }
 }
 
-fn filters(query: &Fields, scope: &Scope, programs: &[ProgramSummary]) -> Markup {
+fn filters(query: &Fields, hit_filter: &HitFilter, programs: &[ProgramSummary]) -> Markup {
     let names = programs.iter().map(|it| (it.program.as_str(), it.program.as_str()));
     let chosen = programs.iter().find(|it| it.program == query.exact("program"));
     let shown = programs.iter().filter(|it| chosen.is_none_or(|chosen| chosen.program == it.program));
@@ -164,7 +168,7 @@ fn filters(query: &Fields, scope: &Scope, programs: &[ProgramSummary]) -> Markup
                 input type="search" name="q" value=(query.get("q")) placeholder="Words, an id, user:ID or KEY=VALUE" data-key="/";
             }
             (select("Program", "program", query.exact("program"), [("", "All")].into_iter().chain(names)))
-            (scope.choosers(versions, Vec::from_iter(environments)))
+            (hit_filter.controls(versions, Vec::from_iter(environments)))
             (select("State", "state", query.get("state"), STATES))
             (select("Order", "order", query.get("order"), ORDERS.map(|(name, text, _)| (name, text))))
             button { "Show" }
@@ -173,7 +177,7 @@ fn filters(query: &Fields, scope: &Scope, programs: &[ProgramSummary]) -> Markup
 }
 
 fn table(buckets: &[Bucket], order: Order, link: impl Fn(&str) -> String) -> Markup {
-    // A narrow screen has room for one number, which is the one that orders the list.
+    // A narrow screen has room for only one count, so it shows the count that the list is sorted by.
     let by_users = order == Order::Users;
     html! {
         table.rows {
@@ -202,13 +206,13 @@ fn table(buckets: &[Bucket], order: Order, link: impl Fn(&str) -> String) -> Mar
     }
 }
 
-/// What sets a bucket apart from an ordinary open one.
+/// Renders badges for a bucket that is new, spiking, or not open.
 pub(super) fn badges(bucket: &Bucket) -> Markup {
     let is_new = bucket
         .first_seen_time
         .is_some_and(|first| time::now().seconds - first.seconds < DAY.as_secs() as i64);
     html! {
-        @if bucket.state() != State::Open { (badge(&word(bucket.state().as_str_name()))) }
+        @if bucket.state() != State::Open { (badge(&enum_word(bucket.state().as_str_name()))) }
         @if bucket.spike.is_some() { (badge("spiking")) }
         @if is_new { (badge("new")) }
     }

@@ -1,4 +1,4 @@
-//! Commit search: a symptom and a build give suspects.
+//! The commit search page, which ranks suspect commits for a symptom and a build.
 
 use std::io::{Read, Write};
 
@@ -20,58 +20,64 @@ use maud::{Markup, html};
 use super::{lists, provenance, settings};
 use crate::{
     code,
-    fields::{Fields, link},
-    frame::{self, Section, card, select},
-    visit::{Answer, Problem, Visit},
-    words::{ago, badge, sentence, short},
+    components::{self, card, select},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, badge, sentence, short_sha},
+    layout::{self, Section},
+    urls::link,
 };
 
-const UNFOLDED_SUSPECTS: usize = 2;
+const EXPANDED_SUSPECTS: usize = 2;
 const SHOWN_SUSPECTS: usize = 10;
 const MAX_SUSPECTS: i32 = 100;
 const SHOWN_ALERTS: i32 = 5;
-/// Proxies commonly refuse an address of more than 8 KiB.
+/// Proxies commonly reject a URL of more than 8 KiB.
 const MAX_LINK_BYTES: usize = 7000;
-/// The most that a search takes.
+/// The maximum size of a symptom that the API accepts.
 const MAX_SYMPTOM_BYTES: u64 = 1 << 20;
 
-/// The form's fields, as a search or a change of the program has left them.
-struct Question {
+/// The current contents of the search form.
+struct SearchForm {
     fields: Fields,
     symptom: String,
 }
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let symptom = unpack(visit.query.get("symptom"))
-        .ok_or_else(|| Problem::mistake("the link is cut off or damaged"))?;
-    page(&visit, &Question { fields: visit.query.clone(), symptom }).await
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let symptom = decompress(ctx.query.get("symptom"))
+        .ok_or_else(|| PageError::bad_request("the link is cut off or damaged"))?;
+    page(&ctx, &SearchForm { fields: ctx.query.clone(), symptom }).await
 }
 
-/// Leads to an address that holds the whole question, so that the answer can be reloaded and passed on.
-pub(crate) async fn submit(visit: Visit, form: Fields) -> Answer<Response> {
-    // Another program has other builds and rings.
+/// Redirects to a URL that contains the whole search, so that the result can be reloaded and shared. A search that is
+/// too long for a URL is answered directly.
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Response> {
+    // If the program changed, the selected builds and ring no longer apply.
     let is_same_program = form.exact("program") == form.exact("shown");
     let kept =
         ["bad", "ring", "good", "do"].map(|name| (name, if is_same_program { form.get(name) } else { "" }));
     let symptom = form.text("symptom");
-    let packed = pack(&symptom);
+    let packed = compress(&symptom);
     let fields = [("program", form.exact("program"))].into_iter().chain(kept);
-    let address = link(&format!("/{}", visit.path), fields.clone().chain([("symptom", packed.as_str())]));
+    let address = link(&format!("/{}", ctx.path), fields.clone().chain([("symptom", packed.as_str())]));
     if address.len() <= MAX_LINK_BYTES {
         return Ok(Redirect::to(&address).into_response());
     }
     let fields = Fields::parse(link("", fields).trim_start_matches('?').as_bytes());
-    Ok(page(&visit, &Question { fields, symptom }).await?.into_response())
+    Ok(page(&ctx, &SearchForm { fields, symptom }).await?.into_response())
 }
 
-fn pack(symptom: &str) -> String {
-    let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
-    let packed =
-        packer.write_all(symptom.as_bytes()).and_then(|()| packer.finish()).expect("memory takes any write");
+fn compress(symptom: &str) -> String {
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+    let packed = encoder
+        .write_all(symptom.as_bytes())
+        .and_then(|()| encoder.finish())
+        .expect("writing to memory cannot fail");
     if symptom.is_empty() { String::new() } else { BASE64_URL_SAFE_NO_PAD.encode(packed) }
 }
 
-fn unpack(packed: &str) -> Option<String> {
+fn decompress(packed: &str) -> Option<String> {
     let (bytes, mut symptom) = (BASE64_URL_SAFE_NO_PAD.decode(packed).ok()?, String::new());
     if !bytes.is_empty() {
         DeflateDecoder::new(&bytes[..]).take(MAX_SYMPTOM_BYTES).read_to_string(&mut symptom).ok()?;
@@ -79,77 +85,77 @@ fn unpack(packed: &str) -> Option<String> {
     Some(symptom)
 }
 
-async fn page(visit: &Visit, question: &Question) -> Answer {
-    let (project, mut service) = (visit.project()?, visit.of(CommitSearchServiceClient::new));
+async fn page(ctx: &RequestContext, search: &SearchForm) -> PageResult {
+    let (project, mut service) = (ctx.project()?, ctx.service(CommitSearchServiceClient::new));
     let (programs, wanted) =
-        (lists::registered_programs(visit, &project).await?, question.fields.exact("program"));
+        (lists::registered_programs(ctx, &project).await?, search.fields.exact("program"));
     let program = match programs.iter().find(|it| wanted.is_empty() || it.id == wanted) {
         Some(program) => program,
         None if wanted.is_empty() => {
-            return Ok(frame::page(&project, Section::Commits, "Commits", &without_programs(&project)));
+            return Ok(layout::page(&project, Section::Commits, "Commits", &without_programs(&project)));
         }
         None => {
-            return Err(Problem::Refused(
+            return Err(PageError::Failed(
                 StatusCode::NOT_FOUND,
                 format!("no program named {wanted:?} has a repository"),
             ));
         }
     };
-    let builds = lists::whole(|page_token| async move {
+    let builds = lists::all_pages(|page_token| async move {
         let request = ListBuildsRequest { parent: program.name.clone(), page_size: i32::MAX, page_token };
-        let page = visit.of(CommitSearchServiceClient::new).list_builds(request).await?.into_inner();
+        let page = ctx.service(CommitSearchServiceClient::new).list_builds(request).await?.into_inner();
         Ok((page.builds, page.next_page_token))
     });
     let (builds, parent) = (builds.await?, || program.name.clone());
     let request = ListAlertsRequest {
         parent: parent(),
         page_size: SHOWN_ALERTS,
-        page_token: visit.query.get("page").into(),
+        page_token: ctx.query.get("page").into(),
     };
     let alerts = service.list_alerts(request).await?.into_inner();
-    let text = |name| question.fields.get(name).to_owned();
+    let text = |name| search.fields.get(name).to_owned();
     let request = SearchCommitsRequest {
         parent: parent(),
-        symptom: question.symptom.clone(),
+        symptom: search.symptom.clone(),
         bad: text("bad"),
         good: text("good"),
         ring: text("ring"),
         max_suspects: MAX_SUSPECTS,
         start_time: None,
     };
-    let found = match question.fields.get("do") {
+    let found = match search.fields.get("do") {
         "search" => Some(
-            service.search_commits(request).await.map(tonic::Response::into_inner).map_err(Problem::from),
+            service.search_commits(request).await.map(tonic::Response::into_inner).map_err(PageError::from),
         ),
         _ => None,
     };
     let searched = found.as_ref().and_then(|found| found.as_ref().ok()).map_or("", |ranking| &ranking.bad);
-    let newest = if visit.query.get("builds").is_empty() { provenance::SHOWN_BUILDS } else { usize::MAX };
-    let graph = provenance::graph(&builds, searched, newest, &question.fields.with("builds", "all"));
+    let newest = if ctx.query.get("builds").is_empty() { provenance::SHOWN_BUILDS } else { usize::MAX };
+    let graph = provenance::graph(&builds, searched, newest, &search.fields.with("builds", "all"));
     let content = html! {
         h1 { "Commits" }
         .columns {
             div {
-                (form(question, program, &programs, &builds))
+                (form(search, program, &programs, &builds))
                 @match &found {
-                    Some(Ok(ranking)) => (answer(ranking)),
-                    Some(Err(Problem::Refused(_, cause))) => (frame::warning(cause)),
+                    Some(Ok(ranking)) => (results(ranking)),
+                    Some(Err(PageError::Failed(_, cause))) => (components::warning(cause)),
                     _ => {},
                 }
             }
             aside {
                 (card("Builds and rings", &graph))
                 @if !alerts.alerts.is_empty() {
-                    (card("Latest alerts", &html! { (latest(&alerts.alerts)) p.actions { (frame::pager(&question.fields, &alerts.next_page_token)) } }))
+                    (card("Latest alerts", &html! { (latest(&alerts.alerts)) p.actions { (components::pager(&search.fields, &alerts.next_page_token)) } }))
                 }
             }
         }
     };
-    Ok(frame::page(&project, Section::Commits, "Commits", &content))
+    Ok(layout::page(&project, Section::Commits, "Commits", &content))
 }
 
 fn form(
-    Question { fields, symptom }: &Question,
+    SearchForm { fields, symptom }: &SearchForm,
     program: &Program,
     programs: &[Program],
     builds: &[Build],
@@ -161,7 +167,7 @@ fn form(
             input type="hidden" name="shown" value=(program.id);
             label {
                 span { "Symptom" }
-                // A browser drops a line end that directly follows the tag.
+                // A browser drops a line break that directly follows the opening tag.
                 textarea name="symptom" rows="7" required spellcheck="false" data-key="/"
                     placeholder="Paste a stack trace, a log or an alert, or describe what goes wrong" { "\n" (symptom) }
             }
@@ -176,15 +182,15 @@ fn form(
     }
 }
 
-fn answer(ranking: &CommitRanking) -> Markup {
+fn results(ranking: &CommitRanking) -> Markup {
     let outcome = ranking.outcome.clone().unwrap_or_default();
     let (first, rest) = ranking.suspects.split_at(ranking.suspects.len().min(SHOWN_SUSPECTS));
     html! {
         section.card {
             h2 { "Suspects" @if ranking.guess { (badge("a guess")) } }
             p.muted { (sentence(&outcome.summary)) @for note in outcome.detail.lines() { " " (sentence(note)) } }
-            (code::suspects(first, UNFOLDED_SUSPECTS))
-            (frame::folded(rest, 0, |rest| code::suspects(rest, 0)))
+            (code::suspects(first, EXPANDED_SUSPECTS))
+            (components::collapsed(rest, 0, |rest| code::suspects(rest, 0)))
         }
     }
 }
@@ -196,7 +202,7 @@ fn latest(alerts: &[Alert]) -> Markup {
                 li {
                     b { (alert.title) }
                     @for suspect in alert.ranking.iter().flat_map(|ranking| &ranking.suspects) {
-                        div { code.sha { (short(&suspect.sha)) } " " (suspect.subject) }
+                        div { code.sha { (short_sha(&suspect.sha)) } " " (suspect.subject) }
                     }
                     .sub { (alert.version) " " (alert.ring) " " (ago(alert.start_time)) }
                 }

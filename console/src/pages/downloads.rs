@@ -1,4 +1,4 @@
-//! Files to take away. A browser saves them, and never shows them.
+//! Serves files for download. They are sent as attachments, so that a browser never renders them.
 
 use axum::{
     body::Body,
@@ -14,22 +14,22 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tonic::Status;
 
 use super::{investigation, reproducer};
-use crate::visit::{Answer, Visit};
+use crate::{context::RequestContext, error::PageResult};
 
-pub(crate) async fn blob(visit: Visit) -> Answer<Response> {
-    let request = DownloadBlobRequest { name: visit.path.clone() };
-    let parts = visit.of(BlobServiceClient::new).download_blob(request).await?.into_inner();
+pub(crate) async fn blob(ctx: RequestContext) -> PageResult<Response> {
+    let request = DownloadBlobRequest { name: ctx.path.clone() };
+    let parts = ctx.service(BlobServiceClient::new).download_blob(request).await?.into_inner();
     let name =
-        Some(inquest_stacktrace::file_name(visit.query.get("name")).to_owned()).filter(|it| !it.is_empty());
+        Some(inquest_stacktrace::file_name(ctx.query.get("name")).to_owned()).filter(|it| !it.is_empty());
     Ok(attachment(
-        &name.unwrap_or_else(|| id_of(&visit.path)),
+        &name.unwrap_or_else(|| id_of(&ctx.path)),
         Body::from_stream(parts.map_ok(|part| part.chunk)),
     ))
 }
 
-/// A test's directory, as `inquest replay` takes it.
-pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
-    let investigation = investigation::get(&visit, visit.path.trim_end_matches("/reproducer.tar")).await?;
+/// Serves the reproducer as an archive of a test directory, which `inquest replay` accepts.
+pub(crate) async fn reproducer(ctx: RequestContext) -> PageResult<Response> {
+    let investigation = investigation::get(&ctx, ctx.path.trim_end_matches("/reproducer.tar")).await?;
     let files = reproducer::files(&investigation)
         .ok_or_else(|| Status::not_found("this investigation has no reproducer"))?;
     let mut archive = tar::Builder::new(Vec::new());
@@ -46,8 +46,8 @@ pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
     Ok(attachment("reproducer.tar", pack().map_err(Status::from)?.into()))
 }
 
-pub(crate) async fn patch(visit: Visit) -> Answer<Response> {
-    let investigation = investigation::get(&visit, visit.path.trim_end_matches("/fix.patch")).await?;
+pub(crate) async fn patch(ctx: RequestContext) -> PageResult<Response> {
+    let investigation = investigation::get(&ctx, ctx.path.trim_end_matches("/fix.patch")).await?;
     let patch = investigation.fix_proposal.map(|fix| fix.patch).filter(|patch| !patch.is_empty());
     Ok(attachment(
         "fix.patch",

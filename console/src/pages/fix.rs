@@ -1,13 +1,13 @@
-//! The hunks that cause a failure, and the patch that passed the checks.
+//! Renders an investigation's cause (the hunks that trigger the failure) and its checked patch.
 
 use inquest_proto::{names::id_of, v1::Investigation};
 use maud::{Markup, html};
 
 use crate::{
     code,
-    fields::page_of,
-    frame::{card, copyable},
-    words::{badge, sentence, with_code, word},
+    components::{card, copyable},
+    formatting::{badge, enum_word, sentence, with_code},
+    urls::page_of,
 };
 
 const SHOWN_HUNKS: usize = 3;
@@ -41,7 +41,7 @@ pub(super) fn patch(it: &Investigation) -> Option<Markup> {
         @for (path, hunks) in files { .file { (path) } (code::diff(hunks)) }
         ul.reasons {
             @for outcome in fix.check.iter().flat_map(|check| &check.steps).filter_map(|step| step.outcome.as_ref()) {
-                li { (sentence(&outcome.summary)) " " (badge(&word(outcome.status().as_str_name()))) }
+                li { (sentence(&outcome.summary)) " " (badge(&enum_word(outcome.status().as_str_name()))) }
             }
         }
         .actions {

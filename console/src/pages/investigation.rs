@@ -1,4 +1,4 @@
-//! One investigation: its verdict, and then its stages.
+//! The page of one investigation: its verdict, followed by its stages.
 
 use axum::response::Redirect;
 use inquest_proto::{
@@ -15,40 +15,42 @@ use maud::{Markup, html};
 use super::{fix, reproducer, stages};
 use crate::{
     code,
-    fields::{Fields, page_of},
-    frame::{self, Section, card, input},
-    visit::{Answer, Problem, Visit},
-    words::{ago, badge, span, word},
+    components::{self, card, input},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, badge, duration_text, enum_word},
+    layout::{self, Section},
+    urls::page_of,
 };
 
 const CONTEXT_LINES: u32 = 3;
 
-pub(super) async fn get(visit: &Visit, name: &str) -> Answer<Investigation> {
+pub(super) async fn get(ctx: &RequestContext, name: &str) -> PageResult<Investigation> {
     let request = GetInvestigationRequest { name: name.to_owned() };
-    Ok(visit.of(InvestigationServiceClient::new).get_investigation(request).await?.into_inner())
+    Ok(ctx.service(InvestigationServiceClient::new).get_investigation(request).await?.into_inner())
 }
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let (project, it) = (visit.project()?, get(&visit, &visit.path).await?);
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let (project, it) = (ctx.project()?, get(&ctx, &ctx.path).await?);
     let (bucket, build) = (it.bucket.clone().unwrap_or_default(), it.build.clone().unwrap_or_default());
     let verdict = it.verdict.clone().unwrap_or_default();
     let line = verdict.lines.first();
     let frames = line.map(|line| Frame { file: line.file.clone(), line: line.line, ..Frame::default() });
-    let source = code::read(&visit, &build.name, frames.into_iter().collect(), CONTEXT_LINES)
-        .await
-        .unwrap_or_default();
-    let stages = stages::all(&visit, &it).await;
+    let source =
+        code::read(&ctx, &build.name, frames.into_iter().collect(), CONTEXT_LINES).await.unwrap_or_default();
+    let stages = stages::all(&ctx, &it).await;
     let took = it.end_time.unwrap_or_else(time::now).seconds - it.create_time.unwrap_or_default().seconds;
     let content = html! {
-        // Labels may revise it at any time.
+        // The page is always live, because labelling lines can revise the verdict at any time.
         div data-live {
             p.crumbs {
                 a href=(page_of(&bucket.name)) { (bucket.program) " / " code { (bucket.id) } } " / investigation " code { (id_of(&it.name)) }
             }
             h1 { (bucket.signature) }
             p.muted {
-                "Version " (build.version) " · opened " (ago(it.create_time)) " for a " (word(it.trigger().as_str_name()))
-                " · " (span(took)) @if it.is_revising() { " · being revised by labels" } @else if it.revision > 1 { " · revised by labels" }
+                "Version " (build.version) " · opened " (ago(it.create_time)) " for a " (enum_word(it.trigger().as_str_name()))
+                " · " (duration_text(took)) @if it.is_revising() { " · being revised by labels" } @else if it.revision > 1 { " · revised by labels" }
             }
             (headline(&it, false))
             .pair {
@@ -69,20 +71,25 @@ pub(crate) async fn show(visit: Visit) -> Answer {
             div { (fix::patch(&it).unwrap_or_default()) }
             div { (reproducer::card(&it).unwrap_or_default()) }
             (stages)
-            (second_try(&it))
+            (rerun_form(&it))
         }
     };
-    Ok(frame::page(&project, Section::Investigations, &bucket.signature, &visit.as_permitted(content)))
+    Ok(layout::page(
+        &project,
+        Section::Investigations,
+        &bucket.signature,
+        &ctx.hide_controls_if_read_only(content),
+    ))
 }
 
-/// The answer in a sentence, with the way to all of it if it stands on another page.
-pub(super) fn headline(it: &Investigation, is_elsewhere: bool) -> Markup {
-    let state = word(it.state().as_str_name());
+/// Renders the verdict in one sentence. On other pages, `links_to_page` adds a link to the investigation.
+pub(super) fn headline(it: &Investigation, links_to_page: bool) -> Markup {
+    let state = enum_word(it.state().as_str_name());
     html! {
         section.verdict.(state) role="status" {
             (badge(&state))
-            p { (it.verdict.as_ref().map_or("The stages are at work.", |verdict| &verdict.summary)) }
-            @if is_elsewhere {
+            p { (it.verdict.as_ref().map_or("The investigation is running.", |verdict| &verdict.summary)) }
+            @if links_to_page {
                 a.button href=(page_of(&it.name)) { "See the evidence" }
             } @else if it.state() == State::Running {
                 form.writing method="post" { button name="do" value="cancel" { "Cancel" } }
@@ -91,23 +98,23 @@ pub(super) fn headline(it: &Investigation, is_elsewhere: bool) -> Markup {
     }
 }
 
-/// The form that runs it again with what a person knows.
-fn second_try(it: &Investigation) -> Markup {
+/// Renders the form that repeats the investigation with the user's test or good revision.
+fn rerun_form(it: &Investigation) -> Markup {
     let InvestigationOptions { good, test, .. } = it.options.clone().unwrap_or_default();
     let TestCommand { command, files, .. } = test.unwrap_or_default();
     let (path, source) = files.into_iter().next().unwrap_or_default();
-    let is_unproved = !matches!(it.state(), State::Verified | State::Running);
+    let is_unverified = !matches!(it.state(), State::Verified | State::Running);
     html! {
-        details.card.writing open[is_unproved] {
+        details.card.writing open[is_unverified] {
             summary { b { "Run it again, with your own test or an earlier good revision" } }
             form.stacked method="post" data-keep {
-                (frame::request_id())
+                (components::request_id())
                 .pair.fields {
                     (input("Last good version or revision", "good", &good, "The build before"))
                     (input("Command of your test", "command", &command, "Such as: pytest -x tests/test_bug.py"))
                 }
                 (input("A file to add to each commit, by its path", "path", &path, "Optional, such as tests/test_bug.py"))
-                // A browser drops a line end that directly follows the tag.
+                // A browser drops a line break that directly follows the opening tag.
                 label { span { "That file's text" } textarea name="source" rows="6" spellcheck="false" { "\n" (String::from_utf8_lossy(&source)) } }
                 p.sub { "The command runs in the sandbox at each commit that is tried. It must fail where the bug is, and pass where it is not." }
                 div { button.primary name="do" value="again" { "Run again" } }
@@ -116,34 +123,32 @@ fn second_try(it: &Investigation) -> Markup {
     }
 }
 
-pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Redirect> {
-    let mut service = visit.of(InvestigationServiceClient::new);
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
+    let mut service = ctx.service(InvestigationServiceClient::new);
     let answer = match form.get("do") {
-        "cancel" => {
-            service.cancel_investigation(CancelInvestigationRequest { name: visit.path.clone() }).await
-        }
-        "again" => service.create_investigation(repetition(get(&visit, &visit.path).await?, &form)?).await,
-        _ => return Err(Problem::unknown_action()),
+        "cancel" => service.cancel_investigation(CancelInvestigationRequest { name: ctx.path.clone() }).await,
+        "again" => service.create_investigation(rerun_request(get(&ctx, &ctx.path).await?, &form)?).await,
+        _ => return Err(PageError::unknown_action()),
     };
     Ok(Redirect::to(&page_of(&answer?.get_ref().name)))
 }
 
-/// Asks for an investigation of the same bucket and build, with the form's good revision and test.
-fn repetition(earlier: Investigation, form: &Fields) -> Answer<CreateInvestigationRequest> {
+/// Returns the request for a new investigation of the same bucket and build, with the form's good revision and test.
+fn rerun_request(earlier: Investigation, form: &Fields) -> PageResult<CreateInvestigationRequest> {
     let options = earlier.options.unwrap_or_default();
     let (command, path, source) = (form.get("command"), form.get("path"), form.text("source"));
     let mut test = options.test.unwrap_or_default();
-    // The form shows the first of the test's files, and the others stay.
+    // The form edits only the test's first file. Any other files are kept.
     test.files.pop_first();
     match (path.is_empty(), source.trim().is_empty()) {
         (false, _) => _ = test.files.insert(path.to_owned(), source.into_bytes()),
-        (true, false) => return Err(Problem::mistake("give the path at which your file belongs")),
+        (true, false) => return Err(PageError::bad_request("give the path at which your file belongs")),
         (true, true) => {}
     }
     (test.command, test.project_test) = (command.to_owned(), test.project_test && command.is_empty());
     let test = Some(test).filter(|test| !test.command.is_empty() || test.project_test);
     if test.is_none() && !path.is_empty() {
-        return Err(Problem::mistake("give the command that runs your file"));
+        return Err(PageError::bad_request("give the command that runs your file"));
     }
     Ok(CreateInvestigationRequest {
         parent: ProgramName::of(&earlier.name)?.to_string(),

@@ -1,4 +1,4 @@
-//! The plain lists: of projects, investigations and sessions.
+//! The pages that list projects, investigations and sessions, and helpers that fetch complete lists.
 
 use axum::response::Redirect;
 use inquest_proto::{
@@ -16,14 +16,17 @@ use maud::html;
 use tonic::Status;
 
 use crate::{
-    fields::{Fields, link, page_of},
-    frame::{self, Section},
-    visit::{Answer, Visit},
-    words::{ago, badge, short, word},
+    components,
+    context::RequestContext,
+    error::PageResult,
+    fields::Fields,
+    formatting::{ago, badge, enum_word, short_sha},
+    layout::{self, Section},
+    urls::{link, page_of},
 };
 
-/// Every item of a list. `page` gives the items and the next token for a page's token.
-pub(super) async fn whole<T, F>(page: impl Fn(String) -> F) -> Result<Vec<T>, Status>
+/// Fetches every item of a list. `page` takes a page token, and returns that page's items and the next token.
+pub(super) async fn all_pages<T, F>(page: impl Fn(String) -> F) -> Result<Vec<T>, Status>
 where
     F: Future<Output = Result<(Vec<T>, String), Status>>,
 {
@@ -36,10 +39,10 @@ where
     Ok(items)
 }
 
-async fn readable(visit: &Visit) -> Result<Vec<Project>, Status> {
-    whole(|page_token| async move {
+async fn readable_projects(ctx: &RequestContext) -> Result<Vec<Project>, Status> {
+    all_pages(|page_token| async move {
         let request = ListProjectsRequest { page_size: i32::MAX, page_token };
-        let page = visit.of(ProjectServiceClient::new).list_projects(request).await?.into_inner();
+        let page = ctx.service(ProjectServiceClient::new).list_projects(request).await?.into_inner();
         Ok((page.projects, page.next_page_token))
     })
     .await
@@ -47,13 +50,14 @@ async fn readable(visit: &Visit) -> Result<Vec<Project>, Status> {
 
 /// The programs that have sent reports, most hits first.
 pub(super) async fn program_summaries(
-    visit: &Visit,
+    ctx: &RequestContext,
     project: &ProjectName,
 ) -> Result<Vec<ProgramSummary>, Status> {
-    whole(|page_token| async move {
+    all_pages(|page_token| async move {
         let request =
             ListProgramSummariesRequest { parent: project.to_string(), page_size: i32::MAX, page_token };
-        let page = visit.of(StatisticsServiceClient::new).list_program_summaries(request).await?.into_inner();
+        let page =
+            ctx.service(StatisticsServiceClient::new).list_program_summaries(request).await?.into_inner();
         Ok((page.programs, page.next_page_token))
     })
     .await
@@ -61,67 +65,67 @@ pub(super) async fn program_summaries(
 
 /// The programs that have a repository, by name.
 pub(super) async fn registered_programs(
-    visit: &Visit,
+    ctx: &RequestContext,
     project: &ProjectName,
 ) -> Result<Vec<Program>, Status> {
-    whole(|page_token| async move {
+    all_pages(|page_token| async move {
         let request = ListProgramsRequest { parent: project.to_string(), page_size: i32::MAX, page_token };
-        let page = visit.of(CommitSearchServiceClient::new).list_programs(request).await?.into_inner();
+        let page = ctx.service(CommitSearchServiceClient::new).list_programs(request).await?.into_inner();
         Ok((page.programs, page.next_page_token))
     })
     .await
 }
 
-pub(crate) async fn create_project(visit: Visit, form: Fields) -> Answer<Redirect> {
+pub(crate) async fn create_project(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
     let (project_id, request_id) = (form.get("id").into(), form.get("request_id").into());
     let request = CreateProjectRequest { project_id, request_id, project: None };
-    let project = visit.of(ProjectServiceClient::new).create_project(request).await?.into_inner();
+    let project = ctx.service(ProjectServiceClient::new).create_project(request).await?.into_inner();
     Ok(Redirect::to(&format!("/{}/buckets", project.name)))
 }
 
-pub(crate) async fn home(visit: Visit) -> Answer<Redirect> {
-    Ok(match &readable(&visit).await?[..] {
+pub(crate) async fn home(ctx: RequestContext) -> PageResult<Redirect> {
+    Ok(match &readable_projects(&ctx).await?[..] {
         [only] => Redirect::to(&format!("/{}/buckets", only.name)),
         _ => Redirect::to("/projects"),
     })
 }
 
-/// The page of a project or a program is the list of its buckets.
-pub(crate) async fn buckets_of(visit: Visit) -> Answer<Redirect> {
-    let program = ProgramName::of(&visit.path).map(|it| it.id().to_owned()).unwrap_or_default();
-    Ok(Redirect::to(&link(&format!("/{}/buckets", visit.project()?), [("program", program.as_str())])))
+/// Redirects from a project's or a program's URL to the list of its buckets.
+pub(crate) async fn redirect_to_buckets(ctx: RequestContext) -> PageResult<Redirect> {
+    let program = ProgramName::of(&ctx.path).map(|it| it.id().to_owned()).unwrap_or_default();
+    Ok(Redirect::to(&link(&format!("/{}/buckets", ctx.project()?), [("program", program.as_str())])))
 }
 
-pub(crate) async fn projects(visit: Visit) -> Answer {
-    let projects = readable(&visit).await?;
+pub(crate) async fn projects(ctx: RequestContext) -> PageResult {
+    let projects = readable_projects(&ctx).await?;
     let content = html! {
         h1 { "Projects" }
         @if projects.is_empty() { p { "This token may read no project. It needs the scope " code { "read" } "." } }
         ul.choices { @for project in &projects { li { a href={ "/" (project.name) "/buckets" } data-row { (id_of(&project.name)) } } } }
-        @if visit.is_administrator() {
+        @if ctx.is_administrator() {
             form.filters method="post" {
-                (frame::request_id()) .grow { (frame::required_input("A new project", "id", "Small letters, digits and hyphens")) }
+                (components::request_id()) .grow { (components::required_input("A new project", "id", "Lower-case letters, digits and hyphens")) }
                 button { "Create" }
             }
         }
-        (frame::sign_out())
+        (layout::sign_out())
     };
-    Ok(frame::bare("Projects", &content))
+    Ok(layout::standalone_page("Projects", &content))
 }
 
-pub(crate) async fn investigations(visit: Visit) -> Answer {
-    let (project, page_token) = (visit.project()?, visit.query.get("page").to_owned());
+pub(crate) async fn investigations(ctx: RequestContext) -> PageResult {
+    let (project, page_token) = (ctx.project()?, ctx.query.get("page").to_owned());
     let request = ListInvestigationsRequest {
         parent: Programs::All(project.clone()).to_string(),
         page_token,
         page_size: 0,
     };
-    let page = visit.of(InvestigationServiceClient::new).list_investigations(request).await?.into_inner();
+    let page = ctx.service(InvestigationServiceClient::new).list_investigations(request).await?.into_inner();
     let content = html! {
         h1 { "Investigations" }
         .card.flush data-live[page.investigations.iter().any(|it| it.end_time.is_none())] {
             @if page.investigations.is_empty() {
-                p.empty { "None yet. One opens by itself for each new, spiking or regressed bucket whose build is registered." }
+                p.empty { "None yet. One opens automatically for each new, spiking or regressed bucket whose build is registered." }
             } @else {
                 table.rows {
                     thead { tr { th { "Bucket" } th { "State" } th.wide { "Line" } th.wide { "Commit" } th.right.wide { "Opened" } } }
@@ -132,25 +136,25 @@ pub(crate) async fn investigations(visit: Visit) -> Answer {
                                 a href=(page_of(&it.name)) data-row { (bucket.signature) }
                                 .sub { (bucket.program) " " (it.build.as_ref().map_or("", |build| &build.version)) }
                             }
-                            td { (badge(&word(it.state().as_str_name()))) }
+                            td { (badge(&enum_word(it.state().as_str_name()))) }
                             td.wide { code { (verdict.lines.first().map_or("", |line| &line.name)) } }
-                            td.wide { code.sha { (verdict.commits.first().map_or("", |commit| short(&commit.sha))) } }
+                            td.wide { code.sha { (verdict.commits.first().map_or("", |commit| short_sha(&commit.sha))) } }
                             td.right.muted.wide { (ago(it.create_time)) }
                         }
                     }
                 }
             }
         }
-        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+        p.actions { (components::pager(&ctx.query, &page.next_page_token)) }
     };
-    Ok(frame::page(&project, Section::Investigations, "Investigations", &content))
+    Ok(layout::page(&project, Section::Investigations, "Investigations", &content))
 }
 
-pub(crate) async fn sessions(visit: Visit) -> Answer {
-    let (project, page_token) = (visit.project()?, visit.query.get("page").to_owned());
+pub(crate) async fn sessions(ctx: RequestContext) -> PageResult {
+    let (project, page_token) = (ctx.project()?, ctx.query.get("page").to_owned());
     let request =
         ListSessionsRequest { parent: Programs::All(project.clone()).to_string(), page_token, page_size: 0 };
-    let page = visit.of(LocalizeServiceClient::new).list_sessions(request).await?.into_inner();
+    let page = ctx.service(LocalizeServiceClient::new).list_sessions(request).await?.into_inner();
     let content = html! {
         h1 { "Sessions" }
         p.muted { "A session ranks lines, and ranks them again as you label them clean or faulty." }
@@ -176,7 +180,7 @@ pub(crate) async fn sessions(visit: Visit) -> Answer {
                 }
             }
         }
-        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+        p.actions { (components::pager(&ctx.query, &page.next_page_token)) }
     };
-    Ok(frame::page(&project, Section::Sessions, "Sessions", &content))
+    Ok(layout::page(&project, Section::Sessions, "Sessions", &content))
 }

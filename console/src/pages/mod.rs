@@ -1,4 +1,4 @@
-//! The pages, and what their forms do.
+//! The console's pages. A module's `show` renders its page, and its `submit` handles the page's forms.
 
 pub(crate) mod actions;
 pub(crate) mod bucket;

@@ -1,16 +1,16 @@
-//! The graph of builds and rings: which build came from which, and where each has run.
+//! Draws the graph of builds and rings: which build followed which, and where each has run.
 
 use inquest_proto::{Timestamp, v1::Build};
 use maud::{Markup, html};
 
-use crate::words::{instant, short};
+use crate::formatting::{rfc3339, short_sha};
 
 pub(super) const SHOWN_BUILDS: usize = 16;
-/// In pixels. The style sheet gives each row this height.
-const ROW: usize = 44;
-const LANE: usize = 14;
+/// In pixels. It must match the height of a row in the style sheet.
+const ROW_HEIGHT: usize = 44;
+const LANE_WIDTH: usize = 14;
 
-/// In the order in which builds first reached them.
+/// Returns the rings in the order of their first deployments.
 pub(super) fn rings(builds: &[Build]) -> Vec<&str> {
     let mut deployments: Vec<_> = builds.iter().flat_map(|build| &build.deployments).collect();
     deployments.sort_by_key(|it| order(it.deploy_time));
@@ -25,8 +25,8 @@ fn order(time: Option<Timestamp>) -> Option<(i64, i32)> {
     time.map(|time| (time.seconds, time.nanos))
 }
 
-/// `builds` has the newest first. The one at the commit `searched` stands out. Beside the `newest`, those are shown
-/// that a ring still runs. `all` is the address of a page that shows every one.
+/// Draws `builds`, which are sorted newest first, and highlights the build of the commit `searched`. It shows the
+/// `newest` builds, and any older build that a ring still runs. `all` is the URL of a page that shows every build.
 pub(super) fn graph(builds: &[Build], searched: &str, newest: usize, all: &str) -> Markup {
     let rings = rings(builds);
     let latest = |build: &Build, ring: &str| {
@@ -50,12 +50,12 @@ pub(super) fn graph(builds: &[Build], searched: &str, newest: usize, all: &str) 
                         tr.chosen[build.commit == searched] {
                             th scope="row" {
                                 (build.version)
-                                .sub { code { (short(&build.commit)) } @if !build.hotfix_of.is_empty() { " hot fix" } }
+                                .sub { code { (short_sha(&build.commit)) } @if !build.hotfix_of.is_empty() { " hot fix" } }
                             }
                             @for ring in &rings {
                                 td {
                                     @if let Some(time) = latest(build, ring) {
-                                        @let text = format!("{} {ring} from {}", if is_running(build, ring) { "Runs in" } else { "Ran in" }, instant(time));
+                                        @let text = format!("{} {ring} from {}", if is_running(build, ring) { "Runs in" } else { "Ran in" }, rfc3339(time));
                                         span.dot.now[is_running(build, ring)] role="img" title=(text) aria-label=(text) {}
                                     }
                                 }
@@ -74,22 +74,22 @@ fn lineage(builds: &[&Build]) -> Markup {
     let parents: Vec<_> =
         builds.iter().map(|build| builds.iter().position(|it| it.name == build.previous_build)).collect();
     let lanes = lanes(&parents);
-    let centre = |row: usize| (lanes[row] * LANE + LANE / 2, row * ROW + ROW / 2);
+    let centre = |row: usize| (lanes[row] * LANE_WIDTH + LANE_WIDTH / 2, row * ROW_HEIGHT + ROW_HEIGHT / 2);
     html! {
-        svg width=(LANE * (lanes.iter().max().unwrap_or(&0) + 1)) height=(ROW * builds.len()) aria-hidden="true" {
+        svg width=(LANE_WIDTH * (lanes.iter().max().unwrap_or(&0) + 1)) height=(ROW_HEIGHT * builds.len()) aria-hidden="true" {
             @for (row, parent) in parents.iter().enumerate().filter_map(|(row, parent)| Some((row, (*parent)?))) {
                 @let ((x, y), (to_x, to_y)) = (centre(row), centre(parent));
-                path d=(format!("M{x} {y}V{}Q{x} {to_y} {to_x} {to_y}", if parent > row { to_y - ROW / 2 } else { to_y + ROW / 2 })) {}
+                path d=(format!("M{x} {y}V{}Q{x} {to_y} {to_x} {to_y}", if parent > row { to_y - ROW_HEIGHT / 2 } else { to_y + ROW_HEIGHT / 2 })) {}
             }
             @for (x, y) in (0..builds.len()).map(centre) { circle cx=(x) cy=(y) r="4" {} }
         }
     }
 }
 
-/// Each row's lane. A row takes the first lane that leads to it, or else the first that is free.
+/// Assigns each row a lane. A row takes the first lane that leads to it, or else the first free lane.
 fn lanes(parents: &[Option<usize>]) -> Vec<usize> {
     let mut leading_to: Vec<Option<usize>> = Vec::new();
-    let place = |(row, parent): (usize, &Option<usize>)| {
+    let assign_lane = |(row, parent): (usize, &Option<usize>)| {
         leading_to.push(None);
         let first = |wanted| leading_to.iter().position(|target| *target == wanted);
         let lane = first(Some(row)).or(first(None)).unwrap_or(0);
@@ -97,7 +97,7 @@ fn lanes(parents: &[Option<usize>]) -> Vec<usize> {
         leading_to[lane] = parent.filter(|parent| *parent > row);
         lane
     };
-    parents.iter().enumerate().map(place).collect()
+    parents.iter().enumerate().map(assign_lane).collect()
 }
 
 #[cfg(test)]

@@ -1,29 +1,29 @@
-//! The test that an investigation has made: to read, to copy and to download.
+//! Renders an investigation's reproducer, and lists the files for its download.
 
 use inquest_proto::v1::{GenerateResult, Investigation, Match, Sanitizer, TestInput};
 use maud::{Markup, html};
 
 use crate::{
-    fields::page_of,
-    frame::copyable,
-    words::{badge, sentence, short},
+    components::copyable,
+    formatting::{badge, sentence, short_sha},
+    urls::page_of,
 };
 
 const SHOWN_INPUT_BYTES: usize = 2000;
 
-/// Nothing if no test was found.
+/// Renders the reproducer, or returns `None` if no reproducer was found.
 pub(super) fn card(it: &Investigation) -> Option<Markup> {
     let tests = it.reproduction.as_ref()?.tests.as_ref()?;
     let input = tests.reproducer.as_ref()?.input.as_ref()?;
     Some(html! {
         section.card {
             h2 { "The test" (badge(if tests.r#match() == Match::Same { "the same failure" } else { "similar" })) }
-            p.muted { (likeness(tests)) }
+            p.muted { (describe_match(tests)) }
             @if let Some(source) = input.files.get(&tests.test_file) {
                 .file { (tests.test_file) }
                 .script { (copyable(&String::from_utf8_lossy(source))) }
             } @else {
-                (parts(input))
+                (input_parts(input))
             }
             @if let Some(driver) = it.reproduction.as_ref().and_then(|done| done.target.as_ref()?.driver.as_ref()) {
                 details.more { summary { "The program that calls the library" } .script { (copyable(&driver.source)) } }
@@ -37,7 +37,7 @@ pub(super) fn card(it: &Investigation) -> Option<Markup> {
     })
 }
 
-fn likeness(tests: &GenerateResult) -> String {
+fn describe_match(tests: &GenerateResult) -> String {
     let origin = match (tests.is_replay, tests.may_misuse()) {
         (true, _) => " Its values are those of the report.",
         (_, true) => " Its values were found by a search, so check that a caller could pass them.",
@@ -48,14 +48,15 @@ fn likeness(tests: &GenerateResult) -> String {
             "It fails as the report does: in the same way, at the same line, under the same callers.{origin}"
         ),
         _ => format!(
-            "It fails near the reported place, but proves nothing. {}{origin}",
+            "It fails near the reported location, but proves nothing. {}{origin}",
             sentence(&tests.difference)
         ),
     }
 }
 
+/// Returns the command that replays the downloaded reproducer.
 fn command(it: &Investigation) -> String {
-    let commit = it.build.as_ref().map_or("HEAD", |build| short(&build.commit));
+    let commit = it.build.as_ref().map_or("HEAD", |build| short_sha(&build.commit));
     let mut command = format!("tar xf reproducer.tar && inquest replay reproducer --repo . --rev {commit}");
     if it.replay_manifest().is_some() {
         command += &format!(" --manifest reproducer/{}", inquest_manifest::FILE_NAME);
@@ -67,7 +68,7 @@ fn command(it: &Investigation) -> String {
     command
 }
 
-/// All that the command needs, by the paths in the test's directory.
+/// Returns the files that `inquest replay` needs, by their paths in the test directory.
 pub(super) fn files(it: &Investigation) -> Option<Vec<(String, Vec<u8>)>> {
     let done = it.reproduction.clone()?;
     let (test, target) = (done.tests?.reproducer?, done.target.unwrap_or_default());
@@ -86,7 +87,7 @@ pub(super) fn files(it: &Investigation) -> Option<Vec<(String, Vec<u8>)>> {
     files.extend(
         target.driver.map(|driver| (format!("driver/{}", driver.origin), driver.source.into_bytes())),
     );
-    // Where no manifest names the executable, the crash's frames do.
+    // If the manifest names no executable, the frames in `trace.txt` identify it.
     let crash =
         test.result.and_then(|result| result.crash).map(|crash| inquest_stacktrace::Trace::from(&crash));
     let crash = crash.filter(|crash| crash.format.is_native());
@@ -100,7 +101,7 @@ pub(super) fn files(it: &Investigation) -> Option<Vec<(String, Vec<u8>)>> {
     Some(files)
 }
 
-fn parts(input: &TestInput) -> Markup {
+fn input_parts(input: &TestInput) -> Markup {
     let quoted = |bytes: &[u8]| {
         let more = if bytes.len() > SHOWN_INPUT_BYTES { "…" } else { "" };
         format!("\"{}\"{more} ", bytes[..bytes.len().min(SHOWN_INPUT_BYTES)].escape_ascii())

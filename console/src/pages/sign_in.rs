@@ -1,4 +1,4 @@
-//! Signing in with a token, which a cookie then holds.
+//! Signs users in and out. The token is stored in a cookie.
 
 use axum::{
     extract::{RawQuery, State},
@@ -9,11 +9,11 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
-    Console,
+    context::{BROWSER_COOKIE, TOKEN_COOKIE},
     fields::Fields,
-    frame,
-    visit::{BROWSER_COOKIE, TOKEN_COOKIE},
-    words::sentence,
+    formatting::sentence,
+    layout,
+    state::Console,
 };
 
 const COOKIE_SECONDS: u32 = 14 * 24 * 3600;
@@ -27,16 +27,17 @@ pub(crate) async fn submit(State(console): State<Console>, form: Fields) -> Resp
     if let Err(status) = console.platform.access().authenticate(token).await {
         return (StatusCode::UNAUTHORIZED, page(next, status.message())).into_response();
     }
-    // Anything else could lead to another site.
+    // Redirect only to the console's own pages, so that `next` cannot lead to another site.
     let is_own = next.starts_with("/projects") && next.bytes().all(|byte| byte.is_ascii_graphic());
     with_cookie(&console, token, COOKIE_SECONDS, if is_own { next } else { "/" })
 }
 
-pub(crate) async fn leave(State(console): State<Console>) -> Response {
+pub(crate) async fn sign_out(State(console): State<Console>) -> Response {
     with_cookie(&console, "", 0, "/sign-in")
 }
 
-/// It is lax, so that a link in a ticket opens its page. Forms have a guard of their own.
+/// Sets the cookies and redirects. They are `SameSite=Lax`, so that a link in a ticket opens its page. Forms are
+/// protected separately.
 fn with_cookie(console: &Console, token: &str, seconds: u32, next: &str) -> Response {
     let secure = if console.platform.public_url().starts_with("https:") { "; Secure" } else { "" };
     let token = utf8_percent_encode(token, NON_ALPHANUMERIC);
@@ -61,5 +62,5 @@ fn page(next: &str, problem: &str) -> Markup {
             code { "inquest up" } " keeps the administrator's in " code { "credentials.json" } "."
         }
     };
-    frame::bare("Sign in", &content)
+    layout::standalone_page("Sign in", &content)
 }

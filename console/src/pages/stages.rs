@@ -1,4 +1,4 @@
-//! The stages of an investigation, each with its evidence or its reason for passing.
+//! Renders the stages of an investigation, each with its evidence or the reason why it was skipped.
 
 use inquest_proto::{
     names::ProgramName,
@@ -12,27 +12,27 @@ use maud::{Markup, html};
 
 use crate::{
     charts, code,
-    fields::{link, page_of},
-    frame::folded,
-    visit::{Visit, optional},
-    words::{badge, counted, number, sentence, short, word},
+    components::collapsed,
+    context::{RequestContext, optional},
+    formatting::{badge, counted, enum_word, number, sentence, short_sha},
+    urls::{link, page_of},
 };
 
 const SHOWN_LINES: usize = 5;
 const SHOWN_SUSPECTS: usize = 5;
 
-pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
+pub(super) async fn all(ctx: &RequestContext, it: &Investigation) -> Markup {
     let mut stages = Vec::new();
     for &stage in Stage::ALL {
-        stages.push((stage.title(), stage.outcome(it), evidence(visit, it, stage).await));
+        stages.push((stage.title(), stage.outcome(it), evidence(ctx, it, stage).await));
     }
-    let at_work =
+    let running =
         stages.iter().position(|(_, outcome, _)| outcome.is_none()).filter(|_| it.state() == State::Running);
     html! {
         ol.stages.card {
             @for (at, (title, outcome, evidence)) in stages.iter().enumerate() {
-                @let state = match (outcome, at_work) {
-                    (Some(outcome), _) => word(outcome.status().as_str_name()),
+                @let state = match (outcome, running) {
+                    (Some(outcome), _) => enum_word(outcome.status().as_str_name()),
                     (None, Some(working)) => if working == at { "running" } else { "waiting" }.into(),
                     (None, None) => "not reached".into(),
                 };
@@ -49,33 +49,33 @@ pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
     }
 }
 
-/// What is shown below a stage's summary. Some stages have only the summary.
-async fn evidence(visit: &Visit, it: &Investigation, stage: Stage) -> Markup {
+/// Renders the evidence below a stage's summary. Some stages have none.
+async fn evidence(ctx: &RequestContext, it: &Investigation, stage: Stage) -> Markup {
     match stage {
         Stage::Reproduction if it.reproduction.is_none() && it.state() == State::Running => {
-            search(visit, it).await
+            generation_progress(ctx, it).await
         }
         Stage::Localization => it.localization.as_ref().map(lines).unwrap_or_default(),
         Stage::CommitRanking => {
             let suspects = it.commit_ranking.as_ref().map_or(&[][..], |ranking| &ranking.suspects);
-            folded(suspects, SHOWN_SUSPECTS, |suspects| code::suspects(suspects, 0))
+            collapsed(suspects, SHOWN_SUSPECTS, |suspects| code::suspects(suspects, 0))
         }
-        Stage::Verification => it.latest_verification().map(trials).unwrap_or_default(),
+        Stage::Verification => it.latest_verification().map(tried_commits).unwrap_or_default(),
         _ => html! {},
     }
 }
 
-/// How far the search for a test has come.
-async fn search(visit: &Visit, it: &Investigation) -> Markup {
+/// Renders the progress of test generation.
+async fn generation_progress(ctx: &RequestContext, it: &Investigation) -> Markup {
     // The job has the investigation's id.
     let name =
         ProgramName::parse_child(&it.name, "investigations").map(|(program, id)| program.child("jobs", &id));
     let request = GetJobRequest { name: name.unwrap_or_default() };
-    match optional(visit.of(SymexServiceClient::new).get_job(request)).await {
+    match optional(ctx.service(SymexServiceClient::new).get_job(request)).await {
         Ok(job) => job.progress.map(|it| progress(&it)).unwrap_or_default(),
         Err(status) if status.code() == tonic::Code::NotFound => html! {},
         Err(_) => {
-            html! { p.problem { "The service that generates tests does not answer. The search goes on when it is back." } }
+            html! { p.problem { "The service that generates tests does not answer. The search continues when it is back." } }
         }
     }
 }
@@ -108,26 +108,26 @@ fn lines(it: &Localization) -> Markup {
         }
     };
     html! {
-        (folded(&it.lines, SHOWN_LINES, table))
+        (collapsed(&it.lines, SHOWN_LINES, table))
         @if !it.session.is_empty() { p.actions { a.button href=(session) { "Label lines" } } }
     }
 }
 
-/// Each commit that was tried, in the order of their first runs.
-fn trials(it: &Verification) -> Markup {
+/// Renders each tested commit, in the order of their first runs.
+fn tried_commits(it: &Verification) -> Markup {
     let is_culprit =
         |step: &VerificationStep| it.culprit.as_ref().is_some_and(|culprit| culprit.sha == step.sha);
     html! {
         ol.trials {
             @for step in &it.steps {
                 li.chosen[is_culprit(step)] {
-                    code.sha { (short(&step.sha)) }
+                    code.sha { (short_sha(&step.sha)) }
                     span.subject { (step.subject) @if is_culprit(step) { " " (badge("the culprit")) } }
                     span.muted {
                         @if step.failure_count > 0 && step.failure_count < step.run_count { (step.failure_count) " of " }
                         @if step.run_count > 0 { (counted(step.run_count, "run")) }
                     }
-                    (badge(&word(step.result().as_str_name())))
+                    (badge(&enum_word(step.result().as_str_name())))
                     @if !step.reason.is_empty() { .sub { (sentence(&step.reason)) } }
                     @else if step.r#match() == Match::Similar { .sub { "It fails in a similar way, but not as reported." } }
                 }

@@ -1,17 +1,18 @@
-//! What a project without reports shows: how to send the first.
+//! The page for a project without reports, which explains how to send the first report.
 
 use inquest_proto::names::ProjectName;
 use maud::{Markup, html};
 
 use super::settings::tokens;
 use crate::{
-    Console,
-    frame::{self, Section},
-    visit::Visit,
+    components,
+    context::RequestContext,
+    layout::{self, Section},
+    state::Console,
 };
 
-pub(super) async fn page(console: &Console, visit: &Visit, project: &ProjectName) -> Markup {
-    let dsn = tokens::default_dsn(console, visit).await;
+pub(super) async fn page(console: &Console, ctx: &RequestContext, project: &ProjectName) -> Markup {
+    let dsn = tokens::default_dsn(console, ctx).await;
     let content = html! {
         .narrow data-live {
             h1 { "Send a first report" }
@@ -20,18 +21,18 @@ pub(super) async fn page(console: &Console, visit: &Visit, project: &ProjectName
                 section.card {
                     h2 { "You need a DSN" }
                     p { "A DSN is the address that your programs send their reports to." }
-                    @if visit.is_administrator() {
+                    @if ctx.is_administrator() {
                         form method="post" action={ "/" (project) "/settings/tokens" } data-keep {
-                            (frame::request_id()) input type="hidden" name="kind" value="dsn";
-                            button.primary name="do" value="create" { "Make a DSN" }
+                            (components::request_id()) input type="hidden" name="kind" value="dsn";
+                            button.primary name="do" value="create" { "Create a DSN" }
                         }
                     } @else {
-                        p.muted { "Ask an administrator for one. They make it under Settings, DSNs and tokens." }
+                        p.muted { "Ask an administrator for one. They create it under Settings, DSNs and tokens." }
                     }
                 }
             }
             p.actions { a.button href={ "/" (project) "/buckets" } { "Look again" } }
         }
     };
-    frame::page(project, Section::Buckets, "Send a first report", &content)
+    layout::page(project, Section::Buckets, "Send a first report", &content)
 }

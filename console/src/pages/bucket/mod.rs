@@ -1,4 +1,4 @@
-//! One bucket.
+//! The page of one bucket.
 
 mod sidebar;
 
@@ -25,23 +25,25 @@ use super::{
 };
 use crate::{
     charts,
-    fields::{link, page_of},
-    frame::{self, Section, card, copyable},
-    scope::Scope,
-    visit::{Answer, Visit, optional},
-    words::counted,
+    components::{self, card, copyable},
+    context::{RequestContext, optional},
+    error::PageResult,
+    formatting::counted,
+    hit_filter::HitFilter,
+    layout::{self, Section},
+    urls::{link, page_of},
 };
 
 const CHART_DAYS: i32 = 30;
-const SHOWN_CALLS: usize = 8;
+const SHOWN_FRAMES: usize = 8;
 const SHOWN_VARIANTS: usize = 10;
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let (project, buckets) = (visit.project()?, || visit.of(BucketServiceClient::new));
-    let bucket = buckets().get_bucket(GetBucketRequest { name: visit.path.clone() }).await?.into_inner();
-    let (name, statistics) = (|| bucket.name.clone(), || visit.of(StatisticsServiceClient::new));
-    let (scope, page_size) = (Scope::of(&visit.query), i32::MAX);
-    let (chart, period) = scope.chart(&bucket.name, CHART_DAYS);
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let (project, buckets) = (ctx.project()?, || ctx.service(BucketServiceClient::new));
+    let bucket = buckets().get_bucket(GetBucketRequest { name: ctx.path.clone() }).await?.into_inner();
+    let (name, statistics) = (|| bucket.name.clone(), || ctx.service(StatisticsServiceClient::new));
+    let (hit_filter, page_size) = (HitFilter::from_query(&ctx.query), i32::MAX);
+    let (chart, period) = hit_filter.chart(&bucket.name, CHART_DAYS);
     let (series, correlations, variants, comments, changes, samples, selected) = tokio::try_join!(
         async { statistics().get_series(chart).await },
         async { statistics().get_correlations(GetCorrelationsRequest { name: name() }).await },
@@ -64,19 +66,20 @@ pub(crate) async fn show(visit: Visit) -> Answer {
                 })
                 .await
         },
-        report::samples(&visit, &bucket.name),
-        selection(&visit, &bucket, &scope),
+        report::samples(&ctx, &bucket.name),
+        with_filtered_counts(&ctx, &bucket, &hit_filter),
     )?;
     let (series, variants) = (series.into_inner(), variants.into_inner().variants);
     let samples: Vec<&Sample> =
-        samples.iter().filter(|it| it.report.as_ref().is_some_and(|it| scope.holds(it))).collect();
-    let wanted = samples.iter().find(|it| id_of(&it.name) == visit.query.get("report"));
-    let is_missing = wanted.is_none() && !visit.query.get("report").is_empty();
-    let featured = wanted.map_or_else(|| featured(&bucket, &samples, &variants), |sample| (*sample).clone());
+        samples.iter().filter(|it| it.report.as_ref().is_some_and(|it| hit_filter.matches(it))).collect();
+    let wanted = samples.iter().find(|it| id_of(&it.name) == ctx.query.get("report"));
+    let is_missing = wanted.is_none() && !ctx.query.get("report").is_empty();
+    let featured =
+        wanted.map_or_else(|| featured_sample(&bucket, &samples, &variants), |sample| (*sample).clone());
     let (stacks, investigations, next_step) = tokio::join!(
-        failure::stacks(&visit, &bucket, &featured),
-        investigations(&visit, &bucket),
-        next_step(&visit, &project, &bucket),
+        failure::stacks(&ctx, &bucket, &featured),
+        investigations(&ctx, &bucket),
+        next_step(&ctx, &project, &bucket),
     );
     let versions = bucket.versions.iter().map(|it| it.version.as_str()).collect();
     let content = html! {
@@ -88,7 +91,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         (failure::messages(&featured.trace.clone().unwrap_or_default()))
         (actions::bar(&bucket))
         @if let Some(fix) = bucket.resolution.as_ref().filter(|it| !it.failing_versions.is_empty()) {
-            (frame::warning(&format!("it has hits in {}, which should have the fix", fix.failing_versions.join(", "))))
+            (components::warning(&format!("it has hits in {}, which should have the fix", fix.failing_versions.join(", "))))
         }
         @for it in &investigations { (investigation::headline(it, true)) }
         .columns {
@@ -98,7 +101,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
                 }
                 section.card {
                     h2 { "Stack" @if !featured.name.is_empty() { span.switch { a href=(page_of(&featured.name)) { "See the whole report" } } } }
-                    @if is_missing { p.muted { "The event that you searched for was counted here, but not kept whole. This is another report of the bucket." } }
+                    @if is_missing { p.muted { "The event that you searched for was counted here, but not stored in full. This is another report of the bucket." } }
                     (stacks)
                 }
                 (next_step)
@@ -109,37 +112,41 @@ pub(crate) async fn show(visit: Visit) -> Answer {
             aside {
                 section.card {
                     form.filters.compact autocomplete="off" data-submit-on-change {
-                        (scope.choosers(versions, bucket.environments.iter().map(String::as_str).collect()))
+                        (hit_filter.controls(versions, bucket.environments.iter().map(String::as_str).collect()))
                         noscript { button { "Show" } }
                     }
                     (sidebar::facts(&bucket, &selected))
                 }
                 (card(&format!("{} in {period}", counted(series.counts.iter().sum::<u64>(), "hit")), &charts::hits(&series, false)))
-                (card("Versions", &sidebar::versions(&bucket, Some(&series).filter(|_| !scope.is_everything()))))
-                (card(if scope.is_everything() { "Over-represented" } else { "Over-represented among all its hits" }, &sidebar::attributes(correlations.get_ref())))
+                (card("Versions", &sidebar::versions(&bucket, Some(&series).filter(|_| !hit_filter.is_everything()))))
+                (card(if hit_filter.is_everything() { "Over-represented" } else { "Over-represented among all its hits" }, &sidebar::attributes(correlations.get_ref())))
                 (card("History", &sidebar::history(&changes.get_ref().changes)))
             }
         }
     };
-    Ok(frame::page(&project, Section::Buckets, &bucket.signature, &visit.as_permitted(content)))
+    Ok(layout::page(&project, Section::Buckets, &bucket.signature, &ctx.hide_controls_if_read_only(content)))
 }
 
-/// The bucket with the numbers of a scope. It has none if it has no hit there.
-async fn selection(visit: &Visit, bucket: &Bucket, scope: &Scope<'_>) -> Result<Bucket, Status> {
-    if scope.is_everything() {
+/// Returns the bucket with the counts of the filtered hits. The counts are zero if no hit matches the filter.
+async fn with_filtered_counts(
+    ctx: &RequestContext,
+    bucket: &Bucket,
+    hit_filter: &HitFilter<'_>,
+) -> Result<Bucket, Status> {
+    if hit_filter.is_everything() {
         return Ok(bucket.clone());
     }
     let (parent, filter) = (
         ProgramName::of(&bucket.name)?.to_string(),
-        BucketFilter { text: bucket.id.clone(), ..scope.filter() },
+        BucketFilter { text: bucket.id.clone(), ..hit_filter.bucket_filter() },
     );
     let request = ListBucketsRequest { parent, filter: Some(filter), ..Default::default() };
-    let listed = visit.of(BucketServiceClient::new).list_buckets(request).await?.into_inner().buckets;
+    let listed = ctx.service(BucketServiceClient::new).list_buckets(request).await?.into_inner().buckets;
     Ok(listed.into_iter().find(|it| it.id == bucket.id).unwrap_or_default())
 }
 
-/// The newest sample that fits the bucket's title, which those of a bucket that was merged in may not.
-fn featured(bucket: &Bucket, samples: &[&Sample], variants: &[Variant]) -> Sample {
+/// Returns the newest sample with the bucket's signature. Samples from a merged bucket may have another signature.
+fn featured_sample(bucket: &Bucket, samples: &[&Sample], variants: &[Variant]) -> Sample {
     let fits = |sample: &&&Sample| {
         variants.iter().any(|it| it.id == sample.variant && it.signature == bucket.signature)
     };
@@ -147,32 +154,33 @@ fn featured(bucket: &Bucket, samples: &[&Sample], variants: &[Variant]) -> Sampl
     samples.iter().find(fits).map_or_else(without_sample, |sample| (*sample).clone())
 }
 
-/// The latest, after one that has proved more. There may have been none, or they may have expired.
-async fn investigations(visit: &Visit, bucket: &Bucket) -> Vec<Investigation> {
+/// Returns the bucket's latest investigation. If that verified no commit, an earlier investigation that did comes
+/// first. The list is empty if there is none or it has expired.
+async fn investigations(ctx: &RequestContext, bucket: &Bucket) -> Vec<Investigation> {
     let request = GetInvestigationRequest { name: bucket.investigation.clone() };
-    let Ok(latest) = visit.of(InvestigationServiceClient::new).get_investigation(request).await else {
+    let Ok(latest) = ctx.service(InvestigationServiceClient::new).get_investigation(request).await else {
         return Vec::new();
     };
-    let proved =
-        if latest.get_ref().state() == State::Verified { None } else { earlier_proof(visit, bucket).await };
-    proved.into_iter().chain([latest.into_inner()]).collect()
+    let verified =
+        if latest.get_ref().state() == State::Verified { None } else { earlier_verified(ctx, bucket).await };
+    verified.into_iter().chain([latest.into_inner()]).collect()
 }
 
-/// What the program lacks for this bucket to be investigated.
-async fn next_step(visit: &Visit, project: &ProjectName, bucket: &Bucket) -> Markup {
+/// Renders what the user must set up before this bucket can be investigated.
+async fn next_step(ctx: &RequestContext, project: &ProjectName, bucket: &Bucket) -> Markup {
     let Some(program) = ProgramName::of(&bucket.name).ok().filter(|_| !bucket.match_command.is_empty())
     else {
         return html! {};
     };
     let (mut service, settings) =
-        (visit.of(CommitSearchServiceClient::new), programs::page_of(project, program.id()));
+        (ctx.service(CommitSearchServiceClient::new), programs::page_of(project, program.id()));
     let registered = optional(service.get_program(GetProgramRequest { name: program.to_string() })).await;
     let has_version = bucket.versions.iter().any(|it| !it.version.is_empty());
     html! {
         section.card {
             h2 { "Find the commit behind it" }
             @if registered.is_err_and(|status| status.code() == Code::NotFound) {
-                (programs::gains(program.id()))
+                (programs::repository_benefits(program.id()))
                 p.actions { a.button.primary href=(settings) { "Connect a repository" } }
             } @else {
                 @if has_version { p { "No registered build matches these reports, so nothing says which commit they come from." } }
@@ -184,11 +192,12 @@ async fn next_step(visit: &Visit, project: &ProjectName, bucket: &Bucket) -> Mar
     }
 }
 
-/// A later investigation that proves nothing must not hide one that did. It is sought among the program's latest.
-async fn earlier_proof(visit: &Visit, bucket: &Bucket) -> Option<Investigation> {
+/// Finds a verified investigation of the bucket among the program's latest, so that a later inconclusive investigation
+/// does not hide it.
+async fn earlier_verified(ctx: &RequestContext, bucket: &Bucket) -> Option<Investigation> {
     let parent = Programs::One(ProgramName::of(&bucket.name).ok()?).to_string();
     let request = ListInvestigationsRequest { parent, page_size: i32::MAX, ..Default::default() };
-    let listed = visit.of(InvestigationServiceClient::new).list_investigations(request).await.ok()?;
+    let listed = ctx.service(InvestigationServiceClient::new).list_investigations(request).await.ok()?;
     let is_own = |it: &Investigation| {
         it.bucket.as_ref().is_some_and(|of| of.id == bucket.id || bucket.merged_ids.contains(&of.id))
     };
@@ -200,14 +209,14 @@ fn grouping(bucket: &Bucket, variants: &[Variant]) -> Markup {
         p { (bucket.explanation) }
         @if variants.len() > 1 {
             form method="post" {
-                (frame::folded(variants, SHOWN_VARIANTS, |variants| html! {
+                (components::collapsed(variants, SHOWN_VARIANTS, |variants| html! {
                     @for variant in variants {
                         label.variant {
                             input.writing type="checkbox" name="variant" value=(variant.id);
                             span {
                                 b { (variant.signature) }
                                 @if let Some(trace) = &variant.trace { span { (trace.message.lines().next().unwrap_or_default()) } }
-                                code { (calls(variant)) } span.sub { (variant.reason) }
+                                code { (top_frames(variant)) } span.sub { (variant.reason) }
                             }
                             span.muted { (counted(variant.count, "hit")) }
                         }
@@ -216,18 +225,18 @@ fn grouping(bucket: &Bucket, variants: &[Variant]) -> Markup {
                 @if matches!(bucket.state(), bucket::State::Resolved | bucket::State::Ignored) {
                     p.sub.writing { "What you split off becomes a bucket of its own, which is open." }
                 }
-                p.actions.writing { button name="do" value="split" { "Split the chosen off" } button name="do" value="investigate" { "Investigate the first chosen" } }
+                p.actions.writing { button name="do" value="split" { "Split off the selected" } button name="do" value="investigate" { "Investigate the first selected" } }
             }
         }
         @for id in &bucket.merged_ids {
-            .muted { "Bucket " code { (id) } " was merged into this one." (actions::small("unmerge", id, "Take back")) }
+            .muted { "Bucket " code { (id) } " was merged into this one." (actions::inline_button("unmerge", id, "Unmerge")) }
         }
     }
 }
 
-/// The innermost frames, by which variants with one title can be told apart.
-fn calls(variant: &Variant) -> String {
-    let frames = variant.trace.iter().flat_map(|trace| &trace.frames).take(SHOWN_CALLS);
+/// Formats a variant's innermost frames, which distinguish variants with the same signature.
+fn top_frames(variant: &Variant) -> String {
+    let frames = variant.trace.iter().flat_map(|trace| &trace.frames).take(SHOWN_FRAMES);
     let name = |frame: &Frame| match frame.line {
         0 => Some(frame.function.clone()).filter(|it| !it.is_empty()).unwrap_or_else(|| "??".into()),
         line => format!("{}:{line}", frame.function),

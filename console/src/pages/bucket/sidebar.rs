@@ -1,4 +1,4 @@
-//! A bucket's numbers, decisions and history.
+//! The sidebar of a bucket's page: its counts, triage state, versions and history.
 
 use std::cmp::Reverse;
 
@@ -7,16 +7,16 @@ use maud::{Markup, html};
 
 use crate::{
     charts,
-    fields::page_of,
-    frame::folded,
+    components::collapsed,
+    formatting::{actor, ago, counted, number, percent},
     pages::actions,
-    words::{actor, ago, counted, number, percent},
+    urls::page_of,
 };
 
 const SHOWN_VERSIONS: usize = 8;
 const SHOWN_CHANGES: usize = 12;
 
-/// `selected` has the numbers of the page's scope.
+/// Renders the bucket's counts and state. `selected` has the counts of the hits that match the page's filter.
 pub(super) fn facts(bucket: &Bucket, selected: &Bucket) -> Markup {
     html! {
         dl.facts {
@@ -27,9 +27,9 @@ pub(super) fn facts(bucket: &Bucket, selected: &Bucket) -> Markup {
             @if !bucket.environments.is_empty() { .whole { dt { "Environments" } dd { (bucket.environments.join(", ")) } } }
             @if !bucket.owners.is_empty() { .whole { dt { "Owners" } dd { (bucket.owners.join(", ")) } } }
             @if let Some(replay) = &bucket.replay { .whole { dt { "In the latest build" } dd { (replay.summary) } } }
-            @if !bucket.assignee.is_empty() { .whole { dt { "Assignee" } dd { (bucket.assignee) (actions::small("assign", "", "Unassign")) } } }
+            @if !bucket.assignee.is_empty() { .whole { dt { "Assignee" } dd { (bucket.assignee) (actions::inline_button("assign", "", "Unassign")) } } }
             @if !bucket.suggested_assignee.is_empty() {
-                .whole { dt { "Author of the verified commit" } dd { (bucket.suggested_assignee) (actions::small("assign", &bucket.suggested_assignee, "Assign")) } }
+                .whole { dt { "Author of the verified commit" } dd { (bucket.suggested_assignee) (actions::inline_button("assign", &bucket.suggested_assignee, "Assign")) } }
             }
             @if let Some(spike) = bucket.spike {
                 .whole { dt { "Spike" } dd { "Up to " (counted(spike.machine_count, "machine")) " an hour, from " (format!("{:.1}", spike.usual_count)) } }
@@ -42,16 +42,16 @@ pub(super) fn facts(bucket: &Bucket, selected: &Bucket) -> Markup {
                 @let wanted = request.wanted_data.clone().unwrap_or_default();
                 .whole {
                     dt { "Asks " (counted(request.remaining_count, "more client")) " for" }
-                    dd { @if wanted.full_dump { "a full dump " } (wanted.files.join(", ")) (actions::small("withdraw", "", "Withdraw")) }
+                    dd { @if wanted.full_dump { "a full dump " } (wanted.files.join(", ")) (actions::inline_button("withdraw", "", "Withdraw")) }
                 }
             }
-            @if let Some(solution) = &bucket.solution { .whole { dt { "Clients are told" } dd { (solution.text) " " (solution.uri) } } }
+            @if let Some(solution) = &bucket.solution { .whole { dt { "Advice for clients" } dd { (solution.text) " " (solution.uri) } } }
             @for ticket in &bucket.tickets {
                 .whole {
                     dt { "Ticket" }
                     dd {
                         @if ticket.starts_with("https://") || ticket.starts_with("http://") { a href=(ticket) rel="noreferrer" { (ticket) } } @else { (ticket) }
-                        (actions::small("unlink", ticket, "Unlink"))
+                        (actions::inline_button("unlink", ticket, "Unlink"))
                     }
                 }
             }
@@ -59,7 +59,7 @@ pub(super) fn facts(bucket: &Bucket, selected: &Bucket) -> Markup {
     }
 }
 
-/// Most hits first. With a chart, only the hits that it shows count.
+/// Renders the versions, most hits first. With a chart, only the hits in that chart are counted.
 pub(super) fn versions(bucket: &Bucket, chart: Option<&Series>) -> Markup {
     let mut versions: Vec<(&str, u64)> = match chart {
         Some(chart) => chart.versions.iter().map(|it| (&*it.version, it.counts.iter().sum())).collect(),
@@ -82,7 +82,7 @@ pub(super) fn versions(bucket: &Bucket, chart: Option<&Series>) -> Markup {
             }
         }
     };
-    html! { @if versions.is_empty() { p.muted { "None has a hit in the chart." } } (folded(&versions, SHOWN_VERSIONS, table)) }
+    html! { @if versions.is_empty() { p.muted { "None has a hit in the chart." } } (collapsed(&versions, SHOWN_VERSIONS, table)) }
 }
 
 pub(super) fn attributes(found: &Correlations) -> Markup {
@@ -99,7 +99,7 @@ pub(super) fn attributes(found: &Correlations) -> Markup {
 }
 
 pub(super) fn history(changes: &[BucketChange]) -> Markup {
-    folded(&changes.iter().rev().collect::<Vec<_>>(), SHOWN_CHANGES, entries)
+    collapsed(&changes.iter().rev().collect::<Vec<_>>(), SHOWN_CHANGES, entries)
 }
 
 fn entries(changes: &[&BucketChange]) -> Markup {

@@ -1,4 +1,4 @@
-//! What went wrong: the messages, and the stack of each exception.
+//! Renders a failure's messages, and the stack of each of its exceptions.
 
 use inquest_proto::{
     names::ProgramName,
@@ -7,21 +7,23 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use super::frames::Stack;
-use crate::{code, visit::Visit, words::counted};
+use crate::{code, context::RequestContext, formatting::counted};
 
 const CONTEXT_LINES: u32 = 4;
-/// The most frames whose source one call gives.
+/// The maximum number of frames whose source one call returns.
 const FRAMES_WITH_SOURCE: usize = 200;
 
-/// What was logged, and then the exceptions from the last that was raised back to the first.
+/// Renders the logged message, and then the exceptions from the outermost to the root cause.
 pub(in crate::pages) fn messages(trace: &Trace) -> Markup {
     let logged = trace.context.as_ref().map_or("", |context| &context.logged_message);
     let mut rows: Vec<(&str, &str, &str)> = Vec::new();
     rows.extend((!logged.is_empty() && logged != trace.message).then_some(("Logged", "", logged)));
     let wrappers = trace.related.iter().rev().filter(|stack| stack.role() == Role::Wrapper);
     let chain = wrappers.map(|it| (&it.title, &it.message)).chain([(&trace.kind, &trace.message)]);
-    let words = ["Failed with"].into_iter().chain(std::iter::repeat("Caused by"));
-    rows.extend(words.zip(chain).map(|(words, (kind, message))| (words, kind.as_str(), message.as_str())));
+    let captions = ["Failed with"].into_iter().chain(std::iter::repeat("Caused by"));
+    rows.extend(
+        captions.zip(chain).map(|(caption, (kind, message))| (caption, kind.as_str(), message.as_str())),
+    );
     let handled = trace.related.iter().filter(|stack| is_handled(trace, stack));
     rows.extend(handled.map(|it| ("While handling", it.title.as_str(), it.message.as_str())));
     rows.extend(trace.evidence.iter().map(|evidence| ("Found", "", evidence.detail.as_str())));
@@ -29,8 +31,8 @@ pub(in crate::pages) fn messages(trace: &Trace) -> Markup {
     html! {
         @if rows.iter().any(|(.., message)| !message.is_empty()) || rows.len() > 1 {
             dl.card.messages {
-                @for (words, kind, message) in rows {
-                    dt { (words) }
+                @for (caption, kind, message) in rows {
+                    dt { (caption) }
                     dd tabindex="0" { b { (kind) } @if !kind.is_empty() && !message.is_empty() { ": " } (message) }
                 }
             }
@@ -42,8 +44,8 @@ fn is_handled(trace: &Trace, stack: &RelatedStack) -> bool {
     trace.format == "python" && stack.role() == Role::Unspecified
 }
 
-/// A sample's stacks, with the source that it has brought or else with that of its build.
-pub(in crate::pages) async fn stacks(visit: &Visit, bucket: &Bucket, sample: &Sample) -> Markup {
+/// Renders a sample's stacks. Source lines come from the report if it has them, and otherwise from its build.
+pub(in crate::pages) async fn stacks(ctx: &RequestContext, bucket: &Bucket, sample: &Sample) -> Markup {
     let trace = sample.trace.clone().unwrap_or_default();
     let version = sample.report.as_ref().map_or("", |report| &report.version);
     let all: Vec<&[Frame]> = [&trace.frames]
@@ -54,7 +56,7 @@ pub(in crate::pages) async fn stacks(visit: &Visit, bucket: &Bucket, sample: &Sa
     let mut excerpts = Vec::new();
     if let Some(program) = ProgramName::of(&bucket.name).ok().filter(|_| !version.is_empty()) {
         let frames = all.iter().copied().flatten().take(FRAMES_WITH_SOURCE).cloned().collect();
-        excerpts = code::read(visit, &program.child("builds", version), frames, CONTEXT_LINES)
+        excerpts = code::read(ctx, &program.child("builds", version), frames, CONTEXT_LINES)
             .await
             .unwrap_or_default();
     }

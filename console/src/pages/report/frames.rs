@@ -1,4 +1,4 @@
-//! The frames of one stack, with their source and variables. Those of libraries are folded.
+//! Renders the frames of one stack with their source and variables. Library frames are collapsed.
 
 use std::collections::BTreeSet;
 
@@ -6,20 +6,20 @@ use inquest_proto::v1::{Frame, FrameContext, SourceExcerpt, Trace};
 use maud::{Markup, html};
 
 use super::values;
-use crate::{code, frame::folded, words::counted};
+use crate::{code, components::collapsed, formatting::counted};
 
-/// A recursion's frames are mostly the same, so the rest is folded.
-const SHOWN_RUNS: usize = 30;
+/// How many rows are shown. The rest is collapsed, since a deep stack is usually a recursion.
+const SHOWN_ROWS: usize = 30;
 const NAMED_LIBRARIES: usize = 3;
 
 pub(super) struct Stack<'t> {
     pub(super) trace: &'t Trace,
-    /// Its number in the trace's context. Another thread has none.
+    /// The stack's number in the trace's context. The stacks of other threads have none.
     pub(super) number: Option<usize>,
     pub(super) frames: &'t [Frame],
     /// The positions of the frames that are not the program's own.
     pub(super) libraries: &'t [u32],
-    /// The build's source, by position.
+    /// The build's source lines for each frame.
     pub(super) excerpts: &'t [SourceExcerpt],
 }
 
@@ -27,13 +27,13 @@ impl Stack<'_> {
     pub(super) fn show(&self) -> Markup {
         let depths: Vec<usize> = (0..self.frames.len()).collect();
         let first_own = depths.iter().copied().find(|depth| !self.is_library(*depth));
-        // With nothing of the program's own, the libraries are all there is to read.
-        let is_folded = |depth: &usize| first_own.is_some() && self.is_library(*depth);
-        let runs: Vec<&[usize]> = depths.chunk_by(|a, b| is_folded(a) && is_folded(b)).collect();
+        // Library frames stay visible if the stack has no frame of the program itself.
+        let is_collapsed = |depth: &usize| first_own.is_some() && self.is_library(*depth);
+        let runs: Vec<&[usize]> = depths.chunk_by(|a, b| is_collapsed(a) && is_collapsed(b)).collect();
         let show = |runs: &[&[usize]]| {
             html! {
                 @for run in runs {
-                    @if let [depth] = run { (self.frame(*depth, *depth == first_own.unwrap_or(0), is_folded(depth))) } @else {
+                    @if let [depth] = run { (self.frame(*depth, *depth == first_own.unwrap_or(0), is_collapsed(depth))) } @else {
                         details.library {
                             summary.frame { span { (counted(run.len() as u64, "library frame")) } span.place { (self.library_names(run)) } }
                             @for depth in *run { (self.frame(*depth, false, true)) }
@@ -44,7 +44,7 @@ impl Stack<'_> {
         };
         html! {
             @if self.frames.is_empty() { p.muted { "The report has no stack." } }
-            .frames { (folded(&runs, SHOWN_RUNS, show)) }
+            .frames { (collapsed(&runs, SHOWN_ROWS, show)) }
         }
     }
 
@@ -69,7 +69,7 @@ impl Stack<'_> {
         let known = known.find(|it| (Some(it.stack as usize), it.depth as usize) == (self.number, depth));
         let of_build = self.excerpts.get(depth).filter(|excerpt| !excerpt.lines.is_empty());
         let sent = known.and_then(|known| sent_source(frame, known));
-        // What the report has brought is what ran, but a lone line of a traceback says less than the build.
+        // Prefer the report's source, which is what really ran, unless it is only a traceback's single line.
         let source = sent.as_ref().filter(|sent| sent.lines.len() > 1).or(of_build).or(sent.as_ref());
         let variables = known.map(|it| &it.variables).filter(|it| !it.is_empty());
         let call = call(frame, of_build.map_or(&frame.file, |excerpt| &excerpt.file));

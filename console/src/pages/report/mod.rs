@@ -1,8 +1,8 @@
-//! One report that a bucket has kept whole.
+//! The page of one sample, which is a report that a bucket stores in full.
 
-mod circumstances;
 pub(super) mod failure;
 mod frames;
+mod metadata;
 mod values;
 
 use axum::http::StatusCode;
@@ -17,21 +17,23 @@ use maud::{Markup, html};
 use tonic::Status;
 
 use crate::{
-    fields::page_of,
-    frame::{self, Section, card},
-    visit::{Answer, Problem, Visit},
-    words::{ago, counted},
+    components::{self, card},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    formatting::{ago, counted},
+    layout::{self, Section},
+    urls::page_of,
 };
 
-/// What sets one sample apart from the others in their list.
-const TELLING_ATTRIBUTES: [&str; 5] = ["transaction", "server_name", "host", "os", "os.name"];
+/// The attributes that best distinguish the samples in a list.
+const DISTINGUISHING_ATTRIBUTES: [&str; 5] = ["transaction", "server_name", "host", "os", "os.name"];
 const LISTED_ATTRIBUTES: usize = 2;
 const LISTED_SAMPLES: usize = 8;
 
-/// Newest first.
-pub(super) async fn samples(visit: &Visit, bucket: &str) -> Result<Vec<Sample>, Status> {
+/// Returns a bucket's samples, newest first.
+pub(super) async fn samples(ctx: &RequestContext, bucket: &str) -> Result<Vec<Sample>, Status> {
     let request = ListSamplesRequest { parent: bucket.to_owned(), page_size: i32::MAX, ..Default::default() };
-    let mut samples = visit.of(BucketServiceClient::new).list_samples(request).await?.into_inner().samples;
+    let mut samples = ctx.service(BucketServiceClient::new).list_samples(request).await?.into_inner().samples;
     samples.sort_by_key(|sample| time_of(sample).map(|time| (time.seconds, time.nanos)));
     samples.reverse();
     Ok(samples)
@@ -41,51 +43,51 @@ fn time_of(sample: &Sample) -> Option<inquest_proto::Timestamp> {
     sample.report.as_ref().and_then(|report| report.event_time).or(sample.receive_time)
 }
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let (project, (name, _)) = (visit.project()?, visit.path.rsplit_once("/samples/").unwrap_or_default());
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let (project, (name, _)) = (ctx.project()?, ctx.path.rsplit_once("/samples/").unwrap_or_default());
     let request = GetBucketRequest { name: name.to_owned() };
-    let bucket = visit.of(BucketServiceClient::new).get_bucket(request).await?.into_inner();
-    let samples = samples(&visit, &bucket.name).await?;
-    let at = samples.iter().position(|sample| id_of(&sample.name) == id_of(&visit.path));
+    let bucket = ctx.service(BucketServiceClient::new).get_bucket(request).await?.into_inner();
+    let samples = samples(&ctx, &bucket.name).await?;
+    let at = samples.iter().position(|sample| id_of(&sample.name) == id_of(&ctx.path));
     let gone = "the bucket does not hold this report, which may have expired";
-    let at = at.ok_or_else(|| Problem::Refused(StatusCode::NOT_FOUND, gone.into()))?;
+    let at = at.ok_or_else(|| PageError::Failed(StatusCode::NOT_FOUND, gone.into()))?;
     let sample = &samples[at];
     let (report, trace) =
         (sample.report.clone().unwrap_or_default(), sample.trace.clone().unwrap_or_default());
     let context = trace.context.clone().unwrap_or_default();
-    let stacks = failure::stacks(&visit, &bucket, sample).await;
+    let stacks = failure::stacks(&ctx, &bucket, sample).await;
     let content = html! {
         .heading {
             p.crumbs {
                 a href=(page_of(&bucket.name)) { (bucket.program) " / " code { (bucket.id) } } " / report " code { (id_of(&sample.name)) }
             }
-            (steps(&samples, at))
+            (navigation(&samples, at))
         }
         h1 { (bucket.signature) }
         (failure::messages(&trace))
         .columns {
             div {
                 (card("Stack", &stacks))
-                @if let Some(request) = &context.request { (card("Request", &circumstances::request(request))) }
-                @if !report.breadcrumbs.is_empty() { (card("Breadcrumbs", &circumstances::timeline(&report, &trace))) }
+                @if let Some(request) = &context.request { (card("Request", &metadata::request(request))) }
+                @if !report.breadcrumbs.is_empty() { (card("Breadcrumbs", &metadata::timeline(&report, &trace))) }
                 @if !context.details.is_empty() { (card("Added by the program", &values::table(&context.details, false))) }
                 @if !report.text().is_empty() {
-                    details.card { summary { "The text as it was sent" } pre.text tabindex="0" { (String::from_utf8_lossy(report.text())) } }
+                    details.card { summary { "The text as it was sent" } pre.text tabindex="0" { (inquest_text::decode(report.text())) } }
                 }
             }
             aside {
-                section.card { (circumstances::facts(&project, &report, time_of(sample))) (circumstances::files(sample, &report)) }
-                @if !report.attributes.is_empty() { (card("Attributes", &circumstances::attributes(&project, &report))) }
+                section.card { (metadata::facts(&project, &report, time_of(sample))) (metadata::files(sample, &report)) }
+                @if !report.attributes.is_empty() { (card("Attributes", &metadata::attributes(&project, &report))) }
                 @if !context.packages.is_empty() {
                     details.card { summary { (counted(context.packages.len() as u64, "package")) } (values::pairs(&context.packages)) }
                 }
             }
         }
     };
-    Ok(frame::page(&project, Section::Buckets, &bucket.signature, &content))
+    Ok(layout::page(&project, Section::Buckets, &bucket.signature, &content))
 }
 
-fn steps(samples: &[Sample], at: usize) -> Markup {
+fn navigation(samples: &[Sample], at: usize) -> Markup {
     let step = |to: Option<usize>, key: &str, title: &str| match to.and_then(|to| samples.get(to)) {
         Some(sample) => {
             html! { a.button href=(page_of(&sample.name)) data-key=(key) { (title) " " kbd { (key) } } }
@@ -101,15 +103,15 @@ fn steps(samples: &[Sample], at: usize) -> Markup {
     }
 }
 
-/// A bucket's samples, each with the way to its page.
+/// Renders the list of a bucket's samples, with a link to each.
 pub(super) fn list(bucket: &Bucket, samples: &[&Sample]) -> Markup {
     let rows = |samples: &[&Sample]| html! { ol.samples { @for sample in samples { (row(sample)) } } };
     html! {
         @if samples.is_empty() {
-            p.muted { "None of these hits is kept whole." }
+            p.muted { "None of these hits is stored in full." }
         } @else {
-            (frame::folded(samples, LISTED_SAMPLES, rows))
-            p.sub { "Of its " (counted(bucket.count, "hit")) ", up to 20 are kept whole: the first five, and the first of each recent version, environment and day." }
+            (components::collapsed(samples, LISTED_SAMPLES, rows))
+            p.sub { "Of its " (counted(bucket.count, "hit")) ", up to 20 are stored in full: the first five, and the first of each recent version, environment and day." }
         }
     }
 }
@@ -119,8 +121,8 @@ fn row(sample: &Sample) -> Markup {
     let environment = Report::environment_in(&report.attributes);
     let mut attributes: Vec<_> =
         report.attributes.iter().filter(|(_, value)| *value != environment).collect();
-    attributes.sort_by_key(|(key, _)| !TELLING_ATTRIBUTES.contains(&key.as_str()));
-    let files = circumstances::blobs(sample, &report).count() as u64;
+    attributes.sort_by_key(|(key, _)| !DISTINGUISHING_ATTRIBUTES.contains(&key.as_str()));
+    let files = metadata::blobs(sample, &report).count() as u64;
     html! {
         li {
             a href=(page_of(&sample.name)) { (ago(time_of(sample))) }

@@ -1,39 +1,42 @@
-//! Names with their values, which may be of any shape.
+//! Renders tables of names and values, such as local variables. A value may be any JSON.
 
 use maud::{Markup, html};
 use serde_json::Value;
 
-/// A list or a map that takes more characters than this gets a line for each item.
+/// A list or a map that is longer than this is printed with one item per line.
 const LINE_CHARACTERS: usize = 80;
 const INDENT: &str = "  ";
 
-/// Each value is a JSON text. Python's SDK sends strings that are already in the form in which Python prints values.
+/// Renders values that are JSON texts. Set `is_python_repr` for Python's SDK, whose strings already are the `repr` of a
+/// value.
 pub(super) fn table<'v>(
     values: impl IntoIterator<Item = (&'v String, &'v String)>,
-    is_printed: bool,
+    is_python_repr: bool,
 ) -> Markup {
-    pairs(values.into_iter().map(|(name, json)| (name, readable(json, is_printed))))
+    pairs(values.into_iter().map(|(name, json)| (name, readable(json, is_python_repr))))
 }
 
 pub(super) fn pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Markup {
     html! { dl.values { @for (name, value) in pairs { dt { (name.as_ref()) } dd { (value.as_ref()) } } } }
 }
 
-pub(super) fn readable(json: &str, is_printed: bool) -> String {
+pub(super) fn readable(json: &str, is_python_repr: bool) -> String {
     match serde_json::from_str(json) {
         Ok(Value::String(text)) => text,
-        Ok(value) => print(&value, is_printed),
+        Ok(value) => print(&value, is_python_repr),
         Err(_) => json.to_owned(),
     }
 }
 
-fn print(value: &Value, is_printed: bool) -> String {
+fn print(value: &Value, is_python_repr: bool) -> String {
     let (open, close, items): (_, _, Vec<String>) = match value {
-        Value::Array(items) => ('[', ']', items.iter().map(|it| print(it, is_printed)).collect()),
-        Value::Object(fields) => {
-            ('{', '}', fields.iter().map(|(key, it)| format!("{key}: {}", print(it, is_printed))).collect())
-        }
-        Value::String(text) if is_printed => return text.clone(),
+        Value::Array(items) => ('[', ']', items.iter().map(|it| print(it, is_python_repr)).collect()),
+        Value::Object(fields) => (
+            '{',
+            '}',
+            fields.iter().map(|(key, it)| format!("{key}: {}", print(it, is_python_repr))).collect(),
+        ),
+        Value::String(text) if is_python_repr => return text.clone(),
         plain => return plain.to_string(),
     };
     match items.join(", ") {

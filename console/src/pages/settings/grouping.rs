@@ -1,4 +1,4 @@
-//! A project's own rules for grouping.
+//! The settings page for a project's grouping rules.
 
 use axum::response::{IntoResponse, Redirect, Response};
 use inquest_proto::{
@@ -11,25 +11,27 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use crate::{
-    fields::{Fields, page_of},
-    frame,
-    visit::{Answer, Problem, Visit},
-    words::{ago, counted, number},
+    components,
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, counted, number},
+    urls::page_of,
 };
 
 const SHOWN_EFFECTS: usize = 20;
 const EXAMPLE: &str =
     "[[frames]]        # blame the callers of our helpers\nrole = 'trusted'\nfunctions = ['check_.*']";
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    page(&visit, None, &html! {}).await
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    page(&ctx, None, &html! {}).await
 }
 
-pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
-    let (mut service, name, text) = (visit.of(RuleServiceClient::new), name(&visit)?, form.text("text"));
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Response> {
+    let (mut service, name, text) = (ctx.service(RuleServiceClient::new), name(&ctx)?, form.text("text"));
     let outcome = match form.get("do") {
         "try" => {
-            let request = TryRuleSetRequest { parent: Programs::All(visit.project()?).to_string(), text };
+            let request = TryRuleSetRequest { parent: Programs::All(ctx.project()?).to_string(), text };
             service.try_rule_set(request).await.map(|tried| Some(effects(tried.get_ref())))
         }
         "save" => {
@@ -37,37 +39,37 @@ pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
             service.update_rule_set(request).await.map(|_| None)
         }
         "apply" => service.apply_rule_set(ApplyRuleSetRequest { name }).await.map(|_| None),
-        _ => return Err(Problem::unknown_action()),
+        _ => return Err(PageError::unknown_action()),
     };
-    // The text comes back as it was typed, with its effects or its fault.
+    // Show the text again as it was typed, together with its effects or its error.
     let draft = Some(&form).filter(|form| form.get("do") != "apply");
-    Ok(match outcome.map_err(Problem::from) {
-        Ok(None) => Redirect::to(&format!("/{}", visit.path)).into_response(),
-        Ok(Some(effects)) => page(&visit, draft, &effects).await?.into_response(),
-        Err(Problem::Refused(code, cause)) => {
-            (code, page(&visit, draft, &frame::warning(&cause)).await?).into_response()
+    Ok(match outcome.map_err(PageError::from) {
+        Ok(None) => Redirect::to(&format!("/{}", ctx.path)).into_response(),
+        Ok(Some(effects)) => page(&ctx, draft, &effects).await?.into_response(),
+        Err(PageError::Failed(code, cause)) => {
+            (code, page(&ctx, draft, &components::warning(&cause)).await?).into_response()
         }
         Err(problem) => return Err(problem),
     })
 }
 
-fn name(visit: &Visit) -> Answer<String> {
-    Ok(format!("{}/ruleSet", visit.project()?))
+fn name(ctx: &RequestContext) -> PageResult<String> {
+    Ok(format!("{}/ruleSet", ctx.project()?))
 }
 
-async fn page(visit: &Visit, draft: Option<&Fields>, outcome: &Markup) -> Answer {
-    let request = GetRuleSetRequest { name: name(visit)? };
-    let rules = visit.of(RuleServiceClient::new).get_rule_set(request).await?.into_inner();
+async fn page(ctx: &RequestContext, draft: Option<&Fields>, outcome: &Markup) -> PageResult {
+    let request = GetRuleSetRequest { name: name(ctx)? };
+    let rules = ctx.service(RuleServiceClient::new).get_rule_set(request).await?.into_inner();
     let (text, revision) = match draft {
         Some(form) => (form.text("text"), form.get("revision").to_owned()),
         None => (rules.text.clone(), rules.revision.to_string()),
     };
     let is_applying = rules.application.is_some_and(|it| it.end_time.is_none());
     let content = html! {
-        p.muted { "Your rules are tried before the built-in ones. They say which frames to pass over, which names are one, and which reports belong together." }
+        p.muted { "Your rules are tried before the built-in ones. They say which frames to skip, which names are equivalent, and which reports belong together." }
         form.card.stacked method="post" data-keep {
             input type="hidden" name="revision" value=(revision);
-            // A browser drops a line end that directly follows the tag.
+            // A browser drops a line break that directly follows the opening tag.
             label { span { "Rules, in TOML" } textarea name="text" rows="14" spellcheck="false" placeholder=(EXAMPLE) { "\n" (text) } }
             .actions {
                 button name="do" value="try" { "Try on past reports" }
@@ -78,12 +80,12 @@ async fn page(visit: &Visit, draft: Option<&Fields>, outcome: &Markup) -> Answer
         div { (outcome) }
         section.card data-live[is_applying && draft.is_none()] {
             h2 { "Past reports" }
-            p { "Saved rules group the reports to come. Past ones move only when you apply the rules to them." }
+            p { "Saved rules apply to future reports. Past reports move only when you apply the rules to them." }
             @if let Some(application) = &rules.application { p.muted role="status" { (progress(application)) } }
             form.writing method="post" { button name="do" value="apply" disabled[is_applying] { "Apply the saved rules" } }
         }
     };
-    super::page(visit, &content)
+    super::page(ctx, &content)
 }
 
 fn progress(it: &RuleApplication) -> Markup {
@@ -97,7 +99,7 @@ fn effects(tried: &TryRuleSetResponse) -> Markup {
     html! {
         section.card role="status" {
             h2 { (number(tried.changed_count)) " of " (counted(tried.examined_count, "bucket")) " would change" }
-            (frame::folded(&tried.effects, SHOWN_EFFECTS, |effects| html! {
+            (components::collapsed(&tried.effects, SHOWN_EFFECTS, |effects| html! {
                 ol.history {
                     @for it in effects {
                         li {

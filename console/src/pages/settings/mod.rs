@@ -1,4 +1,4 @@
-//! The pages on which a team sets its project up.
+//! The settings pages of a project.
 
 pub(crate) mod grouping;
 pub(crate) mod notifications;
@@ -9,8 +9,9 @@ pub(crate) mod tokens;
 use maud::{Markup, html};
 
 use crate::{
-    frame::{self, Section},
-    visit::{Answer, Visit},
+    context::RequestContext,
+    error::PageResult,
+    layout::{self, Section},
 };
 
 /// Each page's path below the project, and its title.
@@ -22,10 +23,10 @@ const TABS: [(&str, &str); 5] = [
     ("settings/project", "Project"),
 ];
 
-/// Puts a page's content beside the list of the others.
-fn page(visit: &Visit, content: &Markup) -> Answer {
-    let project = visit.project()?;
-    let is_here = |path: &str| visit.path == format!("{project}/{path}");
+/// Renders a settings page, with links to the other settings pages beside it.
+fn page(ctx: &RequestContext, content: &Markup) -> PageResult {
+    let project = ctx.project()?;
+    let is_here = |path: &str| ctx.path == format!("{project}/{path}");
     let title = TABS.iter().find(|(path, _)| is_here(path)).map_or("Settings", |(_, title)| title);
     let content = html! {
         .settings {
@@ -37,5 +38,5 @@ fn page(visit: &Visit, content: &Markup) -> Answer {
             div { h1 { (title) } (content) }
         }
     };
-    Ok(frame::page(&project, Section::Settings, title, &visit.as_permitted(content)))
+    Ok(layout::page(&project, Section::Settings, title, &ctx.hide_controls_if_read_only(content)))
 }

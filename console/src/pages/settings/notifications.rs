@@ -14,10 +14,12 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use crate::{
-    fields::{Fields, page_of},
-    frame,
-    visit::{Answer, Problem, Visit},
-    words::{ago, badge, counted, number, sentence, word},
+    components,
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, badge, counted, enum_word, number, sentence},
+    urls::page_of,
 };
 
 const FORMATS: [(Format, &str); 5] = [
@@ -28,25 +30,25 @@ const FORMATS: [(Format, &str); 5] = [
     (Format::Gitlab, "GitLab issues"),
 ];
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    page(&visit, html! {}, &Fields::default()).await
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    page(&ctx, html! {}, &Fields::default()).await
 }
 
-pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
-    let (mut service, name) = (visit.of(NotificationServiceClient::new), form.get("name").to_owned());
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Response> {
+    let (mut service, name) = (ctx.service(NotificationServiceClient::new), form.get("name").to_owned());
     let notice = match form.get("do") {
-        "create" => match create(&visit, &form).await {
+        "create" => match create(&ctx, &form).await {
             Ok(None) => None,
             Ok(Some(key)) => Some(html! {
                 section.card role="status" {
                     h2 { "The webhook's signing key" }
-                    (frame::copyable(&key))
+                    (components::copyable(&key))
                     p.muted { "Give it to the receiver, which checks each message with it. It cannot be shown again." }
                 }
             }),
-            // The form comes back as it was filled in, with the cause above it.
-            Err(Problem::Refused(code, cause)) => {
-                return Ok((code, page(&visit, frame::warning(&cause), &form).await?).into_response());
+            // Show the form again as it was filled in, with the error above it.
+            Err(PageError::Failed(code, cause)) => {
+                return Ok((code, page(&ctx, components::warning(&cause), &form).await?).into_response());
             }
             Err(problem) => return Err(problem),
         },
@@ -56,21 +58,21 @@ pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
                 delivery::State::Delivered => {
                     html! { .notice.good role="status" { "The test succeeded." } }
                 }
-                _ => frame::warning(&format!("the test failed: {}", test.last_error)),
+                _ => components::warning(&format!("the test failed: {}", test.last_error)),
             })
         }
         "delete" => service.delete_notification(DeleteNotificationRequest { name }).await.map(|_| None)?,
         "retry" => service.retry_delivery(RetryDeliveryRequest { name }).await.map(|_| None)?,
-        _ => return Err(Problem::unknown_action()),
+        _ => return Err(PageError::unknown_action()),
     };
     Ok(match notice {
-        Some(notice) => page(&visit, notice, &Fields::default()).await?.into_response(),
-        None => Redirect::to(&format!("/{}", visit.path)).into_response(),
+        Some(notice) => page(&ctx, notice, &Fields::default()).await?.into_response(),
+        None => Redirect::to(&format!("/{}", ctx.path)).into_response(),
     })
 }
 
-/// Returns the signing key, if one was made for it.
-async fn create(visit: &Visit, form: &Fields) -> Answer<Option<String>> {
+/// Creates the notification, and returns its signing key if a key was generated.
+async fn create(ctx: &RequestContext, form: &Fields) -> PageResult<Option<String>> {
     let format = Format::from_str_name(form.get("format")).unwrap_or_default();
     let mut types: Vec<i32> = form
         .all("type")
@@ -79,7 +81,7 @@ async fn create(visit: &Visit, form: &Fields) -> Answer<Option<String>> {
         .map(i32::from)
         .collect();
     if types.is_empty() {
-        return Err(Problem::mistake("choose at least one type of news"));
+        return Err(PageError::bad_request("choose at least one type of event"));
     } else if types.len() == NotificationType::SELECTABLE.len() {
         types.clear();
     }
@@ -90,9 +92,9 @@ async fn create(visit: &Visit, form: &Fields) -> Answer<Option<String>> {
         filter: Some(NotificationFilter { programs, environments, owners, types }),
         messages_per_hour: match form.get("limit") {
             "" => 0,
-            limit => {
-                limit.parse().map_err(|_| Problem::mistake("the messages an hour must be a whole number"))?
-            }
+            limit => limit.parse().map_err(|_| {
+                PageError::bad_request("the number of messages per hour must be a whole number")
+            })?,
         },
         description: form.get("description").to_owned(),
         ..Notification::default()
@@ -103,44 +105,49 @@ async fn create(visit: &Visit, form: &Fields) -> Answer<Option<String>> {
     }
     let key = notification.needs_signing_key().then(SigningKey::generate);
     notification.secret = key.clone().unwrap_or(notification.secret);
-    let (parent, request_id) = (visit.project()?.to_string(), form.get("request_id").to_owned());
-    // A reload sends the form again. The first key then holds, so the new one must not be shown.
+    let (parent, request_id) = (ctx.project()?.to_string(), form.get("request_id").to_owned());
+    // A reload submits the form again. The server then keeps the first key, so the new key must not be shown.
     let id = ids::for_request(&parent, &request_id);
-    let is_repeat = list(visit).await?.iter().any(|known| id_of(&known.name) == id);
+    let is_repeat = list(ctx).await?.iter().any(|known| id_of(&known.name) == id);
     let request = CreateNotificationRequest { parent, notification: Some(notification), request_id };
-    visit.of(NotificationServiceClient::new).create_notification(request).await?;
+    ctx.service(NotificationServiceClient::new).create_notification(request).await?;
     Ok(key.filter(|_| !is_repeat))
 }
 
-async fn list(visit: &Visit) -> Answer<Vec<Notification>> {
-    let request = ListNotificationsRequest { parent: visit.project()?.to_string() };
-    Ok(visit.of(NotificationServiceClient::new).list_notifications(request).await?.into_inner().notifications)
+async fn list(ctx: &RequestContext) -> PageResult<Vec<Notification>> {
+    let request = ListNotificationsRequest { parent: ctx.project()?.to_string() };
+    Ok(ctx
+        .service(NotificationServiceClient::new)
+        .list_notifications(request)
+        .await?
+        .into_inner()
+        .notifications)
 }
 
-async fn page(visit: &Visit, notice: Markup, form: &Fields) -> Answer {
-    let (project, notifications) = (visit.project()?, list(visit).await?);
+async fn page(ctx: &RequestContext, notice: Markup, form: &Fields) -> PageResult {
+    let (project, notifications) = (ctx.project()?, list(ctx).await?);
     let request = ListDeliveriesRequest {
         parent: Programs::All(project.clone()).to_string(),
         page_size: 10,
-        page_token: visit.query.get("page").to_owned(),
+        page_token: ctx.query.get("page").to_owned(),
         failed: true,
         ..Default::default()
     };
-    let failed = visit.of(NotificationServiceClient::new).list_deliveries(request).await?.into_inner();
+    let failed = ctx.service(NotificationServiceClient::new).list_deliveries(request).await?.into_inner();
     let content = html! {
-        p.muted { "Be told of new bugs, regressions, spikes and verdicts, or have an issue opened for each bug." }
+        p.muted { "Get notified of new bugs, regressions, spikes and verdicts, or have an issue opened for each bug." }
         (notice)
         section.card.flush aria-label="Notifications" {
-            @if notifications.is_empty() { p.empty { "None yet, so nobody is told when something breaks." } }
+            @if notifications.is_empty() { p.empty { "None yet, so nobody is notified when something breaks." } }
             @for notification in &notifications { (entry(notification)) }
         }
-        @if failed.total_size > 0 { (failures(visit, &failed, &notifications)) }
-        .writing { (frame::card("Add a notification", &new_form(form))) }
+        @if failed.total_size > 0 { (failures(ctx, &failed, &notifications)) }
+        .writing { (components::card("Add a notification", &new_form(form))) }
     };
-    super::page(visit, &content)
+    super::page(ctx, &content)
 }
 
-/// What people call a notification.
+/// Returns a notification's display name.
 fn title(notification: &Notification) -> &str {
     if notification.description.is_empty() { &notification.destination } else { &notification.description }
 }
@@ -162,7 +169,7 @@ fn entry(notification: &Notification) -> Markup {
     html! {
         .entry {
             div {
-                b { (title(notification)) } " " span.badge.(tone) { (word(status.state().as_str_name())) }
+                b { (title(notification)) } " " span.badge.(tone) { (enum_word(status.state().as_str_name())) }
                 .sub { (format) @if !notification.description.is_empty() { " · " (notification.destination) } }
                 .sub {
                     "Sends " (notification.filter.clone().unwrap_or_default().summary())
@@ -177,14 +184,14 @@ fn entry(notification: &Notification) -> Markup {
                 button name="do" value="test" { "Test" }
                 details {
                     summary.button.danger { "Delete" }
-                    button.danger name="do" value="delete" { "Delete for good" }
+                    button.danger name="do" value="delete" { "Delete permanently" }
                 }
             }
         }
     }
 }
 
-fn failures(visit: &Visit, page: &ListDeliveriesResponse, notifications: &[Notification]) -> Markup {
+fn failures(ctx: &RequestContext, page: &ListDeliveriesResponse, notifications: &[Notification]) -> Markup {
     let receiver =
         |it: &Delivery| notifications.iter().find(|known| known.name == it.notification).map_or("", title);
     html! {
@@ -210,13 +217,14 @@ fn failures(visit: &Visit, page: &ListDeliveriesResponse, notifications: &[Notif
                 }
             }
         }
-        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+        p.actions { (components::pager(&ctx.query, &page.next_page_token)) }
     }
 }
 
-/// `form` is what was sent and refused, if anything. Its URL and its secret are not sent back.
+/// Renders the form for a new notification, filled in from a rejected `form` if there is one. The URL and the secret
+/// are never sent back.
 fn new_form(form: &Fields) -> Markup {
-    let text = |label, name, hint| html! { label { span { (label) } input name=(name) value=(form.get(name)) placeholder=(hint); } };
+    let text = |caption, name, hint| html! { label { span { (caption) } input name=(name) value=(form.get(name)) placeholder=(hint); } };
     let is_ticked = |kind: NotificationType| {
         form.get("do").is_empty() || form.all("type").iter().any(|it| it == kind.as_str_name())
     };
@@ -224,9 +232,9 @@ fn new_form(form: &Fields) -> Markup {
         NotificationType::SELECTABLE.into_iter().zip(["New bugs", "Regressions", "Spikes", "Verdicts"]);
     html! {
         form.stacked method="post" autocomplete="off" {
-            (frame::request_id())
+            (components::request_id())
             .pair.fields {
-                (frame::select("Format", "format", form.get("format"), FORMATS.map(|(format, name)| (format.as_str_name(), name))))
+                (components::select("Format", "format", form.get("format"), FORMATS.map(|(format, name)| (format.as_str_name(), name))))
                 (text("Description", "description", "Optional, such as #on-call"))
             }
             label {
@@ -237,13 +245,13 @@ fn new_form(form: &Fields) -> Markup {
                 span { "A token for GitHub or GitLab, or a webhook's signing key" }
                 input name="secret" type="password" autocomplete="new-password" placeholder="A webhook without one gets a new key";
             }
-            .ticks role="group" aria-label="Types of news" {
+            .ticks role="group" aria-label="Types of event" {
                 @for (kind, name) in types {
                     label.tick { input type="checkbox" name="type" value=(kind.as_str_name()) checked[is_ticked(kind)]; (name) }
                 }
             }
             .pair.fields {
-                (text("Programs, with commas", "programs", "All"))
+                (text("Programs, separated by commas", "programs", "All"))
                 (text("Environments", "environments", "All"))
                 (text("Owners", "owners", "All"))
                 label { span { "Messages an hour" } input name="limit" type="number" min="1" max="1000" value=(form.get("limit")) placeholder="30"; }

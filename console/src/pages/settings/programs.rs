@@ -1,4 +1,4 @@
-//! Programs, their repositories and their builds.
+//! The settings page for programs, their repositories and their builds.
 
 use axum::response::Redirect;
 use inquest_proto::{
@@ -11,22 +11,24 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use crate::{
-    fields::{Fields, link},
-    frame::{self, card, copyable, input, required_input, select},
+    components::{self, card, copyable, input, required_input, select},
+    context::RequestContext,
+    error::{PageError, PageResult},
+    fields::Fields,
+    formatting::{ago, badge, counted, short_sha},
     pages::lists,
-    visit::{Answer, Problem, Visit},
-    words::{ago, badge, counted, short},
+    urls::link,
 };
 
 const REPOSITORY_HINT: &str = "A URL, or a path on the server";
 
-/// The address of a program's settings.
+/// Returns the URL of a program's settings.
 pub(in crate::pages) fn page_of(project: &ProjectName, program: &str) -> String {
     link(&format!("/{project}/settings"), [("program", program)])
 }
 
-/// What a program without a repository misses.
-pub(in crate::pages) fn gains(program: &str) -> Markup {
+/// Renders what a program would gain from having a repository.
+pub(in crate::pages) fn repository_benefits(program: &str) -> Markup {
     html! {
         p { b { (program) } " sends reports, but has no repository yet. With one, each new bug gets:" }
         ul.reasons {
@@ -37,26 +39,26 @@ pub(in crate::pages) fn gains(program: &str) -> Markup {
     }
 }
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let project = visit.project()?;
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let project = ctx.project()?;
     let (registered, reporting) = tokio::try_join!(
-        lists::registered_programs(&visit, &project),
-        lists::program_summaries(&visit, &project)
+        lists::registered_programs(&ctx, &project),
+        lists::program_summaries(&ctx, &project)
     )?;
-    let chosen = visit.query.exact("program");
+    let chosen = ctx.query.exact("program");
     let summary = reporting.iter().find(|it| it.program == chosen);
     let content = match registered.iter().find(|it| it.id == chosen) {
-        Some(program) => connected(&visit, &project, program, summary).await?,
+        Some(program) => connected(&ctx, &project, program, summary).await?,
         None if summary.is_some() => {
-            card("Connect a repository", &html! { (gains(chosen)) (connect_form(chosen)) })
+            card("Connect a repository", &html! { (repository_benefits(chosen)) (connect_form(chosen)) })
         }
         None => overview(&project, &registered, &reporting),
     };
-    super::page(&visit, &content)
+    super::page(&ctx, &content)
 }
 
-pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Redirect> {
-    let (project, mut service) = (visit.project()?, visit.of(CommitSearchServiceClient::new));
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
+    let (project, mut service) = (ctx.project()?, ctx.service(CommitSearchServiceClient::new));
     let (name, text) = (project.program(form.get("program"))?, |field| form.get(field).to_owned());
     let program =
         Some(Program { name: name.to_string(), repository: text("repository"), ..Program::default() });
@@ -77,7 +79,7 @@ pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Redirect> {
             let name = name.child("builds", form.exact("version"));
             service.deploy_build(DeployBuildRequest { name, ring, deploy_time: None }).await?;
         }
-        _ => return Err(Problem::unknown_action()),
+        _ => return Err(PageError::unknown_action()),
     }
     Ok(Redirect::to(&page_of(&project, name.id())))
 }
@@ -108,7 +110,7 @@ fn overview(project: &ProjectName, registered: &[Program], reporting: &[ProgramS
 fn connect_form(program: &str) -> Markup {
     html! {
         form.stacked.writing method="post" {
-            (frame::request_id())
+            (components::request_id())
             @if program.is_empty() { (required_input("Its name, as its reports give it", "program", "")) }
             @else { input type="hidden" name="program" value=(program); }
             (required_input("Its git repository", "repository", REPOSITORY_HINT))
@@ -119,14 +121,14 @@ fn connect_form(program: &str) -> Markup {
 }
 
 async fn connected(
-    visit: &Visit,
+    ctx: &RequestContext,
     project: &ProjectName,
     program: &Program,
     summary: Option<&ProgramSummary>,
-) -> Answer {
-    let (parent, page_token) = (program.name.clone(), visit.query.get("page").to_owned());
+) -> PageResult {
+    let (parent, page_token) = (program.name.clone(), ctx.query.get("page").to_owned());
     let request = ListBuildsRequest { parent, page_token, page_size: 0 };
-    let page = visit.of(CommitSearchServiceClient::new).list_builds(request).await?.into_inner();
+    let page = ctx.service(CommitSearchServiceClient::new).list_builds(request).await?.into_inner();
     let reported = summary.iter().flat_map(|it| &it.versions);
     let missing: Vec<&String> =
         reported.filter(|it| page.builds.iter().all(|build| build.version != **it)).collect();
@@ -138,7 +140,7 @@ async fn connected(
             h2 { "Register a build" }
             p.muted { "A build says which commit a version was made from. The bugs of that version are then investigated." }
             form.filters method="post" {
-                (frame::request_id()) (hidden)
+                (components::request_id()) (hidden)
                 label.grow { span { "Version, as reports give it" } input name="version" list="reported" required; }
                 datalist #reported { @for version in &missing { option value=(version) {} } }
                 .grow { (required_input("Commit, tag or branch", "commit", "")) }
@@ -149,13 +151,13 @@ async fn connected(
             (copyable(&pipeline_command(&project.program(&program.id)?)))
         }
         .card.flush { @if page.builds.is_empty() { p.empty { "No build is registered." } } @else { (builds(&page.builds)) } }
-        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+        p.actions { (components::pager(&ctx.query, &page.next_page_token)) }
         section.card.writing {
             @if !page.builds.is_empty() {
                 form.filters method="post" {
                     (hidden) (select("Version", "version", "", versions))
                     .grow { (required_input("Runs from now on in the ring", "ring", "Such as canary or production")) }
-                    button name="do" value="deploy" { "Note the deployment" }
+                    button name="do" value="deploy" { "Record the deployment" }
                 }
             }
             form.filters method="post" {
@@ -167,10 +169,9 @@ async fn connected(
 }
 
 fn pipeline_command(program: &ProgramName) -> String {
-    let (project, program) = (program.project().id(), program.id().replace('\'', r"'\''"));
-    format!(
-        "inquest builds register --project {project} --program='{program}' --version VERSION --commit HEAD"
-    )
+    // Quoting fails only for a NUL character, which no program's name contains.
+    let (project, program) = (program.project().id(), shlex::try_quote(program.id()).unwrap_or_default());
+    format!("inquest builds register --project {project} --program={program} --version VERSION --commit HEAD")
 }
 
 fn builds(builds: &[Build]) -> Markup {
@@ -184,7 +185,7 @@ fn builds(builds: &[Build]) -> Markup {
                         b { (build.version) } @for ring in &rings { " " (badge(ring)) }
                         @for problem in &build.snapshot_problems { .sub.problem { (problem) } }
                     }
-                    td { code.sha { (short(&build.commit)) } }
+                    td { code.sha { (short_sha(&build.commit)) } }
                     td.right.muted.wide { (ago(build.create_time)) }
                 }
             }

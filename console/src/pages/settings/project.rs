@@ -1,4 +1,4 @@
-//! The environments that a project watches, and what it does not store.
+//! The settings page for a project's watched environments and its privacy.
 
 use axum::response::Redirect;
 use inquest_proto::{
@@ -10,38 +10,34 @@ use inquest_proto::{
 };
 use maud::html;
 
-use crate::{
-    fields::Fields,
-    frame::input,
-    visit::{Answer, Visit},
-};
+use crate::{components::input, context::RequestContext, error::PageResult, fields::Fields};
 
-pub(crate) async fn show(visit: Visit) -> Answer {
-    let request = GetProjectRequest { name: visit.project()?.to_string() };
-    let project = visit.of(ProjectServiceClient::new).get_project(request).await?.into_inner();
+pub(crate) async fn show(ctx: RequestContext) -> PageResult {
+    let request = GetProjectRequest { name: ctx.project()?.to_string() };
+    let project = ctx.service(ProjectServiceClient::new).get_project(request).await?.into_inner();
     let privacy = project.privacy.unwrap_or_default();
     let content = html! {
-        @if !visit.query.get("saved").is_empty() { .notice.good role="status" { "Saved." } }
+        @if !ctx.query.get("saved").is_empty() { .notice.good role="status" { "Saved." } }
         form.card method="post" {
-            fieldset.stacked disabled[!visit.is_administrator()] {
+            fieldset.stacked disabled[!ctx.is_administrator()] {
                 h2 { "Environments" }
-                (input("Watched environments, with commas", "watched", &project.watched_environments.join(", "), "All"))
+                (input("Watched environments, separated by commas", "watched", &project.watched_environments.join(", "), "All"))
                 p.sub { "Hits in other environments are counted, but cause no spike, regression or automatic investigation." }
                 h2 { "Privacy" }
                 label.tick { input type="checkbox" name="variables" checked[privacy.drop_variables()]; "Do not store local variables" }
                 label.tick { input type="checkbox" name="bodies" checked[privacy.drop_request_bodies()]; "Do not store the bodies of requests" }
                 p.sub { "Secrets and personal data are removed in any case." }
-                @if visit.is_administrator() { div { button.primary { "Save" } } } @else { p.muted { "Only an administrator can change these." } }
+                @if ctx.is_administrator() { div { button.primary { "Save" } } } @else { p.muted { "Only an administrator can change these." } }
             }
         }
     };
-    super::page(&visit, &content)
+    super::page(&ctx, &content)
 }
 
-pub(crate) async fn save(visit: Visit, form: Fields) -> Answer<Redirect> {
+pub(crate) async fn save(ctx: RequestContext, form: Fields) -> PageResult<Redirect> {
     let is_ticked = |name| Some(!form.get(name).is_empty());
     let project = Project {
-        name: visit.project()?.to_string(),
+        name: ctx.project()?.to_string(),
         privacy: Some(Privacy {
             drop_variables: is_ticked("variables"),
             drop_request_bodies: is_ticked("bodies"),
@@ -50,9 +46,8 @@ pub(crate) async fn save(visit: Visit, form: Fields) -> Answer<Redirect> {
         ..Project::default()
     };
     let update_mask = Some(FieldMask { paths: vec!["privacy".into(), "watched_environments".into()] });
-    visit
-        .of(ProjectServiceClient::new)
+    ctx.service(ProjectServiceClient::new)
         .update_project(UpdateProjectRequest { project: Some(project), update_mask })
         .await?;
-    Ok(Redirect::to(&format!("/{}?saved=yes", visit.path)))
+    Ok(Redirect::to(&format!("/{}?saved=yes", ctx.path)))
 }

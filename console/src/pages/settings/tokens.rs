@@ -1,4 +1,4 @@
-//! DSNs and tokens.
+//! The settings page for DSNs and tokens.
 
 use axum::{
     extract::State,
@@ -15,11 +15,12 @@ use inquest_proto::{
 use maud::{Markup, html};
 
 use crate::{
-    Console,
+    components::{self, card, copyable, input, select},
+    context::RequestContext,
+    error::{PageError, PageResult},
     fields::Fields,
-    frame::{self, card, copyable, input, select},
-    visit::{Answer, Problem, Visit},
-    words::{actor, ago, badge, word},
+    formatting::{actor, ago, badge, enum_word},
+    state::Console,
 };
 
 const KINDS: [(&str, &str, &[Scope]); 4] = [
@@ -31,46 +32,46 @@ const KINDS: [(&str, &str, &[Scope]); 4] = [
 const SHOWN_ONCE: &str =
     "this form was sent before, and a secret is shown only once. Rotate the token if you have lost it";
 
-pub(crate) async fn show(State(console): State<Console>, visit: Visit) -> Answer {
-    let notice =
-        default_dsn(&console, &visit).await.map(|dsn| card("The DSN of this server", &copyable(&dsn)));
-    page(&visit, &notice.unwrap_or_default()).await
+pub(crate) async fn show(State(console): State<Console>, ctx: RequestContext) -> PageResult {
+    let notice = default_dsn(&console, &ctx).await.map(|dsn| card("The DSN of this server", &copyable(&dsn)));
+    page(&ctx, &notice.unwrap_or_default()).await
 }
 
-pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
-    let (project, mut service) = (visit.project()?, visit.of(ProjectServiceClient::new));
-    let (name, known) = (form.get("name").to_owned(), list(&visit).await?);
-    // A reload sends the form again, which must not replace the secret that was just copied.
-    let made = match form.get("do") {
+pub(crate) async fn submit(ctx: RequestContext, form: Fields) -> PageResult<Response> {
+    let (project, mut service) = (ctx.project()?, ctx.service(ProjectServiceClient::new));
+    let (name, known) = (form.get("name").to_owned(), list(&ctx).await?);
+    // A reload submits the form again, which must not replace the secret that the user has just copied.
+    let issued = match form.get("do") {
         "create" => {
             let id = ids::for_request(&project.to_string(), form.get("request_id"));
             match known.iter().any(|token| id_of(&token.name) == id) {
                 true => None,
-                false => Some(service.create_token(creation(&project, &form)?).await?),
+                false => Some(service.create_token(create_request(&project, &form)?).await?),
             }
         }
         "rotate" if known.iter().any(|it| it.name == name && rotation(it) != form.get("rotation")) => None,
         "rotate" => Some(service.rotate_token(RotateTokenRequest { name, overlap: None }).await?),
         "revoke" => {
             service.delete_token(DeleteTokenRequest { name }).await?;
-            return Ok(Redirect::to(&format!("/{}", visit.path)).into_response());
+            return Ok(Redirect::to(&format!("/{}", ctx.path)).into_response());
         }
-        _ => return Err(Problem::unknown_action()),
+        _ => return Err(PageError::unknown_action()),
     };
-    let notice = made.map_or_else(|| frame::warning(SHOWN_ONCE), |it| secret(&project, it.get_ref()));
-    Ok(page(&visit, &notice).await?.into_response())
+    let notice = issued.map_or_else(|| components::warning(SHOWN_ONCE), |it| secret(&project, it.get_ref()));
+    Ok(page(&ctx, &notice).await?.into_response())
 }
 
-/// Only a token's hash is stored, so the one DSN that can be shown again is the one that `inquest up` keeps.
-pub(in crate::pages) async fn default_dsn(console: &Console, visit: &Visit) -> Option<String> {
-    let is_permitted = visit.project().ok()?.id() == "default" && visit.may(Scope::Write).is_ok();
+/// Returns the DSN that `inquest up` has saved, if the user may see it. No other DSN can be shown again, because only
+/// the hashes of tokens are stored.
+pub(in crate::pages) async fn default_dsn(console: &Console, ctx: &RequestContext) -> Option<String> {
+    let is_permitted = ctx.project().ok()?.id() == "default" && ctx.require_scope(Scope::Write).is_ok();
     let dsn = console.config.default_dsn.get().filter(|_| is_permitted)?;
     console.platform.access().authenticate(key_of(dsn)).await.ok().map(|_| dsn.clone())
 }
 
-/// A DSN, and how to send a report to it.
+/// Renders a DSN, and examples of sending a report to it.
 pub(in crate::pages) fn usage(project: &ProjectName, dsn: &str) -> Markup {
-    // The DSN has the address of ingest, which need not be the console's.
+    // The DSN contains the address of the ingest service, which may differ from the console's.
     let server =
         dsn.rsplit_once('/').map_or(dsn, |(server, _)| server).replace(&format!("{}@", key_of(dsn)), "");
     let route = format!("{server}/api/{}/report?program=first", project.id());
@@ -90,9 +91,9 @@ fn key_of(dsn: &str) -> &str {
     dsn.split_once("://").and_then(|(_, rest)| rest.split_once('@')).map_or("", |(key, _)| key)
 }
 
-fn creation(project: &ProjectName, form: &Fields) -> Answer<CreateTokenRequest> {
+fn create_request(project: &ProjectName, form: &Fields) -> PageResult<CreateTokenRequest> {
     let kind = KINDS.iter().find(|(kind, ..)| *kind == form.get("kind"));
-    let (_, title, scopes) = kind.ok_or_else(|| Problem::mistake("choose what the token may do"))?;
+    let (_, title, scopes) = kind.ok_or_else(|| PageError::bad_request("choose what the token may do"))?;
     let token = Token {
         description: Some(form.get("description")).filter(|it| !it.is_empty()).unwrap_or(title).to_owned(),
         scopes: scopes.iter().map(|scope| *scope as i32).collect(),
@@ -107,7 +108,7 @@ fn creation(project: &ProjectName, form: &Fields) -> Answer<CreateTokenRequest> 
     })
 }
 
-/// Changes with each rotation.
+/// Returns a value that changes with each rotation, so that a repeated form can be detected.
 fn rotation(token: &Token) -> String {
     token.old_secret_expire_time.map(|time| format!("{}.{}", time.seconds, time.nanos)).unwrap_or_default()
 }
@@ -119,12 +120,12 @@ fn secret(project: &ProjectName, token: &Token) -> Markup {
     }
 }
 
-async fn list(visit: &Visit) -> Answer<Vec<Token>> {
-    let parent = visit.project()?.to_string();
-    let tokens = crate::pages::lists::whole(|page_token| {
+async fn list(ctx: &RequestContext) -> PageResult<Vec<Token>> {
+    let parent = ctx.project()?.to_string();
+    let tokens = crate::pages::lists::all_pages(|page_token| {
         let request = ListTokensRequest { parent: parent.clone(), page_size: i32::MAX, page_token };
         async move {
-            let page = visit.of(ProjectServiceClient::new).list_tokens(request).await?.into_inner();
+            let page = ctx.service(ProjectServiceClient::new).list_tokens(request).await?.into_inner();
             Ok((page.tokens, page.next_page_token))
         }
     });
@@ -133,9 +134,9 @@ async fn list(visit: &Visit) -> Answer<Vec<Token>> {
     Ok(tokens)
 }
 
-async fn page(visit: &Visit, notice: &Markup) -> Answer {
-    visit.may(Scope::Read)?;
-    let tokens = if visit.is_administrator() { Some(list(visit).await?) } else { None };
+async fn page(ctx: &RequestContext, notice: &Markup) -> PageResult {
+    ctx.require_scope(Scope::Read)?;
+    let tokens = if ctx.is_administrator() { Some(list(ctx).await?) } else { None };
     let content = html! {
         p.muted { "A DSN can only send reports, so it may ship inside a program. A token is for people and pipelines." }
         (notice)
@@ -144,12 +145,12 @@ async fn page(visit: &Visit, notice: &Markup) -> Answer {
                 @if tokens.is_empty() { p.empty { "None yet." } }
                 @for token in tokens { (entry(token)) }
             }
-            (card("Make one", &new_form()))
+            (card("New DSN or token", &new_form()))
         } @else {
-            section.card { p { "Only an administrator can see, make and revoke them." } }
+            section.card { p { "Only an administrator can see, create and revoke them." } }
         }
     };
-    super::page(visit, &content)
+    super::page(ctx, &content)
 }
 
 fn entry(token: &Token) -> Markup {
@@ -157,9 +158,9 @@ fn entry(token: &Token) -> Markup {
         .entry {
             div {
                 b { (actor(&token.name, &token.description)) }
-                @for scope in token.scopes() { " " (badge(&word(scope.as_str_name()))) }
+                @for scope in token.scopes() { " " (badge(&enum_word(scope.as_str_name()))) }
                 .sub {
-                    code { (id_of(&token.name)) } " · made " (ago(token.create_time))
+                    code { (id_of(&token.name)) } " · created " (ago(token.create_time))
                     @if !token.program.is_empty() { " · only for " (token.program) }
                     @if token.expire_time.is_some() { " · expires " (ago(token.expire_time)) }
                 }
@@ -168,7 +169,7 @@ fn entry(token: &Token) -> Markup {
                 input type="hidden" name="name" value=(token.name);
                 input type="hidden" name="rotation" value=(rotation(token));
                 button name="do" value="rotate" { "Rotate" }
-                details { summary.button.danger { "Revoke" } button.danger name="do" value="revoke" { "Revoke for good" } }
+                details { summary.button.danger { "Revoke" } button.danger name="do" value="revoke" { "Revoke permanently" } }
             }
         }
     }
@@ -177,16 +178,16 @@ fn entry(token: &Token) -> Markup {
 fn new_form() -> Markup {
     html! {
         form.stacked method="post" autocomplete="off" {
-            (frame::request_id())
+            (components::request_id())
             .pair.fields {
                 (select("Kind", "kind", "dsn", KINDS.map(|(kind, title, _)| (kind, title))))
-                (input("Who or what it is for", "description", "", "It stands in the history of buckets"))
+                (input("Who or what it is for", "description", "", "It appears in the history of buckets"))
             }
             .pair.fields {
-                (input("File all its reports under the program", "program", "", "Optional"))
-                (input("Keep the key of a DSN of Sentry", "existing", "", "Optional, for programs that have shipped"))
+                (input("Assign all its reports to the program", "program", "", "Optional"))
+                (input("Reuse the key of a Sentry DSN", "existing", "", "Optional, for programs that have shipped"))
             }
-            div { button.primary name="do" value="create" { "Make it" } }
+            div { button.primary name="do" value="create" { "Create it" } }
         }
     }
 }

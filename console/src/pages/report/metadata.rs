@@ -1,4 +1,4 @@
-//! What surrounded a failure: who and where, the request, and what the program did before.
+//! Renders the data around a failure: the user, the environment, attached files, the HTTP request and the breadcrumbs.
 
 use std::time::SystemTime;
 
@@ -12,14 +12,14 @@ use maud::{Markup, html};
 
 use super::values;
 use crate::{
-    fields::{link, page_of},
-    words::{ago, badge, counted, instant, span},
+    formatting::{ago, badge, counted, duration_text, rfc3339},
+    urls::{link, page_of},
 };
 
-/// Earlier breadcrumbs are folded, since the last ones say most.
+/// How many of the last breadcrumbs are shown. Earlier breadcrumbs are collapsed.
 const SHOWN_BREADCRUMBS: usize = 12;
 
-/// One line of what a program did.
+/// One logged event from before the failure.
 struct Breadcrumb<'l> {
     time: Option<SystemTime>,
     level: &'l str,
@@ -30,7 +30,7 @@ pub(super) fn facts(project: &ProjectName, report: &Report, time: Option<Timesta
     let environment = Report::environment_in(&report.attributes);
     html! {
         dl.facts {
-            .whole { dt { "Happened" } dd { (ago(time)) " " span.muted { (time.map(instant).unwrap_or_default()) } } }
+            .whole { dt { "Happened" } dd { (ago(time)) " " span.muted { (time.map(rfc3339).unwrap_or_default()) } } }
             @if !report.version.is_empty() { div { dt { "Version" } dd { (report.version) } } }
             @if !environment.is_empty() { div { dt { "Environment" } dd { (environment) } } }
             @if !report.user.is_empty() {
@@ -59,7 +59,7 @@ pub(super) fn attributes(project: &ProjectName, report: &Report) -> Markup {
     }
 }
 
-/// Each with the name of its file.
+/// Returns a sample's blobs, each with the file name to download it under.
 pub(super) fn blobs<'r>(sample: &'r Sample, report: &'r Report) -> impl Iterator<Item = (&'r str, &'r Blob)> {
     let attached = report.attachments.iter().filter_map(|attachment| match &attachment.data {
         Some(Data::Blob(blob)) => Some((attachment.name.as_str(), blob)),
@@ -90,7 +90,7 @@ pub(super) fn request(request: &HttpRequest) -> Markup {
     }
 }
 
-/// The breadcrumbs, oldest first, down to the failure itself.
+/// Renders the breadcrumbs, oldest first, followed by the failure itself.
 pub(super) fn timeline(report: &Report, trace: &Trace) -> Markup {
     let failed = report.event_time.and_then(time::system_time);
     let (earlier, last) =
@@ -99,7 +99,7 @@ pub(super) fn timeline(report: &Report, trace: &Trace) -> Markup {
         html! {
             @for Breadcrumb { time, level, text } in lines.iter().map(|line| Breadcrumb::read(line)) {
                 li {
-                    span.when title=[time.map(|time| instant(time::timestamp(time)))] { @if let Some(time) = time { (before(time, failed)) } }
+                    span.when title=[time.map(|time| rfc3339(time::timestamp(time)))] { @if let Some(time) = time { (before(time, failed)) } }
                     span { @if !matches!(level, "" | "info" | "debug") { (badge(level)) " " } (text) }
                 }
             }
@@ -111,12 +111,12 @@ pub(super) fn timeline(report: &Report, trace: &Trace) -> Markup {
     }
 }
 
-/// How long before the failure something happened.
+/// Formats how long before the failure something happened.
 fn before(time: SystemTime, failed: Option<SystemTime>) -> String {
     match failed.map(|failed| failed.duration_since(time).unwrap_or_default().as_secs_f64()) {
         Some(seconds) if seconds < 60.0 => format!("−{seconds:.2} s"),
-        Some(seconds) => format!("−{}", span(seconds as i64)),
-        None => instant(time::timestamp(time)),
+        Some(seconds) => format!("−{}", duration_text(seconds as i64)),
+        None => rfc3339(time::timestamp(time)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The version, environment and period that a page's numbers are for.
+//! Selects which hits a page counts: those of one version, environment and period.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,16 +8,13 @@ use inquest_proto::{
 };
 use maud::{Markup, html};
 
-use crate::{
-    fields::{Fields, link},
-    frame::select,
-};
+use crate::{components::select, fields::Fields, urls::link};
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 const PERIODS: [(&str, &str); 4] = [("", "Ever"), ("1", "In 24 h"), ("7", "In 7 days"), ("30", "In 30 days")];
 const MAX_DAYS: u8 = 30;
 
-pub(crate) struct Scope<'q> {
+pub(crate) struct HitFilter<'q> {
     query: &'q Fields,
     pub(crate) version: &'q str,
     pub(crate) environment: &'q str,
@@ -25,8 +22,8 @@ pub(crate) struct Scope<'q> {
     start: Option<Timestamp>,
 }
 
-impl<'q> Scope<'q> {
-    pub(crate) fn of(query: &'q Fields) -> Self {
+impl<'q> HitFilter<'q> {
+    pub(crate) fn from_query(query: &'q Fields) -> Self {
         let days = query.get("days").parse().ok().filter(|days| (1..=MAX_DAYS).contains(days));
         let start = days.map(|days| time::timestamp(SystemTime::now() - DAY * days.into()));
         Self { query, version: query.get("version"), environment: query.get("environment"), days, start }
@@ -36,26 +33,27 @@ impl<'q> Scope<'q> {
         self.version.is_empty() && self.environment.is_empty() && self.days.is_none()
     }
 
-    pub(crate) fn filter(&self) -> BucketFilter {
+    pub(crate) fn bucket_filter(&self) -> BucketFilter {
         let (version, environment) = (self.version.into(), self.environment.into());
         BucketFilter { version, environment, start_time: self.start, ..BucketFilter::default() }
     }
 
-    pub(crate) fn holds(&self, report: &Report) -> bool {
+    pub(crate) fn matches(&self, report: &Report) -> bool {
         ["", &report.version].contains(&self.version)
             && ["", Report::environment_in(&report.attributes)].contains(&self.environment)
             && self.start.zip(report.event_time).is_none_or(|(start, time)| time.seconds >= start.seconds)
     }
 
-    /// The chart of its hits, and that chart's period in words. Without a period it shows `usual_days`.
-    pub(crate) fn chart(&self, name: &str, usual_days: i32) -> (GetSeriesRequest, String) {
-        // A period starts within a step, so it takes one more.
+    /// Returns the request for a chart of the selected hits, and the chart's period as text. If no period is selected,
+    /// the chart shows `default_days`.
+    pub(crate) fn chart(&self, name: &str, default_days: i32) -> (GetSeriesRequest, String) {
+        // The period starts in the middle of a step, so the chart needs one extra step.
         let (step, size, period) = match self.days {
             Some(1) => (Step::Hour, 25, "24 hours".to_owned()),
             Some(days) => (Step::Day, i32::from(days) + 1, format!("{days} days")),
-            None => (Step::Day, usual_days, format!("{usual_days} days")),
+            None => (Step::Day, default_days, format!("{default_days} days")),
         };
-        let BucketFilter { version, environment, start_time, .. } = self.filter();
+        let BucketFilter { version, environment, start_time, .. } = self.bucket_filter();
         (
             GetSeriesRequest {
                 name: name.to_owned(),
@@ -69,24 +67,25 @@ impl<'q> Scope<'q> {
         )
     }
 
-    /// The address of a bucket's page with the same scope. It shows the report with this id, if it has kept that.
+    /// Returns the URL of a bucket's page with the same filter. That page shows the report with the id `report`, if it
+    /// is stored.
     pub(crate) fn link(&self, path: &str, report: &str) -> String {
         let own = ["version", "environment", "days"].map(|name| (name, self.query.get(name)));
         link(path, own.into_iter().chain([("report", report)]))
     }
 
-    /// The boxes that choose it. One with nothing to choose from is left out.
-    pub(crate) fn choosers(&self, versions: Vec<&str>, environments: Vec<&str>) -> Markup {
-        let chooser = |label: &str, name: &str, mut known: Vec<&str>| {
+    /// Renders the drop-down lists of the filter. A list without options is omitted.
+    pub(crate) fn controls(&self, versions: Vec<&str>, environments: Vec<&str>) -> Markup {
+        let drop_down = |caption: &str, name: &str, mut known: Vec<&str>| {
             let chosen = self.query.get(name);
             known.retain(|it| !it.is_empty());
             let unknown = Some(chosen).filter(|it| !it.is_empty() && !known.contains(it));
             let options: Vec<_> = unknown.into_iter().chain(known).map(|it| (it, it)).collect();
-            html! { @if !options.is_empty() { (select(label, name, chosen, [("", "All")].into_iter().chain(options))) } }
+            html! { @if !options.is_empty() { (select(caption, name, chosen, [("", "All")].into_iter().chain(options))) } }
         };
         html! {
-            (chooser("Version", "version", versions))
-            (chooser("Environment", "environment", environments))
+            (drop_down("Version", "version", versions))
+            (drop_down("Environment", "environment", environments))
             (select("Hit", "days", self.query.get("days"), PERIODS))
         }
     }

@@ -1,13 +1,9 @@
-//! What surrounds every page, and the small parts that many share.
+//! The HTML that surrounds every page: the document, the navigation and the footer.
 
 use inquest_proto::names::ProjectName;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::{
-    fields::Fields,
-    words::{number, sentence, with_code},
-};
-
+/// An entry of the navigation bar.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Section {
     Buckets,
@@ -17,6 +13,7 @@ pub(crate) enum Section {
     Settings,
 }
 
+/// Each section's path under the project, and its title.
 const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::Buckets, "buckets", "Buckets"),
     (Section::Investigations, "investigations", "Investigations"),
@@ -25,6 +22,7 @@ const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::Settings, "settings", "Settings"),
 ];
 
+/// Renders a page of a project.
 pub(crate) fn page(project: &ProjectName, section: Section, title: &str, content: &Markup) -> Markup {
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
@@ -40,13 +38,13 @@ pub(crate) fn page(project: &ProjectName, section: Section, title: &str, content
         }
         p #offline role="alert" hidden { "The server does not answer, so this page may be out of date. It keeps trying." }
         main #main { (content) }
-        footer { (keys()) }
+        footer { (keyboard_help()) }
     };
     document(title, &body)
 }
 
-/// A page outside any project.
-pub(crate) fn bare(title: &str, content: &Markup) -> Markup {
+/// Renders a page that belongs to no project, and so has no navigation.
+pub(crate) fn standalone_page(title: &str, content: &Markup) -> Markup {
     document(title, &html! { main.bare { p.brand { (logo()) "Inquest" } .card { (content) } } })
 }
 
@@ -58,7 +56,7 @@ fn logo() -> Markup {
     html! { img src="/assets/icon.svg" alt="" width="22" height="22"; }
 }
 
-fn keys() -> Markup {
+fn keyboard_help() -> Markup {
     html! { kbd { "1" } "–" kbd { (SECTIONS.len()) } " sections · " kbd { "/" } " search · " kbd { "j" } " " kbd { "k" } " rows · times are in UTC" }
 }
 
@@ -77,64 +75,5 @@ fn document(title: &str, body: &Markup) -> Markup {
             }
             body { (body) }
         }
-    }
-}
-
-pub(crate) fn card(title: &str, content: &Markup) -> Markup {
-    html! { section.card { h2 { (title) } (content) } }
-}
-
-/// Text to take elsewhere, such as a command.
-pub(crate) fn copyable(text: &str) -> Markup {
-    html! { .copyable { pre tabindex="0" { (text) } button.quiet type="button" data-copy hidden { "Copy" } } }
-}
-
-/// Options as their values and their texts.
-pub(crate) fn select<'a>(
-    label: &str,
-    name: &str,
-    chosen: &str,
-    options: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Markup {
-    html! {
-        label {
-            span { (label) }
-            select name=(name) { @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } } }
-        }
-    }
-}
-
-pub(crate) fn pager(query: &Fields, next_token: &str) -> Markup {
-    html! {
-        @if !query.get("page").is_empty() { a.button href=(query.with("page", "")) { "First page" } }
-        @if !next_token.is_empty() { a.button href=(query.with("page", next_token)) rel="next" { "Next page" } }
-    }
-}
-
-/// A line of text to fill in.
-pub(crate) fn input(label: &str, name: &str, value: &str, hint: &str) -> Markup {
-    html! { label { span { (label) } input name=(name) value=(value) placeholder=(hint); } }
-}
-
-pub(crate) fn required_input(label: &str, name: &str, hint: &str) -> Markup {
-    html! { label { span { (label) } input name=(name) placeholder=(hint) required; } }
-}
-
-/// Makes a form that is sent twice take effect once.
-pub(crate) fn request_id() -> Markup {
-    html! { input type="hidden" name="request_id" value=(inquest_platform::ids::random()); }
-}
-
-/// Says that something has failed, or needs care.
-pub(crate) fn warning(text: &str) -> Markup {
-    html! { .notice.bad role="alert" { (with_code(&sentence(text))) } }
-}
-
-/// The first items, and the rest behind their number.
-pub(crate) fn folded<T>(items: &[T], shown: usize, show: impl Fn(&[T]) -> Markup) -> Markup {
-    let (first, rest) = items.split_at(shown.min(items.len()));
-    html! {
-        (show(first))
-        @if !rest.is_empty() { details.more { summary { (number(rest.len() as u64)) " more" } (show(rest)) } }
     }
 }

@@ -1,15 +1,16 @@
-//! Numbers, times and states in words.
+//! Formats numbers, times, states and messages for display.
 
 use inquest_proto::{Timestamp, names::id_of, time};
 use maud::{Markup, html};
 
-/// Such as `12,480`.
+/// Formats a number with thousands separators, such as `12,480`.
 pub(crate) fn number(count: impl Into<u64>) -> String {
     let digits = count.into().to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
+/// Formats a count with its noun, such as `1 hit` or `2 hits`.
 pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
@@ -23,7 +24,7 @@ pub(crate) fn percent(share: f64) -> String {
     }
 }
 
-/// With a capital and a full stop.
+/// Turns a message into a sentence, with a capital letter and a full stop.
 pub(crate) fn sentence(text: &str) -> String {
     let first = text.split(' ').next().unwrap_or_default();
     // A name, a path or a command keeps its spelling.
@@ -32,7 +33,7 @@ pub(crate) fn sentence(text: &str) -> String {
     if text.is_empty() || text.ends_with(['.', '?', '!']) { start } else { start + "." }
 }
 
-/// What the forms call a field of the API.
+/// Returns the name under which the forms show a field of the API.
 pub(crate) fn field(path: &str) -> String {
     match path.rsplit('.').next().unwrap_or(path).split('[').next().unwrap_or_default() {
         "others" => "The buckets to merge".into(),
@@ -47,18 +48,18 @@ pub(crate) fn field(path: &str) -> String {
     }
 }
 
-/// People know a resource by its id, and not by the API's name for it.
+/// Replaces each resource name in a message by its id, which is what users know.
 pub(crate) fn without_resource_names(text: &str) -> String {
     let plain = |word: &str| if word.starts_with("projects/") { id_of(word) } else { word.to_owned() };
     text.split(' ').map(plain).collect::<Vec<_>>().join(" ")
 }
 
-/// What people call a token.
+/// Returns a token's display name: its description, or else its id.
 pub(crate) fn actor(token: &str, description: &str) -> String {
     if description.is_empty() { id_of(token) } else { description.to_owned() }
 }
 
-/// Sets what stands between backticks as code.
+/// Renders the text between backticks as code.
 pub(crate) fn with_code(text: &str) -> Markup {
     let parts: Vec<_> = text.split('`').collect();
     html! {
@@ -68,23 +69,24 @@ pub(crate) fn with_code(text: &str) -> Markup {
     }
 }
 
-/// Such as `2026-03-01T12:00:00Z`.
-pub(crate) fn instant(when: Timestamp) -> String {
+/// Formats a time such as `2026-03-01T12:00:00Z`.
+pub(crate) fn rfc3339(when: Timestamp) -> String {
     time::system_time(when)
         .map(|when| humantime::format_rfc3339_seconds(when).to_string())
         .unwrap_or_default()
 }
 
-/// Such as `Mar 1`.
+/// Formats a day such as `Mar 1`.
 pub(crate) fn day(when: Timestamp) -> String {
     const MONTHS: [&str; 12] =
         ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-    let text = instant(when);
+    let text = rfc3339(when);
     let part = |at: usize| text.get(at..at + 2).and_then(|digits| digits.parse().ok()).unwrap_or(1usize);
     format!("{} {}", MONTHS[part(5) - 1], part(8))
 }
 
-pub(crate) fn span(seconds: i64) -> String {
+/// Formats a duration in its largest fitting unit.
+pub(crate) fn duration_text(seconds: i64) -> String {
     match seconds {
         ..60 => format!("{} s", seconds.max(0)),
         60..3600 => format!("{} min", seconds / 60),
@@ -93,26 +95,27 @@ pub(crate) fn span(seconds: i64) -> String {
     }
 }
 
+/// Renders a time relative to now, with the exact time as a tooltip.
 pub(crate) fn ago(when: Option<Timestamp>) -> Markup {
     let Some(when) = when else { return html! { "never" } };
     let seconds = time::now().seconds - when.seconds;
     html! {
-        time datetime=(instant(when)) title=(instant(when)) {
+        time datetime=(rfc3339(when)) title=(rfc3339(when)) {
             @match seconds {
-                ..-60 => { "in " (span(-seconds)) },
+                ..-60 => { "in " (duration_text(-seconds)) },
                 -60..60 => "just now",
-                _ => { (span(seconds)) " ago" },
+                _ => { (duration_text(seconds)) " ago" },
             }
         }
     }
 }
 
-/// The last words of an enum value's name, such as `verified` for `STATE_VERIFIED`.
-pub(crate) fn word(name: &str) -> String {
+/// Returns an enum value's name in lower case and without its prefix, such as `verified` for `STATE_VERIFIED`.
+pub(crate) fn enum_word(name: &str) -> String {
     name.split_once('_').map_or(name, |(_, word)| word).to_lowercase().replace('_', " ")
 }
 
-/// A state in the colour of its meaning.
+/// Renders a state as a badge whose colour shows its meaning.
 pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
         "verified" | "resolved" | "succeeded" | "passes" | "clean" | "the same failure" => "good",
@@ -124,7 +127,7 @@ pub(crate) fn badge(state: &str) -> Markup {
     html! { span.badge.(tone) { (state) } }
 }
 
-pub(crate) fn short(commit: &str) -> &str {
+pub(crate) fn short_sha(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
 }
 

@@ -1,4 +1,4 @@
-//! Keeps other sites from posting forms, from framing pages, and from running anything in them.
+//! Protects the console from cross-site request forgery, framing and injected scripts.
 
 use axum::{
     extract::Request,
@@ -7,19 +7,20 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::visit::Problem;
+use crate::error::PageError;
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
+/// Middleware that rejects forms from other sites, and adds security headers to every response.
 pub(crate) async fn protect(request: Request, next: Next) -> Response {
-    let mut response = match request.method().is_safe() || is_from_here(request.headers()) {
+    let mut response = match request.method().is_safe() || is_same_origin(request.headers()) {
         true => next.run(request).await,
-        false => Problem::Refused(StatusCode::FORBIDDEN, "this form was sent from another site".into())
+        false => PageError::Failed(StatusCode::FORBIDDEN, "this form was sent from another site".into())
             .into_response(),
     };
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
@@ -30,7 +31,7 @@ pub(crate) async fn protect(request: Request, next: Next) -> Response {
 }
 
 /// Browsers send `Sec-Fetch-Site` over TLS and on loopback, and `Origin` with every form. A page can forge neither.
-fn is_from_here(headers: &HeaderMap) -> bool {
+fn is_same_origin(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     match (text("sec-fetch-site"), text("origin").and_then(|origin| origin.split_once("://"))) {
         (Some(site), _) => site == "same-origin",
