@@ -71,7 +71,7 @@ lint:
 	scripts/lint-hooks
 	cargo deny --locked check --hide-inclusion-graph licenses sources
 	shellcheck --external-sources $$(grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' .ci examples scripts tests)
-	shellcheck --shell=sh cli/src/commands/export/*.sh svc-symex/src/*.sh svc-symex/runtimes/src/languages/native/*.sh
+	shellcheck --shell=sh local/src/export/*.sh svc-symex/src/*.sh svc-symex/runtimes/src/languages/native/*.sh
 	buf lint proto
 	buf breaking proto --against proto/released.binpb
 	buf format --diff --exit-code proto

@@ -1,74 +1,42 @@
-//! The `inquest` command.
+//! The `inquest` command. It parses arguments, calls the library crates, and prints their results.
+//!
+//! - `commands` has one module for each subcommand.
+//! - `args` has the groups of options that several subcommands share.
+//! - `present` formats the results that several subcommands print, and `output` writes to the terminal.
+//! - `help` groups the commands in `--help`, and generates the command reference.
 
 mod allocator;
-mod bad_revision;
-mod cache;
-mod chain;
-mod client;
+mod args;
+mod cli;
 mod commands;
 mod config_file;
-mod credentials;
-mod demo;
-mod dumps;
-mod examples;
-mod failures;
-mod fix_check;
-mod given;
-mod input;
-mod kubernetes;
-mod outbound;
+mod help;
+mod interrupt;
 mod output;
-mod own_test;
-mod private_server;
-mod process;
-mod progress;
-mod read_only;
-mod report_files;
-mod reporting;
-mod retention;
-mod services;
-mod subject;
-mod tls;
-mod verdict;
+mod present;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use inquest_client::UsageError;
 
-use crate::output::Output;
-
-/// From a crash report to the bug, an input that triggers it, the faulty line and the commit that
-/// brought it in.
-#[derive(Parser)]
-#[command(name = "inquest", version, max_term_width = 100, mut_subcommands = examples::add)]
-struct Cli {
-    /// Print only JSON on standard output, one value a line
-    #[arg(long, global = true, display_order = 900)]
-    json: bool,
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
-/// A call that is wrong whatever the state of the world. It exits with status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct WrongCall(String);
+use crate::{cli::Cli, output::Output};
 
 fn main() -> ExitCode {
     allocator::tune();
-    let result = config_file::parse::<Cli>().and_then(|cli| {
+    let result = config_file::parse::<Cli>(cli::definition()).and_then(|cli| {
         let runtime = tokio::runtime::Runtime::new()?;
-        let result = runtime.block_on(cli.command.run(Output::new(cli.json)));
-        // Work that was abandoned on a blocking thread must not hold up the exit.
+        let result = runtime.block_on(cli.command.run(Output::new(cli.json), cli::definition));
+        // Work that was abandoned on a blocking thread must not delay the exit.
         runtime.shutdown_background();
         result
     });
+    output::progress::clear();
     match result {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::StdoutClosed>() => ExitCode::SUCCESS,
         Err(error) => {
             output::print_error(&error);
-            ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
         }
     }
 }

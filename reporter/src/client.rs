@@ -1,4 +1,4 @@
-//! The client's side of the two phases: send a label, and then what the answer asks for.
+//! The client side of two-phase reporting: send a crash key, and then send whatever the server's answer requests.
 
 use std::time::{Duration, Instant};
 
@@ -14,11 +14,11 @@ use serde::Serialize;
 use tonic::{Code, Response, Status};
 use tonic_types::StatusExt;
 
-use crate::{Sharing, label};
+use crate::{Sharing, crash_key};
 
-/// How long to keep offering a report to a server that is overloaded or restarting.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// The fields that hold what one report says, and not what the command line does.
+/// How long to retry a call while the server is overloaded or restarting.
+const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+/// The request fields that hold the content of one report. All other fields come from the command line.
 const CONTENT_FIELDS: [&str; 2] = ["report.text", "report.dump"];
 
 /// Sends reports to one project of a server.
@@ -26,55 +26,56 @@ pub struct Reporter {
     connection: Connection,
     project: ProjectName,
     sharing: Sharing,
-    patience: Duration,
+    retry_timeout: Duration,
 }
 
-/// What became of a failure. It is counted in any case.
+/// The result of reporting a failure. The server has counted the failure in every case.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sent {
-    /// `None` where its label was enough.
+    /// The id of the stored report, or `None` if the crash key was enough.
     pub report_id: Option<String>,
-    /// What was asked for and sent.
+    /// The data that the server requested and that was sent.
     pub shared: Vec<String>,
-    /// What was asked for and not sent, with the reason.
+    /// The data that the server requested and that was not sent, each item with the reason.
     pub withheld: Vec<String>,
     pub solution: Option<Solution>,
 }
 
+/// The reason why a report was not accepted.
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
-    /// This report's own text or dump is at fault.
+    /// The server rejected this report's text or dump. Other reports may still succeed.
     #[error("{0}")]
     Refused(String),
-    /// The server, the token or the options are, so any other report would fail too.
+    /// The problem is the server, the token or the options, so any other report would fail too.
     #[error("cannot send the report")]
     Failed(#[source] Status),
 }
 
 impl Reporter {
     pub fn new(connection: Connection, project: ProjectName, sharing: Sharing) -> Self {
-        Self { connection, project, sharing, patience: PATIENCE }
+        Self { connection, project, sharing, retry_timeout: DEFAULT_RETRY_TIMEOUT }
     }
 
-    /// Sets how long a server that is overloaded or restarting may hold up each call.
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    /// Sets how long each call is retried while the server is overloaded or restarting.
+    pub fn with_retry_timeout(self, retry_timeout: Duration) -> Self {
+        Self { retry_timeout, ..self }
     }
 
-    /// Sends the label of `trace` first, if there is one. `full_dump` is called only if a dump is both
-    /// asked for and allowed.
+    /// Sends a report, starting with the crash key of `trace` if there is a trace. `full_dump` is called only if the
+    /// server requests a dump and sharing it is allowed.
     pub async fn send(
         &self,
         report: Report,
         trace: Option<&Trace>,
         full_dump: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Sent, SendError> {
-        self.send_as(ids::random(), report, trace, full_dump).await
+        self.send_with_id(ids::random(), report, trace, full_dump).await
     }
 
-    /// As [`Self::send`], with an id under which a later attempt counts once.
-    pub async fn send_as(
+    /// Like [`Self::send`], but with a request id, so that the server counts repeated attempts only once.
+    pub async fn send_with_id(
         &self,
         request_id: String,
         mut report: Report,
@@ -82,9 +83,9 @@ impl Reporter {
         full_dump: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Sent, SendError> {
         let parent = self.project.to_string();
-        report.label = trace.map(|trace| label::of(&report, trace));
+        report.label = trace.map(|trace| crash_key::of(&report, trace));
         let mut sent = Sent::default();
-        // What the user has attached must arrive, however well the failure is known.
+        // A report with attachments skips the first phase, because they must arrive even for a known failure.
         if report.label.is_some() && report.attachments.is_empty() {
             let Report { label, user, event_time, attributes, .. } = &report;
             let hit = Hit {
@@ -98,17 +99,18 @@ impl Reporter {
             let call = || async {
                 IngestServiceClient::new(self.connection.clone()).submit_label(request.clone()).await
             };
-            let answer = patiently(self.patience, call).await?;
+            let answer = with_retries(self.retry_timeout, call).await?;
             let is_counted = answer.action() == Action::Counted;
             sent.solution = answer.solution;
             if is_counted {
                 return Ok(sent);
             }
-            report.attachments =
-                self.sharing.gather(&answer.wanted_data.unwrap_or_default(), full_dump, &mut sent);
+            let requested = self.sharing.collect(&answer.wanted_data.unwrap_or_default(), full_dump);
+            (report.attachments, sent.shared, sent.withheld) =
+                (requested.attachments, requested.shared, requested.withheld);
         }
         let request = SubmitReportRequest { parent, report: Some(report), request_id };
-        let receipt = submit_within(self.patience, &self.connection, request).await?;
+        let receipt = submit_within(self.retry_timeout, &self.connection, request).await?;
         Ok(Sent { report_id: Some(receipt.report_id), solution: receipt.solution.or(sent.solution), ..sent })
     }
 }
@@ -123,23 +125,24 @@ impl From<Status> for SendError {
     }
 }
 
-/// Sends a report whole, and waits for a server that is overloaded or restarting. It needs a request id.
+/// Sends a complete report without the first phase, and retries while the server is overloaded or restarting. The
+/// request must have a request id.
 pub async fn submit(connection: &Connection, request: SubmitReportRequest) -> Result<Receipt, Status> {
-    submit_within(PATIENCE, connection, request).await
+    submit_within(DEFAULT_RETRY_TIMEOUT, connection, request).await
 }
 
 async fn submit_within(
-    patience: Duration,
+    retry_timeout: Duration,
     connection: &Connection,
     request: SubmitReportRequest,
 ) -> Result<Receipt, Status> {
-    patiently(patience, || async {
+    with_retries(retry_timeout, || async {
         IngestServiceClient::new(connection.clone()).submit_report(request.clone()).await
     })
     .await
 }
 
-async fn patiently<T, F>(patience: Duration, call: impl Fn() -> F) -> Result<T, Status>
+async fn with_retries<T, F>(retry_timeout: Duration, call: impl Fn() -> F) -> Result<T, Status>
 where
     F: Future<Output = Result<Response<T>, Status>>,
 {
@@ -150,10 +153,10 @@ where
             Err(status) => status,
         };
         let wait = status.get_details_retry_info().and_then(|info| info.retry_delay).unwrap_or(RETRY_AFTER);
-        // A status with a source is this side's own: there is no server to wait for.
+        // A status with a source is a transport error on this side, so there is no server to wait for.
         let is_busy = matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
             && std::error::Error::source(&status).is_none();
-        if !is_busy || started.elapsed().saturating_add(wait) > patience {
+        if !is_busy || started.elapsed().saturating_add(wait) > retry_timeout {
             return Err(status);
         }
         tokio::time::sleep(wait).await;

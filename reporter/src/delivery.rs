@@ -1,4 +1,4 @@
-//! Delivers the report of a supervised program without losing it, and without holding the program up for long.
+//! Delivers the report of a supervised program without losing the report and without delaying the program for long.
 
 use std::{
     fs::{self, File},
@@ -18,11 +18,11 @@ use crate::{Reporter, SendError, Sent, unsent};
 const TIMEOUT: Duration = Duration::from_secs(20);
 const FULL_DUMP_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// What became of a report.
+/// The result of [`deliver`].
 pub struct Delivery {
     pub sent: Result<Sent, DeliveryError>,
     /// The report's file, if it is still on disk. An error means that the report was neither sent nor stored.
-    pub kept: anyhow::Result<Option<PathBuf>>,
+    pub stored: anyhow::Result<Option<PathBuf>>,
     /// The older unsent reports that were removed to make room.
     pub removed: Vec<PathBuf>,
 }
@@ -30,7 +30,7 @@ pub struct Delivery {
 /// Why a report was not sent.
 #[derive(Debug, thiserror::Error)]
 pub enum DeliveryError {
-    /// There is no server to send it to, for this reason.
+    /// No server is configured. The text gives the reason.
     #[error("{0}")]
     NoServer(String),
     #[error("the server did not answer in time")]
@@ -39,8 +39,9 @@ pub enum DeliveryError {
     Send(#[from] SendError),
 }
 
-/// Stores the report in `directory` or a default one, sends it, and removes the stored copy if that worked. It is
-/// stored first so that it survives if this process is killed. `reporter` is an error if there is no server.
+/// Stores the report in `directory` or in the default directory, sends it, and deletes the stored copy on success.
+/// Storing comes first, so that the report survives if this process is killed. `reporter` is an error if no server is
+/// configured.
 pub async fn deliver(
     reporter: Result<&Reporter, DeliveryError>,
     report: Report,
@@ -50,17 +51,17 @@ pub async fn deliver(
 ) -> Delivery {
     let request =
         SubmitReportRequest { report: Some(report), request_id: ids::random(), ..Default::default() };
-    let kept = unsent::keep(&request, directory);
-    let removed = kept.as_deref().map(unsent::prune).unwrap_or_default();
+    let stored = unsent::store(&request, directory);
+    let removed = stored.as_deref().map(unsent::prune).unwrap_or_default();
     let sent = match reporter {
         Ok(reporter) => send(reporter, request, trace, full_dump).await,
         Err(error) => Err(error),
     };
-    let kept = match sent {
-        Ok(_) => Ok(kept.ok().filter(|path| fs::remove_file(path).is_err())),
-        Err(_) => kept.map(Some),
+    let stored = match sent {
+        Ok(_) => Ok(stored.ok().filter(|path| fs::remove_file(path).is_err())),
+        Err(_) => stored.map(Some),
     };
-    Delivery { sent, kept, removed }
+    Delivery { sent, stored, removed }
 }
 
 async fn send(
@@ -71,12 +72,12 @@ async fn send(
 ) -> Result<Sent, DeliveryError> {
     let timeout = if full_dump.is_some() { FULL_DUMP_TIMEOUT } else { TIMEOUT };
     let full_dump = || {
-        let mut file = full_dump.context("the process had ended before one could be taken")?;
+        let mut file = full_dump.context("the process exited before it could be dumped")?;
         let mut dump = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut dump))?;
         Ok(dump)
     };
     let sending =
-        reporter.send_as(request.request_id, request.report.unwrap_or_default(), Some(trace), full_dump);
+        reporter.send_with_id(request.request_id, request.report.unwrap_or_default(), Some(trace), full_dump);
     Ok(tokio::time::timeout(timeout, sending).await.map_err(|_| DeliveryError::TimedOut)??)
 }

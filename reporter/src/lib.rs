@@ -1,13 +1,12 @@
-//! The reporting side of Inquest, which runs on the machine where a program fails. This crate is internal to
-//! Inquest.
+//! The reporting side of Inquest, which runs on the machine where a program fails. This crate is internal to Inquest.
 //!
-//! The [`supervisor`] runs a program and captures its crashes and hangs. A [`Reporter`] sends a report in two
-//! phases: first its label, then whatever the server asks for and [`Sharing`] allows. [`deliver`] stores a report
-//! on disk before sending it, so that it stays among the [`unsent`] reports if no server takes it.
+//! The [`supervisor`] runs a program and captures its crashes and hangs. A [`Reporter`] sends a report in two phases:
+//! first its crash key (`Label` in the API), and then whatever the server requests and [`Sharing`] allows. [`deliver`]
+//! stores a report on disk before sending it, so that it remains among the [`unsent`] reports if no server accepts it.
 
 mod client;
+mod crash_key;
 mod delivery;
-mod label;
 mod sharing;
 pub mod supervisor;
 pub mod unsent;

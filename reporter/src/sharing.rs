@@ -1,4 +1,4 @@
-//! What this machine lets a server ask for. By default, nothing.
+//! Decides which extra data a server may request from this machine. By default nothing is shared.
 
 use std::{
     env,
@@ -14,8 +14,6 @@ use inquest_proto::v1::{
     attachment::{Data, Kind},
 };
 
-use crate::Sent;
-
 const DUMP_NAME: &str = "a full dump";
 
 /// The data that may leave this machine when a server asks for it.
@@ -27,36 +25,50 @@ pub struct Sharing {
     pub allow_files: Vec<PathBuf>,
 }
 
+/// The response to a server's request for more data.
+#[derive(Default)]
+pub(crate) struct RequestedData {
+    pub(crate) attachments: Vec<Attachment>,
+    /// The names of the attachments.
+    pub(crate) shared: Vec<String>,
+    /// The requested items that are not attached, each with the reason.
+    pub(crate) withheld: Vec<String>,
+}
+
 impl Sharing {
-    /// As much of the wanted data as is allowed and fits. All of it is accounted for in `sent`.
-    pub(crate) fn gather(
+    /// Collects as much of the wanted data as is allowed and fits the size limits.
+    pub(crate) fn collect(
         &self,
         wanted: &WantedData,
         full_dump: impl FnOnce() -> Result<Vec<u8>>,
-        sent: &mut Sent,
-    ) -> Vec<Attachment> {
-        let mut attachments = Vec::new();
+    ) -> RequestedData {
+        let mut data = RequestedData::default();
         let mut add = |name: &str, kind: Kind, content: Result<Vec<u8>>| match content {
             Ok(content) => {
-                sent.shared.push(name.into());
+                data.shared.push(name.into());
                 let name = name[..name.floor_char_boundary(Attachment::MAX_NAME_BYTES)].into();
-                attachments.push(Attachment { name, kind: kind.into(), data: Some(Data::Content(content)) });
+                data.attachments.push(Attachment {
+                    name,
+                    kind: kind.into(),
+                    data: Some(Data::Content(content)),
+                });
             }
-            Err(error) => sent.withheld.push(format!("{name}: {error:#}")),
+            Err(error) => data.withheld.push(format!("{name}: {error:#}")),
         };
         if wanted.full_dump {
             add(DUMP_NAME, Kind::FullDump, self.dump(full_dump));
         }
-        let mut room = limits::ATTACHMENT_BYTES;
+        let mut remaining_bytes = limits::ATTACHMENT_BYTES;
         for name in wanted.files.iter().take(limits::ATTACHMENTS - usize::from(wanted.full_dump)) {
             let content = self.file(name).and_then(|content| {
-                room =
-                    room.checked_sub(content.len()).context("the files before it have used up the room")?;
+                remaining_bytes = remaining_bytes
+                    .checked_sub(content.len())
+                    .context("the files before it have used up the size limit")?;
                 Ok(content)
             });
             add(name, Kind::WantedFile, content);
         }
-        attachments
+        data
     }
 
     fn dump(&self, full_dump: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
@@ -66,7 +78,8 @@ impl Sharing {
         Ok(dump)
     }
 
-    /// `name` is absolute, or starts with `~/`, or is relative to the current directory.
+    /// Reads a requested file if it is allowed. `name` is absolute, starts with `~/`, or is relative to the current
+    /// directory.
     fn file(&self, name: &str) -> Result<Vec<u8>> {
         let in_home = name.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
         let path =
@@ -75,13 +88,13 @@ impl Sharing {
         ensure!(path.is_file(), "it is not a regular file");
         let file =
             File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path)?;
-        // A directory on the way may have been swapped for a link since the check, so ask what was opened.
+        // A parent directory may have been replaced by a symlink since the check, so verify which file was opened.
         let opened = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
         ensure!(opened.is_ok_and(|opened| opened == path), "it was moved while it was opened");
         Ok(limits::read_at_most(file, limits::ATTACHMENT_BYTES)?)
     }
 
-    /// `path` has no link and no `..` left in it.
+    /// Whether the file may be shared. `path` must be canonical.
     fn allows(&self, path: &Path) -> bool {
         let mut roots = self.allow_files.iter().filter_map(|root| root.canonicalize().ok());
         roots.any(|root| path.starts_with(root))

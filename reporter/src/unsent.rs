@@ -1,4 +1,5 @@
-//! Reports that wait for a server: files named `*.report`, each a `SubmitReportRequest` in protobuf's binary form.
+//! Stores reports that have not reached a server yet. Each is a file named `*.report` that holds a
+//! `SubmitReportRequest` in protobuf's binary form.
 
 use std::{
     cmp::Reverse,
@@ -10,22 +11,21 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use etcetera::{BaseStrategy, base_strategy::Xdg};
 use inquest_ingest_engine::limits;
 use inquest_native::MAX_DUMP_BYTES;
 use inquest_proto::v1::SubmitReportRequest;
 use prost::Message;
 
 const EXTENSION: &str = "report";
-/// A program that crashes in a loop must not fill the disk.
+/// This limit and [`MAX_BYTES`] keep a program that crashes in a loop from filling the disk.
 const MAX_REPORTS: usize = 50_000;
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Writes a report, which only its owner can read, into the first of these that can take it: the given directory,
-/// the user's directory for state, and the temporary directory.
-pub(crate) fn keep(request: &SubmitReportRequest, directory: Option<&Path>) -> Result<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").filter(|value| !value.is_empty()).map(PathBuf::from);
-    let of_user =
-        state.or_else(|| Some(env::home_dir()?.join(".local/state"))).map(|it| it.join("inquest/unsent"));
+/// Writes a report to a file that only its owner can read. The file goes into the first writable directory of these:
+/// `directory`, the user's state directory, and the temporary directory.
+pub(crate) fn store(request: &SubmitReportRequest, directory: Option<&Path>) -> Result<PathBuf> {
+    let default = Xdg::new().ok().and_then(|xdg| xdg.state_dir()).map(|state| state.join("inquest/unsent"));
     let write = |directory: &Path| -> Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
@@ -35,19 +35,19 @@ pub(crate) fn keep(request: &SubmitReportRequest, directory: Option<&Path>) -> R
         file.persist(&path)?;
         Ok(path)
     };
-    let kept = directory.into_iter().chain(of_user.as_deref()).find_map(|directory| write(directory).ok());
-    kept.map_or_else(|| write(&env::temp_dir()).context("cannot keep the report"), Ok)
+    let stored = directory.into_iter().chain(default.as_deref()).find_map(|directory| write(directory).ok());
+    stored.map_or_else(|| write(&env::temp_dir()).context("cannot store the report"), Ok)
 }
 
 /// Removes the oldest reports in the directory of `newest` until the rest fit the limits, and returns their paths.
 pub(crate) fn prune(newest: &Path) -> Vec<PathBuf> {
-    let mut removed = surplus(newest, MAX_REPORTS, MAX_BYTES);
+    let mut removed = excess_reports(newest, MAX_REPORTS, MAX_BYTES);
     removed.retain(|old| read(old).is_some() && fs::remove_file(old).is_ok());
     removed
 }
 
-/// The oldest reports beside `newest` that are past the limits.
-fn surplus(newest: &Path, max_reports: usize, max_bytes: u64) -> Vec<PathBuf> {
+/// Returns the oldest reports in the directory of `newest` that exceed the limits.
+fn excess_reports(newest: &Path, max_reports: usize, max_bytes: u64) -> Vec<PathBuf> {
     let paths =
         newest.parent().and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten().flatten();
     let paths =
@@ -63,7 +63,7 @@ fn surplus(newest: &Path, max_reports: usize, max_bytes: u64) -> Vec<PathBuf> {
     reports.into_iter().skip(fitting).map(|(_, path)| path).collect()
 }
 
-/// The request in a file that [`crate::deliver`] left behind. It is None for any other file, even one with such a name.
+/// Reads a report that was stored but not delivered. Returns `None` for any other file, even if it is named `*.report`.
 pub fn read(path: &Path) -> Option<SubmitReportRequest> {
     path.extension()
         .filter(|extension| *extension == EXTENSION && fs::metadata(path).is_ok_and(|it| it.is_file()))?;
@@ -79,7 +79,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_oldest_reports_make_room() {
+    fn the_oldest_reports_are_removed_first() {
         let directory = tempfile::tempdir().unwrap();
         let [_, a, b, c] = ["notes.txt", "a.report", "b.report", "c.report"].map(|name| {
             let (path, age) = (directory.path().join(name), Duration::from_secs(name.as_bytes()[0].into()));
@@ -87,8 +87,8 @@ mod tests {
             File::open(&path).unwrap().set_modified(UNIX_EPOCH + age).unwrap();
             path
         });
-        assert!(surplus(&c, 3, 30).is_empty());
-        assert_eq!(surplus(&c, 2, 30), [a.as_path()]);
-        assert_eq!(surplus(&c, 3, 5), [b, a]);
+        assert!(excess_reports(&c, 3, 30).is_empty());
+        assert_eq!(excess_reports(&c, 2, 30), [a.as_path()]);
+        assert_eq!(excess_reports(&c, 3, 5), [b, a]);
     }
 }

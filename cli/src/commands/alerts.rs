@@ -1,14 +1,20 @@
-//! `inquest alerts`: the alerts that Alertmanager sent, and their suspects.
+//! `inquest alerts`: shows the alerts that Alertmanager has sent, and their suspects.
 
 use anyhow::Result;
-use inquest_proto::names::{ProgramName, id_of};
-use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{Alert, GetAlertRequest, ListAlertsRequest};
+use inquest_client::all_pages;
+use inquest_proto::{
+    names::{ProgramName, id_of},
+    v1::{
+        Alert, GetAlertRequest, ListAlertsRequest, commit_search_service_client::CommitSearchServiceClient,
+    },
+};
 use serde_json::json;
 
-use super::suspects;
-use crate::client::{ServerArgs, all_pages};
-use crate::output::{self, Output, Table, plain};
+use crate::{
+    args::{ServerArgs, values},
+    output::{self, Output, Table, plain, short_sha},
+    present::suspects,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,20 +31,20 @@ pub(crate) struct Args {
 enum Verb {
     /// List alerts, newest first
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
     /// Show an alert's suspects
     Show {
-        /// Its id or its whole name
+        /// The alert's id or full name
         alert: String,
     },
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (client, program) = (args.server.connect()?, args.program.as_deref());
-    let mut service = client.of(CommitSearchServiceClient::new);
+    let mut service = client.service(CommitSearchServiceClient::new);
     match args.verb {
         Verb::Show { alert } => {
             let request = GetAlertRequest { name: client.name(program, "alerts", &alert)? };
@@ -62,7 +68,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             })
             .await?;
             out.show(&json!({ "alerts": alerts }), || match alerts.is_empty() {
-                true => "No alert has come. Alertmanager posts them to /api/PROJECT/alertmanager.".to_owned(),
+                true => "No alert has been received. Alertmanager posts them to /api/PROJECT/alertmanager."
+                    .to_owned(),
                 false => table(&alerts).to_string(),
             })
         }
@@ -74,7 +81,7 @@ fn table(alerts: &[Alert]) -> Table {
     for alert in alerts {
         let program = ProgramName::of(&alert.name).map(|name| name.id().to_owned()).unwrap_or_default();
         let first = match alert.ranking.as_ref().map(|ranking| ranking.suspects.first()) {
-            Some(Some(suspect)) => format!("{} {}", suspects::short(&suspect.sha), suspect.subject),
+            Some(Some(suspect)) => format!("{} {}", short_sha(&suspect.sha), suspect.subject),
             Some(None) => "none".to_owned(),
             None => "searching".to_owned(),
         };

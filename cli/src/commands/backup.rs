@@ -1,36 +1,27 @@
-//! `inquest backup` and `inquest restore`.
+//! `inquest backup` and `inquest restore`: copy a running server's data to and from a file.
 
 use std::{
-    fs::File,
-    io::{self, IsTerminal, Read, Seek, Write},
-    path::{Path, PathBuf},
+    io::{self, IsTerminal},
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
-use inquest_platform::{BackupSummary, check_backup};
-use inquest_proto::{
-    names::id_of,
-    v1::{CreateBackupRequest, RestoreBackupRequest, operations_service_client::OperationsServiceClient},
-};
+use anyhow::{Result, ensure};
+use inquest_client::{UsageError, backup};
+use inquest_local::files::is_stdin;
+use inquest_platform::BackupSummary;
 use serde_json::json;
 
-use super::services::{self, set_paused};
 use crate::{
-    WrongCall,
-    client::{Client, ServerArgs},
-    input,
-    output::{self, Output, note},
-    progress::Progress,
+    args::ServerArgs,
+    output::{self, Output, PROGRESS, note},
 };
 
-const CHUNK_BYTES: u64 = 1 << 20;
-
 #[derive(clap::Args)]
-#[command(after_help = "This needs the administrator's token. A backup holds reports and source code.")]
+#[command(after_help = "This needs the administrator's token. A backup contains reports and source code.")]
 pub(crate) struct BackupArgs {
-    /// The file to write or replace, or - for standard output
+    /// The file to write or replace, or `-` for standard output
     file: PathBuf,
-    /// Only this service, without projects, tokens and blobs; repeat it for more
+    /// Back up only this service, without projects, tokens and blobs. May be repeated
     #[arg(long = "service", value_name = "NAME")]
     services: Vec<String>,
     #[command(flatten)]
@@ -38,104 +29,37 @@ pub(crate) struct BackupArgs {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "This needs the administrator's token. The backup's services are paused meanwhile.")]
+#[command(
+    after_help = "This needs the administrator's token. The backup's services are paused during the restore."
+)]
 pub(crate) struct RestoreArgs {
-    /// The backup, or - for standard input
+    /// The backup, or `-` for standard input
     file: PathBuf,
-    /// Discard what the backup's services hold now
+    /// Discard the data that the backup's services have now
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
     server: ServerArgs,
 }
 
-pub(crate) async fn backup(
-    BackupArgs { file: path, services, server }: BackupArgs,
-    out: Output,
-) -> Result<()> {
-    let client = server.connect()?;
-    if input::is_stdin(&path) {
+pub(crate) async fn backup(args: BackupArgs, out: Output) -> Result<()> {
+    let client = args.server.connect()?;
+    if is_stdin(&args.file) {
         ensure!(
             !io::stdout().is_terminal() && !out.is_json(),
-            WrongCall("a backup is no text; name a file".into())
+            UsageError("a backup is binary data; name a file".into())
         );
-        return download(&client, &services, &mut io::stdout()).await;
+        return backup::download(&client, &args.services, &mut io::stdout(), PROGRESS).await;
     }
-    let cannot_write = || format!("cannot write {}", path.display());
-    ensure!(!path.exists() || path.is_file(), "{}: it is no regular file", cannot_write());
-    let directory =
-        path.parent().filter(|parent| parent.components().next().is_some()).unwrap_or(Path::new("."));
-    // An earlier backup of that name stays until this one is whole.
-    let mut file = tempfile::NamedTempFile::new_in(directory).with_context(cannot_write)?;
-    download(&client, &services, &mut file).await?;
-    file.as_file().sync_all().with_context(cannot_write)?;
-    let summary = check_backup(file.reopen()?)?;
-    file.persist(&path).with_context(cannot_write)?;
-    show(out, "Backed up", &summary)
+    show(out, "Backed up", &backup::save(&client, &args.services, &args.file, PROGRESS).await?)
 }
 
-async fn download(client: &Client, services: &[String], file: &mut impl Write) -> Result<()> {
-    let request = CreateBackupRequest { services: services.iter().map(|it| services::name(it)).collect() };
-    let (progress, mut bytes) = (Progress::start(), 0);
-    let mut chunks = client.of(OperationsServiceClient::new).create_backup(request).await?.into_inner();
-    progress.doing("copying");
-    while let Some(part) = chunks.message().await? {
-        file.write_all(&part.chunk).with_context(|| format!("cannot write the backup past {bytes} bytes"))?;
-        bytes += part.chunk.len();
-    }
-    Ok(file.flush()?)
-}
-
-pub(crate) async fn restore(
-    RestoreArgs { file: path, replace, server }: RestoreArgs,
-    out: Output,
-) -> Result<()> {
-    let (client, cannot_read) = (server.connect()?, || format!("cannot read {}", input::describe(&path)));
-    let mut file = open(&path).with_context(cannot_read)?;
-    let summary = check_backup(&mut file).with_context(cannot_read)?;
-    file.rewind()?;
-    let mut working = summary.services.clone();
-    for paused in services::list(&client).await?.iter().filter(|service| service.paused) {
-        working.retain(|service| *service != id_of(&paused.name));
-    }
-    let restored = async {
-        set_paused(&client, &summary.services, true).await?;
-        upload(&client, file, replace).await
-    };
-    if let Err(error) = restored.await {
-        if let Err(error) = set_paused(&client, &working, false).await {
-            note(format!("Still paused: {}", output::explain(&error)));
-        }
-        return Err(error);
-    }
-    set_paused(&client, &summary.services, false).await?;
-    show(out, "Restored", &summary)
-}
-
-/// It is read twice, so what comes from a pipe is kept in a temporary file.
-fn open(path: &Path) -> io::Result<File> {
-    if path.is_file() && !input::is_stdin(path) {
-        return File::open(path);
-    }
-    let mut copy = tempfile::tempfile()?;
-    match input::is_stdin(path) {
-        true => io::copy(&mut io::stdin(), &mut copy)?,
-        false => io::copy(&mut File::open(path)?, &mut copy)?,
-    };
-    copy.rewind().map(|()| copy)
-}
-
-async fn upload(client: &Client, file: File, replace: bool) -> Result<()> {
-    let progress = Progress::start();
-    progress.doing("dealing the backup out");
-    // If the file cannot be read to its end, the server finds it cut off.
-    let chunks = std::iter::from_fn(move || {
-        let mut chunk = Vec::new();
-        (&file).take(CHUNK_BYTES).read_to_end(&mut chunk).ok().filter(|bytes| *bytes > 0)?;
-        Some(RestoreBackupRequest { chunk, replace })
-    });
-    client.of(OperationsServiceClient::new).restore_backup(futures_util::stream::iter(chunks)).await?;
-    Ok(())
+pub(crate) async fn restore(args: RestoreArgs, out: Output) -> Result<()> {
+    show(
+        out,
+        "Restored",
+        &backup::restore(&args.server.connect()?, &args.file, args.replace, PROGRESS).await?,
+    )
 }
 
 fn show(

@@ -1,4 +1,4 @@
-//! `inquest blobs`.
+//! `inquest blobs`: uploads and downloads large content.
 
 use std::{
     fs::{self, File},
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use inquest_platform::MAX_BLOB_BYTES;
 use serde_json::json;
 
-use crate::{client::ServerArgs, output::Output};
+use crate::{args::ServerArgs, output::Output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,8 +22,11 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Store a file for seven days, and print its name
-    Upload { file: PathBuf },
+    /// Store a file for seven days, and print the blob's name
+    Upload {
+        /// The file, of up to 512 MiB
+        file: PathBuf,
+    },
     /// Save a blob as a file
     Download {
         /// The blob's name, or its SHA-256

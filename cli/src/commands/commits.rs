@@ -1,25 +1,29 @@
-//! `inquest commits`: searches the commits of a registered program, and tells the server about them.
+//! `inquest commits`: searches the commits of a registered program, and records culprits and review comments.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use inquest_client::{Client, UsageError};
 use inquest_commitsearch::{DEFAULT_SUSPECTS, MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
 use inquest_commitsearch_engine::Comment;
-use inquest_proto::Timestamp;
-use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{
-    ConfirmCulpritRequest, ImportReviewCommentsRequest, ReviewComment, SearchCommitsRequest,
+use inquest_local::suspects::{read_reviews, read_symptom};
+use inquest_proto::{
+    Timestamp,
+    v1::{
+        ConfirmCulpritRequest, ImportReviewCommentsRequest, ReviewComment, SearchCommitsRequest,
+        commit_search_service_client::CommitSearchServiceClient,
+    },
 };
 use serde_json::json;
 
-use super::suspects;
-use crate::client::{Client, ServerArgs};
-use crate::output::{Output, plain};
-use crate::progress::Progress;
-use crate::{WrongCall, input};
+use crate::{
+    args::{ServerArgs, values},
+    output::{Output, PROGRESS, plain, short_sha},
+    present::suspects,
+};
 
-/// So many of the longest comments fit a gRPC message.
-const COMMENTS_A_CALL: usize = MAX_IMPORTED_COMMENTS / 4;
+/// This many comments fit into one gRPC message even if all have the maximum length.
+const COMMENTS_PER_CALL: usize = MAX_IMPORTED_COMMENTS / 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -33,20 +37,20 @@ pub(crate) struct Args {
 enum Verb {
     /// Rank the commits between two builds by how well they explain a symptom
     Search(Search),
-    /// Tell the risk model that a commit brought a bug in
+    /// Confirm that a commit introduced a bug, so that the risk model learns from it
     Confirm {
-        /// The commit
+        /// The commit that introduced the bug
         commit: String,
         /// The registered program
         #[arg(long, value_name = "NAME")]
         program: String,
-        /// Take an earlier confirmation back
+        /// Retract an earlier confirmation
         #[arg(long)]
         undo: bool,
     },
-    /// Store review comments, so that searches read them
+    /// Import code review comments, so that searches use them
     ImportReviews {
-        /// JSON from GitHub's or GitLab's API; `-` is standard input
+        /// JSON from GitHub's or GitLab's API. `-` is standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// The registered program
@@ -57,7 +61,7 @@ enum Verb {
 
 #[derive(clap::Args)]
 pub(super) struct Search {
-    /// A file with a stack trace, a log or a description; `-` is standard input
+    /// A file with a stack trace, a log or a description. `-` is standard input
     pub(super) symptom: PathBuf,
     /// The registered program
     #[arg(long, value_name = "NAME")]
@@ -69,7 +73,7 @@ pub(super) struct Search {
     #[arg(long, value_name = "REV")]
     pub(super) bad: Option<String>,
     /// How many commits to list
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS, value_parser = input::count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS, value_parser = values::count)]
     pub(super) top: usize,
     #[command(flatten)]
     pub(super) ring: RingArgs,
@@ -77,17 +81,19 @@ pub(super) struct Search {
 
 #[derive(clap::Args)]
 pub(super) struct RingArgs {
-    /// The ring in which the symptom shows. The search is between the build that it runs and the one before
+    /// The ring in which the symptom occurs. The search covers the commits between the ring's build and its previous
+    /// build
     #[arg(long, value_name = "NAME", requires = "program")]
     ring: Option<String>,
-    /// When the symptom began, such as 2026-03-01T12:00:00Z or 2h, which picks the build [default: now]
-    #[arg(long, value_name = "TIME", requires = "program", conflicts_with = "bad", value_parser = input::moment)]
+    /// When the symptom began, such as 2026-03-01T12:00:00Z or 2h. It selects the build that ran at that time [default:
+    /// now]
+    #[arg(long, value_name = "TIME", requires = "program", conflicts_with = "bad", value_parser = values::point_in_time)]
     at: Option<Timestamp>,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let mut service = client.of(CommitSearchServiceClient::new);
+    let mut service = client.service(CommitSearchServiceClient::new);
     match args.verb {
         Verb::Search(search) => search.run(&client, out).await,
         Verb::Confirm { commit, program, undo } => {
@@ -99,13 +105,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let culprit = service.confirm_culprit(request).await?.into_inner().culprit.unwrap_or_default();
             out.show(&json!({"sha": culprit.sha, "subject": culprit.subject, "confirmed": !undo}), || {
                 let state = if undo { "is not counted as a culprit" } else { "is counted as a culprit" };
-                format!("{} {state}: {}", suspects::short(&culprit.sha), plain(&culprit.subject))
+                format!("{} {state}: {}", short_sha(&culprit.sha), plain(&culprit.subject))
             })
         }
         Verb::ImportReviews { files, program } => {
             let (parent, comments, mut new) =
-                (client.program(&program)?.to_string(), suspects::read_reviews(&files)?, 0);
-            for batch in comments.chunks(COMMENTS_A_CALL) {
+                (client.program(&program)?.to_string(), read_reviews(&files)?, 0);
+            for batch in comments.chunks(COMMENTS_PER_CALL) {
                 let comments = batch.iter().cloned().map(|Comment { id, text, anchors }| ReviewComment {
                     id,
                     text,
@@ -126,21 +132,19 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 impl Search {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<()> {
         if self.top > MAX_SUSPECTS {
-            return Err(WrongCall(format!("a server lists at most {MAX_SUSPECTS} commits")).into());
+            return Err(UsageError(format!("a server lists at most {MAX_SUSPECTS} commits")).into());
         }
         let request = SearchCommitsRequest {
             parent: client.program(&self.program)?.to_string(),
-            symptom: suspects::read_symptom(&self.symptom, MAX_SYMPTOM_BYTES)?,
+            symptom: read_symptom(&self.symptom, MAX_SYMPTOM_BYTES)?,
             good: self.good.unwrap_or_default(),
             bad: self.bad.unwrap_or_default(),
             max_suspects: self.top as i32,
             ring: self.ring.ring.unwrap_or_default(),
             start_time: self.ring.at,
         };
-        let progress = Progress::start();
-        progress.doing("ranking commits");
-        let ranking = client.of(CommitSearchServiceClient::new).search_commits(request).await?;
-        progress.clear();
+        PROGRESS.activity("ranking commits");
+        let ranking = client.service(CommitSearchServiceClient::new).search_commits(request).await?;
         suspects::show(ranking.get_ref(), None, out)
     }
 }

@@ -1,6 +1,7 @@
-//! `inquest dead-letters`.
+//! `inquest dead-letters`: lists, replays and discards the messages that services could not handle.
 
 use anyhow::Result;
+use inquest_client::{Client, all_pages};
 use inquest_proto::{
     names::id_of,
     v1::{
@@ -11,7 +12,7 @@ use inquest_proto::{
 use serde_json::json;
 
 use crate::{
-    client::{Client, ServerArgs, all_pages},
+    args::{ServerArgs, values},
     output::{self, Output, Table},
 };
 
@@ -20,7 +21,7 @@ use crate::{
 pub(crate) struct Args {
     #[command(subcommand)]
     verb: Verb,
-    /// Only this service's
+    /// Only this service's dead letters
     #[arg(long, global = true, value_name = "NAME")]
     service: Option<String>,
     #[command(flatten)]
@@ -29,32 +30,32 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// List them, newest first
+    /// List dead letters, newest first
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
-    /// Give them to their services again
+    /// Have their services handle dead letters again
     Replay(Choice),
-    /// Discard them
+    /// Delete dead letters
     Discard(Choice),
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Choice {
-    /// Their ids
+    /// The dead letters' ids
     #[arg(value_name = "ID")]
     ids: Vec<String>,
-    /// All of them, oldest first
+    /// All dead letters, oldest first
     #[arg(long)]
     all: bool,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (client, parent) =
-        (args.server.connect()?, super::services::name(args.service.as_deref().unwrap_or("-")));
+        (args.server.connect()?, inquest_client::services::name(args.service.as_deref().unwrap_or("-")));
     let (choice, replays) = match args.verb {
         Verb::List { limit } => {
             let letters = list(&client, &parent, limit).await?;
@@ -68,7 +69,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         true => list(&client, &parent, None).await?.into_iter().rev().map(|letter| letter.name).collect(),
         false => choice.ids.iter().map(|id| name(id_of(id))).collect(),
     };
-    let mut operations = client.of(OperationsServiceClient::new);
+    let mut operations = client.service(OperationsServiceClient::new);
     for name in names.iter().cloned() {
         match replays {
             true => operations.replay_dead_letter(ReplayDeadLetterRequest { name }).await?,
@@ -81,7 +82,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 async fn list(client: &Client, parent: &str, limit: Option<usize>) -> Result<Vec<DeadLetter>> {
-    let mut operations = client.of(OperationsServiceClient::new);
+    let mut operations = client.service(OperationsServiceClient::new);
     all_pages(limit, async |page_size, page_token| {
         let request = ListDeadLettersRequest { parent: parent.to_owned(), page_size, page_token };
         let page = operations.list_dead_letters(request).await?.into_inner();

@@ -1,10 +1,10 @@
-//! `inquest events`.
+//! `inquest events`: prints a server's events.
 
 use anyhow::Result;
 use inquest_proto::v1::{Event, WatchEventsRequest, event::Data, event_service_client::EventServiceClient};
 
 use crate::{
-    client::ServerArgs,
+    args::{ServerArgs, values},
     output::{self, Output, plain},
 };
 
@@ -20,20 +20,20 @@ pub(crate) struct Args {
 enum Verb {
     /// Print events as they happen
     Watch {
-        /// Only this program's
+        /// Only this program's events
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
-        /// Only this type, such as bucket.created; repeat it for more
+        /// Only events of this type, such as `bucket.created`. May be repeated
         #[arg(long = "type", value_name = "TYPE")]
         types: Vec<String>,
         /// Start after the event with this cursor
         #[arg(long)]
         cursor: Option<String>,
-        /// Start with the oldest event that is kept
+        /// Start with the oldest event that the server still has
         #[arg(long, conflicts_with = "cursor")]
         from_oldest: bool,
-        /// Stop after this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// Stop after this many events
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
 }
@@ -47,7 +47,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         from_oldest,
         types: types.iter().map(|name| format!("inquest.{}", name.trim_start_matches("inquest."))).collect(),
     };
-    let mut events = client.of(EventServiceClient::new).watch_events(request).await?.into_inner();
+    let mut events = client.service(EventServiceClient::new).watch_events(request).await?.into_inner();
     for _ in 0..limit.unwrap_or(usize::MAX) {
         let Some(event) = events.message().await? else { break };
         out.show(&event, || line(&event))?;

@@ -1,4 +1,4 @@
-//! `inquest investigations`.
+//! `inquest investigations`: opens, follows and downloads a server's investigations.
 
 use std::{
     path::{Path, PathBuf},
@@ -6,24 +6,22 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use inquest_commitsearch::Repository;
+use inquest_client::{Client, UsageError, all_pages, investigations, json::enum_word};
+use inquest_local::{inputs, record::Record, repository::root_of, saved::Saved};
 use inquest_proto::{
     names,
     v1::{
-        CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest, Investigation,
-        InvestigationOptions, ListInvestigationsRequest, WatchInvestigationRequest,
+        CancelInvestigationRequest, CreateInvestigationRequest, Investigation, InvestigationOptions,
+        ListInvestigationsRequest, WatchInvestigationRequest,
         investigation_service_client::InvestigationServiceClient,
     },
 };
 use serde_json::json;
 
 use crate::{
-    WrongCall,
-    client::{Client, ServerArgs, all_pages},
-    given::{self, GivenArgs},
-    output::{self, Output, Table, plain},
-    own_test::TestArgs,
-    verdict::{self, Record, Saved},
+    args::{InputArgs, ServerArgs, UserTestArgs, values},
+    output::{self, Output, PROGRESS, Table, plain, progress},
+    present,
 };
 
 const COLLECTION: &str = "investigations";
@@ -42,20 +40,20 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Investigate a bucket
-    Open(Opening),
+    Open(OpenArgs),
     /// List investigations, newest first
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
-    /// Show an investigation as it stands
+    /// Show the current state of an investigation
     Show(Named),
-    /// Follow an investigation to its verdict
+    /// Follow an investigation until it has a verdict
     Watch {
         #[command(flatten)]
         named: Named,
-        /// Go on afterwards, and show each verdict that labels bring
+        /// Keep watching, and show each new verdict that results from labelling lines
         #[arg(long)]
         revisions: bool,
     },
@@ -63,10 +61,10 @@ enum Command {
     Download {
         #[command(flatten)]
         named: Named,
-        /// The directory to save it in
+        /// The directory to save the files in
         #[arg(long, default_value = ".", value_name = "DIR")]
         out: PathBuf,
-        /// Your clone of the program's repository, for that command
+        /// Your clone of the program's repository, for the printed command
         #[arg(long, default_value = ".", value_name = "DIR")]
         repo: PathBuf,
     },
@@ -76,61 +74,61 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Named {
-    /// Its id or its whole name
+    /// The investigation's id or full name
     investigation: String,
 }
 
 #[derive(clap::Args)]
-struct Opening {
-    /// The bucket's id or its whole name
+struct OpenArgs {
+    /// The bucket's id or full name
     bucket: String,
     /// The registered version to investigate [default: the bucket's latest]
     #[arg(long)]
     version: Option<String>,
-    /// The variant to investigate, by its id from `inquest buckets variants` [default: the version's first]
+    /// The variant to investigate, by its id from `inquest buckets variants` [default: the first variant in that
+    /// version]
     #[arg(long, value_name = "ID")]
     variant: Option<String>,
     /// A version or revision without the bug [default: the previous build or tag]
     #[arg(long, value_name = "REV")]
     good: Option<String>,
-    /// The time for generating tests, such as 90s [default: the server's]
-    #[arg(long, value_name = "TIME", value_parser = crate::services::budget)]
+    /// How long to spend on generating tests, such as 90s [default: the server's --budget]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
     budget: Option<Duration>,
-    /// Make the search for an input repeatable: the same seed makes the same choices again, on one core
+    /// Make the search for an input repeatable. The same seed gives the same choices, and the search uses one core
     #[arg(long, visible_alias = "seed", value_name = "N")]
     random_seed: Option<u64>,
     #[command(flatten)]
-    given: GivenArgs,
+    inputs: InputArgs,
     #[command(flatten)]
-    test: TestArgs,
-    /// Look for no patch once the commit is verified
+    test: UserTestArgs,
+    /// Do not look for a patch after the commit is verified
     #[arg(long)]
     no_fix: bool,
-    /// Follow it to its verdict
+    /// Follow the investigation until it has a verdict
     #[arg(long)]
     watch: bool,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let mut service = client.of(InvestigationServiceClient::new);
+    let mut service = client.service(InvestigationServiceClient::new);
     let program = args.program.as_deref();
     let name = |named: Named| client.name(program, COLLECTION, &named.investigation);
     match args.command {
-        Command::Open(opening) => open(&client, program, opening, out).await,
+        Command::Open(args) => open(&client, program, args, out).await,
         Command::List { limit } => list(&client, program, limit, out).await,
-        Command::Show(named) => {
-            let request = GetInvestigationRequest { name: name(named)? };
-            verdict::show(service.get_investigation(request).await?.get_ref(), out)
-        }
+        Command::Show(named) => present::investigation::show(
+            &investigations::get(&client, program, &named.investigation).await?,
+            out,
+        ),
         Command::Watch { named, revisions } => {
-            let finished = verdict::follow(&client, &name(named)?).await?;
-            verdict::show(&finished, out)?;
+            let finished = follow(&client, &name(named)?).await?;
+            present::investigation::show(&finished, out)?;
             if revisions { follow_revisions(&client, finished, out).await } else { Ok(()) }
         }
         Command::Download { named, out: directory, repo } => {
-            let request = GetInvestigationRequest { name: name(named)? };
-            let investigation = service.get_investigation(request).await?.into_inner();
+            let investigation = investigations::get(&client, program, &named.investigation).await?;
             let manifest = investigation.replay_manifest().map(inquest_manifest::write);
             let record = Record::download(&client, investigation).await;
             let saved = Saved::new(&record, Some(&directory), &root_of(&repo), manifest.as_deref())?;
@@ -155,45 +153,47 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 async fn follow_revisions(client: &Client, mut shown: Investigation, out: Output) -> Result<()> {
     let request = WatchInvestigationRequest { name: shown.name.clone(), follow_revisions: true };
     let mut changes =
-        client.of(InvestigationServiceClient::new).watch_investigation(request).await?.into_inner();
+        client.service(InvestigationServiceClient::new).watch_investigation(request).await?.into_inner();
     while let Some(changed) = changes.message().await? {
         if changed.verdict != shown.verdict && !changed.is_revising() {
-            verdict::show(&changed, out)?;
+            present::investigation::show(&changed, out)?;
             shown = changed;
         }
     }
     Ok(())
 }
 
-/// The root of the repository that a directory is in, since the paths of a server's manifest start there.
-fn root_of(directory: &Path) -> PathBuf {
-    let depth = Repository::open(directory).map_or(0, |it| Path::new(it.subdirectory()).components().count());
-    (0..depth).fold(directory.to_owned(), |path, _| path.join(".."))
+/// Shows the investigation's stages until it ends.
+async fn follow(client: &Client, name: &str) -> Result<Investigation> {
+    let investigation = investigations::follow(client, name, PROGRESS).await?;
+    progress::print_line("");
+    Ok(investigation)
 }
 
-async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Output) -> Result<()> {
-    let bucket = client.name(program, "buckets", &opening.bucket)?;
+async fn open(client: &Client, program: Option<&str>, args: OpenArgs, out: Output) -> Result<()> {
+    let bucket = client.name(program, "buckets", &args.bucket)?;
     let (parent, _) =
-        names::Programs::parse_child(&bucket, "buckets").map_err(|error| WrongCall(error.to_string()))?;
+        names::Programs::parse_child(&bucket, "buckets").map_err(|error| UsageError(error.to_string()))?;
     let options = InvestigationOptions {
-        budget: opening.budget.map(Into::into),
-        good: opening.good.unwrap_or_default(),
-        inputs: given::upload(client, opening.given.attachment()?).await?,
-        test: opening.test.command(".".as_ref())?,
-        random_seed: opening.random_seed,
-        skip_fix: opening.no_fix,
+        budget: args.budget.map(Into::into),
+        good: args.good.unwrap_or_default(),
+        inputs: inputs::upload(client, args.inputs.attachment()?).await?,
+        test: args.test.command(".".as_ref())?,
+        random_seed: args.random_seed,
+        skip_fix: args.no_fix,
     };
     let request = CreateInvestigationRequest {
         parent: parent.to_string(),
         bucket,
-        version: opening.version.unwrap_or_default(),
-        variant: opening.variant.unwrap_or_default(),
+        version: args.version.unwrap_or_default(),
+        variant: args.variant.unwrap_or_default(),
         options: Some(options),
         request_id: String::new(),
     };
-    let opened = client.of(InvestigationServiceClient::new).create_investigation(request).await?.into_inner();
-    if opening.watch {
-        return verdict::show(&verdict::follow(client, &opened.name).await?, out);
+    let opened =
+        client.service(InvestigationServiceClient::new).create_investigation(request).await?.into_inner();
+    if args.watch {
+        return present::investigation::show(&follow(client, &opened.name).await?, out);
     }
     let id = names::id_of(&opened.name);
     out.show(&opened, || format!("Opened. Follow it with: inquest investigations watch {}", plain(&id)))
@@ -204,7 +204,7 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
     let investigations = all_pages(limit, async |page_size, page_token| {
         let request = ListInvestigationsRequest { parent: parent.clone(), page_size, page_token };
         let page =
-            client.of(InvestigationServiceClient::new).list_investigations(request).await?.into_inner();
+            client.service(InvestigationServiceClient::new).list_investigations(request).await?.into_inner();
         Ok((page.investigations, page.next_page_token))
     })
     .await?;
@@ -236,5 +236,5 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
 }
 
 fn state(investigation: &Investigation) -> String {
-    output::enum_word(investigation.state().as_str_name())
+    enum_word(investigation.state().as_str_name())
 }

@@ -1,4 +1,4 @@
-//! The subcommands, one module each.
+//! The subcommands. Each has a module with its arguments and a `run` function.
 
 mod alerts;
 mod analyze;
@@ -28,7 +28,6 @@ mod notifications;
 mod programs;
 mod projects;
 mod replay;
-mod replays;
 mod report;
 mod rules;
 mod run;
@@ -49,108 +48,109 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Make a small C program with a history and a crash, and investigate it
+    /// Create a small program with a history and a crash, and investigate it
     Demo(demo::Args),
-    /// Go from a crash report to an input, the faulty line and the commit
+    /// Find a reproducer, the faulty line and the culprit commit for a crash report
     Investigate(investigate::Args),
     /// Check that a patch or a revision fixes an investigated bug
     CheckFix(check_fix::Args),
-    /// Write inquest.toml with the build and the tests that are discovered, for you to edit
+    /// Write an inquest.toml with the discovered build and tests, for you to edit
     Init(init::Args),
-    /// Sort crash reports into buckets, one for each bug
+    /// Group crash reports into buckets, one for each bug, without a server
     Analyze(analyze::Args),
     /// Generate tests for a program that was built with inquest-cc
     Explore(explore::Args),
     /// Run generated tests on any build, in the sandbox
     Replay(replay::Args),
-    /// Turn generated tests into shell scripts that need no Inquest
+    /// Turn generated tests into shell scripts that run without Inquest
     Export(export::Args),
     /// Rank lines by what passing and failing tests cover
     Localize(localize::Args),
     /// Rank the commits of a range by how well they explain a symptom
     Suspects(suspects::Args),
-    /// Read a repository's history ahead of searches, and train the risk model on it
+    /// Index a repository's history for `suspects`, and train the risk model on it
     Index(index::Args),
     /// Run the server: all five services and the web console in one process
     Up(up::Args),
     /// Run one service of a cluster
     Serve(serve::Args),
-    /// Do symex's jobs in the pod of a Kubernetes Job
+    /// Run symex's jobs inside the pod of a Kubernetes Job
     #[command(hide = true)]
     Runner(runner::Args),
     /// Send crash reports to the server
     Report(report::Args),
     /// Run a program, and report its crash or hang
     Run(run::Args),
-    /// Upload the symbols that dumps and addresses are named with
+    /// Upload and manage symbol files, source maps and ProGuard mappings
     Symbols(symbols::Args),
-    /// List, merge, split and resolve buckets
+    /// List, inspect, merge, split and resolve buckets
     Buckets(buckets::Args),
     /// Show when, where and on which machines programs fail
     Stats(stats::Args),
-    /// Try out, set and apply a project's rules for grouping
+    /// Try out, set and apply a project's grouping rules
     Rules(rules::Args),
     /// Open, watch and cancel investigations
     Investigations(investigations::Args),
-    /// Send news of bugs to webhooks, Slack, email, GitHub or GitLab
+    /// Send notifications about bugs to webhooks, Slack, email, GitHub or GitLab
     Notifications(notifications::Args),
     /// Register programs and their repositories
     Programs(programs::Args),
-    /// Register builds, and note which rings run them
+    /// Register builds, and record which rings run them
     Builds(builds::Args),
-    /// Search a registered program's commits
+    /// Search a registered program's commits for the cause of a symptom
     Commits(commits::Args),
-    /// Show the suspects for Alertmanager's alerts
+    /// Show the suspect commits for alerts from Alertmanager
     Alerts(alerts::Args),
     /// Generate and run tests on the server
     Jobs(jobs::Args),
-    /// Collect each test's coverage, upload it and rank its lines
+    /// Collect the coverage of each test, upload it, and rank its lines
     Spectra(spectra::Args),
-    /// Label ranked lines clean or faulty, and rank again
+    /// Label ranked lines as clean or faulty, and rank them again
     Sessions(sessions::Args),
-    /// Serve buckets, investigations and check-fix to a coding agent, by the Model Context Protocol
+    /// Serve buckets, investigations and fix checks to a coding agent over MCP
     Mcp(mcp::Args),
-    /// Watch events
+    /// Watch the server's events
     Events(events::Args),
-    /// Upload and download large content
+    /// Upload and download blobs, such as dumps and attachments
     Blobs(blobs::Args),
-    /// Make and list projects, and set their quotas
+    /// Create and list projects, and set their quotas and privacy
     Projects(projects::Args),
-    /// Make, list, rotate and revoke tokens
+    /// Create, list, rotate and revoke tokens
     Tokens(tokens::Args),
-    /// Erase the data of a user, a sample, a bucket, a program or a project for good
+    /// Permanently erase a user's data, a sample, a bucket, a program or a project
     Erase(erase::Args),
-    /// Make or update the projects and programs that a file lists
+    /// Create or update the projects and programs that a file lists
     Apply(apply::Args),
     /// Show, pause and resume the server's services
     Services(services::Args),
-    /// List, replay and discard the work that services have set aside
+    /// List, replay and discard the messages that services could not handle
     DeadLetters(dead_letters::Args),
     /// Copy a running server's data into a file
     Backup(backup::BackupArgs),
-    /// Give a server the data of a backup, with any number of replicas
+    /// Restore a backup into a running server, which may have any number of replicas
     Restore(backup::RestoreArgs),
-    /// Say what is missing on this machine, and what ails the server
+    /// Check this machine, a project or a server for problems
     Doctor(doctor::Args),
-    /// Print a script with which a shell completes these commands
+    /// Print a shell completion script
     Completions(completions::Args),
 }
 
 impl Command {
-    pub(crate) async fn run(self, out: Output) -> Result<()> {
+    /// Runs the command. `definition` returns the definition of the whole command line, which `completions` needs.
+    pub(crate) async fn run(self, out: Output, definition: fn() -> clap::Command) -> Result<()> {
         match self {
             Self::Demo(args) => demo::run(args, out).await,
             Self::Investigate(args) => investigate::run(args, out).await,
             Self::CheckFix(args) => check_fix::run(args, out).await,
             Self::Mcp(args) => mcp::run(args).await,
             Self::Init(args) => init::run(args, out),
-            Self::Analyze(args) => analyze::run(args, out).await,
+            Self::Analyze(args) => analyze::run(args, out),
             Self::Explore(args) => explore::run(args, out).await,
             Self::Replay(args) => replay::run(args, out).await,
             Self::Export(args) => export::run(args, out).await,
             Self::Localize(args) => localize::run(args, out).await,
             Self::Suspects(args) => suspects::run(args, out).await,
-            Self::Index(args) => index::run(args, out).await,
+            Self::Index(args) => index::run(args, out),
             Self::Up(args) => up::run(args, out).await,
             Self::Serve(args) => serve::run(args, out).await,
             Self::Runner(args) => runner::run(args).await,
@@ -180,7 +180,7 @@ impl Command {
             Self::Backup(args) => backup::backup(args, out).await,
             Self::Restore(args) => backup::restore(args, out).await,
             Self::Doctor(args) => doctor::run(args, out).await,
-            Self::Completions(args) => completions::run(args, out),
+            Self::Completions(args) => completions::run(args, definition(), out),
         }
     }
 }

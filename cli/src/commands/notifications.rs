@@ -1,18 +1,23 @@
-//! `inquest notifications`: where a project's news is sent, and how that has gone.
+//! `inquest notifications`: manages where a project's notifications are sent, and shows their deliveries.
 
 use anyhow::{Result, ensure};
+use inquest_client::{all_pages, json::enum_word};
 use inquest_platform::outbound::SigningKey;
-use inquest_proto::names::id_of;
-use inquest_proto::v1::notification_service_client::NotificationServiceClient;
-use inquest_proto::v1::{
-    CreateNotificationRequest, DeleteNotificationRequest, Delivery, GetNotificationRequest,
-    ListDeliveriesRequest, ListNotificationsRequest, Notification, NotificationFilter, NotificationType,
-    RetryDeliveryRequest, TestNotificationRequest, delivery, notification,
+use inquest_proto::{
+    names::id_of,
+    v1::{
+        CreateNotificationRequest, DeleteNotificationRequest, Delivery, GetNotificationRequest,
+        ListDeliveriesRequest, ListNotificationsRequest, Notification, NotificationFilter, NotificationType,
+        RetryDeliveryRequest, TestNotificationRequest, delivery, notification,
+        notification_service_client::NotificationServiceClient,
+    },
 };
 use serde_json::json;
 
-use crate::client::{ServerArgs, all_pages};
-use crate::output::{self, Output, Table, enum_word, note, plain};
+use crate::{
+    args::{ServerArgs, values},
+    output::{self, Output, Table, note, plain},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,47 +29,48 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Have new buckets, regressions, spikes and verdicts sent to a webhook, to Slack, by email, or into issues
+    /// Create a notification, which sends new buckets, regressions, spikes and verdicts to a webhook, Slack, email or
+    /// an issue tracker
     Create(Create),
-    /// List the project's notifications, and say which are failing
+    /// List the project's notifications, and show which are failing
     List,
     /// Show a notification, with its last error
     Show {
-        /// Its id or its whole name
+        /// The notification's id or full name
         notification: String,
     },
-    /// Send a test message now; for GitHub and GitLab, check that the issues can be read
+    /// Send a test message now. For GitHub and GitLab, check that the issues can be read
     Test {
-        /// Its id or its whole name
+        /// The notification's id or full name
         notification: String,
     },
-    /// Delete a notification, and drop what it has not sent yet
+    /// Delete a notification, and drop its pending messages
     Delete {
-        /// Its id or its whole name
+        /// The notification's id or full name
         notification: String,
     },
     /// List the last week's deliveries, newest first
     Deliveries {
-        /// Only this notification's
+        /// Only this notification's deliveries
         notification: Option<String>,
-        /// Only those whose latest attempt failed
+        /// Only deliveries whose latest attempt failed
         #[arg(long)]
         failed: bool,
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
-    /// Try a failed or pending delivery again now
+    /// Retry a failed or pending delivery now
     Retry {
-        /// The delivery's id or its whole name
+        /// The delivery's id or full name
         delivery: String,
     },
 }
 
 #[derive(clap::Args)]
 struct Create {
-    /// The webhook's URL, or the web address of a repository on GitHub or GitLab. The server's operator lists its host
-    /// with --webhook-hosts
+    /// The webhook's URL, or the web address of a repository on GitHub or GitLab. The server's --webhook-hosts must
+    /// include its host, which is `api.github.com` for github.com
     #[arg(
         long,
         env = "INQUEST_NOTIFICATION_URL",
@@ -72,31 +78,33 @@ struct Create {
         required_unless_present = "recipients"
     )]
     url: Option<String>,
-    /// Send email to this address in place of that; repeat it for more
+    /// Send email to this address, instead of posting to a URL. May be repeated up to 20 times
     #[arg(long = "email", value_name = "ADDRESS", value_delimiter = ',', conflicts_with = "url")]
     recipients: Vec<String>,
-    /// The form of the messages [default: by the host for hooks.slack.com, github.com and gitlab.com, else webhook]
+    /// The format of the messages [default: `email` with --email; inferred for hooks.slack.com, github.com and
+    /// gitlab.com; otherwise `webhook`]
     #[arg(long)]
     format: Option<Format>,
-    /// A webhook's signing key, or a token for GitHub or GitLab [default: for a webhook, a new key, printed once]
+    /// A webhook's signing key, a GitHub token that may write issues, or a GitLab token with the scope `api` [default:
+    /// for a webhook, a new key that is printed once]
     #[arg(long, env = "INQUEST_NOTIFICATION_SECRET", hide_env_values = true)]
     secret: Option<String>,
-    /// Only news of this program; repeat it for more
+    /// Only this program's buckets. May be repeated
     #[arg(long = "program", value_name = "NAME")]
     programs: Vec<String>,
-    /// Only news from this environment; repeat it for more
+    /// Only events in this environment. May be repeated
     #[arg(long = "environment", value_name = "NAME")]
     environments: Vec<String>,
-    /// Only buckets that CODEOWNERS gives to this team or person; repeat it for more
+    /// Only buckets that CODEOWNERS assigns to this team or person. May be repeated
     #[arg(long = "owner", value_name = "NAME")]
     owners: Vec<String>,
-    /// Only these types of news, such as new,regression
+    /// Only these types of event, separated by commas
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<Type>,
-    /// Send at most this many messages in an hour, and then a digest [default: 30]
+    /// Send at most this many messages per hour. One digest then summarizes the rest [default: 30]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     per_hour: Option<u32>,
-    /// What it is for
+    /// What the notification is for
     #[arg(long)]
     description: Option<String>,
 }
@@ -125,7 +133,7 @@ enum Type {
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let (mut service, parent) = (client.of(NotificationServiceClient::new), client.project.to_string());
+    let (mut service, parent) = (client.service(NotificationServiceClient::new), client.project.to_string());
     let name_of = |id: String| if id.contains('/') { id } else { client.project.child("notifications", &id) };
     match args.verb {
         Verb::Create(create) => {
@@ -134,18 +142,17 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             notification.secret = key.clone().unwrap_or(notification.secret);
             let request =
                 CreateNotificationRequest { parent, notification: Some(notification), ..Default::default() };
-            let made = service.create_notification(request).await?.into_inner();
-            // The server returns no secret, so a key that was made here is the only one ever printed.
-            let made = Notification { secret: key.unwrap_or_default(), ..made };
-            note(format!("Try it with `inquest notifications test {}`.", id_of(&made.name)));
-            out.show(&made, || describe(&made))
+            let created = service.create_notification(request).await?.into_inner();
+            // The server never returns a secret, so only a key that was generated here is printed.
+            let created = Notification { secret: key.unwrap_or_default(), ..created };
+            note(format!("Try it with `inquest notifications test {}`.", id_of(&created.name)));
+            out.show(&created, || describe(&created))
         }
         Verb::List => {
             let list = service.list_notifications(ListNotificationsRequest { parent }).await?.into_inner();
             out.show(&list, || match list.notifications.is_empty() {
-                true => {
-                    "There is no notification. `inquest notifications create --url URL` makes one.".to_owned()
-                }
+                true => "There is no notification. `inquest notifications create --url URL` creates one."
+                    .to_owned(),
                 false => table(&list.notifications).to_string(),
             })
         }
@@ -245,7 +252,7 @@ fn describe(notification: &Notification) -> String {
         ("Signing key", remark(&notification.secret, "it cannot be shown again")),
     ];
     let rows = rows.iter().filter(|(_, value)| !value.is_empty());
-    rows.map(|(label, value)| format!("{label:<14} {}", plain(value))).collect::<Vec<_>>().join("\n")
+    rows.map(|(title, value)| format!("{title:<14} {}", plain(value))).collect::<Vec<_>>().join("\n")
 }
 
 fn table(notifications: &[Notification]) -> Table {
@@ -269,7 +276,7 @@ fn table(notifications: &[Notification]) -> Table {
 
 fn delivery_table(deliveries: &[Delivery]) -> Table {
     let mut table =
-        Table::new(["id", "notification", "made", "type", "about", "state", "attempts", "result"]);
+        Table::new(["id", "notification", "created", "type", "about", "state", "attempts", "result"]);
     for delivery in deliveries {
         let about = delivery
             .left_out

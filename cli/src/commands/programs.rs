@@ -1,18 +1,25 @@
-//! `inquest programs`: tells the server where programs' repositories are.
+//! `inquest programs`: registers programs and their repositories.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use inquest_commitsearch_engine::Remote;
-use inquest_proto::FieldMask;
-use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{
-    CreateProgramRequest, GetProgramRequest, ListProgramsRequest, Program, UpdateProgramRequest,
+use anyhow::Result;
+use inquest_client::{
+    Client, all_pages,
+    builds::{create_program_request, repository_address},
+};
+use inquest_proto::{
+    FieldMask,
+    v1::{
+        GetProgramRequest, ListProgramsRequest, Program, UpdateProgramRequest,
+        commit_search_service_client::CommitSearchServiceClient,
+    },
 };
 use serde_json::json;
 
-use crate::client::{Client, ServerArgs, all_pages};
-use crate::output::{self, Output, Table};
+use crate::{
+    args::{ServerArgs, values},
+    output::{self, Output, Table},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,20 +36,20 @@ enum Verb {
     Register {
         /// The program's name, as its reports give it
         name: String,
-        /// Its git repository, as a path on the server or a URL
+        /// The program's git repository, as a path on the server or a URL
         #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR", default_value = ".")]
         repo: PathBuf,
-        /// Where to post the suspects for its alerts
+        /// The URL to post the suspects for the program's alerts to
         #[arg(long, value_name = "URL")]
         webhook: Option<String>,
-        /// On Kubernetes, the image with the compiler, in which its commits are built and run
+        /// On Kubernetes, the image in which the program's commits are built and run. It must have the compiler
         #[arg(long, value_name = "REF")]
         build_image: Option<String>,
     },
     /// List the registered programs
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
     /// Show a program
@@ -54,7 +61,7 @@ enum Verb {
     Update {
         /// The program's name
         name: String,
-        /// Its git repository, as a path on the server or a URL
+        /// The program's git repository, as a path on the server or a URL
         #[arg(
             long,
             env = "INQUEST_REPO",
@@ -63,10 +70,11 @@ enum Verb {
             required_unless_present_any = ["webhook", "build_image"]
         )]
         repo: Option<PathBuf>,
-        /// Where to post the suspects for its alerts; empty for nowhere
+        /// The URL to post the suspects for the program's alerts to. An empty URL removes the webhook
         #[arg(long, value_name = "URL")]
         webhook: Option<String>,
-        /// On Kubernetes, the image with the compiler, in which its commits are built and run; empty for each build's own
+        /// On Kubernetes, the image in which the program's commits are built and run. An empty value selects each
+        /// build's own image
         #[arg(long, value_name = "REF")]
         build_image: Option<String>,
     },
@@ -74,10 +82,10 @@ enum Verb {
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let mut service = client.of(CommitSearchServiceClient::new);
+    let mut service = client.service(CommitSearchServiceClient::new);
     let program = match args.verb {
         Verb::Register { name, repo, webhook, build_image } => {
-            let mut request = creation(&client, &name, &repo)?;
+            let mut request = create_program_request(&client, &name, &repo)?;
             let program = request.program.get_or_insert_default();
             (program.webhook_uri, program.build_image) =
                 (webhook.unwrap_or_default(), build_image.unwrap_or_default());
@@ -96,7 +104,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 Some(FieldMask { paths: fields.into_iter().flatten().map(str::to_owned).collect() });
             let program = Program {
                 name: resource_name(&client, name)?,
-                repository: repo.as_deref().map(address).transpose()?.unwrap_or_default(),
+                repository: repo.as_deref().map(repository_address).transpose()?.unwrap_or_default(),
                 webhook_uri: webhook.unwrap_or_default(),
                 build_image: build_image.unwrap_or_default(),
                 ..Program::default()
@@ -108,17 +116,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     out.show(program.get_ref(), || table(std::slice::from_ref(program.get_ref())))
 }
 
-pub(super) fn creation(client: &Client, name: &str, repository: &Path) -> Result<CreateProgramRequest> {
-    Ok(CreateProgramRequest {
-        parent: client.project.to_string(),
-        program_id: client.program(name)?.id().to_owned(),
-        program: Some(Program { repository: address(repository)?, ..Program::default() }),
-        request_id: String::new(),
-    })
-}
-
 async fn list(client: &Client, limit: Option<usize>, out: Output) -> Result<()> {
-    let mut service = client.of(CommitSearchServiceClient::new);
+    let mut service = client.service(CommitSearchServiceClient::new);
     let programs = all_pages(limit, async |page_size, page_token| {
         let request = ListProgramsRequest { parent: client.project.to_string(), page_size, page_token };
         let page = service.list_programs(request).await?.into_inner();
@@ -133,14 +132,6 @@ async fn list(client: &Client, limit: Option<usize>, out: Output) -> Result<()> 
 
 fn resource_name(client: &Client, name: String) -> Result<String> {
     Ok(if name.starts_with("projects/") { name } else { client.program(&name)?.to_string() })
-}
-
-/// A relative path means one on this machine. An absolute one need only exist on the server.
-pub(super) fn address(path: &Path) -> Result<String> {
-    let is_url = !path.exists() && Remote::parse(&path.to_string_lossy())?.is_some();
-    let found = if path.is_absolute() || is_url { Ok(path.to_owned()) } else { path.canonicalize() };
-    let path = found.with_context(|| format!("cannot find {}", path.display()))?;
-    Ok(path.to_str().context("the repository's name is not UTF-8")?.to_owned())
 }
 
 fn table(programs: &[Program]) -> Table {

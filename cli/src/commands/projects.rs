@@ -1,6 +1,7 @@
-//! `inquest projects`.
+//! `inquest projects`: creates projects, and sets their quotas and privacy.
 
 use anyhow::Result;
+use inquest_client::all_pages;
 use inquest_proto::{
     FieldMask,
     names::{ProjectName, id_of},
@@ -12,7 +13,7 @@ use inquest_proto::{
 use serde_json::json;
 
 use crate::{
-    client::{ServerArgs, all_pages},
+    args::{ServerArgs, values},
     output::{self, Output, Table},
 };
 
@@ -26,12 +27,13 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Make a project. This needs the administrator's token
+    /// Create a project. This needs the administrator's token
     Create {
-        /// Lower-case letters, digits and hyphens
+        /// The project's id, made of lower-case letters, digits and hyphens
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
-        /// Let only these environments cause spikes, regressions and investigations; give "" for all [default: all]
+        /// Only hits in these environments, separated by commas, cause spikes, regressions and investigations. An empty
+        /// value means all [default: all]
         #[arg(long, value_name = "NAMES", value_delimiter = ',')]
         watch_environments: Option<Vec<String>>,
         #[command(flatten)]
@@ -39,51 +41,54 @@ enum Verb {
         #[command(flatten)]
         privacy: Privacy,
     },
-    /// Change the given parts of a project's settings. This needs the administrator's token
+    /// Change a project's settings. Settings that are not given stay unchanged. This needs the administrator's token
     Update {
+        /// The project's id
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
-        /// Let only these environments cause spikes, regressions and investigations; give "" for all [default: all]
+        /// Only hits in these environments, separated by commas, cause spikes, regressions and investigations. An empty
+        /// value means all [default: all]
         #[arg(long, value_name = "NAMES", value_delimiter = ',')]
         watch_environments: Option<Vec<String>>,
         #[command(flatten)]
         quota: Quota,
         #[command(flatten)]
         privacy: Privacy,
-        /// Set the other parts of the quota back to the server's
+        /// Reset the quotas that are not given to the server's defaults
         #[arg(long)]
         reset: bool,
     },
     /// Show a project
     Show {
+        /// The project's id
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
     },
     /// List the projects that the token may read
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
 }
 
-#[derive(clap::Args, serde::Deserialize)]
-#[command(next_help_heading = "Quota, for each replica")]
-#[serde(deny_unknown_fields)]
-pub(super) struct Quota {
-    /// How many reports it may send [default: any number]
+#[derive(clap::Args)]
+#[command(next_help_heading = "Quota")]
+struct Quota {
+    /// How many reports the project may send per minute to each replica [default: no limit]
     #[arg(long, value_name = "N")]
     reports_per_minute: Option<u32>,
-    /// How many hits it may send as labels [default: any number]
+    /// How many crash keys the project may send per minute to each replica [default: no limit]
     #[arg(long, value_name = "N")]
     labels_per_minute: Option<u32>,
-    /// How many MiB of dumps and attachments it may send, and as many of blobs [default: the server's setting]
+    /// How many MiB of dumps and attachments the project may send per day to each replica. The same limit applies
+    /// separately to blobs [default: the server's setting]
     #[arg(long, value_name = "N")]
     upload_mib_per_day: Option<u32>,
-    /// How many investigations may open by themselves [default: the server's setting]
+    /// How many investigations may open automatically per hour on each replica [default: the server's setting]
     #[arg(long, value_name = "N")]
     investigations_per_hour: Option<u32>,
-    /// How many Kubernetes Jobs it may have at once, over all replicas [default: the server's setting]
+    /// How many Kubernetes Jobs the project may have at once, across all replicas [default: the server's setting]
     #[arg(long, value_name = "N")]
     concurrent_jobs: Option<u32>,
 }
@@ -108,10 +113,9 @@ impl From<Quota> for v1::Quota {
     }
 }
 
-#[derive(clap::Args, serde::Deserialize)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Privacy")]
-#[serde(deny_unknown_fields)]
-pub(super) struct Privacy {
+struct Privacy {
     /// Whether to drop the local variables that SDKs send [default: false]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
     drop_variables: Option<bool>,
@@ -127,7 +131,7 @@ impl From<Privacy> for v1::Privacy {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let mut service = args.server.connect()?.of(ProjectServiceClient::new);
+    let mut service = args.server.connect()?.service(ProjectServiceClient::new);
     let project = match args.verb {
         Verb::Create { id, watch_environments, quota, privacy } => {
             let project = Some(Project {
@@ -198,7 +202,7 @@ fn table(projects: &[Project]) -> Table {
         let quota = project.quota.unwrap_or_default();
         let limits = [
             (quota.reports_per_minute, "reports/min"),
-            (quota.labels_per_minute, "labels/min"),
+            (quota.labels_per_minute, "crash keys/min"),
             (quota.upload_mib_per_day, "MiB/day"),
             (quota.investigations_per_hour, "investigations/h"),
             (quota.concurrent_jobs, "Jobs at once"),

@@ -1,4 +1,4 @@
-//! `inquest rules`.
+//! `inquest rules`: manages a project's grouping rules.
 
 use std::{
     path::{Path, PathBuf},
@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use inquest_client::Client;
 use inquest_proto::{
     names::id_of,
     v1::{
@@ -15,8 +16,7 @@ use inquest_proto::{
 };
 
 use crate::{
-    client::{Client, ServerArgs},
-    input,
+    args::ServerArgs,
     output::{Output, Table, plain_lines, with_numbers},
 };
 
@@ -34,7 +34,7 @@ pub(crate) struct Args {
 enum Command {
     /// Print the rules that the project adds to the built-in ones
     Get,
-    /// Show which buckets these rules would change, and change nothing
+    /// Show which buckets a set of rules would change, without changing anything
     Try {
         /// A TOML file of rules
         file: PathBuf,
@@ -42,21 +42,21 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
     },
-    /// Replace the project's rules, for the reports to come
+    /// Replace the project's rules. They apply to future reports
     Set {
-        /// A TOML file of rules; an empty one leaves the built-in rules alone
+        /// A TOML file of rules. With an empty file, only the built-in rules remain
         file: PathBuf,
-        /// Also apply them to the past
+        /// Also reclassify past reports, as `inquest rules apply` does
         #[arg(long)]
         apply: bool,
     },
-    /// File all past reports again by the project's rules, and wait for that
+    /// Reclassify all past reports with the project's rules, and wait until that is done
     Apply,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let (mut service, name) = (client.of(RuleServiceClient::new), format!("{}/ruleSet", client.project));
+    let (mut service, name) = (client.service(RuleServiceClient::new), format!("{}/ruleSet", client.project));
     match args.command {
         Command::Get => {
             let set = service.get_rule_set(GetRuleSetRequest { name }).await?.into_inner();
@@ -73,15 +73,15 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let tried = service.try_rule_set(request).await?.into_inner();
             out.show(&with_numbers(&tried)?, || effects(&tried))
         }
-        Command::Set { file, apply: is_for_the_past } => {
+        Command::Set { file, apply: applies_to_past_reports } => {
             let request = UpdateRuleSetRequest { name: name.clone(), text: read(&file)?, revision: None };
             let set = service.update_rule_set(request).await?.into_inner();
-            if is_for_the_past {
+            if applies_to_past_reports {
                 return apply(&client, name, out).await;
             }
             out.show(&with_numbers(&set)?, || {
                 format!(
-                    "Revision {} holds for new reports. `inquest rules apply` files the past by it too.",
+                    "Revision {} applies to new reports. `inquest rules apply` reclassifies past reports with it.",
                     set.revision
                 )
             })
@@ -90,13 +90,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
 }
 
-/// Line ends are made alike, so that saving a file on another system makes no new revision.
+/// Reads rules and normalizes their line endings, so that saving the file on another system creates no new revision.
 fn read(file: &Path) -> Result<String> {
-    Ok(input::read_text(file, inquest_bucket_engine::MAX_RULES_BYTES)?.replace("\r\n", "\n"))
+    Ok(inquest_local::files::read_text(file, inquest_bucket_engine::MAX_RULES_BYTES)?.replace("\r\n", "\n"))
 }
 
 async fn apply(client: &Client, name: String, out: Output) -> Result<()> {
-    let mut service = client.of(RuleServiceClient::new);
+    let mut service = client.service(RuleServiceClient::new);
     let mut set = service.apply_rule_set(ApplyRuleSetRequest { name: name.clone() }).await?.into_inner();
     while set.application.is_some_and(|application| application.end_time.is_none()) {
         tokio::time::sleep(PROGRESS_CHECK_INTERVAL).await;

@@ -1,4 +1,4 @@
-//! `inquest runner`, which symex starts in the pod of a Kubernetes Job.
+//! `inquest runner`, which symex starts inside the pod of a Kubernetes Job.
 
 use std::io::Write;
 
@@ -13,7 +13,7 @@ pub(crate) struct Args {
     /// The pod's token
     #[arg(long, env = "INQUEST_RUNNER_TOKEN", hide_env_values = true)]
     token: String,
-    /// The certificate, in PEM form, that symex's own must be signed by
+    /// The PEM certificate of the authority that has signed symex's certificate
     #[arg(long, env = "INQUEST_RUNNER_TLS_CA")]
     authority: Option<String>,
     /// The name that symex's certificate must have

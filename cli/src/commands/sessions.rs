@@ -1,6 +1,7 @@
-//! `inquest sessions`: stored rankings that learn from people's labels.
+//! `inquest sessions`: works with stored rankings that learn from users' labels.
 
 use anyhow::{Context, Result};
+use inquest_client::{UsageError, all_pages, json::enum_word};
 use inquest_proto::{
     names::{ProgramName, id_of},
     v1::{
@@ -12,16 +13,15 @@ use inquest_proto::{
 
 use super::{
     localize::{
-        export::{Format, FormatArgs, Listing},
-        keys::{self, Edit, Round},
-        ranking::{RankingArgs, SourceArgs},
+        ranking::{Edit, Round},
+        terminal,
     },
     spectra::{self, program_of},
 };
 use crate::{
-    WrongCall,
-    client::{ServerArgs, all_pages},
-    output::{Output, Table, enum_word, time},
+    args::{RankingArgs, ServerArgs, SourceArgs, values},
+    output::{Output, Table, time},
+    present::listing::{Format, FormatArgs, Listing},
 };
 
 const COLLECTION: &str = "sessions";
@@ -30,7 +30,7 @@ const COLLECTION: &str = "sessions";
 pub(crate) struct Args {
     #[command(subcommand)]
     verb: Verb,
-    /// Look only at this program's sessions
+    /// Only this program's sessions
     #[arg(long, global = true, value_name = "NAME")]
     program: Option<String>,
     #[command(flatten)]
@@ -41,58 +41,58 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Start a session over stored spectra
+    /// Start a session on stored spectra
     Create {
-        /// The id or whole name of the spectra
+        /// The id or full name of the spectra
         spectra: String,
         #[command(flatten)]
         ranking: RankingArgs,
     },
     /// List sessions, newest first
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
-    /// Show a session's labels and its list
+    /// Show a session's labels and its ranking
     Show(Id),
-    /// Show a session now and after each round
+    /// Show a session's ranking now, and again after each change
     Watch(Id),
     /// Label elements, and rank again
     #[command(group = clap::ArgGroup::new("labels").required(true).multiple(true))]
     Label {
         #[command(flatten)]
         session: Id,
-        /// An element that is right; may be repeated
+        /// An element to label as clean, such as `src/cart.c:41`. May be repeated
         #[arg(long, value_name = "ELEMENT", group = "labels")]
         clean: Vec<String>,
-        /// An element that is wrong; may be repeated
+        /// An element to label as faulty. May be repeated
         #[arg(long, value_name = "ELEMENT", group = "labels")]
         faulty: Vec<String>,
-        /// Show the source, and take one key for each label
+        /// Show the source in the terminal, and take one key press for each label
         #[arg(long, group = "labels", conflicts_with_all = ["clean", "faulty"])]
         interactive: bool,
         #[command(flatten)]
         source: SourceArgs,
     },
-    /// Take a label back, and rank again
+    /// Remove a label, and rank again
     Undo {
         #[command(flatten)]
         session: Id,
-        /// The labelled element [default: the latest that this token gave]
+        /// The labelled element [default: the element that this token labelled last]
         element: Option<String>,
     },
 }
 
 #[derive(clap::Args)]
 struct Id {
-    /// The session's id or whole name. An investigation's session has the investigation's id
+    /// The session's id or full name. An investigation's session has the investigation's id
     id: String,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (client, program) = (args.server.connect()?, args.program.as_deref());
-    let mut service = client.of(LocalizeServiceClient::new);
+    let mut service = client.service(LocalizeServiceClient::new);
     let name = |session: Id| client.name(program, COLLECTION, &session.id);
     let (format, top) = args.format.choose(out)?;
     let show = |mut session: Session| {
@@ -124,8 +124,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let max_elements = top.try_into().unwrap_or(0);
             service.get_session(GetSessionRequest { name: name(session)?, max_elements }).await
         }
-        Verb::Label { interactive: true, .. } if !keys::has_terminal() || format != Format::Table => {
-            return Err(WrongCall(
+        Verb::Label { interactive: true, .. } if !terminal::has_terminal() || format != Format::Table => {
+            return Err(UsageError(
                 "--interactive needs a terminal; a script can give --clean and --faulty".into(),
             )
             .into());
@@ -136,7 +136,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 .get_session(GetSessionRequest { name: name.clone(), ..Default::default() })
                 .await?
                 .into_inner();
-            // Others may label meanwhile, and their labels are not this person's to take back.
+            // Other people may add labels at the same time, and undo must not remove theirs.
             let mut own = Vec::new();
             let apply = async |edit| {
                 let name = name.clone();
@@ -150,13 +150,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                     }
                     Edit::Undo(element) => {
                         let element =
-                            element.or_else(|| own.pop()).context("you have given no label to take back")?;
+                            element.or_else(|| own.pop()).context("you have given no label to undo")?;
                         service.undo_label(UndoLabelRequest { name, element, ..Default::default() }).await
                     }
                 };
                 Ok(round(answer?.into_inner()))
             };
-            return keys::run(round(first), &source.checkout()?, apply).await;
+            return terminal::run(round(first), &source.checkout()?, apply).await;
         }
         Verb::Label { session, clean, faulty, .. } => {
             let labels = labels(clean, Judgement::Clean).chain(labels(faulty, Judgement::Faulty)).collect();

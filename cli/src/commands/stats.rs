@@ -1,6 +1,7 @@
-//! `inquest stats`.
+//! `inquest stats`: shows statistics about hits.
 
 use anyhow::Result;
+use inquest_client::all_pages;
 use inquest_proto::{
     Timestamp, names,
     v1::{
@@ -11,9 +12,8 @@ use inquest_proto::{
 };
 use serde_json::json;
 
-use super::buckets::Filter;
 use crate::{
-    client::{ServerArgs, all_pages},
+    args::{BucketFilterArgs, ServerArgs},
     output::{self, Output, Table, sparkline, with_numbers},
 };
 
@@ -23,7 +23,7 @@ const BAR_WIDTH: f64 = 20.0;
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
-    /// Only this program
+    /// Only this program's hits
     #[arg(long, value_name = "NAME", global = true)]
     program: Option<String>,
     #[command(flatten)]
@@ -32,22 +32,22 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show what share of all hits the top buckets have
+    /// Show the cumulative share of all hits that the top buckets have
     Curve {
         /// How many buckets to show
         #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(i32).range(1..=1000))]
         top: i32,
         #[command(flatten)]
-        filter: Filter,
+        filter: BucketFilterArgs,
     },
-    /// Show hits by time and version, of one bucket or of all
+    /// Show hits over time for each version, in one bucket or in all buckets
     Series {
-        /// Its id or its whole name
+        /// The bucket's id or full name [default: all buckets]
         bucket: Option<String>,
-        /// By day, for this many days
+        /// Show daily counts for this many days
         #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(i32).range(1..))]
         days: i32,
-        /// By hour, for this many hours, up to a week's
+        /// Show hourly counts for this many hours, up to a week
         #[arg(long, value_name = "N", conflicts_with = "days", value_parser = clap::value_parser!(i32).range(1..=169))]
         hours: Option<i32>,
         /// Only the hits of this version
@@ -57,23 +57,23 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         environment: Option<String>,
     },
-    /// Show what a bucket's machines have more often than the program's others
+    /// Show the attributes that are more common on a bucket's machines than on the program's other machines
     Correlations {
-        /// Its id or its whole name
+        /// The bucket's id or full name
         bucket: String,
     },
-    /// List the programs that have been hit
+    /// List the programs that have sent reports
     Programs,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let (program, statistics) = (args.program.as_deref(), || client.of(StatisticsServiceClient::new));
+    let (program, statistics) = (args.program.as_deref(), || client.service(StatisticsServiceClient::new));
     let programs = client.programs(program)?.to_string();
     match args.command {
         Command::Curve { top, filter } => {
             let request = GetCurveRequest { parent: programs, filter: filter.into_message(), size: top };
-            let answer = client.of(BucketServiceClient::new).get_curve(request).await?.into_inner();
+            let answer = client.service(BucketServiceClient::new).get_curve(request).await?.into_inner();
             out.show(&with_numbers(&answer)?, || curve(&answer))
         }
         Command::Series { bucket, days, hours, version, environment } => {

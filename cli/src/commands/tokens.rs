@@ -1,8 +1,9 @@
-//! `inquest tokens`.
+//! `inquest tokens`: creates, rotates and revokes a project's tokens.
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use inquest_client::{all_pages, json::enum_word};
 use inquest_proto::{
     names::id_of,
     v1::{
@@ -13,8 +14,8 @@ use inquest_proto::{
 use serde_json::json;
 
 use crate::{
-    client::{ServerArgs, all_pages},
-    output::{self, Output, Table, enum_word, note, plain},
+    args::{ServerArgs, values},
+    output::{self, Output, Table, note, plain},
 };
 
 #[derive(clap::Args)]
@@ -28,36 +29,37 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Make a token for the project, and print its secret, this once
+    /// Create a token for the project, and print its secret. The secret cannot be shown again
     Create {
-        /// What it may do, such as read,write
+        /// What the token may do, separated by commas, such as `read,write`
         #[arg(long = "scope", required_unless_present = "dsn", value_delimiter = ',', value_name = "SCOPE")]
         scopes: Vec<Scope>,
-        /// What it is for
+        /// What the token is for
         #[arg(long)]
         description: Option<String>,
-        /// File every report that is sent with it under this program
+        /// Assign every report that is sent with this token to this program
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
-        /// Have it stop working after this time, such as 90d
+        /// Let the token expire after this time, such as 90d [default: never]
         #[arg(long, value_name = "TIME", value_parser = lifetime)]
         expires_in: Option<Duration>,
-        /// Keep the key and the project number of this Sentry DSN, which shipped programs have. The scope is then ingest
+        /// Reuse the key and the project number of this Sentry DSN, so that shipped programs can keep reporting. The
+        /// scope is then `ingest`
         #[arg(long, value_name = "DSN")]
         dsn: Option<String>,
     },
-    /// Give a token a new secret, and print it, this once
+    /// Give a token a new secret, and print it. The secret cannot be shown again
     Rotate {
         /// The token's id or name, not its secret
         id: String,
-        /// How long the old secret goes on working
+        /// How long the old secret keeps working
         #[arg(long, value_name = "TIME", default_value = "1d", value_parser = lifetime)]
         overlap: Duration,
     },
     /// List the project's tokens
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
     /// Revoke a token
@@ -73,13 +75,13 @@ enum Scope {
     Ingest,
     /// Get, list, search and watch
     Read,
-    /// Make, change and cancel
+    /// Create, change and cancel, which includes building and running code in the sandbox
     Write,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let (mut service, parent) = (client.of(ProjectServiceClient::new), client.project.to_string());
+    let (mut service, parent) = (client.service(ProjectServiceClient::new), client.project.to_string());
     let name_of = |id: String| if id.contains('/') { id } else { client.project.child("tokens", &id) };
     match args.verb {
         Verb::Create { mut scopes, description, program, expires_in, dsn } => {
@@ -104,7 +106,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 existing_dsn: dsn.unwrap_or_default(),
                 ..Default::default()
             };
-            show_secret(out, "Made", &service.create_token(request).await?.into_inner())
+            show_secret(out, "Created", &service.create_token(request).await?.into_inner())
         }
         Verb::Rotate { id, overlap } => {
             let request = RotateTokenRequest { name: name_of(id), overlap: Some(overlap.into()) };

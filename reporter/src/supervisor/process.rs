@@ -1,4 +1,4 @@
-//! What `/proc` and an executable's file tell of a process.
+//! Reads information about a process from `/proc` and from its executable.
 
 use std::{
     collections::HashMap,
@@ -14,16 +14,18 @@ use memchr::memmem;
 
 use super::system::Pid;
 
-/// An executable's notes and the names that it imports lie within this.
+/// How much of an executable is searched. Its notes and imported names are within this prefix.
 const HEAD_BYTES: u64 = 2 << 20;
+/// The set-user-id and set-group-id bits of a file's mode.
 const SET_ID: u32 = 0o6000;
 
+/// Reads `/proc/THREAD/FILE`. The result is empty if the thread is gone.
 pub(super) fn read(thread: Pid, file: &str) -> String {
     let bytes = fs::read(format!("/proc/{thread}/{file}")).unwrap_or_default();
     String::from_utf8_lossy(&bytes).trim_end().to_owned()
 }
 
-/// A thread's file `status`.
+/// The contents of a thread's `status` file.
 pub(super) struct Status(String);
 
 impl Status {
@@ -58,13 +60,13 @@ impl Status {
 }
 
 pub(super) fn threads(process: Pid) -> Vec<Pid> {
-    numbered(&format!("/proc/{process}/task"))
+    numeric_entries(&format!("/proc/{process}/task"))
 }
 
-/// The living children of every process, the oldest first.
+/// Returns the living children of every process, oldest first.
 pub(super) fn children() -> HashMap<Pid, Vec<Pid>> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    for process in numbered("/proc") {
+    for process in numeric_entries("/proc") {
         let status = Status::of(process);
         if let Some(parent) =
             status.field("PPid").and_then(|id| id.parse().ok()).filter(|_| status.is_alive())
@@ -75,7 +77,7 @@ pub(super) fn children() -> HashMap<Pid, Vec<Pid>> {
     children
 }
 
-fn numbered(directory: &str) -> Vec<Pid> {
+fn numeric_entries(directory: &str) -> Vec<Pid> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut numbers: Vec<Pid> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -87,16 +89,16 @@ pub(super) fn executable(process: Pid) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{process}/exe")).ok()
 }
 
-/// Whether the start of a process's executable holds one of these.
-pub(super) fn executable_holds(process: Pid, marks: &[&[u8]]) -> bool {
+/// Whether the start of a process's executable contains any of `marks`.
+pub(super) fn executable_contains(process: Pid, marks: &[&[u8]]) -> bool {
     let mut head = Vec::new();
     let _ = File::open(format!("/proc/{process}/exe"))
         .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
     marks.iter().any(|mark| memmem::find(&head, mark).is_some())
 }
 
-/// Whether a command takes another user's or group's id, which a traced one is denied.
-pub(super) fn changes_id(command: &OsStr) -> bool {
+/// Whether a command is a set-user-id or set-group-id program. The kernel ignores these bits for a traced process.
+pub(super) fn is_set_id(command: &OsStr) -> bool {
     let path =
         env::var_os("PATH").filter(|_| !command.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
     let mut candidates = env::split_paths(&path).map(|directory| directory.join(Path::new(command)));

@@ -1,34 +1,32 @@
-//! Makes this process stand for the program: it passes signals on, stops when the program does, and ends as it did.
-#![allow(unsafe_code)]
+//! Makes this process a transparent stand-in for the program: it forwards signals, stops when the program stops, and
+//! exits the way the program did.
 
 use std::{
-    ffi::{c_int, c_void},
+    ffi::c_int,
     io::{self, Read},
-    mem::zeroed,
     os::{
-        fd::{AsFd, IntoRawFd},
+        fd::AsFd,
         unix::{net::UnixStream, process::ExitStatusExt},
     },
     process::ExitStatus,
-    ptr::{null, null_mut},
     sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst},
     time::Duration,
 };
 
-use libc::{SIG_DFL, SIG_IGN, siginfo_t};
+use libc::siginfo_t;
+use rustix::process::{DumpableBehavior, Signal, set_dumpable_behavior};
+use signal_hook::low_level::{emulate_default_handler, pipe, raise, signal_name};
 
-use super::system::{self, Pid};
+use super::{
+    process::Status,
+    system::{self, Pid},
+};
 
-const CRASHES: [(c_int, &str); 7] = [
-    (libc::SIGSEGV, "SIGSEGV"),
-    (libc::SIGBUS, "SIGBUS"),
-    (libc::SIGFPE, "SIGFPE"),
-    (libc::SIGILL, "SIGILL"),
-    (libc::SIGABRT, "SIGABRT"),
-    (libc::SIGTRAP, "SIGTRAP"),
-    (libc::SIGSYS, "SIGSYS"),
-];
+const CRASHES: [c_int; 7] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
+/// The forwarded signals with which job control stops a process.
 const STOPS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+/// All other forwarded signals.
 const OTHERS: [c_int; 9] = [
     libc::SIGHUP,
     libc::SIGINT,
@@ -41,98 +39,83 @@ const OTHERS: [c_int; 9] = [
     libc::SIGCONT,
 ];
 
+/// The process to which signals are forwarded, or 0 once it has exited.
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
-/// The descriptor that wakes the tracer.
-static BELL: AtomicI32 = AtomicI32::new(-1);
-static IS_ASKED_TO_STOP: AtomicBool = AtomicBool::new(false);
+static IS_STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
 
-/// The name of a signal that means a crash.
-pub(super) fn name(signal: c_int) -> Option<&'static str> {
-    CRASHES.iter().find(|crash| crash.0 == signal).map(|crash| crash.1)
+/// Returns the name of a signal if the signal indicates a crash.
+pub(super) fn crash_name(signal: c_int) -> Option<&'static str> {
+    signal_name(signal).filter(|_| CRASHES.contains(&signal))
 }
 
-/// Rings when a child changes its state, and when a signal comes.
-pub(super) struct Bell(UnixStream);
+/// A self-pipe that becomes readable when a child changes its state or a forwarded signal arrives.
+pub(super) struct Wakeup(UnixStream);
 
-impl Bell {
-    pub(super) fn wait(&self, time: Option<Duration>) {
-        if system::wait_readable(self.0.as_fd(), time) {
+impl Wakeup {
+    pub(super) fn wait(&self, timeout: Option<Duration>) {
+        if system::wait_readable(self.0.as_fd(), timeout) {
             let _ = (&self.0).read(&mut [0; 256]);
         }
     }
 }
 
-pub(super) fn forward_to(program: Pid) -> io::Result<Bell> {
-    let (ringing, heard) = UnixStream::pair()?;
-    ringing.set_nonblocking(true)?;
-    BELL.store(ringing.into_raw_fd(), SeqCst);
+/// Starts forwarding signals to the program. A signal that the caller ignores, as `nohup` does, stays ignored.
+#[allow(unsafe_code, reason = "a signal handler")]
+pub(super) fn forward_to(program: Pid) -> io::Result<Wakeup> {
+    let (writer, reader) = UnixStream::pair()?;
     PROGRAM.store(program, SeqCst);
-    let handler = handle as extern "C" fn(_, _, _) as usize;
-    set_action(libc::SIGCHLD, handler);
-    forwarded().for_each(|signal| set_action(signal, handler));
-    Ok(Bell(heard))
+    let own_status = Status::of(std::process::id() as Pid);
+    for signal in STOPS.into_iter().chain(OTHERS).filter(|signal| !own_status.ignores(*signal)) {
+        // Signals are forwarded inside the handler. An iterator would reorder a stop signal and SIGCONT.
+        // SAFETY: `forward` uses only atomics and async-signal-safe calls, and does not panic.
+        unsafe { signal_hook_registry::register_sigaction(signal, forward) }?;
+        pipe::register(signal, writer.try_clone()?)?;
+    }
+    pipe::register(libc::SIGCHLD, writer)?;
+    Ok(Wakeup(reader))
 }
 
-/// The program's id may be another's once it has ended.
+/// Gives signals their default effect again. Call it once the program has exited, since its id may be reused.
 pub(super) fn stop_forwarding() {
     PROGRAM.store(0, SeqCst);
-    forwarded().for_each(|signal| set_action(signal, SIG_DFL));
 }
 
-/// Call it while the program is stopped. If that was asked of both, a shell waits for this process to stop too.
-/// Says whether it did, once it has been continued.
-pub(super) fn stop_if_asked() -> bool {
-    // SAFETY: it takes no pointer.
-    IS_ASKED_TO_STOP.swap(false, SeqCst) && unsafe { libc::raise(libc::SIGSTOP) } == 0
+/// Stops this process too if job control has requested that, because the shell waits for this process. Call it while
+/// the program is stopped. It returns whether this process stopped, after it has been continued.
+pub(super) fn stop_if_requested() -> bool {
+    IS_STOP_REQUESTED.swap(false, SeqCst) && raise(libc::SIGSTOP).is_ok()
 }
 
+/// Exits with the program's exit status, or dies of the signal that killed the program.
 pub fn exit_as(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
-        set_action(signal, SIG_DFL);
-        // SAFETY: neither takes a pointer. The first keeps this process's core from replacing the program's.
-        unsafe {
-            libc::prctl(libc::PR_SET_DUMPABLE, 0);
-            libc::raise(signal);
-        }
+        // A core file of this process must not overwrite the program's core file.
+        let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        let _ = emulate_default_handler(signal);
+        // The emulation does not cover real-time signals and a few others, for which no handler is installed.
+        let _ = raise(signal);
     }
     std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 
-/// What the caller has set to be ignored, as `nohup` does, stays so.
-fn forwarded() -> impl Iterator<Item = c_int> {
-    STOPS.into_iter().chain(OTHERS).filter(|signal| {
-        // SAFETY: the structure is plain data that the call fills.
-        unsafe {
-            let mut action: libc::sigaction = zeroed();
-            libc::sigaction(*signal, null(), &raw mut action) == 0 && action.sa_sigaction != SIG_IGN
-        }
-    })
-}
-
-fn set_action(signal: c_int, handler: libc::sighandler_t) {
-    // SAFETY: the structure is plain data, and the handler is the default or `handle`, which has the right form.
-    unsafe {
-        let mut action: libc::sigaction = zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
-        libc::sigaction(signal, &raw const action, null_mut());
+/// The handler of every forwarded signal.
+#[allow(unsafe_code, reason = "foreign calls")]
+fn forward(info: &siginfo_t) {
+    let (signal, program) = (info.si_signo, PROGRAM.load(SeqCst));
+    if program == 0 {
+        let _ = emulate_default_handler(signal);
+        return;
     }
-}
-
-extern "C" fn handle(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel passes a valid `info`, and each call here is allowed in a handler.
-    unsafe {
-        let errno = *libc::__errno_location();
-        let program = PROGRAM.load(SeqCst);
-        if STOPS.contains(&signal) || signal == libc::SIGCONT {
-            IS_ASKED_TO_STOP.store(signal != libc::SIGCONT, SeqCst);
-        }
-        // A terminal signals the program too, except that it hangs up on the session's leader alone.
-        let is_from_process = (*info).si_code <= 0 && (*info).si_pid() != program;
-        let is_hangup = signal == libc::SIGHUP && libc::getsid(0) == libc::getpid();
-        if signal != libc::SIGCHLD && (is_from_process || is_hangup) {
-            system::kill(program, signal);
-        }
-        libc::write(BELL.load(SeqCst), [0_u8].as_ptr().cast(), 1);
-        *libc::__errno_location() = errno;
+    if STOPS.contains(&signal) || signal == libc::SIGCONT {
+        IS_STOP_REQUESTED.store(signal != libc::SIGCONT, SeqCst);
+    }
+    // A terminal sends its signals to the program too, so they are not forwarded. The exception is a hangup, which
+    // only the session leader receives.
+    // SAFETY: a signal with such a code was sent by a process, so its `si_pid` field is set.
+    let is_from_process = info.si_code <= 0 && unsafe { info.si_pid() } != program;
+    // SAFETY: neither call takes a pointer. rustix's `getsid` cannot return the 0 that it has in a PID namespace.
+    let is_hangup = signal == libc::SIGHUP && unsafe { libc::getsid(0) == libc::getpid() };
+    if let Some(signal) = Signal::from_named_raw(signal).filter(|_| is_from_process || is_hangup) {
+        system::kill(program, signal);
     }
 }

@@ -1,4 +1,4 @@
-//! Passes the program's standard error on unchanged, and keeps the end of it.
+//! Relays the program's standard error unchanged, and buffers its tail.
 
 use std::{
     collections::VecDeque,
@@ -18,25 +18,27 @@ use inquest_platform::lock;
 
 use super::system;
 
-/// How much is kept. It holds the stacks of thousands of threads.
+/// The size of the buffered tail. It is large enough for the stacks of thousands of threads.
 const TAIL_BYTES: usize = 4 << 20;
-/// It is kept in pieces of about this size, each with the time of its start.
-const PIECE_BYTES: usize = 64 << 10;
-const PIECE_TIME: Duration = Duration::from_secs(1);
-/// How many reads empty a pipe that nobody goes on filling.
+/// The tail is stored in chunks of about this size. Each chunk records the time at which it began.
+const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_TIME: Duration = Duration::from_secs(1);
+/// The maximum number of reads in a row. It is enough to drain a pipe that is no longer being filled.
 const MAX_READS: usize = 64;
 
 pub(super) struct Relay(Arc<Mutex<State>>);
 
 struct State {
-    /// None once the program's end is closed, or nobody takes what it writes.
+    /// The relay's end of the stream. It is `None` once the program has closed its end, or the reader of our standard
+    /// error has exited.
     source: Option<Arc<File>>,
     tail: VecDeque<(Instant, Vec<u8>)>,
     tail_bytes: usize,
 }
 
 impl Relay {
-    /// Also gives the program's end, which is a terminal if standard error is one.
+    /// Starts the relay, and returns it with the program's end of the stream. That end is a terminal if our standard
+    /// error is a terminal.
     pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
         let terminal = io::stderr().is_terminal().then(|| system::terminal_like(io::stderr().as_fd()).ok());
         let (source, sink) = match terminal.flatten() {
@@ -51,26 +53,27 @@ impl Relay {
         }));
         let shared = state.clone();
         thread::spawn(move || {
-            while lock(&shared).pass_on() {
+            while lock(&shared).copy_available() {
                 system::wait_readable(source.as_fd(), None);
             }
         });
         Ok((Self(state), sink))
     }
 
-    /// What was written since this was last asked, and no longer ago than `age`.
+    /// Returns the text that was written since the last call, and no longer ago than `age`.
     pub(super) fn take_text(&self, age: Duration) -> String {
         let mut state = lock(&self.0);
-        state.pass_on();
+        state.copy_available();
         state.tail_bytes = 0;
         let recent = state.tail.drain(..).filter(|(time, _)| time.elapsed() <= age);
         String::from_utf8_lossy(&recent.flat_map(|(_, bytes)| bytes).collect::<Vec<_>>()).into_owned()
     }
 
-    /// Processes that the program has left running would die of a broken pipe, so `cat` takes over for them.
+    /// Ends the relay. `cat` takes over the stream, because processes that the program has left running would otherwise
+    /// die of a broken pipe.
     pub(super) fn close(self) {
         let mut state = lock(&self.0);
-        state.pass_on();
+        state.copy_available();
         if let Some(Ok(source)) = state.source.take().map(|source| source.try_clone()) {
             let _ = Command::new("cat").stdin(source).stdout(io::stderr()).stderr(Stdio::null()).spawn();
         }
@@ -78,14 +81,14 @@ impl Relay {
 }
 
 impl State {
-    /// Passes on what is there, and says whether more may come.
-    fn pass_on(&mut self) -> bool {
-        let mut buffer = [0; PIECE_BYTES];
+    /// Copies the available output to standard error, and returns whether more may follow.
+    fn copy_available(&mut self) -> bool {
+        let mut buffer = [0; CHUNK_BYTES];
         for _ in 0..MAX_READS {
             let is_ready = |source: &&File| system::wait_readable(source.as_fd(), Some(Duration::ZERO));
             let Some(mut source) = self.source.as_deref().filter(is_ready) else { break };
             let count = source.read(&mut buffer).unwrap_or(0);
-            self.keep(&buffer[..count]);
+            self.append_to_tail(&buffer[..count]);
             if count == 0 || write_all(&buffer[..count]).is_err() {
                 self.source = None;
             }
@@ -93,13 +96,13 @@ impl State {
         self.source.is_some()
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
+    fn append_to_tail(&mut self, bytes: &[u8]) {
         match self
             .tail
             .back_mut()
-            .filter(|(time, piece)| time.elapsed() < PIECE_TIME && piece.len() < PIECE_BYTES)
+            .filter(|(time, chunk)| time.elapsed() < CHUNK_TIME && chunk.len() < CHUNK_BYTES)
         {
-            Some((_, piece)) => piece.extend(bytes),
+            Some((_, chunk)) => chunk.extend(bytes),
             None => self.tail.push_back((Instant::now(), bytes.to_vec())),
         }
         self.tail_bytes += bytes.len();
@@ -109,7 +112,8 @@ impl State {
     }
 }
 
-/// Fails only if the reader has left, which the program should learn. The stream may be one that never blocks.
+/// Writes to standard error, which may be non-blocking. It fails only on a broken pipe, which the program should see
+/// too.
 fn write_all(mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match io::stderr().write(bytes) {
@@ -124,8 +128,9 @@ fn write_all(mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether both streams go to one file or pipe, where only one relay for both keeps their order. A terminal
-/// must stay the program's own standard output, through which it sets the terminal's modes.
+/// Whether standard output and standard error go to the same file or pipe. Both must then pass through one relay to
+/// stay in order. This is false for a terminal, because the program sets the terminal's modes through its standard
+/// output.
 pub(super) fn shares_file_with_stdout() -> bool {
     let identity = |stream: BorrowedFd| {
         let file = File::from(stream.try_clone_to_owned().ok()?).metadata().ok()?;

@@ -1,5 +1,7 @@
-//! The system calls that the standard library has no form for.
-#![allow(unsafe_code)]
+//! The system calls that the standard library does not provide.
+//!
+//! rustix has no `fork`, `ptrace` or `tgkill`, so these go through libc.
+#![allow(unsafe_code, reason = "foreign calls")]
 
 use std::{
     env,
@@ -8,36 +10,46 @@ use std::{
     io::{self, PipeReader, PipeWriter, Read},
     mem::zeroed,
     os::{
-        fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        fd::{AsRawFd, BorrowedFd, OwnedFd},
         unix::ffi::OsStringExt,
     },
-    ptr::{null, null_mut},
+    ptr::null,
     time::Duration,
 };
 
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::{Mode, OFlags},
+    process::{Signal, WaitOptions, kill_process, wait},
+    pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
+    termios::{OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize},
+};
+
+/// The id of a process or a thread.
 pub(super) type Pid = libc::pid_t;
 
+/// A program to start.
 pub(super) struct Launch<'a> {
     pub(super) command: &'a [OsString],
     /// Variables to add, as `NAME=value`.
     pub(super) environment: Vec<OsString>,
-    /// None leaves a stream as it is.
+    /// Where to redirect each stream. `None` means that the stream is inherited.
     pub(super) stdout: Option<BorrowedFd<'a>>,
     pub(super) stderr: Option<BorrowedFd<'a>>,
 }
 
 /// A child that waits before it starts the program, so that it can be traced from the first instruction.
-pub(super) struct Waiting {
+pub(super) struct PausedChild {
     pub(super) pid: Pid,
     gate: PipeWriter,
     errors: PipeReader,
 }
 
-/// Tells why a child could not start its program.
-pub(super) struct Started(PipeReader);
+/// The pipe through which a child reports that `exec` failed.
+pub(super) struct ExecResult(PipeReader);
 
 impl Launch<'_> {
-    pub(super) fn fork(&self) -> io::Result<Waiting> {
+    pub(super) fn fork(&self) -> io::Result<PausedChild> {
         let inherited = env::vars_os().map(|(name, value)| [name, value].join("=".as_ref()));
         let (arguments, variables) =
             (c_strings(self.command.iter().cloned())?, c_strings(inherited.chain(self.environment.clone()))?);
@@ -48,9 +60,9 @@ impl Launch<'_> {
         unsafe {
             let pid = checked(libc::fork())?;
             if pid != 0 {
-                return Ok(Waiting { pid, gate, errors });
+                return Ok(PausedChild { pid, gate, errors });
             }
-            // To kill this process is to kill the program.
+            // Kill the program if the supervisor is killed.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
             for (stream, number) in [(self.stdout, libc::STDOUT_FILENO), (self.stderr, libc::STDERR_FILENO)] {
@@ -70,15 +82,16 @@ impl Launch<'_> {
     }
 }
 
-impl Waiting {
-    pub(super) fn release(self) -> Started {
+impl PausedChild {
+    /// Lets the child execute the program.
+    pub(super) fn release(self) -> ExecResult {
         drop(self.gate);
-        Started(self.errors)
+        ExecResult(self.errors)
     }
 }
 
-impl Started {
-    /// Ask only once the child has ended.
+impl ExecResult {
+    /// Returns the error of `exec`, if it failed. Call it only after the child has exited.
     pub(super) fn check(&self) -> io::Result<()> {
         let mut number = [0; 4];
         match (&self.0).read_exact(&mut number) {
@@ -100,15 +113,15 @@ fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// What a tracer can ask of a thread.
+/// A ptrace request.
 #[derive(Clone, Copy)]
 pub(super) enum Request {
-    /// Trace it and all that it starts, without stopping it.
+    /// Trace the thread and everything that it starts, without stopping it.
     Seize,
     Interrupt,
-    /// Let it go on, and take this signal unless it is 0.
+    /// Resume the thread, and deliver this signal unless it is 0.
     Continue(c_int),
-    /// Leave it stopped by job control, and say when that ends.
+    /// Leave the thread stopped by job control, and report when it is continued.
     Listen,
     Detach,
 }
@@ -129,22 +142,23 @@ pub(super) fn ptrace(thread: Pid, request: Request) -> io::Result<()> {
     checked(unsafe { libc::ptrace(request, thread, 0_usize, data as usize) }).map(drop)
 }
 
-/// The registers of a thread that is stopped.
+/// Reads the registers of a stopped thread.
 pub(super) fn registers(thread: Pid, count: usize) -> io::Result<Vec<u64>> {
     let mut registers = vec![0_u64; count];
-    let mut room = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(&*registers) };
-    // SAFETY: the kernel writes no more than `room` describes.
+    let mut buffer =
+        libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(&*registers) };
+    // SAFETY: the kernel writes no more than `buffer` describes.
     checked(unsafe {
-        libc::ptrace(libc::PTRACE_GETREGSET, thread, libc::NT_PRSTATUS as usize, &raw mut room)
+        libc::ptrace(libc::PTRACE_GETREGSET, thread, libc::NT_PRSTATUS as usize, &raw mut buffer)
     })?;
-    if room.iov_len == size_of_val(&*registers) {
+    if buffer.iov_len == size_of_val(&*registers) {
         Ok(registers)
     } else {
         Err(io::Error::other("it is a 32-bit program"))
     }
 }
 
-/// The code and the address of the signal that a thread is stopped with.
+/// Returns the code and the fault address of the signal that stopped a thread.
 pub(super) fn signal_origin(thread: Pid) -> io::Result<(c_int, u64)> {
     // SAFETY: the structure is plain data that the kernel fills, and the address is only taken as a number.
     unsafe {
@@ -154,57 +168,43 @@ pub(super) fn signal_origin(thread: Pid) -> io::Result<(c_int, u64)> {
     }
 }
 
-/// A change of state of any child or traced thread, if one has happened.
-pub(super) fn changed() -> io::Result<Option<(Pid, c_int)>> {
-    let mut status = 0;
-    // SAFETY: the pointer is to a local number.
-    let thread = checked(unsafe {
-        libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG | libc::WUNTRACED)
-    })?;
-    Ok((thread != 0).then_some((thread, status)))
+/// Returns the id and the wait status of a child or a traced thread that has changed its state. It does not block.
+pub(super) fn next_state_change() -> io::Result<Option<(Pid, c_int)>> {
+    let all_threads = WaitOptions::from_bits_retain(libc::__WALL as u32);
+    let change = wait(all_threads | WaitOptions::NOHANG | WaitOptions::UNTRACED)?;
+    Ok(change.map(|(thread, status)| (thread.as_raw_pid(), status.as_raw())))
 }
 
-/// A process that has ended meanwhile needs no signal.
-pub(super) fn kill(process: Pid, signal: c_int) {
-    if process > 0 {
-        // SAFETY: it takes no pointer.
-        unsafe { libc::kill(process, signal) };
+/// Sends a signal to a process. Errors are ignored, since the process may already have exited.
+pub(super) fn kill(process: Pid, signal: Signal) {
+    if let Some(process) = rustix::process::Pid::from_raw(process.max(0)) {
+        let _ = kill_process(process, signal);
     }
 }
 
-/// Signals one thread. The kernel gives a signal for the whole process to any thread that is not stopped.
-pub(super) fn kill_thread(process: Pid, thread: Pid, signal: c_int) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal) };
+/// Sends a signal to one thread. With [`kill`], the kernel would choose any thread that is not stopped.
+pub(super) fn kill_thread(process: Pid, thread: Pid, signal: Signal) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal.as_raw()) };
 }
 
-/// Waits until a read would not block, for a signal, or for the time to pass. Says whether it was the first.
-pub(super) fn wait_readable(file: BorrowedFd, time: Option<Duration>) -> bool {
-    let milliseconds =
-        time.map_or(-1, |time| c_int::try_from(time.as_micros().div_ceil(1000)).unwrap_or(c_int::MAX));
-    let mut entry = libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    // SAFETY: the pointer is to one local entry.
-    unsafe { libc::poll(&raw mut entry, 1, milliseconds) > 0 }
+/// Waits until the file is readable, a signal arrives or the timeout expires. Returns whether the file is readable.
+pub(super) fn wait_readable(file: BorrowedFd, timeout: Option<Duration>) -> bool {
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    poll(&mut [PollFd::new(&file, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
-/// The two ends of a new terminal that has the size of `model`, and passes output on unchanged.
+/// Opens a pseudoterminal with the size and settings of `model`, except that it does not process output. Returns its
+/// master and its slave.
 pub(super) fn terminal_like(model: BorrowedFd) -> io::Result<(File, OwnedFd)> {
-    let (mut master, mut slave) = (0, 0);
-    // SAFETY: the structures are plain data, and both descriptors are new, so nothing else owns them.
-    unsafe {
-        let (mut settings, mut size): (libc::termios, libc::winsize) = (zeroed(), zeroed());
-        checked(libc::tcgetattr(model.as_raw_fd(), &raw mut settings))?;
-        libc::ioctl(model.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size);
-        settings.c_oflag &= !libc::OPOST;
-        checked(libc::openpty(
-            &raw mut master,
-            &raw mut slave,
-            null_mut(),
-            &raw const settings,
-            &raw const size,
-        ))?;
-        // The copies are closed when a program starts, which the originals are not.
-        let (master, slave) = (OwnedFd::from_raw_fd(master), OwnedFd::from_raw_fd(slave));
-        Ok((master.try_clone()?.into(), slave.try_clone()?))
-    }
+    let mut settings = tcgetattr(model)?;
+    settings.output_modes.remove(OutputModes::OPOST);
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    grantpt(&master)?;
+    unlockpt(&master)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+    tcsetattr(&slave, OptionalActions::Now, &settings)?;
+    let _ = tcgetwinsize(model).and_then(|size| tcsetwinsize(&slave, size));
+    Ok((master.into(), slave))
 }

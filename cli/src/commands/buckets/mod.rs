@@ -1,13 +1,13 @@
-//! `inquest buckets`.
+//! `inquest buckets`: lists, shows and triages buckets.
 
-mod filter;
 mod present;
 mod triage;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub(super) use filter::Filter;
+use inquest_client::{Client, all_pages};
+use inquest_local::inputs::save_attached;
 use inquest_proto::v1::{
     GetBucketRequest, ListBucketChangesRequest, ListBucketsRequest, ListCommentsRequest, ListSamplesRequest,
     ListVariantsRequest, bucket_service_client::BucketServiceClient, list_buckets_request::Order,
@@ -15,9 +15,8 @@ use inquest_proto::v1::{
 use serde_json::json;
 
 use crate::{
-    client::{Client, ServerArgs, all_pages},
-    given,
-    output::{Output, with_numbers},
+    args::{BucketFilterArgs, ServerArgs, values},
+    output::{Output, PROGRESS, with_numbers},
 };
 
 #[derive(clap::Args)]
@@ -35,28 +34,28 @@ pub(crate) struct Args {
 enum Command {
     /// List buckets, most hits first
     List {
-        /// What comes first
+        /// The order of the list
         #[arg(long, value_enum, default_value_t = Sort::Hits)]
         sort: Sort,
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
         #[command(flatten)]
-        filter: Filter,
+        filter: BucketFilterArgs,
     },
-    /// Show a bucket, and why its reports are together
+    /// Show a bucket, and why its reports were grouped together
     Show(Named),
-    /// Print the reports that a bucket has kept whole
+    /// Print a bucket's samples, which are the reports that it stores in full
     Samples {
         #[command(flatten)]
         named: Named,
-        /// Also write the inputs that came with them into this directory of tests
+        /// Also save the inputs that are attached to the samples, as tests in this directory
         #[arg(long, value_name = "DIR")]
         inputs: Option<PathBuf>,
     },
-    /// List the different stacks in a bucket, and how each came there
+    /// List a bucket's variants, and why each variant is in the bucket
     Variants(Named),
-    /// List what has happened to a bucket
+    /// List the changes to a bucket
     History(Named),
     /// List the comments on a bucket
     Comments(Named),
@@ -66,19 +65,19 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Named {
-    /// Its id or its whole name
+    /// The bucket's id or full name
     bucket: String,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Sort {
-    /// Most hits
+    /// Most hits first
     Hits,
-    /// Most distinct users
+    /// Most distinct users first
     Users,
-    /// The latest hit
+    /// Most recently hit first
     LastSeen,
-    /// The newest bucket
+    /// Newest bucket first
     FirstSeen,
 }
 
@@ -86,7 +85,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let program = args.program.as_deref();
     let name = |id: &str| client.name(program, "buckets", id.trim());
-    let service = || client.of(BucketServiceClient::new);
+    let service = || client.service(BucketServiceClient::new);
     match args.command {
         Command::List { sort, limit, filter } => list(&client, program, sort, limit, filter, out).await,
         Command::Show(Named { bucket }) => {
@@ -105,7 +104,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             })
             .await?;
             if let Some(directory) = inputs {
-                given::save_attached(&client, &samples, &directory).await?;
+                save_attached(&client, &samples, &directory, PROGRESS).await?;
             }
             out.show(&json!({"samples": samples}), || present::samples(&samples))
         }
@@ -143,8 +142,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             out.show(&json!({"comments": comments}), || present::comments(&comments))
         }
         Command::Triage(command) => {
-            let (bucket, outcome) = command.run(service(), name).await?;
-            out.show(&with_numbers(&bucket)?, || outcome)
+            let (bucket, message) = command.run(service(), name).await?;
+            out.show(&with_numbers(&bucket)?, || message)
         }
     }
 }
@@ -154,7 +153,7 @@ async fn list(
     program: Option<&str>,
     sort: Sort,
     limit: Option<usize>,
-    filter: Filter,
+    filter: BucketFilterArgs,
     out: Output,
 ) -> Result<()> {
     let order = match sort {
@@ -172,13 +171,13 @@ async fn list(
     };
     let buckets = all_pages(limit, async |page_size, page_token| {
         let request = ListBucketsRequest { page_size, page_token, ..request.clone() };
-        let page = client.of(BucketServiceClient::new).list_buckets(request).await?.into_inner();
+        let page = client.service(BucketServiceClient::new).list_buckets(request).await?.into_inner();
         Ok((page.buckets, page.next_page_token))
     })
     .await?;
     out.show(&json!({"buckets": with_numbers(&buckets)?}), || match (buckets.is_empty(), &request.filter) {
         (true, None) => "No buckets yet. Send a crash with `inquest report FILE --program NAME`.".to_owned(),
-        (true, Some(_)) => "No bucket passes this filter.".to_owned(),
+        (true, Some(_)) => "No bucket matches this filter.".to_owned(),
         (false, _) => present::buckets(&buckets),
     })
 }

@@ -1,8 +1,9 @@
-//! Buckets and their parts, for people.
+//! Formats buckets, and their variants, samples, comments and history.
 
 use std::fmt::Write;
 
 use console::style;
+use inquest_client::json::enum_word;
 use inquest_proto::{
     names,
     v1::{
@@ -11,10 +12,10 @@ use inquest_proto::{
     },
 };
 
-use crate::output::{self, Table, enum_word, plain, plain_lines, sparkline};
+use crate::output::{self, Table, plain, plain_lines, sparkline};
 
-const FRAMES_OF_A_BUCKET: usize = 20;
-const FRAMES_OF_A_VARIANT: usize = 8;
+const FRAMES_PER_BUCKET: usize = 20;
+const FRAMES_PER_VARIANT: usize = 8;
 
 pub(super) fn buckets(buckets: &[Bucket]) -> String {
     let mut table = Table::new([
@@ -92,7 +93,7 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
     for (title, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
         let _ = writeln!(text, "{} {}", style(format!("{title:14}")).dim(), plain(fact));
     }
-    let _ = write!(text, "\n{}", frames(bucket.trace.as_ref(), FRAMES_OF_A_BUCKET));
+    let _ = write!(text, "\n{}", frames(bucket.trace.as_ref(), FRAMES_PER_BUCKET));
     if let Some(fix) = bucket.resolution.as_ref().filter(|it| !it.failing_versions.is_empty()) {
         let versions = fix.failing_versions.join(", ");
         let _ = writeln!(text, "\nIt has hits in {}, which should have the fix.", plain(&versions));
@@ -143,7 +144,7 @@ pub(super) fn variants(variants: &[Variant]) -> String {
         let pin = if variant.pinned { ", pinned by a person" } else { "" };
         let heading =
             format!("{}  {}  ({}{pin})", variant.id, variant.signature, counted(variant.count, "hit"));
-        let frames = frames(variant.trace.as_ref(), FRAMES_OF_A_VARIANT);
+        let frames = frames(variant.trace.as_ref(), FRAMES_PER_VARIANT);
         format!("{}\n{}\n{frames}", style(plain(&heading)).bold(), plain(&variant.reason))
     };
     variants.iter().map(describe).collect::<Vec<_>>().join("\n")
@@ -246,8 +247,8 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 fn reports(bucket: &Bucket) -> String {
     let mut text = format!("{} from the field", bucket.count);
     let parts = [
-        (bucket.label_count, "of them told by a label"),
-        (bucket.uncertain_count, "by one that another bucket shares"),
+        (bucket.label_count, "of them counted by a crash key"),
+        (bucket.uncertain_count, "by a key that another bucket shares"),
         (bucket.generated_count, "generated"),
     ];
     for (count, what) in parts.into_iter().filter(|(count, _)| *count > 0) {

@@ -1,4 +1,4 @@
-//! The subcommands that decide something about a bucket.
+//! The subcommands of `inquest buckets` that change a bucket.
 
 use std::time::Duration;
 
@@ -17,11 +17,11 @@ use crate::output::plain;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Move all reports of other buckets into this one, now and in future
+    /// Move all present and future reports of other buckets into this bucket
     Merge {
         #[command(flatten)]
         target: Target,
-        /// The buckets to move; their ids will lead to the first
+        /// The buckets to merge into it. Their ids then refer to the merged bucket
         #[arg(required = true)]
         others: Vec<String>,
     },
@@ -29,7 +29,7 @@ pub(super) enum Command {
     Split {
         #[command(flatten)]
         target: Target,
-        /// Ids from `inquest buckets variants`
+        /// The variants' ids, from `inquest buckets variants`
         #[arg(required = true)]
         variants: Vec<String>,
     },
@@ -40,11 +40,11 @@ pub(super) enum Command {
         /// The id of the bucket that was merged into it
         merged: String,
     },
-    /// Mark a bucket as fixed; a hit in a version with the fix makes it a regression
+    /// Mark a bucket as fixed. A later hit in a version with the fix is a regression
     Resolve {
         #[command(flatten)]
         target: Target,
-        /// The first version with the fix; repeat it for backports [default: the next version]
+        /// The first version with the fix. Repeat it for backports [default: the next version]
         #[arg(long = "version", visible_alias = "in", value_name = "V")]
         versions: Vec<String>,
     },
@@ -52,65 +52,67 @@ pub(super) enum Command {
     Ignore {
         #[command(flatten)]
         target: Target,
-        /// For this long, such as 7d [default: until it is reopened]
+        /// Ignore it for this long, such as 7d [default: until it is reopened]
         #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
         duration: Option<Duration>,
     },
-    /// Make a bucket open again
+    /// Reopen a resolved or ignored bucket
     Reopen(Target),
-    /// Say who works on a bucket
+    /// Assign a bucket to someone
     Assign {
         #[command(flatten)]
         target: Target,
-        /// A name or an address [default: nobody]
+        /// A name or an email address [default: nobody]
         assignee: Option<String>,
     },
     /// Add a comment to a bucket
     Comment {
-        /// Its id or its whole name
+        /// The bucket's id or full name
         bucket: String,
-        /// What to say
+        /// The comment's text
         text: String,
         /// Your name
         #[arg(long, env = "INQUEST_AUTHOR", value_name = "NAME")]
         author: Option<String>,
     },
-    /// Note a ticket on a bucket
+    /// Link a ticket to a bucket
     Link(Ticket),
-    /// Take a ticket off a bucket
+    /// Remove a ticket from a bucket
     Unlink(Ticket),
-    /// Ask the clients that hit a bucket next for more data
+    /// Request more data from the next clients that hit a bucket
     #[command(group(ArgGroup::new("data").required(true).multiple(true).args(["full_dump", "files", "withdraw"])))]
     Request {
         #[command(flatten)]
         target: Target,
-        /// Ask for a dump with all of the memory
+        /// Request a dump with all of the program's memory
         #[arg(long)]
         full_dump: bool,
-        /// Ask for this file on the client; repeat it for more
+        /// Request this file from the client. May be repeated
         #[arg(long = "file", value_name = "PATH")]
         files: Vec<String>,
-        /// Stop asking once this many have sent it
+        /// End the request once this many clients have sent data
         #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
         count: u32,
-        /// Stop asking after this long
+        /// End the request after this long
         #[arg(long = "for", value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
         duration: Duration,
-        /// Stop asking now
+        /// End the request now
         #[arg(long, conflicts_with_all = ["full_dump", "files", "count", "duration"])]
         withdraw: bool,
     },
-    /// Set what the clients that hit a bucket are told
+    /// Set the advice that is shown to clients that hit a bucket
     #[command(group(ArgGroup::new("solution").required(true).multiple(true).args(["text", "url", "remove"])))]
+    // clap would put the group before BUCKET in the usage line.
+    #[command(override_usage = "inquest buckets solution [OPTIONS] <BUCKET> <TEXT|--url <URL>|--remove>")]
     Solution {
         #[command(flatten)]
         target: Target,
         /// What the user can do
         text: Option<String>,
-        /// A page that says more, or offers an update
+        /// A page with more information or an update
         #[arg(long)]
         url: Option<String>,
-        /// Tell them nothing from now on
+        /// Remove the advice
         #[arg(long, conflicts_with_all = ["text", "url"])]
         remove: bool,
     },
@@ -118,9 +120,9 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Target {
-    /// Its id or its whole name
+    /// The bucket's id or full name
     bucket: String,
-    /// Say why, for its history
+    /// A note for the bucket's history
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     note: String,
 }
@@ -129,12 +131,12 @@ pub(super) struct Target {
 pub(super) struct Ticket {
     #[command(flatten)]
     target: Target,
-    /// The ticket's address or key
+    /// The ticket's URL or key
     ticket: String,
 }
 
 impl Command {
-    /// Gives the bucket afterwards, and a sentence on how it stands.
+    /// Makes the change, and returns the updated bucket with a sentence that describes the result.
     pub(super) async fn run(
         self,
         mut service: BucketServiceClient<Connection>,
@@ -142,7 +144,7 @@ impl Command {
     ) -> Result<(Bucket, String)> {
         let named = |target: Target| Ok::<_, anyhow::Error>((name_of(&target.bucket)?, target.note));
         let request_id = ids::random();
-        let (answer, standing): (_, fn(&Bucket) -> String) = match self {
+        let (answer, describe): (_, fn(&Bucket) -> String) = match self {
             Self::Merge { target, others } => {
                 let ((name, note), others) =
                     (named(target)?, others.iter().map(|it| name_of(it)).collect::<Result<_>>()?);
@@ -190,18 +192,19 @@ impl Command {
             Self::Request { target, full_dump, files, count, duration, withdraw } => {
                 let ((name, note), duration) = (named(target)?, Some(duration.into()));
                 let wanted_data = (!withdraw).then_some(WantedData { full_dump, files });
-                let asking = RequestDataRequest { name, note, wanted_data, count, duration, request_id };
-                (service.request_data(asking).await, request)
+                let data_request =
+                    RequestDataRequest { name, note, wanted_data, count, duration, request_id };
+                (service.request_data(data_request).await, request)
             }
             Self::Solution { target, text, url, remove } => {
                 let ((name, note), text, uri) =
                     (named(target)?, text.unwrap_or_default(), url.unwrap_or_default());
                 let solution = (!remove).then_some(Solution { text, uri });
-                (service.set_solution(SetSolutionRequest { name, note, solution }).await, told)
+                (service.set_solution(SetSolutionRequest { name, note, solution }).await, solution_text)
             }
         };
         let bucket = answer?.into_inner();
-        let sentence = plain(&format!("Bucket {} {}", bucket.id, standing(&bucket))).into_owned();
+        let sentence = plain(&format!("Bucket {} {}", bucket.id, describe(&bucket))).into_owned();
         Ok((bucket, sentence))
     }
 }
@@ -238,7 +241,7 @@ fn request(bucket: &Bucket) -> String {
     format!("asks for {}.", bucket.data_request.as_ref().map_or("nothing more".into(), present::request))
 }
 
-fn told(bucket: &Bucket) -> String {
+fn solution_text(bucket: &Bucket) -> String {
     bucket
         .solution
         .as_ref()

@@ -1,66 +1,66 @@
-//! Turns a command line into a request for a job.
+//! The arguments of `jobs generate` and `jobs run`, and the requests that they make.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
-use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{
-    CreateJobRequest, GenerateWork, InputShape, Job, Manifest, RunWork, Target, Trace, job::Work,
-    target::Program,
+use anyhow::Result;
+use inquest_client::Client;
+use inquest_local::{inputs, jobs};
+use inquest_proto::{
+    names::ProgramName,
+    v1::{CreateJobRequest, GenerateWork, InputShape, Job, RunWork, Target, job::Work, target::Program},
 };
-use inquest_stacktrace::MAX_TEXT_BYTES;
 
-use crate::client::Client;
-use crate::commands::explore::{Shape, Tuning, parse_budget};
-use crate::commands::replay::ProgramArgs;
-use crate::given::{self, GivenArgs};
-use crate::input;
+use crate::{
+    args::{EngineArgs, InputArgs, ProgramArgs, ShapeArgs, values},
+    output::PROGRESS,
+};
 
 #[derive(clap::Args)]
 #[command(mut_group("shape", |shape| shape.multiple(true).args(["args", "arg_bytes", "stdin_bytes", "file_bytes"]).requires("binary")))]
+#[command(
+    after_help = "--args, --arg-bytes, --stdin-bytes and --file-bytes need --binary. For a revision, the manifest \
+                        sets these limits. --timeout may be at most 60s."
+)]
 pub(super) struct Generate {
     #[command(flatten)]
     pub(super) common: Common,
-    /// Aim at the crash of this report, and not at coverage
+    /// Try to reproduce the crash in this report, instead of maximizing coverage
     #[arg(long, value_name = "REPORT")]
     reproduce: Option<PathBuf>,
-    /// The time to spend after the build
-    #[arg(long, default_value = "60s", value_parser = parse_budget)]
+    /// How long to search after the build, up to 24h
+    #[arg(long, default_value = "60s", value_name = "TIME", value_parser = values::long_duration)]
     budget: Duration,
     #[command(flatten)]
-    given: GivenArgs,
+    inputs: InputArgs,
     #[command(flatten)]
-    tuning: Tuning,
-    /// The version that the reports of its crashes name
+    engine: EngineArgs,
+    /// The version to put in the reports of the crashes that the job finds
     #[arg(long, value_name = "V")]
     version: Option<String>,
-    /// Do not report the crashes that it finds
+    /// Do not report the crashes that the job finds
     #[arg(long, conflicts_with = "version")]
     no_reports: bool,
-    /// Write its tests into this directory when it has ended
+    /// Download the tests into this directory when the job has ended
     #[arg(long, value_name = "DIR", conflicts_with = "detach")]
     pub(super) out: Option<PathBuf>,
-    /// With --binary: an argument that every run gets before the generated ones (repeatable)
+    /// With --binary, an argument that every run gets before the generated arguments. May be repeated
     #[arg(long = "fixed-arg", value_name = "ARG", allow_hyphen_values = true, requires = "binary")]
     fixed_args: Vec<String>,
     #[command(flatten, next_help_heading = "Input, with --binary")]
-    shape: Shape,
+    shape: ShapeArgs,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Run {
-    /// A test, a directory of tests, or a plain file, which is both standard input and the file A
+    /// A generated test, a directory of tests, or a plain file. A plain file is given to the program both as standard
+    /// input and as the file `A`
     #[arg(required = true, value_name = "TEST")]
     tests: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) common: Common,
-    /// Fail only the tests that crash as this report does
+    /// Count a test as failed only if its crash matches this report
     #[arg(long, value_name = "REPORT")]
     expect: Option<PathBuf>,
-    /// Compare with the report by kind and functions alone, as suits another commit
-    #[arg(long, requires = "expect")]
-    ignore_lines: bool,
     /// Also record the lines that each test covers
     #[arg(long)]
     spectra: bool,
@@ -73,31 +73,32 @@ pub(super) struct Common {
     /// The program that the job belongs to [default: the manifest's, or the binary's name]
     #[arg(long)]
     program: Option<String>,
-    /// On Kubernetes, the container image to work in [default: the server's own]
+    /// On Kubernetes, the container image to run the job in [default: the server's --job-image]
     #[arg(long, value_name = "REF")]
     image: Option<String>,
-    /// Return once the job is queued
+    /// Return as soon as the job is queued
     #[arg(long)]
     pub(super) detach: bool,
 }
 
 impl Generate {
     pub(super) async fn request(&self, client: &Client) -> Result<CreateJobRequest> {
-        let (reproduce, attachment) = (read_report(&self.reproduce)?, self.given.attachment()?);
+        let (reproduce, attachment) =
+            (self.reproduce.as_deref().map(jobs::read_trace).transpose()?, self.inputs.attachment()?);
         let (program, mut target) = self.common.upload(client).await?;
-        let Shape { args, arg_bytes, stdin_bytes, file_bytes } = self.shape;
+        let ShapeArgs { args, arg_bytes, stdin_bytes, file_bytes } = self.shape;
         let fixed_args = self.fixed_args.clone();
         let shape =
             InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, ..InputShape::default() };
-        if self.common.source.binary.is_some() {
+        if matches!(target.program, Some(Program::Binary(_))) {
             target.manifest.get_or_insert_default().input = Some(shape);
         }
         let work = GenerateWork {
             budget: Some(self.budget.into()),
             reproduce,
-            attachments: given::upload(client, attachment).await?,
-            run_timeout: Some(self.tuning.timeout.into()),
-            disabled_techniques: self.tuning.disable.clone(),
+            attachments: inputs::upload(client, attachment).await?,
+            run_timeout: Some(self.engine.timeout.into()),
+            disabled_techniques: self.engine.disable.clone(),
             version: self.version.as_deref().unwrap_or_default().trim().to_owned(),
             skip_reports: self.no_reports,
             ..GenerateWork::default()
@@ -107,20 +108,15 @@ impl Generate {
 }
 
 impl Run {
-    /// Also gives the path of each test, in the order of their results.
+    /// Returns the request, and the path of each test in the order of the job's results.
     pub(super) async fn request(&self, client: &Client) -> Result<(CreateJobRequest, Vec<PathBuf>)> {
-        let (expected, tests) = (read_report(&self.expect)?, given::read(&self.tests)?);
+        let (expected, tests) =
+            (self.expect.as_deref().map(jobs::read_trace).transpose()?, inputs::read(&self.tests, PROGRESS)?);
         let (program, mut target) = self.common.upload(client).await?;
-        target.driver = given::driver_of(&tests)?;
-        // A test holds all of its arguments, so the service must add none.
-        let shape = target.manifest.get_or_insert_default().input.take().unwrap_or_default();
-        let fixed_args: Vec<_> = shape.fixed_args.into_iter().map(String::into_bytes).collect();
-        let suite = inquest_symex::as_suite(tests.iter().map(|test| test.whole_input(&fixed_args)));
         let work = RunWork {
             inputs: Vec::new(),
-            suite: Some(client.upload(suite).await?),
+            suite: Some(jobs::upload_tests(client, &tests, &mut target).await?),
             expected,
-            ignore_lines: self.ignore_lines,
             collect_spectra: self.spectra,
             ..RunWork::default()
         };
@@ -130,45 +126,14 @@ impl Run {
 
 impl Common {
     async fn upload(&self, client: &Client) -> Result<(ProgramName, Target)> {
-        let (program, manifest) = match &self.source.binary {
-            Some(path) => {
-                inquest_symex_runner::Program::load(path)?;
-                let content =
-                    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-                let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                let manifest = Manifest { program: name.clone(), binary: name, ..Manifest::default() };
-                (Program::Binary(client.upload(content).await?), manifest)
-            }
-            None => {
-                let (snapshot, manifest) = self.source.source()?;
-                (Program::Snapshot(client.upload(snapshot).await?), manifest)
-            }
-        };
-        let name = client.program(self.program.as_ref().unwrap_or(&manifest.program))?;
-        Ok((
-            name,
-            Target {
-                report: None,
-                driver: None,
-                baseline: None,
-                image: self.image.clone().unwrap_or_default(),
-                image_source: None,
-                omit_image_files: false,
-                program: Some(program),
-                manifest: Some(manifest),
-                sanitizer: self.source.sanitizer().into(),
-            },
-        ))
+        let target = jobs::upload_program(client, &self.source.to_program()).await?;
+        let default = target.manifest.as_ref().map_or("", |manifest| &manifest.program);
+        let name = client.program(self.program.as_deref().unwrap_or(default))?;
+        Ok((name, Target { image: self.image.clone().unwrap_or_default(), ..target }))
     }
 }
 
 fn request(program: &ProgramName, target: Target, work: Work) -> CreateJobRequest {
     let job = Job { target: Some(target), work: Some(work), ..Job::default() };
     CreateJobRequest { parent: program.to_string(), job: Some(job), request_id: String::new() }
-}
-
-fn read_report(path: &Option<PathBuf>) -> Result<Option<Trace>> {
-    let Some(path) = path else { return Ok(None) };
-    let text = input::read_text(path, MAX_TEXT_BYTES)?;
-    Ok(Some(Trace::from(&inquest_stacktrace::parse(&text).with_context(|| input::describe(path))?)))
 }

@@ -1,24 +1,24 @@
-//! `inquest jobs`: generating and running tests on the server.
+//! `inquest jobs`: generates and runs tests on the server.
 
 mod create;
 mod present;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use inquest_proto::names::id_of;
-use inquest_proto::v1::symex_service_client::SymexServiceClient;
+use anyhow::{Result, ensure};
+use inquest_client::{Client, all_pages};
+use inquest_local::jobs::{download, follow, generated};
 use inquest_proto::v1::{
-    CancelJobRequest, GenerateResult, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, Test, TestSuite,
-    WatchJobRequest, job,
+    CancelJobRequest, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, job,
+    symex_service_client::SymexServiceClient,
 };
 use inquest_symex_engine::directory::Directory;
-use prost::Message;
 use serde_json::json;
 
-use crate::client::{Client, ServerArgs, all_pages};
-use crate::output::{Output, note, plain};
-use crate::progress::{Progress, Ticker};
+use crate::{
+    args::ServerArgs,
+    output::{Output, PROGRESS, ignore_closed_stdout, note, plain},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,65 +32,65 @@ pub(crate) struct Args {
 enum Verb {
     /// Generate tests, for coverage or to reproduce a report
     Generate(create::Generate),
-    /// Run given tests
+    /// Run existing tests
     Run(create::Run),
     /// List jobs, newest first
     List {
-        /// Only this program's
+        /// Only this program's jobs
         #[arg(long)]
         program: Option<String>,
-        /// At most this many
+        /// List at most this many entries
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: usize,
     },
     /// Show a job
     Show(Name),
-    /// Write the tests that a job has generated so far into a directory like that of `inquest explore`
+    /// Download the tests that a job has generated so far, in the layout that `inquest explore` writes
     Download {
         #[command(flatten)]
         job: Name,
-        /// The directory, which may hold tests already
+        /// The directory for the tests. It may already contain tests
         #[arg(long, default_value = "inquest-out", value_name = "DIR")]
         out: PathBuf,
     },
-    /// Follow a job to its end
+    /// Follow a job until it ends. The exit status is 1 unless the job succeeds
     Watch(Name),
-    /// Stop a job, which keeps what it has found
+    /// Stop a job. It keeps the tests that it has found
     Cancel(Name),
 }
 
 #[derive(clap::Args)]
 struct Name {
-    /// The job's id or whole name
+    /// The job's id or full name
     job: String,
-    /// Its program
+    /// The job's program
     #[arg(long)]
     program: Option<String>,
 }
 
 impl Name {
-    fn whole(&self, client: &Client) -> Result<String> {
+    fn resource_name(&self, client: &Client) -> Result<String> {
         client.name(self.program.as_deref(), "jobs", &self.job)
     }
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
-    let mut symex = client.of(SymexServiceClient::new);
+    let mut symex = client.service(SymexServiceClient::new);
     match args.verb {
         Verb::Generate(generate) => {
             let request = generate.request(&client).await?;
-            // A directory that cannot be used should fail now, and not after the budget is spent.
+            // Report an unusable directory now, and not after the budget is spent.
             let directory = generate.out.as_deref().map(Directory::open).transpose()?;
             let mut job = symex.create_job(request).await?.into_inner();
             if generate.common.detach {
                 return show(&job, &[], out);
             }
-            job = follow(&client, job.name).await?;
+            job = follow(&client, job.name, PROGRESS).await?;
             if let (Some(directory), Some(job::Result::Generated(_))) = (directory, &job.result) {
                 note(format!("Wrote {} tests.", download(&client, &job, &directory).await?));
             }
-            conclude(&job, &[], out)
+            show_ended(&job, &[], out)
         }
         Verb::Run(run) => {
             let (request, tests) = run.request(&client).await?;
@@ -98,7 +98,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             if run.common.detach {
                 show(&job, &[], out)
             } else {
-                conclude(&follow(&client, job.name).await?, &tests, out)
+                show_ended(&follow(&client, job.name, PROGRESS).await?, &tests, out)
             }
         }
         Verb::List { program, limit } => {
@@ -111,22 +111,28 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let list = ListJobsResponse { jobs: jobs.await?, next_page_token: String::new() };
             out.show(&list, || present::table(&list.jobs))
         }
-        Verb::Show(job) => {
-            show(symex.get_job(GetJobRequest { name: job.whole(&client)? }).await?.get_ref(), &[], out)
-        }
-        Verb::Download { job, out: place } => {
-            let job = symex.get_job(GetJobRequest { name: job.whole(&client)? }).await?.into_inner();
+        Verb::Show(job) => show(
+            symex.get_job(GetJobRequest { name: job.resource_name(&client)? }).await?.get_ref(),
+            &[],
+            out,
+        ),
+        Verb::Download { job, out: directory } => {
+            let job = symex.get_job(GetJobRequest { name: job.resource_name(&client)? }).await?.into_inner();
             generated(&job)?;
-            let count = download(&client, &job, &Directory::open(&place)?).await?;
-            let place = place.to_string_lossy();
-            out.show(&json!({"out": place, "tests": count}), || {
-                format!("Wrote {count} tests to {}.", plain(&place))
+            let count = download(&client, &job, &Directory::open(&directory)?).await?;
+            let directory = directory.to_string_lossy();
+            out.show(&json!({"out": directory, "tests": count}), || {
+                format!("Wrote {count} tests to {}.", plain(&directory))
             })
         }
-        Verb::Watch(job) => conclude(&follow(&client, job.whole(&client)?).await?, &[], out),
-        Verb::Cancel(job) => {
-            show(symex.cancel_job(CancelJobRequest { name: job.whole(&client)? }).await?.get_ref(), &[], out)
+        Verb::Watch(job) => {
+            show_ended(&follow(&client, job.resource_name(&client)?, PROGRESS).await?, &[], out)
         }
+        Verb::Cancel(job) => show(
+            symex.cancel_job(CancelJobRequest { name: job.resource_name(&client)? }).await?.get_ref(),
+            &[],
+            out,
+        ),
     }
 }
 
@@ -135,63 +141,9 @@ fn show(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
 }
 
 /// Shows a job that has ended, and fails unless it succeeded.
-fn conclude(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
-    crate::output::read_or_not(show(job, tests, out))?;
+fn show_ended(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
+    ignore_closed_stdout(show(job, tests, out))?;
     ensure!(job.state() != job::State::Cancelled, "the job was cancelled");
     ensure!(job.state() == job::State::Succeeded, "the job has no result");
     Ok(())
-}
-
-/// Shows progress, and returns the job once it has ended.
-async fn follow(client: &Client, name: String) -> Result<Job> {
-    let again = format!("`inquest jobs watch {}` goes on following it", id_of(&name));
-    let mut changes =
-        client.of(SymexServiceClient::new).watch_job(WatchJobRequest { name }).await?.into_inner();
-    let progress = Progress::start();
-    let mut ticker = Ticker::new(&progress);
-    while let Some(job) =
-        changes.message().await.with_context(|| format!("lost sight of the job; {again}"))?
-    {
-        if job.has_ended() {
-            progress.clear();
-            return Ok(job);
-        }
-        ticker.doing(&present::activity(&job));
-    }
-    bail!("the server stopped before the job ended; {again}")
-}
-
-fn generated(job: &Job) -> Result<&GenerateResult> {
-    match &job.result {
-        Some(job::Result::Generated(generated)) => Ok(generated),
-        _ if job.has_ended() => bail!("the job has generated no tests"),
-        _ => bail!("the job has no checkpoint yet; try again in a few seconds"),
-    }
-}
-
-/// Returns the number of tests, with those that crash.
-async fn download(client: &Client, job: &Job, directory: &Directory) -> Result<usize> {
-    let generated = generated(job)?;
-    let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
-    let mut count = 0;
-    for blob in generated.suite.iter().chain(&generated.other_crashes) {
-        let content = client.download(&blob.name).await?;
-        let suite = TestSuite::decode(&content[..]).context("the job's tests cannot be read")?;
-        let paths = inquest_symex::write_suite(directory, &suite, &manifest)?;
-        // The job's driver has only the test that its reproducer runs, which the first argument names.
-        let entry = |test: &Test| test.input.as_ref().and_then(|input| input.args.first().cloned());
-        if let Some((driver, reproducer)) = generated.driver.as_ref().zip(generated.reproducer.as_ref()) {
-            for (_, path) in
-                suite.tests.iter().zip(paths).filter(|(test, _)| entry(test) == entry(reproducer))
-            {
-                inquest_symex::write_driver(&path, driver)
-                    .with_context(|| format!("cannot write to {}", path.display()))?;
-            }
-        }
-        count += suite.tests.len();
-    }
-    if let Some(lcov) = &generated.coverage {
-        directory.write_coverage(&client.download(&lcov.name).await?)?;
-    }
-    Ok(count)
 }

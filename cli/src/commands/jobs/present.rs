@@ -1,13 +1,16 @@
-//! Jobs, shown to people.
+//! Formats jobs.
 
 use std::path::PathBuf;
 
-use inquest_proto::names::{ProgramName, id_of};
-use inquest_proto::v1::test_result::Outcome;
-use inquest_proto::v1::{Blob, Job, TestResult, job};
+use inquest_client::json::enum_word;
+use inquest_local::jobs::activity;
+use inquest_proto::{
+    names::{ProgramName, id_of},
+    v1::{Blob, Job, TestResult, job, test_result::Outcome},
+};
 use inquest_stacktrace::Frame;
 
-use crate::output::{Table, enum_word, plain, plain_lines, time};
+use crate::output::{Table, plain, plain_lines, time};
 
 pub(super) fn table(jobs: &[Job]) -> Table {
     let mut table = Table::new(["id", "program", "work", "state", "created"]);
@@ -23,23 +26,7 @@ pub(super) fn table(jobs: &[Job]) -> Table {
     table
 }
 
-pub(super) fn activity(job: &Job) -> String {
-    match &job.progress {
-        Some(now) if now.line_count > 0 => format!(
-            "{}: lines {}/{}  runs {}  tests {}  crashes {}",
-            now.activity,
-            now.covered_line_count,
-            now.line_count,
-            now.run_count,
-            now.test_count,
-            now.crash_count
-        ),
-        Some(now) => format!("{}: {}/{}", now.activity, now.run_count, now.test_count),
-        None => state(job),
-    }
-}
-
-/// `tests` names the tests that it ran, if they are known.
+/// Describes a job. `tests` has the paths of the tests that the job ran, if they are known.
 pub(super) fn details(job: &Job, tests: &[PathBuf]) -> String {
     let mut fields = vec![
         ("Job", id_of(&job.name)),

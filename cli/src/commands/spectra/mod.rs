@@ -6,6 +6,7 @@ use std::{ffi::OsString, sync::Arc};
 
 use anyhow::Result;
 use futures_util::stream;
+use inquest_client::{Client, UsageError, all_pages};
 use inquest_localize_engine::Spectra;
 use inquest_proto::{
     names::{ProgramName, id_of},
@@ -15,15 +16,11 @@ use inquest_proto::{
     },
 };
 
-use super::localize::{
-    self, Inputs,
-    export::{Format, FormatArgs, Listing},
-    ranking::RankingArgs,
-};
+use super::localize::{Inputs, ranking::Ranking};
 use crate::{
-    WrongCall,
-    client::{Client, ServerArgs, all_pages},
+    args::{RankingArgs, ServerArgs, values},
     output::{Output, Table, note, time},
+    present::listing::{Format, FormatArgs, Listing},
 };
 
 pub(super) const COLLECTION: &str = "spectraSets";
@@ -32,7 +29,7 @@ pub(super) const COLLECTION: &str = "spectraSets";
 pub(crate) struct Args {
     #[command(subcommand)]
     verb: Verb,
-    /// The program that the spectra belong to; only uploads need it
+    /// The program that the spectra belong to. Only uploads need it
     #[arg(long, global = true, value_name = "NAME")]
     program: Option<String>,
     #[command(flatten)]
@@ -41,9 +38,9 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Run a test command, record what each test covers, and rank the lines if some fail
+    /// Run a test command, record what each test covers, and rank the lines if any test fails
     Collect {
-        /// Also store the spectra on the server, in which case that is what is printed
+        /// Upload the spectra to the server, and print the stored set instead of a ranking
         #[arg(long)]
         upload: bool,
         /// The version of the build that is tested
@@ -56,6 +53,7 @@ enum Verb {
         #[command(flatten)]
         tests: collect::Args,
     },
+    /// Run a Rust test binary one test at a time; cargo calls this during `collect`
     #[command(hide = true)]
     RunRustTests {
         #[arg(required = true, last = true)]
@@ -65,24 +63,24 @@ enum Verb {
     Upload {
         #[command(flatten)]
         inputs: Inputs,
-        /// The version of the build that they were collected on
+        /// The version of the build that the spectra were collected on
         #[arg(long)]
         version: Option<String>,
     },
     /// List stored spectra, newest first
     List {
-        /// List at most this many
-        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        /// List at most this many entries
+        #[arg(long, value_name = "N", value_parser = values::count)]
         limit: Option<usize>,
     },
     /// Show the size of stored spectra
     Show {
-        /// Their id or whole name
+        /// The id or full name of the spectra
         id: String,
     },
     /// Rank the elements of stored spectra
     Rank {
-        /// Their id or whole name
+        /// The id or full name of the spectra
         id: String,
         #[command(flatten)]
         ranking: RankingArgs,
@@ -95,7 +93,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let program = args.program.as_deref();
     let owner = || {
         program.ok_or_else(|| {
-            WrongCall("name the program that the spectra belong to with --program NAME".into())
+            UsageError("name the program that the spectra belong to with --program NAME".into())
         })
     };
     let show = |set: SpectraSet| out.show(&set, || table(std::slice::from_ref(&set)));
@@ -114,7 +112,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 note(format!(
                     "\nThe spectra are in {directory}. Label them with: inquest localize {directory} --interactive\n"
                 ));
-                return localize::show(spectra, &ranking, format, top);
+                return Ranking::new(spectra, &ranking, false, format, top)?.show(&[], None);
             }
             note(format!(
                 "All {count} tests pass. Their spectra are in {directory}, for `inquest spectra upload`."
@@ -129,7 +127,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         }
         Verb::List { limit } => {
             let client = args.server.connect()?;
-            let mut service = client.of(LocalizeServiceClient::new);
+            let mut service = client.service(LocalizeServiceClient::new);
             let parent = client.programs(program)?.to_string();
             let spectra_sets = all_pages(limit, async |page_size, page_token| {
                 let request = ListSpectraSetsRequest { parent: parent.clone(), page_size, page_token };
@@ -144,7 +142,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let name = client.name(program, COLLECTION, &id)?;
             show(
                 client
-                    .of(LocalizeServiceClient::new)
+                    .service(LocalizeServiceClient::new)
                     .get_spectra_set(GetSpectraSetRequest { name })
                     .await?
                     .into_inner(),
@@ -158,7 +156,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let elements = all_pages(Some(top), async |page_size, page_token| {
                 let request =
                     RankElementsRequest { name: name.clone(), formula, page_size, page_token, grain, method };
-                let page = client.of(LocalizeServiceClient::new).rank_elements(request).await?.into_inner();
+                let page =
+                    client.service(LocalizeServiceClient::new).rank_elements(request).await?.into_inner();
                 Ok((page.elements, page.next_page_token))
             });
             Listing { heading: String::new(), changes: Vec::new(), elements: elements.await?, error: None }
@@ -179,10 +178,10 @@ async fn upload(
     let parts = inquest_localize::upload_parts(Arc::new(spectra));
     let rest = parts.map(|part| UploadSpectraRequest { part: Some(part), ..Default::default() });
     let requests: Box<dyn Iterator<Item = _> + Send> = Box::new([first].into_iter().chain(rest));
-    Ok(client.of(LocalizeServiceClient::new).upload_spectra(stream::iter(requests)).await?.into_inner())
+    Ok(client.service(LocalizeServiceClient::new).upload_spectra(stream::iter(requests)).await?.into_inner())
 }
 
-/// The program that a resource belongs to, as people name it.
+/// Returns the name of the program that a resource belongs to.
 pub(super) fn program_of(resource: &str) -> String {
     ProgramName::of(resource).map(|program| program.id().to_owned()).unwrap_or_default()
 }
