@@ -9,7 +9,7 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 use crate::Construct;
 
 /// The parser reports after each hundred steps. Only hopeless text needs this many reports for a kilobyte.
-const MAX_REPORTS_A_KILOBYTE: usize = 100;
+const MAX_CALLBACKS_PER_KILOBYTE: usize = 100;
 
 /// A language that has a grammar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +37,12 @@ thread_local! {
 
 /// There is no tree for a text that takes the parser too long.
 pub(crate) fn parse(grammar: &tree_sitter::Language, text: &[u8]) -> Option<Tree> {
-    let mut reports = 0..(1 + text.len() / 1024) * MAX_REPORTS_A_KILOBYTE;
-    let mut go_on =
-        |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+    let mut callbacks = 0..(1 + text.len() / 1024) * MAX_CALLBACKS_PER_KILOBYTE;
+    let mut should_continue =
+        |_: &ParseState| callbacks.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
     PARSER.with_borrow_mut(|parser| {
         parser.set_language(grammar).ok()?;
-        let options = ParseOptions::new().progress_callback(&mut go_on);
+        let options = ParseOptions::new().progress_callback(&mut should_continue);
         parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
     })
 }
@@ -99,7 +99,7 @@ impl Language {
     }
 
     /// What a node is, and the part of it that names it. A loop is named by all that is outside that part, its body.
-    pub(crate) fn meaning<'a>(self, node: Node<'a>) -> Option<(Construct, Node<'a>)> {
+    pub(crate) fn construct_of<'a>(self, node: Node<'a>) -> Option<(Construct, Node<'a>)> {
         let field = |names: &[&str]| names.iter().find_map(|name| node.child_by_field_name(name));
         let (construct, part) = match node.kind() {
             "pair" | "block_mapping_pair" | "flow_pair" | "table" | "table_array_element"

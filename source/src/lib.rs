@@ -14,14 +14,18 @@
 //! Commit search stores [`Function`] and [`SyntaxChange`] in its index. A change to their fields, or to what the
 //! lexer or [`compare`] finds, needs a new version of that index.
 
+mod construct;
 mod diff;
 mod language;
 mod lexical;
 mod parsed;
 mod shell;
+mod visit;
 
-pub use diff::{Action, Construct, SyntaxChange, SyntaxDiff, compare, has_keys};
+pub use construct::Construct;
+pub use diff::{Action, SyntaxChange, SyntaxDiff, compare, has_keys};
 pub use language::Language;
 pub use lexical::{Function, Lexed, Source, has_functions, is_same_code, is_word};
-pub use parsed::{Definition, Literal, LiteralKind, Name, ParsedFile, Statement, globals, visit};
+pub use parsed::{Definition, Literal, LiteralKind, Name, ParsedFile, Statement, globals};
 pub use shell::{ShellCommand, ShellInput, shell_commands};
+pub use visit::visit;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tree_sitter::Node;
 
 use crate::language::parse;
-use crate::parsed::visit;
+use crate::visit::visit;
 
 /// A variable with a longer value counts as unknown, so that a script cannot make its words grow without bound.
 const MAX_VALUE_BYTES: usize = 4 << 10;

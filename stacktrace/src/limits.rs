@@ -1,37 +1,20 @@
-//! Keeps a trace that was not read from text within the same limits.
+//! Limits on the size of a text and of a trace.
 
-use crate::{Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_MODULES, MAX_RELATED, MAX_THREADS, MAX_VALUES, Trace};
-
-impl Trace {
-    /// Cuts stacks at their outer end, and lists, names, paths and the message at theirs.
-    pub fn bound(&mut self) {
-        self.related.truncate(MAX_RELATED);
-        self.threads.truncate(MAX_THREADS);
-        self.modules.truncate(MAX_MODULES);
-        self.values.truncate(MAX_VALUES);
-        [&mut self.kind, &mut self.message, &mut self.command_line].into_iter().for_each(cut);
-        for value in &mut self.values {
-            cut(&mut value.name);
-            value.content.truncate(MAX_FIELD_BYTES);
-        }
-        self.modules.iter_mut().for_each(|module| cut(&mut module.path));
-        bound_stack(&mut self.frames);
-        for stack in &mut self.related {
-            cut(&mut stack.message);
-            bound_stack(&mut stack.frames);
-        }
-        self.threads.iter_mut().for_each(|thread| bound_stack(&mut thread.frames));
-        self.bound_context();
-    }
-}
-
-fn bound_stack(frames: &mut Vec<Frame>) {
-    frames.truncate(MAX_FRAMES);
-    for frame in frames {
-        [&mut frame.function, &mut frame.file, &mut frame.module].into_iter().for_each(cut);
-    }
-}
-
-fn cut(text: &mut String) {
-    text.truncate(text.floor_char_boundary(MAX_FIELD_BYTES));
-}
+/// The longest text that is read.
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
+/// The most traces that one text may hold.
+pub const MAX_TRACES: usize = 10_000;
+/// A deeper stack keeps this many of its innermost frames, since an overflowed stack is a valid report.
+pub const MAX_FRAMES: usize = 1024;
+/// The most related stacks that a trace keeps.
+pub const MAX_RELATED: usize = 32;
+/// The most other threads that a trace keeps.
+pub const MAX_THREADS: usize = 4096;
+/// The most modules that a trace keeps.
+pub const MAX_MODULES: usize = 1024;
+/// The most values that a trace keeps.
+pub const MAX_VALUES: usize = 32;
+/// A longer line keeps its two ends, where the function and the file are.
+pub const MAX_LINE_BYTES: usize = 16 << 10;
+/// A longer name, path or message is cut.
+pub const MAX_FIELD_BYTES: usize = 1024;

@@ -11,7 +11,7 @@ use crate::text::pattern;
 const VENDOR_DIRECTORIES: [&str; 4] = ["node_modules", "vendor", "third_party", "testdata"];
 const MAX_MANIFESTS: usize = 1000;
 /// Hosts of many unrelated JVM projects, whose names therefore have a third part.
-const UMBRELLAS: [&str; 9] = [
+const UMBRELLA_PACKAGES: [&str; 9] = [
     "org.apache",
     "org.eclipse",
     "org.jboss",
@@ -184,7 +184,7 @@ pub fn jvm_project(package: &str) -> &str {
     let first =
         |parts: usize| package.match_indices('.').nth(parts - 1).map_or(package, |it| &package[..it.0]);
     match first(1).len() {
-        _ if UMBRELLAS.contains(&first(2)) => first(3),
+        _ if UMBRELLA_PACKAGES.contains(&first(2)) => first(3),
         // Such a part is a top-level domain.
         ..=3 => first(2),
         _ => first(1),

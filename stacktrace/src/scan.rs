@@ -1,42 +1,44 @@
 //! Walks through a text's lines, and chooses among the readings that the readers offer.
 
-use crate::formats::{Found, READERS, last_words, php, sanitizer, valgrind};
+use crate::formats::{READERS, php, sanitizer, stackless, valgrind};
+use crate::reader::Parsed;
 use crate::{Format, Frame, MAX_TRACES, ParseError, Trace, file_name};
 
 /// How often the readings that lose may cover the whole text between them. From then on the first reader that
 /// answers wins, so that no text takes more than linear time.
-const MAX_LOST_PASSES: usize = 8;
+const MAX_DISCARDED_PASSES: usize = 8;
 /// A trace that stands among the lines of another counts only with a kind and this many frames.
 const MIN_INTERLEAVED_FRAMES: usize = 2;
 
 struct Scan {
     traces: Vec<Trace>,
-    /// The [`Found::telling`] of the last trace.
-    telling: u8,
+    /// The [`Parsed::form_order`] of the last trace.
+    form_order: u8,
     /// How many more lines may be covered by readings that lose.
-    allowance: usize,
+    discard_budget: usize,
 }
 
 /// Every failure that the lines tell of, in order.
 pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
-    let mut scan = Scan { traces: Vec::new(), telling: 0, allowance: MAX_LOST_PASSES * lines.len() };
+    let mut scan =
+        Scan { traces: Vec::new(), form_order: 0, discard_budget: MAX_DISCARDED_PASSES * lines.len() };
     let (mut unread, mut next, mut previous) = (0, 0, None);
     while next < lines.len() {
         let (before, rest) = (&lines[unread..next], &lines[next..]);
-        let best = scan.best_reading(before, rest, |_| true);
-        let Some(found) = best.or_else(|| sanitizer::read_without_heading(before, rest)) else {
+        let best = scan.best_parse(before, rest, |_| true);
+        let Some(parsed) = best.or_else(|| sanitizer::read_without_heading(before, rest)) else {
             next += 1;
             continue;
         };
-        let end = next + found.lines.max(1);
-        let interleaved = scan.interleaved(&found.trace, &lines[next..end]);
-        let following = Some(&found.trace).filter(|trace| !trace.frames.is_empty());
+        let end = next + parsed.lines.max(1);
+        let interleaved = scan.interleaved(&parsed.trace, &lines[next..end]);
+        let following = Some(&parsed.trace).filter(|trace| !trace.frames.is_empty());
         let previous = std::mem::replace(&mut previous, following.map(|trace| trace.format));
-        scan.add_last_words(before, previous, following)?;
-        [found].into_iter().chain(interleaved).try_for_each(|found| scan.add(found))?;
+        scan.add_stackless(before, previous, following)?;
+        [parsed].into_iter().chain(interleaved).try_for_each(|parsed| scan.add(parsed))?;
         (unread, next) = (end, end);
     }
-    scan.add_last_words(&lines[unread..], previous, None)?;
+    scan.add_stackless(&lines[unread..], previous, None)?;
     if scan.traces.is_empty() {
         scan.traces.push(lines.iter().find_map(|line| php::read_warning(line)).ok_or(ParseError::NoTrace)?);
     }
@@ -45,7 +47,7 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
 
 /// Whether the program went on after this: a place that UBSan names, calls that a browser logged, or PHP's warning.
 pub(crate) fn is_warning(trace: &Trace) -> bool {
-    is_place_only(trace)
+    is_location_only(trace)
         || matches!(
             (trace.format, trace.kind.as_str()),
             (Format::Node, "" | "Warning") | (Format::Php, php::WARNING)
@@ -54,19 +56,20 @@ pub(crate) fn is_warning(trace: &Trace) -> bool {
 
 impl Scan {
     /// Of the readings that begin at the first line, the one that explains the most.
-    fn best_reading(
+    fn best_parse(
         &mut self,
         before: &[&str],
         lines: &[&str],
         is_wanted: impl Fn(Format) -> bool,
-    ) -> Option<Found> {
-        let mut best: Option<Found> = None;
+    ) -> Option<Parsed> {
+        let mut best: Option<Parsed> = None;
         for (_, read) in READERS.iter().filter(|(format, _)| is_wanted(*format)) {
-            let Some(found) = read(before, lines) else { continue };
-            let is_better = best.as_ref().is_none_or(|best| explained(&found.trace) > explained(&best.trace));
-            let loser = if is_better { best.replace(found) } else { Some(found) };
-            self.allowance = self.allowance.saturating_sub(loser.map_or(0, |loser| loser.lines));
-            if self.allowance == 0 {
+            let Some(parsed) = read(before, lines) else { continue };
+            let is_better = best.as_ref().is_none_or(|best| score(&parsed.trace) > score(&best.trace));
+            let discarded = if is_better { best.replace(parsed) } else { Some(parsed) };
+            self.discard_budget =
+                self.discard_budget.saturating_sub(discarded.map_or(0, |discarded| discarded.lines));
+            if self.discard_budget == 0 {
                 break;
             }
         }
@@ -74,67 +77,70 @@ impl Scan {
     }
 
     /// A reader passes over the lines that it does not know. They may be another runtime's whole trace.
-    fn interleaved(&mut self, outer: &Trace, lines: &[&str]) -> Vec<Found> {
+    fn interleaved(&mut self, outer: &Trace, lines: &[&str]) -> Vec<Parsed> {
         let mut all = Vec::new();
-        if lines.len() <= explained(outer).0 + MIN_INTERLEAVED_FRAMES {
+        if lines.len() <= score(outer).0 + MIN_INTERLEAVED_FRAMES {
             return all;
         }
         let (mut unread, mut next) = (1, 1);
         while next < lines.len() {
-            let is_other = |format| !are_alike(format, outer.format);
-            let rest = Some(&lines[next..]).filter(|rest| !is_of_gdb(rest[0]));
-            let Some(found) = rest.and_then(|rest| self.best_reading(&lines[unread..next], rest, is_other))
+            let is_other = |format| !are_confusable(format, outer.format);
+            let rest = Some(&lines[next..]).filter(|rest| !is_gdb_line(rest[0]));
+            let Some(parsed) = rest.and_then(|rest| self.best_parse(&lines[unread..next], rest, is_other))
             else {
                 next += 1;
                 continue;
             };
-            next += found.lines.max(1);
+            next += parsed.lines.max(1);
             unread = next;
-            let Trace { kind, frames, .. } = &found.trace;
+            let Trace { kind, frames, .. } = &parsed.trace;
             let is_read = || outer.frames.iter().any(|frame| is_same_call(frame, &frames[0]));
             if !kind.is_empty() && frames.len() >= MIN_INTERLEAVED_FRAMES && !is_read() {
-                all.push(found);
+                all.push(parsed);
             }
         }
         all
     }
 
-    fn add(&mut self, Found { trace, telling, .. }: Found) -> Result<(), ParseError> {
+    fn add(&mut self, Parsed { trace, form_order, .. }: Parsed) -> Result<(), ParseError> {
         if trace.frames.is_empty() {
             return Ok(());
         }
-        let is_later_form = telling > std::mem::replace(&mut self.telling, telling);
+        let is_later_form = form_order > std::mem::replace(&mut self.form_order, form_order);
         if let Some(last) = self.traces.last_mut().filter(|last| is_later_form && last.format == trace.format)
             && !last.frames.is_empty()
             && last.frames.iter().zip(&trace.frames).all(|(one, other)| is_same_call(one, other))
         {
-            let says_more =
+            let is_more_complete =
                 last.kind.is_empty() || (trace.frames.len() > last.frames.len() && last.related.is_empty());
-            if says_more && !trace.kind.is_empty() {
+            if is_more_complete && !trace.kind.is_empty() {
                 *last = trace;
             }
             return Ok(());
         }
-        self.traces.pop_if(|last| announces(last, &trace) || valgrind::announces(last, &trace));
+        self.traces.pop_if(|last| is_warning_about(last, &trace) || valgrind::is_fatal_access(last, &trace));
         self.push(trace)
     }
 
     /// Adds the failures without a stack among lines that no reader took, unless a stack beside them shows the same.
-    fn add_last_words(
+    fn add_stackless(
         &mut self,
         lines: &[&str],
         previous: Option<Format>,
         following: Option<&Trace>,
     ) -> Result<(), ParseError> {
         for (at, line) in lines.iter().enumerate() {
-            let Some(words) = last_words::read(line) else { continue };
-            let is_shown = previous.is_some_and(|format| last_words::end(&words, format, at))
-                || following.is_some_and(|trace| last_words::begin(&words, trace, lines.len() - at));
+            let Some(stackless_trace) = stackless::read(line) else { continue };
+            let is_shown = previous
+                .is_some_and(|format| stackless::ends_report(&stackless_trace, format, at))
+                || following
+                    .is_some_and(|trace| stackless::begins_report(&stackless_trace, trace, lines.len() - at));
             let is_repeat = |last: &Trace| {
-                last.frames.is_empty() && (last.format, &last.kind) == (words.format, &words.kind)
+                last.frames.is_empty()
+                    && (last.format, &last.kind) == (stackless_trace.format, &stackless_trace.kind)
             };
             if !is_shown && !self.traces.last().is_some_and(is_repeat) {
-                self.push(words)?;
+                self.push(stackless_trace)?;
             }
         }
         Ok(())
@@ -150,7 +156,7 @@ impl Scan {
 }
 
 /// How many frames a reading has, and whether it says what went wrong.
-fn explained(trace: &Trace) -> (usize, bool) {
+fn score(trace: &Trace) -> (usize, bool) {
     let related = trace.related.iter().map(|stack| stack.frames.len());
     let threads = trace.threads.iter().map(|thread| thread.frames.len());
     (trace.frames.len() + related.chain(threads).sum::<usize>(), !trace.kind.is_empty())
@@ -158,12 +164,12 @@ fn explained(trace: &Trace) -> (usize, bool) {
 
 /// Whether a line is a frame or a variable in gdb's form. Those are most lines of the longest reports, and offering
 /// them to every reader again would double the time.
-fn is_of_gdb(line: &str) -> bool {
+fn is_gdb_line(line: &str) -> bool {
     line.contains(" = ") || (line.starts_with('#') && (line.contains(" 0x") || line.contains("=0x")))
 }
 
 /// The tools for machine code print frames that pass for each other's.
-fn are_alike(one: Format, other: Format) -> bool {
+fn are_confusable(one: Format, other: Format) -> bool {
     one == other || (one.is_native() && other.is_native())
 }
 
@@ -174,16 +180,16 @@ fn is_same_call(one: &Frame, other: &Frame) -> bool {
         && agree(one.offset, other.offset)
 }
 
-fn is_place_only(trace: &Trace) -> bool {
+fn is_location_only(trace: &Trace) -> bool {
     trace.format == Format::Sanitizer
         && matches!(&trace.frames[..], [frame] if frame.function.is_empty() && frame.address.is_none())
 }
 
 /// Whether `warning` is UBSan's note about the very line on which `crash` then happens.
-fn announces(warning: &Trace, crash: &Trace) -> bool {
+fn is_warning_about(warning: &Trace, crash: &Trace) -> bool {
     let is_there = |frame: &Frame| {
-        let place = &warning.frames[0];
-        frame.line == place.line && file_name(&frame.file) == file_name(&place.file)
+        let location = &warning.frames[0];
+        frame.line == location.line && file_name(&frame.file) == file_name(&location.file)
     };
-    is_place_only(warning) && !is_place_only(crash) && crash.frames.iter().any(is_there)
+    is_location_only(warning) && !is_location_only(crash) && crash.frames.iter().any(is_there)
 }

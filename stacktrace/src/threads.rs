@@ -3,39 +3,14 @@
 use std::collections::HashMap;
 use std::iter;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Frame, ReportKind, Trace};
+use crate::{ReportKind, Thread, ThreadState, Trace};
 
 /// How many threads a chain of waits is followed through.
 const MAX_CHAIN_THREADS: usize = 16;
 
-/// A thread other than the one that failed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Thread {
-    pub state: ThreadState,
-    /// Innermost first.
-    pub frames: Vec<Frame>,
-}
-
-/// Which thread this is, and what it waits for. A text is empty when the report does not give it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ThreadState {
-    /// Unique within the report, such as the kernel's number for the thread.
-    pub id: String,
-    pub name: String,
-    /// The locks that it holds, by any names that are unique within the report, such as addresses.
-    pub holds: Vec<String>,
-    /// The lock that it waits to take.
-    pub waits_for: String,
-    /// The id of the thread that it waits for, where the report says so outright.
-    pub blocked_by: String,
-}
-
 impl Thread {
-    /// The thread that best shows a hang: one in a deadlock, else one that waits for another, else `usual`.
-    pub(crate) fn most_stuck(threads: &[Thread], usual: usize) -> usize {
+    /// The thread that best shows a hang: one in a deadlock, else one that waits for another, else `default_index`.
+    pub(crate) fn most_blocked(threads: &[Thread], default_index: usize) -> usize {
         let states = || threads.iter().map(|thread| &thread.state).enumerate();
         let by_id: HashMap<&String, usize> =
             states().map(|(position, state)| (&state.id, position)).collect();
@@ -50,7 +25,7 @@ impl Thread {
                 .or(by_lock.get(&state.waits_for))
                 .copied()
         };
-        let in_order = || iter::once(usual).chain(0..threads.len());
+        let in_order = || iter::once(default_index).chain(0..threads.len());
         let is_deadlocked = |start: &usize| {
             iter::successors(blocker(start), blocker)
                 .take(MAX_CHAIN_THREADS)
@@ -59,7 +34,7 @@ impl Thread {
         in_order()
             .find(is_deadlocked)
             .or_else(|| in_order().find(|position| blocker(position).is_some()))
-            .unwrap_or(usual)
+            .unwrap_or(default_index)
     }
 }
 

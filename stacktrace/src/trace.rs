@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Format, Thread, ThreadState};
+use crate::{Context, Format};
 
 /// One failure, as a runtime, a debugger, a dump or an SDK gives it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -220,4 +220,27 @@ impl fmt::Display for Frame {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A thread other than the one that failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    pub state: ThreadState,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+}
+
+/// Which thread this is, and what it waits for. A text is empty when the report does not give it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadState {
+    /// Unique within the report, such as the kernel's number for the thread.
+    pub id: String,
+    pub name: String,
+    /// The locks that it holds, by any names that are unique within the report, such as addresses.
+    pub holds: Vec<String>,
+    /// The lock that it waits to take.
+    pub waits_for: String,
+    /// The id of the thread that it waits for, where the report says so outright.
+    pub blocked_by: String,
 }

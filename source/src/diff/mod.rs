@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use walk::Item;
 
-use crate::Language;
+use crate::{Construct, Language};
 
 const MAX_NAME_BYTES: usize = 120;
 
@@ -30,19 +30,6 @@ pub enum Action {
     Changed,
 }
 
-/// In the order of how much each tells a reader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Construct {
-    Class,
-    Method,
-    /// A key of YAML, JSON or TOML.
-    Key,
-    Condition,
-    Loop,
-    /// A call, or the use of a member.
-    Reference,
-}
-
 /// How two versions of a file differ.
 pub struct SyntaxDiff {
     pub changes: Vec<SyntaxChange>,
@@ -54,12 +41,6 @@ impl SyntaxChange {
     pub fn new(action: Action, construct: Construct, name: &str, scope: &str) -> SyntaxChange {
         let clip = |text: &str| text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
         SyntaxChange { action, construct, name: clip(name), scope: clip(scope) }
-    }
-}
-
-impl Construct {
-    pub fn is_definition(self) -> bool {
-        matches!(self, Self::Class | Self::Method | Self::Key)
     }
 }
 
@@ -88,20 +69,20 @@ pub fn compare(path: &str, old: &[u8], new: &[u8], budget: &mut usize) -> Option
     let (old, new) = (read(old)?, read(new)?);
     let is_same = language.has_keys() && old.shape.is_some() && old.shape == new.shape;
 
-    let (gone, mut fresh) = (lacking(&old.items, &new.items), lacking(&new.items, &old.items));
-    fresh.reverse();
+    let (removed, mut added) = (unmatched(&old.items, &new.items), unmatched(&new.items, &old.items));
+    added.reverse();
     let mut waiting: HashMap<_, Vec<&Item>> = HashMap::new();
-    fresh.iter().for_each(|item| waiting.entry(item.identity()).or_default().push(item));
+    added.iter().for_each(|item| waiting.entry(item.identity()).or_default().push(item));
     let change = |action, item: &Item| SyntaxChange::new(action, item.construct, &item.name, &item.scope);
     let mut changes = Vec::new();
-    for item in gone {
+    for item in removed {
         changes.push(match waiting.get_mut(&item.identity()).and_then(Vec::pop) {
             Some(successor) => change(Action::Changed, successor),
             None => change(Action::Removed, item),
         });
     }
     let first_added = changes.len();
-    for item in fresh {
+    for item in added {
         if waiting.get_mut(&item.identity()).and_then(Vec::pop).is_some() {
             changes.push(change(Action::Added, item));
         }
@@ -112,15 +93,15 @@ pub fn compare(path: &str, old: &[u8], new: &[u8], budget: &mut usize) -> Option
 }
 
 /// Those of `items` that have no equal of their own among `others`.
-fn lacking<'a>(items: &'a [Item], others: &'a [Item]) -> Vec<&'a Item> {
+fn unmatched<'a>(items: &'a [Item], others: &'a [Item]) -> Vec<&'a Item> {
     let mut counts: HashMap<&Item, usize> = HashMap::new();
     others.iter().for_each(|item| *counts.entry(item).or_default() += 1);
-    let mut lacking = Vec::new();
+    let mut unmatched = Vec::new();
     for item in items {
         match counts.get_mut(item) {
             Some(count @ 1..) => *count -= 1,
-            _ => lacking.push(item),
+            _ => unmatched.push(item),
         }
     }
-    lacking
+    unmatched
 }

@@ -5,8 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use bstr::ByteSlice;
 use tree_sitter::{Node, Tree};
 
-use super::Construct;
-use crate::Language;
+use crate::{Construct, Language};
 
 /// Definitions that are nested deeper count as part of the one around them.
 const MAX_SCOPES: usize = 32;
@@ -101,7 +100,7 @@ impl Walk<'_> {
             return false;
         }
         self.shape.push(b'(');
-        let Some((construct, part)) = self.language.meaning(node) else { return true };
+        let Some((construct, part)) = self.language.construct_of(node) else { return true };
         let name = match construct {
             Construct::Loop => {
                 let sides = [node.start_byte()..part.start_byte(), part.end_byte()..node.end_byte()];

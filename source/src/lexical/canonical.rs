@@ -2,8 +2,8 @@
 
 use bstr::ByteSlice;
 
-use super::is_word;
-use super::lexer::{self, Class, Family};
+use super::lexer;
+use super::lexer::{Class, Family, is_word};
 
 /// Returns the code, and where each line starts in it followed by its length.
 pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<usize>) {
@@ -47,7 +47,7 @@ fn with_one_quote(text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<Class>) {
 }
 
 /// The code without the marks that a formatter may add: commas that end a list, and JavaScript's semicolons.
-pub(super) fn without_optional_marks(language: Family, code: &[u8]) -> Vec<u8> {
+pub(super) fn without_optional_punctuation(language: Family, code: &[u8]) -> Vec<u8> {
     let classes = lexer::classify(language, code);
     // For each open bracket, whether it is still without a comma and may hold a tuple of one, which needs its comma.
     let (mut kept, mut brackets) = (Vec::with_capacity(code.len()), Vec::new());

@@ -7,11 +7,10 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::is_word;
-use super::lexer::Family;
+use super::lexer::{Family, is_word};
 
 /// Words that go on with the statement before.
-const CONTINUING: [&[u8]; 11] = [
+const CONTINUATION_KEYWORDS: [&[u8]; 11] = [
     b"else", b"elif", b"elsif", b"except", b"finally", b"catch", b"rescue", b"ensure", b"when", b"end",
     b"case",
 ];
@@ -95,7 +94,7 @@ fn structure(language: Family, skeleton: &[u8]) -> Vec<Line> {
         let word = &code[..code.iter().take_while(|&&byte| is_word(byte)).count()];
         let opens = is_word(first) || b"@#".contains(&first) || first == b'{' && last == b',';
         let starts_statement =
-            (in_block || innermost.is_none()) && has_ended && opens && !CONTINUING.contains(&word);
+            (in_block || innermost.is_none()) && has_ended && opens && !CONTINUATION_KEYWORDS.contains(&word);
         (last, follows_gap) = (end, false);
         match (language.has_braces(), innermost) {
             (true, _) => Line::Code { depth, starts_statement },

@@ -134,3 +134,8 @@ fn quoted(text: &[u8], stop: Option<u8>) -> Option<usize> {
     }
     None
 }
+
+/// Whether a byte can be part of a name or a number.
+pub fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
+}

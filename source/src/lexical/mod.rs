@@ -12,8 +12,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use inquest_text::bom_length;
+pub use lexer::is_word;
 use lexer::{Class, Family};
-use serde::{Deserialize, Serialize};
+pub use outline::Function;
 
 /// One version of a text file. Lines count from 0.
 pub struct Source {
@@ -22,13 +23,6 @@ pub struct Source {
     /// Where each line starts in `code`, and then its length.
     starts: Vec<usize>,
     functions: Vec<Function>,
-}
-
-/// A named function or method.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Function {
-    pub name: String,
-    pub lines: Range<usize>,
 }
 
 impl Source {
@@ -149,11 +143,6 @@ pub fn has_functions(path: &str) -> bool {
 /// Whether two texts differ at most in what a formatter changes, such as layout, quotes and comments.
 pub fn is_same_code(path: &str, old: &[u8], new: &[u8]) -> bool {
     let [old, new] = [old, new].map(|text| Lexed::new(path, text).reduce().0);
-    let bare = |code| canonical::without_optional_marks(Family::of(path), code);
+    let bare = |code| canonical::without_optional_punctuation(Family::of(path), code);
     old == new || (has_functions(path) && bare(&old) == bare(&new))
-}
-
-/// Whether a byte can be part of a name or a number.
-pub fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
 }

@@ -1,9 +1,11 @@
 //! Finds the functions of a file from its braces or its indentation.
 
-use bstr::ByteSlice;
+use std::ops::Range;
 
-use super::lexer::Family;
-use super::{Function, is_word};
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::lexer::{Family, is_word};
 
 /// Only this many words and signs before a brace are read as a function's heading.
 const MAX_HEADING_TOKENS: usize = 400;
@@ -28,6 +30,13 @@ const NOT_NAMES: [&[u8]; 18] = [
     b"__attribute__",
     b"__declspec",
 ];
+
+/// A named function or method.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub lines: Range<usize>,
+}
 
 pub(super) fn functions(language: Family, skeleton: &[u8]) -> Vec<Function> {
     if language.has_braces() { by_braces(language, skeleton) } else { by_indentation(language, skeleton) }
@@ -178,8 +187,8 @@ fn by_indentation(language: Family, skeleton: &[u8]) -> Vec<Function> {
         let belongs_above =
             first == b")" || language == Family::Ruby && matches!(first, b"end" | b"rescue" | b"ensure");
         open.retain(|&(_, width)| width < indent || width == indent && belongs_above);
-        for &(place, _) in &open {
-            functions[place].lines.end = number + 1;
+        for &(index, _) in &open {
+            functions[index].lines.end = number + 1;
         }
         if first == b"def"
             && let Some(name) = words.find(|word| !matches!(*word, b"self" | b"."))

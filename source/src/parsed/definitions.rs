@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Tree};
 
-use super::{tokens::Token, visit};
+use super::tokens::Token;
+use crate::visit::visit;
 use crate::{Construct, Function, Language};
 
 /// Only this many classes and functions around a function are named in its scope.
@@ -54,7 +55,7 @@ pub(super) fn of_tree(language: Language, tree: &Tree, text: &str) -> Vec<Defini
         if !node.is_named() || node.child_count() == 0 {
             return true;
         }
-        let name = match language.meaning(node) {
+        let name = match language.construct_of(node) {
             _ if is_closure(node) => closure_name(node, parent).map_or("", word),
             Some((Construct::Class, name)) => {
                 scopes.push((depth, word(name)));
@@ -130,11 +131,11 @@ fn receiver_type(method: Node) -> Option<Node> {
 /// Adds the functions that only the lexer found, and prefers its extent for those that the parser found damaged.
 pub(super) fn repair(functions: &mut Vec<Definition>, lexed: Vec<Function>, tokens: &[Token], text: &str) {
     let heading_lines = |function: &Definition| function.lines.start..=function.body_line;
-    let sound: HashSet<usize> =
+    let intact: HashSet<usize> =
         functions.iter().filter(|it| !it.is_damaged && !it.name.is_empty()).flat_map(heading_lines).collect();
     let mut missed: HashMap<usize, Function> = lexed
         .into_iter()
-        .filter(|it| !sound.contains(&it.lines.start))
+        .filter(|it| !intact.contains(&it.lines.start))
         .map(|it| (it.lines.start, it))
         .collect();
     for function in functions.iter_mut().filter(|it| it.is_damaged && !it.name.is_empty()) {

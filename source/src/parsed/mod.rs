@@ -8,6 +8,7 @@ use std::ops::Range;
 
 pub use definitions::Definition;
 pub use statement::{Name, Statement};
+pub use tokens::LiteralKind;
 use tokens::{Kind, Token};
 
 use crate::{Language, Lexed};
@@ -33,13 +34,6 @@ pub struct Literal<'a> {
     /// As it is written, with its quotes, escapes and suffix.
     pub text: &'a str,
     pub line: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LiteralKind {
-    /// A string, a character or a regular expression.
-    Text,
-    Number,
 }
 
 impl ParsedFile {
@@ -112,10 +106,10 @@ pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
     let tokens = tokens::of_lexed(&Lexed::new(path, text.as_bytes()));
     let declared = |line: &[Token]| {
         let start = line[0].bytes.start;
-        let is_in_margin = start == 0 || text.as_bytes()[start - 1] == b'\n';
+        let is_in_first_column = start == 0 || text.as_bytes()[start - 1] == b'\n';
         let first = line[0].text(text);
         let is_other = ["typedef", "import", "package", "use", "mod", "type", "using"].contains(&first);
-        if !is_in_margin || is_other || !matches!(line[0].kind, Kind::Name | Kind::Keyword) {
+        if !is_in_first_column || is_other || !matches!(line[0].kind, Kind::Name | Kind::Keyword) {
             return None;
         }
         // In Go the name comes before its type.
@@ -134,25 +128,4 @@ pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
         name.filter(|name| name.kind == Kind::Name).map(|name| name.text(text))
     };
     tokens.chunk_by(|a, b| a.line == b.line).filter_map(declared).collect()
-}
-
-/// Calls `enter` for the nodes of a tree in the order of the text, with the node's depth and the name of its field.
-/// The children of a node are skipped if it returns false. It does not recurse, so any depth is safe.
-pub fn visit<'t>(
-    tree: &'t tree_sitter::Tree,
-    mut enter: impl FnMut(tree_sitter::Node<'t>, usize, Option<&str>) -> bool,
-) {
-    let (mut cursor, mut depth) = (tree.walk(), 0);
-    loop {
-        if enter(cursor.node(), depth, cursor.field_name()) && cursor.goto_first_child() {
-            depth += 1;
-            continue;
-        }
-        while !cursor.goto_next_sibling() {
-            if !cursor.goto_parent() {
-                return;
-            }
-            depth -= 1;
-        }
-    }
 }

@@ -1,7 +1,6 @@
 //! What one line of code reads, writes and calls.
 
-use super::LiteralKind;
-use super::tokens::{Kind, Token};
+use super::tokens::{Kind, LiteralKind, Token};
 
 const BRANCH_WORDS: [&str; 19] = [
     "if",
@@ -28,7 +27,7 @@ const BRANCH_WORDS: [&str; 19] = [
 const JUMP_WORDS: [&str; 6] = ["return", "break", "continue", "goto", "raise", "next"];
 const ASSIGNMENTS: [&str; 16] =
     ["=", ":=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "//=", "||=", "&&=", "??="];
-const MEMBER_SIGNS: [&str; 4] = [".", "->", "?.", "&."];
+const MEMBER_OPERATORS: [&str; 4] = [".", "->", "?.", "&."];
 /// A longer line is generated or minified, and its first tokens stand for it.
 const MAX_TOKENS: usize = 256;
 
@@ -86,7 +85,7 @@ impl<'a> Statement<'a> {
         };
         for (index, token) in tokens.iter().enumerate().filter(|(_, token)| token.kind == Kind::Name) {
             let (before, text, after) = (&words[..index], words[index], &words[index + 1..]);
-            let is_member = before.last().is_some_and(|sign| MEMBER_SIGNS.contains(sign));
+            let is_member = before.last().is_some_and(|sign| MEMBER_OPERATORS.contains(sign));
             let name = Name { text, is_field: is_member || text.starts_with('@') };
             match after {
                 ["(", ..] | ["!", "(" | "[" | "{", ..] => statement.calls.push(text),
@@ -120,7 +119,7 @@ fn is_written(before: &[&str], after: &[&str]) -> bool {
         !inside
     });
     let next = past_subscripts.copied().unwrap_or_default();
-    if MEMBER_SIGNS.contains(&next) {
+    if MEMBER_OPERATORS.contains(&next) {
         return false;
     }
     let mut path_start = before;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use tree_sitter::{Node, Tree};
 
-use super::{LiteralKind, visit};
+use crate::visit::visit;
 use crate::{Lexed, is_word};
 
 /// Words that name no variable, for text that only the lexer reads.
@@ -19,7 +19,7 @@ static KEYWORD_SET: LazyLock<HashSet<&[u8]>> =
     LazyLock::new(|| KEYWORDS.split(' ').map(str::as_bytes).collect());
 /// Words that the grammars call identifiers, although they name no variable of the program.
 const RESERVED_NAMES: [&str; 6] = ["self", "None", "NULL", "assert", "_", "super"];
-const TWO_BYTE_SIGNS: [&[u8; 2]; 18] = [
+const TWO_BYTE_OPERATORS: [&[u8; 2]; 18] = [
     b"->", b"++", b"--", b"==", b"!=", b"<=", b">=", b"&&", b"||", b"+=", b"-=", b"*=", b"/=", b"%=", b"&=",
     b"|=", b"^=", b"::",
 ];
@@ -45,8 +45,15 @@ pub(super) enum Kind {
     /// Any other word, such as a keyword, a type or a label.
     Keyword,
     /// An operator or a punctuation mark.
-    Sign,
+    Punctuation,
     Literal(LiteralKind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LiteralKind {
+    /// A string, a character or a regular expression.
+    Text,
+    Number,
 }
 
 impl Token {
@@ -84,8 +91,8 @@ pub(super) fn of_tree(tree: &Tree, text: &str) -> Vec<Token> {
             return false;
         }
         let is_bound = parent.is_some_and(|parent| binds(parent, field));
-        let is_result = parent.is_some_and(|parent| gives_result(parent, node, field));
-        if is_result && !passes_result_on(kind) {
+        let is_result = parent.is_some_and(|parent| is_result_of(parent, node, field));
+        if is_result && !forwards_result(kind) {
             result_start = Some(node.start_byte());
         }
         let literal = literal_kind(node);
@@ -151,7 +158,7 @@ fn leaf_kind(node: Node, word: &str) -> Kind {
     match word.bytes().next() {
         _ if is_name && !RESERVED_NAMES.contains(&word) => Kind::Name,
         Some(first) if is_word(first) => Kind::Keyword,
-        _ => Kind::Sign,
+        _ => Kind::Punctuation,
     }
 }
 
@@ -180,7 +187,7 @@ fn binds(parent: Parent, field: Option<&str>) -> bool {
 }
 
 /// Whether the value of a node is the result of a Rust function, or of a closure that has no block.
-fn gives_result(parent: Parent, node: Node, field: Option<&str>) -> bool {
+fn is_result_of(parent: Parent, node: Node, field: Option<&str>) -> bool {
     match parent.node.kind() {
         "function_item" => field == Some("body"),
         "arrow_function" => field == Some("body") && node.kind() != "statement_block",
@@ -194,12 +201,12 @@ fn gives_result(parent: Parent, node: Node, field: Option<&str>) -> bool {
         "if_expression" => field != Some("condition"),
         "match_expression" => field == Some("body"),
         "match_arm" => field == Some("value"),
-        kind => passes_result_on(kind),
+        kind => forwards_result(kind),
     }
 }
 
 /// Whether the value of this kind of node is that of one of its parts.
-fn passes_result_on(kind: &str) -> bool {
+fn forwards_result(kind: &str) -> bool {
     matches!(
         kind,
         "block"
@@ -220,11 +227,11 @@ pub(super) fn of_lexed(lexed: &Lexed) -> Vec<Token> {
         let rest = &code[at..];
         let length = match is_word(first) {
             true => rest.iter().take_while(|&&byte| is_word(byte)).count(),
-            false => 1 + usize::from(TWO_BYTE_SIGNS.iter().any(|sign| rest.starts_with(*sign))),
+            false => 1 + usize::from(TWO_BYTE_OPERATORS.iter().any(|sign| rest.starts_with(*sign))),
         };
         let kind = match first {
             b'0'..=b'9' => Kind::Literal(LiteralKind::Number),
-            _ if !is_word(first) => Kind::Sign,
+            _ if !is_word(first) => Kind::Punctuation,
             _ if KEYWORD_SET.contains(&rest[..length]) => Kind::Keyword,
             _ => Kind::Name,
         };

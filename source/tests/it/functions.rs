@@ -44,7 +44,7 @@ fn functions_are_found_with_their_scopes() {
 }
 
 #[test]
-fn the_lexer_stands_in_where_the_parser_cannot_help() {
+fn the_lexer_is_the_fallback_when_the_parser_fails() {
     let unbalanced =
         "void f(int a)\n{\n#ifdef A\n  if (a) {\n#else\n  if (!a) {\n#endif\n  }\n}\nvoid g(void)\n{\n}\n";
     check("a.c", unbalanced, &["f 1-9", "g 10-12"]);

@@ -62,7 +62,7 @@ fn python_and_javascript() {
 }
 
 #[test]
-fn a_heading_does_nothing_on_any_of_its_lines() {
+fn a_function_heading_has_no_logic_on_any_of_its_lines() {
     check("a.c", "int f(int a,\n      int b)\n{\n}", "");
     check("a.py", "def f(a,\n      b=1):\n    pass\n", "");
     check("a.c", "\nint f(int a) { return a; }", "reads a; returns");

@@ -1,55 +1,24 @@
 //! Applies mappings to all stacks of a trace. Applying them a second time changes nothing.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use inquest_native::contained;
-use inquest_stacktrace::{Frame, FrameContext, Trace};
+use inquest_native::catch_panic;
+use inquest_stacktrace::{FrameContext, Trace};
 
 use crate::{
-    Mapping, MappingFormat, Need, PROGUARD_MODULE,
+    Found, PROGUARD_MODULE,
     mapping::Converted,
     needs,
-    proguard::Retracer,
+    retrace::Retracer,
     source_map::{SourceMap, Unminifier},
+    stack::{Mapped, Stack},
 };
-
-/// A mapping, with the need that it meets.
-pub struct Found {
-    pub need: Need,
-    pub mapping: Arc<Mapping>,
-}
-
-/// One exception or thread while it is being mapped.
-pub(crate) struct Stack<'t> {
-    /// The exception's class.
-    pub(crate) kind: &'t mut String,
-    pub(crate) message: &'t mut String,
-    pub(crate) frames: &'t [Frame],
-}
-
-/// A frame of the source.
-pub(crate) struct Mapped {
-    pub(crate) frame: Frame,
-    /// The position of the frame that it came from, if it takes over that frame's variables.
-    pub(crate) origin: Option<usize>,
-    /// The lines around it, if they replace those that the report gave.
-    pub(crate) lines: Option<FrameContext>,
-}
-
-impl Found {
-    /// `None` for a source map whose own debug id shows that it belongs to another build of the script.
-    pub fn by_name(need: &Need, mapping: Arc<Mapping>) -> Option<Self> {
-        let is_of_other_build = need.format == MappingFormat::SourceMap
-            && need.debug_id.zip(mapping.debug_id()).is_some_and(|(wanted, own)| wanted != own);
-        (!is_of_other_build).then(|| Self { need: need.clone(), mapping })
-    }
-}
 
 pub fn apply(trace: Trace, found: &[Found]) -> Trace {
     if found.is_empty() {
         return trace;
     }
-    let mapped = contained(|| {
+    let mapped = catch_panic(|| {
         let mut trace = trace.clone();
         if let Some(unminifier) = Unminifier::new(&trace, source_maps(found)) {
             map_stacks(&mut trace, |stack| unminifier.map(stack));
@@ -104,11 +73,5 @@ fn map_stacks(trace: &mut Trace, map: impl Fn(Stack) -> Vec<Mapped>) {
         let mapped =
             map(Stack { kind: &mut String::new(), message: &mut String::new(), frames: &thread.frames });
         thread.frames = mapped.into_iter().map(|mapped| mapped.frame).collect();
-    }
-}
-
-impl Mapped {
-    pub(crate) fn unchanged(frame: &Frame, position: usize) -> Self {
-        Self { frame: frame.clone(), origin: Some(position), lines: None }
     }
 }

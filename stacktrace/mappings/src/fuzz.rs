@@ -20,8 +20,9 @@ pub fn mapping(bytes: &[u8]) -> Result<bool, MappingError> {
         column: Some(column),
         ..Frame::default()
     };
-    let places = (1..40).map(|step| (1 + step % 3, 7 * step)).chain([(u32::MAX, u32::MAX)]);
-    let trace = Trace { format, kind: "a".into(), frames: places.map(frame).collect(), ..Trace::default() };
+    let positions = (1..40).map(|step| (1 + step % 3, 7 * step)).chain([(u32::MAX, u32::MAX)]);
+    let trace =
+        Trace { format, kind: "a".into(), frames: positions.map(frame).collect(), ..Trace::default() };
     let found: Vec<_> =
         needs(&trace).into_iter().map(|need| Found { need, mapping: mapping.clone() }).collect();
     let mapped = apply(trace.clone(), &found);

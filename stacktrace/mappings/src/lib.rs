@@ -7,28 +7,25 @@
 mod apply;
 mod artifacts;
 mod error;
+mod found;
 pub mod fuzz;
+mod limits;
 mod local;
 mod mapping;
 mod needs;
 mod proguard;
+mod retrace;
 mod source_map;
+mod stack;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod url;
 
-pub use apply::{Found, apply, is_quick};
+pub use apply::{apply, is_quick};
 pub use artifacts::{Artifacts, MappingFile, ZipFile};
 pub use error::MappingError;
+pub use found::Found;
+pub use limits::{MAX_SEGMENTS, MAX_SOURCE_MAP_BYTES, MAX_UNZIPPED_BYTES, MAX_ZIP_FILES};
 pub use local::LocalMappings;
 pub use mapping::{Mapping, MappingFormat};
 pub use needs::{Need, PROGUARD_MODULE, needs, release_id};
-
-/// The largest source map or script.
-pub const MAX_SOURCE_MAP_BYTES: usize = 128 << 20;
-/// The most positions that one source map may map.
-pub const MAX_SEGMENTS: usize = 16 << 20;
-/// The most files in one zip file.
-pub const MAX_ZIP_FILES: usize = 50_000;
-/// What all files of one zip file may unpack to.
-pub const MAX_UNZIPPED_BYTES: u64 = 4 << 30;

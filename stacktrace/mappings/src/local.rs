@@ -6,11 +6,11 @@ use crate::{Artifacts, Found, Mapping, MappingError, MappingFile, MappingFormat,
 
 #[derive(Default)]
 pub struct LocalMappings {
-    files: Vec<Known>,
+    files: Vec<LocalFile>,
     problems: Vec<String>,
 }
 
-struct Known {
+struct LocalFile {
     name: String,
     file: MappingFile,
     location: Location,
@@ -26,13 +26,13 @@ impl LocalMappings {
             match file {
                 Ok(file) => {
                     has_any = true;
-                    let is_same = |it: &Known| {
+                    let is_same = |it: &LocalFile| {
                         (&it.file.url, &it.file.content) == (&file.url, &file.content)
                             && it.file.debug_id == file.debug_id
                     };
                     if !self.files.iter().any(is_same) {
                         let location = Location::parse(&file.url);
-                        self.files.push(Known { name, file, location, converted: OnceCell::new() });
+                        self.files.push(LocalFile { name, file, location, converted: OnceCell::new() });
                     }
                 }
                 Err(MappingError::NotAMapping) => {}
@@ -55,13 +55,13 @@ impl LocalMappings {
         let by_id = of_format().find(|known| need.debug_id.is_some() && known.file.debug_id == need.debug_id);
         let chosen = by_id.map(Ok).or_else(|| {
             let script = Location::parse(&need.script);
-            let likeness = |known: &Known| match need.format {
+            let similarity = |known: &LocalFile| match need.format {
                 MappingFormat::SourceMap => known.location.common_end(&script),
                 MappingFormat::Proguard => 1,
             };
             let may_fit = || of_format().filter(|it| need.debug_id.is_none() || it.file.debug_id.is_none());
-            let best = may_fit().map(likeness).max().filter(|best| *best > 0)?;
-            let mut closest = may_fit().filter(|known| likeness(known) == best);
+            let best = may_fit().map(similarity).max().filter(|best| *best > 0)?;
+            let mut closest = may_fit().filter(|known| similarity(known) == best);
             let first = closest.next()?;
             Some(closest.next().map_or(Ok(first), |second| {
                 Err(format!(

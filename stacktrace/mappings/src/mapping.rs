@@ -1,6 +1,6 @@
 //! A mapping of either format, in the form in which it is looked up.
 
-use inquest_native::{Cached, SymbolId, contained};
+use inquest_native::{Cached, SymbolId, catch_panic};
 use inquest_text::decode;
 
 use crate::{
@@ -30,10 +30,10 @@ impl MappingFormat {
     /// The format that a file's start announces.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let start = decode(&bytes[..bytes.len().min(START_BYTES)]);
-        if source_map::is_start(&start) {
+        if source_map::matches_start(&start) {
             Some(Self::SourceMap)
         } else {
-            proguard::is_start(&start).then_some(Self::Proguard)
+            proguard::matches_start(&start).then_some(Self::Proguard)
         }
     }
 
@@ -60,7 +60,7 @@ impl Mapping {
             MappingFormat::Proguard => Proguard::convert(bytes).map(Converted::Proguard),
         };
         let overflow = || Err(MappingError::damaged("mapping", "its numbers are out of range"));
-        contained(convert).unwrap_or_else(overflow).map(Self)
+        catch_panic(convert).unwrap_or_else(overflow).map(Self)
     }
 
     pub fn format(&self) -> MappingFormat {

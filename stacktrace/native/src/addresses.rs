@@ -2,42 +2,22 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fmt, iter,
+    iter,
 };
 
 use inquest_stacktrace::{Format, Frame, Module, Trace, Unwound, file_name};
 
 use crate::{
-    Analysis, SymbolId, SymbolSource,
-    symbols::{Library, Place, is_system_library},
+    Analysis, Missing, SymbolId, SymbolSource,
+    symbols::{Location, SymbolResolver, is_system_library},
 };
-
-/// A module whose symbols would make a trace better.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Missing {
-    pub module: Module,
-    /// None if the report does not say which build it is.
-    pub id: Option<SymbolId>,
-}
-
-impl fmt::Display for Missing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, build_id) = (file_name(&self.module.path), &self.module.build_id);
-        let is_elf = build_id.parse().ok() == self.id;
-        match self.id {
-            Some(_) if is_elf => write!(f, "{name} (build id {build_id})"),
-            Some(id) => write!(f, "{name} (debug id {id})"),
-            None => write!(f, "{name} (the report gives no build id for it)"),
-        }
-    }
-}
 
 /// Names a trace's frames. Those that have a file already stay as they are.
 pub fn symbolicate(trace: Trace, source: &dyn SymbolSource) -> Analysis {
     if missing(&trace).is_empty() {
         return Analysis { trace, ..Analysis::default() };
     }
-    name(trace, &Library::new(source, Vec::new()))
+    name(trace, &SymbolResolver::new(source, Vec::new()))
 }
 
 /// The modules whose symbols would make this trace better, those of its own stack first.
@@ -70,25 +50,25 @@ pub fn missing(trace: &Trace) -> Vec<Missing> {
     all
 }
 
-pub(crate) fn name(mut trace: Trace, library: &Library) -> Analysis {
+pub(crate) fn name(mut trace: Trace, resolver: &SymbolResolver) -> Analysis {
     if has_addresses(&trace) {
         let (format, modules) = (trace.format, Modules::of(&trace.modules));
         let related = trace.related.iter_mut().map(|stack| &mut stack.frames);
         let threads = trace.threads.iter_mut().map(|thread| &mut thread.frames);
         for frames in iter::once(&mut trace.frames).chain(related).chain(threads) {
             let named = (0..frames.len())
-                .flat_map(|position| name_frame(format, frames, position, &modules, library));
+                .flat_map(|position| name_frame(format, frames, position, &modules, resolver));
             *frames = named.take(inquest_stacktrace::MAX_FRAMES).collect();
         }
     }
     let mut missing = missing(&trace);
-    missing.retain(|missing| !library.of(&missing.module).is_complete());
+    missing.retain(|missing| !resolver.of(&missing.module).is_complete());
     trace.bound();
     Analysis { trace, missing, ..Analysis::default() }
 }
 
 /// For each module of a dump's trace, the offsets that are looked up.
-pub(crate) fn looked_up(trace: &Trace) -> BTreeMap<SymbolId, (&Module, BTreeSet<u64>)> {
+pub(crate) fn lookup_offsets(trace: &Trace) -> BTreeMap<SymbolId, (&Module, BTreeSet<u64>)> {
     let modules = Modules::of(&trace.modules);
     let mut all = BTreeMap::new();
     for frame in stacks(trace).flatten() {
@@ -115,7 +95,7 @@ fn name_frame(
     frames: &[Frame],
     position: usize,
     modules: &Modules,
-    library: &Library,
+    resolver: &SymbolResolver,
 ) -> Vec<Frame> {
     let mut frame = frames[position].clone();
     let is_expanded = frame.inlined || position.checked_sub(1).is_some_and(|inner| frames[inner].inlined);
@@ -123,7 +103,7 @@ fn name_frame(
     let Some((module, offset)) = located else { return vec![frame] };
     (frame.module, frame.offset) = (module.path.clone(), Some(offset));
 
-    let symbols = library.of(module);
+    let symbols = resolver.of(module);
     // Of an executable that cannot be moved, texts print the address as the offset.
     let is_absolute = module.base.is_none_or(|base| base == 0);
     let offset = offset.checked_sub(symbols.link_address()).filter(|_| is_absolute).unwrap_or(offset);
@@ -133,19 +113,19 @@ fn name_frame(
         Unwound::Unknown => position > 0 && !matches!(format, Format::Sanitizer | Format::Valgrind),
         _ => true,
     };
-    let places = symbols.places(offset.saturating_sub(is_return_address.into()));
-    if places.first().is_none_or(|place| place.file.is_empty() && !frame.function.is_empty()) {
+    let locations = symbols.locations(offset.saturating_sub(is_return_address.into()));
+    if locations.first().is_none_or(|location| location.file.is_empty() && !frame.function.is_empty()) {
         return vec![frame];
     }
-    let outermost = places.len() - 1;
-    let named = |(depth, Place { function, file, line })| Frame {
+    let outermost = locations.len() - 1;
+    let named = |(depth, Location { function, file, line })| Frame {
         function,
         file,
         line,
         inlined: depth < outermost,
         ..frame.clone()
     };
-    places.into_iter().enumerate().map(named).collect()
+    locations.into_iter().enumerate().map(named).collect()
 }
 
 struct Modules<'a> {

@@ -1,6 +1,9 @@
 //! Why a dump or a symbol file cannot be used.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    error::Error,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DumpError {
@@ -32,11 +35,19 @@ pub enum SymbolError {
     Damaged(String),
 }
 
-pub(crate) fn within(found: u64, limit: usize, what: &'static str) -> Result<(), DumpError> {
+pub(crate) fn check_limit(found: u64, limit: usize, what: &'static str) -> Result<(), DumpError> {
     if found <= limit as u64 { Ok(()) } else { Err(DumpError::PastLimit { what, found, limit }) }
 }
 
 /// Runs another crate's reader. A panic of its arithmetic on damaged input is only a failure to read.
-pub fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(read: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(read)).ok()
+}
+
+/// The error with all its causes.
+pub(crate) fn damaged(error: impl Error) -> SymbolError {
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    let lines =
+        causes.map(|cause| cause.to_string().lines().next().unwrap_or_default().chars().take(200).collect());
+    SymbolError::Damaged(lines.collect::<Vec<String>>().join(": "))
 }

@@ -21,5 +21,5 @@ pub fn dump(bytes: &[u8]) -> Result<Analysis, DumpError> {
 pub fn symbols(bytes: &[u8]) -> Result<usize, SymbolError> {
     let symbols = Symbols::convert(crate::slices(bytes)?.first().copied().unwrap_or_default())?;
     let offsets = (0..0x4000).step_by(0x40).chain([u32::MAX.into(), u64::MAX]);
-    Ok(offsets.filter(|offset| !symbols.places(*offset).is_empty()).count())
+    Ok(offsets.filter(|offset| !symbols.locations(*offset).is_empty()).count())
 }

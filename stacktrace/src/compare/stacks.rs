@@ -1,8 +1,7 @@
 //! Compares the stacks of two failures.
 
-use std::collections::BTreeSet;
-
-use super::{Call, Comparison, Failure, Match};
+use super::comparison::{Comparison, Match};
+use super::failure::{Call, Failure, cycle};
 
 /// How many innermost frames inlining or a tail call may have removed from a trace.
 const MAX_HIDDEN_FRAMES: usize = 3;
@@ -48,7 +47,7 @@ pub(super) fn compare_recursions(expected: &Failure, found: &Failure) -> Compari
     // The stacks may have been cut at different depths. The shorter must show a function only if the other repeats
     // it within that depth.
     let window = &expected.calls[..expected.calls.len().min(found.calls.len())];
-    let is_due = |function: &&&str| window.iter().filter(|call| call.function == **function).count() > 1;
+    let is_required = |function: &&&str| window.iter().filter(|call| call.function == **function).count() > 1;
     let (expected_cycle, found_cycle) = (cycle(&expected.calls), cycle(&found.calls));
     let is_found = |function: &&str| found.calls.iter().any(|call| call.function == *function);
     let similar = || Comparison::similar(format!("{found}, in a recursion through other functions"));
@@ -62,17 +61,11 @@ pub(super) fn compare_recursions(expected: &Failure, found: &Failure) -> Compari
         }
     } else if expected_cycle.is_disjoint(&found_cycle) {
         Comparison::unrelated(found.to_string())
-    } else if expected_cycle.iter().filter(is_due).all(is_found) {
+    } else if expected_cycle.iter().filter(is_required).all(is_found) {
         Comparison::SAME
     } else {
         similar()
     }
-}
-
-/// The functions that a stack holds at least three times.
-pub(super) fn cycle(stack: &[Call]) -> BTreeSet<&str> {
-    let recurs = |function: &&str| stack.iter().filter(|call| call.function == *function).nth(2).is_some();
-    stack.iter().map(|call| call.function.as_str()).filter(recurs).collect()
 }
 
 /// Either stack may lack frames, because it was cut or the compiler inlined them. The frames that it has must

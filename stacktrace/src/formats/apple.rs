@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::thread_stacks::{self, Heading, Layout, Mark};
-use super::{Found, MAX_MESSAGE_LINES, is_number, labelled, last, native, set_place, signals};
+use crate::reader::lines::{MAX_MESSAGE_LINES, is_number, last_lines, value_after};
+use crate::reader::location::{set_location, trailing_number};
+use crate::reader::thread_stacks::{Heading, Layout, Mark};
+use crate::reader::{Parsed, native, signals, thread_stacks};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_MODULES, Module, ReportKind, ThreadState, Trace, file_name};
 
@@ -55,13 +57,13 @@ static THREAD: LazyLock<Regex> =
 static IMAGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*(0x[0-9a-f]+) +- +(0x[0-9a-f]+) .*<([0-9A-Fa-f-]*)> *(.*)$"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     // Other tools print a number, a word and an address too, but no distance in decimal.
     if !lines[0].contains(" + ") && before.last().and_then(|line| heading(line)).is_none() {
         return None;
     }
-    let before = last(before, MAX_MESSAGE_LINES);
+    let before = last_lines(before, MAX_MESSAGE_LINES);
     let (threads, mut end) = thread_stacks::read(&LAYOUT, before, lines);
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     trace.set_threads(threads, 0);
@@ -69,7 +71,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (images, length) = read_images(&lines[end..]);
     end += length;
     let process =
-        labelled(before, "Process:").map(|text| text.rsplit_once(" [").map_or(text, |(name, _)| name));
+        value_after(before, "Process:").map(|text| text.rsplit_once(" [").map_or(text, |(name, _)| name));
     let mut is_used = vec![false; images.len()];
     for frames in
         [&mut trace.frames].into_iter().chain(trace.threads.iter_mut().map(|thread| &mut thread.frames))
@@ -80,9 +82,9 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let used = images.into_iter().zip(is_used).filter(|(_, is_used)| *is_used).take(MAX_MODULES);
     trace.modules = used.map(|(image, _)| Module { path: field(file_name(&image.path)), ..image }).collect();
     for frame in &trace.frames {
-        native::note_module(&mut trace.modules, frame, "");
+        native::record_module(&mut trace.modules, frame, "");
     }
-    Some(Found { trace, lines: end, telling: u8::from(labelled(before, FROM_JSON).is_some()) })
+    Some(Parsed { trace, lines: end, form_order: u8::from(value_after(before, FROM_JSON).is_some()) })
 }
 
 fn starts_report(line: &str) -> bool {
@@ -116,18 +118,18 @@ fn heading(line: &str) -> Option<Heading> {
 
 fn read_summary(trace: &mut Trace, before: &[&str]) {
     let after = |words: &str| before.iter().rev().find_map(|line| Some(line.split_once(words)?.1));
-    match labelled(before, "Exception Type:") {
+    match value_after(before, "Exception Type:") {
         Some(exception) => {
             (trace.kind, trace.message) = (signals::of_apple(exception).unwrap_or_default(), field(exception))
         }
         None => signals::read_heading(trace, before),
     }
     let address = after("KERN_INVALID_ADDRESS at ").or_else(|| after("KERN_PROTECTION_FAILURE at "));
-    trace.fault_address = address.and_then(|text| native::addressed(text).0);
+    trace.fault_address = address.and_then(|text| native::split_address(text).0);
     let information = before.iter().rposition(|line| line.ends_with("Application Specific Information:"));
     let information = information.and_then(|at| before.get(at + 1)).filter(|line| heading(line).is_none());
     if let Some(message) =
-        after("Fatal error: ").or(labelled(before, "Exception Reason:")).or(information.copied())
+        after("Fatal error: ").or(value_after(before, "Exception Reason:")).or(information.copied())
     {
         trace.message = field(message);
     }
@@ -164,7 +166,7 @@ fn read_images(lines: &[&str]) -> (Vec<Module>, usize) {
 /// Reads `0x1000 - 0x1fff name arm64 <uuid> /path`.
 fn image(line: &str) -> Option<Module> {
     let found = IMAGE.captures(line)?;
-    let (base, last) = (native::hexadecimal(&found[1])?, native::hexadecimal(&found[2])?);
+    let (base, last) = (native::parse_hex(&found[1])?, native::parse_hex(&found[2])?);
     let id = found[3].replace('-', "").to_ascii_lowercase();
     let parts =
         (id.len() == 32).then(|| [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &id[part]).join("-"));
@@ -220,10 +222,10 @@ fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     if let Some(rest) = text.strip_suffix(" [inlined]") {
         (text, frame.inlined) = (rest, true);
     }
-    if let Some((call, place)) = text.strip_suffix(')').and_then(|text| text.rsplit_once(" ("))
-        && native::trailing_number(place).is_some()
+    if let Some((call, location)) = text.strip_suffix(')').and_then(|text| text.rsplit_once(" ("))
+        && trailing_number(location).is_some()
     {
-        set_place(&mut frame, place);
+        set_location(&mut frame, location);
         text = call;
     }
     let (name, distance) = without_offset(text);

@@ -1,14 +1,17 @@
 //! What glibc's `backtrace_symbols` prints, and plain lists of `module+0x12` or of addresses and modules.
 
-use super::{Found, MAX_GAP_LINES, native, push_frame, signals};
+use crate::paths::is_rooted;
+use crate::reader::lines::MAX_GAP_LINES;
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native, signals};
 use crate::text::field;
 use crate::{Format, Frame, Trace, file_name};
 
 /// How many frames a signal handler that prints a backtrace has at most.
 const MAX_HANDLER_FRAMES: usize = 8;
-const LIBRARY_ENDINGS: [&str; 5] = [".dll", ".exe", ".sys", ".so", ".dylib"];
+const LIBRARY_EXTENSIONS: [&str; 5] = [".dll", ".exe", ".sys", ".so", ".dylib"];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     let mut end = 0;
@@ -25,7 +28,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         if index > end && trace.frames.first() == Some(&frame) {
             break;
         }
-        native::note_module(&mut trace.modules, &frame, native::build_id(line));
+        native::record_module(&mut trace.modules, &frame, native::build_id(line));
         push_frame(&mut trace.frames, frame);
         end = index + 1;
     }
@@ -51,7 +54,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         frame.offset = frame.address.zip(base).and_then(|(address, base)| address.checked_sub(base));
     }
     name_signal_return(&mut trace.frames);
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn has_reached_start(frames: &[Frame]) -> bool {
@@ -92,28 +95,27 @@ fn frame(line: &str) -> Option<Frame> {
 
 /// Reads `[0x4f2]`, which is an address outside all modules.
 fn bare_address(line: &str) -> Option<Frame> {
-    let address = native::hexadecimal(line.trim_start().strip_prefix('[')?.strip_suffix(']')?)?;
+    let address = native::parse_hex(line.trim_start().strip_prefix('[')?.strip_suffix(']')?)?;
     Some(Frame { address: Some(address), ..Frame::default() })
 }
 
 /// Reads `0x4f2 module.dll`, as crash handlers print it when they have no symbols.
 fn module_frame(line: &str) -> Option<Frame> {
-    let (address, module) = native::addressed(line);
-    let is_frame = address.is_some()
-        && is_library(module)
-        && (native::is_rooted(module) || !module.contains(['/', '\\', '(']));
+    let (address, module) = native::split_address(line);
+    let is_frame =
+        address.is_some() && is_library(module) && (is_rooted(module) || !module.contains(['/', '\\', '(']));
     is_frame.then(|| Frame { module: field(module), address, ..Frame::default() })
 }
 
 fn is_library(text: &str) -> bool {
     let extension = text.rfind('.').map_or("", |dot| &text[dot..]);
-    LIBRARY_ENDINGS.iter().any(|ending| ending.eq_ignore_ascii_case(extension))
+    LIBRARY_EXTENSIONS.iter().any(|ending| ending.eq_ignore_ascii_case(extension))
 }
 
 /// Reads `module(symbol+0x12)[0x4f2]`. Without a symbol, the offset is from the start of the module.
 fn glibc_frame(line: &str) -> Option<Frame> {
     let (rest, address) = line.strip_suffix(']')?.rsplit_once('[')?;
-    let address = native::hexadecimal(address)?;
+    let address = native::parse_hex(address)?;
     let rest = rest.trim_end();
     let (module, note) = native::opening_parenthesis(rest)
         .map_or((rest, ""), |open| (&rest[..open], &rest[open + 1..rest.len() - 1]));
@@ -124,7 +126,7 @@ fn glibc_frame(line: &str) -> Option<Frame> {
         // The module is loaded at the addresses that it was linked for.
         "" => ("", address),
         _ => note.rsplit_once('+').and_then(|(symbol, offset)| {
-            Some((symbol, native::hexadecimal(offset).or((offset == "0").then_some(0))?))
+            Some((symbol, native::parse_hex(offset).or((offset == "0").then_some(0))?))
         })?,
     };
     Some(Frame {
@@ -138,10 +140,10 @@ fn glibc_frame(line: &str) -> Option<Frame> {
 
 /// Reads `module+0x12` or `module!function+0x12`, perhaps after an address.
 fn plain_frame(line: &str) -> Option<Frame> {
-    let (address, line) = native::addressed(line);
-    let (place, offset) = line.rsplit_once('+')?;
-    let offset = native::hexadecimal(offset.trim_start())?;
-    let (module, function) = place.trim_end().split_once('!').unwrap_or((place.trim_end(), ""));
+    let (address, line) = native::split_address(line);
+    let (location, offset) = line.rsplit_once('+')?;
+    let offset = native::parse_hex(offset.trim_start())?;
+    let (module, function) = location.trim_end().split_once('!').unwrap_or((location.trim_end(), ""));
     is_module(module).then(|| Frame {
         function: native::symbol_name(function),
         module: field(module),
@@ -152,6 +154,5 @@ fn plain_frame(line: &str) -> Option<Frame> {
 }
 
 fn is_module(text: &str) -> bool {
-    native::is_rooted(text)
-        || (!text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._-+/".contains(c)))
+    is_rooted(text) || (!text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._-+/".contains(c)))
 }

@@ -2,22 +2,23 @@
 
 use std::collections::HashMap;
 
-use super::thread_stacks::{self, Heading, Layout};
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, labelled, last, native};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, value_after};
+use crate::reader::thread_stacks::{Heading, Layout};
+use crate::reader::{Parsed, native, thread_stacks};
 use crate::text::field;
 use crate::{Format, Frame, MAX_MODULES, ThreadState, Trace};
 
 const LAYOUT: Layout = Layout { frame, heading, is_prompt: |_| false, starts_report };
 const UNKNOWN: &str = "n/a";
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     // The thread that got the signal comes first.
     let (threads, end) = thread_stacks::read(&LAYOUT, before, lines);
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     trace.set_threads(threads, 0);
     // Each module takes a line or two between the signal and the stack.
-    let before = last(before, MAX_MESSAGE_LINES + 2 * MAX_MODULES);
+    let before = last_lines(before, MAX_MESSAGE_LINES + 2 * MAX_MODULES);
     let after = lines[end..].iter().take(MAX_GAP_LINES).take_while(|line| !starts_report(line));
     let signal = before
         .iter()
@@ -25,12 +26,12 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         .find_map(|line| signal(line))
         .or_else(|| after.filter_map(|line| exit_status(line)).next());
     trace.kind = signal.map(native::signal_name).unwrap_or_default();
-    trace.command_line = field(labelled(before, "Command Line:").unwrap_or_default());
+    trace.command_line = field(value_after(before, "Command Line:").unwrap_or_default());
     let build_ids: HashMap<&str, &str> = before.iter().filter_map(|line| build_id(line)).collect();
     for frame in &trace.frames {
-        native::note_module(&mut trace.modules, frame, build_ids.get(frame.module.as_str()).unwrap_or(&""));
+        native::record_module(&mut trace.modules, frame, build_ids.get(frame.module.as_str()).unwrap_or(&""));
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn starts_report(line: &str) -> bool {
@@ -66,16 +67,16 @@ fn build_id(line: &str) -> Option<(&str, &str)> {
 
 /// Reads `#3  0x4f2 function (module + 0x12)`. Before systemd 244 there was no offset.
 fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
-    let (number, text) = native::numbered(line)?;
+    let (number, text) = native::split_frame_number(line)?;
     let (address, text) = text.split_once(' ')?;
-    let (function, place) = text.trim_start().strip_suffix(')')?.split_once(" (")?;
+    let (function, location) = text.trim_start().strip_suffix(')')?.split_once(" (")?;
     let (module, offset) =
-        place.rsplit_once(" + ").map_or((place, None), |(module, at)| (module, native::hexadecimal(at)));
+        location.rsplit_once(" + ").map_or((location, None), |(module, at)| (module, native::parse_hex(at)));
     // gdb and the sanitizers have the word `in`, arguments, or no blanks around the plus.
     if function.contains([' ', '(']) || module.is_empty() || module.contains('=') || module.contains("+0x") {
         return None;
     }
-    let mut frame = Frame { address: Some(native::hexadecimal(address)?), ..Frame::default() };
+    let mut frame = Frame { address: Some(native::parse_hex(address)?), ..Frame::default() };
     if function != UNKNOWN {
         frame.function = native::symbol_name(function);
     }

@@ -4,7 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, last, native, push_frame, trace_of_chain};
+use super::java;
+use crate::reader::Parsed;
+use crate::reader::chain::{ChainLink, trace_of_chain};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use crate::reader::location::trailing_number;
+use crate::reader::stack::push_frame;
 use crate::text::{field, pattern};
 use crate::{Format, Frame};
 
@@ -58,13 +63,13 @@ static HEADING: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// What follows a frame's parameters: a word for "in", the file, a word for "line" and the number. Turkish has its
 /// word after the file.
-static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^ +(?:[^ /\\.]+ +)?(.+?)(?:(?: içinde)?: ?[^ :/\\0-9]+|, sor:) ([0-9]+)(?:[. ]|$)")
 });
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (first, length) = frame_at(lines)?;
-    let before = last(before, MAX_MESSAGE_LINES);
+    let before = last_lines(before, MAX_MESSAGE_LINES);
     // Words such as `in` also begin lines of prose, so one such line is too little.
     let is_alone = first.line.is_none() && (length == lines.len() || frame_at(&lines[length..]).is_none());
     if is_alone
@@ -107,7 +112,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             break;
         }
     }
-    Some(Found::new(trace_of_chain(Format::Dotnet, chain), end))
+    Some(Parsed::new(trace_of_chain(Format::Dotnet, chain), end))
 }
 
 fn ends_inner(line: &str) -> bool {
@@ -132,7 +137,7 @@ fn is_repeat(line: &str) -> bool {
 }
 
 /// Outermost first, and at least one.
-fn headings<'t>(before: &[&'t str]) -> Vec<Raised<'t>> {
+fn headings<'t>(before: &[&'t str]) -> Vec<ChainLink<'t>> {
     let mut chain = Vec::new();
     for line in before.iter().rev() {
         let mut parts = line.rsplit(INNER).peekable();
@@ -145,12 +150,12 @@ fn headings<'t>(before: &[&'t str]) -> Vec<Raised<'t>> {
             }
         }
     }
-    chain.push(Raised::default());
+    chain.push(ChainLink::default());
     chain.reverse();
     chain
 }
 
-fn heading(text: &str) -> Option<Raised<'_>> {
+fn heading(text: &str) -> Option<ChainLink<'_>> {
     let (kind, message) = if text.trim_start() == OVERFLOW {
         ("System.StackOverflowException", "")
     } else if let Some(message) = text.trim_start().strip_prefix("Process terminated.") {
@@ -159,7 +164,7 @@ fn heading(text: &str) -> Option<Raised<'_>> {
         let found = HEADING.captures(text.trim_end())?;
         (found.get(1)?.as_str(), found.get(2).map_or("", |message| message.as_str()))
     };
-    Some(Raised { kind, message, ..Raised::default() })
+    Some(ChainLink { kind, message, ..ChainLink::default() })
 }
 
 /// A frame may be wrapped within its name or its parameters, or before its place.
@@ -192,8 +197,8 @@ fn frame(text: &str) -> Option<Frame> {
     let name = if rest.is_empty() { name } else { name.trim_end() };
     let method = name.split('[').next()?.rsplit('.').next()?;
     // The JVM has a place where the parameters are, and its methods begin with a small letter.
-    let is_of_jvm = parameters.contains(':')
-        || super::java::is_place(parameters)
+    let is_jvm_frame = parameters.contains(':')
+        || java::frames::is_location(parameters)
         || (rest.is_empty()
             && !parameters.is_empty()
             && name.starts_with(char::is_lowercase)
@@ -201,17 +206,17 @@ fn frame(text: &str) -> Option<Frame> {
             && !name.starts_with("lambda_method"));
     if name.is_empty()
         || name.contains(' ')
-        || is_of_jvm
+        || is_jvm_frame
         || !(name.contains('.') || name.starts_with("lambda_method"))
     {
         return None;
     }
     let mut frame = Frame { function: field(name), ..Frame::default() };
-    let place = rest.split_once(" in ").map_or("", |(_, place)| place);
+    let location = rest.split_once(" in ").map_or("", |(_, location)| location);
     let numbered = |found: regex::Captures| Some((field(&found[1]), found[2].parse().ok()?));
-    let mono = || native::trailing_number(place).map(|(file, line)| (field(file), line));
+    let mono = || trailing_number(location).map(|(file, line)| (field(file), line));
     if let Some((file, line)) =
-        PLACE.captures(rest).and_then(numbered).or_else(mono).filter(|(_, line)| *line > 0)
+        LOCATION.captures(rest).and_then(numbered).or_else(mono).filter(|(_, line)| *line > 0)
     {
         (frame.file, frame.line) = (file, Some(line));
     }

@@ -4,7 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_MESSAGE_LINES, gdb_locks, last, native, push_frame, values};
+use super::gdb_locks;
+use crate::reader::lines::{MAX_MESSAGE_LINES, last_lines};
+use crate::reader::location::{trailing_number, without_remark};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native, values};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
@@ -31,8 +35,8 @@ struct Stack {
     frames: Vec<Frame>,
 }
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    let (_, start) = native::numbered(lines[0])?;
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
+    let (_, start) = native::split_frame_number(lines[0])?;
     // A sentence may begin with a number, and any later line could pass for its arguments.
     if !start.starts_with("0x") && !start.contains(['(', '<', ':']) && start.contains(' ') {
         return None;
@@ -41,7 +45,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if !ARGUMENTS.is_match(&first) && !first.starts_with("<signal handler") {
         return None;
     }
-    let before = last(before, MAX_MESSAGE_LINES);
+    let before = last_lines(before, MAX_MESSAGE_LINES);
     let mut trace = Trace { format: Format::Gdb, ..Trace::default() };
     let mut current = None;
     if let Some(signal) = before.iter().rev().find_map(|line| SIGNAL.captures(line)) {
@@ -53,26 +57,29 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let announced = |line: &&str| CURRENT_THREAD.captures(line)?[1].parse().ok();
     let seen = before.iter().chain(&lines[..end]);
     let current = current.or_else(|| seen.filter(|_| stacks.len() > 1).find_map(announced));
-    let (mut threads, mut subject) = (threads_of(stacks, current), 0);
+    let (mut threads, mut selected) = (threads_of(stacks, current), 0);
     // A debugger that attaches to a process names no signal.
     let all_wait = || {
-        let is_waiting = gdb_locks::is_locking(&threads[subject]) || gdb_locks::is_idling(&threads[subject]);
+        let is_waiting =
+            gdb_locks::is_locking(&threads[selected]) || gdb_locks::is_idling(&threads[selected]);
         trace.kind.is_empty() && threads.len() > 1 && is_waiting && threads.iter().any(gdb_locks::is_locking)
     };
     if INTERRUPTS.contains(&trace.kind.as_str()) || all_wait() {
         trace.report_kind = ReportKind::Hang;
-        let after =
-            lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| native::numbered(line).is_none());
+        let after = lines[end..]
+            .iter()
+            .take(MAX_MESSAGE_LINES)
+            .take_while(|line| native::split_frame_number(line).is_none());
         gdb_locks::link(&mut threads, &lines[..end + after.count()]);
         let is_stuck =
-            |thread: &Thread| gdb_locks::is_locking(thread) && gdb_locks::is_idling(&threads[subject]);
-        subject = Thread::most_stuck(&threads, threads.iter().position(is_stuck).unwrap_or(subject));
+            |thread: &Thread| gdb_locks::is_locking(thread) && gdb_locks::is_idling(&threads[selected]);
+        selected = Thread::most_blocked(&threads, threads.iter().position(is_stuck).unwrap_or(selected));
     }
-    trace.set_threads(threads, subject);
+    trace.set_threads(threads, selected);
     trace.command_line = values::command_line(before);
     let last_locals = lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| is_local(line)).count();
     trace.values = values::of_backtrace(&lines[..end + last_locals]);
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 impl Stack {
@@ -102,7 +109,7 @@ fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
     let (mut next, mut end, mut unknown_lines) = (0, 0, 0);
     let (mut heading, mut previous) = (None, None);
     while let Some(line) = lines.get(next) {
-        let Some((number, _)) = native::numbered(line) else {
+        let Some((number, _)) = native::split_frame_number(line) else {
             unknown_lines += usize::from(!is_local(line));
             let is_next_stop =
                 (line.contains(" signal ") && SIGNAL.is_match(line)) || line.contains("Sanitizer: ");
@@ -174,19 +181,20 @@ fn thread_number(line: &str) -> Option<u32> {
 
 /// Joins the lines of the frame that `lines` starts with, and counts them.
 fn unwrap_frame(lines: &[&str]) -> (String, usize) {
-    let mut text = native::numbered(lines[0]).map_or("", |(_, text)| text).to_owned();
-    let mut piece = native::without_remark(lines[0]);
+    let mut text = native::split_frame_number(lines[0]).map_or("", |(_, text)| text).to_owned();
+    let mut piece = without_remark(lines[0]);
     let mut length = 1;
     for line in lines[1..].iter().take(MAX_WRAPPED_LINES) {
-        let line = native::without_remark(line.trim_start());
-        let names_place = ["at ", "from "].iter().any(|word| line.starts_with(word)) && !line.contains(" = ");
-        let is_whole = native::trailing_number(piece).is_some()
+        let line = without_remark(line.trim_start());
+        let names_location =
+            ["at ", "from "].iter().any(|word| line.starts_with(word)) && !line.contains(" = ");
+        let is_whole = trailing_number(piece).is_some()
             || piece.ends_with("called>")
-            || (piece.ends_with(')') && !names_place && !line.starts_with('('))
+            || (piece.ends_with(')') && !names_location && !line.starts_with('('))
             || piece.trim_start().starts_with("from ")
             || piece.contains(") from ")
             || (text.ends_with(piece) && text[..text.len() - piece.len()].ends_with(") from "));
-        if is_whole || native::numbered(line).is_some() || THREAD.is_match(line) {
+        if is_whole || native::split_frame_number(line).is_some() || THREAD.is_match(line) {
             break;
         }
         text.push(' ');
@@ -199,7 +207,7 @@ fn unwrap_frame(lines: &[&str]) -> (String, usize) {
 
 /// Reads `0x4f2 in function (arguments) at file:line` or `… from library`.
 fn frame(text: &str) -> Frame {
-    let (address, text) = native::addressed(text);
+    let (address, text) = native::split_address(text);
     let mut frame = Frame { address, ..Frame::default() };
     let Some(arguments) = ARGUMENTS.find(text) else {
         // The frame was cut off, or is a note such as `<signal handler called>`.
@@ -209,8 +217,7 @@ fn frame(text: &str) -> Frame {
     };
     let (function, rest) = text.split_at(arguments.start());
     frame.function = native::function_name(function);
-    if let Some((file, line)) =
-        rest.rsplit_once(") at ").and_then(|(_, place)| native::trailing_number(place))
+    if let Some((file, line)) = rest.rsplit_once(") at ").and_then(|(_, location)| trailing_number(location))
     {
         frame.file = field(file);
         frame.line = Some(line).filter(|line| *line > 0);

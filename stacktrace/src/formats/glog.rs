@@ -1,26 +1,28 @@
 //! The failed checks and the signal handlers of glog and Abseil, and Folly's, which looks the same.
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame, signals};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last_lines};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native, signals};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
 const CHECK: &str = "Check failure stack trace";
-const COUNTER: &str = "PC: ";
+const PC_PREFIX: &str = "PC: ";
 /// How many frames the signal handler has at most, with the code that it returns through.
 const MAX_HANDLER_FRAMES: usize = 6;
 const HANDLERS: [&str; 5] =
     ["SignalHandler", "signalHandler", "__restore_rt", "_sigtramp", "__kernel_rt_sigreturn"];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
-    let counter = frame(lines[0]).filter(|_| is_counter(lines[0]));
+    let program_counter = frame(lines[0]).filter(|_| is_pc_line(lines[0]));
     // glog prints the program counter above the signal, and Abseil below it.
-    let is_signal_next = counter.is_some() && lines.get(1).is_some_and(|line| signal(line).is_some());
-    let start = usize::from(counter.is_some()) + usize::from(is_signal_next);
+    let is_signal_next = program_counter.is_some() && lines.get(1).is_some_and(|line| signal(line).is_some());
+    let start = usize::from(program_counter.is_some()) + usize::from(is_signal_next);
     let (frames, length) = read_stack(&lines[start..]);
     let mut end = start + length;
-    let mut headings = lines[..start].iter().chain(last(before, MAX_GAP_LINES).iter().rev());
+    let mut headings = lines[..start].iter().chain(last_lines(before, MAX_GAP_LINES).iter().rev());
     match headings
         .find(|line| line.contains(CHECK) || signal(line).is_some())
         .map(|line| (signal(line), line))
@@ -28,14 +30,14 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         Some((Some(kind), line)) => {
             (trace.kind, trace.message) = (kind, field(line.trim_matches(['*', ' ', '\t'])));
             trace.fault_address =
-                line.split_once("(@").and_then(|(_, rest)| native::hexadecimal(rest.split(')').next()?));
-            trace.frames = interrupted(counter, frames);
+                line.split_once("(@").and_then(|(_, rest)| native::parse_hex(rest.split(')').next()?));
+            trace.frames = interrupted(program_counter, frames);
         }
         check => {
             if check.is_some() {
                 trace.kind = "SIGABRT".to_owned();
                 trace.message = field(
-                    last(before, MAX_MESSAGE_LINES)
+                    last_lines(before, MAX_MESSAGE_LINES)
                         .iter()
                         .rev()
                         .find_map(|line| fatal_message(line))
@@ -43,16 +45,17 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
                 );
                 end += abort_report(&lines[end..]);
             }
-            trace.frames = if counter.is_some() { interrupted(counter, frames) } else { frames };
+            trace.frames =
+                if program_counter.is_some() { interrupted(program_counter, frames) } else { frames };
         }
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
     let (mut frames, mut end) = (Vec::new(), 0);
     for (index, line) in lines.iter().enumerate() {
-        if index > end + MAX_GAP_LINES || is_counter(line) || line.contains("*** ") {
+        if index > end + MAX_GAP_LINES || is_pc_line(line) || line.contains("*** ") {
             break;
         }
         if let Some(frame) = frame(line) {
@@ -66,17 +69,18 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
 /// A failed check aborts, and the signal handler then prints the stack again. This counts its lines.
 fn abort_report(lines: &[&str]) -> usize {
     let heading =
-        lines.iter().take_while(|line| is_counter(line) || line.contains("*** ")).take(MAX_GAP_LINES).count();
+        lines.iter().take_while(|line| is_pc_line(line) || line.contains("*** ")).take(MAX_GAP_LINES).count();
     let is_abort = lines[..heading].iter().any(|line| signal(line).is_some_and(|signal| signal == "SIGABRT"));
     if is_abort { heading + read_stack(&lines[heading..]).1 } else { 0 }
 }
 
 /// The stack of the code that the signal interrupted, without the handler's frames.
-fn interrupted(counter: Option<Frame>, mut frames: Vec<Frame>) -> Vec<Frame> {
-    let counter = counter.filter(|frame| frame.address != Some(0));
+fn interrupted(program_counter: Option<Frame>, mut frames: Vec<Frame>) -> Vec<Frame> {
+    let program_counter = program_counter.filter(|frame| frame.address != Some(0));
     let top = &frames[..frames.len().min(MAX_HANDLER_FRAMES)];
-    let at_counter =
-        counter.as_ref().and_then(|counter| top.iter().position(|frame| frame.address == counter.address));
+    let pc_position = program_counter
+        .as_ref()
+        .and_then(|program_counter| top.iter().position(|frame| frame.address == program_counter.address));
     // The code that a handler returns through has no name, but unlike a return address it is aligned.
     let is_return =
         |frame: &Frame| frame.function.is_empty() && frame.address.is_some_and(|address| address % 16 == 0);
@@ -86,12 +90,17 @@ fn interrupted(counter: Option<Frame>, mut frames: Vec<Frame>) -> Vec<Frame> {
         .map_or(0, |at| at + 1);
     let unnamed =
         top[named..].iter().take(2).take_while(|frame| frame.function.is_empty()).position(is_return);
-    frames.drain(..at_counter.unwrap_or(named + unnamed.map_or(0, |at| at + 1)));
-    counter.filter(|_| at_counter.is_none()).into_iter().chain(frames).take(crate::MAX_FRAMES).collect()
+    frames.drain(..pc_position.unwrap_or(named + unnamed.map_or(0, |at| at + 1)));
+    program_counter
+        .filter(|_| pc_position.is_none())
+        .into_iter()
+        .chain(frames)
+        .take(crate::MAX_FRAMES)
+        .collect()
 }
 
-fn is_counter(line: &str) -> bool {
-    line.trim_start().starts_with(COUNTER)
+fn is_pc_line(line: &str) -> bool {
+    line.trim_start().starts_with(PC_PREFIX)
 }
 
 /// Reads `*** SIGSEGV (@0x0) received by PID 7` or `*** SIGSEGV received at time=7`.
@@ -101,8 +110,7 @@ fn signal(line: &str) -> Option<String> {
 
 /// Reads `F0204 09:12:44.120331  7781 till.cc:63] message`.
 fn fatal_message(line: &str) -> Option<&str> {
-    let is_fatal =
-        |word: &str| word.strip_prefix('F').is_some_and(|date| date.len() >= 4 && super::is_number(date));
+    let is_fatal = |word: &str| word.strip_prefix('F').is_some_and(|date| date.len() >= 4 && is_number(date));
     let logged =
         line.split_once("] ").filter(|(stamp, _)| stamp.split(' ').any(is_fatal)).map(|(_, text)| text);
     line.find("Check failed").map(|start| &line[start..]).or(logged)
@@ -111,12 +119,12 @@ fn fatal_message(line: &str) -> Option<&str> {
 /// Reads `@ 0x4f2 function()`. Abseil puts the frame's size before the name.
 fn frame(line: &str) -> Option<Frame> {
     let line = line.trim_start();
-    let text = line.strip_prefix(COUNTER).unwrap_or(line).strip_prefix("@ ")?.trim_start();
+    let text = line.strip_prefix(PC_PREFIX).unwrap_or(line).strip_prefix("@ ")?.trim_start();
     let (address, text) = text.split_once(' ').unwrap_or((text, ""));
     let is_padded = address.len() == 16;
-    let address = native::hexadecimal(address)
-        .or_else(|| u64::from_str_radix(address, 16).ok().filter(|_| is_padded))?;
-    let is_size = |word: &str| word == "(unknown)" || super::is_number(word);
+    let address =
+        native::parse_hex(address).or_else(|| u64::from_str_radix(address, 16).ok().filter(|_| is_padded))?;
+    let is_size = |word: &str| word == "(unknown)" || is_number(word);
     let text = text.trim_start();
     let name =
         text.split_once(' ').filter(|(size, _)| is_size(size)).map_or(text, |(_, name)| name.trim_start());

@@ -1,6 +1,9 @@
 //! The `hs_err_pid` file that HotSpot writes when the JVM itself crashes, and its summary on the console.
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use crate::reader::location::set_location;
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Trace, file_name};
 
@@ -13,7 +16,7 @@ const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 const JDK_LIBRARIES: [&str; 10] =
     ["jvm", "java", "jli", "zip", "nio", "net", "awt", "jimage", "instrument", "fontmanager"];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (mut frames, mut end) = (Vec::new(), 0);
     if without_hash(lines[0]) == PROBLEMATIC {
         // This frame is all that there is if the text ends with the summary.
@@ -39,15 +42,15 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     }
     let mut trace = Trace { format: Format::Native, frames, ..Trace::default() };
     let after = lines[end..].iter().take(MAX_GAP_LINES).take_while(|line| !is_next_report(line));
-    last(before, MAX_MESSAGE_LINES)
+    last_lines(before, MAX_MESSAGE_LINES)
         .iter()
         .chain(&lines[..end])
         .chain(after)
         .for_each(|line| read_detail(&mut trace, without_hash(line)));
     for frame in &trace.frames {
-        native::note_module(&mut trace.modules, frame, "");
+        native::record_module(&mut trace.modules, frame, "");
     }
-    Some(Found { trace, lines: end, telling: u8::from(heading.is_some()) })
+    Some(Parsed { trace, lines: end, form_order: u8::from(heading.is_some()) })
 }
 
 fn without_hash(line: &str) -> &str {
@@ -85,9 +88,9 @@ fn read_detail(trace: &mut Trace, line: &str) {
         line.split_once(" (0x").filter(|(name, rest)| !name.contains(' ') && rest.contains(" at pc="))
     {
         trace.kind = field(name);
-    } else if let Some(place) = line.strip_prefix("Internal Error (") {
+    } else if let Some(location) = line.strip_prefix("Internal Error (") {
         (trace.kind, trace.message) =
-            ("internal-error".to_owned(), field(place.split(')').next().unwrap_or(place)));
+            ("internal-error".to_owned(), field(location.split(')').next().unwrap_or(location)));
     } else if line.starts_with("Native memory allocation") || line.starts_with("fatal error: OutOfMemory") {
         (trace.kind, trace.message) = ("out-of-memory".to_owned(), field(line));
     } else if trace.kind == "internal-error"
@@ -99,7 +102,7 @@ fn read_detail(trace: &mut Trace, line: &str) {
     } else if line.starts_with("siginfo:") {
         trace.fault_address = ["si_addr: ", "ing address "]
             .iter()
-            .find_map(|words| native::hexadecimal(line.split_once(words)?.1));
+            .find_map(|words| native::parse_hex(line.split_once(words)?.1));
     }
 }
 
@@ -122,22 +125,22 @@ fn frame(line: &str) -> Option<Frame> {
 
 /// Reads `[module+0x12]  function+0x3`, or an address alone.
 fn native_frame(text: &str) -> Option<Frame> {
-    let Some((place, symbol)) = text.strip_prefix('[').and_then(|text| text.split_once(']')) else {
-        return Some(Frame { address: Some(native::addressed(text).0?), ..Frame::default() });
+    let Some((location, symbol)) = text.strip_prefix('[').and_then(|text| text.split_once(']')) else {
+        return Some(Frame { address: Some(native::split_address(text).0?), ..Frame::default() });
     };
-    let (module, offset) = place.rsplit_once('+')?;
+    let (module, offset) = location.rsplit_once('+')?;
     let stem = file_name(module).trim_start_matches("lib").split('.').next()?;
     let (symbol, rest) = symbol.rsplit_once("+0x").unwrap_or((symbol, ""));
     let mut frame = Frame {
         function: native::symbol_name(symbol.trim()),
         module: field(module),
-        offset: Some(native::hexadecimal(offset)?),
+        offset: Some(native::parse_hex(offset)?),
         in_app: JDK_LIBRARIES.contains(&stem).then_some(false),
         ..Frame::default()
     };
     // Since Java 20, the place follows if there is debug information.
-    if let Some((_, place)) = rest.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
-        super::set_place(&mut frame, place);
+    if let Some((_, location)) = rest.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+        set_location(&mut frame, location);
     }
     Some(frame)
 }

@@ -196,8 +196,8 @@ fn frame_line(number: usize, frame: &Frame, images: &[Image]) -> String {
     let base = image.map_or(0, |image| image.base);
     let address = base.saturating_add(frame.image_offset);
     let symbol = frame.symbol.as_deref().map_or_else(|| format!("{base:#x}"), field);
-    let place =
+    let location =
         frame.source_file.as_ref().map(|file| format!(" ({file}:{})", frame.source_line)).unwrap_or_default();
     let inlined = if frame.inline { " [inlined]" } else { "" };
-    format!("{number} {name} {address:#018x} {symbol} + {}{place}{inlined}", frame.image_offset)
+    format!("{number} {name} {address:#018x} {symbol} + {}{location}{inlined}", frame.image_offset)
 }

@@ -1,17 +1,18 @@
 //! The Linux kernel's oopses, panics, warnings and lockups, on x86 and Arm, plain or decoded.
 
-use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, native, push_frame, push_related, set_place,
-};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, lookup_phrase};
+use crate::reader::location::{set_location, trailing_number};
+use crate::reader::stack::{push_frame, push_related};
 use crate::text::field;
 use crate::{Format, Frame, MAX_MODULES, Module, ReportKind, Role, Trace, Unwound};
 
 const PANIC: &str = "Kernel panic - not syncing: ";
 const KASAN: &str = "BUG: KASAN: ";
 /// How the registers name the instruction that failed.
-const COUNTERS: [&str; 6] = ["RIP: 0010:", "IP: ", "EIP: ", "EIP is at ", "pc : ", "PC is at "];
+const PC_PREFIXES: [&str; 6] = ["RIP: 0010:", "IP: ", "EIP: ", "EIP is at ", "pc : ", "PC is at "];
 /// The panics that only follow from what was printed before.
-const AFTERMATHS: [&str; 6] =
+const SECONDARY_PANICS: [&str; 6] =
     ["Fatal exception", "panic_on_warn", "hung_task", "softlockup", "Attempted to kill", "Oops"];
 
 const KINDS: [(&str, (&str, ReportKind)); 22] = {
@@ -48,9 +49,9 @@ const STACKS: [(&str, Role); 4] = [
     ("Freed by task", Role::Freed),
 ];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let first = lines[0].trim_start();
-    let top = counter(first);
+    let top = program_counter(first);
     // A warning of Arm's 32-bit kernels has no registers, and begins with its frames.
     let top = top.or_else(|| callee(first));
     if top.is_none() && !first.starts_with("Call Trace:") && !first.starts_with("Call trace:") {
@@ -58,7 +59,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     }
     let mut trace =
         Trace { format: Format::Kernel, report_kind: ReportKind::KernelCrash, ..Trace::default() };
-    let before = last(before, MAX_MESSAGE_LINES);
+    let before = last_lines(before, MAX_MESSAGE_LINES);
     read_heading(&mut trace, before);
     // Arm's 32-bit kernels print their frames with no heading.
     let mut stacks = vec![(Role::Other, "", Vec::from_iter(top))];
@@ -72,14 +73,14 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             continue;
         }
         let is_in_stack = (has_heading && index <= end + MAX_GAP_LINES) || callee(line).is_some();
-        if let Some(role) = by_phrase(&STACKS, line) {
+        if let Some(role) = lookup_phrase(&STACKS, line) {
             if has_heading && trace.kind.is_empty() {
                 break;
             }
             if std::mem::replace(&mut has_heading, true) {
                 stacks.push((role, line, Vec::new()));
             }
-        } else if let Some(frame) = counter(line) {
+        } else if let Some(frame) = program_counter(line) {
             // Within a stack, this is the code that an interrupt stopped. After it, it is a repeat.
             if has_heading && index == end {
                 push_frame(frames, frame);
@@ -109,7 +110,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             _ => push_related(&mut trace.related, role, title.trim_end_matches(':'), reliable(frames)),
         }
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn read_heading(trace: &mut Trace, before: &[&str]) {
@@ -128,9 +129,9 @@ fn kind_of(line: &str) -> Option<(&str, ReportKind)> {
     if let Some((_, rest)) = line.split_once(KASAN) {
         return Some((rest.split(' ').next()?, ReportKind::KernelCrash));
     }
-    let is_aftermath = line.contains(PANIC)
-        && (line.contains("end Kernel") || AFTERMATHS.iter().any(|words| line.contains(words)));
-    by_phrase(&KINDS, line).filter(|_| !is_aftermath)
+    let is_secondary = line.contains(PANIC)
+        && (line.contains("end Kernel") || SECONDARY_PANICS.iter().any(|words| line.contains(words)));
+    lookup_phrase(&KINDS, line).filter(|_| !is_secondary)
 }
 
 /// The kernel marks with `?` what it only found by searching the stack. That serves where it has no better.
@@ -144,8 +145,8 @@ fn reliable(mut frames: Vec<Frame>) -> Vec<Frame> {
     frames
 }
 
-fn counter(line: &str) -> Option<Frame> {
-    frame(COUNTERS.iter().find_map(|start| line.strip_prefix(start))?)
+fn program_counter(line: &str) -> Option<Frame> {
+    frame(PC_PREFIXES.iter().find_map(|start| line.strip_prefix(start))?)
 }
 
 /// Arm's 32-bit kernels print each call as `[<address>] (callee) from [<address>] (caller+0x1d/0x40)`. Since
@@ -179,11 +180,8 @@ fn frame(line: &str) -> Option<Frame> {
         match word.strip_prefix('[').map(|name| name.trim_end_matches(']')) {
             Some("inline") => frame.inlined = true,
             Some(module) => frame.module = field(module),
-            None if frame.file.is_empty()
-                && word.contains('/')
-                && native::trailing_number(word).is_some() =>
-            {
-                set_place(&mut frame, word);
+            None if frame.file.is_empty() && word.contains('/') && trailing_number(word).is_some() => {
+                set_location(&mut frame, word);
             }
             None => {}
         }

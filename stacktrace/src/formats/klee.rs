@@ -1,11 +1,13 @@
 //! The `.err` files in which KLEE describes the errors that it finds.
 
-use super::{Found, MAX_GAP_LINES, by_phrase, labelled, last, native, push_frame, set_place};
+use crate::reader::lines::{MAX_GAP_LINES, is_number, last_lines, lookup_phrase, value_after};
+use crate::reader::location::{set_location, without_remark};
+use crate::reader::native::KLEE_ASSEMBLY_DIGITS;
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
-/// After a frame's number, KLEE prints its line in `assembly.ll` with this many digits.
-pub(super) const ASSEMBLY_DIGITS: usize = 8;
 /// The kinds are named as the sanitizers name them.
 const KINDS: [(&str, &str); 10] = [
     ("out of bound pointer", "invalid-access"),
@@ -22,12 +24,12 @@ const KINDS: [(&str, &str); 10] = [
 /// KLEE renames the program's `main` when it links a C library or its POSIX model.
 const RENAMED_MAINS: [&str; 2] = ["__user_main", "__klee_posix_wrapped_main"];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
-    if let Some(message) = labelled(last(before, MAX_GAP_LINES), "Error: ") {
+    if let Some(message) = value_after(last_lines(before, MAX_GAP_LINES), "Error: ") {
         (trace.kind, trace.message) =
-            (by_phrase(&KINDS, message).unwrap_or("error").to_owned(), field(message));
+            (lookup_phrase(&KINDS, message).unwrap_or("error").to_owned(), field(message));
     }
     let (mut end, mut previous) = (0, None);
     for (index, line) in lines.iter().enumerate() {
@@ -40,22 +42,22 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             _ => break,
         }
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 /// Reads `#100000311 in function (arguments) at file:line`.
 fn frame(line: &str) -> Option<(u32, Frame)> {
     let (digits, text) = line.trim_start().strip_prefix('#')?.split_once(" in ")?;
     let number = digits
-        .get(..digits.len().checked_sub(ASSEMBLY_DIGITS)?)
-        .filter(|_| super::is_number(digits))?
+        .get(..digits.len().checked_sub(KLEE_ASSEMBLY_DIGITS)?)
+        .filter(|_| is_number(digits))?
         .parse()
         .ok()?;
     let name = text.split(['(', ' ']).next()?;
     let function = if RENAMED_MAINS.contains(&name) { "main".to_owned() } else { native::symbol_name(name) };
     let mut frame = Frame { function, ..Frame::default() };
-    if let Some((_, place)) = native::without_remark(text).rsplit_once(") at ") {
-        set_place(&mut frame, place);
+    if let Some((_, location)) = without_remark(text).rsplit_once(") at ") {
+        set_location(&mut frame, location);
     }
     Some((number, frame))
 }

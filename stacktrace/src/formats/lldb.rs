@@ -4,8 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::thread_stacks::{self, Heading, Layout, Mark};
-use super::{Found, MAX_MESSAGE_LINES, apple, last, native, set_place, signals};
+use super::apple;
+use crate::reader::lines::{MAX_MESSAGE_LINES, last_lines};
+use crate::reader::location::{set_location, trailing_number, without_remark};
+use crate::reader::thread_stacks::{Heading, Layout, Mark};
+use crate::reader::{Parsed, native, signals, thread_stacks};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, ReportKind, ThreadState, Trace};
 
@@ -16,17 +19,17 @@ const NOTES: [&str; 4] = [" [opt]", " [inlined]", " [artificial]", " [synthetic]
 /// The start of a list of arguments that have names and values.
 static ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\((?:[A-Za-z_0-9$.#]*|\(null\))=[^=]"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let (threads, end) = thread_stacks::read(&LAYOUT, before, lines);
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     trace.set_threads(threads, 0);
-    let seen = last(before, MAX_MESSAGE_LINES).iter().rev().chain(&lines[..end]);
+    let seen = last_lines(before, MAX_MESSAGE_LINES).iter().rev().chain(&lines[..end]);
     let mut own =
         seen.filter(|line| heading(line).is_some_and(|heading| heading.state.id == trace.thread.id));
     if let Some((_, reason)) = own.find_map(|line| line.split_once(REASON)) {
         let address = reason.split_once("address=").or(reason.split_once("fault address: "));
-        trace.fault_address = address.and_then(|(_, rest)| native::hexadecimal(rest.split(')').next()?));
+        trace.fault_address = address.and_then(|(_, rest)| native::parse_hex(rest.split(')').next()?));
         trace.kind = match reason.split_once("Exception 0x").and_then(|(_, rest)| rest.get(..8)) {
             Some(code) => signals::of_windows_code(code),
             None if reason.starts_with("Fatal error") => "SIGTRAP".to_owned(),
@@ -38,7 +41,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if matches!(trace.kind.as_str(), "SIGSTOP" | "SIGINT") {
         trace.report_kind = ReportKind::Hang;
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn starts_report(line: &str) -> bool {
@@ -69,17 +72,17 @@ fn heading(line: &str) -> Option<Heading> {
 /// Reads ``frame #1: 0x4f2 module`function(arguments) + 12 at file:3:5 [opt]``.
 fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     let (number, text) = marked(line).1.strip_prefix("frame #")?.split_once(':')?;
-    let (address, mut text) = native::addressed(native::without_remark(text.trim_start()));
+    let (address, mut text) = native::split_address(without_remark(text.trim_start()));
     let mut frame = Frame { address, ..Frame::default() };
     while let Some(rest) = NOTES.iter().find_map(|note| text.strip_suffix(note)) {
         frame.inlined |= text.ends_with("[inlined]");
         text = rest;
     }
-    let is_place = |place: &str| {
-        !place.contains(['"', '=']) && (native::trailing_number(place).is_some() || !place.contains(' '))
+    let is_location = |location: &str| {
+        !location.contains(['"', '=']) && (trailing_number(location).is_some() || !location.contains(' '))
     };
-    if let Some((call, place)) = text.rsplit_once(" at ").filter(|(_, place)| is_place(place)) {
-        set_place(&mut frame, place);
+    if let Some((call, location)) = text.rsplit_once(" at ").filter(|(_, location)| is_location(location)) {
+        set_location(&mut frame, location);
         text = call;
     }
     let (module, mut call) = text.split_once('`').unwrap_or((text, ""));

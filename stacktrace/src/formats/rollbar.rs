@@ -1,7 +1,11 @@
 //! The stacks in Rollbar's tickets and mails. They have Python's frames for every language, but the exception
 //! comes first and the innermost frame next.
 
-use super::{Found, MAX_GAP_LINES, browser, last, push_frame, python};
+use super::javascript::browser;
+use super::python;
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, last_lines};
+use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
@@ -14,7 +18,7 @@ const LANGUAGES: [(Format, &[&str]); 6] = [
     (Format::Erlang, &["ex", "exs", "erl"]),
 ];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     if before.last().is_some_and(|line| line.contains(python::HEADING)) {
         return None;
@@ -22,7 +26,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let format = language_of(lines)?;
     let mut trace = Trace { format, ..Trace::default() };
     let (kind, message) =
-        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| heading(line)).unwrap_or_default();
+        last_lines(before, MAX_GAP_LINES).iter().rev().find_map(|line| heading(line)).unwrap_or_default();
     (trace.kind, trace.message) = (field(kind), field(message));
     let mut end = 0;
     for (index, line) in lines.iter().enumerate() {
@@ -33,7 +37,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             break;
         }
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 /// The language of the stack that `lines` starts with, unless it is Python.

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, native, push_frame, python, trace_of_chain,
-    without_log_words,
-};
+use super::python;
+use crate::reader::Parsed;
+use crate::reader::chain::{ChainLink, trace_of_chain};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES};
+use crate::reader::location::{trailing_number, without_log_prefix};
+use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED};
 
@@ -15,7 +17,7 @@ struct Line<'t> {
     rest: &'t str,
 }
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     line(lines[0])?;
     if before.last().is_some_and(|line| line.contains(python::HEADING)) {
         return Some(read_reversed(lines));
@@ -36,11 +38,11 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         chain.push(cause);
         end += length;
     }
-    Some(Found::new(trace_of_chain(Format::Ruby, chain), end))
+    Some(Parsed::new(trace_of_chain(Format::Ruby, chain), end))
 }
 
 /// On a terminal, Ruby 2.5 to 2.7 print the first cause first, and each stack from its outermost frame on.
-fn read_reversed(lines: &[&str]) -> Found {
+fn read_reversed(lines: &[&str]) -> Parsed {
     let (mut chain, mut frames, mut end) = (Vec::new(), VecDeque::new(), 0);
     for (index, text) in lines.iter().enumerate() {
         let Some(Line { frame, rest }) = line(text) else {
@@ -54,11 +56,11 @@ fn read_reversed(lines: &[&str]) -> Found {
         end = index + 1;
         if !rest.is_empty() {
             let (kind, message) = class_last(rest).unwrap_or(("", rest));
-            chain.push(Raised {
+            chain.push(ChainLink {
                 kind,
                 message,
                 frames: std::mem::take(&mut frames).into(),
-                ..Raised::default()
+                ..ChainLink::default()
             });
             if chain.len() > MAX_RELATED || !lines.get(end).is_some_and(|next| next.contains("from ")) {
                 break;
@@ -67,12 +69,12 @@ fn read_reversed(lines: &[&str]) -> Found {
     }
     chain.reverse();
     // The text was cut off before the innermost frame.
-    chain.extend(chain.is_empty().then(|| Raised { frames: frames.into(), ..Raised::default() }));
-    Found::new(trace_of_chain(Format::Ruby, chain), end)
+    chain.extend(chain.is_empty().then(|| ChainLink { frames: frames.into(), ..ChainLink::default() }));
+    Parsed::new(trace_of_chain(Format::Ruby, chain), end)
 }
 
 /// Ruby prints a cause with no mark, but the method that rescued it is on its stack.
-fn is_cause(next: &Raised, wrapper: &Raised) -> bool {
+fn is_cause(next: &ChainLink, wrapper: &ChainLink) -> bool {
     let rescuer = wrapper.frames.iter().find_map(|frame| frame.function.strip_prefix("rescue in "));
     let is_repeat = next.frames.first() == wrapper.frames.first();
     let raiser = &wrapper.frames[0];
@@ -80,19 +82,19 @@ fn is_cause(next: &Raised, wrapper: &Raised) -> bool {
     !next.kind.is_empty() && !is_repeat && (rescuer.is_some() || next.frames[1..].iter().any(is_rescuer))
 }
 
-fn read_exception<'t>(lines: &[&'t str]) -> Option<(Raised<'t>, usize)> {
+fn read_exception<'t>(lines: &[&'t str]) -> Option<(ChainLink<'t>, usize)> {
     let Line { frame, rest } = line(lines.first()?)?;
-    let mut raised = Raised { frames: vec![frame], ..Raised::default() };
+    let mut raised = ChainLink { frames: vec![frame], ..ChainLink::default() };
     (raised.kind, raised.message) = class_last(rest).unwrap_or(("", rest));
     let mut end = 1;
     for (index, text) in lines.iter().enumerate().skip(1) {
-        let reach = if end == 1 && !rest.is_empty() { MAX_MESSAGE_LINES } else { MAX_GAP_LINES };
+        let max_gap = if end == 1 && !rest.is_empty() { MAX_MESSAGE_LINES } else { MAX_GAP_LINES };
         match line(text) {
             Some(Line { frame, rest: "" }) => {
                 push_frame(&mut raised.frames, frame);
                 end = index + 1;
             }
-            None if index <= end + reach && (!rest.is_empty() || logged_heading(text).is_none()) => {}
+            None if index <= end + max_gap && (!rest.is_empty() || logged_heading(text).is_none()) => {}
             _ => break,
         }
     }
@@ -122,10 +124,10 @@ fn is_class(text: &str) -> bool {
 
 /// Reads ``from file:3:in `method'``. Since Ruby 3.4 both quotes are straight.
 fn line(text: &str) -> Option<Line<'_>> {
-    let (place, rest) = text.contains(":in ").then(|| text.split_once(":in "))??;
+    let (location, rest) = text.contains(":in ").then(|| text.split_once(":in "))??;
     let (function, rest) = rest.strip_prefix(['`', '\''])?.split_once('\'')?;
-    let (file, line) = native::trailing_number(place)?;
-    let file = without_log_words(file).trim_start();
+    let (file, line) = trailing_number(location)?;
+    let file = without_log_prefix(file).trim_start();
     let file = field(file.strip_prefix("from ").unwrap_or(file));
     let frame = Frame {
         function: field(function),

@@ -4,8 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, labelled, last, native, push_frame, set_place};
+use super::javascript::browser;
 use crate::packages::{PackagePath, is_same_package};
+use crate::paths::is_rooted;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, value_after};
+use crate::reader::location::{set_location, trailing_number, without_remark};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Trace};
 
@@ -17,16 +22,16 @@ const STANDARD_CRATES: [&str; 5] = ["std::", "core::", "alloc::", "rust_", "__ru
 /// What the compiler adds to a name to tell crates and instances apart.
 static HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"::h[0-9a-f]{16}$|\[[0-9a-f]{8,16}\]"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     if is_backtrace_heading(lines[0]) {
         let heading =
-            [last(before, MAX_GAP_LINES), &[&lines[0][..lines[0].len() - BACKTRACE.len()]]].concat();
+            [last_lines(before, MAX_GAP_LINES), &[&lines[0][..lines[0].len() - BACKTRACE.len()]]].concat();
         let found = read_error(&heading, &lines[1..])?;
-        return Some(Found::new(found.trace, 1 + found.lines));
+        return Some(Parsed::new(found.trace, 1 + found.lines));
     } else if starts_bare_backtrace(lines) {
-        return read_error(last(before, MAX_GAP_LINES), lines);
+        return read_error(last_lines(before, MAX_GAP_LINES), lines);
     }
-    let (thread, place) = panic_heading(lines[0])?;
+    let (thread, location) = panic_heading(lines[0])?;
     let mut trace = Trace { format: Format::Rust, kind: "panic".to_owned(), ..Trace::default() };
     trace.thread.name = field(thread);
     let ends = |line: &&str| {
@@ -35,33 +40,33 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let rest = &lines[1..lines.len().min(MAX_MESSAGE_LINES)];
     let body = &rest[..rest.iter().position(ends).unwrap_or(rest.len())];
     // Before Rust 1.73 the message came first, in quotes.
-    let (message, place) = match place.strip_prefix('\'') {
+    let (message, location) = match location.strip_prefix('\'') {
         Some(quoted) => quoted
             .rsplit_once("', ")
             .or_else(|| Some((quoted, body.iter().find_map(|line| line.rsplit_once("', "))?.1)))?,
-        None => (body.first().copied().unwrap_or_default(), place.strip_suffix(':').unwrap_or(place)),
+        None => (body.first().copied().unwrap_or_default(), location.strip_suffix(':').unwrap_or(location)),
     };
     trace.message = field(message);
     let mut site = Frame::default();
-    set_place(&mut site, place);
+    set_location(&mut site, location);
     site.line?;
 
     let mut end = 1;
     // A panic's own heading has no capital. The other is of an error that it unwrapped, or else of a later one.
-    let goes_on_with_error =
+    let continues_with_error =
         body.iter().skip(1).map(|line| line.trim()).find(|it| !it.is_empty()).is_none_or(|it| it == CAUSES);
     let is_its_own =
-        |line: &&str| is_backtrace_heading(line) && (line.ends_with(BACKTRACE) || goes_on_with_error);
+        |line: &&str| is_backtrace_heading(line) && (line.ends_with(BACKTRACE) || continues_with_error);
     if rest.get(body.len()).is_some_and(is_its_own) {
         let (frames, length) = read_frames(&lines[body.len() + 2..]);
         (trace.frames, end) = (frames, body.len() + 2 + length);
     }
     add_site(&mut trace.frames, site);
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 /// A failed allocation, or an error with a backtrace, from its first frame on.
-fn read_error(before: &[&str], lines: &[&str]) -> Option<Found> {
+fn read_error(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines.first()?)?;
     let (frames, length) = read_frames(lines);
     let failed =
@@ -75,14 +80,14 @@ fn read_error(before: &[&str], lines: &[&str]) -> Option<Found> {
         frames,
         ..Trace::default()
     };
-    Some(Found::new(trace, length))
+    Some(Parsed::new(trace, length))
 }
 
 /// What `main` returned, or else what a log has above the error's list of causes.
 pub(super) fn error_message<'t>(before: &[&'t str]) -> &'t str {
     let above = &before[..before.iter().rposition(|line| line.trim() == CAUSES).unwrap_or(before.len())];
     let logged = || above.iter().rfind(|line| !line.trim().is_empty()).copied();
-    labelled(above, "Error: ").or_else(logged).unwrap_or_default()
+    value_after(above, "Error: ").or_else(logged).unwrap_or_default()
 }
 
 /// The thread's name, and what follows `panicked at`.
@@ -103,8 +108,8 @@ fn is_backtrace_heading(line: &str) -> bool {
 fn starts_bare_backtrace(lines: &[&str]) -> bool {
     let is_first = lines[0].trim_start().starts_with("0: ") && lines[0].contains("::");
     let is_name = |(_, frame): (u32, Frame)| native::outer_spaces(&frame.function).next().is_none();
-    let goes_on = |next: &&str| frame(next).is_some_and(is_name) || place(next).is_some();
-    is_first && frame(lines[0]).is_some_and(is_name) && lines.get(1).is_some_and(goes_on)
+    let continues = |next: &&str| frame(next).is_some_and(is_name) || location(next).is_some();
+    is_first && frame(lines[0]).is_some_and(is_name) && lines.get(1).is_some_and(continues)
 }
 
 /// Without debug information, the place of the panic is the only line that is known.
@@ -114,7 +119,7 @@ pub(super) fn add_site(frames: &mut Vec<Frame>, site: Frame) {
     match frames.iter_mut().find(|frame| !frame.function.is_empty() && !is_standard(&frame.function)) {
         Some(own)
             if own.file.is_empty()
-                && (!native::is_rooted(&site.file) || is_in_crate_of(&site.file, &own.function)) =>
+                && (!is_rooted(&site.file) || is_in_crate_of(&site.file, &own.function)) =>
         {
             (own.file, own.line, own.column) = (site.file, site.line, site.column);
         }
@@ -138,9 +143,9 @@ pub(super) fn read_frames(lines: &[&str]) -> (Vec<Frame>, usize) {
                 break;
             }
             push_frame(&mut frames, frame);
-        } else if let Some(place) = place(line) {
+        } else if let Some(location) = location(line) {
             let Some(frame) = frames.last_mut().filter(|frame| frame.file.is_empty()) else { continue };
-            set_place(frame, place);
+            set_location(frame, location);
         } else if index > end + MAX_GAP_LINES
             || line.contains("RUST_BACKTRACE")
             || panic_heading(line).is_some()
@@ -164,14 +169,14 @@ pub(super) fn read_frames(lines: &[&str]) -> (Vec<Frame>, usize) {
 fn frame(line: &str) -> Option<(u32, Frame)> {
     let (number, text) = line.trim_start().split_once(": ")?;
     let number = number.parse().ok()?;
-    let (address, name) = native::addressed(text.trim_start());
+    let (address, name) = native::split_address(text.trim_start());
     let name = name.strip_prefix("- ").unwrap_or(name);
     Some((number, Frame { address, ..named(name) }))
 }
 
 /// The functions that share a number with an inlined one are printed without it, above their places.
 fn unnumbered_frame(lines: &[&str]) -> Option<Frame> {
-    place(lines.get(1)?)?;
+    location(lines.get(1)?)?;
     let name = lines[0].trim_start_matches([' ', '\t', '-']);
     native::outer_spaces(name).next().is_none().then(|| named(name))
 }
@@ -183,7 +188,7 @@ fn named(name: &str) -> Frame {
 }
 
 /// Reads `at file:3:5`. Node's unnamed frames look the same.
-fn place(line: &str) -> Option<&str> {
-    let place = native::without_remark(line.trim_start().strip_prefix("at ")?);
-    native::trailing_number(place).filter(|_| !super::browser::is_script(place)).map(|_| place)
+fn location(line: &str) -> Option<&str> {
+    let location = without_remark(line.trim_start().strip_prefix("at ")?);
+    trailing_number(location).filter(|_| !browser::is_script(location)).map(|_| location)
 }

@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::native::{self, QUALIFIERS, is_rooted};
-use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place, signals,
-    values, without_log_words,
-};
+use crate::paths::is_rooted;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, lookup_phrase};
+use crate::reader::location::{set_location, trailing_number, without_log_prefix};
+use crate::reader::native::QUALIFIERS;
+use crate::reader::stack::{push_frame, push_related};
+use crate::reader::{Parsed, native, signals, values};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Role, Trace, file_name};
 
@@ -53,27 +54,28 @@ static HEADING: LazyLock<Regex> =
 /// A parenthesis that opens parameters rather than a part of a path.
 static PARAMETERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^ /\\]\([^/\\]*\)(?: |$)"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    if let Some((place, message)) = runtime_error(lines[0]) {
-        return Some(read_undefined_behaviour(place, message, lines));
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
+    if let Some((location, message)) = runtime_error(lines[0]) {
+        return Some(read_undefined_behaviour(location, message, lines));
     }
     if !is_frame(lines[0]) {
         return None;
     }
-    let heading = last(before, MAX_MESSAGE_LINES).iter().rev().find_map(|line| HEADING.captures(line))?;
+    let heading =
+        last_lines(before, MAX_MESSAGE_LINES).iter().rev().find_map(|line| HEADING.captures(line))?;
     let mut trace = Trace { format: Format::Sanitizer, ..Trace::default() };
     (trace.kind, trace.message) = (kind_of_heading(&heading[1]), field(&heading[1]));
     let address = heading[1].split_once(" address ").and_then(|(_, rest)| rest.split(' ').next());
-    trace.fault_address = address.and_then(native::hexadecimal);
+    trace.fault_address = address.and_then(native::parse_hex);
     let rest = lines.iter().take_while(|line| !ends_report(line));
     let lines = read_stacks(&mut trace, before.last().copied().unwrap_or_default(), lines);
     trace.values = values::of_sanitizer(before.last().into_iter().chain(rest));
-    Some(Found::new(trace, lines))
+    Some(Parsed::new(trace, lines))
 }
 
 /// Reads frames that have no sanitizer's heading. Many crash handlers print nearly the same form, and almost any
 /// numbered address passes for it, so this is only for the lines that no other reader takes.
-pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     if !is_frame(lines[0]) {
         return None;
     }
@@ -85,33 +87,33 @@ pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Fo
         trace.frames.clear();
     }
     signals::read_heading(&mut trace, before);
-    Some(Found::new(trace, lines))
+    Some(Parsed::new(trace, lines))
 }
 
 fn is_frame(line: &str) -> bool {
-    native::numbered(line).is_some_and(|(_, text)| text.starts_with("0x") || text.contains("+0x"))
+    native::split_frame_number(line).is_some_and(|(_, text)| text.starts_with("0x") || text.contains("+0x"))
 }
 
 /// UBSan prints a stack only on request, so the place in its message may be the only frame.
-fn read_undefined_behaviour(place: Frame, message: &str, lines: &[&str]) -> Found {
-    let kind = by_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
+fn read_undefined_behaviour(location: Frame, message: &str, lines: &[&str]) -> Parsed {
+    let kind = lookup_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
     let mut trace = Trace { format: Format::Sanitizer, kind, message: field(message), ..Trace::default() };
     let following = lines[1..].iter().take(MAX_GAP_LINES).take_while(|line| !ends_report(line));
-    let stack = following.map(|line| native::numbered(line)).position(|frame| frame.is_some());
+    let stack = following.map(|line| native::split_frame_number(line)).position(|frame| frame.is_some());
     let lines = match stack {
         Some(gap) => 1 + gap + read_stacks(&mut trace, "", &lines[1 + gap..]),
         None => {
-            trace.frames.push(place);
+            trace.frames.push(location);
             1
         }
     };
-    Found::new(trace, lines)
+    Parsed::new(trace, lines)
 }
 
 fn runtime_error(line: &str) -> Option<(Frame, &str)> {
-    let (place, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
+    let (location, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
     let mut frame = Frame::default();
-    set_place(&mut frame, without_log_words(place));
+    set_location(&mut frame, without_log_prefix(location));
     // Go words its panics the same, after a client's address and port, a time or the place of the log call.
     let extension = file_name(&frame.file).rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_source = C_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str())
@@ -131,7 +133,7 @@ fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> 
     let mut stacks = 0;
     let mut end = 0;
     for (index, line) in lines.iter().enumerate() {
-        let Some((number, text)) = native::numbered(line) else {
+        let Some((number, text)) = native::split_frame_number(line) else {
             if ends_report(line) || index > end + MAX_MESSAGE_LINES {
                 break;
             }
@@ -153,7 +155,7 @@ fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> 
             Some(next) => frame(&format!("{text} {}", next.trim_start())),
             None => frame(text),
         };
-        native::note_module(&mut trace.modules, &frame, native::build_id(text));
+        native::record_module(&mut trace.modules, &frame, native::build_id(text));
         push_frame(&mut frames, frame);
     }
     add_stack(trace, stacks, title, frames);
@@ -162,8 +164,11 @@ fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> 
 
 /// Whether `next` is the rest of a frame that was wrapped before its place.
 fn continues(text: &str, next: &str) -> bool {
-    let has_place = |text: &str| native::trailing_number(text).is_some() || text.contains("+0x");
-    !has_place(text) && has_place(next) && native::numbered(next).is_none() && !ends_report(next)
+    let has_location = |text: &str| trailing_number(text).is_some() || text.contains("+0x");
+    !has_location(text)
+        && has_location(next)
+        && native::split_frame_number(next).is_none()
+        && !ends_report(next)
 }
 
 fn add_stack(trace: &mut Trace, position: usize, title: &str, frames: Vec<Frame>) {
@@ -199,27 +204,27 @@ fn kind_of_heading(heading: &str) -> String {
     } else if word.contains('-') {
         field(word)
     } else {
-        field(by_phrase(&HEADING_KINDS, heading).unwrap_or(word))
+        field(lookup_phrase(&HEADING_KINDS, heading).unwrap_or(word))
     }
 }
 
 /// Reads `0x4f2 in function file:line:column (module+0x12) (BuildId: …)`, of which any part may be absent.
 fn frame(text: &str) -> Frame {
-    let (address, mut text) = native::addressed(text);
+    let (address, mut text) = native::split_address(text);
     let mut frame = Frame { address, ..Frame::default() };
     text = text.rsplit_once("(BuildId:").map_or(text, |(rest, _)| rest.trim_end());
     text = text.strip_suffix("(<unknown module>)").unwrap_or(text);
     if let Some(open) = native::opening_parenthesis(text)
         && let Some((module, offset)) = text[open + 1..text.len() - 1].rsplit_once('+')
-        && let Some(offset) = native::hexadecimal(offset)
+        && let Some(offset) = native::parse_hex(offset)
     {
         frame.module = field(module);
         frame.offset = Some(offset);
         text = &text[..open];
     }
-    let (function, place) = split_function(text.trim());
+    let (function, location) = split_function(text.trim());
     frame.function = native::function_name(function);
-    set_place(&mut frame, place);
+    set_location(&mut frame, location);
     frame
 }
 
@@ -229,11 +234,11 @@ fn split_function(text: &str) -> (&str, &str) {
         return ("", text);
     }
     let parameters = PARAMETERS.find_iter(text).last().map_or(0, |found| found.start());
-    let starts_place = |space: &usize| {
+    let starts_location = |space: &usize| {
         let rest = &text[space + 1..];
         let word = rest.split(' ').next().unwrap_or_default();
         let in_function = QUALIFIERS.contains(&word) || word == "[clone";
         is_rooted(rest) || (*space > parameters && !in_function)
     };
-    native::outer_spaces(text).find(starts_place).map_or((text, ""), |space| text.split_at(space))
+    native::outer_spaces(text).find(starts_location).map_or((text, ""), |space| text.split_at(space))
 }

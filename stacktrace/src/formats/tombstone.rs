@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame, signals};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native, signals};
 use crate::text::{field, pattern};
 use crate::{Cause, Evidence, Format, Frame, MAX_THREADS, Thread, ThreadState, Trace};
 
@@ -20,13 +22,13 @@ static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"tid: ([0-9]+), name: (.*?)(?: +>>>|$)"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
-    let before = last(before, MAX_MESSAGE_LINES);
+    let before = last_lines(before, MAX_MESSAGE_LINES);
     before.iter().for_each(|line| read_heading(&mut trace, line));
     if trace.kind.is_empty() {
-        trace.kind = last(before, MAX_GAP_LINES)
+        trace.kind = last_lines(before, MAX_GAP_LINES)
             .iter()
             .rev()
             .find_map(|line| signals::named_in(line))
@@ -40,7 +42,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             // A stack with no thread of its own is where memory was allocated or freed, or another report's.
             is_open &= previous.replace(number).is_none_or(|previous| number > previous);
             if is_open {
-                native::note_module(&mut trace.modules, &frame, native::build_id(line));
+                native::record_module(&mut trace.modules, &frame, native::build_id(line));
                 push_frame(
                     trace.threads.last_mut().map_or(&mut trace.frames, |thread| &mut thread.frames),
                     frame,
@@ -63,13 +65,13 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         }
     }
     trace.threads.retain(|thread| !thread.frames.is_empty());
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn read_heading(trace: &mut Trace, line: &str) {
     if let Some(signal) = SIGNAL.captures(line) {
         trace.kind = field(&signal[1]);
-        trace.fault_address = signal.get(3).and_then(|address| native::hexadecimal(address.as_str()));
+        trace.fault_address = signal.get(3).and_then(|address| native::parse_hex(address.as_str()));
         if signal.get(2).is_some_and(|code| code.as_str().starts_with("BUS_MCEERR")) {
             let detail = "the kernel reported an error of the memory".to_owned();
             trace.evidence = vec![Evidence { cause: Cause::Hardware, detail }];

@@ -1,6 +1,9 @@
 //! Errors of Valgrind's tools. Their kinds are named as the sanitizers name them.
 
-use super::{Found, MAX_GAP_LINES, by_phrase, last, native, push_frame, push_related, set_place};
+use crate::reader::lines::{MAX_GAP_LINES, last_lines, lookup_phrase};
+use crate::reader::location::set_location;
+use crate::reader::stack::{push_frame, push_related};
+use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Role, Trace};
 
@@ -35,10 +38,10 @@ const ROLES: [(&str, Role); 6] = [
     ("acquisition of lock", Role::Other),
 ];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame_at(lines)?;
     let mut trace = Trace { format: Format::Valgrind, ..Trace::default() };
-    let before = last(before, MAX_GAP_LINES);
+    let before = last_lines(before, MAX_GAP_LINES);
     if let Some((kind, line)) = before.iter().rev().find_map(|line| Some((kind_of(line)?, line))) {
         (trace.kind, trace.message) = (field(kind), field(line));
     }
@@ -48,7 +51,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (frames, mut end) = read_stack(lines);
     // Helgrind announces each thread before the first error that concerns it.
     if before.last().is_some_and(|line| line.ends_with(" was created")) {
-        return Some(Found::new(trace, end));
+        return Some(Parsed::new(trace, end));
     }
     trace.frames = frames;
     loop {
@@ -58,7 +61,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         let between = &rest[..between.count()];
         trace.fault_address = trace.fault_address.or_else(|| before.iter().chain(between).find_map(address));
         let titled = between.iter().filter(|line| !line.contains("not stack'd"));
-        let Some((role, title)) = titled.rev().find_map(|line| Some((by_phrase(&ROLES, line)?, line))) else {
+        let Some((role, title)) = titled.rev().find_map(|line| Some((lookup_phrase(&ROLES, line)?, line)))
+        else {
             break;
         };
         let (frames, length) = read_stack(&rest[between.len()..]);
@@ -75,21 +79,21 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         push_related(&mut trace.related, role, title, frames);
         end += between.len() + length;
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 /// Whether `error` is the access at which the process then died.
-pub(crate) fn announces(error: &Trace, death: &Trace) -> bool {
+pub(crate) fn is_fatal_access(error: &Trace, death: &Trace) -> bool {
     error.kind == INVALID_ACCESS && death.message.starts_with(TERMINATING) && error.frames == death.frames
 }
 
 fn kind_of(line: &str) -> Option<&str> {
     let signal = || line.split_once(TERMINATING)?.1.split(['(', ')']).nth(1);
-    by_phrase(&KINDS, line).or_else(signal)
+    lookup_phrase(&KINDS, line).or_else(signal)
 }
 
 fn address(line: &&str) -> Option<u64> {
-    native::hexadecimal(line.split_once("ddress ")?.1.split(' ').next()?)
+    native::parse_hex(line.split_once("ddress ")?.1.split(' ').next()?)
 }
 
 fn starts_stack(line: &str) -> bool {
@@ -115,15 +119,15 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
     let line = lines[0].trim_start();
     let (address, text) = line.strip_prefix("at ").or(line.strip_prefix("by "))?.split_once(": ")?;
-    let mut frame = Frame { address: Some(native::hexadecimal(address)?), ..Frame::default() };
+    let mut frame = Frame { address: Some(native::parse_hex(address)?), ..Frame::default() };
     let wrapped = lines
         .get(1)
         .map(|next| next.trim_start())
         .filter(|next| next.starts_with('(') && next.ends_with(')'));
     let open = native::opening_parenthesis(text).filter(|open| text[..*open].ends_with(' '));
-    let (function, place, length) = match (open, wrapped) {
+    let (function, location, length) = match (open, wrapped) {
         (Some(open), _) => (&text[..open], &text[open..], 1),
-        (None, Some(place)) => (text, place, 2),
+        (None, Some(location)) => (text, location, 2),
         (None, None) => (text, "()", 1),
     };
     frame.function = match function.trim() {
@@ -131,10 +135,10 @@ fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
         name @ "(below main)" => name.to_owned(),
         name => native::function_name(name),
     };
-    let place = &place[1..place.len() - 1];
-    match place.strip_prefix("in ") {
+    let location = &location[1..location.len() - 1];
+    match location.strip_prefix("in ") {
         Some(module) => frame.module = field(module),
-        None => set_place(&mut frame, place),
+        None => set_location(&mut frame, location),
     }
     Some((frame, length))
 }

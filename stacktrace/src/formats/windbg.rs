@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::thread_stacks::{self, Heading, Layout, Mark};
-use super::{Found, MAX_MESSAGE_LINES, is_number, last, native, signals};
+use crate::reader::lines::{MAX_MESSAGE_LINES, is_number, last_lines};
+use crate::reader::thread_stacks::{Heading, Layout, Mark};
+use crate::reader::{Parsed, native, signals, thread_stacks};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, ReportKind, ThreadState, Trace};
 
@@ -20,7 +21,7 @@ static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
 static BUG_CHECK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+) \([0-9a-f]+\)$"));
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (_, first) = frame(lines[0])?;
     // Two addresses and a word may be anything, such as a row of a memory dump.
     if first.function.is_empty()
@@ -33,7 +34,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     trace.set_threads(threads, 0);
     // `!analyze` may come after the first stack.
-    let seen = || last(before, 2 * MAX_MESSAGE_LINES).iter().rev().chain(&lines[..end]);
+    let seen = || last_lines(before, 2 * MAX_MESSAGE_LINES).iter().rev().chain(&lines[..end]);
     if let Some(check) = seen().find_map(|line| BUG_CHECK.captures(line)) {
         (trace.report_kind, trace.kind) = (ReportKind::KernelCrash, field(&check[1]));
     } else if let Some((code, line)) = seen().find_map(|line| Some((EXCEPTION.captures(line)?, line))) {
@@ -42,7 +43,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     }
     let address = seen().find_map(|line| line.split_once("Attempt to ")?.1.split_once(" address "));
     trace.fault_address = address.and_then(|(_, address)| u64::from_str_radix(address, 16).ok());
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn starts_report(line: &str) -> bool {
@@ -125,7 +126,7 @@ fn call_site(text: &str) -> Option<Frame> {
             (frame.module, frame.function) =
                 (field(module), field(function[..open.unwrap_or(function.len())].trim_end_matches('(')));
         }
-        None if name.starts_with("0x") => frame.address = Some(native::hexadecimal(&name.replace('`', ""))?),
+        None if name.starts_with("0x") => frame.address = Some(native::parse_hex(&name.replace('`', ""))?),
         None if !name.contains(' ') && offset.is_some() => {
             (frame.module, frame.offset) = (field(name), offset)
         }

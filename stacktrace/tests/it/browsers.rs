@@ -3,7 +3,7 @@
 use crate::{DEVTOOLS, FIREFOX, check, kinds};
 
 #[test]
-fn firefox_and_safari_put_the_place_after_an_at_sign() {
+fn firefox_and_safari_put_the_location_after_an_at_sign() {
     let frames = [
         "price (https://shop.example/js/@shop/row.js:3)",
         "total/< (https://shop.example/js/cart.js?v=2:12)",
@@ -38,7 +38,7 @@ fn each_console_copies_its_own_form() {
 }
 
 #[test]
-fn addresses_and_versions_are_no_frames() {
+fn email_addresses_and_versions_are_not_frames() {
     for text in [
         "ssh ann@shop.example:22\nssh bob@shop.example:22",
         "Error: no\n/srv/node_modules/.pnpm/row@1.2.0/index.js:3",

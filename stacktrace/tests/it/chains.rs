@@ -48,7 +48,7 @@ fn a_cause_inside_the_runtime_is_completed_from_its_wrapper() {
 }
 
 #[test]
-fn a_cause_inside_a_library_goes_on_from_the_function_that_caught_it() {
+fn a_cause_inside_a_library_continues_from_the_function_that_caught_it() {
     let text = r#"Traceback (most recent call last):
   File "/v/site-packages/db.py", line 4, in query
   File "/v/site-packages/db.py", line 9, in send

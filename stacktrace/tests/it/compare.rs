@@ -9,8 +9,8 @@ fn failure(format: Format, text: &str) -> Failure {
     let mut words = text.split(' ');
     let kind = words.next().unwrap().to_owned();
     let frame = |word: &str| {
-        let (function, place) = word.split_once('@').unwrap_or((word, ""));
-        let (file, line) = place.split_once(':').unwrap_or((place, ""));
+        let (function, location) = word.split_once('@').unwrap_or((word, ""));
+        let (file, line) = location.split_once(':').unwrap_or((location, ""));
         Frame { function: function.into(), file: file.into(), line: line.parse().ok(), ..Frame::default() }
     };
     let trace = Trace { format, kind, frames: words.map(frame).collect(), ..Trace::default() };
@@ -18,7 +18,7 @@ fn failure(format: Format, text: &str) -> Failure {
 }
 
 #[test]
-fn a_crash_is_the_same_only_with_the_same_kind_place_and_callers() {
+fn a_crash_is_the_same_only_with_the_same_kind_location_and_callers() {
     use Format::{Gdb, Sanitizer};
     let crash = failure(Sanitizer, "SIGSEGV copy@/b/p.c:10 text@/b/p.c:20 value@/b/p.c:40 main@/b/p.c:90");
     for (expected, format, report) in [
@@ -47,7 +47,7 @@ fn a_crash_is_the_same_only_with_the_same_kind_place_and_callers() {
 }
 
 #[test]
-fn a_difference_is_put_into_words() {
+fn a_difference_is_described() {
     let report = failure(Format::Gdb, "SIGFPE ratio@p.c:3 import@p.c:5 main@p.c:9");
     let difference = |crash| compare(&report, &failure(Format::Sanitizer, crash)).difference;
     assert_eq!(difference("SIGFPE ratio@p.c:3 import@p.c:5 main@p.c:9"), "");

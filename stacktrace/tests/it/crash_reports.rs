@@ -9,7 +9,7 @@ fn marks(text: &str) -> Vec<Option<bool>> {
 }
 
 #[test]
-fn the_thread_that_failed_counts_and_the_others_are_kept() {
+fn the_failed_thread_is_selected_and_the_others_are_kept() {
     for (text, id, name) in [
         (LLDB, "2", "till"),
         (WINDBG, "9a8", "till"),
@@ -120,7 +120,7 @@ fn hotspot_joins_its_two_stacks_and_marks_its_own_frames() {
 }
 
 #[test]
-fn glog_and_abseil_lose_their_signal_handlers() {
+fn signal_handler_frames_of_glog_and_abseil_are_dropped() {
     check(GLOG, &["SIGSEGV", "shop::Row::total", "(anonymous namespace)::Close<>", "??"]);
     let glog = "PC: @ 0x4f21 total()\n*** SIGFPE (@0x4f21) received by PID 7; stack trace: ***\n  @ 0x7f13 (unknown)\n  @ 0x4f21 total()\n  @ 0x4f99 main";
     check(glog, &["SIGFPE", "total", "main"]);
@@ -163,7 +163,7 @@ fn apple_tells_the_application_from_the_system() {
 }
 
 #[test]
-fn apple_names_more_than_a_signal() {
+fn apple_reports_exceptions_stack_overflows_and_hangs() {
     let thrown =
         "0  CoreFoundation  0x180001000 __exceptionPreprocess + 164\n1  Shop  0x100001000 -[Row total] + 8\n";
     let frames = ["__exceptionPreprocess (CoreFoundation)", "-[Row total] (Shop)"];

@@ -57,7 +57,7 @@ fn a_warning_on_the_crashing_line_is_not_a_second_trace() {
 }
 
 #[test]
-fn gdb_joins_wrapped_frames_and_passes_over_locals() {
+fn gdb_joins_wrapped_frames_and_skips_locals() {
     let close = "Shop::Till<int>::close (/usr/lib/libshop.so.2)";
     check(GDB, &["SIGFPE", r"share (C:\work\my shop\share.c:3)", close, "??", "main (main.c:8)"]);
     check("#0  0x1 in\nf (a=1) at\na.c:3\n#1  0x2 in cut_off (a=0x", &["", "f (a.c:3)", "cut_off"]);

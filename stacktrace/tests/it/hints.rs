@@ -41,7 +41,7 @@ fn a_sanitizer_gives_the_sizes_of_the_access_and_the_object() {
 }
 
 #[test]
-fn a_plain_crash_points_to_damaged_memory_only_with_a_sign_of_it() {
+fn a_plain_crash_implies_memory_corruption_only_with_evidence() {
     for (signal, function, expected) in [
         ("SIGABRT", "malloc_printerr", Corruption::Evident),
         ("SIGSEGV", "__GI___libc_free", Corruption::Evident),

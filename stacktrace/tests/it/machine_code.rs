@@ -25,7 +25,7 @@ fn an_oops_is_one_trace_without_the_frames_that_were_guessed() {
 }
 
 #[test]
-fn oopses_of_other_processors_and_ages() {
+fn oopses_of_other_processors_and_kernel_versions() {
     let heading = "Unable to handle kernel paging request at virtual address 0000000000001ec0";
     for body in [
         "pc : till_read+0x1c/0x68 [till]\nlr : vfs_read+0x3c/0x90\nCall trace:\n till_read+0x1c/0x68 [till] (P)\n vfs_read+0x3c/0x90",
@@ -119,7 +119,7 @@ fn arm_kernels_print_each_call_with_its_callee() {
 }
 
 #[test]
-fn klee_runs_two_numbers_together() {
+fn klee_concatenates_the_frame_number_and_the_assembly_line() {
     check(KLEE, &["division-by-zero", "share (/srv/my shop (old)/row.c:3)", "main (main.c:8)"]);
 }
 

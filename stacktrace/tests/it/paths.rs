@@ -84,7 +84,7 @@ fn a_frame_in_an_installed_package_matches_only_the_repository_that_declares_tha
 }
 
 #[test]
-fn every_runtimes_name_has_the_word_that_the_source_has() {
+fn short_names_match_the_source_for_every_runtime() {
     for function in [
         "total.isra.0",
         "shop::Row<a::b<int>::c>::total<d::e>(int) const",

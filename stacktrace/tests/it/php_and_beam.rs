@@ -5,7 +5,7 @@ use inquest_stacktrace::parse;
 use crate::{ELIXIR, ERLANG, ERLANG_TERMS, PHP, check, kinds};
 
 #[test]
-fn php_gives_each_function_the_place_that_it_had_reached() {
+fn each_php_frame_gets_the_location_inside_its_function() {
     let frames = [
         r"Shop\Row::price (/srv/my shop (old)/Row.php:41)",
         r"Shop\Cart::total (/srv/my shop (old)/Cart.php:12)",
@@ -98,7 +98,7 @@ fn both_languages_of_the_beam_name_a_function_alike() {
 }
 
 #[test]
-fn an_erlang_stack_may_stand_anywhere_in_a_term() {
+fn an_erlang_stack_is_found_anywhere_in_a_term() {
     let stack = r#"[{shop_row,price,1,[{file,"shop_row.erl"},{line,41}]}]"#;
     for (text, kind) in [
         ("Error in process <0.7.0> with exit value: {badarith,STACK}", "badarith"),

@@ -76,7 +76,7 @@ fn the_exception_may_be_named_above_its_frames() {
 }
 
 #[test]
-fn pytests_error_lines_may_hold_a_traceback_and_other_tools_places_are_not_its_entries() {
+fn pytest_ignores_tracebacks_in_error_lines_and_locations_from_other_tools() {
     let text = "a.py:3: in f\n    run()\nE   OSError: the child said\nE     File \"b.py\", line 1, in g\nE     File \"b.py\", line 2, in h";
     check(text, &["OSError", "f (a.py:3)"]);
     assert_eq!(kinds("a.py:3:\nb.py:9: E501\nc.py:1: UserWarning: old"), [""; 0]);

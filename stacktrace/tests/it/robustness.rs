@@ -74,7 +74,7 @@ fn frames_that_look_alike_have_no_prefix() {
 }
 
 #[test]
-fn prose_and_json_around_a_trace_are_passed_over() {
+fn prose_and_json_around_a_trace_are_skipped() {
     same_after(|text| {
         format!("It broke at 9 (again), see\n#12 and #13.\n```\n{text}```\nThanks: the till team\n")
     });
@@ -90,7 +90,7 @@ fn prose_and_json_around_a_trace_are_passed_over() {
 }
 
 #[test]
-fn a_stray_line_between_frames_is_passed_over() {
+fn a_stray_line_between_frames_is_skipped() {
     let is_frame = |line: &str| {
         ["#1", "File", "at ", "from /srv", "from C:", "main.main", "1: ", "./shop(main"]
             .iter()
@@ -104,11 +104,11 @@ fn a_stray_line_between_frames_is_passed_over() {
 }
 
 #[test]
-fn a_remark_after_a_frame_is_passed_over() {
+fn a_remark_after_a_frame_is_skipped() {
     for remark in ["  <-- here", " hier stürzt es ab"] {
-        let has_place =
+        let has_location =
             |line: &str| [".c:3", ".c:8", ":41:12", ".java:233)"].iter().any(|end| line.ends_with(end));
-        same_after_each_line(|_, line| format!("{line}{}", if has_place(line) { remark } else { "" }));
+        same_after_each_line(|_, line| format!("{line}{}", if has_location(line) { remark } else { "" }));
     }
 }
 

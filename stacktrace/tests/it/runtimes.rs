@@ -65,7 +65,7 @@ fn vitest_has_its_own_form_of_frames() {
 }
 
 #[test]
-fn node_frames_may_be_wrapped_or_stand_in_a_message() {
+fn node_frames_may_be_wrapped_or_quoted_in_a_message() {
     check(
         "Uncaught RangeError [ERR_SIZE]: no\n    at f\n(/a.js:1:2)\n    at g (/a.j",
         &["RangeError", "f (/a.js:1)"],
@@ -168,7 +168,7 @@ fn a_thread_dump_shows_who_holds_the_lock() {
 }
 
 #[test]
-fn last_words_are_a_report_without_a_stack() {
+fn a_fatal_message_is_a_trace_without_frames() {
     check(
         "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory",
         &["out-of-memory"],
@@ -281,7 +281,7 @@ fn rust_errors_and_their_report_handlers() {
 #[test]
 fn dotnet_in_every_language_of_the_framework() {
     let file = r"C:\my shop (old)\Row.cs";
-    for (at, place, end) in [
+    for (at, location, end) in [
         ("à", "dans F:ligne 41", "Fin de la trace de la pile d'exception interne"),
         ("en", "en F:línea 41", "Fin del seguimiento de la pila de la excepción interna"),
         ("in", "in F:riga 41", "Fine della traccia dello stack dell'eccezione interna"),
@@ -306,7 +306,7 @@ fn dotnet_in_every_language_of_the_framework() {
     ] {
         let text = DOTNET_GERMAN
             .replace("bei ", &format!("{at} "))
-            .replace(&format!("in {file}:Zeile 41."), &place.replace('F', file))
+            .replace(&format!("in {file}:Zeile 41."), &location.replace('F', file))
             .replace("Ende der internen Ausnahmestapelüberwachung", end);
         assert_eq!(parse(&text), parse(DOTNET_GERMAN), "in:\n{text}");
     }

@@ -36,7 +36,7 @@ fn a_trace_among_the_lines_of_another_runtimes_is_kept() {
 }
 
 #[test]
-fn the_reading_that_explains_more_wins() {
+fn the_reader_that_finds_more_frames_wins() {
     // The first frame alone is as much a module and an offset as it is a sanitizer's.
     let frames = "#0 0x4f2 shop+0x12\n#1 0x4f3 in total a.c:3\n#2 0x4f4 in main a.c:9";
     let trace =
@@ -48,7 +48,7 @@ fn the_reading_that_explains_more_wins() {
 }
 
 #[test]
-fn one_failure_that_is_told_twice_is_one_trace() {
+fn a_failure_printed_twice_is_one_trace() {
     let displayed = PHP.replace("PHP Fatal error: ", "Fatal error:");
     let summary = &HS_ERR[..HS_ERR.find("Current thread").unwrap()];
     for (first, second, fuller) in [
@@ -62,7 +62,7 @@ fn one_failure_that_is_told_twice_is_one_trace() {
 }
 
 #[test]
-fn a_warning_yields_to_the_failure_after_it() {
+fn a_later_failure_is_preferred_to_a_warning() {
     for (warning, failure) in [
         ("a.js:1 slow\nwarn @ a.js:1\nrun @ a.js:9\n", NODE),
         ("PHP Warning:  no in /a.php on line 3\nPHP Stack trace:\nPHP   1. {main}() /a.php:0\n", PYTHON),

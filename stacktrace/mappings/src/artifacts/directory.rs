@@ -29,7 +29,7 @@ impl Artifacts {
                 paths.retain(|path| is_script(path) || (may_be_mapping(path) && is_mapping(path)));
                 (path, paths)
             }
-            false => (path.parent().unwrap_or(path), with_partner(path)),
+            false => (path.parent().unwrap_or(path), with_counterpart(path)),
         };
         let entry = |path: &PathBuf| {
             let relative = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
@@ -55,8 +55,8 @@ impl Artifacts {
     }
 }
 
-fn with_partner(path: &Path) -> Vec<PathBuf> {
-    let partners = if is_script(path) {
+fn with_counterpart(path: &Path) -> Vec<PathBuf> {
+    let counterparts = if is_script(path) {
         let reference = read_file(path).ok().and_then(|bytes| {
             let reference = discover_sourcemaps_location(&inquest_text::decode(&bytes))?.to_owned();
             Some(path.with_file_name(&*percent_encoding::percent_decode_str(&reference).decode_utf8_lossy()))
@@ -68,7 +68,7 @@ fn with_partner(path: &Path) -> Vec<PathBuf> {
     } else {
         return Vec::new();
     };
-    partners.into_iter().chain([path.to_owned()]).collect()
+    counterparts.into_iter().chain([path.to_owned()]).collect()
 }
 
 fn name_of(path: &Path) -> String {
@@ -83,7 +83,7 @@ fn is_script(path: &Path) -> bool {
 fn may_be_mapping(path: &Path) -> bool {
     let name = name_of(path);
     let name = name.trim_end_matches(".gz");
-    (name.ends_with(".map") || name.ends_with(".txt")) && !super::is_other_map(name)
+    (name.ends_with(".map") || name.ends_with(".txt")) && !super::is_non_script_map(name)
 }
 
 fn is_mapping(path: &Path) -> bool {

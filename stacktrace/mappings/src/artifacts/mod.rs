@@ -60,8 +60,8 @@ impl Artifacts {
     pub fn of_file(url: &str, mut content: Vec<u8>) -> Self {
         let location = Location::parse(url);
         let is_script = location.is_script();
-        let is_map =
-            MappingFormat::of(&content) == Some(MappingFormat::SourceMap) && !is_other_map(location.name());
+        let is_map = MappingFormat::of(&content) == Some(MappingFormat::SourceMap)
+            && !is_non_script_map(location.name());
         let entry =
             Entry { name: url.into(), url: url.into(), is_script, debug_id: None, map_reference: None };
         let entries = Vec::from_iter((is_script || is_map).then_some(entry));
@@ -123,7 +123,7 @@ impl Artifacts {
     }
 
     /// A ProGuard mapping, or a source map whose script is not here. That is taken to lie beside it.
-    fn of_lone_file(&mut self, index: usize) -> Result<MappingFile, MappingError> {
+    fn of_unpaired_file(&mut self, index: usize) -> Result<MappingFile, MappingError> {
         let (content, entry) = ((self.read)(index)?, &self.entries[index]);
         if MappingFormat::of(&content) == Some(MappingFormat::Proguard) {
             let debug_id = MappingFile::uuid_in_name(&entry.name).or_else(|| proguard::uuid_of(&content));
@@ -147,7 +147,7 @@ impl Iterator for Artifacts {
             let index = self.waiting.pop_front()?;
             let found = match self.entries[index].is_script {
                 true => self.of_script(index),
-                false => (!self.claimed.contains(&index)).then(|| (index, self.of_lone_file(index))),
+                false => (!self.claimed.contains(&index)).then(|| (index, self.of_unpaired_file(index))),
             };
             if let Some((index, file)) = found {
                 return Some((self.entries[index].name.clone(), file));
@@ -182,7 +182,7 @@ fn source_map(
 }
 
 /// Whether it is the map of a style sheet or of type declarations, which no stack trace needs.
-fn is_other_map(name: &str) -> bool {
+fn is_non_script_map(name: &str) -> bool {
     [".css.map", ".d.ts.map", ".d.mts.map", ".d.cts.map"].iter().any(|ending| name.ends_with(ending))
 }
 

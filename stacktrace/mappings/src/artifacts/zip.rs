@@ -18,7 +18,7 @@ const MAX_MANIFEST_BYTES: usize = 32 << 20;
 pub struct ZipFile<B> {
     archive: ZipArchive<Cursor<B>>,
     /// What may still be unpacked. The sizes that the file states are not trusted.
-    room: u64,
+    remaining_bytes: u64,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +46,7 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
         }
         let stated = archive.decompressed_size().map_or(0, |bytes| u64::try_from(bytes).unwrap_or(u64::MAX));
         MappingError::check_size("the unpacked zip file", stated, MAX_UNZIPPED_BYTES)?;
-        Ok(Self { archive, room: MAX_UNZIPPED_BYTES })
+        Ok(Self { archive, remaining_bytes: MAX_UNZIPPED_BYTES })
     }
 
     /// Without its directories.
@@ -62,10 +62,10 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
         MappingError::check_size(name, file.size(), max_bytes as u64)?;
         MappingError::check_size(
             "the unpacked zip file",
-            MAX_UNZIPPED_BYTES - self.room + file.size(),
+            MAX_UNZIPPED_BYTES - self.remaining_bytes + file.size(),
             MAX_UNZIPPED_BYTES,
         )?;
-        self.room -= file.size();
+        self.remaining_bytes -= file.size();
         let (size, mut content) = (file.size(), Vec::new());
         file.take(size + 1).read_to_end(&mut content).map_err(|error| damaged(&error))?;
         match content.len() as u64 == size {
@@ -103,7 +103,7 @@ impl ManifestEntry {
         let location = Location::parse(&url);
         let is_map = self.kind.as_deref() == Some("source_map") || location.has_extension(&["map"]);
         let is_wanted = match is_map {
-            true => !super::is_other_map(location.name()),
+            true => !super::is_non_script_map(location.name()),
             false => location.is_script() || debug_id.is_some(),
         };
         is_wanted.then(|| Entry { name: url.clone(), url, is_script: !is_map, debug_id, map_reference })

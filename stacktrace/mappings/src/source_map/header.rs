@@ -10,7 +10,7 @@ use super::scopes::MAX_PARSED_BYTES;
 use crate::{MAX_SEGMENTS, MAX_SOURCE_MAP_BYTES, MappingError, url::Location};
 
 /// Keeps a browser from running the file as a script.
-const GUARD: &str = ")]}";
+const XSSI_PREFIX: &str = ")]}";
 const KEYS: [&str; 6] =
     ["\"version\"", "\"mappings\"", "\"sources\"", "\"sections\"", "\"names\"", "\"file\""];
 /// Sources that have no functions.
@@ -52,14 +52,14 @@ impl From<String> for Length {
 }
 
 /// Whether a text starts as a source map does.
-pub(crate) fn is_start(text: &str) -> bool {
+pub(crate) fn matches_start(text: &str) -> bool {
     let json = json_of(text);
     json.starts_with('{') && KEYS.iter().chain(&["\"sourcesContent\""]).any(|key| json.contains(key))
 }
 
 pub(crate) fn json_of(text: &str) -> &str {
     let text = text.trim();
-    text.strip_prefix(GUARD).map_or(text, |rest| rest.trim_start_matches(['\'', ',']).trim_start())
+    text.strip_prefix(XSSI_PREFIX).map_or(text, |rest| rest.trim_start_matches(['\'', ',']).trim_start())
 }
 
 /// Puts the generated script into its map, as the last key. `json` must be one that [`Header::read`] takes.

@@ -9,7 +9,7 @@ mod unminify;
 
 use std::{collections::HashSet, sync::OnceLock};
 
-pub(crate) use header::is_start;
+pub(crate) use header::matches_start;
 use header::{Header, json_of, language_of};
 use inquest_native::SymbolId;
 use inquest_source::Language;

@@ -124,7 +124,7 @@ fn class_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     match path {
         [.., class, body] if body.kind() == "class_body" => match class.child_by_field_name("name") {
             Some(name) => vec![name],
-            None => holder_name(&path[..path.len() - 2], text),
+            None => assigned_name(&path[..path.len() - 2], text),
         },
         _ => Vec::new(),
     }
@@ -137,12 +137,12 @@ fn given_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
             let own = field.child_by_field_name("property").or(field.child_by_field_name("name"));
             class_name(outer, text).into_iter().chain(own).collect()
         }
-        path => holder_name(path, text),
+        path => assigned_name(path, text),
     }
 }
 
 /// The variable or property that the last node of `path` declares or assigns.
-fn holder_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
+fn assigned_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     let Some(holder) = unwrapped(path).last() else { return Vec::new() };
     let mut target = holder.child_by_field_name(match holder.kind() {
         "variable_declarator" => "name",

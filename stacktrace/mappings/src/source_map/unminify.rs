@@ -7,8 +7,8 @@ use sourcemap::Token;
 
 use super::{SourceMap, position_of};
 use crate::{
-    apply::{Mapped, Stack},
     needs,
+    stack::{Mapped, Stack},
     url::{Location, PACKAGES_DIRECTORY},
 };
 
@@ -130,8 +130,8 @@ fn source_path(source: &str, script: &str) -> String {
     let (own, script) = (Location::parse(source), Location::parse(script));
     let is_bare = !source.contains(['/', '\\']) && !script.is_on_web();
     let whole = if is_bare || script.is_in_package() { script.join(source) } else { own };
-    let is_label = |segment: &&String| segment.ends_with(':') || *segment == "[project]";
-    let segments: Vec<&str> = whole.segments.iter().skip_while(is_label).map(String::as_str).collect();
+    let is_scheme = |segment: &&String| segment.ends_with(':') || *segment == "[project]";
+    let segments: Vec<&str> = whole.segments.iter().skip_while(is_scheme).map(String::as_str).collect();
     segments.join("/").replace(char::is_control, "")
 }
 

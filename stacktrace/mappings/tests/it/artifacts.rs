@@ -66,7 +66,7 @@ fn a_script_finds_its_map_by_reference_by_id_or_by_name() {
 }
 
 #[test]
-fn a_url_fits_whole_on_the_web_and_by_its_end_on_a_disk() {
+fn a_web_url_matches_exactly_and_a_disk_path_by_suffix() {
     for (script, uploaded, fits) in [
         ("https://shop.test/static/main.js?v=2#top", "~/static/main.js", true),
         ("https://Shop.test/my%20app/main.js", "http://shop.test/my app/main.js", true),

@@ -95,7 +95,7 @@ fn an_event_gets_only_the_mapping_of_its_uuid() {
 }
 
 #[test]
-fn what_r8_has_added_is_taken_out() {
+fn frames_synthesized_by_r8_are_removed() {
     let check = |kind, frames: &[_], expected: &[&str]| {
         assert_eq!(shown(&with_mapping(R8, &android(kind, frames)).frames), expected);
     };
@@ -130,7 +130,7 @@ fn messages_variables_and_the_mark_of_the_app_follow_the_real_names() {
 }
 
 #[test]
-fn only_an_obfuscated_trace_is_said_to_lack_a_mapping() {
+fn only_an_obfuscated_trace_is_reported_to_lack_a_mapping() {
     let plain = parse("java.lang.Error: no\n\tat shop.Cart.total(Cart.kt:1)\n").unwrap();
     assert_eq!(
         [needs(&plain)[0].is_evident, needs(&parse(&SHOP.trace).unwrap())[0].is_evident],

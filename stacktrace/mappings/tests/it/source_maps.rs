@@ -77,12 +77,12 @@ impl Project {
 }
 
 /// V8 puts `Object.` before a method of a plain object, and calls a script's top level `Object.<anonymous>`.
-fn places(trace: &Trace) -> Vec<String> {
-    let place = |frame: &Frame| {
+fn locations(trace: &Trace) -> Vec<String> {
+    let location = |frame: &Frame| {
         let function = frame.function.trim_start_matches("Object.").trim_start_matches("<anonymous>");
         format!("{} {}:{:?}", function.split(" [as").next().unwrap(), file_name(&frame.file), frame.line)
     };
-    trace.frames.iter().map(place).collect()
+    trace.frames.iter().map(location).collect()
 }
 
 #[test]
@@ -96,12 +96,12 @@ fn a_minified_stack_becomes_the_one_that_node_prints_for_the_source() {
         let _ = fs::remove_dir_all(shop.path().join("dist"));
         shop.bundle(&format!("src/main.mjs --format=cjs {options}"));
         let mut minified = shop.run(&["dist/main.js"]);
-        assert!(!places(&minified).join(" ").contains("Cart"), "{minified:?}");
+        assert!(!locations(&minified).join(" ").contains("Cart"), "{minified:?}");
         // A reader of text takes no such word for a class, but an SDK sends it.
         minified.kind = "t".into();
         for given in ["dist", "dist/main.js"] {
             let trace = mapped(&minified, &shop.path().join(given));
-            assert_eq!(places(&trace), places(&original), "{options}");
+            assert_eq!(locations(&trace), locations(&original), "{options}");
             assert_eq!(trace.kind, "EmptyCart", "{options}");
             let libraries = trace.frames.iter().filter(|frame| frame.in_app == Some(false));
             assert_eq!(Vec::from_iter(libraries.map(|frame| &frame.file)), ["node_modules/each/index.js"]);
@@ -160,19 +160,19 @@ fn a_map_without_sources_or_script_names_functions_as_they_are_called() {
 
 #[test]
 fn only_a_programs_own_scripts_need_maps() {
-    let needs_of = |place: &str| {
-        let trace = parse(&format!("Error: no\n    at f ({place})\n")).unwrap();
+    let needs_of = |location: &str| {
+        let trace = parse(&format!("Error: no\n    at f ({location})\n")).unwrap();
         needs(&trace).first().map(|need| need.is_evident)
     };
     assert_eq!(needs_of("https://shop.test/main.js?v=2:1:5"), Some(true));
     assert_eq!(needs_of("/app/dist/main.js:1:5000"), Some(true));
     assert_eq!(needs_of("/app/dist/main.js:12:5"), Some(false));
-    for place in [
+    for location in [
         "/app/node_modules/each/index.js:1:5",
         "node:internal/main:1:5",
         "/app/src/main.ts:1:5",
         "src/main.js:1:5",
     ] {
-        assert_eq!(needs_of(place), None, "{place}");
+        assert_eq!(needs_of(location), None, "{location}");
     }
 }

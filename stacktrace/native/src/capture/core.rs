@@ -2,12 +2,16 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use super::{Cpu, Machine, Mapping, Memory, Process, Reason, Thread};
+use super::{
+    Cpu,
+    process::{Machine, Mapping, Memory, Process, Reason},
+    thread::Thread,
+};
 use crate::{
     DumpError, MAX_MAPPINGS, MAX_NAME_BYTES, MAX_THREADS,
     bytes::{self, Fields, available},
     elf::{self, Note, Segment},
-    error::within,
+    error::check_limit,
 };
 
 const NT_PRSTATUS: u32 = 1;
@@ -38,7 +42,7 @@ impl<'a> Core<'a> {
         };
         let cut = || DumpError::Damaged("its program headers are missing");
         let (start, count) = elf::segment_table(file).ok_or_else(cut)?;
-        within(count, MAX_MAPPINGS, "memory mappings")?;
+        check_limit(count, MAX_MAPPINGS, "memory mappings")?;
         let table = file.part(start, count * elf::SEGMENT_BYTES).ok_or_else(cut)?;
         let of_kind = |kind| elf::segments(table).filter(move |segment| segment.kind == kind);
         let mut loads: Vec<Segment> = of_kind(elf::PT_LOAD).collect();
@@ -49,13 +53,13 @@ impl<'a> Core<'a> {
     }
 
     /// Whether the file ends before its memory does, as when it met the limit that `ulimit -c` sets.
-    pub(crate) fn is_cut_short(&self) -> bool {
+    pub(crate) fn is_truncated(&self) -> bool {
         self.loads.iter().any(|it| it.file_size > 0 && self.file.part(it.offset, it.file_size).is_none())
     }
 
     pub(crate) fn into_process(self) -> Result<Process<'a>, DumpError> {
         let statuses = self.notes.iter().filter(|note| note.kind == NT_PRSTATUS);
-        within(statuses.clone().count() as u64, MAX_THREADS, "threads")?;
+        check_limit(statuses.clone().count() as u64, MAX_THREADS, "threads")?;
         let thread = |note: &Note| {
             let registers = bytes::words(note.content.part(112, 8 * self.cpu.register_count() as u64)?);
             Some(Thread { id: note.content.u32_at(32)?, name: String::new(), registers: registers.collect() })
@@ -103,7 +107,7 @@ impl<'a> Core<'a> {
         }
         let files = self.note(NT_FILE);
         let (count, page) = (files.u64_at(0).unwrap_or(0), files.u64_at(8).unwrap_or(0));
-        within(count, MAX_MAPPINGS, "mapped files")?;
+        check_limit(count, MAX_MAPPINGS, "mapped files")?;
         let paths = available(files, 16 + 24 * count, u64::MAX).split(|byte| *byte == 0);
         for (entry, path) in available(files, 16, 24 * count).chunks_exact(24).zip(paths) {
             let [start, end, pages] = [0, 8, 16].map(|offset| entry.u64_at(offset).unwrap_or(0));

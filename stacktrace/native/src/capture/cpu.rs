@@ -1,6 +1,6 @@
 //! Where each processor keeps its registers, in the kernel's order and in a minidump's.
 
-use super::Thread;
+use super::thread::Thread;
 
 /// A processor whose processes can be captured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,11 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Cpu, Machine, Mapping, Memory, Process, Reason, Thread};
+use super::{
+    Cpu,
+    process::{Machine, Mapping, Memory, Process, Reason},
+    thread::Thread,
+};
 use crate::MAX_THREADS;
 
 /// A process whose threads are all stopped. Only a process that may trace it can read it.

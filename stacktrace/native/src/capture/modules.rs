@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Mapping, PAGE_BYTES, Process};
+use super::process::{Mapping, PAGE_BYTES, Process};
 use crate::{
     MAX_MODULES,
     elf::{self, Segment},
@@ -15,7 +15,7 @@ const NT_GNU_BUILD_ID: u32 = 3;
 const MAX_SEGMENTS: u64 = 64;
 const MAX_BUILD_ID_BYTES: usize = 64;
 
-pub(super) struct Loaded {
+pub(super) struct LoadedModule {
     pub(super) path: String,
     pub(super) range: Range<u64>,
     pub(super) build_id: Vec<u8>,
@@ -23,8 +23,8 @@ pub(super) struct Loaded {
 
 impl Process<'_> {
     /// The executable comes first.
-    pub(super) fn modules(&self) -> Vec<Loaded> {
-        let mut modules: Vec<Loaded> = Vec::new();
+    pub(super) fn modules(&self) -> Vec<LoadedModule> {
+        let mut modules: Vec<LoadedModule> = Vec::new();
         for (position, first) in self.mappings.iter().enumerate() {
             let is_inside = modules.last().is_some_and(|last| last.range.contains(&first.range.start));
             if first.file_offset == 0 && !is_inside && modules.len() < MAX_MODULES {
@@ -44,7 +44,7 @@ impl Process<'_> {
     }
 
     /// The module that starts with the first of these mappings.
-    fn module(&self, mappings: &[Mapping]) -> Option<Loaded> {
+    fn module(&self, mappings: &[Mapping]) -> Option<LoadedModule> {
         let first =
             mappings.first().filter(|it| it.allows(Mapping::READ) && !it.path.starts_with("/dev/"))?;
         let base = first.range.start;
@@ -64,7 +64,7 @@ impl Process<'_> {
         // A file without executable pages is only being read, as by a program that prints its own stack.
         own.clone().find(|it| it.allows(Mapping::EXECUTE))?;
         let path = first.path.strip_suffix(" (deleted)").unwrap_or(&first.path).to_owned();
-        Some(Loaded { path, range: base..own.last()?.range.end.min(end), build_id })
+        Some(LoadedModule { path, range: base..own.last()?.range.end.min(end), build_id })
     }
 
     /// The size and the build id of the ELF image with this header.

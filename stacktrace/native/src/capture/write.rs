@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Mapping, Piece, Process, Reason};
+use super::process::{Mapping, MemoryBlock, Process, Reason};
 use crate::{
     bytes::Fields,
     dump::streams::{self, ENTRY_BYTES, HEADER_BYTES},
@@ -15,7 +15,7 @@ const PLATFORM_LINUX: u32 = 0x8201;
 
 /// Where something lies in the file.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Location {
     size: u32,
     start: u32,
 }
@@ -42,8 +42,8 @@ impl Record {
         self.bytes(&vec![0; count])
     }
 
-    fn place(self, place: Place) -> Self {
-        self.u32(place.size).u32(place.start)
+    fn location(self, location: Location) -> Self {
+        self.u32(location.size).u32(location.start)
     }
 }
 
@@ -52,13 +52,13 @@ struct Writer {
     directory: Vec<u8>,
 }
 
-pub(super) fn minidump(process: &Process, pieces: &[Piece]) -> Vec<u8> {
+pub(super) fn minidump(process: &Process, blocks: &[MemoryBlock]) -> Vec<u8> {
     let header =
         Record::default().bytes(streams::MAGIC).u32(VERSION).zeros(12).u32(process.machine.time).zeros(8);
     let mut writer = Writer { file: header.0, directory: Vec::new() };
     writer.system(process);
     writer.modules(process);
-    let descriptors = writer.memory(pieces);
+    let descriptors = writer.memory(blocks);
     writer.threads(process, &descriptors);
     writer.finish()
 }
@@ -74,11 +74,11 @@ pub(crate) fn append_stream(minidump: Vec<u8>, kind: u32, content: &[u8]) -> Vec
 }
 
 impl Writer {
-    fn put(&mut self, bytes: &[u8]) -> Place {
+    fn put(&mut self, bytes: &[u8]) -> Location {
         self.file.resize(self.file.len().next_multiple_of(8), 0);
-        let place = Place { size: bytes.len() as u32, start: self.file.len() as u32 };
+        let location = Location { size: bytes.len() as u32, start: self.file.len() as u32 };
         self.file.extend_from_slice(bytes);
-        place
+        location
     }
 
     fn string(&mut self, text: &str) -> u32 {
@@ -88,7 +88,7 @@ impl Writer {
 
     fn stream(&mut self, kind: u32, content: &[u8]) {
         if !content.is_empty() {
-            let entry = Record::default().u32(kind).place(self.put(content));
+            let entry = Record::default().u32(kind).location(self.put(content));
             self.directory.extend(entry.0);
         }
     }
@@ -141,20 +141,22 @@ impl Writer {
             let name = self.string(&module.path);
             let id = self.put(&Record::default().bytes(b"LEpB").bytes(&module.build_id).0);
             let entry = Record::default().u64(module.range.start).u32(size).zeros(8).u32(name);
-            entries.push(entry.zeros(52).place(id).zeros(24));
+            entries.push(entry.zeros(52).location(id).zeros(24));
         }
         self.list(streams::MODULES, entries);
     }
 
     /// Gives the address and the place of each piece.
-    fn memory(&mut self, pieces: &[Piece]) -> Vec<(u64, Place)> {
-        let places: Vec<(u64, Place)> = pieces.iter().map(|it| (it.address, self.put(&it.bytes))).collect();
-        let entries = places.iter().map(|(address, place)| Record::default().u64(*address).place(*place));
+    fn memory(&mut self, blocks: &[MemoryBlock]) -> Vec<(u64, Location)> {
+        let locations: Vec<(u64, Location)> =
+            blocks.iter().map(|it| (it.address, self.put(&it.bytes))).collect();
+        let entries =
+            locations.iter().map(|(address, location)| Record::default().u64(*address).location(*location));
         self.list(streams::MEMORY, entries.collect());
-        places
+        locations
     }
 
-    fn threads(&mut self, process: &Process, memory: &[(u64, Place)]) {
+    fn threads(&mut self, process: &Process, memory: &[(u64, Location)]) {
         let (mut entries, mut names) = (Vec::new(), Vec::new());
         for thread in &process.threads {
             let pointer = process.cpu.stack_pointer(thread);
@@ -163,7 +165,9 @@ impl Writer {
                 memory.partition_point(|(start, it)| start.saturating_add(it.size.into()) <= pointer);
             let (start, stack) = memory.get(position).copied().unwrap_or_default();
             let context = self.put(&process.cpu.context(thread));
-            entries.push(Record::default().u32(thread.id).zeros(20).u64(start).place(stack).place(context));
+            entries.push(
+                Record::default().u32(thread.id).zeros(20).u64(start).location(stack).location(context),
+            );
             if !thread.name.is_empty() {
                 names.push(Record::default().u32(thread.id).u64(self.string(&thread.name).into()));
             }
@@ -173,7 +177,7 @@ impl Writer {
                     Reason::Hang { .. } => (HANG_CODE, 0, 0),
                 };
                 let exception = Record::default().u32(thread.id).zeros(4).u32(code).u32(flags).zeros(8);
-                self.stream(streams::EXCEPTION, &exception.u64(address).zeros(128).place(context).0);
+                self.stream(streams::EXCEPTION, &exception.u64(address).zeros(128).location(context).0);
             }
         }
         self.list(streams::THREADS, entries);

@@ -8,14 +8,14 @@ use minidump_processor::{AdjustedAddress, CrashInconsistency, ExceptionInfo, pro
 use minidump_unwind::MultiSymbolProvider;
 
 use super::{streams, walk};
-use crate::{bytes::Fields, capture::HANG_CODE, error::contained};
+use crate::{bytes::Fields, capture::HANG_CODE, error::catch_panic};
 
 /// The codes with which Breakpad and Crashpad mark a dump that was asked for: Linux's, Windows's and macOS's.
 const REQUESTED: [u32; 3] = [HANG_CODE, 0x0517_a7ed, 0x4350_7378];
 /// An index that wrapped around in 32 bits gives an address that differs in a lower bit than this.
 const LOWEST_FLIPPED_BIT: u32 = 36;
 /// How far below the stack pointer a new frame may be touched.
-const FRAME_REACH: u64 = 64 << 10;
+const MAX_FRAME_BYTES: u64 = 64 << 10;
 
 /// What a failure's name says by itself.
 const NAMED_CAUSES: [(&str, Cause); 8] = [
@@ -46,7 +46,7 @@ pub(super) fn describe(
     let is_access = (matches!(kind, "SIGSEGV" | "SIGBUS" | "EXC_BAD_ACCESS") && !was_sent)
         || kind.starts_with("EXCEPTION_ACCESS_VIOLATION")
         || kind.starts_with("EXCEPTION_IN_PAGE_ERROR");
-    let info = is_worth_analysis(kind).then(|| contained(|| analyze(dump)).flatten()).flatten();
+    let info = is_worth_analysis(kind).then(|| catch_panic(|| analyze(dump)).flatten()).flatten();
     // Of an address that no process can have, the processor reports none.
     let address = match info.as_ref().and_then(|info| info.adjusted_address.as_ref()) {
         Some(AdjustedAddress::NonCanonical(address)) => Some(address.0),
@@ -57,7 +57,7 @@ pub(super) fn describe(
 
     let named = NAMED_CAUSES.iter().filter(|(name, _)| reason.contains(name));
     let mut evidence: Vec<Evidence> =
-        named.map(|(_, cause)| found(*cause, format!("the system reports {reason}"))).collect();
+        named.map(|(_, cause)| new_evidence(*cause, format!("the system reports {reason}"))).collect();
     evidence.extend(fault_address.zip(stack).and_then(|(address, stack)| of_stack(address, context, stack)));
     if evidence.is_empty() {
         evidence.extend(info.and_then(|info| of_instruction(&info, is_access)));
@@ -81,16 +81,20 @@ fn analyze(dump: &[u8]) -> Option<ExceptionInfo> {
 fn of_stack(address: u64, context: &MinidumpContext, stack: UnifiedMemory) -> Option<Evidence> {
     let pointer = context.get_stack_pointer();
     if address < stack.base_address()
-        && address.saturating_add(FRAME_REACH) > pointer
-        && address >= FRAME_REACH
+        && address.saturating_add(MAX_FRAME_BYTES) > pointer
+        && address >= MAX_FRAME_BYTES
     {
-        return Some(found(Cause::StackOverflow, "the access is just past the end of the stack".into()));
+        return Some(new_evidence(
+            Cause::StackOverflow,
+            "the access is just past the end of the stack".into(),
+        ));
     }
-    let last_popped = walk::from(stack, pointer.checked_sub(8)?).u64_at(0)?;
+    let last_popped = walk::bytes_from(stack, pointer.checked_sub(8)?).u64_at(0)?;
     let has_returned_there =
         address != 0 && address == context.get_instruction_pointer() && address == last_popped;
-    has_returned_there
-        .then(|| found(Cause::CorruptStack, format!("a function returned to {address:#x}, where no code is")))
+    has_returned_there.then(|| {
+        new_evidence(Cause::CorruptStack, format!("a function returned to {address:#x}, where no code is"))
+    })
 }
 
 fn of_instruction(info: &ExceptionInfo, is_access: bool) -> Option<Evidence> {
@@ -99,13 +103,13 @@ fn of_instruction(info: &ExceptionInfo, is_access: bool) -> Option<Evidence> {
     let is_impossible =
         |it: &_| matches!(it, IntDivByZeroNotPossible | PrivInstructionCrashWithoutPrivInstruction);
     if info.inconsistencies.iter().any(is_impossible) {
-        return Some(found(Cause::Hardware, format!("`{instruction}` cannot raise {}", info.reason)));
+        return Some(new_evidence(Cause::Hardware, format!("`{instruction}` cannot raise {}", info.reason)));
     }
     if !is_access {
         return None;
     }
     if instruction.starts_with("ret") {
-        return Some(found(Cause::CorruptStack, "a function's return address was overwritten".into()));
+        return Some(new_evidence(Cause::CorruptStack, "a function's return address was overwritten".into()));
     }
     let address = match info.adjusted_address {
         Some(AdjustedAddress::NonCanonical(address)) => address.0,
@@ -116,7 +120,7 @@ fn of_instruction(info: &ExceptionInfo, is_access: bool) -> Option<Evidence> {
         let bit = difference.trailing_zeros();
         let is_likely = right != 0 && difference.is_power_of_two() && bit >= LOWEST_FLIPPED_BIT;
         (is_likely && !flip.details.poison_registers).then(|| {
-            found(
+            new_evidence(
                 Cause::BitFlip,
                 format!("{address:#x} differs from the mapped address {right:#x} in bit {bit} alone"),
             )
@@ -124,6 +128,6 @@ fn of_instruction(info: &ExceptionInfo, is_access: bool) -> Option<Evidence> {
     })
 }
 
-fn found(cause: Cause, detail: String) -> Evidence {
+fn new_evidence(cause: Cause, detail: String) -> Evidence {
     Evidence { cause, detail }
 }

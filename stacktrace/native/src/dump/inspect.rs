@@ -8,7 +8,7 @@ use std::{
 use inquest_stacktrace::file_name;
 use minidump::{MinidumpModuleList, Module as _};
 
-use super::{DumpFormat, Opened, streams};
+use super::{OpenDump, format::DumpFormat, parsed, streams};
 use crate::{
     DumpError,
     bytes::{Fields, available},
@@ -50,10 +50,10 @@ pub enum Content {
 
 /// Checks that a dump can be unwound, and says whose it is.
 pub fn inspect(dump: &[u8]) -> Result<Summary, DumpError> {
-    let opened = Opened::new(dump)?;
+    let opened = OpenDump::new(dump)?;
     let minidump = opened.parse()?;
-    let modules = super::stream::<MinidumpModuleList>(&minidump).unwrap_or_default();
-    let main = modules.main_module().map(super::module).unwrap_or_default();
+    let modules = parsed::stream::<MinidumpModuleList>(&minidump).unwrap_or_default();
+    let main = modules.main_module().map(parsed::module).unwrap_or_default();
     let memory = streams::memory(&opened.bytes).map(|(start, bytes)| (start, bytes.len() as u64));
     let extents = modules.iter().map(|module| (module.base_address(), module.size())).chain(memory);
     let seconds = minidump.header.time_date_stamp;

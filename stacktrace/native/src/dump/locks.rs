@@ -62,7 +62,7 @@ fn futex_call(context: &MinidumpContext) -> Option<(u64, u64, u64)> {
 }
 
 /// Lists each mutex that is waited for with the thread that holds it.
-pub(super) fn note_holders(trace: &mut Trace) {
+pub(super) fn record_holders(trace: &mut Trace) {
     let mut states: Vec<&mut ThreadState> = iter::once(&mut trace.thread)
         .chain(trace.threads.iter_mut().map(|thread| &mut thread.state))
         .collect();

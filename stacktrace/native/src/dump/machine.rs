@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use minidump::{MinidumpLinuxCpuInfo, MinidumpLinuxLsbRelease, MinidumpSystemInfo};
 
-use super::{Parsed, stream};
+use super::parsed::{Parsed, stream};
 
 const MAX_VALUE_CHARS: usize = 200;
 

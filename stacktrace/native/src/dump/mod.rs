@@ -1,133 +1,109 @@
 //! From a minidump or a core file to a trace.
 
 mod failure;
+mod format;
 mod inspect;
 mod locks;
 mod machine;
+mod parsed;
 pub(crate) mod streams;
 mod walk;
 
-use std::{borrow::Cow, path::Path};
+use std::borrow::Cow;
 
+pub use format::DumpFormat;
 use inquest_stacktrace::{
-    Format, Frame, MAX_FIELD_BYTES, MAX_FRAMES, Module, ReportKind, Thread, ThreadState, Trace, Unwound,
+    Format, Frame, MAX_FIELD_BYTES, MAX_FRAMES, ReportKind, Thread, ThreadState, Trace, Unwound,
 };
 pub use inspect::{Content, Region, Summary, inspect, private_regions};
 use minidump::{
-    Minidump, MinidumpBreakpadInfo, MinidumpContext, MinidumpException, MinidumpModule, MinidumpModuleList,
-    MinidumpSystemInfo, MinidumpThread, MinidumpThreadList, MinidumpThreadNames, Module as _,
+    Minidump, MinidumpBreakpadInfo, MinidumpContext, MinidumpException, MinidumpModuleList,
+    MinidumpSystemInfo, MinidumpThread, MinidumpThreadList, MinidumpThreadNames,
 };
+use parsed::{Parsed, module, stream};
 use walk::Walker;
 
 use crate::{
     Analysis, DumpError, SymbolSource, addresses,
-    bytes::{Fields, available},
+    bytes::available,
     capture::{self, core::Core},
-    elf,
-    error::contained,
-    files,
-    symbols::{Library, embedded},
+    error::catch_panic,
+    symbols::{SymbolResolver, embedded},
 };
 
 /// How deep the stack of a thread that did not fail is followed, and all of them together.
 const MAX_OTHER_FRAMES: usize = 128;
 const MAX_ALL_FRAMES: usize = 4096;
 const MAX_OTHER_THREADS: usize = 256;
-const ET_CORE: u16 = 4;
 const OUT_OF_RANGE: DumpError = DumpError::Damaged("its numbers are out of range");
-
-type Parsed<'a> = Minidump<'a, &'a [u8]>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DumpFormat {
-    Minidump,
-    Core,
-}
-
-impl DumpFormat {
-    /// The format that the first 18 bytes announce.
-    pub fn of(start: &[u8]) -> Option<Self> {
-        let is_core = start.u16_at(16).is_some_and(|kind| kind == ET_CORE || kind.swap_bytes() == ET_CORE);
-        if start.starts_with(streams::MAGIC) {
-            Some(Self::Minidump)
-        } else {
-            (start.starts_with(elf::MAGIC) && is_core).then_some(Self::Core)
-        }
-    }
-
-    /// The format of a regular file, which may be gzip.
-    pub fn of_file(path: &Path) -> Option<Self> {
-        Self::of(&files::start_of(path, files::START_BYTES).ok()?)
-    }
-}
 
 /// Unwinds and names every thread of a dump.
 pub fn unwind(dump: &[u8], source: &dyn SymbolSource) -> Result<Analysis, DumpError> {
-    let opened = Opened::new(dump)?;
-    opened.analyze(&opened.library(source))
+    let opened = OpenDump::new(dump)?;
+    opened.analyze(&opened.resolver(source))
 }
 
 /// A minidump that a server can unwind as this machine does: it brings the symbols of its own frames along.
 pub fn portable(dump: &[u8], source: &dyn SymbolSource) -> Result<Vec<u8>, DumpError> {
-    let opened = Opened::new(dump)?;
-    let library = opened.library(source);
-    let trace = opened.analyze(&library)?.trace;
+    let opened = OpenDump::new(dump)?;
+    let resolver = opened.resolver(source);
+    let trace = opened.analyze(&resolver)?.trace;
     let mut stream = String::new();
-    for (id, (module, offsets)) in addresses::looked_up(&trace) {
-        let file = embedded::write(id, &library.of(module), &offsets);
+    for (id, (module, offsets)) in addresses::lookup_offsets(&trace) {
+        let file = embedded::write(id, &resolver.of(module), &offsets);
         if stream.len() + file.len() <= embedded::MAX_BYTES {
             stream += &file;
         }
     }
     let minidump = opened.bytes.into_owned();
-    let has_room = u32::try_from(minidump.len() + 2 * embedded::MAX_BYTES).is_ok();
-    if stream.is_empty() || !has_room {
+    let has_capacity = u32::try_from(minidump.len() + 2 * embedded::MAX_BYTES).is_ok();
+    if stream.is_empty() || !has_capacity {
         return Ok(minidump);
     }
     Ok(capture::append_stream(minidump, streams::EMBEDDED_SYMBOLS, stream.as_bytes()))
 }
 
 /// A dump of either format as a minidump that is within the limits.
-struct Opened<'a> {
+struct OpenDump<'a> {
     format: DumpFormat,
     bytes: Cow<'a, [u8]>,
-    is_cut_short: bool,
+    is_truncated: bool,
     /// The arguments have spaces or NUL bytes between them.
     command_line: &'a [u8],
 }
 
-impl<'a> Opened<'a> {
+impl<'a> OpenDump<'a> {
     fn new(dump: &'a [u8]) -> Result<Self, DumpError> {
         let format = DumpFormat::of(dump).ok_or(DumpError::NotADump)?;
-        let (bytes, is_cut_short, command_line) = match format {
+        let (bytes, is_truncated, command_line) = match format {
             DumpFormat::Minidump => (
                 Cow::Borrowed(dump),
-                streams::is_cut_short(dump),
+                streams::is_truncated(dump),
                 streams::find(dump, streams::LINUX_COMMAND_LINE),
             ),
             DumpFormat::Core => {
                 let core = Core::read(dump)?;
-                let (is_cut_short, command_line) = (core.is_cut_short(), core.command_line());
-                (Cow::Owned(core.into_process()?.minidump()), is_cut_short, command_line)
+                let (is_truncated, command_line) = (core.is_truncated(), core.command_line());
+                (Cow::Owned(core.into_process()?.minidump()), is_truncated, command_line)
             }
         };
         streams::check(&bytes)?;
-        Ok(Self { format, bytes, is_cut_short, command_line })
+        Ok(Self { format, bytes, is_truncated, command_line })
     }
 
     fn parse(&self) -> Result<Parsed<'_>, DumpError> {
-        let parsed = contained(|| Minidump::read(&*self.bytes)).ok_or(OUT_OF_RANGE)?;
+        let parsed = catch_panic(|| Minidump::read(&*self.bytes)).ok_or(OUT_OF_RANGE)?;
         parsed.map_err(|_| DumpError::Damaged("its header is not that of a known version"))
     }
 
-    fn library<'s>(&self, source: &'s dyn SymbolSource) -> Library<'s> {
-        Library::new(source, embedded::read(streams::find(&self.bytes, streams::EMBEDDED_SYMBOLS)))
+    fn resolver<'s>(&self, source: &'s dyn SymbolSource) -> SymbolResolver<'s> {
+        SymbolResolver::new(source, embedded::read(streams::find(&self.bytes, streams::EMBEDDED_SYMBOLS)))
     }
 
-    fn analyze(&self, library: &Library) -> Result<Analysis, DumpError> {
+    fn analyze(&self, resolver: &SymbolResolver) -> Result<Analysis, DumpError> {
         let parsed = self.parse()?;
         let mut problems = Vec::new();
-        if self.is_cut_short {
+        if self.is_truncated {
             problems.push("the dump is cut short, so stacks may end early".to_owned());
         }
         let system: MinidumpSystemInfo =
@@ -136,15 +112,15 @@ impl<'a> Opened<'a> {
             problems.push("the dump's list of modules cannot be read, so no frame can be named".to_owned());
             MinidumpModuleList::new()
         });
-        let walker = Walker::new(&parsed, &system, &modules, library);
+        let walker = Walker::new(&parsed, &system, &modules, resolver);
         let mut trace = self.threads(&parsed, &system, &walker)?;
         trace.format = if self.format == DumpFormat::Core { Format::Core } else { Format::Minidump };
         trace.modules = modules.iter().map(module).collect();
         let command_line = String::from_utf8_lossy(available(self.command_line, 0, MAX_FIELD_BYTES as u64));
         command_line.replace('\0', " ").trim().clone_into(&mut trace.command_line);
-        let attributes = contained(|| machine::attributes(&parsed, &system)).unwrap_or_default();
-        let mut analysis = addresses::name(trace, library);
-        drop_guesses_past_main(&mut analysis.trace.frames);
+        let attributes = catch_panic(|| machine::attributes(&parsed, &system)).unwrap_or_default();
+        let mut analysis = addresses::name(trace, resolver);
+        drop_scanned_frames_above_main(&mut analysis.trace.frames);
         Ok(Analysis { attributes, problems, ..analysis })
     }
 
@@ -192,17 +168,17 @@ impl<'a> Opened<'a> {
         let others: Vec<_> = others.filter_map(|thread| Some((thread, context_of(thread)?))).collect();
         let states = others.iter().map(|(thread, context)| state(thread.raw.thread_id, context));
         trace.threads = states.map(|state| Thread { state, frames: Vec::new() }).collect();
-        locks::note_holders(&mut trace);
+        locks::record_holders(&mut trace);
 
         // The threads that explain a hang come first, so that no limit drops them.
         let holders = trace.wait_chain().holders;
         let mut others: Vec<_> =
             std::mem::take(&mut trace.threads).into_iter().zip(others).enumerate().collect();
         others.sort_by_key(|(position, _)| !holders.contains(position));
-        let mut room = MAX_ALL_FRAMES;
+        let mut remaining = MAX_ALL_FRAMES;
         for (_, (Thread { state, .. }, (thread, context))) in others.into_iter().take(MAX_OTHER_THREADS) {
-            let frames = walker.walk(Some(thread), context, room.clamp(1, MAX_OTHER_FRAMES));
-            room = room.saturating_sub(frames.len());
+            let frames = walker.walk(Some(thread), context, remaining.clamp(1, MAX_OTHER_FRAMES));
+            remaining = remaining.saturating_sub(frames.len());
             trace.threads.push(Thread { state, frames });
         }
         Ok(trace)
@@ -210,24 +186,9 @@ impl<'a> Opened<'a> {
 }
 
 /// Above `main`, a scan finds only what the program's start left on the stack.
-fn drop_guesses_past_main(frames: &mut Vec<Frame>) {
+fn drop_scanned_frames_above_main(frames: &mut Vec<Frame>) {
     let Some(main) = frames.iter().position(|frame| frame.function == "main") else { return };
     let is_guess = |frame: &Frame| frame.unwound == Unwound::Scan && frame.module == frames[main].module;
     let guess = frames[main + 1..].iter().position(is_guess);
     frames.truncate(guess.map_or(frames.len(), |guess| main + 1 + guess));
-}
-
-fn stream<'a, S: minidump::MinidumpStream<'a>>(parsed: &'a Parsed<'a>) -> Option<S> {
-    contained(|| parsed.get_stream().ok())?
-}
-
-fn module(module: &MinidumpModule) -> Module {
-    Module {
-        path: module.name.clone(),
-        build_id: module.code_identifier().map(|id| id.to_string()).unwrap_or_default(),
-        debug_id: module.debug_identifier().map(|id| id.to_string()).unwrap_or_default(),
-        version: module.version().unwrap_or_default().into_owned(),
-        base: Some(module.base_address()),
-        size: Some(module.size()),
-    }
 }

@@ -3,7 +3,7 @@
 use crate::{
     DumpError, MAX_MAPPINGS, MAX_MODULES, MAX_NAME_BYTES, MAX_THREADS,
     bytes::{Fields, available},
-    error::within,
+    error::check_limit,
 };
 
 pub(crate) const MAGIC: &[u8] = b"MDMP";
@@ -79,7 +79,7 @@ pub(crate) fn memory(dump: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
 }
 
 /// Whether the file ends before one of its streams does.
-pub(crate) fn is_cut_short(dump: &[u8]) -> bool {
+pub(crate) fn is_truncated(dump: &[u8]) -> bool {
     let mut entries = directory(dump).unwrap_or_default().chunks_exact(ENTRY_BYTES);
     entries.any(|entry| Some(located(dump, entry, 4).len() as u64) != entry.size_at(4))
 }
@@ -87,20 +87,20 @@ pub(crate) fn is_cut_short(dump: &[u8]) -> bool {
 /// Refuses a minidump that is past a limit, or that lacks what no trace can be made without.
 pub(crate) fn check(dump: &[u8]) -> Result<(), DumpError> {
     let directory = directory(dump).ok_or(DumpError::Damaged("its directory of streams is missing"))?;
-    within((directory.len() / ENTRY_BYTES) as u64, MAX_STREAMS, "streams")?;
+    check_limit((directory.len() / ENTRY_BYTES) as u64, MAX_STREAMS, "streams")?;
     let count = |kind, size| entries(dump, kind, size).len() as u64;
-    within(count(THREADS, THREAD_BYTES).max(count(THREAD_NAMES, 12)), MAX_THREADS, "threads")?;
-    within(count(MODULES, MODULE_BYTES), MAX_MODULES, "modules")?;
-    let pieces = count(MEMORY, 16).max(count(MEMORY_64, 16)).max(count(MEMORY_INFO, 48));
-    within(pieces, MAX_MAPPINGS, "pieces of memory")?;
-    within(find(dump, LINUX_MAPS).len() as u64, 256 * MAX_MAPPINGS, "bytes of memory map")?;
+    check_limit(count(THREADS, THREAD_BYTES).max(count(THREAD_NAMES, 12)), MAX_THREADS, "threads")?;
+    check_limit(count(MODULES, MODULE_BYTES), MAX_MODULES, "modules")?;
+    let blocks = count(MEMORY, 16).max(count(MEMORY_64, 16)).max(count(MEMORY_INFO, 48));
+    check_limit(blocks, MAX_MAPPINGS, "pieces of memory")?;
+    check_limit(find(dump, LINUX_MAPS).len() as u64, 256 * MAX_MAPPINGS, "bytes of memory map")?;
 
     // Many entries may point to one long text, and each would get a copy of it.
     let of_module = |entry: &[u8]| string(dump, entry.size_at(20)).len().max(located(dump, entry, 76).len());
     let of_thread = |entry: &[u8]| string(dump, entry.u64_at(4)).len();
     let lengths = entries(dump, MODULES, MODULE_BYTES).map(of_module);
     let longest = lengths.chain(entries(dump, THREAD_NAMES, 12).map(of_thread)).max();
-    within(longest.unwrap_or(0) as u64, MAX_NAME_BYTES, "bytes in a name")?;
+    check_limit(longest.unwrap_or(0) as u64, MAX_NAME_BYTES, "bytes in a name")?;
 
     if find(dump, SYSTEM_INFO).is_empty() {
         return Err(DumpError::Damaged("it does not say which processor it is of"));

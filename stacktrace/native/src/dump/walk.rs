@@ -15,12 +15,12 @@ use minidump_unwind::{
     SymbolProvider, SystemInfo, walk_stack,
 };
 
-use super::{Parsed, stream};
+use super::parsed::{self, Parsed, stream};
 use crate::{
     bytes::{Fields, available},
-    error::contained,
+    error::catch_panic,
     signal_frame::SignalFrame,
-    symbols::{Library, ModuleSymbols},
+    symbols::{ModuleSymbols, SymbolResolver},
 };
 
 pub(super) struct Walker<'a> {
@@ -28,7 +28,7 @@ pub(super) struct Walker<'a> {
     map: UnifiedMemoryInfoList<'a>,
     modules: &'a MinidumpModuleList,
     system: SystemInfo,
-    library: &'a Library<'a>,
+    resolver: &'a SymbolResolver<'a>,
 }
 
 impl<'a> Walker<'a> {
@@ -36,11 +36,11 @@ impl<'a> Walker<'a> {
         parsed: &'a Parsed<'a>,
         system: &MinidumpSystemInfo,
         modules: &'a MinidumpModuleList,
-        library: &'a Library<'a>,
+        resolver: &'a SymbolResolver<'a>,
     ) -> Self {
         let info = stream(parsed).map(UnifiedMemoryInfoList::Info);
         Self {
-            memory: contained(|| parsed.get_memory()).flatten().unwrap_or_default(),
+            memory: catch_panic(|| parsed.get_memory()).flatten().unwrap_or_default(),
             map: info.or_else(|| stream(parsed).map(UnifiedMemoryInfoList::Maps)).unwrap_or_default(),
             modules,
             system: SystemInfo {
@@ -52,7 +52,7 @@ impl<'a> Walker<'a> {
                 cpu_microcode_version: None,
                 cpu_count: 0,
             },
-            library,
+            resolver,
         }
     }
 
@@ -62,7 +62,7 @@ impl<'a> Walker<'a> {
 
     /// The captured bytes from an address on.
     pub(super) fn memory_from(&self, address: u64) -> &[u8] {
-        self.memory.memory_at_address(address).map_or(&[], |memory| from(memory, address))
+        self.memory.memory_at_address(address).map_or(&[], |memory| bytes_from(memory, address))
     }
 
     /// The memory that the stack pointer points into, or else what the dump gives as the thread's stack.
@@ -73,7 +73,9 @@ impl<'a> Walker<'a> {
     ) -> Option<UnifiedMemory<'s, 'a>> {
         let pointer = context.get_stack_pointer();
         let own = thread.and_then(|thread| thread.stack_memory(&self.memory));
-        own.filter(|own| !from(*own, pointer).is_empty()).or(self.memory.memory_at_address(pointer)).or(own)
+        own.filter(|own| !bytes_from(*own, pointer).is_empty())
+            .or(self.memory.memory_at_address(pointer))
+            .or(own)
     }
 
     /// At most `limit` frames, innermost first, without names.
@@ -105,7 +107,7 @@ impl<'a> Walker<'a> {
         context: MinidumpContext,
         limit: usize,
     ) -> Vec<StackFrame> {
-        let caller = stack.and_then(|stack| self.caller_of_no_code(stack, &context));
+        let caller = stack.and_then(|stack| self.caller_of_bad_jump(stack, &context));
         let mut walked = CallStack::with_context(context);
         walked.frames.extend(caller);
         // The unwinder has no limit of its own, and no other way to be stopped. This runs no panic hook.
@@ -114,7 +116,7 @@ impl<'a> Walker<'a> {
                 resume_unwind(Box::new(()));
             }
         };
-        contained(|| {
+        catch_panic(|| {
             walk_stack(0, stop_at_limit, &mut walked, stack, self.modules, &self.system, self).now_or_never()
         });
         walked.frames.truncate(limit);
@@ -123,7 +125,7 @@ impl<'a> Walker<'a> {
 
     /// After a call through a bad pointer the return address is on top of the stack, where the unwinder would
     /// follow the frame pointer past it.
-    fn caller_of_no_code(&self, stack: UnifiedMemory, context: &MinidumpContext) -> Option<StackFrame> {
+    fn caller_of_bad_jump(&self, stack: UnifiedMemory, context: &MinidumpContext) -> Option<StackFrame> {
         let is_in_module = |address| self.modules.module_at_address(address).is_some();
         let counter = context.get_instruction_pointer();
         if is_in_module(counter) || self.may_execute(counter) == Some(true) {
@@ -132,7 +134,7 @@ impl<'a> Walker<'a> {
         let mut caller = context.clone();
         match &mut caller.raw {
             MinidumpRawContext::Amd64(it) => {
-                (it.rip, it.rsp) = (from(stack, it.rsp).u64_at(0)?, it.rsp.checked_add(8)?)
+                (it.rip, it.rsp) = (bytes_from(stack, it.rsp).u64_at(0)?, it.rsp.checked_add(8)?)
             }
             MinidumpRawContext::Arm64(it) => it.pc = it.iregs[30],
             _ => return None,
@@ -148,7 +150,7 @@ impl<'a> Walker<'a> {
     fn interrupted(&self, stack: Option<UnifiedMemory>, frame: &StackFrame) -> Option<MinidumpContext> {
         let MinidumpRawContext::Amd64(raw) = &frame.context.raw else { return None };
         let is_candidate = self.is_linux() && frame.trust != FrameTrust::Context;
-        let saved = SignalFrame::at(from(stack.filter(|_| is_candidate)?, raw.rsp))?;
+        let saved = SignalFrame::at(bytes_from(stack.filter(|_| is_candidate)?, raw.rsp))?;
         let mut raw = raw.clone();
         for (name, value) in saved.registers() {
             raw.set_register(name, value)?;
@@ -163,7 +165,7 @@ impl<'a> Walker<'a> {
     }
 
     fn symbols(&self, module: &dyn Module) -> Option<std::sync::Arc<ModuleSymbols>> {
-        Some(self.library.of(&super::module(self.modules.module_at_address(module.base_address())?)))
+        Some(self.resolver.of(&parsed::module(self.modules.module_at_address(module.base_address())?)))
     }
 }
 
@@ -199,7 +201,7 @@ impl SymbolProvider for Walker<'_> {
 }
 
 /// The bytes of a piece of memory from an address on.
-pub(super) fn from<'a>(memory: UnifiedMemory<'a, '_>, address: u64) -> &'a [u8] {
+pub(super) fn bytes_from<'a>(memory: UnifiedMemory<'a, '_>, address: u64) -> &'a [u8] {
     let bytes = match memory {
         UnifiedMemory::Memory(memory) => memory.bytes,
         UnifiedMemory::Memory64(memory) => memory.bytes,

@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{Symbols, lock};
+use super::converted::Symbols;
+use crate::lock::lock;
 
 /// What an entry takes beside its tables.
 const ENTRY_BYTES: usize = 1024;

@@ -7,21 +7,23 @@ use std::{
     sync::Arc,
 };
 
-use super::{ModuleSymbols, SymbolId, Symbols};
+use super::{SymbolId, converted::Symbols, resolver::ModuleSymbols};
 use crate::MAX_MODULES;
 
 pub(crate) const MAX_BYTES: usize = 4 << 20;
 
 /// The file for these offsets of a module. It is empty if nothing is known of them.
 pub(crate) fn write(id: SymbolId, symbols: &ModuleSymbols, offsets: &BTreeSet<u64>) -> String {
-    let (mut files, mut origins) = (Numbers::default(), Numbers::default());
+    let (mut files, mut origins) = (NameTable::default(), NameTable::default());
     let (mut functions, mut rules) = (String::new(), BTreeSet::new());
     for &offset in offsets {
         rules.extend(symbols.rules().find_map(|rules| rules.records(offset)));
-        let places = symbols.places(offset);
-        let Some(outermost) = places.last().filter(|place| !place.function.is_empty()) else { continue };
+        let locations = symbols.locations(offset);
+        let Some(outermost) = locations.last().filter(|location| !location.function.is_empty()) else {
+            continue;
+        };
         let _ = writeln!(functions, "FUNC {offset:x} 1 0 {}", one_line(&outermost.function));
-        for (depth, pair) in places.windows(2).rev().enumerate() {
+        for (depth, pair) in locations.windows(2).rev().enumerate() {
             let (line, file) = (pair[1].line.unwrap_or(0), files.of(&pair[1].file));
             let _ = writeln!(
                 functions,
@@ -29,12 +31,12 @@ pub(crate) fn write(id: SymbolId, symbols: &ModuleSymbols, offsets: &BTreeSet<u6
                 origins.of(&pair[0].function)
             );
         }
-        if !places[0].file.is_empty() {
+        if !locations[0].file.is_empty() {
             let _ = writeln!(
                 functions,
                 "{offset:x} 1 {} {}",
-                places[0].line.unwrap_or(0),
-                files.of(&places[0].file)
+                locations[0].line.unwrap_or(0),
+                files.of(&locations[0].file)
             );
         }
     }
@@ -59,9 +61,9 @@ pub(crate) fn read(stream: &[u8]) -> Vec<Arc<Symbols>> {
 
 /// Numbers for the names that records refer to.
 #[derive(Default)]
-struct Numbers(BTreeMap<String, usize>);
+struct NameTable(BTreeMap<String, usize>);
 
-impl Numbers {
+impl NameTable {
     fn of(&mut self, name: &str) -> usize {
         let next = self.0.len();
         *self.0.entry(one_line(name)).or_insert(next)

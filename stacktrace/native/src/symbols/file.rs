@@ -1,12 +1,15 @@
 //! Tells what a symbol file is, and which build it belongs to.
 
-use std::{borrow::Cow, error::Error};
+use std::borrow::Cow;
 
 use inquest_text::decode;
 use symbolic_debuginfo::{Object, ParseObjectOptions};
 
 use super::{SymbolId, macho};
-use crate::{DumpFormat, SymbolError, elf, error::contained};
+use crate::{
+    DumpFormat, SymbolError, elf,
+    error::{catch_panic, damaged},
+};
 
 const MAX_SECTION_BYTES: usize = 1 << 30;
 const MAX_INLINE_DEPTH: u32 = 256;
@@ -88,7 +91,7 @@ pub(super) fn with_object<T>(
         let object = Object::parse_with_opts(&bytes, options).map_err(damaged)?;
         read(&object, describe(&object, format)?)
     };
-    contained(parse).unwrap_or_else(|| Err(SymbolError::Damaged("its numbers are out of range".into())))
+    catch_panic(parse).unwrap_or_else(|| Err(SymbolError::Damaged("its numbers are out of range".into())))
 }
 
 fn describe(object: &Object, format: SymbolFormat) -> Result<SymbolFile, SymbolError> {
@@ -123,12 +126,4 @@ fn plain_text(bytes: &[u8]) -> Cow<'_, [u8]> {
         return Cow::Borrowed(bytes);
     }
     Cow::Owned(lines().flat_map(|line| [line, "\n"]).collect::<String>().into_bytes())
-}
-
-/// The error with all its causes.
-pub(super) fn damaged(error: impl Error) -> SymbolError {
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    let lines =
-        causes.map(|cause| cause.to_string().lines().next().unwrap_or_default().chars().take(200).collect());
-    SymbolError::Damaged(lines.collect::<Vec<String>>().join(": "))
 }

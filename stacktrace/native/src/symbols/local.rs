@@ -9,13 +9,14 @@ use std::{
 
 use inquest_stacktrace::{Module, Trace};
 
-use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, lock, slices};
-use crate::{SymbolError, addresses, files};
+use super::{
+    SymbolFile, SymbolFormat, SymbolId, converted::Symbols, slices, source::SymbolSource,
+    system::is_system_library,
+};
+use crate::{SymbolError, addresses, files, lock::lock};
 
 /// Where distributions install split debug files.
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug/.build-id";
-const SYSTEM_DIRECTORIES: [&str; 4] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
-const APPLE_SYSTEM_DIRECTORIES: [&str; 2] = ["/System/", "/Library/Developer/CoreSimulator/"];
 
 /// The files that the user names, and those that a report's modules were loaded from.
 #[derive(Default)]
@@ -100,14 +101,6 @@ impl SymbolSource for LocalSymbols {
 /// The part of a file that has this id.
 fn slice_of(id: SymbolId, bytes: &[u8]) -> Option<&[u8]> {
     slices(bytes).ok()?.into_iter().find(|slice| SymbolFile::inspect(slice).is_ok_and(|file| file.id == id))
-}
-
-pub(crate) fn is_system_library(path: &str) -> bool {
-    let is_below = |directories: &[&str]| directories.iter().any(|directory| path.starts_with(directory));
-    let is_library = path.ends_with(".so") || path.contains(".so.") || path.ends_with(".dylib");
-    (is_library && (path.starts_with("linux-") || is_below(&SYSTEM_DIRECTORIES)))
-        || is_below(&APPLE_SYSTEM_DIRECTORIES)
-        || path == "/usr/lib/dyld"
 }
 
 /// A file that is no symbol file is an error. Below a directory, other files are passed over. A universal file is

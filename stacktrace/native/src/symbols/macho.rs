@@ -2,8 +2,10 @@
 
 use symbolic_debuginfo::macho::MachArchive;
 
-use super::file::damaged;
-use crate::{SymbolError, error::contained};
+use crate::{
+    SymbolError,
+    error::{catch_panic, damaged},
+};
 
 const THIN_MAGICS: [[u8; 4]; 2] = [[0xcf, 0xfa, 0xed, 0xfe], [0xce, 0xfa, 0xed, 0xfe]];
 const UNIVERSAL_MAGIC: [u8; 4] = [0xca, 0xfe, 0xba, 0xbe];
@@ -28,5 +30,5 @@ pub fn slices(bytes: &[u8]) -> Result<Vec<&[u8]>, SymbolError> {
         let archive = MachArchive::parse(bytes).map_err(damaged)?;
         archive.objects().map(|object| object.map(|object| object.data()).map_err(damaged)).collect()
     };
-    contained(read).unwrap_or_else(|| Err(SymbolError::Damaged("its slices lie past its end".into())))
+    catch_panic(read).unwrap_or_else(|| Err(SymbolError::Damaged("its slices lie past its end".into())))
 }

@@ -6,18 +6,17 @@ use symbolic_debuginfo::Object;
 use symbolic_demangle::{Demangle, DemangleOptions};
 use symbolic_symcache::{SourceLocation, SymCache, SymCacheConverter};
 
-use super::file::damaged;
-use crate::SymbolError;
+use crate::{SymbolError, error::damaged};
 
 /// How many calls may be inlined at one address.
-const MAX_PLACES: usize = 64;
+const MAX_INLINED_CALLS: usize = 64;
 /// What compilers add to the name of a function's copy or part.
 const CLONE_SUFFIXES: [&str; 8] =
     [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".specialized.", ".localalias"];
 
 /// A function, and the line in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     pub(crate) function: String,
     pub(crate) file: String,
     pub(crate) line: Option<u32>,
@@ -56,20 +55,20 @@ impl Names {
 
     pub(super) fn starts_function(&self, offset: u64) -> bool {
         let Ok(cache) = SymCache::parse(&self.0) else { return false };
-        let outermost = cache.lookup(offset).take(MAX_PLACES).last();
+        let outermost = cache.lookup(offset).take(MAX_INLINED_CALLS).last();
         outermost.is_some_and(|location| u64::from(location.function().entry_pc()) == offset)
     }
 
-    pub(super) fn places(&self, offset: u64) -> Vec<Place> {
+    pub(super) fn locations(&self, offset: u64) -> Vec<Location> {
         let Ok(cache) = SymCache::parse(&self.0) else { return Vec::new() };
-        cache.lookup(offset).take(MAX_PLACES).map(|location| place(&location)).collect()
+        cache.lookup(offset).take(MAX_INLINED_CALLS).map(|location| to_location(&location)).collect()
     }
 }
 
-fn place(location: &SourceLocation) -> Place {
+fn to_location(location: &SourceLocation) -> Location {
     let file = location.file().map(|file| file.full_path()).unwrap_or_default();
     let line = Some(location.line()).filter(|line| *line > 0 && !file.is_empty());
-    Place { function: readable(location.function().name()), file, line }
+    Location { function: readable(location.function().name()), file, line }
 }
 
 /// The name as a text trace of the same crash would give it.

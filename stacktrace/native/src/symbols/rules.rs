@@ -7,8 +7,8 @@ use symbolic_cfi::AsciiCfiWriter;
 use symbolic_common::Arch;
 use symbolic_debuginfo::Object;
 
-const FIRST: &str = "STACK CFI INIT ";
-const FURTHER: &str = "STACK CFI ";
+const INIT_PREFIX: &str = "STACK CFI INIT ";
+const DELTA_PREFIX: &str = "STACK CFI ";
 const LEAF: &str = ".cfa: $rsp 8 + .ra: .cfa 8 - ^";
 /// How many records may follow each other in the unwind data of a Windows function.
 const MAX_CHAIN: usize = 128;
@@ -45,7 +45,7 @@ impl UnwindRules {
             }
             let start = rules.text.len();
             rules.text.push_str(line);
-            match (first_rule(line), rules.functions.last_mut()) {
+            match (init_rule(line), rules.functions.last_mut()) {
                 (Some((code, _)), _) => {
                     rules.functions.push(Function { code, text: start..rules.text.len() })
                 }
@@ -95,9 +95,9 @@ impl UnwindRules {
             return is_leaf.then(|| walk_with_stack_cfi(&leaf, &[], walker))?;
         };
         let mut lines = records.lines();
-        let (code, first) = first_rule(lines.next()?)?;
+        let (code, first) = init_rule(lines.next()?)?;
         let further: Vec<CfiRules> =
-            lines.filter_map(further_rule).take_while(|it| it.address <= offset).collect();
+            lines.filter_map(delta_rule).take_while(|it| it.address <= offset).collect();
         if first.contains(".cfa:") && !first.contains(".ra:") && further.is_empty() {
             // The entry point of a program or a thread says that it has no caller.
             return walker.set_cfa(u32::MAX.into()).and(walker.set_ra(0));
@@ -106,14 +106,15 @@ impl UnwindRules {
     }
 }
 
-fn first_rule(line: &str) -> Option<(Range<u64>, &str)> {
-    let (start, rest) = number(line.strip_prefix(FIRST)?)?;
+fn init_rule(line: &str) -> Option<(Range<u64>, &str)> {
+    let (start, rest) = number(line.strip_prefix(INIT_PREFIX)?)?;
     let (size, rules) = number(rest)?;
     Some((start..start.checked_add(size)?, rules))
 }
 
-fn further_rule(line: &str) -> Option<CfiRules> {
-    number(line.strip_prefix(FURTHER)?).map(|(address, rules)| CfiRules { address, rules: rules.to_owned() })
+fn delta_rule(line: &str) -> Option<CfiRules> {
+    number(line.strip_prefix(DELTA_PREFIX)?)
+        .map(|(address, rules)| CfiRules { address, rules: rules.to_owned() })
 }
 
 fn number(text: &str) -> Option<(u64, &str)> {

@@ -28,7 +28,7 @@ fn an_sdks_addresses_are_found_by_the_range_of_their_module() {
 }
 
 #[test]
-fn offsets_are_named_whether_or_not_the_executable_can_be_moved() {
+fn offsets_are_symbolicated_with_and_without_pie() {
     for (option, link_address) in [("-pie", 0), ("-no-pie", 0x40_0000)] {
         let program = Program::compile("gcc", &[option], NULL_WRITE);
         let executable = fs::read(&program.path).unwrap();

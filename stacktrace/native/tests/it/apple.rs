@@ -47,7 +47,7 @@ fn a_universal_dsym_names_the_frames_of_the_slice_that_ran() {
 }
 
 #[test]
-fn an_executable_gives_names_and_its_dsym_is_still_missed() {
+fn an_executable_gives_names_but_its_dsym_is_reported_missing() {
     let symbols = local(&[&PROGRAM.directory.path().join("crasher")]);
     let named = symbolicate(crash(&PROGRAM.uuid, &PROGRAM.offsets), &symbols);
     let functions: Vec<_> = named.trace.frames.iter().map(|frame| frame.function.as_str()).collect();
@@ -55,7 +55,7 @@ fn an_executable_gives_names_and_its_dsym_is_still_missed() {
 }
 
 #[test]
-fn a_crash_report_misses_only_the_programs_own_symbols() {
+fn only_the_programs_own_symbols_are_reported_missing() {
     let [failed, caller] = PROGRAM.offsets;
     let report = format!(
         "Exception Type:  EXC_BAD_ACCESS (SIGSEGV)\n\nThread 0 Crashed:\n\

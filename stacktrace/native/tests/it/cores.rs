@@ -55,7 +55,7 @@ fn a_core_of_aarch64_is_unwound() {
 }
 
 #[test]
-fn a_core_travels_as_a_small_minidump_without_the_environment() {
+fn a_core_converts_to_a_small_minidump_without_the_environment() {
     let minidump = portable(&SAMPLE.core, &local(&[])).unwrap();
     assert!(holds(&SAMPLE.core, "correct-horse") && holds(&SAMPLE.core, "opensesame"));
     assert!(!holds(&minidump, "correct-horse") && !holds(&minidump, "opensesame"));
@@ -64,7 +64,7 @@ fn a_core_travels_as_a_small_minidump_without_the_environment() {
 }
 
 #[test]
-fn a_dump_tells_its_program_and_where_its_secrets_are() {
+fn inspection_finds_the_program_and_the_private_regions() {
     for (dump, format) in [(&SAMPLE.minidump, DumpFormat::Minidump), (&SAMPLE.core, DumpFormat::Core)] {
         let summary = inspect(dump).unwrap();
         assert_eq!((summary.format, summary.program.as_str()), (format, "crasher"));

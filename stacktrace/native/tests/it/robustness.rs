@@ -47,7 +47,7 @@ fn a_damaged_symbol_file_gives_names_or_an_error() {
 }
 
 #[test]
-fn a_dump_that_is_cut_short_says_so() {
+fn a_truncated_dump_is_reported() {
     let cut = unwind(&SAMPLE.minidump[..SAMPLE.minidump.len() - 100], &[&SAMPLE.executable]);
     assert_eq!(lines(&cut.trace.frames), crate::NULL_WRITE_STACK);
     assert_eq!(cut.problems, ["the dump is cut short, so stacks may end early"]);

@@ -126,7 +126,7 @@ fn a_portable_dump_unwinds_anywhere_as_it_did_where_it_was_made() {
 }
 
 #[test]
-fn a_file_that_cannot_serve_is_refused_with_the_cause() {
+fn an_unusable_file_is_rejected_with_the_cause() {
     let refusal = |bytes: &[u8]| Symbols::convert(bytes).err().unwrap();
     assert_eq!(refusal(b"int main() {}"), SymbolError::NotSymbols);
     assert_eq!(refusal(&SAMPLE.core), SymbolError::NotSymbols);
@@ -136,7 +136,7 @@ fn a_file_that_cannot_serve_is_refused_with_the_cause() {
 }
 
 #[test]
-fn in_a_full_cache_the_file_that_was_used_longest_ago_makes_room() {
+fn a_full_cache_evicts_an_unused_file_and_admits_an_oversized_one() {
     let convert = || Symbols::convert(&SAMPLE.executable);
     let cache = SymbolCache::new(2 * (convert().unwrap().size_bytes() + 1024));
     for key in ["a", "b", "a", "c"] {

@@ -23,7 +23,7 @@ int main(int argc, char **argv) {
 }"#;
 
 #[test]
-fn a_pdb_names_and_its_executable_unwinds() {
+fn a_pdb_provides_names_and_its_executable_provides_unwind_tables() {
     let directory = tempfile::tempdir().unwrap();
     // With data in the file and the alignment of pages, the file is laid out as its image is.
     let source = NULL_WRITE

@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{found, function_name};
-use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, labelled, last, push_exception, push_frame};
+use super::{build_trace, function_name};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, value_after};
+use crate::reader::stack::{push_exception, push_frame};
 use crate::text::{field, indentation, pattern};
 use crate::{Frame, Role};
 
@@ -27,7 +29,7 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     located_frame(lines[0])?;
     // A built-in or undefined function has no place, and looks like any line until a frame follows it.
     let is_bare = |line: &&&str| indentation(line) == indentation(lines[0]) && frame(line).is_some();
@@ -49,13 +51,13 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
             break;
         }
     }
-    let above = last(before, MAX_MESSAGE_LINES);
+    let above = last_lines(before, MAX_MESSAGE_LINES);
     let heading = above.iter().rev().find_map(|line| heading(line)).or_else(|| failed_assertion(above));
     // The compiler's warnings name a place in the same way.
     if heading.is_none() && frames.len() < 2 {
         return None;
     }
-    let mut found = found(before, &lines[..end], heading.unwrap_or_default(), frames);
+    let mut found = build_trace(before, &lines[..end], heading.unwrap_or_default(), frames);
     push_exception(&mut found.trace.related, Role::Wrapper, "exit", "", callers);
     Some(found)
 }
@@ -68,7 +70,7 @@ fn heading(line: &str) -> Option<(&str, &str)> {
 
 /// ExUnit prints no class for a failed assertion. Its message follows the test's name and place.
 fn failed_assertion<'t>(above: &[&'t str]) -> Option<(&'t str, &'t str)> {
-    labelled(last(above, 1), "stacktrace:")?;
+    value_after(last_lines(above, 1), "stacktrace:")?;
     let test = above.iter().rposition(|line| line.contains(") test ") || line.contains(") doctest "));
     Some(("ExUnit.AssertionError", test.and_then(|test| above.get(test + 2)).copied().unwrap_or_default()))
 }

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{found, function_name};
+use super::{build_trace, function_name};
 use crate::Frame;
-use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, push_frame};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, lookup_phrase};
+use crate::reader::stack::push_frame;
 use crate::text::{field, pattern};
 
 const CLASSES: [&str; 3] = ["error", "exit", "throw"];
@@ -35,23 +37,23 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^ *(?:([a-z][A-Za-z0-9_@]*|'[^']+'):)?([a-z][A-Za-z0-9_@]*|'[^']+'|[-+*/=<>:]+)[/(]")
 });
 /// `(file, line 3)`, `(file:3)` since OTP 28, or lager's `line 3`.
-static PLACE: LazyLock<Regex> =
+static LOCATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\(([^()]+\.[a-z]+)(?:, line |:)([0-9]+)\)|[)0-9] line ([0-9]+)"));
 static LOGGED_CALLER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" (?:in|from) ([a-z'][^ ]*:[^ ]+/[0-9]+ line [0-9]+)"));
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let Some((class, first)) = opening(lines[0]) else { return read_logged(before, lines) };
     // The reason, and a call's arguments, may be wrapped over many lines.
     let is_reason =
         |line: &&&str| call_text(line).is_none() && opening(line).is_none() && !line.contains("ancestors: ");
     let wrapped = &lines[1..][..lines[1..].iter().take(MAX_MESSAGE_LINES).take_while(is_reason).count()];
     let has_calls = lines.get(1 + wrapped.len()).is_some_and(|line| call_text(line).is_some());
-    let placed = || lines[..=wrapped.len()].iter().position(|line| PLACE.is_match(line));
+    let line_with_location = || lines[..=wrapped.len()].iter().position(|line| LOCATION.is_match(line));
     let mut end = 1 + if has_calls {
         wrapped.len()
     } else {
-        placed().or(first.contains("undefined function").then_some(0))?
+        line_with_location().or(first.contains("undefined function").then_some(0))?
     };
     let reason = [first].iter().chain(&lines[1..end]).map(|line| line.trim()).collect::<Vec<_>>().join(" ");
     // A reason with a stack of its own is the real failure.
@@ -69,17 +71,17 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
             break;
         }
     }
-    Some(found(before, &lines[..end], (kind_of(&reason).unwrap_or(class), &reason), frames))
+    Some(build_trace(before, &lines[..end], (kind_of(&reason).unwrap_or(class), &reason), frames))
 }
 
 /// Reads `… with reason: no match of right hand value 2 in module:function/2 line 3`.
-fn read_logged(before: &[&str], lines: &[&str]) -> Option<Found> {
+fn read_logged(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (_, reason) = lines[0].contains(" line ").then(|| lines[0].split_once(" with reason"))??;
     let reason = reason.trim_start_matches([':', ' ']);
     let callers = LOGGED_CALLER.captures_iter(reason).filter_map(|caller| frame(&caller[1]));
     let frames: Vec<Frame> = failed_call(reason).into_iter().chain(callers).take(crate::MAX_FRAMES).collect();
     (!frames.is_empty())
-        .then(|| found(before, &lines[..1], (kind_of(reason).unwrap_or("exit"), reason), frames))
+        .then(|| build_trace(before, &lines[..1], (kind_of(reason).unwrap_or("exit"), reason), frames))
 }
 
 /// Splits `** exception error: reason` into the class and the reason.
@@ -94,7 +96,7 @@ fn call_text(line: &str) -> Option<&str> {
 
 fn kind_of(reason: &str) -> Option<&str> {
     let is_term = reason.starts_with('{') || !reason.contains(' ');
-    if is_term { super::terms::tag(reason) } else { by_phrase(&REASONS, reason) }
+    if is_term { super::terms::tag(reason) } else { lookup_phrase(&REASONS, reason) }
 }
 
 /// The call that a reason names, if it was the call itself that failed.
@@ -114,13 +116,13 @@ fn frame(text: &str) -> Option<Frame> {
         function: function_name(call.get(1).map_or("erlang", |module| module.as_str()), &call[2]),
         ..Frame::default()
     };
-    if let Some(place) = PLACE.captures(text) {
+    if let Some(location) = LOCATION.captures(text) {
         // A module is in the file of its name.
-        frame.file = field(&place.get(1).map_or_else(
+        frame.file = field(&location.get(1).map_or_else(
             || format!("{}.erl", frame.function.split(':').next().unwrap_or_default()),
             |file| file.as_str().to_owned(),
         ));
-        frame.line = place.get(2).or(place.get(3)).and_then(|line| line.as_str().parse().ok());
+        frame.line = location.get(2).or(location.get(3)).and_then(|line| line.as_str().parse().ok());
     }
     Some(frame)
 }

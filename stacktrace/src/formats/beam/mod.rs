@@ -5,14 +5,14 @@ pub(super) mod elixir;
 pub(super) mod erlang;
 pub(super) mod terms;
 
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_MESSAGE_LINES, last_lines, lookup_phrase};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
-use super::{Found, MAX_MESSAGE_LINES, last};
-
 /// One crash of a server is logged by the server, by its process and by its supervisor, in this order. Its caller
 /// then exits with it.
-const TELLINGS: [(&str, u8); 10] = [
+const REPORT_FORMS: [(&str, u8); 10] = [
     ("ERROR REPORT", 0),
     (" terminating", 0),
     (" terminated with reason", 0),
@@ -26,9 +26,9 @@ const TELLINGS: [(&str, u8); 10] = [
 ];
 
 /// A reading, given the lines above it and its own.
-fn found(before: &[&str], own: &[&str], (kind, message): (&str, &str), frames: Vec<Frame>) -> Found {
-    let above = || own.iter().take(1).chain(last(before, MAX_MESSAGE_LINES).iter().rev());
-    let telling = above().find_map(|line| super::by_phrase(&TELLINGS, line)).unwrap_or(0);
+fn build_trace(before: &[&str], own: &[&str], (kind, message): (&str, &str), frames: Vec<Frame>) -> Parsed {
+    let above = || own.iter().take(1).chain(last_lines(before, MAX_MESSAGE_LINES).iter().rev());
+    let form_order = above().find_map(|line| lookup_phrase(&REPORT_FORMS, line)).unwrap_or(0);
     // A server's report ends with the stack of the client that called it, which did not fail there.
     let is_client = before.last().is_some_and(|line| {
         line.contains("Client ") && (line.ends_with("stacktrace") || line.ends_with("is alive"))
@@ -41,7 +41,7 @@ fn found(before: &[&str], own: &[&str], (kind, message): (&str, &str), frames: V
         frames,
         ..Trace::default()
     };
-    Found { trace, lines: own.len(), telling }
+    Parsed { trace, lines: own.len(), form_order }
 }
 
 /// Names a function after its module's atom and its own. A fun or a comprehension takes the name of the function

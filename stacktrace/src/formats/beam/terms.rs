@@ -7,9 +7,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{found, function_name};
+use super::{build_trace, function_name};
 use crate::Frame;
-use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last, push_frame};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last_lines};
+use crate::reader::stack::push_frame;
 use crate::text::{field, pattern};
 
 /// How many items of a tuple are remembered. A frame has four.
@@ -44,11 +46,11 @@ struct Term {
     stack: Option<(String, Vec<Frame>)>,
 }
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     if !lines[0].contains("{file,") && !lines[0].contains("[file: ") {
         return None;
     }
-    let above = last(before, MAX_MESSAGE_LINES);
+    let above = last_lines(before, MAX_MESSAGE_LINES);
     // Each line of a wrapped term ends in a comma, an opening bracket or an arrow.
     let start = above.iter().rposition(|line| !line.ends_with([',', '[', '{', '>'])).map_or(0, |at| at + 1);
     let mut term = Term::default();
@@ -74,11 +76,11 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
     }
     let (reason, frames) = term.stack.take().unwrap_or_default();
     let known = || {
-        let near = last(&above[..start], 3).iter().copied().chain([term.text.as_str()]);
+        let near = last_lines(&above[..start], 3).iter().copied().chain([term.text.as_str()]);
         near.rev().find_map(|text| KNOWN_REASON.find(text)).map(|found| found.as_str())
     };
     let kind = tag(&reason).or_else(known).unwrap_or("error");
-    Some(found(&before[..before.len() - (above.len() - start)], &lines[..end], (kind, &reason), frames))
+    Some(build_trace(&before[..before.len() - (above.len() - start)], &lines[..end], (kind, &reason), frames))
 }
 
 /// The atom that a reason is or begins with, or the name of an Elixir exception.
@@ -150,17 +152,17 @@ impl Term {
 }
 
 fn frame(items: &[&str]) -> Option<Frame> {
-    let [module, function, arity, place] = items else { return None };
+    let [module, function, arity, location] = items else { return None };
     // The place is short, so a long fourth item is not searched.
-    let is_place = place.starts_with('[') && place.len() <= 2 * crate::MAX_FIELD_BYTES;
+    let is_location = location.starts_with('[') && location.len() <= 2 * crate::MAX_FIELD_BYTES;
     if !is_atom(module)
         || !is_atom(function)
         || !(is_number(arity) || arity.starts_with(['[', '"']))
-        || !is_place
+        || !is_location
     {
         return None;
     }
-    let file = FILE.captures(place).map(|found| field(&found[1])).unwrap_or_default();
-    let line = LINE.captures(place).and_then(|found| found[1].parse().ok());
+    let file = FILE.captures(location).map(|found| field(&found[1])).unwrap_or_default();
+    let line = LINE.captures(location).and_then(|found| found[1].parse().ok());
     Some(Frame { function: function_name(module, function), file, line, ..Frame::default() })
 }

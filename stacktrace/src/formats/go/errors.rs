@@ -1,8 +1,10 @@
 //! Go stacks without a goroutine's heading: those of pkg/errors, zap and the race detector, and panics that
 //! were pasted in part.
 
-use super::{function, headed, name_recovered, place};
-use crate::formats::{Found, MAX_GAP_LINES, last, push_exception, push_frame};
+use super::{function, location, mark_recovered_panic, trace_from_heading};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, last_lines};
+use crate::reader::stack::{push_exception, push_frame};
 use crate::text::field;
 use crate::{Frame, MAX_RELATED, Role};
 
@@ -11,17 +13,17 @@ const RACE: &str = "WARNING: DATA RACE";
 /// pkg/errors records at most this many frames, and otherwise all up to `runtime.goexit`.
 const RECORDED_FRAMES: usize = 32;
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame_at(lines)?;
     // The scheduler's own stack comes before the goroutines of a fatal error.
     if before.last().is_some_and(|line| line.ends_with("runtime stack:"))
-        || frame_at(last(before, 2)).is_some()
+        || frame_at(last_lines(before, 2)).is_some()
     {
         return None;
     }
     let (frames, mut end) = read_stack(lines);
-    let mut trace = headed(last(before, MAX_GAP_LINES));
-    let is_race = last(before, 2).iter().any(|line| line.ends_with(RACE));
+    let mut trace = trace_from_heading(last_lines(before, MAX_GAP_LINES));
+    let is_race = last_lines(before, 2).iter().any(|line| line.ends_with(RACE));
     // One word above a file's name may be anything, unless the name is indented as Go does it.
     if frames.len() == 1 && !is_race && !lines[1].starts_with('\t') {
         return None;
@@ -30,7 +32,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
     let head =
         lines[0].trim_start().rsplit_once([' ', '\t']).filter(|_| function(lines[0].trim_start()).is_none());
     let message = head.map(|(head, _)| head).or(before.last().copied()).map(without_log_fields);
-    name_recovered(&mut trace, message);
+    mark_recovered_panic(&mut trace, message);
     // Only the runtime prints arguments, and what it had to say is then lost.
     if trace.kind.is_empty() && (is_race || function(lines[0].trim_start()).is_none()) {
         (trace.kind, trace.message) =
@@ -57,7 +59,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
         push_exception(&mut trace.related, role, title, message, frames);
         end += gap + length;
     }
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 /// An error is wrapped by a function on the stack where it was made.
@@ -90,8 +92,8 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
 fn frame_at(lines: &[&str]) -> Option<Frame> {
     let below = lines.get(1)?.trim_start();
     // zap's own line has the place of the log call, among fields that are separated by tabs.
-    let is_place = (below.contains(".go:") || below.contains(".s:")) && !below.contains('\t');
-    let (file, line) = is_place.then(|| place(below))??;
+    let is_location = (below.contains(".go:") || below.contains(".s:")) && !below.contains('\t');
+    let (file, line) = is_location.then(|| location(below))??;
     let function = function(lines[0].trim_start())
         .or_else(|| name(lines[0]))
         .filter(|_| !lines[0].contains("created by "))?;

@@ -1,15 +1,17 @@
 //! The stacks that the Recovery middleware of Gin and Martini logs, and go-errors prints. Each place comes first,
 //! and the function follows only if the source file was at hand.
 
-use super::{heading, place};
-use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame};
+use super::{heading, location};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
 /// Files of the standard library that show where it is installed.
 const STANDARD_FILES: [&str; 3] = ["runtime/panic.go", "runtime/asm_", "net/http/server.go"];
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Go, ..Trace::default() };
     let mut end = 0;
@@ -30,14 +32,14 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
     // The request's headers stand between the heading and the panic's value.
     let value = before.last().copied().unwrap_or_default();
     let is_panic = value.contains("runtime error: ")
-        || last(before, MAX_MESSAGE_LINES).iter().any(|line| is_recovery(line));
+        || last_lines(before, MAX_MESSAGE_LINES).iter().any(|line| is_recovery(line));
     let message = value
         .split_once("panic recovered: ")
         .or_else(|| heading(value))
         .map_or(value, |(_, message)| message);
     (trace.kind, trace.message) = (field(if is_panic { "panic" } else { "error" }), field(message));
     mark_standard_library(&mut trace.frames);
-    Some(Found::new(trace, end))
+    Some(Parsed::new(trace, end))
 }
 
 fn is_recovery(line: &str) -> bool {
@@ -62,8 +64,8 @@ fn mark_standard_library(frames: &mut [Frame]) {
 /// Reads `/src/a.go:12 (0x4f2)`.
 fn frame(line: &str) -> Option<Frame> {
     let (text, address) = line.strip_suffix(')')?.rsplit_once(" (")?;
-    let address = native::hexadecimal(address)?;
-    let (file, line) = place(text.trim_start())?;
+    let address = native::parse_hex(address)?;
+    let (file, line) = location(text.trim_start())?;
     Some(Frame { file: field(file), line: Some(line), address: Some(address), ..Frame::default() })
 }
 

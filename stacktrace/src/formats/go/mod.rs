@@ -8,7 +8,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, native, push_frame};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, lookup_phrase};
+use crate::reader::location::{trailing_number, without_remark};
+use crate::reader::stack::push_frame;
+use crate::reader::{Parsed, native};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
@@ -26,10 +29,10 @@ static LOGGED_PANIC: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (head, _) = goroutine(lines[0])?;
-    let before = last(before, MAX_MESSAGE_LINES);
-    let mut trace = headed(&[before, &[head]].concat());
+    let before = last_lines(before, MAX_MESSAGE_LINES);
+    let mut trace = trace_from_heading(&[before, &[head]].concat());
     let address = |line: &&str| {
         line.trim_start()
             .strip_prefix("[signal ")?
@@ -37,7 +40,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             .1
             .split(' ')
             .next()
-            .and_then(native::hexadecimal)
+            .and_then(native::parse_hex)
     };
     trace.fault_address = before.iter().find_map(address);
 
@@ -50,23 +53,26 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if is_hang {
         trace.report_kind = ReportKind::Hang;
     }
-    let subject = if is_hang { stuck(&goroutines) } else { 0 };
-    trace.set_threads(goroutines, subject);
-    name_recovered(&mut trace, Some(head).filter(|head| !head.trim().is_empty()).or(before.last().copied()));
-    Some(Found::new(trace, end))
+    let selected = if is_hang { blocked_goroutine(&goroutines) } else { 0 };
+    trace.set_threads(goroutines, selected);
+    mark_recovered_panic(
+        &mut trace,
+        Some(head).filter(|head| !head.trim().is_empty()).or(before.last().copied()),
+    );
+    Some(Parsed::new(trace, end))
 }
 
 /// A trace with the kind and the message that the lines above its stack give.
-fn headed(before: &[&str]) -> Trace {
+fn trace_from_heading(before: &[&str]) -> Trace {
     // Of a chain of panics, the first started it.
-    let logged = || last(before, MAX_GAP_LINES).iter().rev().find_map(|line| logged_heading(line));
+    let logged = || last_lines(before, MAX_GAP_LINES).iter().rev().find_map(|line| logged_heading(line));
     let (kind, message) = before.iter().find_map(|line| heading(line)).or_else(logged).unwrap_or_default();
     let message = field(message.split(" [recovered").next().unwrap_or(message));
     Trace { format: Format::Go, kind: field(kind), message, ..Trace::default() }
 }
 
 /// A program may log a panic in any words. Its stack still shows that it is one.
-fn name_recovered(trace: &mut Trace, words: Option<&str>) {
+fn mark_recovered_panic(trace: &mut Trace, words: Option<&str>) {
     let is_panic = |frame: &Frame| matches!(frame.function.as_str(), "panic" | "runtime.gopanic");
     if trace.kind.is_empty() && trace.frames.iter().any(is_panic) {
         (trace.kind, trace.message) = (field("panic"), field(words.unwrap_or_default()));
@@ -81,7 +87,7 @@ fn logged_heading(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Go does not say who holds a mutex. Of the goroutines that wait for one, the same is chosen in any order.
-fn stuck(goroutines: &[Thread]) -> usize {
+fn blocked_goroutine(goroutines: &[Thread]) -> usize {
     let calls = |goroutine: &Thread, name: fn(&str) -> bool| {
         goroutine.frames.iter().any(|frame| name(&frame.function))
     };
@@ -106,7 +112,7 @@ fn heading(line: &str) -> Option<(&str, &str)> {
     {
         Some(("out-of-memory", message))
     } else if let Some(message) = line.strip_prefix("fatal error: ") {
-        Some((by_phrase(&FATAL_KINDS, message).unwrap_or("fatal-error"), message))
+        Some((lookup_phrase(&FATAL_KINDS, message).unwrap_or("fatal-error"), message))
     } else if let Some((_, rest)) = line.split_once(": panic serving ") {
         Some(("panic", rest.split_once(": ")?.1))
     } else {
@@ -126,7 +132,7 @@ fn goroutine(line: &str) -> Option<(&str, ThreadState)> {
 fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
     let mut goroutines: Vec<Thread> = Vec::new();
     let (mut ids, mut has_running) = (HashSet::new(), false);
-    let (mut end, mut is_open, mut awaits_place) = (0, false, false);
+    let (mut end, mut is_open, mut awaits_location) = (0, false, false);
     for (index, line) in lines.iter().enumerate() {
         let line = line.trim_start();
         let frames = goroutines.last_mut().filter(|_| is_open).map(|goroutine| &mut goroutine.frames);
@@ -140,17 +146,17 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
             }
             is_open = goroutines.len() < MAX_THREADS;
             goroutines.extend(is_open.then(|| Thread { state, frames: Vec::new() }));
-        } else if let Some((file, number)) = place(line).filter(|_| awaits_place) {
-            awaits_place = false;
+        } else if let Some((file, number)) = location(line).filter(|_| awaits_location) {
+            awaits_location = false;
             if let Some(frame) =
                 frames.and_then(|frames| frames.last_mut()).filter(|frame| frame.file.is_empty())
             {
                 (frame.file, frame.line) = (field(file), Some(number).filter(|number| *number > 0));
             }
         } else if line.starts_with("created by ") {
-            (is_open, awaits_place) = (false, true);
+            (is_open, awaits_location) = (false, true);
         } else if let Some(function) = function(line) {
-            awaits_place = true;
+            awaits_location = true;
             frames.into_iter().for_each(|frames| {
                 push_frame(frames, Frame { function: field(function), ..Frame::default() })
             });
@@ -165,12 +171,12 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
 }
 
 /// Reads `/src/a.go:12 +0x1d fp=…`. The last place in a log's field is followed by its quote.
-fn place(line: &str) -> Option<(&str, u32)> {
+fn location(line: &str) -> Option<(&str, u32)> {
     if !line.contains(':') {
         return None;
     }
     let line = [" +0x", " fp=0x"].iter().fold(line, |line, start| line.split(start).next().unwrap_or(line));
-    let (file, number) = native::trailing_number(native::without_remark(line.trim_end_matches('"')))?;
+    let (file, number) = trailing_number(without_remark(line.trim_end_matches('"')))?;
     [".go", ".s", ".c", "<autogenerated>"]
         .iter()
         .any(|ending| file.ends_with(ending))

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{WARNING, unescaped};
-use crate::formats::{Found, by_phrase, labelled};
+use crate::reader::Parsed;
+use crate::reader::lines::{lookup_phrase, value_after};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Trace};
 
@@ -38,6 +38,8 @@ static SITE: LazyLock<Regex> = LazyLock::new(|| {
 static ERROR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(PHP )?((?:[Ff]atal|Parse) error|Warning|Notice|Deprecated): +"));
 static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"</?b>|<br ?/?>|\*\*"));
+/// The kind of a warning, a notice or a deprecation.
+pub(crate) const WARNING: &str = "warning";
 
 #[derive(Clone, Default)]
 pub(super) struct Heading {
@@ -99,7 +101,7 @@ impl Heading {
 
     /// Slim and others print each part on a line of its own.
     fn of_fields(lines: &[&str]) -> Heading {
-        let value = |label| labelled(lines, label).unwrap_or_default();
+        let value = |prefix| value_after(lines, prefix).unwrap_or_default();
         let site =
             Frame { file: field(value("File: ")), line: value("Line: ").parse().ok(), ..Frame::default() };
         Heading {
@@ -112,7 +114,7 @@ impl Heading {
 
     fn new(kind: &str, text: &str, line: &str) -> Heading {
         let (message, site) = site(text).unwrap_or((text, Frame::default()));
-        let kind = unescaped(by_phrase(&FATAL_KINDS, message).unwrap_or(kind).trim_start_matches('\\'));
+        let kind = unescaped(lookup_phrase(&FATAL_KINDS, message).unwrap_or(kind).trim_start_matches('\\'));
         let is_displayed = ERROR.captures(line).is_some_and(|found| found.get(1).is_none());
         let unquoted =
             ['\'', '"'].iter().find_map(|quote| message.strip_prefix(*quote)?.strip_suffix(*quote));
@@ -123,7 +125,7 @@ impl Heading {
         self.kind == WARNING
     }
 
-    pub(super) fn found(&self, frames: Vec<Frame>, lines: usize) -> Found {
+    pub(super) fn build_trace(&self, frames: Vec<Frame>, lines: usize) -> Parsed {
         let trace = Trace {
             format: Format::Php,
             kind: self.kind.clone(),
@@ -131,7 +133,7 @@ impl Heading {
             frames,
             ..Trace::default()
         };
-        Found { trace, lines, telling: u8::from(self.is_displayed) }
+        Parsed { trace, lines, form_order: u8::from(self.is_displayed) }
     }
 }
 
@@ -155,4 +157,9 @@ fn site(text: &str) -> Option<(&str, Frame)> {
         head,
         Frame { file: unescaped(file.as_str()), line: line.as_str().parse().ok(), ..Frame::default() },
     ))
+}
+
+/// Logs double each backslash, and JSON may put one before each slash.
+pub(super) fn unescaped(text: &str) -> String {
+    field(&text.replace("\\\\", "\\").replace("\\/", "/"))
 }

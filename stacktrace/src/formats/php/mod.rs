@@ -3,27 +3,29 @@
 //! Each line of a trace names a function with the place that called it. A frame here is a function with the place
 //! that it had reached, so the places move up by one, and the first comes from the heading.
 
+mod frames;
 mod heading;
 pub(super) mod xdebug;
 
-use heading::Heading;
+use frames::{frames_of, function_name};
+pub(crate) use heading::WARNING;
+use heading::{Heading, unescaped};
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_exception, push_frame, set_place};
-use crate::text::field;
+use crate::paths::is_rooted;
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use crate::reader::location::set_location;
+use crate::reader::stack::{push_exception, push_frame};
 use crate::{Frame, MAX_RELATED, Role, Trace};
 
-/// The kind of a warning, a notice or a deprecation.
-pub(crate) const WARNING: &str = "warning";
 const MAIN: &str = "{main}";
-/// How many calls an error handler adds when it turns a warning into an exception.
-const MAX_HANDLER_CALLS: usize = 3;
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     if call(lines[0]).is_none() {
         return read_fatal_error(lines);
     }
     let mut chain: Vec<(Heading, Vec<Frame>)> = Vec::new();
-    let (mut above, mut start) = (last(before, MAX_MESSAGE_LINES), 0);
+    let (mut above, mut start) = (last_lines(before, MAX_MESSAGE_LINES), 0);
     let mut is_cause_last = false;
     let end = loop {
         let (calls, length) = read_calls(&lines[start..]);
@@ -48,7 +50,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     }
     let mut chain = chain.into_iter();
     let (heading, frames) = chain.next()?;
-    let mut found = heading.found(frames, end);
+    let mut found = heading.build_trace(frames, end);
     for (wrapper, frames) in chain {
         push_exception(&mut found.trace.related, Role::Wrapper, &wrapper.kind, &wrapper.message, frames);
     }
@@ -56,16 +58,16 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
 }
 
 /// A fatal error that is no exception has only a place.
-fn read_fatal_error(lines: &[&str]) -> Option<Found> {
+fn read_fatal_error(lines: &[&str]) -> Option<Parsed> {
     let has_stack = |line: &&str| call(line).is_some() || xdebug::call(line).is_some();
     let heading = Heading::of_error(lines[0]).filter(|heading| !heading.is_warning())?;
     let mut below = lines[1..].iter().take(3).take_while(|line| Heading::of_error(line).is_none());
-    (!below.any(has_stack)).then(|| heading.found(vec![heading.site.clone()], 1))
+    (!below.any(has_stack)).then(|| heading.build_trace(vec![heading.site.clone()], 1))
 }
 
 /// A warning does not stop the script, so it counts only in a text that has no failure.
 pub(crate) fn read_warning(line: &str) -> Option<Trace> {
-    Heading::of_error(line).map(|heading| heading.found(vec![heading.site.clone()], 1).trace)
+    Heading::of_error(line).map(|heading| heading.build_trace(vec![heading.site.clone()], 1).trace)
 }
 
 fn is_next(line: &str) -> bool {
@@ -93,29 +95,6 @@ fn read_calls(lines: &[&str]) -> (Vec<Frame>, usize) {
     (calls, end)
 }
 
-/// Gives each function the place that it had reached.
-fn frames_of(site: Frame, calls: Vec<Frame>) -> Vec<Frame> {
-    // A built-in function or an error handler has no place of its own. PHP then names the place that called it.
-    let is_site = |call: &Frame| call.line.is_some() && (&call.file, call.line) == (&site.file, site.line);
-    let outside = calls.iter().take(MAX_HANDLER_CALLS).position(is_site).map_or(0, |last| last + 1);
-    let mut place = if outside > 0 { Frame::default() } else { site };
-    let mut frames = Vec::new();
-    for (depth, call) in calls.into_iter().enumerate() {
-        let is_runtime = depth < outside || (depth > 0 && place.file.is_empty());
-        let frame = Frame {
-            function: call.function.clone(),
-            in_app: is_runtime.then_some(false),
-            ..std::mem::replace(&mut place, call)
-        };
-        push_frame(&mut frames, frame);
-    }
-    // The trace was cut off, or is of a kind that leaves out `{main}`.
-    if !place.file.is_empty() {
-        push_frame(&mut frames, Frame { function: String::new(), ..place });
-    }
-    frames
-}
-
 /// Reads `#0 file(3): function(arguments)`, or `#0 function(arguments) called at [file:3]`.
 fn call(line: &str) -> Option<(u32, Frame)> {
     let (number, text) = line.trim_start().strip_prefix('#')?.split_once(' ')?;
@@ -127,34 +106,19 @@ fn call(line: &str) -> Option<(u32, Frame)> {
         ["[internal function]: ", "[internal]: ", "unknown: "].iter().find_map(|it| text.strip_prefix(it))
     {
         callee
-    } else if let Some((callee, place)) =
+    } else if let Some((callee, location)) =
         text.strip_suffix(']').and_then(|text| text.rsplit_once(" called at ["))
     {
-        set_place(&mut frame, place);
+        set_location(&mut frame, location);
         callee
     } else {
-        let (place, callee) = text.split_once("): ")?;
-        let (file, line) = place
+        let (location, callee) = text.split_once("): ")?;
+        let (file, line) = location
             .rsplit_once('(')
-            .filter(|(file, _)| !file.starts_with("0x") && (native::is_rooted(file) || file.contains('.')))?;
+            .filter(|(file, _)| !file.starts_with("0x") && (is_rooted(file) || file.contains('.')))?;
         (frame.file, frame.line) = (unescaped(file), Some(line.parse().ok()?));
         callee
     };
     frame.function = function_name(callee);
     Some((number.parse().ok()?, frame))
-}
-
-/// Writes `Class->method(arguments)` as `Class::method`, which is how SDKs send it.
-fn function_name(callee: &str) -> String {
-    // Since PHP 8.4, a closure's name has the function and the line that define it.
-    let name = match callee.split_once("{closure").filter(|(head, _)| !head.contains('(')) {
-        Some((head, _)) => format!("{head}{{closure}}"),
-        None => callee.split('(').next().unwrap_or(callee).to_owned(),
-    };
-    unescaped(&name.replace("->", "::"))
-}
-
-/// Logs double each backslash, and JSON may put one before each slash.
-fn unescaped(text: &str) -> String {
-    field(&text.replace("\\\\", "\\").replace("\\/", "/"))
 }

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::{Heading, frames_of, function_name};
-use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last, set_place};
+use super::frames::{frames_of, function_name};
+use super::heading::Heading;
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last_lines};
+use crate::reader::location::set_location;
 use crate::{Frame, MAX_FRAMES};
 
-pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     call(lines[0])?;
     let (mut calls, mut end, mut previous) = (VecDeque::new(), 0, 0);
     for (index, line) in lines.iter().enumerate() {
@@ -22,8 +25,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
     }
     // Nothing calls the script itself, and Xdebug gives it line 0.
     calls.iter_mut().filter(|call| call.line.is_none()).for_each(|call| call.file.clear());
-    let heading = Heading::among(last(before, MAX_MESSAGE_LINES));
-    Some(heading.found(frames_of(heading.site.clone(), calls.into()), end))
+    let heading = Heading::among(last_lines(before, MAX_MESSAGE_LINES));
+    Some(heading.build_trace(frames_of(heading.site.clone(), calls.into()), end))
 }
 
 /// Reads `2. function(arguments) file:3`, after the word `PHP` in a log or the time and the memory on a page.
@@ -32,9 +35,9 @@ pub(super) fn call(line: &str) -> Option<(u32, Frame)> {
         line.ends_with(|last: char| last.is_ascii_digit()).then(|| line.split_once(". "))??;
     let mut words = head.split_whitespace().rev();
     let number = words.next()?.parse().ok()?;
-    let (callee, place) = text.split_once("() ").or_else(|| text.rsplit_once(") "))?;
+    let (callee, location) = text.split_once("() ").or_else(|| text.rsplit_once(") "))?;
     let mut frame = Frame { function: function_name(callee), ..Frame::default() };
-    set_place(&mut frame, place);
-    (words.next().is_some_and(|word| word == "PHP" || is_number(word)) && frame.file != place)
+    set_location(&mut frame, location);
+    (words.next().is_some_and(|word| word == "PHP" || is_number(word)) && frame.file != location)
         .then_some((number, frame))
 }

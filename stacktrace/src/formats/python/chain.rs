@@ -4,7 +4,8 @@
 //! is a group's first member. An exception that was only being handled is no cause: `except KeyError` around a
 //! cache would otherwise hide every bug in the code that fills it.
 
-use super::Exception;
+use super::exception::{Exception, HEADING};
+use crate::reader::lines::is_number;
 use crate::{Format, FrameContext, MAX_RELATED, RelatedStack, Role, Trace};
 
 /// A line that says how the next exception belongs to those before it.
@@ -28,7 +29,7 @@ pub(super) struct Chain {
     /// The group whose first member is being read.
     group: Option<usize>,
     /// A later member is being read, or the group has just ended.
-    is_aside: bool,
+    is_in_later_member: bool,
     has_ended: bool,
 }
 
@@ -57,7 +58,7 @@ impl Link {
         match number {
             "" => Some(Link::EndOfGroup),
             "1" => Some(Link::FirstMember),
-            _ => (number == "..." || crate::formats::is_number(number)).then_some(Link::NextMember),
+            _ => (number == "..." || is_number(number)).then_some(Link::NextMember),
         }
     }
 }
@@ -65,17 +66,17 @@ impl Link {
 impl Chain {
     pub(super) fn new(exception: Exception) -> Chain {
         let entries = vec![Entry { exception, cause: None, member: None }];
-        Chain { entries, outermost: 0, latest: 0, group: None, is_aside: false, has_ended: false }
+        Chain { entries, outermost: 0, latest: 0, group: None, is_in_later_member: false, has_ended: false }
     }
 
     /// Notes a link, and gives it back if an exception follows it.
     pub(super) fn follow(&mut self, link: Link) -> Option<Link> {
         match link {
-            Link::FirstMember if !self.is_aside => self.group = Some(self.latest),
+            Link::FirstMember if !self.is_in_later_member => self.group = Some(self.latest),
             Link::Cause | Link::Context if self.has_ended => {
-                (self.group, self.latest, self.is_aside) = (None, self.outermost, false)
+                (self.group, self.latest, self.is_in_later_member) = (None, self.outermost, false)
             }
-            Link::NextMember | Link::EndOfGroup => self.is_aside = true,
+            Link::NextMember | Link::EndOfGroup => self.is_in_later_member = true,
             _ => {}
         }
         self.has_ended = link == Link::EndOfGroup;
@@ -87,7 +88,7 @@ impl Chain {
         // If a member's own cause is missing from the text, the exception before it is its group.
         let cause = Some(self.latest).filter(|cause| link == Link::Cause && self.group != Some(*cause));
         self.entries.push(Entry { exception, cause, member: None });
-        if !self.is_aside {
+        if !self.is_in_later_member {
             self.latest = position;
             *self.group.map_or(&mut self.outermost, |group| self.entries[group].member.insert(position)) =
                 position;
@@ -137,4 +138,8 @@ impl Chain {
         trace.bound_context();
         trace
     }
+}
+
+pub(super) fn starts_another(line: &str) -> bool {
+    line.contains(HEADING) || Link::of(line).is_some()
 }

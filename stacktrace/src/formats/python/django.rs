@@ -1,9 +1,12 @@
 //! Django's error page. Its copy-and-paste view has had the interpreter's frames since Django 3.0, so this reads
 //! the older view, the page as a browser copies it, and the lines that name the exception in all of them.
 
-use super::{Exception, frame, is_source, starts_another};
+use super::chain::starts_another;
+use super::exception::Exception;
+use super::frames::{frame, is_source};
 use crate::Frame;
-use crate::formats::{is_number, labelled};
+use crate::paths::is_rooted;
+use crate::reader::lines::{is_number, value_after};
 
 const TYPE: &str = "Exception Type:";
 const VALUE: &str = "Exception Value:";
@@ -44,9 +47,12 @@ pub(super) fn read_name(exception: &mut Exception, lines: &[&str]) -> Option<usi
 
 /// The type and the message. A browser copies the message onto a line of its own.
 pub(super) fn summary<'t>(lines: &[&'t str]) -> Option<(&'t str, &'t str)> {
-    let kind = labelled(lines, TYPE)?.split(' ').next()?;
+    let kind = value_after(lines, TYPE)?.split(' ').next()?;
     let below = || lines.get(lines.iter().rposition(|line| line.trim_start() == VALUE)? + 1).copied();
-    Some((kind, labelled(lines, VALUE).filter(|value| !value.is_empty()).or_else(below).unwrap_or_default()))
+    Some((
+        kind,
+        value_after(lines, VALUE).filter(|value| !value.is_empty()).or_else(below).unwrap_or_default(),
+    ))
 }
 
 /// Reads the old view's `File "path" in function`, or the page's `path, line 3, in function`.
@@ -57,6 +63,6 @@ fn page_frame(line: &str) -> Option<Frame> {
     }
     let (file, rest) = line.contains(", line ").then(|| line.split_once(", line "))??;
     let (number, function) = rest.split_once(", in ")?;
-    let is_frame = is_source(file) && crate::formats::native::is_rooted(file) && is_number(number);
+    let is_frame = is_source(file) && is_rooted(file) && is_number(number);
     is_frame.then(|| frame(function, file, number))
 }

@@ -1,8 +1,10 @@
 //! The dumps of Python's `faulthandler`, which have a stack for each thread, innermost frame first.
 
+use super::chain::starts_another;
 use super::standard::frame_at;
-use super::starts_another;
-use crate::formats::{Found, MAX_GAP_LINES, last, push_frame};
+use crate::reader::Parsed;
+use crate::reader::lines::{MAX_GAP_LINES, last_lines};
+use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
@@ -16,16 +18,18 @@ const FATAL_ERRORS: [(&str, &str); 5] = [
 ];
 
 /// Reads every thread of a `faulthandler` dump. The trace is that of the current one.
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Found {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Parsed {
     let mut trace = Trace { format: Format::Python, ..Trace::default() };
-    let fatal =
-        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| line.split_once("Fatal Python error: "));
+    let fatal = last_lines(before, MAX_GAP_LINES)
+        .iter()
+        .rev()
+        .find_map(|line| line.split_once("Fatal Python error: "));
     if let Some((_, message)) = fatal {
         let signal = FATAL_ERRORS.iter().find(|(words, _)| message.starts_with(words));
         trace.kind = signal.map_or("fatal-error", |(_, signal)| signal).to_owned();
         trace.message = field(message);
     }
-    if last(before, MAX_GAP_LINES).iter().any(|line| line.trim_start().starts_with("Timeout (")) {
+    if last_lines(before, MAX_GAP_LINES).iter().any(|line| line.trim_start().starts_with("Timeout (")) {
         trace.report_kind = ReportKind::Hang;
     }
     let start_thread = |heading: &str| {
@@ -51,5 +55,5 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Found {
     }
     trace.set_threads(threads, own);
     trace.threads.truncate(MAX_THREADS);
-    Found::new(trace, end)
+    Parsed::new(trace, end)
 }

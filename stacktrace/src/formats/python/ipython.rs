@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Exception, HEADING, exception_line, frame, is_source, is_usual, starts_another};
+use super::chain::starts_another;
+use super::exception::{Exception, HEADING, exception_line, is_exception_class};
+use super::frames::{frame, is_source};
 use crate::Frame;
-use crate::formats::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last};
+use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
 use crate::text::{indentation, pattern};
 
 /// A cell's number, and the temporary file that holds it, change with each run.
@@ -25,7 +27,7 @@ static ARROW: LazyLock<Regex> =
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     let first = frame_of(lines[0])?;
-    let heading = last(before, 2).iter().find_map(|line| {
+    let heading = last_lines(before, 2).iter().find_map(|line| {
         Some(line.split_once(HEADING)?.0.split_whitespace().next_back().unwrap_or_default())
     });
     let is_cell = first.file == CELL && first.line.is_some();
@@ -38,7 +40,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
     for (index, line) in lines.iter().enumerate() {
         let is_name = |(kind, _): &(&str, &str)| {
             *kind == exception.kind
-                || is_usual(kind)
+                || is_exception_class(kind)
                 || (exception.kind.is_empty() && indentation(line).is_empty() && line.contains(": "))
         };
         if let Some(frame) = frame_of(line) {

@@ -3,8 +3,10 @@
 //! A short entry is `path:7: in function` above its code. A long entry is the function's source, with `>` before
 //! the line that was running, above `path:7:`. The lines that name the exception begin with `E`.
 
-use super::{Exception, Link, exception_line, frame, is_source, is_usual, standard};
-use crate::formats::{MAX_MESSAGE_LINES, is_number, last};
+use super::chain::Link;
+use super::exception::{Exception, exception_line, is_exception_class};
+use super::frames::{frame, is_source, standard_frame};
+use crate::reader::lines::{MAX_MESSAGE_LINES, is_number, last_lines};
 use crate::text::indentation;
 
 /// A long entry has all of a function up to the line that was running, with its documentation.
@@ -12,21 +14,21 @@ pub(super) const MAX_SOURCE_LINES: usize = 1000;
 const SEPARATOR: &str = "_ _ _ _";
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
-    let (.., rest) = place(lines[0])?;
+    let (.., rest) = location(lines[0])?;
     let is_short = short_function(rest).is_some();
     // Other tools print `path:7:` too, but not below a marked line.
     if !is_short
-        && !last(before, MAX_MESSAGE_LINES)
+        && !last_lines(before, MAX_MESSAGE_LINES)
             .iter()
-            .any(|line| running(line).is_some() || error_text(line).is_some())
+            .any(|line| executing_line(line).is_some() || error_text(line).is_some())
     {
         return None;
     }
     let mut exception = Exception::default();
     let (mut end, mut is_long) = (0, !is_short);
     for (index, line) in lines.iter().enumerate() {
-        if let Some((file, number, rest)) = place(line) {
-            let above = if index == 0 { last(before, MAX_SOURCE_LINES) } else { &lines[end..index] };
+        if let Some((file, number, rest)) = location(line) {
+            let above = if index == 0 { last_lines(before, MAX_SOURCE_LINES) } else { &lines[end..index] };
             let start = above.iter().rposition(|line| is_heading(line) || line.contains(SEPARATOR));
             let entry = &above[start.map_or(0, |at| at + 1)..];
             end = index + 1;
@@ -43,7 +45,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
             exception.push(frame(long_function(entry), file, number));
             entry
                 .iter()
-                .filter_map(|line| running(line))
+                .filter_map(|line| executing_line(line))
                 .take(1)
                 .for_each(|source| exception.add_source(source));
             // The last entry's place is followed by the exception's class.
@@ -61,7 +63,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
         } else if is_heading(line) || Link::of(line).is_some() || index > end + MAX_SOURCE_LINES {
             break;
         } else {
-            is_long |= line.contains(SEPARATOR) || running(line).is_some();
+            is_long |= line.contains(SEPARATOR) || executing_line(line).is_some();
         }
     }
     if exception.kind.is_empty() {
@@ -90,11 +92,13 @@ pub(super) fn is_heading(line: &str) -> bool {
 /// Whether `prefix` is the `E` of pytest's own lines, given the lines above. It is then not a log's prefix.
 pub(crate) fn is_margin(prefix: &str, above: &[&str]) -> bool {
     prefix == "E"
-        && last(above, MAX_MESSAGE_LINES).iter().any(|line| running(line).is_some() || place(line).is_some())
+        && last_lines(above, MAX_MESSAGE_LINES)
+            .iter()
+            .any(|line| executing_line(line).is_some() || location(line).is_some())
 }
 
 /// Splits `path:7: rest`, where the rest is a short entry's function, a class or nothing.
-fn place(line: &str) -> Option<(&str, &str, &str)> {
+fn location(line: &str) -> Option<(&str, &str, &str)> {
     let (head, rest) = line.trim_start().rsplit_once(':')?;
     let (file, number) = head.rsplit_once(':').filter(|(_, number)| is_number(number))?;
     let is_short = short_function(rest).is_some();
@@ -113,12 +117,14 @@ fn short_function(rest: &str) -> Option<&str> {
 
 /// A long entry's source begins with the function's definition, unless it is a module's.
 fn long_function<'t>(entry: &[&'t str]) -> &'t str {
-    let marked = entry.iter().position(|line| running(line).is_some()).map_or(entry.len(), |at| at + 1);
-    let code = |line: &'t str| running(line).unwrap_or(line);
+    let marked =
+        entry.iter().position(|line| executing_line(line).is_some()).map_or(entry.len(), |at| at + 1);
+    let code = |line: &'t str| executing_line(line).unwrap_or(line);
     let definition = entry[..marked].iter().enumerate().find_map(|(index, line)| {
         let name = code(line).trim_start().trim_start_matches("async ").strip_prefix("def ")?;
         let column = |code: &str| entry[marked - 1].len() - code.trim_start().len();
-        let is_inside = running(entry[marked - 1]).is_none_or(|code| column(code) > indentation(line).len());
+        let is_inside =
+            executing_line(entry[marked - 1]).is_none_or(|code| column(code) > indentation(line).len());
         Some((index + 1 == marked || is_inside, name.split(['(', '[']).next()?))
     });
     match definition {
@@ -138,9 +144,9 @@ fn read_error(exception: &mut Exception, lines: &[&str], class: &str) {
         return;
     };
     // A syntax error's own place comes above its name.
-    let site = standard::frame(first);
+    let site = standard_frame(first);
     let is_name = |(kind, _): &(&str, &str)| {
-        if class.is_empty() { site.is_none() || is_usual(kind) } else { kind.ends_with(class) }
+        if class.is_empty() { site.is_none() || is_exception_class(kind) } else { kind.ends_with(class) }
     };
     let named = texts()
         .take(if site.is_some() { MAX_MESSAGE_LINES } else { 1 })
@@ -152,10 +158,10 @@ fn read_error(exception: &mut Exception, lines: &[&str], class: &str) {
 }
 
 fn is_code(line: &str) -> bool {
-    !indentation(line).is_empty() && error_text(line).is_none() && place(line).is_none()
+    !indentation(line).is_empty() && error_text(line).is_none() && location(line).is_none()
 }
 
-fn running(line: &str) -> Option<&str> {
+fn executing_line(line: &str) -> Option<&str> {
     line.trim_start().strip_prefix('>').filter(|code| code.starts_with(' '))
 }
 

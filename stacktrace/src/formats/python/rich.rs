@@ -1,8 +1,10 @@
 //! One exception in the box that rich draws, as Typer, structlog and pip use it.
 
-use super::{Exception, HEADING, exception_line, frame, starts_another};
+use super::chain::starts_another;
+use super::exception::{Exception, HEADING, exception_line};
+use super::frames::frame;
 use crate::Frame;
-use crate::formats::{MAX_GAP_LINES, is_number};
+use crate::reader::lines::{MAX_GAP_LINES, is_number};
 use crate::text::field;
 
 /// Rich falls back to ASCII where the output's encoding lacks the lines.
@@ -82,11 +84,11 @@ fn unwrapped(rows: &[&str]) -> String {
 
 /// Reads `path:7 in function`, or `in function:7` for code that has no file.
 fn frame_of(text: &str) -> Option<Frame> {
-    let Some((place, function)) = text.rsplit_once(" in ") else {
+    let Some((location, function)) = text.rsplit_once(" in ") else {
         let (function, number) = text.strip_prefix("in ")?.rsplit_once(':')?;
         return is_number(number).then(|| Frame { file: field("<string>"), ..frame(function, "", number) });
     };
-    let (file, number) = place.rsplit_once(':')?;
+    let (file, number) = location.rsplit_once(':')?;
     (is_number(number) && !function.contains(' ')).then(|| frame(function, file, number))
 }
 

@@ -1,8 +1,11 @@
 //! One exception as the interpreter prints it.
 
-use super::{Exception, django, exception_line, is_usual, pytest, starts_another, without_margin};
+use super::chain::starts_another;
+use super::exception::{Exception, exception_line, is_exception_class, without_margin};
+use super::frames::standard_frame;
+use super::{django, pytest};
 use crate::Frame;
-use crate::formats::MAX_GAP_LINES;
+use crate::reader::lines::MAX_GAP_LINES;
 use crate::text::indentation;
 
 /// Reads from an exception's first frame to the line that names it.
@@ -11,8 +14,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
     let mut exception = Exception::default();
     let depth = indentation(without_margin(lines[0])).len();
     let (mut next, mut end) = (0, 0);
-    let goes_on = |line: &str| !starts_another(line) && !pytest::is_heading(line);
-    while next < lines.len() && next <= end + MAX_GAP_LINES && (next == 0 || goes_on(lines[next])) {
+    let continues = |line: &str| !starts_another(line) && !pytest::is_heading(line);
+    while next < lines.len() && next <= end + MAX_GAP_LINES && (next == 0 || continues(lines[next])) {
         let line = without_margin(lines[next]);
         if let Some((frame, length)) = frame_at(&lines[next..]) {
             exception.push(frame);
@@ -27,7 +30,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
             exception.add_source(line);
             end = next;
         } else if let Some(name) = exception_line(line)
-            && (is_usual(name.0) || !traceback_goes_on(&lines[next..]))
+            && (is_exception_class(name.0) || !traceback_continues(&lines[next..]))
         {
             exception.name(name);
             return Some((exception, next));
@@ -40,12 +43,13 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
 /// AWS Lambda names the exception above the traceback's heading, and not below its frames.
 fn name_above<'t>(before: &[&'t str]) -> Option<(&'t str, &'t str)> {
     let [.., line, _heading] = before else { return None };
-    exception_line(line.split_once("[ERROR] ")?.1).filter(|(kind, _)| is_usual(kind))
+    exception_line(line.split_once("[ERROR] ")?.1).filter(|(kind, _)| is_exception_class(kind))
 }
 
 /// Whether a frame or a well-known exception follows at once, so that the line before was a stray one.
-fn traceback_goes_on(lines: &[&str]) -> bool {
-    let names_exception = |line: &&str| exception_line(line).is_some_and(|(kind, _)| is_usual(kind));
+fn traceback_continues(lines: &[&str]) -> bool {
+    let names_exception =
+        |line: &&str| exception_line(line).is_some_and(|(kind, _)| is_exception_class(kind));
     frame_at(lines).is_some() || lines.first().is_some_and(names_exception)
 }
 
@@ -56,23 +60,13 @@ pub(super) fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
     if !line.starts_with("File") {
         return None;
     }
-    let alone = frame(line);
+    let alone = standard_frame(line);
     let is_whole = alone.as_ref().is_some_and(|frame| !frame.function.is_empty());
-    let joined =
-        || frame(&format!("{line} {}", lines.get(1)?.trim_start())).filter(|f| !f.function.is_empty());
+    let joined = || {
+        standard_frame(&format!("{line} {}", lines.get(1)?.trim_start())).filter(|f| !f.function.is_empty())
+    };
     match (!is_whole).then(joined).flatten() {
         Some(frame) => Some((frame, 2)),
         None => Some((alone?, 1)),
     }
-}
-
-/// Reads `File "path", line 3, in function`. A syntax error's frame has no function, and Django leaves out the
-/// line of a frame without source.
-pub(in crate::formats) fn frame(line: &str) -> Option<Frame> {
-    let text = line.strip_prefix("File \"")?;
-    let Some((file, rest)) = text.rsplit_once("\", line ") else {
-        return text.rsplit_once("\", in ").map(|(file, function)| super::frame(function, file, ""));
-    };
-    let (number, rest) = rest.split_once([',', ' ']).unwrap_or((rest, ""));
-    Some(super::frame(rest.trim_start().strip_prefix("in ").unwrap_or_default(), file, number))
 }

@@ -1,6 +1,10 @@
 //! Thread dumps of the JVM, from `jstack`, `kill -3` or `ThreadInfo`, and Android's.
 
-use super::{Found, MAX_MESSAGE_LINES, java, push_frame};
+use super::frames::frame_at;
+use super::heading::starts_exception;
+use crate::reader::Parsed;
+use crate::reader::lines::MAX_MESSAGE_LINES;
+use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
@@ -10,11 +14,11 @@ const ID_MARKS: [&str; 3] = ["#", "Id=", "tid="];
 const WAITS: [&str; 4] =
     ["waiting to lock ", "parking to wait for ", "blocked on ", "waiting to re-lock in wait() "];
 
-pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(_: &[&str], lines: &[&str]) -> Option<Parsed> {
     heading(lines[0])?;
     let mut threads: Vec<Thread> = Vec::new();
     // The first thread that is no daemon, unless there is one called main.
-    let mut usual = None;
+    let mut default_index = None;
     // A thread in `Object.wait` is shown with the lock that it has let go of.
     let mut released = "";
     let (mut next, mut end, mut is_open) = (0, 0, false);
@@ -29,25 +33,25 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<Found> {
                 break;
             }
             threads.pop_if(|thread| thread.frames.is_empty());
-            usual = usual.filter(|usual| *usual < threads.len());
-            if state.name == "main" || (usual.is_none() && !line.contains(" daemon ")) {
-                usual = Some(threads.len());
+            default_index = default_index.filter(|default_index| *default_index < threads.len());
+            if state.name == "main" || (default_index.is_none() && !line.contains(" daemon ")) {
+                default_index = Some(threads.len());
             }
             (is_open, released) = (threads.len() < MAX_THREADS, "");
             threads.extend(is_open.then(|| Thread { state, frames: Vec::new() }));
-        } else if let Some((frame, lines)) = java::frame_at(&lines[next..]) {
+        } else if let Some((frame, lines)) = frame_at(&lines[next..]) {
             thread.into_iter().zip([frame]).for_each(|(thread, frame)| push_frame(&mut thread.frames, frame));
             length = lines;
         } else if let Some(note) = line.strip_prefix("- ") {
             thread
                 .into_iter()
-                .for_each(|thread| note_lock(&mut thread.state, note.trim_start(), &mut released));
+                .for_each(|thread| record_lock(&mut thread.state, note.trim_start(), &mut released));
         } else if line.starts_with("Found ") && line.contains("deadlock") {
             // The stacks that follow were all printed before.
             is_open = false;
         } else if next > end + MAX_MESSAGE_LINES
             || line.starts_with("Full thread dump")
-            || (!line.contains("Thread.State") && java::starts_exception(line))
+            || (!line.contains("Thread.State") && starts_exception(line))
         {
             break;
         } else {
@@ -59,9 +63,12 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<Found> {
     }
     threads.pop_if(|thread| thread.frames.is_empty());
     let mut trace = Trace { format: Format::Java, report_kind: ReportKind::Hang, ..Trace::default() };
-    let subject = Thread::most_stuck(&threads, usual.filter(|usual| *usual < threads.len()).unwrap_or(0));
-    trace.set_threads(threads, subject);
-    Some(Found::new(trace, end))
+    let selected = Thread::most_blocked(
+        &threads,
+        default_index.filter(|default_index| *default_index < threads.len()).unwrap_or(0),
+    );
+    trace.set_threads(threads, selected);
+    Some(Parsed::new(trace, end))
 }
 
 /// Reads `"name" #12 daemon prio=5 …`, or `"name" Id=12 BLOCKED on lock owned by "other" Id=13`.
@@ -79,7 +86,7 @@ pub(super) fn heading(line: &str) -> Option<ThreadState> {
 }
 
 /// Reads `locked <0x7f> (a Class)` and its like. A lock alone is one of the thread's ownable synchronizers.
-fn note_lock<'t>(state: &mut ThreadState, note: &'t str, released: &mut &'t str) {
+fn record_lock<'t>(state: &mut ThreadState, note: &'t str, released: &mut &'t str) {
     let lock = |text: &'t str| text.split_whitespace().next().unwrap_or_default().trim_matches(['<', '>']);
     if let Some(wanted) = WAITS.iter().find_map(|words| note.strip_prefix(words)) {
         (state.waits_for, *released) = (field(lock(wanted)), lock(wanted));

@@ -1,6 +1,6 @@
 //! Failures after which a runtime prints no stack.
 
-use super::MAX_GAP_LINES;
+use crate::reader::lines::MAX_GAP_LINES;
 use crate::text::field;
 use crate::{Format, ReportKind, Trace};
 
@@ -8,7 +8,7 @@ use crate::{Format, ReportKind, Trace};
 const MAX_PREAMBLE_LINES: usize = 60;
 
 /// Two phrases of the line, and what it means.
-const ENDINGS: [([&str; 2], Format, &str); 7] = [
+const FATAL_MESSAGES: [([&str; 2], Format, &str); 7] = [
     (["thread '", "has overflowed its stack"], Format::Rust, "stack-overflow"),
     (["memory allocation of ", " bytes failed"], Format::Rust, "out-of-memory"),
     (["FATAL ERROR: ", "JavaScript heap out of memory"], Format::Node, "out-of-memory"),
@@ -20,16 +20,17 @@ const ENDINGS: [([&str; 2], Format, &str); 7] = [
 
 /// Reads a line that is part of no trace.
 pub(crate) fn read(line: &str) -> Option<Trace> {
-    let ([start, _], format, kind) =
-        ENDINGS.into_iter().find(|(phrases, ..)| phrases.iter().all(|phrase| line.contains(phrase)))?;
+    let ([start, _], format, kind) = FATAL_MESSAGES
+        .into_iter()
+        .find(|(phrases, ..)| phrases.iter().all(|phrase| line.contains(phrase)))?;
     let report_kind = if format == Format::Kernel { ReportKind::KernelCrash } else { ReportKind::Crash };
     let message = field(&line[line.find(start)?..]);
     Some(Trace { format, report_kind, kind: kind.to_owned(), message, ..Trace::default() })
 }
 
 /// Whether the words end the report of a stack that stands `distance` lines above them. Rust's never do.
-pub(crate) fn end(words: &Trace, stack: Format, distance: usize) -> bool {
-    match words.format {
+pub(crate) fn ends_report(stackless: &Trace, stack: Format, distance: usize) -> bool {
+    match stackless.format {
         Format::Kernel => stack == Format::Kernel,
         Format::Rust => false,
         format => distance <= MAX_GAP_LINES && (stack == format || stack.is_native()),
@@ -37,8 +38,8 @@ pub(crate) fn end(words: &Trace, stack: Format, distance: usize) -> bool {
 }
 
 /// Whether the words begin the report of a stack that stands `distance` lines below them.
-pub(crate) fn begin(words: &Trace, stack: &Trace, distance: usize) -> bool {
+pub(crate) fn begins_report(stackless: &Trace, stack: &Trace, distance: usize) -> bool {
     let is_same =
-        stack.format == words.format && (stack.kind == words.kind || stack.format == Format::Kernel);
+        stack.format == stackless.format && (stack.kind == stackless.kind || stack.format == Format::Kernel);
     distance <= MAX_PREAMBLE_LINES && (is_same || stack.format.is_native())
 }

@@ -1,39 +1,30 @@
 //! What the frames of machine code share: numbers, addresses and C++ names.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::text::{field, pattern};
+use super::location::without_remark;
+use crate::text::field;
 use crate::{Frame, MAX_FIELD_BYTES, MAX_LINE_BYTES, MAX_MODULES, Module};
 
 /// The words that may follow a C++ function's parameters.
-pub(super) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
+pub(crate) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
 
-static REMARK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\.[A-Za-z+]+(?::[0-9]+)+([ \t]+[^ \t(<"][^"]*|[ \t]+<[-=<][^"]*)$"#));
-
-/// Removes what a person wrote after a frame's place, such as `<-- here`.
-pub(super) fn without_remark(text: &str) -> &str {
-    let has_none = trailing_number(text).is_some() || text.ends_with(')');
-    let remark = if has_none { None } else { REMARK.captures(text).and_then(|found| found.get(1)) };
-    remark.map_or(text, |remark| &text[..remark.start()])
-}
+/// After a frame's number, KLEE prints its line in `assembly.ll` with this many digits.
+pub(crate) const KLEE_ASSEMBLY_DIGITS: usize = 8;
 
 /// Splits `#3  rest` into the number and the rest.
-pub(super) fn numbered(line: &str) -> Option<(u32, &str)> {
+pub(crate) fn split_frame_number(line: &str) -> Option<(u32, &str)> {
     let line = line.trim_start().strip_prefix('#')?;
     let (number, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
     // KLEE runs a frame's number and a line's together.
-    let number = number.parse().ok().filter(|_| number.len() <= super::klee::ASSEMBLY_DIGITS)?;
+    let number = number.parse().ok().filter(|_| number.len() <= KLEE_ASSEMBLY_DIGITS)?;
     Some((number, without_remark(rest.trim_start())))
 }
 
 /// Splits `0x4f2 in rest` into the address and the rest.
-pub(super) fn addressed(text: &str) -> (Option<u64>, &str) {
+pub(crate) fn split_address(text: &str) -> (Option<u64>, &str) {
     let (first, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
-    match hexadecimal(first) {
+    match parse_hex(first) {
         Some(address) => {
             let rest = rest.trim_start();
             (Some(address), if rest == "in" { "" } else { rest.strip_prefix("in ").unwrap_or(rest) })
@@ -42,19 +33,19 @@ pub(super) fn addressed(text: &str) -> (Option<u64>, &str) {
     }
 }
 
-pub(super) fn hexadecimal(text: &str) -> Option<u64> {
+pub(crate) fn parse_hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
 /// The id in a trailing `(BuildId: 7649c26b)`.
-pub(super) fn build_id(text: &str) -> &str {
+pub(crate) fn build_id(text: &str) -> &str {
     let id =
         text.strip_suffix(')').and_then(|text| text.rsplit_once("(BuildId:")).map_or("", |(_, id)| id.trim());
     if id.bytes().all(|byte| byte.is_ascii_hexdigit()) { id } else { "" }
 }
 
 /// Lists the module of a frame that has an offset, so that symbols can be found for it.
-pub(super) fn note_module(modules: &mut Vec<Module>, frame: &Frame, build_id: &str) {
+pub(crate) fn record_module(modules: &mut Vec<Module>, frame: &Frame, build_id: &str) {
     let Some(offset) = frame.offset.filter(|_| !frame.module.is_empty()) else { return };
     let known = modules.iter().position(|module| module.path == frame.module);
     if known.is_none() && modules.len() < MAX_MODULES {
@@ -67,14 +58,8 @@ pub(super) fn note_module(modules: &mut Vec<Module>, frame: &Frame, build_id: &s
     }
 }
 
-/// Splits `text:12` into the text and the number.
-pub(super) fn trailing_number(text: &str) -> Option<(&str, u32)> {
-    let (head, number) = text.rsplit_once(':')?;
-    Some((head, number.parse().ok()?))
-}
-
 /// Where the parenthesis that ends `text` opens.
-pub(super) fn opening_parenthesis(text: &str) -> Option<usize> {
+pub(crate) fn opening_parenthesis(text: &str) -> Option<usize> {
     let mut depth = 0;
     text.strip_suffix(')')?;
     text.bytes().rposition(|byte| {
@@ -84,7 +69,7 @@ pub(super) fn opening_parenthesis(text: &str) -> Option<usize> {
 }
 
 /// The positions of the spaces that are outside all brackets and not part of an operator's name.
-pub(super) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
+pub(crate) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
     let mut depth = 0usize;
     let mut in_operator = false;
     text.bytes().enumerate().filter_map(move |(index, byte)| {
@@ -124,13 +109,8 @@ pub fn function_name(declaration: &str) -> String {
     field(return_type.map_or(name, |space| &name[space..]))
 }
 
-pub(super) fn is_rooted(path: &str) -> bool {
-    path.starts_with(['/', '\\'])
-        || matches!(path.as_bytes(), [b'.', b'.' | b'/', ..] | [_, b':', b'\\' | b'/', ..])
-}
-
 /// The name of a signal that may be given by its number on Linux.
-pub(super) fn signal_name(signal: &str) -> String {
+pub(crate) fn signal_name(signal: &str) -> String {
     let name = match signal {
         "2" => "SIGINT",
         "3" => "SIGQUIT",
@@ -147,7 +127,7 @@ pub(super) fn signal_name(signal: &str) -> String {
 }
 
 /// The same as [`function_name`], for a name that may still be mangled.
-pub(super) fn symbol_name(symbol: &str) -> String {
+pub(crate) fn symbol_name(symbol: &str) -> String {
     let demangled = || {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
         let mut name = Bounded(String::new());

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{MAX_GAP_LINES, by_phrase, last, native};
+use super::lines::{MAX_GAP_LINES, last_lines, lookup_phrase};
+use super::native;
 use crate::Trace;
 use crate::text::{field, pattern};
 
@@ -46,17 +47,20 @@ static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Takes the kind and the message from the nearest of the lines above a stack that names a signal.
-pub(super) fn read_heading(trace: &mut Trace, before: &[&str]) {
+pub(crate) fn read_heading(trace: &mut Trace, before: &[&str]) {
     // Handlers on Windows print the registers below the exception.
-    let further = last(before, 4 * MAX_GAP_LINES).iter().rev().filter(|line| line.contains("EXCEPTION_"));
-    let mut lines = last(before, MAX_GAP_LINES).iter().rev().chain(further);
+    let further =
+        last_lines(before, 4 * MAX_GAP_LINES).iter().rev().filter(|line| line.contains("EXCEPTION_"));
+    let mut lines = last_lines(before, MAX_GAP_LINES).iter().rev().chain(further);
     if let Some((kind, line)) = lines.find_map(|line| Some((named_in(line)?, line))) {
         (trace.kind, trace.message) = (kind, field(line));
     }
 }
 
-pub(super) fn named_in(line: &str) -> Option<String> {
-    let Some(found) = SIGNAL.captures(line) else { return by_phrase(&DESCRIPTIONS, line).map(str::to_owned) };
+pub(crate) fn named_in(line: &str) -> Option<String> {
+    let Some(found) = SIGNAL.captures(line) else {
+        return lookup_phrase(&DESCRIPTIONS, line).map(str::to_owned);
+    };
     let signal = found.get(1).or(found.get(2)).map(|signal| native::signal_name(signal.as_str()));
     signal
         .or_else(|| found.get(3).map(|code| of_windows_code(code.as_str())))
@@ -64,7 +68,7 @@ pub(super) fn named_in(line: &str) -> Option<String> {
 }
 
 /// Reads what a shell prints when a signal has ended a program.
-pub(super) fn of_shell(line: &str) -> Option<&'static str> {
+pub(crate) fn of_shell(line: &str) -> Option<&'static str> {
     let line = line.trim().trim_end_matches(" (core dumped)");
     DESCRIPTIONS
         .into_iter()
@@ -74,13 +78,13 @@ pub(super) fn of_shell(line: &str) -> Option<&'static str> {
 }
 
 /// Reads `EXC_BAD_ACCESS (SIGBUS)`, or either name alone.
-pub(super) fn of_apple(text: &str) -> Option<String> {
+pub(crate) fn of_apple(text: &str) -> Option<String> {
     let other = || text.split(' ').find(|word| word.starts_with("EXC_")).map(field);
-    named_in(text).or_else(|| by_phrase(&MACH_EXCEPTIONS, text).map(str::to_owned)).or_else(other)
+    named_in(text).or_else(|| lookup_phrase(&MACH_EXCEPTIONS, text).map(str::to_owned)).or_else(other)
 }
 
 /// The name of an exception, given its eight hexadecimal digits.
-pub(super) fn of_windows_code(code: &str) -> String {
+pub(crate) fn of_windows_code(code: &str) -> String {
     let code = code.to_ascii_lowercase();
-    by_phrase(&WINDOWS_EXCEPTIONS, &code).map_or_else(|| format!("0x{code}"), str::to_owned)
+    lookup_phrase(&WINDOWS_EXCEPTIONS, &code).map_or_else(|| format!("0x{code}"), str::to_owned)
 }

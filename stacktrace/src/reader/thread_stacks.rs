@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame};
+use super::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
+use super::stack::push_frame;
 use crate::text::field;
 use crate::{Frame, MAX_THREADS, Thread, ThreadState};
 
@@ -10,25 +11,25 @@ use crate::{Frame, MAX_THREADS, Thread, ThreadState};
 type NumberedFrame = (Option<u32>, Frame);
 
 /// How the lines of one tool look.
-pub(super) struct Layout {
-    pub(super) frame: fn(&str) -> Option<NumberedFrame>,
-    pub(super) heading: fn(&str) -> Option<Heading>,
+pub(crate) struct Layout {
+    pub(crate) frame: fn(&str) -> Option<NumberedFrame>,
+    pub(crate) heading: fn(&str) -> Option<Heading>,
     /// Whether a line is a debugger's prompt, after which a stack may be printed again.
-    pub(super) is_prompt: fn(&str) -> bool,
+    pub(crate) is_prompt: fn(&str) -> bool,
     /// Whether a line belongs to the next failure.
-    pub(super) starts_report: fn(&str) -> bool,
+    pub(crate) starts_report: fn(&str) -> bool,
 }
 
 /// What the lines above a stack say.
 #[derive(Clone, Default)]
-pub(super) struct Heading {
-    pub(super) state: ThreadState,
-    pub(super) mark: Mark,
+pub(crate) struct Heading {
+    pub(crate) state: ThreadState,
+    pub(crate) mark: Mark,
 }
 
 /// The stack with the highest mark is the one that counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     #[default]
     None,
     /// The debugger shows this thread.
@@ -44,8 +45,8 @@ struct Stack {
 }
 
 /// The threads, beginning with the one that counts, and how many lines they cover.
-pub(super) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thread>, usize) {
-    let headings = last(before, 2 * MAX_GAP_LINES).iter().filter_map(|line| (layout.heading)(line));
+pub(crate) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thread>, usize) {
+    let headings = last_lines(before, 2 * MAX_GAP_LINES).iter().filter_map(|line| (layout.heading)(line));
     let mut pending = Some(headings.fold(Heading::default(), Heading::followed_by));
     let mut stacks: Vec<Stack> = Vec::new();
     let mut by_id: HashMap<String, usize> = HashMap::new();

@@ -5,16 +5,17 @@
 
 use std::collections::HashMap;
 
-use crate::formats::{self, python};
+use crate::formats;
+use crate::formats::python;
 
 const MAX_PREFIX_BYTES: usize = 256;
 /// How many lines in a row may lack the prefix, as those of another process do, before it has ended.
 const MAX_FOREIGN_LINES: usize = 4;
 
 pub(crate) fn strip(lines: &mut [&str]) {
-    gather_services(lines);
-    // The lines before `settled` already had their prefix removed, or have none.
-    let (mut settled, mut next) = (0, 0);
+    group_by_service(lines);
+    // The lines before `stripped_until` already had their prefix removed, or have none.
+    let (mut stripped_until, mut next) = (0, 0);
     while next < lines.len() {
         let line = lines[next];
         let Some(start) = formats::frame_start(line) else {
@@ -24,16 +25,16 @@ pub(crate) fn strip(lines: &mut [&str]) {
         let prefix = line[..start].trim();
         let mut end = next + 1;
         if prefix.is_empty() {
-            settled = end;
+            stripped_until = end;
         } else if prefix.len() <= MAX_PREFIX_BYTES && !python::pytest::is_margin(prefix, &lines[..next]) {
-            let shape = Shape::of(prefix);
+            let prefix_pattern = PrefixPattern::of(prefix);
             let (earlier, later) = lines.split_at_mut(next);
-            let reach_back = shape.strip_run(earlier[settled..].iter_mut().rev());
-            let reach_on = shape.strip_run(later[1..].iter_mut());
-            if reach_back + reach_on > 0 {
+            let lines_before = prefix_pattern.strip_run(earlier[stripped_until..].iter_mut().rev());
+            let lines_after = prefix_pattern.strip_run(later[1..].iter_mut());
+            if lines_before + lines_after > 0 {
                 lines[next] = &line[line[..start].trim_end().len()..];
-                end += reach_on;
-                settled = end;
+                end += lines_after;
+                stripped_until = end;
             }
         }
         next = end;
@@ -41,7 +42,7 @@ pub(crate) fn strip(lines: &mut [&str]) {
 }
 
 /// Compose mixes the lines of its services. This puts each service's lines together, in their order.
-fn gather_services(lines: &mut [&str]) {
+fn group_by_service(lines: &mut [&str]) {
     for log in lines.chunk_by_mut(|a, b| service(a).is_some() && service(b).is_some()) {
         let mut order = HashMap::new();
         log.sort_by_cached_key(|line| {
@@ -58,16 +59,19 @@ fn service(line: &str) -> Option<&str> {
 }
 
 /// A prefix as a pattern.
-struct Shape<'a> {
+struct PrefixPattern<'a> {
     example: &'a str,
     /// A prefix with a number is a stamp, whose words (month, level, thread) change too.
     words_vary: bool,
 }
 
-impl<'a> Shape<'a> {
-    fn of(example: &'a str) -> Shape<'a> {
+impl<'a> PrefixPattern<'a> {
+    fn of(example: &'a str) -> PrefixPattern<'a> {
         let has_punctuation = example.contains(|character: char| character.is_ascii_punctuation());
-        Shape { example, words_vary: has_punctuation && example.contains(|c: char| c.is_ascii_digit()) }
+        PrefixPattern {
+            example,
+            words_vary: has_punctuation && example.contains(|c: char| c.is_ascii_digit()),
+        }
     }
 
     /// Strips lines while they have this shape, and says how far the last of them is.

@@ -1,8 +1,11 @@
 //! JavaScript stacks that are not in V8's form: those of Firefox and Safari, and what the browsers' consoles copy.
 
-use super::{
-    Found, MAX_GAP_LINES, Raised, is_number, last, native, node, push_frame, set_place, trace_of_chain,
-};
+use super::heading::{heading_before, parse_heading};
+use crate::reader::Parsed;
+use crate::reader::chain::{ChainLink, trace_of_chain};
+use crate::reader::lines::{MAX_GAP_LINES, is_number, last_lines};
+use crate::reader::location::{set_location, trailing_number};
+use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, Frame};
 
@@ -22,10 +25,10 @@ const FORMS: [(Form, bool); 5] = [
     (chrome_console, true),
     (safari_console, false),
     (firefox_console, false),
-    (colons, false),
+    (colon_separated, false),
 ];
 
-pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let first = lines[0].trim_start();
     if !first.contains([':', '@']) || first.starts_with("at ") {
         return None;
@@ -33,15 +36,15 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (form, is_distinct) = FORMS.into_iter().find(|(form, _)| form(first).is_some())?;
     // Firefox names only the framework where it folds its frames, and a message may have several lines.
     let heading = match is_distinct {
-        true => node::heading_before(last(before, MAX_GAP_LINES)),
-        false => Some(last(before, 3).iter().rev().find_map(|line| node::heading(line))?),
+        true => heading_before(last_lines(before, MAX_GAP_LINES)),
+        false => Some(last_lines(before, 3).iter().rev().find_map(|line| parse_heading(line))?),
     };
     let (frames, end) = read_frames(form, lines);
     if heading.is_none() && frames.len() < 2 && !first.contains("://") {
         return None;
     }
-    Some(Found::new(
-        trace_of_chain(Format::Node, vec![Raised { frames, ..heading.unwrap_or_default() }]),
+    Some(Parsed::new(
+        trace_of_chain(Format::Node, vec![ChainLink { frames, ..heading.unwrap_or_default() }]),
         end,
     ))
 }
@@ -63,8 +66,8 @@ fn read_frames(form: Form, lines: &[&str]) -> (Vec<Frame>, usize) {
                 && (line == NATIVE || (line.contains("://") && !line.contains(' ') && has_line(line))))
             .then_some(("", line))
         };
-        if let Some((function, place)) = form(line).or_else(bare) {
-            push_frame(&mut frames, frame(function, place));
+        if let Some((function, location)) = form(line).or_else(bare) {
+            push_frame(&mut frames, frame(function, location));
             end = index + 1;
         } else if index > end + MAX_GAP_LINES || starts_entry(line) {
             break;
@@ -75,19 +78,19 @@ fn read_frames(form: Form, lines: &[&str]) -> (Vec<Frame>, usize) {
 
 /// Whether the line begins the console's next entry. Chrome puts the place that logged it first.
 fn starts_entry(line: &str) -> bool {
-    node::heading(line).is_some() || line.split(' ').take(2).any(|word| has_line(word) && is_script(word))
+    parse_heading(line).is_some() || line.split(' ').take(2).any(|word| has_line(word) && is_script(word))
 }
 
-fn frame(function: &str, place: &str) -> Frame {
+fn frame(function: &str, location: &str) -> Frame {
     // The consoles write `(anonymous)` in the user's language.
     let is_unnamed = is_unnamed(function) || function.starts_with('(');
     let mut frame = Frame { function: field(if is_unnamed { "" } else { function }), ..Frame::default() };
-    match place.split_once(" line ").filter(|(_, rest)| rest.contains(" > ")) {
+    match location.split_once(" line ").filter(|(_, rest)| rest.contains(" > ")) {
         // The place of evaluated code is that of the call to `eval`.
         Some((file, rest)) => {
-            set_place(&mut frame, &format!("{file}:{}", rest.split(' ').next().unwrap_or_default()))
+            set_location(&mut frame, &format!("{file}:{}", rest.split(' ').next().unwrap_or_default()))
         }
-        None if place != NATIVE => set_place(&mut frame, place),
+        None if location != NATIVE => set_location(&mut frame, location),
         None => {}
     }
     frame
@@ -97,7 +100,7 @@ fn frame(function: &str, place: &str) -> Frame {
 fn stack_property(line: &str) -> Option<(&str, &str)> {
     // A bundler names functions after their modules, and a package's scope begins with an `@` too.
     let (at, _) = line.match_indices('@').find(|(at, _)| !line[..*at].ends_with(['/', '\\']))?;
-    let (function, place) = (&line[..at], &line[at + 1..]);
+    let (function, location) = (&line[..at], &line[at + 1..]);
     let function = function.rsplit('*').next()?;
     let is_name = (!function.contains(' ')
         || is_unnamed(function)
@@ -106,13 +109,13 @@ fn stack_property(line: &str) -> Option<(&str, &str)> {
         && !function.contains(':')
         && !function.starts_with('/');
     // A package's version and a mail address also follow an `@`.
-    let has_column = native::trailing_number(place).is_some_and(|(rest, _)| has_line(rest));
-    let is_place = has_line(place)
-        && (has_column || is_script(place))
-        && !place.starts_with([' ', '\t'])
-        && !is_version(place);
-    (is_name && (is_place || place == NATIVE || (place.is_empty() && is_unnamed(function))))
-        .then_some((function, place))
+    let has_column = trailing_number(location).is_some_and(|(rest, _)| has_line(rest));
+    let is_location = has_line(location)
+        && (has_column || is_script(location))
+        && !location.starts_with([' ', '\t'])
+        && !is_version(location);
+    (is_name && (is_location || location == NATIVE || (location.is_empty() && is_unnamed(function))))
+        .then_some((function, location))
 }
 
 fn is_version(text: &str) -> bool {
@@ -123,55 +126,63 @@ fn is_version(text: &str) -> bool {
 
 /// Reads `function @ file:3`. Pasted into a ticket, it may have become a row of a table.
 fn chrome_console(line: &str) -> Option<(&str, &str)> {
-    let (function, place) = line.split_once('@').filter(|(_, place)| place.starts_with([' ', '\t']))?;
-    let (function, place) = (function.trim_matches([' ', '\t', '|']), place.trim_matches([' ', '\t', '|']));
+    let (function, location) =
+        line.split_once('@').filter(|(_, location)| location.starts_with([' ', '\t']))?;
+    let (function, location) =
+        (function.trim_matches([' ', '\t', '|']), location.trim_matches([' ', '\t', '|']));
     let is_name = !function.is_empty() && !function.contains(": ") && function.split(' ').count() <= 3;
-    (is_name && has_line(place) && !place.starts_with("0x") && (is_script(place) || !place.contains('.')))
-        .then_some((function, place))
+    (is_name
+        && has_line(location)
+        && !location.starts_with("0x")
+        && (is_script(location) || !location.contains('.')))
+    .then_some((function, location))
 }
 
 /// Reads `function (file:3:5)` or `function — file:3`. Ink puts a dash before each.
 fn safari_console(line: &str) -> Option<(&str, &str)> {
     let line = line.strip_prefix("- ").unwrap_or(line);
-    let (function, place) =
+    let (function, location) =
         line.strip_suffix(')').and_then(|line| line.rsplit_once(" (")).or_else(|| line.split_once(" — "))?;
     let is_name = !function.contains(' ') || function.starts_with('(') || is_unnamed(function);
-    (is_name && has_line(place) && is_script(place)).then_some((function, place))
+    (is_name && has_line(location) && is_script(location)).then_some((function, location))
 }
 
 /// Reads `function url:3`.
 fn firefox_console(line: &str) -> Option<(&str, &str)> {
-    let (function, place) = line.split_once(' ')?;
+    let (function, location) = line.split_once(' ')?;
     let is_name = function.starts_with(|first: char| first.is_alphanumeric() || "_$<".contains(first))
         && !function.ends_with(':')
         && function != "at";
-    (is_name && has_line(place) && is_script(place) && !place.contains(' ')).then_some((function, place))
+    (is_name && has_line(location) && is_script(location) && !location.contains(' '))
+        .then_some((function, location))
 }
 
 /// Reads `function:file:3:5`, as some error pages print a stack after they have applied source maps.
-fn colons(line: &str) -> Option<(&str, &str)> {
-    let (function, place) = line.split_once(':')?;
-    let is_name = function.len() > 1 && !function.contains([' ', '/']) && !place.starts_with("//");
-    let is_short_name = function.len() == 1 && !place.starts_with(['/', '\\']);
-    ((is_name || is_short_name) && has_line(place) && is_script(place) && !place.contains(' '))
-        .then_some((function, place))
+fn colon_separated(line: &str) -> Option<(&str, &str)> {
+    let (function, location) = line.split_once(':')?;
+    let is_name = function.len() > 1 && !function.contains([' ', '/']) && !location.starts_with("//");
+    let is_short_name = function.len() == 1 && !location.starts_with(['/', '\\']);
+    ((is_name || is_short_name) && has_line(location) && is_script(location) && !location.contains(' '))
+        .then_some((function, location))
 }
 
-pub(super) fn is_unnamed(function: &str) -> bool {
+pub(in crate::formats) fn is_unnamed(function: &str) -> bool {
     UNNAMED.iter().any(|name| name.eq_ignore_ascii_case(function))
 }
 
-fn has_line(place: &str) -> bool {
-    native::trailing_number(place).is_some()
+fn has_line(location: &str) -> bool {
+    trailing_number(location).is_some()
 }
 
 /// Whether a place, with or without its numbers, is a URL or a file of JavaScript.
-pub(super) fn is_script(place: &str) -> bool {
-    let file = place.trim_end_matches(|last: char| last.is_ascii_digit() || last == ':');
+pub(in crate::formats) fn is_script(location: &str) -> bool {
+    let file = location.trim_end_matches(|last: char| last.is_ascii_digit() || last == ':');
     let extension =
         file.split('?').next().and_then(|file| file.rsplit_once('.')).map_or("", |(_, extension)| extension);
     // Chrome has its own names for a page's inline scripts and for code without a file.
     EXTENSIONS.contains(&extension)
         || matches!(file, "(index)" | "VM")
-        || place.split_once("://").is_some_and(|(scheme, rest)| !scheme.contains(' ') && rest.contains('/'))
+        || location
+            .split_once("://")
+            .is_some_and(|(scheme, rest)| !scheme.contains(' ') && rest.contains('/'))
 }

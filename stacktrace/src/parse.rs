@@ -1,0 +1,31 @@
+//! The entry points, which turn a text into traces.
+
+use crate::preprocess::{normalize, prefix};
+use crate::{MAX_TEXT_BYTES, ParseError, Trace, formats, scan};
+
+/// Reads the first trace of a text. A warning, or a failure without a stack, yields to a later failure with one.
+pub fn parse(text: &str) -> Result<Trace, ParseError> {
+    let mut traces = parse_all(text)?;
+    let first = traces.iter().position(|trace| !trace.frames.is_empty() && !scan::is_warning(trace));
+    Ok(traces.swap_remove(first.unwrap_or(0)))
+}
+
+/// Reads every trace of a text, in order. There is at least one. Each has a frame, unless its runtime printed
+/// none, as when Rust's stack overflows.
+pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(ParseError::TooLarge { bytes: text.len() });
+    }
+    let plain = normalize::normalize_text(text);
+    let mut lines: Vec<&str> = plain.lines().collect();
+    prefix::strip(&mut lines);
+    let translated = formats::ips::translate(&plain, &lines);
+    if let Some(text) = &translated {
+        lines = text.lines().collect();
+    }
+    lines.retain(|line| !line.is_empty());
+    if lines.is_empty() {
+        return Err(ParseError::Empty);
+    }
+    scan::traces(&lines)
+}
