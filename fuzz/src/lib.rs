@@ -32,7 +32,7 @@ pub unsafe extern "C" fn LLVMFuzzerTestOneInput(data: *const u8, size: usize) ->
 
 #[cfg(test)]
 mod tests {
-    /// A seed that is refused at the door would leave the fuzzer outside.
+    /// If a target rejected its seeds, the fuzzer would never get past the first checks.
     #[test]
     fn every_target_accepts_its_seeds() {
         for target in super::TARGETS {

@@ -1,4 +1,4 @@
-//! Runs the fuzzer that `scripts/fuzz` has built, in the sandbox, on one target after another.
+//! Runs the fuzzer that `scripts/fuzz` has built on each target in turn, inside the sandbox.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use inquest_fuzz::{TARGET_VARIABLE, TARGETS, Target};
 use inquest_sandbox::{Command, Limits};
 
-/// An input that takes longer counts as a fault.
+/// The timeout for one input. A slower input counts as a failure.
 const INPUT_TIME: Duration = Duration::from_secs(10);
-/// How much of the end of libFuzzer's output is shown for a fault.
+/// How much of the end of libFuzzer's output is shown after a failure.
 const OUTPUT_BYTES: usize = 64 << 10;
 
 fn main() -> Result<()> {
@@ -36,7 +36,8 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Says whether all went well. The corpus and the faults are kept in a directory beside the fuzzer.
+/// Fuzzes one target, and returns whether it passed. The corpus and any failing inputs are stored in a directory next
+/// to the fuzzer.
 fn fuzz(fuzzer: &Path, target: &Target, time: Duration) -> Result<bool> {
     let directory = fuzzer.with_file_name(target.name);
     fs::create_dir_all(directory.join("corpus"))?;

@@ -1,4 +1,4 @@
-//! What each target reads, what must hold afterwards, and the inputs that it starts from.
+//! The fuzz targets: what each one parses, the invariants that it checks, and its seed corpus.
 
 use inquest_bucket_engine::{Buckets, Rules};
 use inquest_ingest_engine::{encoding, scrub, sentry, upload};
@@ -7,7 +7,7 @@ use inquest_stacktrace::{MAX_FIELD_BYTES, MAX_FRAMES, Trace, parse, parse_all};
 use inquest_text::decode;
 
 const UNPACKED_BYTES: usize = 1 << 20;
-/// The first byte of an input chooses one.
+/// The content encodings. The first byte of an input selects one.
 const ENCODINGS: [&str; 5] = ["", "gzip", "deflate", "br", "zstd"];
 const EVENT: &str = r#"{"platform":"python","release":"shop@1.2","fingerprint":["{{ default }}"],"user":{"id":"7"},"exception":{"values":[{"type":"KeyError","value":"pear","stacktrace":{"frames":[{"function":"price","filename":"a.py","lineno":3,"in_app":true,"instruction_addr":"0x4f2"}]}}]}}"#;
 const RULES: &str = "[similarity]\ndepth = 4\n[[frames]]\nrole = 'plug-in'\nfunctions = ['row_.*']\nmodules = ['shop']
@@ -27,7 +27,7 @@ const COVERAGE: [&str; 4] = [
 
 pub struct Target {
     pub name: &'static str,
-    /// Says whether the input was accepted. It panics on a fault.
+    /// Runs one input, and returns whether it was accepted. It panics if it finds a bug.
     pub run: fn(&[u8]) -> bool,
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
@@ -38,7 +38,8 @@ macro_rules! sample {
     };
 }
 
-/// A text's own lines choose its reader, so the targets for texts differ in their seeds.
+/// Defines a target for text traces. These targets differ only in their seeds, because the text itself selects the
+/// reader.
 macro_rules! text {
     ($name:literal $(, $more:literal)*) => {
         Target { name: $name, run: text, seeds: || vec![sample!($name).into() $(, sample!($more).into())*] }
@@ -119,7 +120,7 @@ pub const TARGETS: &[Target] = &[
     },
 ];
 
-/// Whatever is read must stay within the limits, and be classified.
+/// Checks that every parsed trace stays within the limits and can be classified.
 fn text(bytes: &[u8]) -> bool {
     let Ok(traces) = parse_all(&decode(bytes)) else { return false };
     let mut buckets = Buckets::new(Rules::built_in(), "fuzz");
@@ -175,12 +176,12 @@ fn symbol_files() -> Vec<Vec<u8>> {
     vec![elf, BREAKPAD_SYMBOLS.into()]
 }
 
-/// A protobuf field of fewer than 128 bytes.
+/// Encodes a length-delimited protobuf field of fewer than 128 bytes.
 fn field(number: u8, content: &[u8]) -> Vec<u8> {
     [&[number << 3 | 2, content.len() as u8], content].concat()
 }
 
-/// A log record with an exception, in protobuf and in JSON.
+/// Returns an OTLP log record with an exception, in protobuf and in JSON.
 fn exports() -> Vec<Vec<u8>> {
     let attribute = [field(1, b"exception.type"), field(2, &field(1, b"KeyError"))].concat();
     let json = r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"7","attributes":[{"key":"exception.type","value":{"stringValue":"KeyError"}}]}]}]}]}"#;
@@ -193,7 +194,7 @@ fn form() -> Vec<u8> {
     [head.as_bytes(), &minidump(), b"\r\n--cut--\r\n"].concat()
 }
 
-/// The bytes are the coverage of the failing test `a`, beside that of one that passes.
+/// Parses the bytes as the coverage of the failing test `a`, together with the coverage of a passing test.
 fn coverage(bytes: &[u8]) -> bool {
     let directory = tempfile::tempdir().expect("a temporary directory");
     for (test, content) in [("a", bytes), ("c", b"SF:a.c\nDA:1,1\nend_of_record\n")] {

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// In the order of how much each tells a reader.
+/// A kind of syntax element. The variants are ordered from the most informative to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Construct {
     Class,
     Method,
-    /// A key of YAML, JSON or TOML.
+    /// A key in YAML, JSON or TOML.
     Key,
     Condition,
     Loop,

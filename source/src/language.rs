@@ -1,4 +1,4 @@
-//! The languages, their tree-sitter grammars, and what their nodes mean.
+//! The supported languages, their tree-sitter grammars, and the meaning of their nodes.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -8,7 +8,8 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use crate::Construct;
 
-/// The parser reports after each hundred steps. Only hopeless text needs this many reports for a kilobyte.
+/// Limits the parser's work. It calls the progress callback every hundred steps, and only pathological text needs this
+/// many calls.
 const MAX_CALLBACKS_PER_KILOBYTE: usize = 100;
 
 /// A language that has a grammar.
@@ -35,7 +36,7 @@ thread_local! {
     static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
 }
 
-/// There is no tree for a text that takes the parser too long.
+/// Parses a text. Returns `None` if that takes too many steps.
 pub(crate) fn parse(grammar: &tree_sitter::Language, text: &[u8]) -> Option<Tree> {
     let mut callbacks = 0..(1 + text.len() / 1024) * MAX_CALLBACKS_PER_KILOBYTE;
     let mut should_continue =
@@ -48,7 +49,7 @@ pub(crate) fn parse(grammar: &tree_sitter::Language, text: &[u8]) -> Option<Tree
 }
 
 impl Language {
-    /// Tells a file's language by its extension. The text only decides whether a `.h` file is C or C++.
+    /// Detects a file's language from its extension. The text only decides whether a `.h` file is C or C++.
     pub fn of(path: &str, text: &[u8]) -> Option<Language> {
         Some(match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
             "h" if ["::", "namespace ", "class ", "template"].iter().any(|it| text.contains_str(it)) => {
@@ -77,15 +78,15 @@ impl Language {
         matches!(self, Self::Json | Self::Toml | Self::Yaml)
     }
 
-    /// There is no tree for a text that takes the parser too long, or is nested too deeply for it.
+    /// Parses a text. Returns `None` if that takes too many steps, or if the text is nested too deeply for the grammar.
     pub fn parse(self, text: &[u8]) -> Option<Tree> {
         let is_too_deep =
             text.split(|byte| b"\r\n".contains(byte)).any(|line| self.may_overflow_scanner(line));
         if is_too_deep { None } else { parse(&self.grammar(), text) }
     }
 
-    /// Three grammars keep what is open in a buffer of 1 KiB, and abort the process when it overflows. Each limit is
-    /// below the least that can fill it.
+    /// Whether a line could crash the grammar's scanner. Three scanners store their open constructs in a 1 KiB buffer,
+    /// and abort the process when it overflows. Each limit here is below the smallest input that can fill the buffer.
     fn may_overflow_scanner(self, line: &[u8]) -> bool {
         let margin = |signs: &[u8]| -> usize {
             line.iter().take_while(|it| signs.contains(it)).map(|it| if *it == b'\t' { 8 } else { 1 }).sum()
@@ -98,7 +99,8 @@ impl Language {
         }
     }
 
-    /// What a node is, and the part of it that names it. A loop is named by all that is outside that part, its body.
+    /// Classifies a node, and returns the child that names it. For a loop the child is the body, and the name is the
+    /// text outside the body.
     pub(crate) fn construct_of<'a>(self, node: Node<'a>) -> Option<(Construct, Node<'a>)> {
         let field = |names: &[&str]| names.iter().find_map(|name| node.child_by_field_name(name));
         let (construct, part) = match node.kind() {
@@ -195,7 +197,7 @@ impl Language {
             | "object_creation_expression" => {
                 let callee = field(&["function", "method", "name", "macro", "constructor", "type"]);
                 let callee = callee.or_else(|| node.named_child(0).filter(|_| self == Self::Kotlin));
-                // A member that is called is noted as a member.
+                // A called member is recorded when the member's own node is visited.
                 (Construct::Reference, callee.filter(|callee| member(*callee).is_none()))
             }
             _ => (Construct::Reference, member(node)),
@@ -235,7 +237,7 @@ fn member(node: Node) -> Option<Node> {
     })
 }
 
-/// In C and C++ the name lies inside the declarators of pointers and parameters.
+/// Finds the name of a C or C++ function, which is nested inside pointer and parameter declarators.
 fn declared_name(function: Node) -> Option<Node> {
     let inner = |node: &Node<'_>| node.kind().ends_with("declarator");
     let mut node = function.child_by_field_name("declarator")?;

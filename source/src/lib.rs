@@ -1,18 +1,18 @@
-//! Reads source code. This crate is internal to Inquest, and does no I/O.
+//! Analyzes source code. This crate is internal to Inquest, and does no I/O.
 //!
-//! | Type | Gives | By |
+//! | Item | Provides | Based on |
 //! |---|---|---|
-//! | [`Language`] | The language of a file | Its name |
-//! | [`ParsedFile`] | Functions, what each line reads, writes and calls, and literals | tree-sitter |
+//! | [`Language`] | The language of a file | The file's name |
+//! | [`ParsedFile`] | Functions, literals, and what each line reads, writes and calls | tree-sitter |
 //! | [`compare`] | The definitions, conditions and references in which two versions differ | tree-sitter |
 //! | [`shell_commands`] | The simple commands of a shell script | tree-sitter |
-//! | [`Source`], [`Lexed`] | The code without layout, a rough list of functions, and the lines worth parsing | A lexer |
+//! | [`Source`], [`Lexed`] | The code without layout, a rough list of functions, the lines to parse | A lexer |
 //!
-//! The lexer is many times faster than a parser, so callers that read thousands of files use it as a filter. It
-//! also stands in for languages without a grammar. Lines count from 0 everywhere in this crate.
+//! The lexer is many times faster than a parser, so callers that read thousands of files use it as a filter. It is also
+//! the fallback for languages without a grammar. Line numbers start at 0 everywhere in this crate.
 //!
-//! Commit search stores [`Function`] and [`SyntaxChange`] in its index. A change to their fields, or to what the
-//! lexer or [`compare`] finds, needs a new version of that index.
+//! Commit search stores [`Function`] and [`SyntaxChange`] in its index. A change to their fields, or to what the lexer
+//! or [`compare`] finds, needs a new version of that index.
 
 mod construct;
 mod diff;

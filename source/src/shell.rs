@@ -7,13 +7,15 @@ use tree_sitter::Node;
 use crate::language::parse;
 use crate::visit::visit;
 
-/// A variable with a longer value counts as unknown, so that a script cannot make its words grow without bound.
+/// The maximum length of a variable's value. A longer assignment is ignored, so that a script cannot make its words
+/// grow without bound.
 const MAX_VALUE_BYTES: usize = 4 << 10;
 const MAX_WORD_BYTES: usize = 64 << 10;
 const MAX_WORD_DEPTH: usize = 8;
 const MAX_EXPORTED: usize = 8;
 
-/// A command with its words as the program gets them. A variable that the script has not set stays as `$name`.
+/// A command with its words expanded as the program would receive them. A variable that the script has not set stays as
+/// `$name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ShellCommand {
     /// The variables that are set for this command or were exported before it.
@@ -42,7 +44,7 @@ struct Script<'a> {
     exported: Vec<(String, String)>,
 }
 
-/// The commands in the order of the text, whatever branch, loop or function they are in.
+/// Returns a script's commands in source order, whatever branch, loop or function they are in.
 pub fn shell_commands(text: &str) -> Vec<ShellCommand> {
     let Some(tree) = parse(&tree_sitter_bash::LANGUAGE.into(), text.as_bytes()) else { return Vec::new() };
     let mut script = Script { text, variables: HashMap::new(), exported: Vec::new() };
@@ -94,7 +96,8 @@ impl Script<'_> {
     fn command(&self, node: Node, parents: &[Node], follows_pipe: bool) -> ShellCommand {
         let input = if follows_pipe { ShellInput::Pipe } else { ShellInput::Nothing };
         let mut command = ShellCommand { env: self.exported.clone(), input, ..ShellCommand::default() };
-        // The grammar hangs the redirections of a list's or a pipeline's last command on the whole of it.
+        // The grammar attaches the redirections of the last command in a list or pipeline to the whole list or
+        // pipeline.
         let ends_with_it =
             |it: &&Node| it.end_byte() == node.end_byte() && matches!(it.kind(), "list" | "pipeline");
         let around = parents

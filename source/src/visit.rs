@@ -1,7 +1,7 @@
 //! Walks a syntax tree.
 
-/// Calls `enter` for the nodes of a tree in the order of the text, with the node's depth and the name of its field.
-/// The children of a node are skipped if it returns false. It does not recurse, so any depth is safe.
+/// Calls `enter` for each node of a tree in source order, with the node's depth and field name. If `enter` returns
+/// false, the node's children are skipped. The walk is not recursive, so any depth is safe.
 pub fn visit<'t>(
     tree: &'t tree_sitter::Tree,
     mut enter: impl FnMut(tree_sitter::Node<'t>, usize, Option<&str>) -> bool,

@@ -1,35 +1,36 @@
-//! What a report shows of the run beside its stacks: source lines, variables, the request and the packages.
+//! What a report shows besides its stacks: source lines, variables, the HTTP request and the installed packages.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// A context travels inside events, which must fit one message of the bus.
+/// The maximum size of a context. A context is sent inside events, and an event must fit in one bus message.
 pub const MAX_CONTEXT_BYTES: usize = 96 << 10;
 
-/// Values of any shape are JSON texts. None of it is ever evaluated.
+/// The circumstances of a failure. Structured values are stored as JSON text, and are never evaluated.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Context {
-    /// Only the frames of which more is known than their place.
+    /// Source lines and variables, for the frames that have any.
     pub frames: Vec<FrameContext>,
     pub request: Option<Request>,
     /// The version of each installed package.
     pub packages: BTreeMap<String, String>,
-    /// What the program added, under names such as `extra.order` and `contexts.job`.
+    /// Data that the program attached, under names such as `extra.order` and `contexts.job`.
     pub details: BTreeMap<String, String>,
     /// The message that was logged with the exception.
     pub logged_message: String,
 }
 
+/// The source lines and variables of one frame.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FrameContext {
-    /// 0 for the trace's own stack, and from 1 on for its related ones.
+    /// The stack that contains the frame: 0 is the trace's own stack, and related stacks are numbered from 1.
     pub stack: u32,
-    /// The frame's position in that stack, from the innermost.
+    /// The frame's index in that stack. The innermost frame is 0.
     pub depth: u32,
-    /// The line that was running, with the lines before and after it.
+    /// The source line that was executing. `before` and `after` are the lines around it.
     pub source: String,
     pub before: Vec<String>,
     pub after: Vec<String>,
@@ -41,11 +42,12 @@ pub struct FrameContext {
 #[serde(default)]
 pub struct Request {
     pub method: String,
-    /// Without the query.
+    /// The URL without its query.
     pub url: String,
     pub query: String,
     pub headers: BTreeMap<String, String>,
-    /// An object or a list if the SDK has parsed it, and otherwise a string. It is empty if there was none.
+    /// The body as JSON: an object or an array if the SDK parsed it, and otherwise a string. Empty if there was no
+    /// body.
     pub body: String,
 }
 

@@ -1,10 +1,10 @@
-//! Whether a crash points to damaged memory, and so needs a sanitizer to be found.
+//! Decides whether a crash suggests memory corruption, in which case reproducing it needs a sanitizer.
 
 use crate::{Cause, FaultKind, Format, Trace, short_name};
 
-/// An address below this is a field of a null pointer.
+/// An access below this address is an access to a field through a null pointer.
 const NULL_PAGE_BYTES: u64 = 64 << 10;
-/// The C library's allocator crashes or aborts in these when its own records have been overwritten.
+/// Functions in which the C library's allocator crashes or aborts when its metadata has been overwritten.
 const ALLOCATOR: [&str; 10] = [
     "_int_free",
     "_int_malloc",
@@ -17,29 +17,30 @@ const ALLOCATOR: [&str; 10] = [
     "munmap_chunk",
     "unlink_chunk",
 ];
-/// Without the C library's debug symbols, only its public names show.
+/// The allocator's public functions. A trace shows only these names if the C library has no debug symbols.
 const PUBLIC_ALLOCATOR: [&str; 5] = ["calloc", "cfree", "free", "malloc", "realloc"];
-/// The checks that compilers add against overflows.
+/// Functions that are called when a compiler-inserted overflow check fails.
 const STACK_GUARD: &str = "stack_chk_fail";
 const LENGTH_CHECK: &str = "chk_fail";
 
-/// What a crash shows of damaged memory.
+/// How strongly a crash suggests memory corruption.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Corruption {
-    /// It is no memory error, or its address is null.
+    /// The crash is not a memory error, or it is a null pointer access.
     None,
-    /// It is a bad access, and the report does not say where to. Or a checker saw a crash that a plain build most
-    /// likely has too.
+    /// The crash is a bad access to an unknown address, or a sanitizer or Valgrind reported a crash that a plain build
+    /// probably has too.
     Possible,
-    /// The allocator or a check of a length noticed damage, or the address is wild.
+    /// The allocator or a length check detected corruption, or the crash accessed a wild address.
     Evident,
-    /// A function found its own frame overwritten when it returned.
+    /// The stack protector found a function's frame overwritten.
     SmashedStack,
-    /// A sanitizer or Valgrind has found an error that a plain build may well survive.
+    /// A sanitizer or Valgrind reported an error that may not crash a plain build.
     Named,
 }
 
 impl Trace {
+    /// Estimates whether this crash was caused by memory corruption.
     pub fn corruption(&self) -> Corruption {
         let has_frame = |is_wanted: &dyn Fn(&str) -> bool| {
             self.frames.iter().any(|it| is_wanted(short_name(&it.function)))

@@ -2,7 +2,7 @@
 
 use crate::MAX_TRACES;
 
-/// Why a text gave no trace.
+/// The reason why a text could not be parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParseError {
     #[error("the report is empty")]

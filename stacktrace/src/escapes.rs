@@ -1,6 +1,6 @@
-//! The escapes of C's strings, which gdb prints and many other languages share.
+//! Decodes C string escapes, which gdb prints and many other languages share.
 
-/// The bytes that the text between a string's quotes stands for. An unknown escape gives its own letter.
+/// Decodes the text between a string's quotes. An unknown escape decodes to the character after the backslash.
 pub fn unescape(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     while let [first, after @ ..] = rest {
@@ -25,7 +25,7 @@ pub fn unescape(text: &str) -> Vec<u8> {
                 rest = after;
                 let control = b"abefnrtv".iter().position(|known| known == letter);
                 let byte = control.map_or(*letter, |index| b"\x07\x08\x1b\x0c\n\r\t\x0b"[index]);
-                // A backslash at the end of a line only joins it with the next.
+                // A backslash at the end of a line is a line continuation.
                 bytes.extend((*letter != b'\n').then_some(byte));
             }
         }

@@ -1,14 +1,15 @@
-//! The exceptions of a trace in the order in which they were raised.
+//! Lists the exceptions of a trace in the order in which they were raised.
 //!
-//! Grouping goes by the failure alone. To be the same failure in a test or at another commit, all that led to it
-//! must agree too, because a handler may raise one exception whatever it has caught.
+//! Grouping uses only the trace's own exception. But a failure in a test or at another commit is the same only if the
+//! exceptions that led to it match too, because a handler may raise the same exception whatever it caught.
 
 use std::borrow::Cow;
 
 use crate::{Format, Frame, RelatedStack, Role, Trace};
 
 impl Trace {
-    /// Those that were being handled, its own, and those that wrap it. Each has the number of its stack.
+    /// Returns the exceptions that were being handled, then the trace's own exception, then its wrappers. Each comes
+    /// with its stack number, as in [`crate::FrameContext::stack`].
     pub fn exceptions(&self) -> impl Iterator<Item = (usize, Trace)> {
         let exception = |kind: &String, message: &String, frames: &Vec<Frame>| Trace {
             format: self.format,
@@ -25,7 +26,7 @@ impl Trace {
         self.handled().into_iter().rev().map(related).chain([own]).chain(wrappers.map(related))
     }
 
-    /// The trace of the first of its [exceptions](Self::exceptions), with all later ones as its wrappers.
+    /// Returns a trace of the earliest of the [exceptions](Self::exceptions), with all later ones as its wrappers.
     pub fn first_raised(&self) -> Cow<'_, Trace> {
         let mut exceptions = self.exceptions().map(|(_, exception)| exception);
         let Some(first) = exceptions.next().filter(|_| !self.handled().is_empty()) else {
@@ -44,7 +45,8 @@ impl Trace {
         })
     }
 
-    /// Python's exceptions that were being handled, the latest first. A group's further members look the same.
+    /// Returns the Python exceptions that were being handled, latest first. A trace with an exception group returns
+    /// none, because the group's later members have the same role.
     fn handled(&self) -> Vec<(usize, &RelatedStack)> {
         let has_group = self.related.iter().any(|stack| stack.title.ends_with("Group"));
         let is_handled =

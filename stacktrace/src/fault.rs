@@ -1,13 +1,13 @@
-//! The kind of a failure as a type, so that the many spellings of one kind compare equal.
+//! Classifies a failure, so that the different names that tools use for one kind of failure compare equal.
 
 use crate::{Format, ReportKind, Trace};
 
-/// The kind of a trace that shows where a run was when its time was up.
+/// The `kind` of a trace that shows where a run was when it timed out.
 pub const HANG: &str = "hang";
 
 const STACK_OVERFLOWS: [&str; 4] =
     ["stack-overflow", "RecursionError", "java.lang.StackOverflowError", "SystemStackError"];
-/// How Rust begins the messages of the panics that the compiler and the standard library raise.
+/// The prefixes of the panic messages of Rust's compiler-inserted checks and standard library.
 const RUST_PANICS: [&str; 7] = [
     "attempt to",
     "index out of bounds",
@@ -18,10 +18,10 @@ const RUST_PANICS: [&str; 7] = [
     "slice index",
 ];
 
-/// What went wrong, whichever tool reported it.
+/// The kind of a failure, independent of the tool that reported it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
-    /// The report does not say.
+    /// The report names no kind.
     Unknown,
     /// SIGSEGV or SIGBUS. Which of the two a bad access raises depends on the machine.
     BadAccess,
@@ -30,18 +30,18 @@ pub enum FaultKind {
     Trap,
     StackOverflow,
     Hang,
-    /// A memory error that a checker saw but could not classify.
+    /// A memory error that a tool detected but could not classify.
     UnclassifiedMemory,
     /// An error that a sanitizer or Valgrind names, such as `heap-use-after-free`.
     Checked(String),
-    /// A panic of Go or Rust. The text is the runtime's class of error, and is empty for the program's own panics.
+    /// A Go or Rust panic. The text is the class of the runtime error, or empty if the program panicked explicitly.
     Panic(String),
-    /// An exception, by its class without the package.
+    /// An exception. The text is its class without the package.
     Exception(String),
 }
 
 impl Trace {
-    /// The kind of this failure.
+    /// Classifies this failure.
     pub fn fault(&self) -> FaultKind {
         if self.report_kind == ReportKind::Hang || self.kind == HANG {
             FaultKind::Hang
@@ -62,7 +62,7 @@ impl Trace {
 }
 
 impl FaultKind {
-    /// Whether a program can make this error and run on, unless AddressSanitizer watches it.
+    /// Whether a program can keep running after this error if it is built without AddressSanitizer.
     pub fn needs_sanitizer(&self) -> bool {
         let words = ["buffer", "use-after", "container-overflow"];
         matches!(self, Self::Checked(name) if words.iter().any(|word| name.contains(word)))
@@ -76,14 +76,15 @@ impl FaultKind {
             "abrt" | "abort" => Self::Abort,
             "ill" | "trap" => Self::Trap,
             "stack-overflow" => Self::StackOverflow,
-            // libFuzzer does not say which signal it caught.
+            // libFuzzer reports `deadly-signal` without naming the signal.
             "" | "unknown" | "undefined-behavior" | "deadly-signal" => Self::Unknown,
             "unknown-crash" | "invalid-access" | "index-out-of-bounds" => Self::UnclassifiedMemory,
             name if name.contains("by-zero") || name.contains("by zero") => Self::Arithmetic,
             name if name.contains("assert") => Self::Abort,
             name if name.contains("null") || name.contains("access_violation") => Self::BadAccess,
             name if name.contains("double-free") => Self::Checked("double-free".to_owned()),
-            // Compilers lay out a stack frame differently, so one bad index gets any of these names.
+            // Compilers lay out stack frames differently, so the same bad index may be reported as an overflow or as an
+            // underflow.
             name if name.contains("stack-buffer-") => Self::Checked("stack-buffer-overflow".to_owned()),
             _ => Self::Checked(kind),
         }
@@ -99,7 +100,7 @@ fn panic_class(format: Format, message: &str) -> String {
     class.unwrap_or_default().trim().to_owned()
 }
 
-/// Newer versions of Rust say which end of a string's slice is wrong, and older ones do not.
+/// Removes the `start ` or `end ` that newer versions of Rust put before `byte index` in a panic about a string slice.
 pub(crate) fn without_bound(message: &str) -> &str {
     let rest = message.strip_prefix("start ").or_else(|| message.strip_prefix("end "));
     rest.filter(|rest| rest.starts_with("byte index")).unwrap_or(message)

@@ -1,10 +1,10 @@
-//! Where a trace comes from.
+//! The runtimes and tools that a trace can come from. The readers of their text are in `formats`.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Who printed or recorded a trace. Frames that an SDK sends have the format of their runtime.
+/// The runtime or tool that produced a trace. A trace from an SDK has the format of the SDK's runtime.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
@@ -12,7 +12,7 @@ pub enum Format {
     Sanitizer,
     Gdb,
     Valgrind,
-    /// Frames of machine code from `backtrace_symbols`, a tombstone or an SDK, often `module+offset` alone.
+    /// Native frames from `backtrace_symbols`, a tombstone or an SDK. They often have only `module+offset`.
     Native,
     Minidump,
     Core,
@@ -21,9 +21,9 @@ pub enum Format {
     Rust,
     Go,
     Python,
-    /// Any language of the JVM.
+    /// Any JVM language.
     Java,
-    /// Node, and JavaScript elsewhere.
+    /// JavaScript, in Node or any other engine.
     Node,
     Dotnet,
     Ruby,
@@ -55,7 +55,7 @@ impl Format {
         Format::Other,
     ];
 
-    /// The stable lower-case name.
+    /// Returns the format's stable lower-case name.
     pub fn name(self) -> &'static str {
         match self {
             Format::Sanitizer => "sanitizer",
@@ -83,7 +83,7 @@ impl Format {
         Format::ALL.into_iter().find(|format| format.name() == name)
     }
 
-    /// The format for Sentry's `platform` or OpenTelemetry's `telemetry.sdk.language`.
+    /// Returns the format for Sentry's `platform` or OpenTelemetry's `telemetry.sdk.language`.
     pub fn of_platform(platform: &str) -> Format {
         match platform {
             "c" | "cpp" | "cocoa" | "objc" | "swift" => Format::Native,
@@ -95,7 +95,7 @@ impl Format {
         }
     }
 
-    /// Whether the frames are those of a process's machine code, and so may be of C or C++.
+    /// Whether the frames come from the machine code of a process, and so may be C or C++.
     pub fn is_native(self) -> bool {
         use Format::{Core, Gdb, Minidump, Native, Sanitizer, Valgrind};
         matches!(self, Sanitizer | Gdb | Valgrind | Native | Minidump | Core)

@@ -1,8 +1,16 @@
-//! Stack traces as text, turned into frames. This crate is internal to Inquest.
+//! Parses stack traces out of text, and defines the [`Trace`] type that the rest of Inquest uses. This crate is
+//! internal to Inquest.
 //!
-//! A text is first made plain (`text`), then freed of log prefixes (`prefix`). Each line is then offered to
-//! the readers in `formats`, and `scan` chooses among their readings. Every look ahead is bounded, so the time
-//! is linear in the text's size.
+//! [`parse_all`] works in three steps:
+//!
+//! 1. `preprocess` removes terminal codes, JSON wrapping and log prefixes.
+//! 2. Each line is offered to every reader in `formats`. There is one reader for each trace format.
+//! 3. `scan` chooses among the readers' results.
+//!
+//! Every lookahead is bounded, so the time is linear in the size of the text.
+//!
+//! To support a new trace format, follow the steps at the top of `formats/mod.rs`. Buckets are identified by hashes of
+//! parsed traces, so a change to what an existing reader returns can move reports to other buckets.
 
 mod compare;
 mod context;

@@ -1,4 +1,4 @@
-//! Reads the package, the version and the file out of the path of installed code, and finds that package in a repository.
+//! Extracts the package, version and file from the path of installed code, and finds that package in a repository.
 
 use std::sync::LazyLock;
 
@@ -7,10 +7,10 @@ use regex::Regex;
 use crate::file_name;
 use crate::text::pattern;
 
-/// Directories of other people's packages.
+/// Directories that contain third-party packages.
 const VENDOR_DIRECTORIES: [&str; 4] = ["node_modules", "vendor", "third_party", "testdata"];
 const MAX_MANIFESTS: usize = 1000;
-/// Hosts of many unrelated JVM projects, whose names therefore have a third part.
+/// Prefixes that many unrelated JVM projects share. A project under one of them is identified by three name components.
 const UMBRELLA_PACKAGES: [&str; 9] = [
     "org.apache",
     "org.eclipse",
@@ -25,51 +25,52 @@ const UMBRELLA_PACKAGES: [&str; 9] = [
 
 static NAME_AND_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([A-Za-z][0-9A-Za-z_.-]*?)-v?([0-9]+(?:\.[0-9]+)+[0-9A-Za-z.+~-]*)$"));
-/// pnpm's `@scope+name@1.2.3_peer@4.5.6`, and Yarn's `name-npm-1.2.3-HASH.zip`.
+/// Matches the store directories of pnpm (`@scope+name@1.2.3_peer@4.5.6`) and Yarn (`name-npm-1.2.3-HASH.zip`).
 static STORE_DIRECTORY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^@?[^@]+@([0-9]+\.[0-9]+\.[0-9A-Za-z.+-]+)|-npm-([0-9]+\.[0-9]+\.[0-9A-Za-z.-]+?)(?:-[0-9a-f]{10})+(?:\.zip)?$",
     )
 });
 
-/// Who installed a package, which decides how a repository says that the package is its own.
+/// The package manager that installed a package. It determines which manifest declares the package in a repository.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ecosystem {
     Cargo,
     Go,
     Npm,
-    /// An egg, a gem or an unpacked release: a directory that is called `name-1.2.3`.
+    /// An egg, a gem or an unpacked release, in a directory named `name-1.2.3`.
     Directory,
 }
 
+/// The path of a file inside an installed package.
 #[derive(Clone, Debug)]
 pub struct PackagePath {
     pub ecosystem: Ecosystem,
     pub name: String,
-    /// Empty if the path has none. For a Cargo dependency from git, it is a commit id.
+    /// The version, or empty if the path has none. For a Cargo dependency from git, it is a commit id.
     pub version: String,
     /// The file's path inside the package.
     pub file: String,
 }
 
-/// What a `Cargo.toml`, a `package.json` or a `go.mod` of a repository declares.
+/// A package that a `Cargo.toml`, `package.json` or `go.mod` in a repository declares.
 #[derive(Clone, Debug)]
 pub struct Package {
     pub ecosystem: Ecosystem,
     pub name: String,
     pub version: Option<String>,
-    /// Empty for the root, and otherwise with a slash at its end.
+    /// The manifest's directory with a trailing slash, or empty for the repository's root.
     pub directory: String,
 }
 
 impl Package {
-    /// Whether a file of a repository may declare one of its own packages.
+    /// Whether a path is a package manifest outside all vendor directories.
     pub fn is_manifest(path: &str) -> bool {
         matches!(file_name(path), "Cargo.toml" | "package.json" | "go.mod")
             && !path.split('/').any(|directory| VENDOR_DIRECTORIES.contains(&directory))
     }
 
-    /// The packages of a repository with these files. A manifest that cannot be read declares nothing.
+    /// Returns the packages that the manifests among `files` declare. A manifest that cannot be read is skipped.
     pub fn all(
         files: impl IntoIterator<Item = impl AsRef<str>>,
         read: impl Fn(&str) -> Option<String>,
@@ -107,7 +108,7 @@ impl Package {
 }
 
 impl PackagePath {
-    /// Which of a repository's packages this one is.
+    /// Finds this package among the packages of a repository.
     pub fn among<'p>(&self, packages: &'p [Package]) -> Option<&'p Package> {
         let named = packages
             .iter()
@@ -115,7 +116,7 @@ impl PackagePath {
         named.min_by_key(|package| package.directory.len())
     }
 
-    /// The innermost package that holds the file.
+    /// Parses a path into the innermost package that contains the file.
     pub fn of(path: &str) -> Option<PackagePath> {
         let parts: Vec<&str> = path.split(['/', '\\']).collect();
         (0..parts.len() - 1).rev().find_map(|at| {
@@ -140,7 +141,7 @@ impl PackagePath {
                     (Ecosystem::Go, go_module(above, last), version)
                 }
                 _ => {
-                    // An egg is called `name-1.2.3-py3.11-PLATFORM.egg`.
+                    // An egg is named `name-1.2.3-py3.11-PLATFORM.egg`.
                     let release =
                         directory.strip_suffix(".egg").map(|egg| egg.split("-py").next().unwrap_or(egg));
                     let (name, version) = name_and_version(release.unwrap_or(directory))?;
@@ -167,25 +168,26 @@ fn store_version<'a>(store: &[&'a str]) -> &'a str {
     found.and_then(|found| found.get(1).or(found.get(2))).map_or("", |version| version.as_str())
 }
 
-/// The module cache writes a capital as `!` and the small letter. With `-trimpath` a path starts at the module.
+/// Rebuilds a Go module's name from its directories. The module cache writes a capital letter as `!` and the lower-case
+/// letter. With `-trimpath`, a path starts at the module.
 fn go_module(above: &[&str], last: &str) -> String {
     let start = above.windows(2).rposition(|pair| pair == ["pkg", "mod"]).map_or(0, |at| at + 2);
     [&above[start..], &[last]].concat().join("/").replace('!', "")
 }
 
-/// Package names are compared without regard to case, and with `-` and `_` alike.
+/// Compares package names, ignoring case and treating `-` and `_` as equal.
 pub fn is_same_package(a: &str, b: &str) -> bool {
     let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
     !a.is_empty() && a.bytes().map(plain).eq(b.bytes().map(plain))
 }
 
-/// The start of a JVM package's name that its whole project shares, such as `org.postgresql`.
+/// Returns the prefix of a JVM package name that identifies its project, such as `org.postgresql`.
 pub fn jvm_project(package: &str) -> &str {
     let first =
         |parts: usize| package.match_indices('.').nth(parts - 1).map_or(package, |it| &package[..it.0]);
     match first(1).len() {
         _ if UMBRELLA_PACKAGES.contains(&first(2)) => first(3),
-        // Such a part is a top-level domain.
+        // A first component this short is a top-level domain.
         ..=3 => first(2),
         _ => first(1),
     }

@@ -3,15 +3,15 @@
 use crate::preprocess::{normalize, prefix};
 use crate::{MAX_TEXT_BYTES, ParseError, Trace, formats, scan};
 
-/// Reads the first trace of a text. A warning, or a failure without a stack, yields to a later failure with one.
+/// Returns the first trace in a text that has a stack and is not a warning. If there is none, returns the first trace.
 pub fn parse(text: &str) -> Result<Trace, ParseError> {
     let mut traces = parse_all(text)?;
     let first = traces.iter().position(|trace| !trace.frames.is_empty() && !scan::is_warning(trace));
     Ok(traces.swap_remove(first.unwrap_or(0)))
 }
 
-/// Reads every trace of a text, in order. There is at least one. Each has a frame, unless its runtime printed
-/// none, as when Rust's stack overflows.
+/// Returns every trace in a text, in order. On success there is at least one. A trace has no frames only if its runtime
+/// printed none, as after a stack overflow in Rust.
 pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(ParseError::TooLarge { bytes: text.len() });

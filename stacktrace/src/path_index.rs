@@ -1,16 +1,16 @@
-//! Finds the file of a repository that a frame's path means.
+//! Maps the path in a frame to a file of a repository.
 
 use std::collections::HashMap;
 
 use crate::paths::{JVM_EXTENSIONS, file_name};
 use crate::{Ecosystem, Frame, Package, PackagePath};
 
-/// Directories of installed code. A file under one is the repository's only when more than its name agrees.
+/// Directories of installed code. A path under one of them matches a repository's file only if a directory matches too.
 const INSTALLED_DIRECTORIES: [&str; 5] =
     ["site-packages", "dist-packages", "sysdeps", "libsanitizer", "compiler-rt"];
 
-/// The directories under which package managers and toolchains keep other people's code. Its paths end in the
-/// same `src/lib.rs` or `lib/index.js` as anyone's.
+/// Directories in which package managers and toolchains store third-party code. Paths under them often end in
+/// `src/lib.rs` or `lib/index.js`, just as the repository's own paths do.
 const PACKAGE_DIRECTORIES: [&[&str]; 7] = [
     &["node_modules"],
     &["gems"],
@@ -21,15 +21,15 @@ const PACKAGE_DIRECTORIES: [&[&str]; 7] = [
     &["rustc"],
 ];
 
-/// The files of a repository, ready to be matched against frames.
+/// The files of a repository, indexed for matching against frames.
 #[derive(Clone, Debug, Default)]
 pub struct PathIndex {
     by_name: HashMap<String, Vec<String>>,
-    /// There are none until they have been read.
+    /// The repository's packages. `None` until [`PathIndex::with_packages`] is called.
     packages: Option<Vec<Package>>,
 }
 
-/// The answer of [`PathIndex::resolve`].
+/// The result of [`PathIndex::resolve`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Resolution<'a> {
     Found(&'a str),
@@ -39,7 +39,7 @@ pub enum Resolution<'a> {
 }
 
 impl<'a> Resolution<'a> {
-    /// The file, when exactly one matches.
+    /// Returns the file if exactly one matches.
     pub fn unique(&self) -> Option<&'a str> {
         match self {
             Resolution::Found(file) => Some(file),
@@ -47,7 +47,7 @@ impl<'a> Resolution<'a> {
         }
     }
 
-    /// Every file that may be meant.
+    /// Returns all matching files.
     pub fn candidates(self) -> Vec<&'a str> {
         match self {
             Resolution::Found(file) => vec![file],
@@ -77,15 +77,15 @@ impl PathIndex {
         PathIndex { packages: Some(packages), ..self }
     }
 
-    /// The path from the repository's root that a file of one of its installed packages has. It may be a file
-    /// that only a build makes.
+    /// If `path` is in an installed copy of one of the repository's packages, returns the corresponding path in the
+    /// repository. That file need not exist, since a build may generate it.
     pub fn in_own_package(&self, path: &str) -> Option<String> {
         let (path, packages) = (PackagePath::of(path)?, self.packages.as_ref()?);
-        // A module from before `go.mod` does not say what it is called.
+        // A Go module from before `go.mod` does not declare its name.
         let is_old_go =
             path.ecosystem == Ecosystem::Go && packages.iter().all(|it| it.ecosystem != Ecosystem::Go);
         let directory = path.among(packages).map(|package| &*package.directory).or(is_old_go.then_some(""))?;
-        // A package that is installed from git has the whole repository in its directory.
+        // A package that is installed from git contains the whole repository.
         let (inside, is_at_root) = (format!("{directory}{}", path.file), self.file_at(&path.file).is_some());
         Some(if is_at_root && self.file_at(&inside).is_none() && path.file.starts_with(directory) {
             path.file
@@ -102,17 +102,17 @@ impl PathIndex {
             .find(|file| *file == path)
     }
 
-    /// Finds the frame's file. For a JVM frame, the package stands for the directories.
+    /// Finds the frame's file. For a JVM frame, the package supplies the directories.
     pub fn resolve(&self, frame: &Frame) -> Resolution<'_> {
         let is_jvm = JVM_EXTENSIONS.iter().any(|extension| frame.file.ends_with(extension));
         if !is_jvm || frame.file.contains(['/', '\\']) {
             return self.resolve_path(&frame.file);
         }
-        // The last two parts of the name are the class and the method.
+        // The last two components of the name are the class and the method.
         let package = frame.function.rsplitn(3, '.').nth(2).unwrap_or_default();
         let path = format!("{}/{}", package.replace('.', "/"), frame.file);
         let path = path.trim_start_matches('/');
-        // Only Java ties directories to packages.
+        // Only Java requires directories to match packages.
         self.best(path, |overlap| !frame.file.ends_with(".java") || overlap.accepts_package())
     }
 
@@ -125,7 +125,7 @@ impl PathIndex {
         } else if is_installed(path) {
             self.best(path, Overlap::accepts_installed)
         } else if path.starts_with(['/', '\\']) || has_drive(path) {
-            // Deploying often renames the directory, as when `src` is copied to `/app`.
+            // Deployment often renames the directory, as when `src` is copied to `/app`.
             self.best(path, |_| true)
         } else {
             self.best(path, Overlap::accepts_relative)
@@ -157,7 +157,7 @@ impl PathIndex {
     }
 }
 
-/// How far a frame's path and a repository's file agree, from their ends.
+/// How many trailing components a frame's path and a repository's file share.
 struct Overlap {
     shared: usize,
     whole_file: bool,
@@ -175,12 +175,13 @@ impl Overlap {
         (self.shared, self.whole_file)
     }
 
-    /// A class of another package is another class, unless the repository keeps its sources flat.
+    /// Rejects a class of the same name in another package, unless the repository's path omits the package's outer
+    /// directories.
     fn accepts_package(&self) -> bool {
         self.whole_path || self.whole_file
     }
 
-    /// A relative path under another directory, such as the C library's `./stdlib/abort.c`, is another file.
+    /// Rejects a relative path in a different directory, such as the C library's `./stdlib/abort.c`.
     fn accepts_relative(&self) -> bool {
         self.whole_path || self.whole_file || self.shared > 1
     }
@@ -194,7 +195,7 @@ fn has_drive(path: &str) -> bool {
     path.as_bytes().get(1) == Some(&b':')
 }
 
-/// How many components of the path lie under a package manager's directory. They begin with the package's name.
+/// Counts the components of a path below a package manager's directory. The first of them is the package's name.
 fn depth_in_package(path: &str) -> Option<usize> {
     let parts = components(path);
     (1..parts.len())
@@ -203,11 +204,11 @@ fn depth_in_package(path: &str) -> Option<usize> {
         .map(|end| parts.len() - end)
 }
 
-/// Whether the path lies in the system's or a package manager's directories.
+/// Whether a path is in a directory of the system or of a package manager.
 fn is_installed(path: &str) -> bool {
     let parts = components(path);
     let directories = &parts[..parts.len().saturating_sub(1)];
-    // A module installed as one file has no directory that could agree.
+    // A module that is installed as a single file has no directory to match.
     let is_single_module = directories.last().is_some_and(|directory| directory.ends_with("-packages"));
     let is_system = path.starts_with("/usr/include/")
         || path.starts_with("/usr/lib/")
@@ -217,7 +218,7 @@ fn is_installed(path: &str) -> bool {
         && (is_system || directories.iter().any(|directory| INSTALLED_DIRECTORIES.contains(directory)))
 }
 
-/// Splits a path, applying `.` and `..` and dropping a `..` that leaves the known part.
+/// Splits a path into components and resolves `.` and `..`. A `..` with no component before it is dropped.
 fn components(path: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for part in path.split(['/', '\\']) {

@@ -1,8 +1,8 @@
-//! Writes a trace of machine code as text.
+//! Prints a native trace as text.
 
 use crate::{HANG, Trace};
 
-/// A trace as gdb or a sanitizer prints it, so that it can be sent in as a report.
+/// Prints a trace in the format of gdb or a sanitizer, so that it can be submitted as a report.
 pub fn report_text(trace: &Trace) -> String {
     let is_signal = trace.kind.starts_with("SIG");
     let mut text = match trace.kind.as_str() {

@@ -1,24 +1,24 @@
-//! Walks through a text's lines, and chooses among the readings that the readers offer.
+//! Offers each line of a text to all readers, and chooses among their results.
 
 use crate::formats::{READERS, php, sanitizer, stackless, valgrind};
 use crate::reader::Parsed;
 use crate::{Format, Frame, MAX_TRACES, ParseError, Trace, file_name};
 
-/// How often the readings that lose may cover the whole text between them. From then on the first reader that
-/// answers wins, so that no text takes more than linear time.
+/// Limits the lines that discarded results may cover in total, as a multiple of the text's length. Past the limit the
+/// first reader that succeeds wins, which keeps the time linear.
 const MAX_DISCARDED_PASSES: usize = 8;
-/// A trace that stands among the lines of another counts only with a kind and this many frames.
+/// A trace between the lines of another trace is accepted only if it has a kind and at least this many frames.
 const MIN_INTERLEAVED_FRAMES: usize = 2;
 
 struct Scan {
     traces: Vec<Trace>,
     /// The [`Parsed::form_order`] of the last trace.
     form_order: u8,
-    /// How many more lines may be covered by readings that lose.
+    /// How many more lines discarded results may cover.
     discard_budget: usize,
 }
 
-/// Every failure that the lines tell of, in order.
+/// Returns every trace in the lines, in order.
 pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
     let mut scan =
         Scan { traces: Vec::new(), form_order: 0, discard_budget: MAX_DISCARDED_PASSES * lines.len() };
@@ -45,7 +45,7 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
     Ok(scan.traces)
 }
 
-/// Whether the program went on after this: a place that UBSan names, calls that a browser logged, or PHP's warning.
+/// Whether a trace is only a warning: a UBSan location without a stack, calls that a browser logged, or a PHP warning.
 pub(crate) fn is_warning(trace: &Trace) -> bool {
     is_location_only(trace)
         || matches!(
@@ -55,7 +55,7 @@ pub(crate) fn is_warning(trace: &Trace) -> bool {
 }
 
 impl Scan {
-    /// Of the readings that begin at the first line, the one that explains the most.
+    /// Runs the wanted readers on the first line, and returns the result with the highest score.
     fn best_parse(
         &mut self,
         before: &[&str],
@@ -76,7 +76,8 @@ impl Scan {
         best
     }
 
-    /// A reader passes over the lines that it does not know. They may be another runtime's whole trace.
+    /// Finds traces of other runtimes among the lines of `outer`, whose reader skipped the lines that it did not
+    /// recognize.
     fn interleaved(&mut self, outer: &Trace, lines: &[&str]) -> Vec<Parsed> {
         let mut all = Vec::new();
         if lines.len() <= score(outer).0 + MIN_INTERLEAVED_FRAMES {
@@ -102,6 +103,7 @@ impl Scan {
         all
     }
 
+    /// Adds a trace, or merges it with the previous one if both show the same failure.
     fn add(&mut self, Parsed { trace, form_order, .. }: Parsed) -> Result<(), ParseError> {
         if trace.frames.is_empty() {
             return Ok(());
@@ -122,7 +124,8 @@ impl Scan {
         self.push(trace)
     }
 
-    /// Adds the failures without a stack among lines that no reader took, unless a stack beside them shows the same.
+    /// Adds the failures without a stack that appear in lines no reader consumed, except for those that belong to an
+    /// adjacent trace.
     fn add_stackless(
         &mut self,
         lines: &[&str],
@@ -155,20 +158,20 @@ impl Scan {
     }
 }
 
-/// How many frames a reading has, and whether it says what went wrong.
+/// Scores a reader's result by its number of frames, and then by whether it has a kind.
 fn score(trace: &Trace) -> (usize, bool) {
     let related = trace.related.iter().map(|stack| stack.frames.len());
     let threads = trace.threads.iter().map(|thread| thread.frames.len());
     (trace.frames.len() + related.chain(threads).sum::<usize>(), !trace.kind.is_empty())
 }
 
-/// Whether a line is a frame or a variable in gdb's form. Those are most lines of the longest reports, and offering
+/// Whether a line looks like a gdb frame or variable. The longest reports consist mostly of such lines, and offering
 /// them to every reader again would double the time.
 fn is_gdb_line(line: &str) -> bool {
     line.contains(" = ") || (line.starts_with('#') && (line.contains(" 0x") || line.contains("=0x")))
 }
 
-/// The tools for machine code print frames that pass for each other's.
+/// Whether the readers of two formats may accept each other's frames, as all native formats do.
 fn are_confusable(one: Format, other: Format) -> bool {
     one == other || (one.is_native() && other.is_native())
 }
@@ -185,7 +188,7 @@ fn is_location_only(trace: &Trace) -> bool {
         && matches!(&trace.frames[..], [frame] if frame.function.is_empty() && frame.address.is_none())
 }
 
-/// Whether `warning` is UBSan's note about the very line on which `crash` then happens.
+/// Whether `warning` is a UBSan warning about a line that is on the stack of `crash`.
 fn is_warning_about(warning: &Trace, crash: &Trace) -> bool {
     let is_there = |frame: &Frame| {
         let location = &warning.frames[0];

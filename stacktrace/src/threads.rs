@@ -1,15 +1,16 @@
-//! Threads and their locks, which explain a hang.
+//! Works out which threads wait for each other, to explain a hang.
 
 use std::collections::HashMap;
 use std::iter;
 
 use crate::{ReportKind, Thread, ThreadState, Trace};
 
-/// How many threads a chain of waits is followed through.
+/// The maximum number of threads followed in a chain of waits.
 const MAX_CHAIN_THREADS: usize = 16;
 
 impl Thread {
-    /// The thread that best shows a hang: one in a deadlock, else one that waits for another, else `default_index`.
+    /// Returns the index of the thread that best shows a hang: a deadlocked thread, or else a thread that waits for
+    /// another, or else `default_index`.
     pub(crate) fn most_blocked(threads: &[Thread], default_index: usize) -> usize {
         let states = || threads.iter().map(|thread| &thread.state).enumerate();
         let by_id: HashMap<&String, usize> =
@@ -45,18 +46,19 @@ impl ThreadState {
     }
 }
 
-/// Whom a trace's thread waits for.
+/// The threads that a trace's thread waits for, directly or indirectly.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WaitChain {
-    /// Positions in [`Trace::threads`]. The first blocks the trace's thread, the second the first, and so on.
+    /// Indexes into [`Trace::threads`]. The first thread blocks the trace's thread, the second blocks the first, and so
+    /// on.
     pub holders: Vec<usize>,
-    /// In a deadlock, how many of the chain's last threads wait for each other. The trace's own thread counts
-    /// as the one before the first holder.
+    /// In a deadlock, the number of threads at the end of the chain that form the cycle. The trace's own thread counts
+    /// as the start of the chain.
     pub cycle: Option<usize>,
 }
 
 impl Trace {
-    /// Makes one of these threads the trace's own, and the rest its other threads.
+    /// Uses `threads[own]` as the trace's own stack, and stores the rest as its other threads.
     pub(crate) fn set_threads(&mut self, mut threads: Vec<Thread>, own: usize) {
         if own < threads.len() {
             Thread { state: self.thread, frames: self.frames } = threads.remove(own);
@@ -64,14 +66,14 @@ impl Trace {
         self.threads = threads;
     }
 
-    /// The threads that a hang waits for, beginning with the one that is furthest along the chain.
+    /// Returns the threads that a hang waits for, starting from the end of the chain.
     pub fn blockers(&self) -> impl Iterator<Item = &Thread> {
         let is_wait = matches!(self.report_kind, ReportKind::Hang | ReportKind::UiDelay);
         let holders = if is_wait { self.wait_chain().holders } else { Vec::new() };
         holders.into_iter().rev().map(|position| &self.threads[position])
     }
 
-    /// Follows locks from the trace's thread to the thread that waits for none, or around a deadlock.
+    /// Follows the waits from the trace's thread until they reach a thread that is not blocked, or form a cycle.
     pub fn wait_chain(&self) -> WaitChain {
         let mut chain = WaitChain::default();
         let mut waiter = &self.thread;

@@ -1,4 +1,4 @@
-//! What a parsed trace holds.
+//! The [`Trace`] type and its parts.
 
 use std::fmt;
 
@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Context, Format};
 
-/// One failure, as a runtime, a debugger, a dump or an SDK gives it.
+/// One failure, as reported by a runtime, a debugger, a dump or an SDK.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
     pub format: Format,
     #[serde(default, skip_serializing_if = "is_default")]
     pub report_kind: ReportKind,
-    /// What went wrong, such as `SIGSEGV`, `heap-buffer-overflow`, `ValueError` or
-    /// `java.lang.NullPointerException`. It is empty when the report does not say.
+    /// What went wrong, such as `SIGSEGV`, `heap-buffer-overflow`, `ValueError` or `java.lang.NullPointerException`.
+    /// Empty if the report names no kind.
     pub kind: String,
     pub message: String,
-    /// The faulting stack, innermost first. Of chained exceptions, it is the one that started the chain.
-    /// A report such as an install failure has none.
+    /// The stack that failed, innermost frame first. For chained exceptions, it is the stack of the root cause. Some
+    /// reports, such as install failures, have no frames.
     pub frames: Vec<Frame>,
     /// The report's other stacks: where the memory was allocated or freed, or the wrapping exceptions.
     pub related: Vec<RelatedStack>,
@@ -36,20 +36,20 @@ pub struct Trace {
     /// The address whose access failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fault_address: Option<u64>,
-    /// What the report shows of a cause that its stack does not tell.
+    /// Signs of a cause that the stack does not show.
     #[serde(default, skip_serializing_if = "is_default")]
     pub evidence: Vec<Evidence>,
     /// The program's name and arguments, joined by spaces. A core file keeps only the first 80 bytes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command_line: String,
-    /// The strings and numbers that the program was working on, innermost first.
+    /// Strings and numbers that the program was processing, from the innermost frame outwards.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Vec<Value>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub context: Box<Context>,
 }
 
-/// An argument or a local variable that a debugger printed, or a size that a sanitizer gave.
+/// An argument or a local variable that a debugger printed, or a size that a sanitizer reported.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Value {
     pub name: String,
@@ -57,7 +57,7 @@ pub struct Value {
     pub content: Vec<u8>,
 }
 
-/// The kinds of report of Windows Error Reporting.
+/// The kind of a report. The kinds follow Windows Error Reporting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReportKind {
@@ -72,25 +72,26 @@ pub enum ReportKind {
     Custom,
 }
 
-/// One call on a stack. A text field is empty when the trace does not give it.
+/// One call on a stack. A text field is empty if the trace does not provide it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// The name without arguments. Java's and .NET's include the package and the class, Go's and Rust's the path.
+    /// The function's name without arguments. It includes the package and class in Java and .NET, and the module path
+    /// in Go and Rust.
     pub function: String,
     /// The source path as it was printed. [`crate::PathIndex`] finds it in a repository.
     pub file: String,
     pub line: Option<u32>,
     pub column: Option<u32>,
-    /// The binary or shared library, as [`Module::path`] has it, or the Java module.
+    /// The executable or shared library, spelled as in [`Module::path`], or the Java module.
     pub module: String,
     /// The program counter.
     pub address: Option<u64>,
-    /// The program counter's distance from the start of the module.
+    /// The program counter's offset from the start of the module.
     pub offset: Option<u64>,
-    /// Whether the sender marked the frame as the program's own code, or as a library's.
+    /// Whether the frame is the program's own code (`true`) or a library's (`false`), if the report tells.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_app: Option<bool>,
-    /// The function was inlined into that of the next frame.
+    /// Whether this function was inlined into the function of the next frame.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inlined: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -101,18 +102,18 @@ pub struct Frame {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unwound {
-    /// The report does not say.
+    /// The report does not record the method.
     #[default]
     Unknown,
     /// From the thread's registers.
     Context,
     CallFrameInfo,
     FramePointer,
-    /// By searching the stack for what looks like a return address, so it may be no caller at all.
+    /// By scanning the stack for a plausible return address. Such a frame may not be a real caller.
     Scan,
 }
 
-/// An executable or a library in the process. A text is empty when the report does not give it.
+/// An executable or a library in the process. A text field is empty if the report does not provide it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Module {
@@ -127,7 +128,7 @@ pub struct Module {
     pub size: Option<u64>,
 }
 
-/// A finding that points away from the code on the stack.
+/// A sign that the cause of a failure is not the code on its stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
     pub cause: Cause,
@@ -139,35 +140,35 @@ pub struct Evidence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    /// One wrong bit in an address or in code.
+    /// A single flipped bit in an address or in code.
     BitFlip,
-    /// Another fault of the machine, such as a machine check, a failed read of a page or an impossible trap.
+    /// Any other hardware fault, such as a machine check, a failed page read or an impossible trap.
     Hardware,
     CorruptStack,
     StackOverflow,
     OutOfMemory,
 }
 
-/// A stack that explains the failure without being the one that failed.
+/// A stack that helps to explain the failure, but is not the stack that failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RelatedStack {
     pub role: Role,
     /// The heading above the stack, or the exception's type.
     pub title: String,
-    /// The exception's message, where the report's reader keeps it.
+    /// The exception's message, if the format's reader records it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// Innermost first.
+    /// The frames, innermost first.
     pub frames: Vec<Frame>,
 }
 
-/// How a [`RelatedStack`] bears on the failure.
+/// How a [`RelatedStack`] relates to the failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Allocated,
     Freed,
-    /// An exception raised because of the first one.
+    /// An exception that has the trace's own exception as its cause.
     Wrapper,
     Other,
 }
@@ -184,7 +185,7 @@ impl ReportKind {
         ReportKind::Custom,
     ];
 
-    /// The stable lower-case name.
+    /// Returns the kind's stable lower-case name.
     pub fn name(self) -> &'static str {
         match self {
             ReportKind::Crash => "crash",
@@ -205,7 +206,7 @@ impl ReportKind {
 }
 
 impl fmt::Display for Frame {
-    /// Writes `function (file:line)`, with the module where there is no file.
+    /// Writes `function (file:line)`, or the module if there is no file.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.function.is_empty() { "??" } else { &self.function })?;
         match (self.file.as_str(), self.line, self.module.as_str(), self.offset) {
@@ -226,21 +227,21 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Thread {
     pub state: ThreadState,
-    /// Innermost first.
+    /// The thread's stack, innermost frame first.
     pub frames: Vec<Frame>,
 }
 
-/// Which thread this is, and what it waits for. A text is empty when the report does not give it.
+/// A thread's identity and what it waits for. A field is empty if the report does not provide it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadState {
-    /// Unique within the report, such as the kernel's number for the thread.
+    /// An id that is unique within the report, such as the kernel's thread id.
     pub id: String,
     pub name: String,
-    /// The locks that it holds, by any names that are unique within the report, such as addresses.
+    /// The locks that the thread holds. Their names, such as addresses, are unique within the report.
     pub holds: Vec<String>,
-    /// The lock that it waits to take.
+    /// The lock that the thread is waiting to acquire.
     pub waits_for: String,
-    /// The id of the thread that it waits for, where the report says so outright.
+    /// The id of the thread that this thread waits for, if the report names it.
     pub blocked_by: String,
 }

@@ -1,4 +1,5 @@
-//! Keeps a trace that was not read from text within the same limits.
+//! Truncates a trace to the crate's limits. Traces from SDKs and dumps need this, since they do not come from the
+//! parser.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +8,11 @@ use crate::{
     MAX_THREADS, MAX_VALUES, Request, Trace,
 };
 
-/// What a key and its value take besides their text.
+/// The estimated encoded size of an entry, not counting the text of its key and value.
 const OVERHEAD_BYTES: usize = 8;
 
 impl Trace {
-    /// Cuts stacks at their outer end, and lists, names, paths and the message at theirs.
+    /// Truncates all lists and texts to their limits. Stacks keep their innermost frames.
     pub fn bound(&mut self) {
         self.related.truncate(MAX_RELATED);
         self.threads.truncate(MAX_THREADS);
@@ -45,7 +46,8 @@ fn truncate_field(text: &mut String) {
 }
 
 impl Trace {
-    /// Drops whole parts of the context until it fits. Those that a replay needs most get their room first.
+    /// Drops parts of the context until it fits in [`MAX_CONTEXT_BYTES`]. The parts that matter most for replaying the
+    /// failure are kept first.
     pub fn bound_context(&mut self) {
         let Self { context, frames, related, .. } = self;
         let mut budget = ByteBudget(MAX_CONTEXT_BYTES);
@@ -54,7 +56,7 @@ impl Trace {
             [method, url, query, body].into_iter().for_each(|text| budget.keep(text));
             budget.keep_entries(headers);
         }
-        // The program's own frames matter most, and then those near either end of a stack.
+        // The program's own frames come first, and then the frames nearest to either end of their stack.
         let priority = |it: &FrameContext| {
             let stack = match it.stack.checked_sub(1) {
                 Some(index) => &related.get(index as usize)?.frames,
@@ -78,7 +80,7 @@ impl Trace {
     }
 }
 
-/// The bytes that are left.
+/// The number of bytes that may still be used.
 struct ByteBudget(usize);
 
 impl ByteBudget {

@@ -3,14 +3,16 @@
 use crate::{Frame, FrameContext, MAX_FRAMES, Role, Trace};
 
 impl Trace {
-    /// Adds the wrappers' frames to a cause that has none of the application's.
+    /// Appends the wrappers' frames to a cause that has no application frames.
     ///
-    /// Such a cause was raised in a callback of the runtime or inside a library, and looks the same whoever asked
-    /// for the work. Only the exceptions that wrap it say who did. They must be in `related`, innermost first.
-    /// `own_frames` is given the frames of the cause and of its wrappers as one stack, and answers with the
-    /// positions of the application's, in order. Nothing changes unless the first of those is in a wrapper.
+    /// Such a cause was raised in a runtime callback or inside a library, so its stack is the same for every caller.
+    /// Only the wrapping exceptions show the caller. They must be in `related`, innermost first.
     ///
-    /// This is for grouping. A reader leaves the stacks as they were raised, since a test must raise the same ones.
+    /// `own_frames` receives the frames of the cause and its wrappers as one stack, and returns the indexes of the
+    /// application's frames in order. The trace changes only if the first of these frames is in a wrapper.
+    ///
+    /// This is meant for grouping. Readers leave the stacks as they were raised, because a reproducer must raise the
+    /// same ones.
     pub fn complete_from_wrappers(&mut self, own_frames: impl FnOnce(&[Frame]) -> Vec<usize>) {
         let Trace { frames, related, context, .. } = self;
         let wrappers = || (1..).zip(&*related).filter(|(_, stack)| stack.role == Role::Wrapper);
@@ -21,7 +23,8 @@ impl Trace {
             return;
         };
         for (number, wrapper) in wrappers() {
-            // In Python and .NET, a cause's stack ends in the function that caught it. The wrapper's has it too.
+            // In Python and .NET, a cause's stack ends in the function that caught it. That function is also on the
+            // wrapper's stack, so it must not be added twice.
             let foreign = &wrapper.frames[..foreign_left.min(wrapper.frames.len())];
             let is_catcher = |frame: &Frame| {
                 frames.last().is_some_and(|it| it.function == frame.function && it.file == frame.file)

@@ -1,4 +1,4 @@
-//! Differential code analysis: what two versions' syntax trees do not share.
+//! Compares the syntax trees of two versions of a file.
 
 mod walk;
 
@@ -17,9 +17,9 @@ const MAX_NAME_BYTES: usize = 120;
 pub struct SyntaxChange {
     pub action: Action,
     pub construct: Construct,
-    /// Its name, or the text of a condition or of a loop's heading.
+    /// The construct's name, or the text of a condition or a loop header.
     pub name: String,
-    /// The classes, methods or keys around it, joined by dots.
+    /// The enclosing classes, methods or keys, joined by dots.
     pub scope: String,
 }
 
@@ -33,7 +33,7 @@ pub enum Action {
 /// How two versions of a file differ.
 pub struct SyntaxDiff {
     pub changes: Vec<SyntaxChange>,
-    /// Both are valid settings, and say the same.
+    /// Whether both versions are valid configuration files with the same content.
     pub is_same: bool,
 }
 
@@ -56,12 +56,13 @@ impl fmt::Display for SyntaxChange {
     }
 }
 
-/// Whether a file holds settings in JSON, TOML or YAML.
+/// Whether a file is a JSON, TOML or YAML configuration file.
 pub fn has_keys(path: &str) -> bool {
     Language::of(path, b"").is_some_and(Language::has_keys)
 }
 
-/// Nothing if the language is unknown, or the texts are more than the `budget` of bytes allows.
+/// Compares two versions of a file, and subtracts their size from `budget`. Returns `None` if the language is unknown,
+/// the texts exceed the budget, or parsing fails.
 pub fn compare(path: &str, old: &[u8], new: &[u8], budget: &mut usize) -> Option<SyntaxDiff> {
     let language = Language::of(path, new)?;
     *budget = budget.checked_sub(old.len() + new.len())?;
@@ -92,7 +93,7 @@ pub fn compare(path: &str, old: &[u8], new: &[u8], budget: &mut usize) -> Option
     Some(SyntaxDiff { changes, is_same })
 }
 
-/// Those of `items` that have no equal of their own among `others`.
+/// Returns the items that are left after removing one equal item for each of `others`.
 fn unmatched<'a>(items: &'a [Item], others: &'a [Item]) -> Vec<&'a Item> {
     let mut counts: HashMap<&Item, usize> = HashMap::new();
     others.iter().for_each(|item| *counts.entry(item).or_default() += 1);

@@ -7,9 +7,9 @@ use tree_sitter::{Node, Tree};
 
 use crate::{Construct, Language};
 
-/// Definitions that are nested deeper count as part of the one around them.
+/// The maximum nesting of definitions. A deeper definition counts as part of the enclosing one.
 const MAX_SCOPES: usize = 32;
-/// How much of a condition or a name is read.
+/// The maximum length of a condition or a name.
 const MAX_PART_BYTES: usize = 1024;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -17,13 +17,13 @@ pub(super) struct Item {
     pub(super) construct: Construct,
     pub(super) scope: String,
     pub(super) name: String,
-    /// Of a definition's tokens, without the definitions inside it.
+    /// A hash of a definition's tokens, excluding nested definitions.
     content: u64,
 }
 
 pub(super) struct Outline {
     pub(super) items: Vec<Item>,
-    /// Of the whole tree but its comments, if it has no error.
+    /// A hash of the whole tree without comments. `None` if the tree has an error.
     pub(super) shape: Option<u64>,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Outline {
 struct Open {
     node: usize,
     item: Item,
-    /// Where its tokens start.
+    /// The offset in `Walk::tokens` at which its tokens start.
     start: usize,
 }
 
@@ -46,7 +46,8 @@ struct Walk<'a> {
 }
 
 impl Item {
-    /// What stays the same when the item is changed. A reference can only come or go.
+    /// Returns the key that identifies an item across a change. A reference can only be added or removed, never
+    /// changed.
     pub(super) fn identity(&self) -> (Construct, &str, &str) {
         let is_named = !matches!(self.construct, Construct::Condition | Construct::Loop);
         (self.construct, &self.scope, if is_named { &self.name } else { "" })
@@ -74,7 +75,8 @@ pub(super) fn read(language: Language, tree: &Tree, text: &[u8]) -> Outline {
     }
 }
 
-/// Hashes are only compared within one call, and are never stored.
+/// Hashes bytes. The hashes are compared only within one call and are never stored, so the algorithm need not be
+/// stable.
 fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
@@ -82,7 +84,7 @@ fn hash(bytes: &[u8]) -> u64 {
 }
 
 impl Walk<'_> {
-    /// Says whether to go on to its children.
+    /// Processes a node, and returns whether to visit its children.
     fn enter(&mut self, node: Node) -> bool {
         let kind = node.kind();
         if kind.contains("comment") {
@@ -93,7 +95,7 @@ impl Walk<'_> {
             if self.language.has_keys() {
                 self.shape.extend(token.clone());
             }
-            // A comma that comes with a new key is no change to the key around both.
+            // The comma that is added with a new key must not count as a change to the enclosing key.
             if node.is_named() || !self.language.has_keys() {
                 self.tokens.extend(token);
             }
@@ -127,7 +129,7 @@ impl Walk<'_> {
         if node.child_count() > 0 && !node.is_extra() {
             self.shape.push(b')');
         }
-        // Where a block ends, Python has no token.
+        // Python has no token for the end of a block, so add one.
         if node.kind() == "block" {
             self.tokens.push(b';');
         }
@@ -138,7 +140,7 @@ impl Walk<'_> {
         }
     }
 
-    /// The text of some bytes, on one line.
+    /// Returns the text in some byte ranges as one line.
     fn words<const N: usize>(&self, parts: [std::ops::Range<usize>; N]) -> String {
         let parts = parts.map(|bytes| &self.text[bytes.start..bytes.end.min(bytes.start + MAX_PART_BYTES)]);
         let words: Vec<&[u8]> = parts

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::lexer;
 use super::lexer::{Class, Family, is_word};
 
-/// Returns the code, and where each line starts in it followed by its length.
+/// Returns the reduced code, and the offset of each line in it. The last offset is the code's length.
 pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<usize>) {
     let mut reducer = Reducer { language, code: Vec::with_capacity(text.len()), ..Reducer::EMPTY };
     let mut starts = Vec::new();
@@ -26,7 +26,7 @@ pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u
     (reducer.code, starts)
 }
 
-/// The text with each string between double quotes, and without the backslashes that only its quotes needed.
+/// Rewrites every string with double quotes, and removes the backslashes that only escape quotes.
 fn with_one_quote(text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<Class>) {
     let (mut requoted, mut own_classes, mut at) = (Vec::with_capacity(text.len()), Vec::new(), 0);
     for run in classes.chunk_by(|a, b| a == b) {
@@ -46,10 +46,10 @@ fn with_one_quote(text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<Class>) {
     (requoted, own_classes)
 }
 
-/// The code without the marks that a formatter may add: commas that end a list, and JavaScript's semicolons.
+/// Removes the punctuation that a formatter may add: trailing commas, and JavaScript's semicolons.
 pub(super) fn without_optional_punctuation(language: Family, code: &[u8]) -> Vec<u8> {
     let classes = lexer::classify(language, code);
-    // For each open bracket, whether it is still without a comma and may hold a tuple of one, which needs its comma.
+    // For each open bracket, whether it has no comma yet and may be a one-element tuple, whose comma is significant.
     let (mut kept, mut brackets) = (Vec::with_capacity(code.len()), Vec::new());
     for (at, &byte) in code.iter().enumerate() {
         let follows_value = || code[..at].last().is_some_and(|&it| is_word(it) || b")]".contains(&it));
@@ -68,7 +68,7 @@ pub(super) fn without_optional_punctuation(language: Family, code: &[u8]) -> Vec
                 !brackets.last_mut().is_some_and(std::mem::take)
                     && code.get(at + 1).is_some_and(|it| b")]}".contains(it))
             }
-            // A space stands between two statements that have no semicolon.
+            // Two statements without a semicolon are separated by a space.
             b';' | b' ' => language == Family::JavaScript,
             _ => false,
         };
@@ -80,13 +80,13 @@ pub(super) fn without_optional_punctuation(language: Family, code: &[u8]) -> Vec
 struct Reducer {
     language: Family,
     code: Vec<u8>,
-    /// Whether white space or a comment came since the last byte of code.
+    /// Whether there was whitespace or a comment since the last byte of code.
     spaced: bool,
-    /// Whether the last line goes on in the next.
+    /// Whether the previous line continues on this one.
     continued: bool,
     in_directive: bool,
     brackets: usize,
-    /// The widths of the open Python blocks.
+    /// The indentation widths of the open Python blocks.
     indents: Vec<usize>,
 }
 
@@ -101,7 +101,8 @@ impl Reducer {
         indents: Vec::new(),
     };
 
-    /// In an unknown format indentation may matter, so only blank lines and line ends go.
+    /// Adds a line of an unknown format. Its indentation may matter, so only blank lines, comment lines and trailing
+    /// whitespace are dropped.
     fn add_plain_line(&mut self, line: &[u8], classes: &[Class]) {
         let line = line.trim_ascii_end();
         if !line.is_empty() && !classes.contains(&Class::Comment) {

@@ -1,7 +1,7 @@
-//! Chooses the lines of a file that a parser needs to understand a change.
+//! Selects the lines of a file that a parser needs to understand a change.
 //!
-//! Parsing whole files would take most of a search's time. So every statement or definition that holds no
-//! changed line is left out. What remains is valid code, with the classes, functions and blocks around the change.
+//! Parsing whole files would take most of a search's time, so every statement or definition without a changed line is
+//! omitted. What remains is valid code, with the classes, functions and blocks around the change.
 
 use std::ops::Range;
 
@@ -9,18 +9,18 @@ use bstr::ByteSlice;
 
 use super::lexer::{Family, is_word};
 
-/// Words that go on with the statement before.
+/// Keywords that continue the previous statement.
 const CONTINUATION_KEYWORDS: [&[u8]; 11] = [
     b"else", b"elif", b"elsif", b"except", b"finally", b"catch", b"rescue", b"ensure", b"when", b"end",
     b"case",
 ];
 
-/// Deeper brackets are not counted, which bounds the work on any text.
+/// The maximum bracket depth that is tracked. It bounds the work on any text.
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy)]
 enum Line {
-    /// It has no code, or its depth says nothing.
+    /// The line has no code, or its depth is not meaningful.
     Inner,
     Directive,
     Code {
@@ -33,7 +33,7 @@ pub(super) fn needed_lines(language: Family, skeleton: &[u8], changed: &[Range<u
     let lines = structure(language, skeleton);
     let is_changed = |run: Range<usize>| {
         let next = changed.get(changed.partition_point(|lines| lines.end.max(lines.start + 1) <= run.start));
-        // A removal just after the run may have been its end.
+        // Lines that were removed just after the run may have been part of it.
         next.is_some_and(|lines| lines.start < run.end || lines.is_empty() && lines.start == run.end)
     };
     let mut needed: Vec<bool> = lines.iter().map(|line| !matches!(line, Line::Directive)).collect();
@@ -56,7 +56,7 @@ pub(super) fn needed_lines(language: Family, skeleton: &[u8], changed: &[Range<u
     needed
 }
 
-/// Depth is that of brackets, or else of indentation.
+/// Classifies each line. The depth comes from brackets, or from indentation in languages without braces.
 fn structure(language: Family, skeleton: &[u8]) -> Vec<Line> {
     let (mut open, mut open_at_ifs) = (Vec::<u8>::new(), Vec::new());
     let (mut last, mut follows_gap, mut in_directive) = (b';', false, false);

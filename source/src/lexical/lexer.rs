@@ -1,4 +1,4 @@
-//! Tells code from comments and quoted text.
+//! Classifies each byte of a text as code, comment or literal.
 
 use bstr::ByteSlice;
 
@@ -7,14 +7,14 @@ use bstr::ByteSlice;
 pub(super) enum Family {
     /// C, C++, Objective-C and C#: braces and a preprocessor.
     C,
-    /// Java and its kin.
+    /// Java and similar languages.
     Java,
     Go,
     Rust,
     JavaScript,
     Python,
     Ruby,
-    /// Scripts and settings in which a line that starts with `#` is a comment.
+    /// Scripts and configuration files in which a line that starts with `#` is a comment.
     Script,
     Plain,
 }
@@ -46,7 +46,7 @@ impl Family {
         }
     }
 
-    /// Whether single and double quotes make the same string.
+    /// Whether single and double quotes produce the same string.
     pub(super) fn has_two_quotes(self) -> bool {
         matches!(self, Family::Python | Family::JavaScript)
     }
@@ -55,7 +55,7 @@ impl Family {
         matches!(self, Family::C | Family::Java | Family::Go | Family::Rust | Family::JavaScript)
     }
 
-    /// The starts of comments that steer the compiler, and so count as code.
+    /// Returns the prefixes of comments that affect the compiler, and so count as code.
     fn directives(self) -> &'static [&'static str] {
         match self {
             Family::Go => &["//go:", "// +build", "//export "],
@@ -71,7 +71,7 @@ impl Family {
     }
 }
 
-/// The class of each byte of the text.
+/// Returns the class of each byte of a text.
 pub(super) fn classify(language: Family, text: &[u8]) -> Vec<Class> {
     let mut classes = vec![Class::Code; text.len()];
     let mut at = 0;
@@ -88,7 +88,7 @@ pub(super) fn classify(language: Family, text: &[u8]) -> Vec<Class> {
     classes
 }
 
-/// The comment or literal that starts at `at`, and its length.
+/// Returns the class and the length of the comment or literal that starts at `at`.
 fn token(language: Family, text: &[u8], at: usize) -> Option<(Class, usize)> {
     use Family::{Go, Java, JavaScript, Python, Ruby, Rust, Script};
     let rest = &text[at..];
@@ -101,7 +101,7 @@ fn token(language: Family, text: &[u8], at: usize) -> Option<(Class, usize)> {
         _ if language.directives().iter().any(|start| rest.starts_with(start.as_bytes())) => {
             literal(Some(line()))
         }
-        // The first line of a script chooses its interpreter.
+        // A shebang line selects the interpreter, so it is code.
         [b'#', b'!', ..] if at == 0 => None,
         [b'/', b'/', ..] if language.has_braces() => Some((Class::Comment, line())),
         [b'/', b'*', ..] if language.has_braces() => Some((Class::Comment, until(2, b"*/"))),
@@ -120,7 +120,8 @@ fn token(language: Family, text: &[u8], at: usize) -> Option<(Class, usize)> {
     }
 }
 
-/// The length of the quoted text at the start, unless `stop` comes before its closing quote.
+/// Returns the length of the quoted string that `text` starts with. Returns `None` if `stop` or the end comes before
+/// the closing quote.
 fn quoted(text: &[u8], stop: Option<u8>) -> Option<usize> {
     let mut at = 1;
     while let Some(&byte) = text.get(at) {

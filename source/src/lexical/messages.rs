@@ -1,4 +1,4 @@
-//! Finds the strings of a program that could be recognised in its log.
+//! Finds the string literals of a program that could be recognized in its log.
 
 use std::sync::LazyLock;
 
@@ -7,19 +7,19 @@ use regex::Regex;
 
 use super::lexer::Class;
 
-/// Shorter text is found in a log by chance.
+/// The minimum length of a message. Shorter text would match a log by chance.
 const MIN_BYTES: usize = 12;
 const MAX_BYTES: usize = 120;
 /// A longer literal is documentation or data.
 const MAX_LITERAL_BYTES: usize = 400;
 
-/// What a program replaces when it prints, in any of the languages.
+/// Matches format placeholders, escapes and quotes in any of the languages.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"%(\(\w+\))?[-+#0-9.*lhzjt]*[a-zA-Z]?|[$#]?\{[^}]*\}|\\.|["'`\n]"#)
         .expect("the pattern is valid")
 });
 
-/// The longest fixed part of each literal, if it has several words.
+/// Returns the longest constant part of each literal, if that part has several words.
 pub(super) fn find(text: &[u8], classes: &[Class]) -> impl Iterator<Item = String> {
     let mut end = 0;
     classes.chunk_by(|a, b| a == b).filter_map(move |run| {

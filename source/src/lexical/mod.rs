@@ -1,6 +1,6 @@
-//! What a source file means, as far as a lexer can tell: its code without layout, and its functions.
+//! Analyzes a source file with only a lexer, to find its code without layout and its functions.
 //!
-//! [`Source`] has all of that. [`Lexed`] is the first step towards it, and is less work.
+//! [`Source`] computes both. [`Lexed`] is the cheaper first step.
 
 mod canonical;
 mod excerpt;
@@ -18,9 +18,9 @@ pub use outline::Function;
 
 /// One version of a text file. Lines count from 0.
 pub struct Source {
-    /// The code without comments and without the white space that means nothing.
+    /// The code without comments and insignificant whitespace.
     code: Vec<u8>,
-    /// Where each line starts in `code`, and then its length.
+    /// The offset of each line in `code`, followed by the length of `code`.
     starts: Vec<usize>,
     functions: Vec<Function>,
 }
@@ -40,27 +40,27 @@ impl Source {
         self.starts.len() - 1
     }
 
-    /// The code of some lines, equal for lines that differ only in layout and comments.
+    /// Returns the code of some lines. It is equal for lines that differ only in layout and comments.
     pub fn code_of(&self, lines: Range<usize>) -> &[u8] {
         &self.code[self.starts[lines.start]..self.starts[lines.end]]
     }
 
-    /// The code of one line. It is empty for a blank line or a comment.
+    /// Returns the code of one line. It is empty for a blank line or a comment.
     pub fn line(&self, line: usize) -> &[u8] {
         self.code_of(line..line + 1).trim_ascii()
     }
 
-    /// Where a line's code lies in the file's code.
+    /// Returns the range of a line within [`Source::code`].
     pub fn span(&self, line: usize) -> Range<usize> {
         self.starts[line]..self.starts[line + 1]
     }
 
-    /// The line that holds this byte of the file's code.
+    /// Returns the line that contains an offset of [`Source::code`].
     pub fn line_at(&self, offset: usize) -> usize {
         self.starts.partition_point(|&start| start <= offset).clamp(1, self.line_count().max(1)) - 1
     }
 
-    /// The words on a line that a parenthesis follows.
+    /// Returns the words on a line that are followed by an opening parenthesis.
     pub fn calls_on(&self, line: usize) -> impl Iterator<Item = &str> {
         let before_parentheses =
             self.line(line).split_inclusive(|&byte| byte == b'(').filter_map(|part| part.strip_suffix(b"("));
@@ -72,7 +72,7 @@ impl Source {
         &self.functions
     }
 
-    /// The smallest function that holds the line.
+    /// Returns the smallest function that contains the line.
     pub fn function_at(&self, line: usize) -> Option<&Function> {
         let holders = self.functions.iter().filter(|function| function.lines.contains(&line));
         holders.min_by_key(|function| function.lines.len())
@@ -83,12 +83,12 @@ impl Source {
     }
 }
 
-/// A text whose code is told from its comments and literals.
+/// A text in which each byte is classified as code, comment or literal.
 pub struct Lexed<'a> {
     language: Family,
     text: &'a [u8],
     classes: Vec<Class>,
-    /// The code, with spaces for all else. It is empty for a language that has no functions.
+    /// The text with comments and literals replaced by spaces. Empty for a language that has no functions.
     skeleton: Vec<u8>,
 }
 
@@ -105,17 +105,17 @@ impl<'a> Lexed<'a> {
         outline::functions(self.language, &self.skeleton)
     }
 
-    /// For each line, whether a parser needs it to understand the `changed` lines, which are in order.
+    /// Returns for each line whether a parser needs it to understand the `changed` lines, which must be sorted.
     pub fn lines_around(&self, changed: &[Range<usize>]) -> Vec<bool> {
         excerpt::needed_lines(self.language, &self.skeleton, changed)
     }
 
-    /// The strings among some bytes that could be recognised in a log.
+    /// Returns the strings in a byte range that could be recognized in a log.
     pub fn messages(&self, bytes: Range<usize>) -> impl Iterator<Item = String> {
         messages::find(&self.text[bytes.clone()], &self.classes[bytes])
     }
 
-    /// The text with spaces in place of comments and literals.
+    /// Returns the text with comments and literals replaced by spaces.
     pub(crate) fn bare_code(&self) -> Cow<'_, [u8]> {
         if self.language.has_functions() {
             Cow::Borrowed(&self.skeleton)
@@ -135,7 +135,7 @@ fn blank_out(text: &[u8], classes: &[Class]) -> Vec<u8> {
     text.iter().zip(classes).map(bare).collect()
 }
 
-/// Whether a file is in a programming language, and not a script, settings or plain text.
+/// Whether a file is in a programming language, as opposed to a shell script, a configuration file or plain text.
 pub fn has_functions(path: &str) -> bool {
     Family::of(path).has_functions()
 }

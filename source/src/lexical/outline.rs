@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lexer::{Family, is_word};
 
-/// Only this many words and signs before a brace are read as a function's heading.
+/// The maximum number of tokens before a brace that are read as a function's heading.
 const MAX_HEADING_TOKENS: usize = 400;
 /// Words that come before a parenthesis without naming a function.
 const NOT_NAMES: [&[u8]; 18] = [
@@ -42,7 +42,7 @@ pub(super) fn functions(language: Family, skeleton: &[u8]) -> Vec<Function> {
     if language.has_braces() { by_braces(language, skeleton) } else { by_indentation(language, skeleton) }
 }
 
-/// A word or a sign, and its line.
+/// A word or a punctuation mark, and its line.
 type Token<'a> = (&'a [u8], usize);
 
 fn tokens(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -52,7 +52,7 @@ fn tokens(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[derive(Default)]
 struct Braces<'a> {
     functions: Vec<Function>,
-    /// What came since the last statement or block, outside any function.
+    /// The tokens since the last statement or block, outside any function.
     heading: Vec<Token<'a>>,
     /// The name of an old-style C definition, whose parameters are declared before its brace.
     old_style: Option<Token<'a>>,
@@ -69,7 +69,8 @@ fn by_braces(language: Family, skeleton: &[u8]) -> Vec<Function> {
             continue;
         }
         if let Some((_, depth)) = &mut braces.open {
-            // Conditional compilation can unbalance the braces. One in the first column ends the function.
+            // Conditional compilation can unbalance the braces, so a closing brace in the first column always ends the
+            // function.
             if line.trim_ascii_end() == b"}" {
                 *depth = 1;
             } else if line.find_byteset(b"{}").is_none() {
@@ -129,7 +130,7 @@ impl<'a> Braces<'a> {
     }
 }
 
-/// The name of the function that a heading declares.
+/// Returns the name of the function that a heading declares.
 fn name_in<'a>(language: Family, heading: &[Token<'a>]) -> Option<Token<'a>> {
     let mut outer = Vec::new();
     let mut depth = 0_usize;
@@ -147,7 +148,7 @@ fn name_in<'a>(language: Family, heading: &[Token<'a>]) -> Option<Token<'a>> {
         _ => false,
     });
     if matches!(language, Family::Go | Family::Rust) {
-        // A function type among the results comes after the keyword of the function itself, on its line.
+        // Use the first keyword on the line, because a later one starts a function type in the result.
         let line = outer[keyword?].1;
         let first = outer.iter().position(|token| token.1 == line && matches!(token.0, b"func" | b"fn"))?;
         return outer[first + 1..].iter().copied().find(is_name);
@@ -164,7 +165,7 @@ fn name_in<'a>(language: Family, heading: &[Token<'a>]) -> Option<Token<'a>> {
     {
         return None;
     }
-    // After a constructor's `) :` come its initialisers, and after a method's its type.
+    // `) :` is followed by a constructor's initializers or a method's return type.
     let end = outer.windows(2).position(|pair| pair[0].0 == b")" && pair[1].0 == b":").unwrap_or(outer.len());
     let mut names =
         outer[..end].windows(2).filter(|pair| pair[1].0 == b"(").map(|pair| pair[0]).filter(is_name);
@@ -174,7 +175,7 @@ fn name_in<'a>(language: Family, heading: &[Token<'a>]) -> Option<Token<'a>> {
 
 fn by_indentation(language: Family, skeleton: &[u8]) -> Vec<Function> {
     let mut functions: Vec<Function> = Vec::new();
-    // The place in `functions` and the indentation of each function that is still open.
+    // The index in `functions` and the indentation of each function that is still open.
     let mut open: Vec<(usize, usize)> = Vec::new();
     for (number, line) in skeleton.lines().enumerate() {
         let code = line.trim_ascii();

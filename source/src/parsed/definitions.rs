@@ -9,26 +9,26 @@ use super::tokens::Token;
 use crate::visit::visit;
 use crate::{Construct, Function, Language};
 
-/// Only this many classes and functions around a function are named in its scope.
+/// The maximum number of enclosing classes and functions in a function's scope.
 const MAX_SCOPES: usize = 32;
-/// A longer name is generated, or is an expression that the parser took for a name.
+/// The maximum length of a name. A longer one is generated, or is an expression that the parser mistook for a name.
 const MAX_NAME_BYTES: usize = 256;
-/// The search for the end of a heading that the parser did not understand gives up after this many tokens.
+/// The maximum number of tokens searched for the end of a heading that the parser did not understand.
 const MAX_HEADING_TOKENS: usize = 400;
 
 /// A function, a method or a closure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Definition {
-    /// Its own name, without its class. It is empty for a closure, unless JavaScript names that after the
-    /// variable or the property that it is assigned to.
+    /// The name without its class. It is empty for a closure, unless JavaScript names the closure after the variable or
+    /// property that it is assigned to.
     pub name: String,
-    /// The classes and functions around it, or the type of its receiver, joined by dots.
+    /// The enclosing classes and functions, or the receiver's type, joined by dots.
     pub scope: String,
     /// All of its lines, with any decorators.
     pub lines: Range<usize>,
     /// The line on which its body starts.
     pub body_line: usize,
-    /// The bytes that come before its body.
+    /// The byte range from its start to its body.
     pub(super) heading: Range<usize>,
     /// Whether the parser found an error in it, so that its end may be wrong.
     is_damaged: bool,
@@ -45,7 +45,7 @@ pub(super) fn of_tree(language: Language, tree: &Tree, text: &str) -> Vec<Defini
     let word =
         |node: Node| text.get(node.byte_range()).filter(|it| it.len() <= MAX_NAME_BYTES).unwrap_or_default();
     let mut functions = Vec::new();
-    // The nodes above the current one, and the depth and the name of each class and function among them.
+    // The ancestors of the current node, and the depth and name of each class and function among them.
     let (mut parents, mut scopes) = (Vec::<Node>::new(), Vec::<(usize, &str)>::new());
     visit(tree, |node, depth, _| {
         parents.truncate(depth);
@@ -70,7 +70,7 @@ pub(super) fn of_tree(language: Language, tree: &Tree, text: &str) -> Vec<Defini
         let (class, name) = name.rsplit_once("::").unwrap_or((receiver_type(node).map_or("", word), name));
         let around = scopes.iter().take(MAX_SCOPES).map(|(_, name)| *name).chain(class.split("::"));
         let start = parent.filter(|parent| parent.kind() == "decorated_definition").unwrap_or(node);
-        // The initialisers of a C++ constructor are code, although they come before its braces.
+        // The initializers of a C++ constructor are code, although they come before its braces.
         let body =
             body.prev_named_sibling().filter(|it| it.kind() == "field_initializer_list").unwrap_or(body);
         functions.push(Definition {
@@ -100,7 +100,7 @@ fn is_closure(node: Node) -> bool {
     )
 }
 
-/// The name that a JavaScript closure has in stack traces.
+/// Returns the name that a JavaScript closure has in stack traces.
 fn closure_name<'t>(closure: Node<'t>, parent: Option<Node<'t>>) -> Option<Node<'t>> {
     if !matches!(closure.kind(), "arrow_function" | "function_expression" | "generator_function") {
         return None;
@@ -119,7 +119,7 @@ fn closure_name<'t>(closure: Node<'t>, parent: Option<Node<'t>>) -> Option<Node<
     })
 }
 
-/// The `Cart` of Go's `func (c *Cart[T]) Total()`.
+/// Returns the `Cart` in Go's `func (c *Cart[T]) Total()`.
 fn receiver_type(method: Node) -> Option<Node> {
     let mut node = method.child_by_field_name("receiver")?.named_child(0)?.child_by_field_name("type")?;
     while node.kind() != "type_identifier" {
@@ -128,7 +128,7 @@ fn receiver_type(method: Node) -> Option<Node> {
     Some(node)
 }
 
-/// Adds the functions that only the lexer found, and prefers its extent for those that the parser found damaged.
+/// Adds the functions that only the lexer found. For functions with parse errors, it uses the lexer's name and end.
 pub(super) fn repair(functions: &mut Vec<Definition>, lexed: Vec<Function>, tokens: &[Token], text: &str) {
     let heading_lines = |function: &Definition| function.lines.start..=function.body_line;
     let intact: HashSet<usize> =

@@ -1,4 +1,4 @@
-//! A file as a parser sees it: its functions, its statements and its literals.
+//! Parses a file into its functions, statements and literals.
 
 mod definitions;
 mod statement;
@@ -13,17 +13,17 @@ use tokens::{Kind, Token};
 
 use crate::{Language, Lexed};
 
-/// A larger file is generated or is data, and only the lexer reads it.
+/// The maximum size of a file to parse. A larger file is generated or is data, and only the lexer reads it.
 const MAX_PARSED_BYTES: usize = 2 << 20;
 
-/// One version of a source file. Any text can be read: where the parser finds errors, or the language has no
-/// grammar, the lexer's rougher answers stand in.
+/// One version of a source file. Any text is accepted: if the parser finds errors or the language has no grammar, the
+/// lexer's rougher results are used instead.
 #[derive(Debug)]
 pub struct ParsedFile {
     text: String,
-    /// In the order of the text, without comments.
+    /// The tokens in source order, without comments.
     tokens: Vec<Token>,
-    /// In the order in which they start.
+    /// The functions, sorted by their first line.
     functions: Vec<Definition>,
 }
 
@@ -31,13 +31,13 @@ pub struct ParsedFile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Literal<'a> {
     pub kind: LiteralKind,
-    /// As it is written, with its quotes, escapes and suffix.
+    /// The literal as written, with its quotes, escapes and suffix.
     pub text: &'a str,
     pub line: usize,
 }
 
 impl ParsedFile {
-    /// `path` tells the language.
+    /// Parses a text. `path` determines the language.
     pub fn new(path: &str, text: &str) -> Self {
         let language =
             Language::of(path, text.as_bytes()).filter(|it| !it.has_keys() && text.len() <= MAX_PARSED_BYTES);
@@ -61,23 +61,23 @@ impl ParsedFile {
         Self { text: text.to_owned(), tokens, functions }
     }
 
-    /// Every function, method and closure, in the order in which they start.
+    /// Returns every function, method and closure, sorted by first line.
     pub fn functions(&self) -> &[Definition] {
         &self.functions
     }
 
-    /// The functions and closures that hold a line, innermost first.
+    /// Returns the functions and closures that contain a line, innermost first.
     pub fn functions_at(&self, line: usize) -> impl Iterator<Item = &Definition> {
         let started = self.functions.partition_point(|function| function.lines.start <= line);
         self.functions[..started].iter().rev().filter(move |function| function.lines.contains(&line))
     }
 
-    /// What the code on one line does. A function's heading does nothing.
+    /// Returns what the code on one line does. A function's heading does nothing.
     pub fn statement(&self, line: usize) -> Statement<'_> {
         Statement::of(self.tokens_on(line..line + 1), &self.text)
     }
 
-    /// The literals that start on some lines, in order. Docstrings are among them, and comments are not.
+    /// Returns the literals that start on some lines, in order. Docstrings are included, and comments are not.
     pub fn literals(&self, lines: Range<usize>) -> impl Iterator<Item = Literal<'_>> {
         self.tokens_on(lines).iter().filter_map(|token| match token.kind {
             Kind::Literal(kind) => Some(Literal { kind, text: token.text(&self.text), line: token.line }),
@@ -85,8 +85,8 @@ impl ParsedFile {
         })
     }
 
-    /// Where each token lies in the text, and whether it is a literal. Comments, the bodies of macros and the
-    /// arguments of templates have none.
+    /// Returns each token's byte range, and its kind if it is a literal. Comments, macro bodies and template arguments
+    /// have no tokens.
     pub fn spans(&self) -> impl Iterator<Item = (Range<usize>, Option<LiteralKind>)> {
         self.tokens.iter().map(|token| match token.kind {
             Kind::Literal(kind) => (token.bytes.clone(), Some(kind)),
@@ -100,8 +100,8 @@ impl ParsedFile {
     }
 }
 
-/// The variables that a file declares in its first column, as in `static int depth = 0;`. Only the lexer is
-/// used, so this is cheap enough for every file of a program.
+/// Returns the variables that a file declares in its first column, as in `static int depth = 0;`. It uses only the
+/// lexer, so it is cheap enough for every file of a program.
 pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
     let tokens = tokens::of_lexed(&Lexed::new(path, text.as_bytes()));
     let declared = |line: &[Token]| {

@@ -1,4 +1,4 @@
-//! What one line of code reads, writes and calls.
+//! Determines what one line of code reads, writes and calls.
 
 use super::tokens::{Kind, LiteralKind, Token};
 
@@ -23,26 +23,27 @@ const BRANCH_WORDS: [&str; 19] = [
     "assert_eq",
     "assert_ne",
 ];
-/// Control flow that can be wrong although it names nothing.
+/// Control-flow keywords. A line with one of them can be faulty even if it names no variable.
 const JUMP_WORDS: [&str; 6] = ["return", "break", "continue", "goto", "raise", "next"];
 const ASSIGNMENTS: [&str; 16] =
     ["=", ":=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "//=", "||=", "&&=", "??="];
 const MEMBER_OPERATORS: [&str; 4] = [".", "->", "?.", "&."];
-/// A longer line is generated or minified, and its first tokens stand for it.
+/// The maximum number of tokens analyzed on a line. A longer line is generated or minified.
 const MAX_TOKENS: usize = 256;
 
 /// What the code on one line does. A statement that spans several lines has one of these for each.
 #[derive(Debug, Default)]
 pub struct Statement<'a> {
-    /// The variables and fields that it names, including those that it sets.
+    /// The variables and fields that the line names, including those that it sets.
     pub uses: Vec<Name<'a>>,
-    /// The variables and fields that it assigns, steps, frees or passes by address.
+    /// The variables and fields that the line assigns, increments, decrements, frees or passes by address.
     pub sets: Vec<Name<'a>>,
-    /// The functions and macros that it calls, without their classes or modules.
+    /// The functions and macros that the line calls, without their classes or modules.
     pub calls: Vec<&'a str>,
     pub branches: bool,
     pub returns: bool,
-    /// It names or calls something, or jumps. A brace or a function's heading does not.
+    /// Whether the line names a variable, calls a function or jumps. A brace or a function's heading does none of
+    /// these.
     pub has_logic: bool,
 }
 
@@ -54,14 +55,14 @@ pub struct Name<'a> {
 }
 
 impl Name<'_> {
-    /// By the custom of every language that is read, a name in capitals never changes.
+    /// Whether the name is in capitals, which by convention marks a constant in all supported languages.
     pub fn is_constant(self) -> bool {
         self.text.len() > 1 && !self.text.contains(char::is_lowercase)
     }
 }
 
 impl<'a> Statement<'a> {
-    /// A line whose text is not available, and which may therefore do anything.
+    /// Describes a line whose text is not available, and which may therefore do anything.
     pub fn unknown() -> Self {
         Self { has_logic: true, ..Self::default() }
     }
@@ -72,7 +73,7 @@ impl<'a> Statement<'a> {
         let is_code = |token: &&Token| !token.is_in_heading && token.kind != Kind::Literal(LiteralKind::Text);
         let tokens: Vec<&Token> = line.iter().filter(is_code).collect();
         let words: Vec<&str> = tokens.iter().map(|token| token.text(file)).collect();
-        // A variable may be called `match` or `next` where those are no keywords.
+        // A variable may be named `match` or `next` in a language where these are not keywords.
         let has = |wanted: &[&str]| {
             let is_special =
                 |token: &Token, word: &str| token.kind != Kind::Name || word.starts_with("assert_");
@@ -91,7 +92,7 @@ impl<'a> Statement<'a> {
                 ["(", ..] | ["!", "(" | "[" | "{", ..] => statement.calls.push(text),
                 ["::", ..] => {}
                 _ if before.last() == Some(&"goto") => {}
-                // A name that another name follows is a type.
+                // A name that is followed by another name is a type.
                 _ if tokens.get(index + 1).is_some_and(|next| next.kind == Kind::Name) => {}
                 _ => {
                     if token.is_bound || is_written(before, after) {
@@ -109,8 +110,8 @@ impl<'a> Statement<'a> {
     }
 }
 
-/// Whether the name between these tokens is assigned, stepped, freed or passed to a call by address. Tokens
-/// tell this even inside a macro's arguments, or where the parser found an error.
+/// Whether the name between these tokens is assigned, incremented, decremented, freed or passed by address. Using
+/// tokens works even inside a macro's arguments and where the parser found an error.
 fn is_written(before: &[&str], after: &[&str]) -> bool {
     let mut depth = 0usize;
     let past_subscripts = after.iter().find(|&&token| {

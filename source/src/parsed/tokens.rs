@@ -9,7 +9,7 @@ use tree_sitter::{Node, Tree};
 use crate::visit::visit;
 use crate::{Lexed, is_word};
 
-/// Words that name no variable, for text that only the lexer reads.
+/// The keywords of all languages, for text that only the lexer reads.
 const KEYWORDS: &str = "False NULL None True and as assert auto bool boolean break case catch char class const \
     continue def default do double elif else enum except extern false final finally float fn for fun func function \
     goto if in inline int is let long new nil not null nullptr or pass private protected public raise register \
@@ -17,7 +17,7 @@ const KEYWORDS: &str = "False NULL None True and as assert auto bool boolean bre
     volatile while with yield";
 static KEYWORD_SET: LazyLock<HashSet<&[u8]>> =
     LazyLock::new(|| KEYWORDS.split(' ').map(str::as_bytes).collect());
-/// Words that the grammars call identifiers, although they name no variable of the program.
+/// Words that the grammars treat as identifiers, although they are not variables of the program.
 const RESERVED_NAMES: [&str; 6] = ["self", "None", "NULL", "assert", "_", "super"];
 const TWO_BYTE_OPERATORS: [&[u8; 2]; 18] = [
     b"->", b"++", b"--", b"==", b"!=", b"<=", b">=", b"&&", b"||", b"+=", b"-=", b"*=", b"/=", b"%=", b"&=",
@@ -30,11 +30,11 @@ pub(super) struct Token {
     /// The line that it starts on.
     pub(super) line: usize,
     pub(super) kind: Kind,
-    /// It is a name that a declaration, an assignment or a loop gives a value.
+    /// Whether the token is a name that a declaration, an assignment or a loop binds.
     pub(super) is_bound: bool,
-    /// It starts an expression that its function returns without the word `return`.
+    /// Whether the token starts an expression that its function returns without the keyword `return`.
     pub(super) starts_result: bool,
-    /// It comes before the body of a named function.
+    /// Whether the token is in the heading of a named function.
     pub(super) is_in_heading: bool,
 }
 
@@ -162,8 +162,8 @@ fn leaf_kind(node: Node, word: &str) -> Kind {
     }
 }
 
-/// Whether the child in this field is given a value: it is the target of an assignment, a declaration or a
-/// loop, or a part of a pattern that is.
+/// Whether the child in this field is bound to a value: it is the target of an assignment, a declaration or a loop, or
+/// part of a pattern that is such a target.
 fn binds(parent: Parent, field: Option<&str>) -> bool {
     let target = match parent.node.kind() {
         "assignment"
@@ -186,7 +186,7 @@ fn binds(parent: Parent, field: Option<&str>) -> bool {
     field == Some(target)
 }
 
-/// Whether the value of a node is the result of a Rust function, or of a closure that has no block.
+/// Whether a node's value is the result of a Rust function, or of a closure without a block.
 fn is_result_of(parent: Parent, node: Node, field: Option<&str>) -> bool {
     match parent.node.kind() {
         "function_item" => field == Some("body"),
@@ -205,7 +205,7 @@ fn is_result_of(parent: Parent, node: Node, field: Option<&str>) -> bool {
     }
 }
 
-/// Whether the value of this kind of node is that of one of its parts.
+/// Whether a node of this kind takes its value from one of its children.
 fn forwards_result(kind: &str) -> bool {
     matches!(
         kind,
@@ -219,7 +219,7 @@ fn forwards_result(kind: &str) -> bool {
     )
 }
 
-/// The words, numbers and signs of the code. Strings are left out.
+/// Splits lexed code into words, numbers and punctuation. Strings are omitted.
 pub(super) fn of_lexed(lexed: &Lexed) -> Vec<Token> {
     let code = lexed.bare_code();
     let (mut tokens, mut at, mut line) = (Vec::new(), 0, 0);

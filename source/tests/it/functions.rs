@@ -1,3 +1,5 @@
+//! Finding the functions of a file.
+
 use inquest_source::{Language, ParsedFile};
 
 /// Each function is written as `name first-last`, with lines counted from 1.

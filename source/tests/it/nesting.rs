@@ -1,3 +1,5 @@
+//! Text that is nested too deeply for a grammar.
+
 use inquest_source::Language;
 
 fn stairs(depth: usize, step: &str) -> String {

@@ -1,3 +1,5 @@
+//! What a line reads, writes and calls, and the literals and globals of a file.
+
 use inquest_source::{Name, ParsedFile, globals};
 
 /// Describes the second line of a text.

@@ -14,6 +14,7 @@ use crate::{
     stack::{Mapped, Stack},
 };
 
+/// Returns the trace with its original frames restored. If a mapping library panics, the trace is returned unchanged.
 pub fn apply(trace: Trace, found: &[Found]) -> Trace {
     if found.is_empty() {
         return trace;
@@ -34,7 +35,7 @@ pub fn apply(trace: Trace, found: &[Found]) -> Trace {
     mapped.unwrap_or(trace)
 }
 
-/// Whether [`apply`] would have no source to parse first.
+/// Whether [`apply`] can run without parsing any source code.
 pub fn is_quick(trace: &Trace, found: &[Found]) -> bool {
     let maps = source_maps(found);
     needs::frames(trace).all(|frame| maps.get(frame.file.as_str()).is_none_or(|map| map.is_ready_for(frame)))
@@ -48,7 +49,8 @@ fn source_maps(found: &[Found]) -> HashMap<&str, &SourceMap> {
     maps.collect()
 }
 
-/// Frames come and go, so the variables and source lines that are filed under their positions move with them.
+/// Maps every stack of a trace. Mapping adds and removes frames, so variables and source lines, which are stored by
+/// frame index, are moved to the new indexes.
 fn map_stacks(trace: &mut Trace, map: impl Fn(Stack) -> Vec<Mapped>) {
     let given = std::mem::take(&mut trace.context.frames).into_iter();
     let mut given: HashMap<_, _> = given.map(|it| ((it.stack, it.depth as usize), it)).collect();

@@ -1,4 +1,4 @@
-//! Why a mapping cannot be used.
+//! The error for an unusable mapping.
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! Everything that reads a mapping, behind one call each, for fuzzers and property tests. A panic is a fault.
+//! Entry points for fuzzers and property tests, which exercise all code that reads a mapping. Any panic is a bug.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use inquest_stacktrace::{Format, Frame, MAX_FRAMES, Trace};
 
 use crate::{Found, Mapping, MappingError, MappingFormat, ZipFile, apply, needs};
 
-/// Converts a mapping and applies it to a made-up stack. Says whether that changed the stack.
+/// Converts a mapping and applies it to a synthetic stack. Returns whether the stack changed.
 pub fn mapping(bytes: &[u8]) -> Result<bool, MappingError> {
     let mapping = Arc::new(Mapping::convert(bytes)?);
     let (format, function, file) = match mapping.format() {
@@ -30,7 +30,7 @@ pub fn mapping(bytes: &[u8]) -> Result<bool, MappingError> {
     Ok(mapped != trace)
 }
 
-/// Reads an artifact bundle, and gives how many of its mappings can be used.
+/// Reads an artifact bundle, and returns the number of usable mappings in it.
 pub fn bundle(bytes: &[u8]) -> Result<usize, MappingError> {
     let (artifacts, _) = ZipFile::open(bytes.to_vec())?.into_artifacts()?;
     Ok(artifacts.filter(|(_, file)| file.as_ref().is_ok_and(|file| mapping(&file.content).is_ok())).count())

@@ -1,8 +1,8 @@
-//! Minified and obfuscated frames, turned back into those of the source. This crate is internal to Inquest.
+//! Restores the original frames of minified JavaScript and obfuscated Java. This crate is internal to Inquest.
 //!
-//! A trace says which mappings it `needs`: a source map for each script, or a ProGuard mapping. The caller finds
-//! them, by debug id or by release and URL (`url`), and has them applied (`apply`). A build's directory or an uploaded
-//! zip file becomes mappings that stand alone (`artifacts`).
+//! [`needs()`] lists the mappings that a trace may need: a source map for each script, or a ProGuard mapping. The
+//! caller finds them by debug id, or by release and URL (see [`url`]), and passes them to [`apply()`]. [`Artifacts`]
+//! extracts self-contained mappings from a build directory or an uploaded zip file.
 
 mod apply;
 mod artifacts;

@@ -1,10 +1,10 @@
 //! Limits on source maps and zip files.
 
-/// The largest source map or script.
+/// The maximum size of a source map or a script.
 pub const MAX_SOURCE_MAP_BYTES: usize = 128 << 20;
-/// The most positions that one source map may map.
+/// The maximum number of segments (mapped positions) in a source map.
 pub const MAX_SEGMENTS: usize = 16 << 20;
-/// The most files in one zip file.
+/// The maximum number of files in a zip file.
 pub const MAX_ZIP_FILES: usize = 50_000;
-/// What all files of one zip file may unpack to.
+/// The maximum total unpacked size of a zip file.
 pub const MAX_UNZIPPED_BYTES: u64 = 4 << 30;

@@ -18,8 +18,8 @@ struct LocalFile {
 }
 
 impl LocalMappings {
-    /// Adds a mapping, or those below a directory, and says whether there was one. Below a directory, a file that cannot
-    /// be used is only a problem.
+    /// Adds a mapping, or all mappings below a directory, and returns whether there was any. An unusable file in a
+    /// directory is recorded as a problem instead of causing an error.
     pub fn add(&mut self, path: &Path) -> io::Result<bool> {
         let mut has_any = false;
         for (name, file) in Artifacts::on_disk(path, "~")? {
@@ -43,13 +43,13 @@ impl LocalMappings {
         Ok(has_any)
     }
 
-    /// Why files could not be used, since this was last asked.
+    /// Returns and clears the messages about files that could not be used.
     pub fn take_problems(&mut self) -> Vec<String> {
         std::mem::take(&mut self.problems)
     }
 
-    /// The mapping that has the debug id. Without such an id, the only ProGuard mapping, or the source map whose
-    /// script's path ends most like the frame's.
+    /// Finds the mapping that has the needed debug id. Failing that, it uses the only ProGuard mapping, or the source
+    /// map whose script shares the longest path suffix with the frame's.
     pub fn find(&mut self, need: &Need) -> Option<Found> {
         let of_format = || self.files.iter().filter(|known| known.file.format == need.format);
         let by_id = of_format().find(|known| need.debug_id.is_some() && known.file.debug_id == need.debug_id);

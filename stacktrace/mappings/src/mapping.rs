@@ -1,4 +1,4 @@
-//! A mapping of either format, in the form in which it is looked up.
+//! A source map or a ProGuard mapping, converted for lookups.
 
 use inquest_native::{Cached, SymbolId, catch_panic};
 use inquest_text::decode;
@@ -9,13 +9,13 @@ use crate::{
     source_map::{self, SourceMap},
 };
 
-/// A file's format shows within this many bytes. R8 starts a mapping with several lines of comments.
+/// The number of bytes needed to detect a file's format. R8 starts a mapping with several lines of comments.
 pub(crate) const START_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MappingFormat {
     SourceMap,
-    /// Also of R8, which writes the same format.
+    /// A mapping from ProGuard or R8, which use the same format.
     Proguard,
 }
 
@@ -27,7 +27,7 @@ pub(crate) enum Converted {
 }
 
 impl MappingFormat {
-    /// The format that a file's start announces.
+    /// Detects the format from the start of a file.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let start = decode(&bytes[..bytes.len().min(START_BYTES)]);
         if source_map::matches_start(&start) {
@@ -70,7 +70,8 @@ impl Mapping {
         }
     }
 
-    /// The id that a source map states, or that Sentry's tools derive from a ProGuard mapping's content.
+    /// Returns the id that a source map declares, or the id that Sentry's tools derive from a ProGuard mapping's
+    /// content.
     pub fn debug_id(&self) -> Option<SymbolId> {
         match &self.0 {
             Converted::SourceMap(map) => map.debug_id,

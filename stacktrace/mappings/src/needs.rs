@@ -1,4 +1,4 @@
-//! Which mappings could make a trace better.
+//! Determines which mappings could improve a trace.
 
 use std::{collections::HashMap, fmt, iter};
 
@@ -13,31 +13,32 @@ use crate::{
 
 /// The path of the module that carries the UUID of an event's ProGuard mapping.
 pub const PROGUARD_MODULE: &str = "proguard";
-/// People do not write lines that are this long.
+/// A frame beyond this column is assumed to be in minified code.
 const MINIFIED_COLUMN: u32 = 200;
-/// The most mappings that are looked for, those of the innermost frames first.
+/// The maximum number of mappings requested for a trace. The innermost frames have priority.
 const MAX_NEEDS: usize = 64;
 
 /// A mapping that a trace may need.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Need {
     pub format: MappingFormat,
-    /// If the report gives one.
+    /// The mapping's debug id, if the report has one.
     pub debug_id: Option<SymbolId>,
-    /// The script's URL or path, as its frames have it. Empty for a ProGuard mapping.
+    /// The script's URL or path, as written in its frames. Empty for a ProGuard mapping.
     pub script: String,
-    /// Whether the trace shows that it is minified or obfuscated. Otherwise it may be right as it is.
+    /// Whether the trace is clearly minified or obfuscated. If not, it may already be correct without a mapping.
     pub is_evident: bool,
 }
 
-/// The id under which a release's mapping is filed. It stands for the version and for the script's file name, so
-/// several files may share it. `script` is empty for a ProGuard mapping.
+/// Returns the id under which a release's mapping is stored. It is derived from the version and the script's file name,
+/// so several files may share it. `script` is empty for a ProGuard mapping.
 pub fn release_id(version: &str, script: &str) -> SymbolId {
     let name = format!("{version}\n{}", url::file_name(script));
     let uuid = Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes());
     SymbolId::of_uuid(&uuid.to_string()).expect("a UUID of version 5 is not nil")
 }
 
+/// Lists the mappings that a trace may need.
 pub fn needs(trace: &Trace) -> Vec<Need> {
     let mut needs = match trace.format {
         Format::Node => source_maps(trace),
@@ -62,7 +63,7 @@ fn source_maps(trace: &Trace) -> Vec<Need> {
         let (debug_id, location) = (ids.get(script).copied().flatten(), Location::parse(script));
         let is_evident =
             debug_id.is_some() || is_minified[script] || location.is_on_web() || location.is_bundle();
-        // A frame that has been mapped has a relative path, so it is never taken for a script again.
+        // A mapped frame has a relative path, so it is never mistaken for a script again.
         let is_own_script = location.is_script()
             && (location.is_absolute || is_evident)
             && (location.is_on_web() || !location.is_in_package());
@@ -95,14 +96,14 @@ pub(crate) fn debug_id(module: &Module) -> Option<SymbolId> {
     SymbolId::of_uuid(&module.debug_id)
 }
 
-/// Those of the trace's own stack first.
+/// Returns all frames of a trace, starting with its own stack.
 pub(crate) fn frames(trace: &Trace) -> impl Iterator<Item = &Frame> {
     let related = trace.related.iter().map(|stack| &stack.frames);
     iter::once(&trace.frames).chain(related).chain(trace.threads.iter().map(|it| &it.frames)).flatten()
 }
 
 impl Need {
-    /// The script, or the name that stands for a ProGuard mapping.
+    /// Returns the script, or [`PROGUARD_MODULE`] for a ProGuard mapping.
     pub fn module(&self) -> &str {
         if self.script.is_empty() { PROGUARD_MODULE } else { &self.script }
     }

@@ -1,4 +1,4 @@
-//! The mappings of ProGuard and R8, which rename classes and methods, renumber lines and inline calls.
+//! Reads the mappings of ProGuard and R8, which rename classes and methods, renumber lines and inline calls.
 
 use inquest_native::SymbolId;
 use inquest_stacktrace::Frame;
@@ -6,15 +6,16 @@ use proguard::{ProguardCache, ProguardMapping, ProguardRecord};
 
 use crate::MappingError;
 
-/// What ProGuard and R8 put in the place of every source file's name.
+/// The names with which ProGuard and R8 replace every source file's name.
 const FILE_PLACEHOLDER: &str = "SourceFile";
 const FILE_PLACEHOLDER_PREFIX: &str = "r8-map-id-";
 
 pub(crate) struct Proguard {
     pub(crate) uuid: Option<SymbolId>,
-    /// Without line numbers, the methods that share an obfuscated name cannot be told apart.
+    /// Whether the mapping has line numbers. Without them, methods that share an obfuscated name cannot be
+    /// distinguished.
     pub(crate) has_lines: bool,
-    /// A `ProguardCache`, which must start at a multiple of 8 bytes. It starts at `start`.
+    /// Contains a `ProguardCache` at the offset `start`, which aligns it to 8 bytes as required.
     pub(crate) buffer: Vec<u8>,
     pub(crate) start: usize,
 }
@@ -38,7 +39,7 @@ pub(crate) fn has_placeholder(frame: &Frame) -> bool {
     frame.file == FILE_PLACEHOLDER || frame.file.starts_with(FILE_PLACEHOLDER_PREFIX)
 }
 
-/// The UUID that Sentry's tools derive from a mapping.
+/// Returns the UUID that Sentry's tools derive from a mapping.
 pub(crate) fn uuid_of(bytes: &[u8]) -> Option<SymbolId> {
     SymbolId::of_uuid(&ProguardMapping::new(bytes).uuid().to_string())
 }
@@ -48,8 +49,8 @@ impl Proguard {
         let damaged = |cause: String| MappingError::damaged("ProGuard mapping", cause);
         let text = normalize_whitespace(&inquest_text::decode(bytes));
         let mapping = ProguardMapping::new(text.as_bytes());
-        // An odd method costs only its own name. Skipping any other line could give the methods below it to the
-        // wrong class.
+        // Skipping a malformed method loses only that method's name. Skipping any other line could assign the methods
+        // below it to the wrong class.
         let is_method = |line: &str| line.contains('(') && line.contains(" -> ");
         let mut errors = mapping.iter().filter_map(Result::<ProguardRecord, _>::err);
         if let Some(error) = errors.find(|error| !is_method(&String::from_utf8_lossy(error.line()))) {
@@ -73,7 +74,7 @@ impl Proguard {
     }
 }
 
-/// Undoes what editors do to blanks and line ends. The parser wants exactly four blanks before a member.
+/// Undoes an editor's changes to whitespace and line endings. The parser requires exactly four spaces before a member.
 fn normalize_whitespace(text: &str) -> String {
     let mut tidy = String::with_capacity(text.len());
     for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {

@@ -11,17 +11,18 @@ use crate::{
     stack::{Mapped, Stack},
 };
 
-/// How many calls may be inlined at one line.
+/// The maximum number of inlined calls at one line.
 const MAX_INLINED: usize = 64;
-/// How many of the methods that share an obfuscated name are named.
+/// The maximum number of methods listed for an ambiguous obfuscated name.
 const MAX_CANDIDATES: usize = 4;
 
-/// The mappings of one trace. An app with feature modules has several.
+/// Applies the mappings of one trace, each stored with its `has_lines`. An app with feature modules has several
+/// mappings.
 pub(crate) struct Retracer<'m>(Vec<(ProguardCache<'m>, bool)>);
 
 impl<'m> Retracer<'m> {
-    /// `None` if no mapping is found, or if the trace shows no sign of it. A trace that somebody has retraced
-    /// already would get wrong lines.
+    /// Returns `None` if there is no mapping, or if the trace does not look obfuscated. Retracing a trace twice would
+    /// produce wrong lines.
     pub(crate) fn new(trace: &Trace, found: &'m [Found]) -> Option<Self> {
         let caches = found.iter().filter_map(|found| match &found.mapping.0 {
             Converted::Proguard(it) => {
@@ -67,7 +68,7 @@ impl<'m> Retracer<'m> {
                 continue;
             };
             let given = StackFrame::new(class, method, frame.line.unwrap_or(0) as usize);
-            // R8 moves code that several methods share into an outline, which the source does not have.
+            // R8 moves code that several methods share into an outline method, which does not exist in the source.
             let Some(originals) = cache.remap_frame_with_context(&given, Some(&thrown), is_top, &mut outline)
             else {
                 continue;
@@ -97,8 +98,8 @@ impl<'m> Retracer<'m> {
         all
     }
 
-    /// Classes are named where the JVM itself writes them: at the start of the message that an exception takes
-    /// from its cause, and in that of a failed cast. Elsewhere, `a.b` may be any text.
+    /// Restores class names where the JVM itself writes them: at the start of a message that is copied from a cause,
+    /// and in the message of a failed cast. Elsewhere, `a.b` could be any text.
     fn message(&self, kind: &str, message: &str) -> String {
         let is_cast = kind == "java.lang.ClassCastException";
         let word = |(number, word): (usize, &str)| match word.strip_suffix(':') {
@@ -110,7 +111,8 @@ impl<'m> Retracer<'m> {
     }
 }
 
-/// The calls at one line, innermost first, without the bridges and lambda classes that the compiler made up.
+/// Returns the calls at one line, innermost first, without the bridges and lambda classes that the compiler
+/// synthesized.
 fn inlined_frames(given: &Frame, originals: &[StackFrame]) -> Vec<Frame> {
     let written = originals.iter().filter(|original| !original.method_synthesized());
     let mut frames: Vec<Frame> = written.map(|original| frame(given, original)).collect();
@@ -118,7 +120,7 @@ fn inlined_frames(given: &Frame, originals: &[StackFrame]) -> Vec<Frame> {
     frames
 }
 
-/// Without a line, the frame may be any of these methods. It is named `Class.first|second`.
+/// Builds a frame named `Class.first|second`, because without a line it could be any of these methods.
 fn candidates(given: &Frame, originals: &[StackFrame]) -> Option<Frame> {
     let first = originals.first()?;
     let mut methods: Vec<&str> = originals.iter().map(StackFrame::method).collect();
@@ -130,9 +132,10 @@ fn candidates(given: &Frame, originals: &[StackFrame]) -> Option<Frame> {
 
 fn frame(given: &Frame, original: &StackFrame) -> Frame {
     let function = original.full_method();
-    // An SDK tells the app's frames by their package, which it saw obfuscated.
+    // An SDK sets `in_app` from the obfuscated package, so the flag is valid only if the package is unchanged.
     let is_same_package = function.split('.').take(2).eq(given.function.split('.').take(2));
-    // Without a word in the mapping, the file is guessed from the class. A name that was kept is better.
+    // If the mapping names no file, the file is guessed from the class. A file name that survived obfuscation is more
+    // reliable.
     let is_kept = given.file.contains('.') && function == given.function;
     Frame {
         file: if is_kept { &given.file } else { original.file().unwrap_or_default() }.to_owned(),

@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Frame, FrameContext};
 
-/// One exception or thread while it is being mapped.
+/// The stack of one exception or thread, as input to mapping.
 pub(crate) struct Stack<'t> {
     /// The exception's class.
     pub(crate) kind: &'t mut String,
@@ -10,12 +10,12 @@ pub(crate) struct Stack<'t> {
     pub(crate) frames: &'t [Frame],
 }
 
-/// A frame of the source.
+/// A frame after mapping.
 pub(crate) struct Mapped {
     pub(crate) frame: Frame,
-    /// The position of the frame that it came from, if it takes over that frame's variables.
+    /// The index of the input frame whose variables this frame inherits, if any.
     pub(crate) origin: Option<usize>,
-    /// The lines around it, if they replace those that the report gave.
+    /// The source lines around the frame, if they replace the lines in the report.
     pub(crate) lines: Option<FrameContext>,
 }
 

@@ -5,22 +5,23 @@
 use percent_encoding::percent_decode_str;
 
 const SCRIPT_EXTENSIONS: [&str; 3] = ["js", "mjs", "cjs"];
-/// Of React Native, whose frames may name a script without any directory.
+/// The extensions of React Native bundles. Their frames may name a script without any directory.
 const BUNDLE_EXTENSIONS: [&str; 3] = ["bundle", "jsbundle", "hbc"];
 pub(crate) const PACKAGES_DIRECTORY: &str = "node_modules";
 
 /// A URL or a path, without its query and fragment.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Location {
-    /// Only of `http` and `https`.
+    /// The host, for `http` and `https` URLs only.
     host: Option<String>,
     pub(crate) is_absolute: bool,
-    /// Without `.` and `..`, and without escapes.
+    /// The percent-decoded path segments, with `.` and `..` resolved.
     pub(crate) segments: Vec<String>,
 }
 
-/// How well an uploaded URL fits a script: more is better. On the web the whole path must be the same. A program on a
-/// disk may be installed in any directory, so there the uploaded path must be the end of the script's.
+/// Scores how well an uploaded URL matches a script. Higher is better, and `None` is no match. On the web, the whole
+/// path must be equal. A program on disk may be installed in any directory, so the uploaded path only has to be a
+/// suffix of the script's path.
 pub fn fit(script: &str, uploaded: &str) -> Option<usize> {
     let (script, uploaded) = (Location::parse(script), Location::parse(uploaded));
     let is_same_path = match script.host {
@@ -31,7 +32,7 @@ pub fn fit(script: &str, uploaded: &str) -> Option<usize> {
     (is_same_path && is_same_host).then(|| uploaded.segments.len() + usize::from(uploaded.host.is_some()))
 }
 
-/// The last segment of the path.
+/// Returns the last segment of a URL's path.
 pub fn file_name(url: &str) -> String {
     Location::parse(url).segments.pop().unwrap_or_default()
 }
@@ -55,7 +56,7 @@ impl Location {
         location
     }
 
-    /// Where a reference in this file leads.
+    /// Resolves a reference relative to this file.
     pub(crate) fn join(&self, reference: &str) -> Self {
         let target = Self::parse(reference);
         if target.is_absolute {
@@ -103,7 +104,7 @@ impl Location {
         self.has_extension(&SCRIPT_EXTENSIONS) || self.is_bundle()
     }
 
-    /// How many segments at the end of the two paths are the same.
+    /// Counts the trailing segments that two paths share.
     pub(crate) fn common_end(&self, other: &Self) -> usize {
         self.segments.iter().rev().zip(other.segments.iter().rev()).take_while(|(a, b)| a == b).count()
     }

@@ -1,4 +1,4 @@
-//! Names the frames that are only a module and an offset, or an address.
+//! Symbolicates frames that have only an address, or a module and an offset.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -12,7 +12,7 @@ use crate::{
     symbols::{Location, SymbolResolver, is_system_library},
 };
 
-/// Names a trace's frames. Those that have a file already stay as they are.
+/// Adds functions, files and lines to a trace's frames. Frames that already have a file are left unchanged.
 pub fn symbolicate(trace: Trace, source: &dyn SymbolSource) -> Analysis {
     if missing(&trace).is_empty() {
         return Analysis { trace, ..Analysis::default() };
@@ -20,14 +20,14 @@ pub fn symbolicate(trace: Trace, source: &dyn SymbolSource) -> Analysis {
     name(trace, &SymbolResolver::new(source, Vec::new()))
 }
 
-/// The modules whose symbols would make this trace better, those of its own stack first.
+/// Returns the modules whose symbols would improve a trace. The modules of its own stack come first.
 pub fn missing(trace: &Trace) -> Vec<Missing> {
     if !has_addresses(trace) {
         return Vec::new();
     }
     let modules = Modules::of(&trace.modules);
-    // Some functions, such as `_start`, have no lines even in a module that has. A text gives no module for a
-    // frame that has a file, so any such frame may be of any module.
+    // Some functions, such as `_start`, have no lines even in a module with debug information. Text traces omit the
+    // module of a frame that has a file, so such a frame could belong to any module.
     let with_lines = stacks(trace).flatten().filter(|frame| !frame.file.is_empty());
     let with_lines: BTreeSet<&str> = with_lines.map(|frame| frame.module.as_str()).collect();
     let wants_lines =
@@ -37,7 +37,7 @@ pub fn missing(trace: &Trace) -> Vec<Missing> {
     for frame in stacks(trace).flatten().filter(|frame| frame.file.is_empty()) {
         let module = modules.locate(frame).map(|(module, _)| module);
         let path = module.map_or(&frame.module, |module| &module.path);
-        // An Apple crash report names its modules without their directories, and marks the frames of the system.
+        // An Apple crash report lists modules without their directories, and marks system frames instead.
         let is_system = frame.in_app == Some(false) && file_name(path) == path;
         let is_enough = !frame.function.is_empty() && (module.is_none() || is_system || !wants_lines(path));
         let is_located = module.is_some() || (frame.offset.is_some() && !path.is_empty());
@@ -67,7 +67,7 @@ pub(crate) fn name(mut trace: Trace, resolver: &SymbolResolver) -> Analysis {
     Analysis { trace, missing, ..Analysis::default() }
 }
 
-/// For each module of a dump's trace, the offsets that are looked up.
+/// Returns the offsets that symbolication looks up in each module of a dump's trace.
 pub(crate) fn lookup_offsets(trace: &Trace) -> BTreeMap<SymbolId, (&Module, BTreeSet<u64>)> {
     let modules = Modules::of(&trace.modules);
     let mut all = BTreeMap::new();
@@ -89,7 +89,7 @@ fn stacks(trace: &Trace) -> impl Iterator<Item = &Vec<Frame>> {
     iter::once(&trace.frames).chain(related).chain(trace.threads.iter().map(|thread| &thread.frames))
 }
 
-/// The frame, with those that were inlined into it before it.
+/// Symbolicates one frame. Returns the calls that were inlined at its address, followed by the frame itself.
 fn name_frame(
     format: Format,
     frames: &[Frame],
@@ -104,10 +104,10 @@ fn name_frame(
     (frame.module, frame.offset) = (module.path.clone(), Some(offset));
 
     let symbols = resolver.of(module);
-    // Of an executable that cannot be moved, texts print the address as the offset.
+    // For a non-relocatable executable, text traces print the absolute address as the offset.
     let is_absolute = module.base.is_none_or(|base| base == 0);
     let offset = offset.checked_sub(symbols.link_address()).filter(|_| is_absolute).unwrap_or(offset);
-    // A return address is that of the instruction after the call, which may be on another line.
+    // A return address points to the instruction after the call, which may be on another line.
     let is_return_address = match frame.unwound {
         Unwound::Context => false,
         Unwound::Unknown => position > 0 && !matches!(format, Format::Sanitizer | Format::Valgrind),
@@ -141,7 +141,7 @@ impl<'a> Modules<'a> {
         }
     }
 
-    /// A frame's module, and its offset there.
+    /// Returns a frame's module and its offset in that module.
     fn locate(&self, frame: &Frame) -> Option<(&'a Module, u64)> {
         let by_address = frame.address.and_then(|address| {
             let (base, module) = self.by_base.range(..=address).next_back()?;
@@ -149,7 +149,7 @@ impl<'a> Modules<'a> {
             (offset < module.size.unwrap_or(u32::MAX.into())).then_some((*module, offset))
         });
         let by_path = self.by_path.get(frame.module.as_str()).copied().zip(frame.offset);
-        // A module of unknown size may end anywhere, so it takes no frame that names another.
+        // A module of unknown size could end anywhere, so it must not claim a frame that names another module.
         let is_there = |module: &Module| {
             module.path == frame.module
                 || (by_path.is_none() && (frame.module.is_empty() || module.size.is_some()))

@@ -6,22 +6,22 @@ use inquest_stacktrace::{Module, Trace, file_name};
 
 use crate::SymbolId;
 
-/// A trace, named as far as the symbols at hand allow.
+/// A trace that has been symbolicated as far as the available symbols allow.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Analysis {
     pub trace: Trace,
-    /// The processor and the operating system, under OpenTelemetry's names.
+    /// The processor and the operating system, under OpenTelemetry's attribute names.
     pub attributes: BTreeMap<String, String>,
     pub missing: Vec<Missing>,
-    /// What was wrong with the input.
+    /// Descriptions of any damage in the input.
     pub problems: Vec<String>,
 }
 
-/// A module whose symbols would make a trace better.
+/// A module whose symbols would improve a trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Missing {
     pub module: Module,
-    /// None if the report does not say which build it is.
+    /// `None` if the report does not identify the module's build.
     pub id: Option<SymbolId>,
 }
 

@@ -1,4 +1,4 @@
-//! Little-endian fields at offsets that come from untrusted files.
+//! Reads little-endian fields with bounds checks, since the offsets come from untrusted files.
 
 pub(crate) trait Fields {
     fn part(&self, start: u64, length: u64) -> Option<&[u8]>;
@@ -19,7 +19,7 @@ pub(crate) trait Fields {
         self.array_at(offset).map(u64::from_le_bytes)
     }
 
-    /// A 32-bit offset or length.
+    /// Reads a 32-bit offset or length.
     fn size_at(&self, offset: u64) -> Option<u64> {
         self.u32_at(offset).map(u64::from)
     }
@@ -31,13 +31,13 @@ impl Fields for [u8] {
     }
 }
 
-/// As much of a part as is there.
+/// Returns the part of a range that lies within `bytes`.
 pub(crate) fn available(bytes: &[u8], start: u64, length: u64) -> &[u8] {
     let start = start.min(bytes.len() as u64);
     &bytes[start as usize..start.saturating_add(length).min(bytes.len() as u64) as usize]
 }
 
-/// The text up to the first NUL.
+/// Returns the text before the first NUL.
 pub(crate) fn c_string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
 }

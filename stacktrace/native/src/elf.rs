@@ -1,11 +1,11 @@
-//! The headers and notes of 64-bit ELF, which lie both in core files and in a process's memory.
+//! Reads the headers and notes of 64-bit ELF, both in core files and in a process's memory.
 
 use std::iter;
 
 use crate::bytes::Fields;
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
-/// The magic, then "64-bit" and "little-endian".
+/// The magic number, followed by the bytes for "64-bit" and "little-endian".
 pub(crate) const MAGIC_64: &[u8] = b"\x7fELF\x02\x01";
 pub(crate) const SEGMENT_BYTES: u64 = 56;
 pub(crate) const PT_LOAD: u32 = 1;
@@ -28,10 +28,10 @@ pub(crate) struct Note<'a> {
     pub(crate) content: &'a [u8],
 }
 
-/// Where a file's program headers start, and how many there are.
+/// Returns the offset and the number of a file's program headers.
 pub(crate) fn segment_table(file: &[u8]) -> Option<(u64, u64)> {
     let count = match file.u16_at(56)? {
-        // A larger number stands in the first section header.
+        // A larger count is stored in the first section header.
         u16::MAX => file.size_at(file.u64_at(40)?.checked_add(44)?)?,
         count => count.into(),
     };
@@ -51,7 +51,7 @@ pub(crate) fn segments(table: &[u8]) -> impl Iterator<Item = Segment> {
     })
 }
 
-/// The notes up to the first that is cut short.
+/// Returns the notes of a segment, stopping at the first truncated note.
 pub(crate) fn notes(segment: &[u8]) -> impl Iterator<Item = Note<'_>> {
     let mut next = 0;
     iter::from_fn(move || {

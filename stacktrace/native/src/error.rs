@@ -1,4 +1,4 @@
-//! Why a dump or a symbol file cannot be used.
+//! The errors for unusable dumps and symbol files.
 
 use std::{
     error::Error,
@@ -20,16 +20,16 @@ pub enum DumpError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SymbolError {
     #[error(
-        "this is no ELF, PE, PDB or Breakpad symbol file, nor a Mach-O file, a source map or a ProGuard mapping"
+        "this is not a symbol file (ELF, PE, PDB, Mach-O or Breakpad), a source map or a ProGuard mapping"
     )]
     NotSymbols,
     #[error("the file has no build id, so no report can be matched to it; link with {0}")]
     NoBuildId(&'static str),
     #[error(
-        "this universal file holds several Mach-O files; give each alone, as `inquest symbols upload` does"
+        "this universal file contains several Mach-O files; upload each separately, as `inquest symbols upload` does"
     )]
     Universal,
-    #[error("the file holds neither names nor unwind tables")]
+    #[error("the file contains neither names nor unwind tables")]
     Empty,
     #[error("the symbol file is damaged or cut short: {0}")]
     Damaged(String),
@@ -39,12 +39,13 @@ pub(crate) fn check_limit(found: u64, limit: usize, what: &'static str) -> Resul
     if found <= limit as u64 { Ok(()) } else { Err(DumpError::PastLimit { what, found, limit }) }
 }
 
-/// Runs another crate's reader. A panic of its arithmetic on damaged input is only a failure to read.
+/// Runs a third-party parser, and returns `None` if it panics. Arithmetic in such parsers can overflow on damaged
+/// input.
 pub fn catch_panic<T>(read: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(read)).ok()
 }
 
-/// The error with all its causes.
+/// Converts an error and all its causes to [`SymbolError::Damaged`].
 pub(crate) fn damaged(error: impl Error) -> SymbolError {
     let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
     let lines =

@@ -1,4 +1,4 @@
-//! Large binary files, which are mapped and not copied.
+//! Finds and reads large binary files, which are memory-mapped instead of copied.
 
 use std::{
     collections::HashSet,
@@ -12,12 +12,12 @@ use symbolic_common::ByteView;
 
 use crate::MAX_DUMP_BYTES;
 
-/// Enough of a dump or a symbol file to tell its format.
+/// The number of bytes needed to detect the format of a dump or a symbol file.
 pub(crate) const START_BYTES: usize = 256;
 
 pub type FileBytes = ByteView<'static>;
 
-/// A regular file's content, unpacked if it is gzip.
+/// Returns a regular file's content, unpacked if it is gzipped.
 pub fn read_file(path: &Path) -> io::Result<FileBytes> {
     let bytes = ByteView::map_file(open_regular(path)?)?;
     if !inquest_text::is_gzip(&bytes) {
@@ -31,7 +31,7 @@ pub fn read_file(path: &Path) -> io::Result<FileBytes> {
     Ok(ByteView::from_vec(unpacked))
 }
 
-/// The start of a regular file's unpacked content.
+/// Returns the first bytes of a regular file, unpacked if it is gzipped.
 pub fn start_of(path: &Path, bytes: usize) -> io::Result<Vec<u8>> {
     let first = |reader: &mut dyn Read| {
         let mut start = Vec::new();
@@ -41,12 +41,12 @@ pub fn start_of(path: &Path, bytes: usize) -> io::Result<Vec<u8>> {
     if inquest_text::is_gzip(&start) { first(&mut MultiGzDecoder::new(File::open(path)?)) } else { Ok(start) }
 }
 
-/// The files below a directory, in the order of their names. Directories are entered only if `is_wanted` agrees.
+/// Lists the files below a directory, sorted by name. A subdirectory is searched only if `is_wanted` accepts it.
 pub fn files_below(directory: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     let mut waiting = entries(directory)?;
     while let Some(path) = waiting.pop() {
-        // Links may lead nowhere, to a file that is already known, or in a circle.
+        // A symbolic link may be dangling, point to a file that was already found, or form a cycle.
         if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
             continue;
         }
@@ -59,7 +59,7 @@ pub fn files_below(directory: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::R
     Ok(found)
 }
 
-/// In reverse order of their names.
+/// Lists a directory in reverse order of names.
 fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths =
         fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
@@ -67,7 +67,7 @@ fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Opening a pipe or a device may block, or do something.
+/// Opens only a regular file, because opening a pipe or a device may block or have side effects.
 fn open_regular(path: &Path) -> io::Result<File> {
     if path.metadata()?.is_file() {
         File::open(path)

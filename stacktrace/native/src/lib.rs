@@ -1,8 +1,11 @@
-//! Dumps, core files and addresses, turned into named frames. This crate is internal to Inquest.
+//! Unwinds minidumps and core files, and symbolicates native traces. This crate is internal to Inquest.
 //!
-//! A core file or a stopped process becomes a minidump (`capture`). A minidump is unwound into a trace of
-//! addresses (`dump`). Any trace of addresses is then named (`addresses`) from files that are found by
-//! build id alone (`symbols`). Damaged input gives what can be read, with a list of problems.
+//! - `capture` converts a core file or a stopped process to a minidump.
+//! - `dump` unwinds a minidump into a trace of addresses.
+//! - `addresses` symbolicates any trace of addresses.
+//! - `symbols` reads symbol files, which are matched to modules only by build id.
+//!
+//! Damaged input yields whatever can still be read, together with a list of problems.
 
 mod addresses;
 mod analysis;

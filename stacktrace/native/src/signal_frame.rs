@@ -1,9 +1,9 @@
-//! What Linux puts on an x86-64 stack before it runs a signal handler. Unwind tables describe it with
-//! expressions that symbol files cannot hold, so it is recognised by its shape.
+//! Reads the frame that Linux pushes on an x86-64 stack before it runs a signal handler. Unwind tables describe it with
+//! expressions that symbol files cannot represent, so it is recognized by its layout.
 
 use crate::bytes::Fields;
 
-/// The saved registers that unwinding needs, by their place in `ucontext_t`.
+/// The saved registers that unwinding needs, with their offsets in `ucontext_t`.
 const REGISTERS: [(&str, u64); 8] = [
     ("r12", 72),
     ("r13", 80),
@@ -20,7 +20,7 @@ const USER_CODE_SEGMENT: u16 = 0x33;
 pub(crate) struct SignalFrame<'a>(&'a [u8]);
 
 impl<'a> SignalFrame<'a> {
-    /// The frame at the start of `stack`, which is where a handler's caller has its stack pointer.
+    /// Recognizes a signal frame at the start of `stack`, which must be the stack pointer of a handler's caller.
     pub(crate) fn at(stack: &'a [u8]) -> Option<Self> {
         let (flags, link) = (stack.u64_at(0)?, stack.u64_at(8)?);
         (flags < 8 && link == 0 && stack.u16_at(184)? == USER_CODE_SEGMENT).then_some(Self(stack))

@@ -1,10 +1,10 @@
 //! The result of comparing two failures.
 
-/// How a failure compares with the expected one.
+/// How closely a failure matches the expected one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     Unrelated,
-    /// It is in the same function, but the line, the callers or the kind of memory error differs.
+    /// The function is the same, but the line, the callers or the kind of memory error differs.
     Similar,
     Same,
 }
@@ -13,7 +13,7 @@ pub enum Match {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comparison {
     pub level: Match,
-    /// For people: how the failure differs. It is empty for the same failure.
+    /// A description of the difference, for display. Empty if the failures are the same.
     pub difference: String,
 }
 

@@ -6,18 +6,18 @@ use std::ops::RangeInclusive;
 
 use crate::{FaultKind, Format, Frame, Trace, file_name, short_name};
 
-/// The frames that Python gives to comprehensions before version 3.12.
+/// The names of the frames that Python creates for comprehensions before version 3.12.
 const COMPREHENSIONS: [&str; 3] = ["<listcomp>", "<dictcomp>", "<setcomp>"];
 
-/// A trace reduced to what two builds can agree on.
+/// The parts of a trace that can be compared between two builds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub fault: FaultKind,
-    /// The kind as the trace spells it.
+    /// The kind exactly as the trace names it.
     pub kind: String,
     /// The frames of the program's own code, innermost first.
     pub calls: Vec<Call>,
-    /// Whether optimisation may have removed the innermost calls from the trace.
+    /// Whether optimization may have removed the innermost calls from the trace.
     pub may_lack_top: bool,
 }
 
@@ -26,16 +26,17 @@ pub struct Failure {
 pub struct Call {
     /// The function's [`short_name`].
     pub function: String,
-    /// The source file's name, or nothing if it does not count.
+    /// The name of the source file. If it is empty, any file matches.
     pub file: String,
-    /// The line that the trace gives, for messages.
+    /// The line in the trace. It is used only in messages.
     pub line: Option<u32>,
-    /// The lines that count as this place. With `None`, every line does.
+    /// The lines that match this call. `None` matches every line.
     pub lines: Option<RangeInclusive<u32>>,
 }
 
 impl Failure {
-    /// `own` gives the call for each frame of the program's own code, with the frame's position.
+    /// Reduces a trace. `own` receives each frame with its depth, and returns `None` for a frame outside the program's
+    /// own code.
     pub fn new(trace: &Trace, mut own: impl FnMut(usize, &Frame) -> Option<Call>) -> Failure {
         let (mut calls, mut has_exact_top) = (Vec::<Call>::new(), false);
         let mut is_in_comprehension = false;
@@ -48,19 +49,20 @@ impl Failure {
             }
             is_in_comprehension = COMPREHENSIONS.contains(&frame.function.as_str());
         }
-        // Sanitizers and Valgrind list inlined frames. gdb hides one that is at its first instruction, and
-        // other native traces may have none.
+        // Sanitizers and Valgrind list inlined frames. gdb hides an inlined frame that is at its first instruction, and
+        // other native traces may list none.
         let lists_inlined = matches!(trace.format, Format::Sanitizer | Format::Valgrind) && has_exact_top;
         let may_lack_top = trace.format.is_native() && !lists_inlined;
         Failure { fault: trace.fault(), kind: trace.kind.clone(), calls, may_lack_top }
     }
 
-    /// Whether the innermost frame's line tells which bug it is. A hang or a stack overflow stops anywhere.
+    /// Whether the line of the innermost frame identifies the bug. It does not for a hang or a stack overflow, which
+    /// can stop at any line.
     pub fn has_fixed_place(&self) -> bool {
         !matches!(self.fault, FaultKind::Hang | FaultKind::StackOverflow)
     }
 
-    /// What tells this failure from others of the same build.
+    /// Returns a key that distinguishes this failure from other failures of the same build.
     pub fn signature(&self) -> String {
         let (cycle, top) = (cycle(&self.calls), self.calls.first());
         let function = top.map(|call| &call.function);
@@ -77,14 +79,14 @@ impl Failure {
 }
 
 impl Call {
-    /// A call at exactly the frame's line.
+    /// Creates a call that matches only the frame's line.
     pub fn at(frame: &Frame) -> Call {
         let line = frame.line.filter(|line| *line > 0);
         let (function, file) = (short_name(&frame.function).to_owned(), file_name(&frame.file).to_owned());
         Call { function, file, line, lines: line.map(|line| line..=line) }
     }
 
-    /// A call anywhere in the frame's function, whichever file has that.
+    /// Creates a call that matches any line of the frame's function, in any file.
     pub fn anywhere(frame: &Frame) -> Call {
         Call { file: String::new(), lines: None, ..Call::at(frame) }
     }
@@ -120,7 +122,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// The functions that a stack holds at least three times.
+/// Returns the functions that appear at least three times in a stack.
 pub(super) fn cycle(stack: &[Call]) -> BTreeSet<&str> {
     let recurs = |function: &&str| stack.iter().filter(|call| call.function == *function).nth(2).is_some();
     stack.iter().map(|call| call.function.as_str()).filter(recurs).collect()

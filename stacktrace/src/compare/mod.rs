@@ -1,7 +1,7 @@
-//! Decides whether two failures are the same one.
+//! Decides whether two failures are the same bug.
 //!
-//! The two often come from different compilers, machines or commits. The caller knows which frames are the
-//! program's own and how their lines correspond, and reduces each trace to a [`Failure`] with that knowledge.
+//! The two failures often come from different compilers, machines or commits. The caller knows which frames belong to
+//! the program and how their lines correspond, and uses that knowledge to reduce each trace to a [`Failure`].
 
 mod comparison;
 mod failure;
@@ -32,20 +32,20 @@ pub fn compare(expected: &Failure, found: &Failure) -> Comparison {
 fn compare_kinds(expected: &FaultKind, found: &FaultKind) -> Match {
     use FaultKind::*;
     match (expected, found) {
-        // A run that does not end cannot stand in for a crash.
+        // A hang never matches a crash.
         (Hang, _) | (_, Hang) => Match::Unrelated,
         _ if expected == found => Match::Same,
         (Unknown, _) => Match::Same,
         (UnclassifiedMemory, BadAccess | Checked(_)) | (Checked(_), UnclassifiedMemory) => Match::Same,
-        // Where a stray access lands depends on the build, and on whether a sanitizer watches.
+        // How a bad access fails depends on the build, and on whether a sanitizer is enabled.
         (BadAccess | Checked(_), BadAccess | Checked(_) | UnclassifiedMemory) => Match::Similar,
-        // The C library aborts on some of the damage that a sanitizer names.
+        // The C library aborts on some of the memory errors that a sanitizer reports by name.
         (Abort, Checked(_)) | (Checked(_), Abort) => Match::Similar,
         _ => Match::Unrelated,
     }
 }
 
-/// A message without its numbers and quoted values, which differ from one input to the next.
+/// Returns a message without its numbers and quoted values, which vary with the input.
 pub fn message_pattern(message: &str) -> String {
     let (mut pattern, mut quote, mut previous) = (String::new(), None, ' ');
     for character in crate::fault::without_bound(message).chars() {

@@ -3,7 +3,7 @@
 use super::comparison::{Comparison, Match};
 use super::failure::{Call, Failure, cycle};
 
-/// How many innermost frames inlining or a tail call may have removed from a trace.
+/// The maximum number of innermost frames that inlining or a tail call may have removed from a trace.
 const MAX_HIDDEN_FRAMES: usize = 3;
 
 pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
@@ -12,7 +12,7 @@ pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
     let Some(hidden) = position(&found.calls, top) else { return unrelated() };
     let (inner, rest) = found.calls.split_at(hidden);
     if hidden > 0 {
-        // The expected trace then gives the line of the call that leads to the hidden frames.
+        // If frames are hidden, the top of the expected trace must be the line that calls them.
         let is_new = |call: &Call| position(&expected.calls, call).is_none();
         if hidden > MAX_HIDDEN_FRAMES || !top.is_at(&rest[0]) || !inner.iter().all(is_new) {
             return unrelated();
@@ -24,7 +24,7 @@ pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
         return Comparison::similar(format!("{found}, in place of line {}", top.line.unwrap_or_default()));
     }
     let comparison = compare_callers(&expected.calls, rest, found);
-    // One overload that calls another looks like a recursion, and a debugger may have hidden the inner one.
+    // An overload that calls another overload looks like a recursion, and a debugger may have hidden the inner call.
     let is_inner = |at: &usize| {
         rest[*at].is_in_function_of(&rest[at + 1]) && position(&rest[at + 2..], &rest[*at]).is_none()
     };
@@ -34,7 +34,8 @@ pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
     without_inner.filter(|it| it.level == Match::Same).unwrap_or(comparison)
 }
 
-/// A report shows any moment of the loop, so its frames above the function that holds the loop do not count.
+/// Compares two hangs. A report may be taken at any moment of the loop, so the frames of the functions that the loop
+/// calls are ignored.
 pub(super) fn compare_hangs(expected: &Failure, found: &Failure) -> Comparison {
     match found.calls.first().and_then(|top| position(&expected.calls, top)) {
         Some(depth) => compare_callers(&expected.calls[depth..], &found.calls, found),
@@ -42,10 +43,11 @@ pub(super) fn compare_hangs(expected: &Failure, found: &Failure) -> Comparison {
     }
 }
 
-/// The stack runs out at an arbitrary place in the cycle, so only the cycle counts.
+/// Compares two stack overflows. The stack can run out anywhere in the recursion, so only the set of recursive
+/// functions is compared.
 pub(super) fn compare_recursions(expected: &Failure, found: &Failure) -> Comparison {
-    // The stacks may have been cut at different depths. The shorter must show a function only if the other repeats
-    // it within that depth.
+    // The stacks may be truncated at different depths. A function is required in the found stack only if the expected
+    // stack repeats it within the depth of the shorter stack.
     let window = &expected.calls[..expected.calls.len().min(found.calls.len())];
     let is_required = |function: &&&str| window.iter().filter(|call| call.function == **function).count() > 1;
     let (expected_cycle, found_cycle) = (cycle(&expected.calls), cycle(&found.calls));
@@ -68,8 +70,8 @@ pub(super) fn compare_recursions(expected: &Failure, found: &Failure) -> Compari
     }
 }
 
-/// Either stack may lack frames, because it was cut or the compiler inlined them. The frames that it has must
-/// all be in the other, in the same order and at the same lines.
+/// Compares the callers in two stacks. Either stack may lack frames because of truncation or inlining, so one stack
+/// only has to be a subsequence of the other, with the same lines.
 fn compare_callers(expected: &[Call], stack: &[Call], found: &Failure) -> Comparison {
     let (expected, stack) = (callers(expected), callers(stack));
     match (first_missing(&stack, &expected), first_missing(&expected, &stack)) {
@@ -80,8 +82,8 @@ fn compare_callers(expected: &[Call], stack: &[Call], found: &Failure) -> Compar
     }
 }
 
-/// The callers of a stack's first frame, without the frames inside a recursion. Those depend on how deeply the
-/// input nests.
+/// Returns the callers of a stack's first frame. Frames inside a recursion are omitted, because they depend on how
+/// deeply the input is nested.
 fn callers(stack: &[Call]) -> Vec<&Call> {
     let (mut kept, mut at, mut in_recursion) = (Vec::new(), 0, &stack[..0]);
     while let Some(call) = stack.get(at) {
@@ -89,7 +91,7 @@ fn callers(stack: &[Call]) -> Vec<&Call> {
             kept.push(call);
         }
         let outermost = stack.iter().rposition(|other| other.is_in_function_of(call)).unwrap_or(at);
-        // Unnamed functions of one file are seldom the same function.
+        // Two unnamed functions in one file are rarely the same function.
         if outermost > at && !call.function.is_empty() {
             in_recursion = &stack[at..outermost];
             at = outermost;
@@ -99,7 +101,7 @@ fn callers(stack: &[Call]) -> Vec<&Call> {
     kept
 }
 
-/// The first call of `part` that keeps it from being a subsequence of `whole`.
+/// Returns the first call that prevents `part` from being a subsequence of `whole`.
 fn first_missing<'a>(part: &[&'a Call], whole: &[&Call]) -> Option<&'a Call> {
     let mut rest = whole.iter();
     part.iter().copied().find(|call| !rest.any(|other| other.is_at(call)))

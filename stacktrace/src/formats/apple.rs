@@ -1,4 +1,4 @@
-//! The crash reports of macOS and iOS as text, the stack of an uncaught `NSException`, and Crashlytics's exports.
+//! Reads macOS and iOS crash reports in text form, the stacks of uncaught `NSException`s, and Crashlytics exports.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_MODULES, Module, ReportKind, ThreadState, Trace, file_name};
 
 const LAYOUT: Layout = Layout { frame, heading, is_prompt: |_| false, starts_report };
-/// The first line of a report that was translated from JSON. Console prints both forms, the text first.
+/// The first line of a report that `ips` translated from JSON. The Console app prints both forms, text first.
 pub(super) const FROM_JSON: &str = "Translated from JSON";
 const UNCAUGHT: &str = "Terminating app due to uncaught exception '";
 const THROWN: [&str; 4] = [
@@ -22,7 +22,7 @@ const THROWN: [&str; 4] = [
     "First throw call stack",
     "Fatal Exception: ",
 ];
-/// Where the system's libraries are loaded on Arm and on Intel.
+/// The address ranges of the system's shared libraries on Arm and on Intel.
 const SHARED_CACHES: [Range<u64>; 2] = [0x1_8000_0000..0x3_0000_0000, 0x7ff8_0000_0000..0x8000_0000_0000];
 const SYSTEM_PREFIXES: [&str; 8] = [
     "com.apple.",
@@ -59,7 +59,7 @@ static IMAGE: LazyLock<Regex> =
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
-    // Other tools print a number, a word and an address too, but no distance in decimal.
+    // Other tools also print a number, a word and an address, but no decimal offset after them.
     if !lines[0].contains(" + ") && before.last().and_then(|line| heading(line)).is_none() {
         return None;
     }
@@ -147,12 +147,13 @@ fn read_summary(trace: &mut Trace, before: &[&str]) {
     } else if after("EXC_RESOURCE").is_some() && after("MEMORY").is_some() {
         trace.kind = "out-of-memory".to_owned();
     } else if before.iter().any(|line| line.to_ascii_lowercase().contains("8badf00d")) {
-        // This is the code of the watchdog that ends an app which does not respond.
+        // This code means that the watchdog killed an unresponsive app.
         trace.report_kind = ReportKind::Hang;
     }
 }
 
-/// Reads the list that follows the threads and the registers, in the order of its addresses, and counts the lines.
+/// Reads the "Binary Images" list that follows the threads and registers. Returns the images sorted by address, and the
+/// number of lines used.
 fn read_images(lines: &[&str]) -> (Vec<Module>, usize) {
     let mut own =
         lines.iter().take(MAX_MESSAGE_LINES).take_while(|line| !starts_report(line) && frame(line).is_none());
@@ -181,7 +182,7 @@ fn image(line: &str) -> Option<Module> {
     (base > 0).then_some(image)
 }
 
-/// Gives a frame its offset and says whether it is the system's. The result is the position of its image.
+/// Sets a frame's module and offset, and marks it if it belongs to the system. Returns the index of its image.
 fn locate(frame: &mut Frame, images: &[Module]) -> Option<usize> {
     let position = images.partition_point(|image| image.base <= frame.address).checked_sub(1)?;
     let image = &images[position];
@@ -196,8 +197,8 @@ fn locate(frame: &mut Frame, images: &[Module]) -> Option<usize> {
     Some(position)
 }
 
-/// The process's own image is the application, unless the stack has other code that is not the system's. The
-/// application may live in a framework or a plug-in.
+/// Marks the frames of the main executable as the application, unless the stack has other non-system code. In that case
+/// the application may be in a framework or a plug-in.
 fn mark_process(frames: &mut [Frame], process: Option<&str>) {
     let is_process = |frame: &Frame| Some(frame.module.as_str()) == process;
     if frames.iter().all(|frame| is_process(frame) || frame.in_app == Some(false)) {
@@ -209,7 +210,7 @@ pub(super) fn is_system_name(module: &str) -> bool {
     SYSTEM_NAMES.contains(&module) || SYSTEM_PREFIXES.iter().any(|prefix| module.starts_with(prefix))
 }
 
-/// Reads `1  module  0x4f2 function + 132 (file:28)`. Without symbols, the module's address stands for the function.
+/// Reads `1  module  0x4f2 function + 132 (file:28)`. Without symbols, the module's address replaces the function.
 fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     let line = line.trim_start();
     let is_numbered = line
@@ -243,7 +244,7 @@ fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     Some((Some(found[1].parse().ok()?), frame))
 }
 
-/// Splits `function + 12` into the name and the distance.
+/// Splits `function + 12` into the name and the offset.
 pub(super) fn without_offset(text: &str) -> (&str, Option<u64>) {
     let split = text
         .rsplit_once(" + ")
@@ -251,7 +252,7 @@ pub(super) fn without_offset(text: &str) -> (&str, Option<u64>) {
     split.unwrap_or((text, None))
 }
 
-/// In Swift the labels of the arguments are part of the name, and in Objective-C the brackets are.
+/// Cleans up a symbol. Swift names keep their argument labels, and Objective-C names keep their brackets.
 pub(super) fn symbol_name(symbol: &str) -> String {
     let head = symbol.split('(').next().unwrap_or(symbol);
     let is_swift = !head.contains("::")

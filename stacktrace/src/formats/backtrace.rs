@@ -1,4 +1,4 @@
-//! What glibc's `backtrace_symbols` prints, and plain lists of `module+0x12` or of addresses and modules.
+//! Reads the output of glibc's `backtrace_symbols`, and plain lists of `module+0x12` or of addresses and modules.
 
 use crate::paths::is_rooted;
 use crate::reader::lines::MAX_GAP_LINES;
@@ -7,7 +7,7 @@ use crate::reader::{Parsed, native, signals};
 use crate::text::field;
 use crate::{Format, Frame, Trace, file_name};
 
-/// How many frames a signal handler that prints a backtrace has at most.
+/// The maximum number of frames that belong to a signal handler that prints a backtrace.
 const MAX_HANDLER_FRAMES: usize = 8;
 const LIBRARY_EXTENSIONS: [&str; 5] = [".dll", ".exe", ".sys", ".so", ".dylib"];
 
@@ -32,12 +32,12 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         push_frame(&mut trace.frames, frame);
         end = index + 1;
     }
-    // One such word alone may be anything.
+    // A single `word+0x12` is too ambiguous to be a trace.
     if trace.frames.len() == 1 && trace.frames[0].address.is_none() {
         return None;
     }
     signals::read_heading(&mut trace, before);
-    // The shell names the signal once the program has died.
+    // The shell prints the signal's description after the program has died.
     let is_last = |index: usize| lines.get(index + 1).is_none_or(|next| super::frame_start(next).is_none());
     if let Some(kind) = lines
         .get(end)
@@ -47,7 +47,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         (trace.kind, trace.message) = (kind.to_owned(), field(lines[end]));
         end += 1;
     }
-    // A frame with a symbol is printed with its distance from that, and not from the start of its module.
+    // A frame with a symbol is printed with its offset from the symbol, so compute its offset from the module.
     for frame in trace.frames.iter_mut().filter(|frame| frame.offset.is_none()) {
         let base =
             trace.modules.iter().find(|module| module.path == frame.module).and_then(|module| module.base);
@@ -61,8 +61,9 @@ fn has_reached_start(frames: &[Frame]) -> bool {
     matches!(frames, [.., start, _] if start.function == "__libc_start_main")
 }
 
-/// Most such traces are printed by a signal handler, whose own frames come first. The C library's frame under
-/// them has no exported name, but unlike a return address it is aligned as the start of a function is.
+/// Names the signal trampoline `__restore_rt`. Most of these traces are printed by a signal handler, whose frames come
+/// first. The trampoline that follows them has no exported name, but it is aligned like the start of a function, unlike
+/// a normal return address.
 fn name_signal_return(frames: &mut [Frame]) {
     let is_libc = |frame: &Frame| {
         ["libc.", "libc-", "libpthread"].iter().any(|it| file_name(&frame.module).starts_with(it))
@@ -71,7 +72,7 @@ fn name_signal_return(frames: &mut [Frame]) {
     else {
         return;
     };
-    // The last frame of a whole stack is the program's entry point, which may have no name.
+    // The last frame of a complete stack is the program's entry point, which may have no name.
     let is_entry = frames.last().is_some_and(|frame| matches!(frame.function.as_str(), "" | "_start"));
     let interrupts_code =
         frames[first..frames.len() - usize::from(is_entry)].iter().any(|frame| !is_libc(frame));
@@ -123,7 +124,7 @@ fn glibc_frame(line: &str) -> Option<Frame> {
         return None;
     }
     let (symbol, offset) = match note {
-        // The module is loaded at the addresses that it was linked for.
+        // The module is loaded at its link address.
         "" => ("", address),
         _ => note.rsplit_once('+').and_then(|(symbol, offset)| {
             Some((symbol, native::parse_hex(offset).or((offset == "0").then_some(0))?))
@@ -138,7 +139,7 @@ fn glibc_frame(line: &str) -> Option<Frame> {
     })
 }
 
-/// Reads `module+0x12` or `module!function+0x12`, perhaps after an address.
+/// Reads `module+0x12` or `module!function+0x12`, optionally after an address.
 fn plain_frame(line: &str) -> Option<Frame> {
     let (address, line) = native::split_address(line);
     let (location, offset) = line.rsplit_once('+')?;

@@ -1,4 +1,4 @@
-//! What systemd-coredump writes to the journal, and `coredumpctl info` shows.
+//! Reads the stacks that systemd-coredump writes to the journal and that `coredumpctl info` prints.
 
 use std::collections::HashMap;
 
@@ -13,11 +13,11 @@ const UNKNOWN: &str = "n/a";
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines[0])?;
-    // The thread that got the signal comes first.
+    // The thread that received the signal comes first.
     let (threads, end) = thread_stacks::read(&LAYOUT, before, lines);
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     trace.set_threads(threads, 0);
-    // Each module takes a line or two between the signal and the stack.
+    // Between the signal and the stack, there are one or two lines for each module.
     let before = last_lines(before, MAX_MESSAGE_LINES + 2 * MAX_MODULES);
     let after = lines[end..].iter().take(MAX_GAP_LINES).take_while(|line| !starts_report(line));
     let signal = before
@@ -45,7 +45,7 @@ fn heading(line: &str) -> Option<Heading> {
     Some(Heading { state: ThreadState { id: field(id), ..ThreadState::default() }, ..Heading::default() })
 }
 
-/// Reads `Signal: 6 (ABRT)` or `with signal 6/ABRT`, and gives the name without its `SIG`.
+/// Reads `Signal: 6 (ABRT)` or `with signal 6/ABRT`, and returns the name without `SIG`.
 fn signal(line: &str) -> Option<&str> {
     let shown = line.trim_start().strip_prefix("Signal: ").and_then(|rest| rest.split(['(', ')']).nth(1));
     shown
@@ -53,7 +53,7 @@ fn signal(line: &str) -> Option<&str> {
         .or_else(|| exit_status(line))
 }
 
-/// Reads what systemd logs when a service has died.
+/// Reads the signal from the line that systemd logs when a service dies.
 fn exit_status(line: &str) -> Option<&str> {
     line.split_once("code=dumped, status=")?.1.split(['/', ' ']).nth(1)
 }
@@ -72,7 +72,7 @@ fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     let (function, location) = text.trim_start().strip_suffix(')')?.split_once(" (")?;
     let (module, offset) =
         location.rsplit_once(" + ").map_or((location, None), |(module, at)| (module, native::parse_hex(at)));
-    // gdb and the sanitizers have the word `in`, arguments, or no blanks around the plus.
+    // Reject gdb and sanitizer frames, which have the word `in`, arguments, or no spaces around the plus sign.
     if function.contains([' ', '(']) || module.is_empty() || module.contains('=') || module.contains("+0x") {
         return None;
     }

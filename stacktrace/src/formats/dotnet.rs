@@ -1,4 +1,4 @@
-//! Exceptions of .NET and Mono, in any language, with their inner exceptions, and the report of an overflowed stack.
+//! Reads .NET and Mono exceptions in any display language, with their inner exceptions, and stack overflow reports.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use crate::text::{field, pattern};
 use crate::{Format, Frame};
 
 const INNER: &str = "---> ";
-/// The word before each frame, in the languages of .NET Framework that are written in ASCII.
+/// The word for "at" before each frame, in those display languages of .NET Framework that use the Latin alphabet.
 const AT_WORDS: [&str; 14] = [
     "at",
     "bei",
@@ -31,7 +31,7 @@ const AT_WORDS: [&str; 14] = [
     "a következő helyen:",
     "?",
 ];
-/// How each language says "inner" in the line that ends an inner exception's stack.
+/// The word for "inner" in each language. It appears in the line that ends an inner exception's stack.
 const INNER_WORDS: [&str; 16] = [
     "inner",
     "intern",
@@ -51,9 +51,9 @@ const INNER_WORDS: [&str; 16] = [
     "פנימי",
 ];
 const OVERFLOW: &str = "Stack overflow.";
-/// How many further lines one frame may be wrapped over.
+/// The maximum number of continuation lines of a wrapped frame.
 const MAX_WRAPPED_LINES: usize = 4;
-/// How many turns of a recursion are kept of those that the runtime only counts.
+/// How many iterations are kept of a recursion that the runtime prints once with a repeat count.
 const KEPT_REPEATS: usize = 3;
 
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
@@ -61,8 +61,8 @@ static HEADING: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:^|[ \t：])((?:[A-Za-z_][A-Za-z0-9_`+]*\.)*[A-Z][A-Za-z0-9_+]*Exception|System\.Exception)(?:`[0-9]+\[.*?\])?(?: \([0-9A-Fa-fx]+\))?(?: ?[:：] ?(.*))?$",
     )
 });
-/// What follows a frame's parameters: a word for "in", the file, a word for "line" and the number. Turkish has its
-/// word after the file.
+/// Matches what follows a frame's parameters: a word for "in", the file, a word for "line" and the number. In Turkish,
+/// the word for "in" follows the file.
 static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^ +(?:[^ /\\.]+ +)?(.+?)(?:(?: içinde)?: ?[^ :/\\0-9]+|, sor:) ([0-9]+)(?:[. ]|$)")
 });
@@ -70,7 +70,7 @@ static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (first, length) = frame_at(lines)?;
     let before = last_lines(before, MAX_MESSAGE_LINES);
-    // Words such as `in` also begin lines of prose, so one such line is too little.
+    // Words such as `in` also start lines of prose, so one such line is not enough.
     let is_alone = first.line.is_none() && (length == lines.len() || frame_at(&lines[length..]).is_none());
     if is_alone
         && lines[0].split_whitespace().next() != Some("at")
@@ -97,7 +97,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
             current = current.and_then(|current| current.checked_sub(1));
             end = next;
         } else if line.trim_start().starts_with("---> (") {
-            // Of an aggregate's exceptions, the first counts.
+            // Only the first exception of an aggregate is used.
             (current, end) = (None, next);
         } else if let Some(frames) =
             raised.map(|raised| &mut raised.frames).filter(|_| line.contains("-----") || is_repeat(line))
@@ -119,7 +119,7 @@ fn ends_inner(line: &str) -> bool {
     line.split_once("--- ").is_some_and(|(_, words)| INNER_WORDS.iter().any(|word| words.contains(word)))
 }
 
-/// What follows the word for "at". That word is often damaged in a log, so any short one outside ASCII will do.
+/// Returns the text after the word for "at". Logs often garble that word, so any short non-ASCII word is accepted.
 fn after_at(line: &str) -> Option<&str> {
     let line = line.trim_start();
     let is_foreign = |word: &str| {
@@ -136,7 +136,7 @@ fn is_repeat(line: &str) -> bool {
     line.trim_start().starts_with("Repeat") && line.ends_with(" times:")
 }
 
-/// Outermost first, and at least one.
+/// Returns the exceptions that the headings name, outermost first. There is always at least one.
 fn headings<'t>(before: &[&'t str]) -> Vec<ChainLink<'t>> {
     let mut chain = Vec::new();
     for line in before.iter().rev() {
@@ -167,7 +167,8 @@ fn heading(text: &str) -> Option<ChainLink<'_>> {
     Some(ChainLink { kind, message, ..ChainLink::default() })
 }
 
-/// A frame may be wrapped within its name or its parameters, or before its place.
+/// Reads the frame that `lines` starts with, and counts its lines. A frame may be wrapped inside its name or
+/// parameters, or before its location.
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
     let line = after_at(lines[0]).or((lines[0].trim_start() == "at").then_some(""))?.trim_start();
     // A name is wrapped only before its start or after a dot.
@@ -193,10 +194,10 @@ fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
 fn frame(text: &str) -> Option<Frame> {
     let (name, rest) = text.trim_end_matches("<---").split_once('(')?;
     let (parameters, rest) = rest.split_once(')')?;
-    // Only Mono and V8 leave a blank before the parenthesis, and only Mono goes on after it.
+    // Only Mono and V8 put a space before the parenthesis, and only Mono prints more after it.
     let name = if rest.is_empty() { name } else { name.trim_end() };
     let method = name.split('[').next()?.rsplit('.').next()?;
-    // The JVM has a place where the parameters are, and its methods begin with a small letter.
+    // The JVM prints a location instead of parameters, and its methods start with a lower-case letter.
     let is_jvm_frame = parameters.contains(':')
         || java::frames::is_location(parameters)
         || (rest.is_empty()

@@ -1,4 +1,4 @@
-//! The reports of eyre, color-eyre and color-backtrace, for Rust's errors and panics.
+//! Reads the reports that eyre, color-eyre and color-backtrace print for Rust errors and panics.
 
 use super::rust;
 use crate::reader::Parsed;
@@ -25,7 +25,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     };
     let mut trace =
         Trace { format: Format::Rust, kind: field(kind), message: field(message), ..Trace::default() };
-    // A trace of spans and the program's own sections may come first.
+    // A span trace and custom sections may come before the backtrace.
     let is_next = |line: &&str| {
         line.contains(PANICKED)
             || line.contains("panicked at")
@@ -43,7 +43,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, end))
 }
 
-/// Reads the place that follows `Location:` on its line or the next, and counts the lines.
+/// Reads the location that follows `Location:` on the same line or the next, and counts the lines.
 fn location(lines: &[&str]) -> Option<(Frame, usize)> {
     let rest = lines[0].trim_start().strip_prefix(LOCATION)?;
     let (location, length) = if rest.is_empty() { (*lines.get(1)?, 2) } else { (rest, 1) };

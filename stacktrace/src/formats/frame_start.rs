@@ -1,5 +1,6 @@
-//! Finds where a trace's own text begins in a line, so that whatever stands before it can be taken for a log's
-//! prefix. A pattern here must not match in the middle of any format's line.
+//! Finds where a trace's own text starts in a line, so that the text before it can be treated as a log prefix.
+//!
+//! Every format needs a pattern here. A pattern must not match in the middle of a line of any format.
 
 use std::sync::LazyLock;
 
@@ -31,10 +32,10 @@ static FRAME_START: LazyLock<Regex> = LazyLock::new(|| {
         // PHP, Elixir and Erlang.
         r"|#[0-9]+ (?:[^(]+\([0-9]+\): |\[internal function\]: |\{main\})",
         r"|\*\* \([A-Za-z.]+\) |\([a-z_]+ [0-9][^ ]*\) [^ ]+:[0-9]+: |in (?:function |call from) [^ ]+/[0-9]|\*\* Reason for termination",
-        // Go's places, and the calls of Arm's kernels.
+        // Go's locations, and the calls in Arm kernels.
         r"|(?:(?:^|[ \t])(?:at )?(?:/|[A-Z]:/)|^ *|\t)[^ \t:]+\.go:[0-9]+(?: \+0x[0-9a-f]+| \(0x[0-9a-f]+\))?$",
         r"|\[<[0-9a-f]{8}>\] \([^()]+\) from |(?:^|[ \t])[a-z_][a-z0-9_.]* (?:\[[a-z0-9_]+\] )?from [a-z_][a-z0-9_.]*\+0x[0-9a-f]+/0x",
-        // The other frames have no mark of their own, but their headings do.
+        // Formats whose frames are not distinctive are recognized by their headings.
         r"|thread '[^']*' (?:\([0-9]+\) )?panicked at |[Ss]tack backtrace:$|The application panicked|━+ BACKTRACE",
         r"|goroutine [0-9]+ [^\[]*\[.*\]:$",
         r"|Call [Tt]race:|RIP: 0010:|Modules linked in:|PC is at ",
@@ -44,7 +45,7 @@ static FRAME_START: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Where in a line a frame or a heading of any format begins.
+/// Returns the offset at which a frame or a heading of any format starts in a line.
 pub(crate) fn frame_start(line: &str) -> Option<usize> {
     FRAME_START.find(line).map(|found| found.start())
 }

@@ -1,4 +1,4 @@
-//! gdb's `bt`, `bt full` and `thread apply all bt`.
+//! Reads the output of gdb's `bt`, `bt full` and `thread apply all bt`.
 
 use std::sync::LazyLock;
 
@@ -12,12 +12,12 @@ use crate::reader::{Parsed, native, values};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
-/// How many lines one frame's arguments may be wrapped over.
+/// The maximum number of continuation lines of a wrapped frame.
 const MAX_WRAPPED_LINES: usize = 32;
-/// Frames that only a failing thread has.
+/// Functions that appear only on the stack of a failing thread.
 const FAILURE_MARKS: [&str; 4] = ["<signal handler called>", "abort", "raise", "__assert_fail"];
 
-/// Signals with which a person or a watchdog stops a program that does not respond.
+/// Signals that a person or a watchdog uses to stop an unresponsive program.
 const INTERRUPTS: [&str; 3] = ["SIGINT", "SIGQUIT", "SIGSTOP"];
 
 static ARGUMENTS: LazyLock<Regex> =
@@ -37,7 +37,7 @@ struct Stack {
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (_, start) = native::split_frame_number(lines[0])?;
-    // A sentence may begin with a number, and any later line could pass for its arguments.
+    // Reject a sentence that starts with `#` and a number. Otherwise any later line could be taken for its arguments.
     if !start.starts_with("0x") && !start.contains(['(', '<', ':']) && start.contains(' ') {
         return None;
     }
@@ -58,7 +58,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let seen = before.iter().chain(&lines[..end]);
     let current = current.or_else(|| seen.filter(|_| stacks.len() > 1).find_map(announced));
     let (mut threads, mut selected) = (threads_of(stacks, current), 0);
-    // A debugger that attaches to a process names no signal.
+    // When a debugger attaches to a hung process, there is no signal.
     let all_wait = || {
         let is_waiting =
             gdb_locks::is_locking(&threads[selected]) || gdb_locks::is_idling(&threads[selected]);
@@ -83,7 +83,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
 }
 
 impl Stack {
-    /// The stack under a heading such as `Thread 2 (Thread 0x7f (LWP 9) "name"):`, or under none.
+    /// Creates an empty stack for an optional heading such as `Thread 2 (Thread 0x7f (LWP 9) "name"):`.
     fn under(heading: Option<&str>) -> Stack {
         let thread = heading.and_then(thread_number);
         let heading = heading.unwrap_or_default();
@@ -94,7 +94,7 @@ impl Stack {
     }
 }
 
-/// Each thread once, beginning with the one that failed.
+/// Returns each thread once, starting with the one that failed.
 fn threads_of(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Thread> {
     let chosen = stacks.remove(faulting(&stacks, current));
     let repeat = stacks.iter().position(|stack| stack.thread.is_some() && stack.frames == chosen.frames);
@@ -103,7 +103,7 @@ fn threads_of(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Thread> {
     [chosen].into_iter().chain(others).map(|Stack { state, frames, .. }| Thread { state, frames }).collect()
 }
 
-/// Reads the backtraces of one stop of the program, and says how many lines they cover.
+/// Reads all backtraces from one stop of the program, and counts their lines.
 fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
     let mut stacks = vec![Stack::under(heading)];
     let (mut next, mut end, mut unknown_lines) = (0, 0, 0);
@@ -123,7 +123,8 @@ fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
         let (text, length) = unwrap_frame(&lines[next..]);
         let frame = frame(&text);
         if heading.is_some() || previous.is_some_and(|previous| number <= previous) {
-            // `bt` after a core file's opening frame, or `bt full` after `bt`, starts at the same frame.
+            // The same stop may be printed twice: by `bt` after the frame shown on loading a core file, or by `bt full`
+            // after `bt`. Both start at the same frame.
             let repeats = stacks.iter().any(|stack| stack.frames.first() == Some(&frame));
             let is_same_stop =
                 heading.is_some() || number > 0 || (repeats && follows_prompt(&lines[end..next], previous));
@@ -147,7 +148,7 @@ fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
     (stacks, end)
 }
 
-/// The locals of `bt full` are indented, and there may be any number of them.
+/// Whether a line is one of the indented locals of `bt full`. There may be any number of them.
 fn is_local(line: &str) -> bool {
     line.starts_with(['\t', ' ']) && line.contains(['=', '}'])
 }
@@ -162,7 +163,7 @@ fn faulting(stacks: &[Stack], current: Option<u32>) -> usize {
         let marked = |name: &str| FAILURE_MARKS.contains(&name.trim_start_matches("__GI_"));
         stack.frames.iter().any(|frame| marked(&frame.function))
     };
-    // A plain `bt` shows the thread that stopped. Its first frame alone is what a core file opens with.
+    // A plain `bt` shows the thread that stopped. On loading a core file, gdb shows only that thread's first frame.
     let opening =
         stacks.first().filter(|stack| stack.thread.is_none()).and_then(|stack| stack.frames.first());
     let chosen = (stacks.iter().position(|stack| stack.thread.is_none() && stack.frames.len() > 1))
@@ -210,7 +211,7 @@ fn frame(text: &str) -> Frame {
     let (address, text) = native::split_address(text);
     let mut frame = Frame { address, ..Frame::default() };
     let Some(arguments) = ARGUMENTS.find(text) else {
-        // The frame was cut off, or is a note such as `<signal handler called>`.
+        // The frame is truncated, or is a note such as `<signal handler called>`.
         let name = if text.starts_with('<') { text } else { text.split(' ').next().unwrap_or_default() };
         frame.function = native::function_name(name);
         return frame;

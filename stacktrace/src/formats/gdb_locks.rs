@@ -1,7 +1,7 @@
-//! Finds out from gdb's backtraces which thread waits for which.
+//! Infers from gdb's backtraces which thread waits for which.
 //!
-//! A backtrace shows who waits for a mutex, and not who holds it. The holder is taken from a printed mutex's
-//! `__owner`, or else is the only thread that could be holding it.
+//! A backtrace shows that a thread waits for a mutex, but not which thread holds it. The holder is taken from the
+//! `__owner` field of a printed mutex, or else is the only thread that could be holding it.
 
 use std::sync::LazyLock;
 
@@ -10,19 +10,19 @@ use regex::Regex;
 use crate::text::{field, pattern};
 use crate::{Frame, Thread};
 
-/// How deep in the C library a waiting thread is at most.
+/// How many innermost frames are searched for a waiting function.
 const WAIT_FRAMES: usize = 8;
 const LOCKING: [&str; 3] = ["pthread_mutex_lock", "pthread_rwlock_", "pthread_mutex_timedlock"];
-/// A thread that waits for work or for another thread is seldom holding a lock.
+/// Functions that wait for work or for another thread. A thread in one of them rarely holds a lock.
 const IDLING: [&str; 3] = ["pthread_cond_", "pthread_join", "pthread_clockjoin"];
-/// With more printed mutexes than this, the rest are passed over.
+/// The maximum number of printed mutexes that are read.
 const MAX_OWNERS: usize = 64;
 
 static MUTEX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:mutex|rwlock|futex)(?:@entry)?=(0x[0-9a-f]+)(?: <([^>]+)>)?"));
 static OWNER: LazyLock<Regex> = LazyLock::new(|| pattern(r"__(?:owner|cur_writer) = ([1-9][0-9]*)"));
 
-/// The address of the mutex among a frame's arguments, and after a space the name of its variable.
+/// Finds the mutex among a frame's arguments. Returns its address, a space and the name of its variable.
 pub(super) fn mutex_in(frame: &Frame, text: &str) -> Option<String> {
     let is_locking =
         frame.function.contains("lll_lock_wait") || LOCKING.iter().any(|name| frame.function.contains(name));
@@ -42,9 +42,9 @@ fn is_inside(thread: &Thread, names: &[&str]) -> bool {
     thread.frames.iter().take(WAIT_FRAMES).any(|frame| names.iter().any(|name| frame.function.contains(name)))
 }
 
-/// Sets `blocked_by` where `lines`, the session's output, leave one possible holder.
+/// Sets `blocked_by` for each waiting thread whose blocker can be determined. `lines` is the output of the gdb session.
 pub(super) fn link(threads: &mut [Thread], lines: &[&str]) {
-    // Each printed owner, with the command that printed it where the session shows its commands.
+    // Each printed owner, with the command that printed it if the session shows its commands.
     let mut command = "";
     let mut owners: Vec<(&str, &str)> = Vec::new();
     for line in lines {

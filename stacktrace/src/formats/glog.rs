@@ -1,4 +1,4 @@
-//! The failed checks and the signal handlers of glog and Abseil, and Folly's, which looks the same.
+//! Reads the stacks that glog, Abseil and Folly print for a failed check or a signal.
 
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last_lines};
 use crate::reader::stack::push_frame;
@@ -8,7 +8,7 @@ use crate::{Format, Frame, Trace};
 
 const CHECK: &str = "Check failure stack trace";
 const PC_PREFIX: &str = "PC: ";
-/// How many frames the signal handler has at most, with the code that it returns through.
+/// The maximum number of frames of the signal handler, including the signal trampoline.
 const MAX_HANDLER_FRAMES: usize = 6;
 const HANDLERS: [&str; 5] =
     ["SignalHandler", "signalHandler", "__restore_rt", "_sigtramp", "__kernel_rt_sigreturn"];
@@ -66,7 +66,7 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
     (frames, end)
 }
 
-/// A failed check aborts, and the signal handler then prints the stack again. This counts its lines.
+/// Counts the lines of the duplicate stack that the signal handler prints when a failed check aborts.
 fn abort_report(lines: &[&str]) -> usize {
     let heading =
         lines.iter().take_while(|line| is_pc_line(line) || line.contains("*** ")).take(MAX_GAP_LINES).count();
@@ -74,14 +74,14 @@ fn abort_report(lines: &[&str]) -> usize {
     if is_abort { heading + read_stack(&lines[heading..]).1 } else { 0 }
 }
 
-/// The stack of the code that the signal interrupted, without the handler's frames.
+/// Returns the stack of the code that the signal interrupted, without the handler's frames.
 fn interrupted(program_counter: Option<Frame>, mut frames: Vec<Frame>) -> Vec<Frame> {
     let program_counter = program_counter.filter(|frame| frame.address != Some(0));
     let top = &frames[..frames.len().min(MAX_HANDLER_FRAMES)];
     let pc_position = program_counter
         .as_ref()
         .and_then(|program_counter| top.iter().position(|frame| frame.address == program_counter.address));
-    // The code that a handler returns through has no name, but unlike a return address it is aligned.
+    // The signal trampoline has no name, but its address is aligned, unlike a normal return address.
     let is_return =
         |frame: &Frame| frame.function.is_empty() && frame.address.is_some_and(|address| address % 16 == 0);
     let named = top

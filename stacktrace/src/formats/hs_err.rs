@@ -1,4 +1,4 @@
-//! The `hs_err_pid` file that HotSpot writes when the JVM itself crashes, and its summary on the console.
+//! Reads the `hs_err_pid` file that HotSpot writes when the JVM itself crashes, and its summary on the console.
 
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
 use crate::reader::location::set_location;
@@ -10,7 +10,8 @@ use crate::{Format, Frame, Trace, file_name};
 const PROBLEMATIC: &str = "Problematic frame:";
 const STACKS: [&str; 2] = ["Native frames: (", "Java frames: ("];
 const OPENINGS: [&str; 2] = ["error has been detected by", "There is insufficient memory for the Java"];
-/// Java 8 prints registers, memory and instructions between the summary and the stack.
+/// The maximum number of lines between the summary and the stack. Java 8 prints registers, memory and instructions
+/// there.
 const MAX_SUMMARY_LINES: usize = 3 * MAX_MESSAGE_LINES;
 const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 const JDK_LIBRARIES: [&str; 10] =
@@ -19,7 +20,7 @@ const JDK_LIBRARIES: [&str; 10] =
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (mut frames, mut end) = (Vec::new(), 0);
     if without_hash(lines[0]) == PROBLEMATIC {
-        // This frame is all that there is if the text ends with the summary.
+        // If the text ends after the summary, this is the only frame.
         (frames, end) = (vec![frame(without_hash(lines.get(1)?))?], 2);
     } else if !is_stack_heading(lines[0]) {
         return None;
@@ -33,7 +34,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         .position(|line| is_stack_heading(line));
     if let Some(heading) = heading {
         let (stack, length) = read_stacks(&lines[end + heading..]);
-        // The stack begins with the same frame, unless only its Java part could be printed.
+        // The stack starts with the same frame, unless only its Java part could be printed.
         if stack.first().zip(frames.first()).is_some_and(|(top, known)| top == known) {
             frames.clear();
         }
@@ -61,7 +62,8 @@ fn is_stack_heading(line: &str) -> bool {
     STACKS.iter().any(|heading| line.trim_start().starts_with(heading))
 }
 
-/// The native stack has the Java frames too, unless the unwinder stopped at the first native method.
+/// Reads the native and Java stacks as one. The native stack includes the Java frames, unless the unwinder stopped at
+/// the first native method.
 fn read_stacks(lines: &[&str]) -> (Vec<Frame>, usize) {
     let mut frames = Vec::new();
     let (mut end, mut has_java, mut is_repeat) = (1, false, false);
@@ -106,7 +108,7 @@ fn read_detail(trace: &mut Trace, line: &str) {
     }
 }
 
-/// A frame begins with a letter for its type: native code, the VM's code or stubs, or Java code.
+/// Reads a frame. Its first letter is its type: native code, VM code, a VM stub or Java code.
 fn frame(line: &str) -> Option<Frame> {
     let (letter, text) = line.split_once(' ')?;
     let text = text.trim_start();
@@ -138,7 +140,7 @@ fn native_frame(text: &str) -> Option<Frame> {
         in_app: JDK_LIBRARIES.contains(&stem).then_some(false),
         ..Frame::default()
     };
-    // Since Java 20, the place follows if there is debug information.
+    // Since Java 20, the location follows if there is debug information.
     if let Some((_, location)) = rest.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
         set_location(&mut frame, location);
     }

@@ -1,6 +1,6 @@
-//! Turns the JSON of Apple's `.ips` files into the text form of the report, which `apple` reads.
+//! Translates the JSON of Apple's `.ips` files into the text form of the report, which `apple` reads.
 //!
-//! A pasted report is often cut off or stands among other text, so each field is found and parsed by itself.
+//! A pasted report is often truncated or surrounded by other text, so each field is found and parsed separately.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -13,9 +13,10 @@ use super::apple::FROM_JSON;
 use crate::text::{field, pattern, push_line};
 use crate::{MAX_FRAMES, MAX_THREADS};
 
-/// Every frame has the first key. The second repeats the last exception's stack as text.
+/// JSON keys that show that a text contains frames. Every frame has the first key. The second key repeats the last
+/// exception's stack as text.
 const FRAME_KEYS: [&str; 2] = ["\"imageOffset\"", "\"asiBacktraces\""];
-/// Each frame repeats its image's name, so a long one would multiply the text.
+/// The maximum length of an image's name. Each frame repeats the name, so a long one would inflate the text.
 const MAX_IMAGE_NAME_BYTES: usize = 128;
 
 static THREADS: LazyLock<Regex> = LazyLock::new(|| pattern(r#""threads"[ \n]*:[ \n]*\["#));
@@ -58,11 +59,11 @@ struct Image {
     path: Option<String>,
 }
 
-/// The text on both sides of a report's list of threads, without the neighbouring reports' lists.
+/// The text on both sides of a report's thread list, up to the thread lists of the adjacent reports.
 struct Fields<'t> {
     before: &'t str,
     after: &'t str,
-    /// No other report is in the text, so a field may be on either side.
+    /// Whether this is the only report in the text. If so, a field may be on either side.
     is_alone: bool,
 }
 
@@ -70,7 +71,8 @@ pub(crate) fn holds_frames(text: &str) -> bool {
     FRAME_KEYS.iter().any(|key| text.contains(key))
 }
 
-/// The lines, with each report's text form in place of its threads. `plain` is the text that they come from.
+/// Returns the lines with each report's thread list replaced by the report's text form, or `None` if there is no
+/// report. `plain` is the text that `lines` was split from.
 pub(crate) fn translate(plain: &str, lines: &[&str]) -> Option<String> {
     let text = holds_frames(plain).then(|| lines.join("\n"))?;
     let lists: Vec<_> = THREADS.find_iter(&text).collect();
@@ -96,7 +98,7 @@ pub(crate) fn translate(plain: &str, lines: &[&str]) -> Option<String> {
     Some(translated)
 }
 
-/// The whole items that follow the opening bracket of a list, and the bytes that they cover.
+/// Parses the complete items that follow a list's opening bracket. Also returns the number of bytes used.
 fn read_items<T: DeserializeOwned>(text: &str) -> (Vec<T>, usize) {
     let (mut items, mut rest) = (Vec::new(), text);
     loop {
@@ -109,7 +111,7 @@ fn read_items<T: DeserializeOwned>(text: &str) -> (Vec<T>, usize) {
 }
 
 impl<'t> Fields<'t> {
-    /// The value of a field that usually comes before the threads.
+    /// Returns the value of a field that usually comes before the threads.
     fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let key = format!("\"{key}\"");
         let (_, rest) = self
@@ -153,7 +155,7 @@ fn report(fields: &Fields, threads: &[Thread]) -> Vec<String> {
             .map(|reason| format!("Exception Reason: {reason}")),
     );
     let information: HashMap<String, Vec<String>> = fields.get("asi").unwrap_or_default();
-    // The C library only adds that `abort` was called.
+    // Use the longest text. The C library's own entry only says that `abort` was called.
     if let Some(text) = information.values().flatten().max_by_key(|text| (text.len(), *text)) {
         lines.extend([
             "Application Specific Information:".to_owned(),
@@ -185,7 +187,7 @@ fn report(fields: &Fields, threads: &[Thread]) -> Vec<String> {
             path.as_deref().or(name.as_deref()).unwrap_or_default()
         )
     }));
-    // JSON's escapes can hold the control characters that the rest of the text has lost.
+    // JSON escapes can reintroduce the control characters that preprocessing removed.
     lines.iter().map(|line| line.replace(char::is_control, " ")).collect()
 }
 

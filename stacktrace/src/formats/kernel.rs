@@ -1,4 +1,4 @@
-//! The Linux kernel's oopses, panics, warnings and lockups, on x86 and Arm, plain or decoded.
+//! Reads the Linux kernel's oopses, panics, warnings and lockups, on x86 and Arm, raw or decoded.
 
 use crate::reader::Parsed;
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines, lookup_phrase};
@@ -9,9 +9,9 @@ use crate::{Format, Frame, MAX_MODULES, Module, ReportKind, Role, Trace, Unwound
 
 const PANIC: &str = "Kernel panic - not syncing: ";
 const KASAN: &str = "BUG: KASAN: ";
-/// How the registers name the instruction that failed.
+/// The prefixes of the register line that names the failing instruction.
 const PC_PREFIXES: [&str; 6] = ["RIP: 0010:", "IP: ", "EIP: ", "EIP is at ", "pc : ", "PC is at "];
-/// The panics that only follow from what was printed before.
+/// Phrases of panics that are only a consequence of an error printed earlier.
 const SECONDARY_PANICS: [&str; 6] =
     ["Fatal exception", "panic_on_warn", "hung_task", "softlockup", "Attempted to kill", "Oops"];
 
@@ -52,7 +52,7 @@ const STACKS: [(&str, Role); 4] = [
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let first = lines[0].trim_start();
     let top = program_counter(first);
-    // A warning of Arm's 32-bit kernels has no registers, and begins with its frames.
+    // A warning from a 32-bit Arm kernel has no registers, and starts with its frames.
     let top = top.or_else(|| callee(first));
     if top.is_none() && !first.starts_with("Call Trace:") && !first.starts_with("Call trace:") {
         return None;
@@ -61,14 +61,14 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         Trace { format: Format::Kernel, report_kind: ReportKind::KernelCrash, ..Trace::default() };
     let before = last_lines(before, MAX_MESSAGE_LINES);
     read_heading(&mut trace, before);
-    // Arm's 32-bit kernels print their frames with no heading.
+    // 32-bit Arm kernels print their frames without a heading.
     let mut stacks = vec![(Role::Other, "", Vec::from_iter(top))];
     let (mut has_heading, mut is_over, mut end) = (false, false, 1);
     for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
         let (_, _, frames) = stacks.last_mut()?;
         is_over |= line.contains("[ end trace") || line.ends_with(": stopping");
         if is_over && callee(line).is_some() {
-            // These are the calls of the other processors as the kernel stops them.
+            // These are the stacks of the other processors, printed as the kernel stops them.
             end = index + 1;
             continue;
         }
@@ -81,7 +81,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
                 stacks.push((role, line, Vec::new()));
             }
         } else if let Some(frame) = program_counter(line) {
-            // Within a stack, this is the code that an interrupt stopped. After it, it is a repeat.
+            // Inside a stack, this is the code that was interrupted. After the stack, it is a repeat.
             if has_heading && index == end {
                 push_frame(frames, frame);
             }
@@ -134,7 +134,8 @@ fn kind_of(line: &str) -> Option<(&str, ReportKind)> {
     lookup_phrase(&KINDS, line).filter(|_| !is_secondary)
 }
 
-/// The kernel marks with `?` what it only found by searching the stack. That serves where it has no better.
+/// Drops the frames marked `?`, which the kernel found by scanning the stack, unless there are no other callers. Also
+/// drops a repeat of the top frame.
 fn reliable(mut frames: Vec<Frame>) -> Vec<Frame> {
     if frames.iter().skip(1).any(|frame| frame.unwound != Unwound::Scan) {
         frames.retain(|frame| frame.unwound != Unwound::Scan);
@@ -149,8 +150,8 @@ fn program_counter(line: &str) -> Option<Frame> {
     frame(PC_PREFIXES.iter().find_map(|start| line.strip_prefix(start))?)
 }
 
-/// Arm's 32-bit kernels print each call as `[<address>] (callee) from [<address>] (caller+0x1d/0x40)`. Since
-/// Linux 5.18 it is `callee from caller+0x1d/0x40`.
+/// Reads the callee from a line of a 32-bit Arm kernel: `[<address>] (callee) from [<address>] (caller+0x1d/0x40)`, or
+/// `callee from caller+0x1d/0x40` since Linux 5.18.
 fn callee(line: &str) -> Option<Frame> {
     let (callee, _) = line.contains("/0x").then(|| line.split_once(" from "))??;
     let callee = callee.rsplit(">] ").next()?.trim_matches(['(', ')']);
@@ -167,7 +168,7 @@ fn is_memory_dump(line: &str) -> bool {
 
 /// Reads `[<address>] ? function+0x1d/0x40 file:line [module]`. A decoded frame may lack the offsets.
 fn frame(line: &str) -> Option<Frame> {
-    // Of a callee and its caller, the caller is the frame.
+    // If the line has a callee and a caller, the caller is the frame.
     let caller = line.split_once(" from ").map_or(line, |(_, caller)| caller);
     let text = caller.rsplit(">] ").next()?.trim_start();
     let (text, unwound) =

@@ -1,4 +1,4 @@
-//! The `.err` files in which KLEE describes the errors that it finds.
+//! Reads the `.err` files in which KLEE describes the errors that it finds.
 
 use crate::reader::lines::{MAX_GAP_LINES, is_number, last_lines, lookup_phrase, value_after};
 use crate::reader::location::{set_location, without_remark};
@@ -8,7 +8,7 @@ use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
-/// The kinds are named as the sanitizers name them.
+/// Maps phrases in KLEE's messages to the kinds that the sanitizers use.
 const KINDS: [(&str, &str); 10] = [
     ("out of bound pointer", "invalid-access"),
     ("null page access", "null-pointer"),

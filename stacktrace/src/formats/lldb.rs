@@ -1,4 +1,4 @@
-//! lldb's `bt` and `bt all`, also as Xcode prints them.
+//! Reads the output of lldb's `bt` and `bt all`, including Xcode's variant.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ const LAYOUT: Layout = Layout { frame, heading, is_prompt: |line| line.contains(
 const REASON: &str = "stop reason = ";
 const NOTES: [&str; 4] = [" [opt]", " [inlined]", " [artificial]", " [synthetic]"];
 
-/// The start of a list of arguments that have names and values.
+/// Matches the start of a list of `name=value` arguments.
 static ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\((?:[A-Za-z_0-9$.#]*|\(null\))=[^=]"));
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
@@ -48,7 +48,8 @@ fn starts_report(line: &str) -> bool {
     line.trim_start().starts_with("Process ") && (line.ends_with(" stopped") || line.contains(" launched"))
 }
 
-/// Whether the line has lldb's mark, and the rest. Markdown turns the mark into another bullet.
+/// Returns whether a line has lldb's `*` marker, and the rest of the line. Markdown may turn the marker into another
+/// bullet.
 fn marked(line: &str) -> (bool, &str) {
     let line = line.trim_start();
     line.strip_prefix(['*', '-', '+', '•']).map_or((false, line), |rest| (true, rest.trim_start()))
@@ -86,13 +87,13 @@ fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
         text = call;
     }
     let (module, mut call) = text.split_once('`').unwrap_or((text, ""));
-    // Before version 20, the function that holds an inlined one comes first.
+    // Before version 20, an inlined function is preceded by the function that contains it.
     if let Some((_, inner)) = call.split_once(" [inlined] ") {
         (call, frame.inlined) = (inner, true);
     }
     let name = ARGUMENTS.find(call).map_or(call, |arguments| &call[..arguments.start()]);
     if !name.starts_with("___lldb_unnamed") {
-        // Without its parentheses, a name would keep its return type.
+        // Add parentheses, because the return type is removed only from a name that has them.
         let parentheses = if name.len() < call.len() && name.contains("::") { "()" } else { "" };
         frame.function = apple::symbol_name(&format!("{}{parentheses}", apple::without_offset(name).0));
     }

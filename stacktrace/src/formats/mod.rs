@@ -1,8 +1,13 @@
-//! One reader for each kind of trace.
+//! The readers of stack traces, with one module for each format.
 //!
-//! A reader is offered the lines from some point on, and takes them if the first is one of its frames or
-//! headings. It decides that from a few bytes, and only then looks for the rest in the unread lines before. To
-//! add a format, write its `read`, list it in [`READERS`] and add the start of its frames to `frame_start`.
+//! # Adding a format
+//!
+//! 1. Create a module here with a function `read` of the type [`Reader`], which documents what it must do. `klee` is a
+//!    short example, and [`crate::reader`] has the building blocks.
+//! 2. Add the function to [`READERS`]. A new runtime also needs a [`Format`].
+//! 3. Add a pattern for the start of its frames to `frame_start.rs`, so that log prefixes are removed from them.
+//! 4. Add a sample to `tests/samples` and to `SAMPLES` in `tests/it/main.rs`, which runs it through all robustness
+//!    tests. Add it as a seed in `fuzz/src/targets.rs` too.
 
 mod apple;
 mod backtrace;
@@ -38,7 +43,8 @@ pub(crate) use frame_start::frame_start;
 use crate::Format;
 use crate::reader::Reader;
 
-/// Each reader, with the format that it mostly gives. Of two readings that explain as much, the earlier wins.
+/// Every reader, with the format that it usually returns. If several readers accept a line, the one that finds the most
+/// frames wins, then one that finds a kind, and then the first in this list.
 pub(crate) const READERS: &[(Format, Reader)] = &[
     (Format::Native, tombstone::read),
     (Format::Native, coredumpctl::read),

@@ -1,5 +1,5 @@
-//! The stacks in Rollbar's tickets and mails. They have Python's frames for every language, but the exception
-//! comes first and the innermost frame next.
+//! Reads the stacks in Rollbar's tickets and emails. They use Python's frame syntax for every language, but start with
+//! the exception, followed by the innermost frame.
 
 use super::javascript::browser;
 use super::python;
@@ -40,9 +40,9 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, end))
 }
 
-/// The language of the stack that `lines` starts with, unless it is Python.
+/// Returns the language of the stack that `lines` starts with, or `None` for Python.
 pub(super) fn language_of(lines: &[&str]) -> Option<Format> {
-    // The first frames may be of built-in functions, which have no file.
+    // The first frames may be built-in functions, which have no file.
     let mut opening = lines.iter().take(MAX_GAP_LINES).map_while(|line| frame(line));
     opening.find_map(|frame| language(&frame.file)).filter(|format| *format != Format::Python)
 }

@@ -1,4 +1,4 @@
-//! Ruby's uncaught exceptions with their causes, and backtraces as logs hold them.
+//! Reads Ruby's uncaught exceptions with their causes, and backtraces in logs.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED};
 
-/// A frame's line. The first of an exception goes on with its message and its class.
+/// A line with a frame. On an exception's first line, `rest` is the message and the class.
 struct Line<'t> {
     frame: Frame,
     rest: &'t str,
@@ -24,7 +24,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     }
     let (mut first, mut end) = read_exception(lines)?;
     if first.kind.is_empty() {
-        // One such line alone is a warning or a log's note of where it was written.
+        // A single such line is a warning, or the location of a log call.
         if first.frames.len() == 1 {
             return None;
         }
@@ -41,7 +41,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace_of_chain(Format::Ruby, chain), end))
 }
 
-/// On a terminal, Ruby 2.5 to 2.7 print the first cause first, and each stack from its outermost frame on.
+/// Reads the reversed order that Ruby 2.5 to 2.7 print on a terminal: the root cause first, and each stack from its
+/// outermost frame.
 fn read_reversed(lines: &[&str]) -> Parsed {
     let (mut chain, mut frames, mut end) = (Vec::new(), VecDeque::new(), 0);
     for (index, text) in lines.iter().enumerate() {
@@ -68,12 +69,13 @@ fn read_reversed(lines: &[&str]) -> Parsed {
         }
     }
     chain.reverse();
-    // The text was cut off before the innermost frame.
+    // The text was truncated before the innermost frame.
     chain.extend(chain.is_empty().then(|| ChainLink { frames: frames.into(), ..ChainLink::default() }));
     Parsed::new(trace_of_chain(Format::Ruby, chain), end)
 }
 
-/// Ruby prints a cause with no mark, but the method that rescued it is on its stack.
+/// Whether `next` is the cause of `wrapper`. Ruby does not mark a cause, but the method that rescued it is on its
+/// stack.
 fn is_cause(next: &ChainLink, wrapper: &ChainLink) -> bool {
     let rescuer = wrapper.frames.iter().find_map(|frame| frame.function.strip_prefix("rescue in "));
     let is_repeat = next.frames.first() == wrapper.frames.first();

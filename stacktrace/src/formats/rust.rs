@@ -1,4 +1,4 @@
-//! Rust's panics, with a short backtrace, a full one or none, and the backtraces of errors.
+//! Reads Rust panics with a short backtrace, a full one or none, and the backtraces of errors.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ const BACKTRACE: &str = "stack backtrace:";
 const CAUSES: &str = "Caused by:";
 const STANDARD_CRATES: [&str; 5] = ["std::", "core::", "alloc::", "rust_", "__rust"];
 
-/// What the compiler adds to a name to tell crates and instances apart.
+/// Matches the hashes that the compiler adds to names to distinguish crates and instances.
 static HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"::h[0-9a-f]{16}$|\[[0-9a-f]{8,16}\]"));
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
@@ -52,7 +52,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     site.line?;
 
     let mut end = 1;
-    // A panic's own heading has no capital. The other is of an error that it unwrapped, or else of a later one.
+    // A panic's own backtrace heading is in lower case. A capitalized heading belongs either to an error that the panic
+    // unwrapped, or to a later error.
     let continues_with_error =
         body.iter().skip(1).map(|line| line.trim()).find(|it| !it.is_empty()).is_none_or(|it| it == CAUSES);
     let is_its_own =
@@ -65,7 +66,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, end))
 }
 
-/// A failed allocation, or an error with a backtrace, from its first frame on.
+/// Reads the backtrace of a failed allocation or an error, starting at its first frame.
 fn read_error(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame(lines.first()?)?;
     let (frames, length) = read_frames(lines);
@@ -83,14 +84,14 @@ fn read_error(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, length))
 }
 
-/// What `main` returned, or else what a log has above the error's list of causes.
+/// Returns the error that `main` returned, or else the log line above the error's list of causes.
 pub(super) fn error_message<'t>(before: &[&'t str]) -> &'t str {
     let above = &before[..before.iter().rposition(|line| line.trim() == CAUSES).unwrap_or(before.len())];
     let logged = || above.iter().rfind(|line| !line.trim().is_empty()).copied();
     value_after(above, "Error: ").or_else(logged).unwrap_or_default()
 }
 
-/// The thread's name, and what follows `panicked at`.
+/// Returns the thread's name and the text after `panicked at`.
 fn panic_heading(line: &str) -> Option<(&str, &str)> {
     let (thread, rest) = line.contains(PANICKED).then(|| line.split_once(PANICKED))??;
     // WebAssembly's hook and some loggers name no thread.
@@ -104,7 +105,8 @@ fn is_backtrace_heading(line: &str) -> bool {
     line.get(start..).is_some_and(|end| end.eq_ignore_ascii_case(BACKTRACE))
 }
 
-/// A `Backtrace` that a program prints itself has no heading. Its frames must then look like Rust's.
+/// Whether `lines` starts with a `Backtrace` that the program printed itself. It has no heading, so its frames must
+/// clearly look like Rust's.
 fn starts_bare_backtrace(lines: &[&str]) -> bool {
     let is_first = lines[0].trim_start().starts_with("0: ") && lines[0].contains("::");
     let is_name = |(_, frame): (u32, Frame)| native::outer_spaces(&frame.function).next().is_none();
@@ -112,7 +114,7 @@ fn starts_bare_backtrace(lines: &[&str]) -> bool {
     is_first && frame(lines[0]).is_some_and(is_name) && lines.get(1).is_some_and(continues)
 }
 
-/// Without debug information, the place of the panic is the only line that is known.
+/// Adds the panic's location to the stack. Without debug information, it is the only known line.
 pub(super) fn add_site(frames: &mut Vec<Frame>, site: Frame) {
     let is_standard =
         |name: &str| STANDARD_CRATES.iter().any(|start| name.trim_start_matches('<').starts_with(start));
@@ -174,7 +176,8 @@ fn frame(line: &str) -> Option<(u32, Frame)> {
     Some((number, Frame { address, ..named(name) }))
 }
 
-/// The functions that share a number with an inlined one are printed without it, above their places.
+/// Reads a caller of an inlined function. It shares that function's number, so it is printed without one, above its
+/// location.
 fn unnumbered_frame(lines: &[&str]) -> Option<Frame> {
     location(lines.get(1)?)?;
     let name = lines[0].trim_start_matches([' ', '\t', '-']);

@@ -1,4 +1,4 @@
-//! Reports of ASan, UBSan, MSan, TSan and LSan, from gcc's runtime or clang's.
+//! Reads the reports of ASan, UBSan, MSan, TSan and LSan, from gcc or clang.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,7 @@ const LEAK: &str = "memory-leak";
 const C_EXTENSIONS: [&str; 12] = ["c", "cc", "cpp", "cxx", "c++", "h", "hh", "hpp", "hxx", "inc", "m", "mm"];
 const SIGNALS: [&str; 6] = ["SEGV", "FPE", "ABRT", "BUS", "ILL", "TRAP"];
 
-/// Kinds for the headings that are sentences, by a phrase that the sentence holds.
+/// Maps a phrase to a kind, for headings that are sentences.
 const HEADING_KINDS: [(&str, &str); 10] = [
     ("double-free", "double-free"),
     ("attempting free", "bad-free"),
@@ -32,7 +32,7 @@ const HEADING_KINDS: [(&str, &str); 10] = [
     ("mutex", "mutex-misuse"),
 ];
 
-/// The same for UBSan's messages.
+/// Maps a phrase in a UBSan message to a kind.
 const UNDEFINED_KINDS: [(&str, &str); 13] = [
     ("division by zero", "division-by-zero"),
     ("unsigned integer overflow", "unsigned-integer-overflow"),
@@ -51,7 +51,7 @@ const UNDEFINED_KINDS: [(&str, &str); 13] = [
 
 static HEADING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:ERROR|WARNING): ?(?:[A-Za-z]+Sanitizer|libFuzzer|Inquest): (.+)"));
-/// A parenthesis that opens parameters rather than a part of a path.
+/// Matches parentheses that enclose parameters, as opposed to parentheses in a path.
 static PARAMETERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^ /\\]\([^/\\]*\)(?: |$)"));
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
@@ -73,8 +73,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, lines))
 }
 
-/// Reads frames that have no sanitizer's heading. Many crash handlers print nearly the same form, and almost any
-/// numbered address passes for it, so this is only for the lines that no other reader takes.
+/// Reads frames that have no sanitizer heading. Many crash handlers print nearly the same format. Almost any numbered
+/// address matches it, so this is tried only on lines that no other reader accepts.
 pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     if !is_frame(lines[0]) {
         return None;
@@ -82,7 +82,7 @@ pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Pa
     let mut trace = Trace { format: Format::Sanitizer, ..Trace::default() };
     let title = before.last().copied().unwrap_or_default();
     let lines = read_stacks(&mut trace, title, lines);
-    // Where the failing thread was started may be printed after the report's summary.
+    // The stack that created the failing thread may be printed after the report's summary. It is not a failure.
     if title.contains(" created by ") {
         trace.frames.clear();
     }
@@ -94,7 +94,7 @@ fn is_frame(line: &str) -> bool {
     native::split_frame_number(line).is_some_and(|(_, text)| text.starts_with("0x") || text.contains("+0x"))
 }
 
-/// UBSan prints a stack only on request, so the place in its message may be the only frame.
+/// Reads a UBSan report. UBSan prints a stack only on request, so the location in its message may be the only frame.
 fn read_undefined_behaviour(location: Frame, message: &str, lines: &[&str]) -> Parsed {
     let kind = lookup_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
     let mut trace = Trace { format: Format::Sanitizer, kind, message: field(message), ..Trace::default() };
@@ -114,7 +114,8 @@ fn runtime_error(line: &str) -> Option<(Frame, &str)> {
     let (location, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
     let mut frame = Frame::default();
     set_location(&mut frame, without_log_prefix(location));
-    // Go words its panics the same, after a client's address and port, a time or the place of the log call.
+    // Go's panics also contain `runtime error:`, after a client's address and port, a time or the location of a log
+    // call.
     let extension = file_name(&frame.file).rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_source = C_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str())
         || (frame.column.is_some() && !frame.file.ends_with(|last: char| last.is_ascii_digit()));
@@ -126,7 +127,7 @@ fn ends_report(line: &str) -> bool {
         || HEADING.is_match(line)
 }
 
-/// Reads a report's stacks from its first frame on, and says how many lines they cover.
+/// Reads a report's stacks starting at its first frame, and counts their lines.
 fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> usize {
     let mut frames = Vec::new();
     let mut previous = None;
@@ -162,7 +163,7 @@ fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> 
     end
 }
 
-/// Whether `next` is the rest of a frame that was wrapped before its place.
+/// Whether `next` is the rest of a frame that was wrapped before its location.
 fn continues(text: &str, next: &str) -> bool {
     let has_location = |text: &str| trailing_number(text).is_some() || text.contains("+0x");
     !has_location(text)
@@ -173,7 +174,7 @@ fn continues(text: &str, next: &str) -> bool {
 
 fn add_stack(trace: &mut Trace, position: usize, title: &str, frames: Vec<Frame>) {
     let role = role_of(title);
-    // A leak has no faulting access; its first allocation stands for it.
+    // A leak has no faulting access, so its first allocation becomes the main stack.
     if position == 0 && (role == Role::Other || trace.kind == LEAK || trace.kind.is_empty()) {
         trace.frames = frames;
     } else {
@@ -181,7 +182,7 @@ fn add_stack(trace: &mut Trace, position: usize, title: &str, frames: Vec<Frame>
     }
 }
 
-/// The heading of a stack, among the lines since the stack before it.
+/// Finds a stack's heading among the lines since the previous stack.
 fn title_among<'t>(lines: &[&'t str]) -> &'t str {
     lines.iter().rfind(|line| line.ends_with(':')).or(lines.last()).copied().unwrap_or_default()
 }
@@ -208,7 +209,7 @@ fn kind_of_heading(heading: &str) -> String {
     }
 }
 
-/// Reads `0x4f2 in function file:line:column (module+0x12) (BuildId: …)`, of which any part may be absent.
+/// Reads `0x4f2 in function file:line:column (module+0x12) (BuildId: …)`. Every part is optional.
 fn frame(text: &str) -> Frame {
     let (address, mut text) = native::split_address(text);
     let mut frame = Frame { address, ..Frame::default() };
@@ -228,7 +229,7 @@ fn frame(text: &str) -> Frame {
     frame
 }
 
-/// Both the function and the path may hold spaces.
+/// Splits a text into the function and the path. Both may contain spaces.
 fn split_function(text: &str) -> (&str, &str) {
     if is_rooted(text) {
         return ("", text);

@@ -1,13 +1,13 @@
-//! Failures after which a runtime prints no stack.
+//! Recognizes fatal messages after which a runtime prints no stack.
 
 use crate::reader::lines::MAX_GAP_LINES;
 use crate::text::field;
 use crate::{Format, ReportKind, Trace};
 
-/// How many lines a debugger or the kernel may print between a failure and its stack.
+/// The maximum number of lines that a debugger or the kernel prints between a fatal message and its stack.
 const MAX_PREAMBLE_LINES: usize = 60;
 
-/// Two phrases of the line, and what it means.
+/// Each entry has two phrases that the line must contain, and the resulting format and kind.
 const FATAL_MESSAGES: [([&str; 2], Format, &str); 7] = [
     (["thread '", "has overflowed its stack"], Format::Rust, "stack-overflow"),
     (["memory allocation of ", " bytes failed"], Format::Rust, "out-of-memory"),
@@ -18,7 +18,7 @@ const FATAL_MESSAGES: [([&str; 2], Format, &str); 7] = [
     (["Kernel panic - not syncing: ", ""], Format::Kernel, "panic"),
 ];
 
-/// Reads a line that is part of no trace.
+/// Returns a trace without frames if the line is a fatal message. It is called for lines that no reader consumed.
 pub(crate) fn read(line: &str) -> Option<Trace> {
     let ([start, _], format, kind) = FATAL_MESSAGES
         .into_iter()
@@ -28,7 +28,7 @@ pub(crate) fn read(line: &str) -> Option<Trace> {
     Some(Trace { format, report_kind, kind: kind.to_owned(), message, ..Trace::default() })
 }
 
-/// Whether the words end the report of a stack that stands `distance` lines above them. Rust's never do.
+/// Whether a fatal message is the end of the report whose stack is `distance` lines above it. In Rust it never is.
 pub(crate) fn ends_report(stackless: &Trace, stack: Format, distance: usize) -> bool {
     match stackless.format {
         Format::Kernel => stack == Format::Kernel,
@@ -37,7 +37,7 @@ pub(crate) fn ends_report(stackless: &Trace, stack: Format, distance: usize) -> 
     }
 }
 
-/// Whether the words begin the report of a stack that stands `distance` lines below them.
+/// Whether a fatal message is the start of the report whose stack is `distance` lines below it.
 pub(crate) fn begins_report(stackless: &Trace, stack: &Trace, distance: usize) -> bool {
     let is_same =
         stack.format == stackless.format && (stack.kind == stackless.kind || stack.format == Format::Kernel);

@@ -1,4 +1,4 @@
-//! Android's tombstones, and their copies in logcat.
+//! Reads Android tombstones, and their copies in logcat.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use crate::text::{field, pattern};
 use crate::{Cause, Evidence, Format, Frame, MAX_THREADS, Thread, ThreadState, Trace};
 
 const HEADING: &str = "*** *** ***";
-/// Where Android keeps its own libraries and the device's drivers.
+/// The directories of Android's own libraries and of device drivers.
 const SYSTEM_PARTITIONS: [&str; 3] = ["/system/", "/apex/", "/vendor/"];
 const NEXT_THREAD: &str = "--- --- ---";
 
@@ -34,12 +34,13 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
             .find_map(|line| signals::named_in(line))
             .unwrap_or_default();
     }
-    // A whole tombstone has pages of memory between its threads.
+    // A complete tombstone has long memory dumps between its threads.
     let is_whole = before.iter().any(|line| line.contains(HEADING));
     let (mut end, mut previous, mut is_open) = (0, None, true);
     for (index, line) in lines.iter().enumerate() {
         if let Some((number, frame)) = frame(line) {
-            // A stack with no thread of its own is where memory was allocated or freed, or another report's.
+            // A new stack without a thread heading shows where memory was allocated or freed, or belongs to another
+            // report.
             is_open &= previous.replace(number).is_none_or(|previous| number > previous);
             if is_open {
                 native::record_module(&mut trace.modules, &frame, native::build_id(line));

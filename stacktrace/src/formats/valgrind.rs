@@ -1,4 +1,4 @@
-//! Errors of Valgrind's tools. Their kinds are named as the sanitizers name them.
+//! Reads the errors of Valgrind's tools, and gives them the kinds that the sanitizers use.
 
 use crate::reader::lines::{MAX_GAP_LINES, last_lines, lookup_phrase};
 use crate::reader::location::set_location;
@@ -7,7 +7,7 @@ use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Role, Trace};
 
-/// An access to memory that is not the program's. The signal that follows says the same again.
+/// The kind of an access to invalid memory. If a fatal signal follows, it reports the same failure.
 const INVALID_ACCESS: &str = "invalid-access";
 const TERMINATING: &str = "Process terminating with default action of signal";
 
@@ -28,7 +28,7 @@ const KINDS: [(&str, &str); 14] = [
     ("lock order", "lock-order-inversion"),
 ];
 
-/// The headings of an error's further stacks.
+/// Maps the headings of an error's other stacks to their roles.
 const ROLES: [(&str, Role); 6] = [
     ("Block was alloc'd", Role::Allocated),
     (" free'd", Role::Freed),
@@ -49,7 +49,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         trace.kind = "stack-overflow".to_owned();
     }
     let (frames, mut end) = read_stack(lines);
-    // Helgrind announces each thread before the first error that concerns it.
+    // Helgrind prints where a thread was created before the first error that involves it. That stack is not a failure.
     if before.last().is_some_and(|line| line.ends_with(" was created")) {
         return Some(Parsed::new(trace, end));
     }
@@ -82,7 +82,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, end))
 }
 
-/// Whether `error` is the access at which the process then died.
+/// Whether `error` is the invalid access that killed the process, as reported in `death`.
 pub(crate) fn is_fatal_access(error: &Trace, death: &Trace) -> bool {
     error.kind == INVALID_ACCESS && death.message.starts_with(TERMINATING) && error.frames == death.frames
 }
@@ -115,7 +115,7 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
     (frames, end)
 }
 
-/// Reads `by 0x4F2: function (file:line)` or `… (in module)`, which may be wrapped before its place.
+/// Reads `by 0x4F2: function (file:line)` or `… (in module)`, which may be wrapped before its location.
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
     let line = lines[0].trim_start();
     let (address, text) = line.strip_prefix("at ").or(line.strip_prefix("by "))?.split_once(": ")?;

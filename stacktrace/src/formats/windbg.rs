@@ -1,4 +1,4 @@
-//! The stacks that WinDbg and cdb print for `k` and its variants, `~*k` and `!analyze -v`.
+//! Reads the stacks that WinDbg and cdb print for `k` and its variants, `~*k` and `!analyze -v`.
 
 use std::sync::LazyLock;
 
@@ -17,13 +17,13 @@ static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:- code |ExceptionCode: |EXCEPTION_CODE: \([A-Za-z0-9]+\) 0x|EXCEPTION_CODE_STR: +)([0-9a-fA-F]{8})",
     )
 });
-/// The name and the number of a blue screen.
+/// Matches the name and number of a bug check (a blue screen).
 static BUG_CHECK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+) \([0-9a-f]+\)$"));
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     let (_, first) = frame(lines[0])?;
-    // Two addresses and a word may be anything, such as a row of a memory dump.
+    // Two addresses and a word are ambiguous. They could be a row of a memory dump, for example.
     if first.function.is_empty()
         && first.offset.is_none()
         && before.last().and_then(|line| heading(line)).is_none()
@@ -120,7 +120,7 @@ fn call_site(text: &str) -> Option<Frame> {
         .map_or((site, None), |(name, rest)| (name, u64::from_str_radix(rest, 16).ok()));
     match name.split_once('!') {
         Some((module, function)) if !module.contains(' ') && !function.is_empty() => {
-            // `kp` prints the parameters. A name has no return type, though it may have blanks.
+            // `kp` prints the parameters. A name has no return type, but it may contain spaces.
             let open =
                 native::opening_parenthesis(function).filter(|open| !function[..*open].ends_with("operator"));
             (frame.module, frame.function) =

@@ -1,4 +1,4 @@
-//! Splits a line into which several frames were joined, as mail programs, chats and web pages do.
+//! Splits a line that contains several frames. Mail programs, chats and web pages often drop the line breaks.
 
 use std::sync::LazyLock;
 
@@ -24,14 +24,14 @@ static GO: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"goroutine [0-9]+ \[[^\]]+\]: |[ \t][^ \t]+\.(?:go|s):[0-9]+(?: \+0x[0-9a-f]+)?")
 });
 
-/// The line's parts, given the line that follows it.
+/// Splits `line` into the original lines. `next` is the line that follows it.
 pub(crate) fn split<'t>(line: &'t str, next: Option<&str>) -> impl Iterator<Item = &'t str> {
     let mut from = 0;
     let ends = breaks(line, next).into_iter().chain([line.len()]);
     ends.map(move |to| &line[std::mem::replace(&mut from, to)..to])
 }
 
-/// Where the lost line breaks were.
+/// Returns the offsets at which line breaks were lost.
 fn breaks(line: &str, next: Option<&str>) -> Vec<usize> {
     let starts = |form: &Regex| form.find_iter(line).map(|found| found.start() + 1).collect();
     let is_frame = |line: &str| line.trim_start().starts_with("at ");
@@ -42,7 +42,7 @@ fn breaks(line: &str, next: Option<&str>) -> Vec<usize> {
     if !line.contains('(') {
         return Vec::new();
     }
-    // Frames in the message of a trace whose own frames follow are only text.
+    // If the next line is a frame, frames inside this line are only part of the exception's message.
     if line.trim_start().contains(" at ") || line.contains(")\tat ") {
         let is_text = !is_frame(line) && next.is_some_and(is_frame);
         if !is_text && has_several(&JAVA) {

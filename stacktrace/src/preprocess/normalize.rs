@@ -1,4 +1,4 @@
-//! Undoes what editors, terminals and log shippers do to a text.
+//! Undoes the changes that editors, terminals and log shippers make to a text.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,12 +11,12 @@ use crate::formats;
 use crate::formats::ips;
 use crate::text::{pattern, push_line};
 
-/// The keys under which JSON logs keep a record's own line.
+/// The keys under which JSON logs store a record's message.
 const MESSAGE_KEYS: [&str; 6] = ["log", "message", "msg", "MESSAGE", "textPayload", "body"];
-/// How often a JSON record may be wrapped in another.
+/// The maximum number of times that a text is unwrapped from a JSON record.
 const MAX_JSON_WRAPPINGS: usize = 3;
 
-/// GitHub's importers put a space without width after each `#`.
+/// HTML entities and their replacements. GitHub's importers add a zero-width space after each `#`.
 const ENTITIES: [(&str, &str); 8] = [
     ("&#8203;", ""),
     ("&nbsp;", " "),
@@ -33,7 +33,7 @@ static TERMINAL_CODE: LazyLock<Regex> =
 static LOGFMT_MESSAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:msg|message|error)="([^"\\]*)""#));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
 
-/// Gives lines of bounded length, none blank, without control codes, trailing blanks or JSON around them.
+/// Removes control codes, JSON wrapping, trailing whitespace and blank lines, and limits the length of each line.
 pub(crate) fn normalize_text(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     push_text(&mut plain, text, 0);
@@ -49,7 +49,7 @@ fn push_text(plain: &mut String, text: &str, wrappings: usize) {
         let line = printable(line);
         let line = without_entities(&line).map_or(line, Cow::Owned);
         if ips::holds_frames(&line) && !line.contains("#012") {
-            // This line is JSON that must stay whole. It is cut once it has been read.
+            // This line is JSON from an `.ips` report, and must stay whole. It is truncated after it has been parsed.
             plain.extend([line.trim_end(), "\n"]);
         } else if let Some(line) = without_inspect_quotes(&line) {
             push_line(plain, &line);
@@ -64,7 +64,7 @@ fn push_text(plain: &mut String, text: &str, wrappings: usize) {
 }
 
 fn printable(line: &str) -> Cow<'_, str> {
-    // Without an early exit, the compiler checks many bytes at once.
+    // The fold has no early exit, so the compiler can vectorize it.
     let is_plain = line.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\t'));
     if is_plain && !line.contains("#033[") {
         return Cow::Borrowed(line);
@@ -80,7 +80,7 @@ fn printable(line: &str) -> Cow<'_, str> {
     Cow::Owned(TERMINAL_CODE.replace_all(line, "").chars().filter_map(visible).collect())
 }
 
-/// Decodes a frame that came through a web page. In any other line, an entity may be the program's own data.
+/// Decodes HTML entities if the result is a frame. In other lines, an entity may be the program's own data.
 fn without_entities(line: &str) -> Option<String> {
     if !line.contains('&') || (line.contains('"') && !line.contains(ENTITIES[0].0)) {
         return None;
@@ -90,7 +90,7 @@ fn without_entities(line: &str) -> Option<String> {
     formats::frame_start(&text).map(|_| text)
 }
 
-/// The texts that a log record carries in escaped form.
+/// Extracts the escaped texts from a JSON, logfmt or syslog record.
 fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     let mut texts = Vec::new();
     if line.ends_with('}')
@@ -101,7 +101,7 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
         let message = MESSAGE_KEYS.iter().find_map(|key| record[key].as_str());
         texts.extend(message.filter(|message| !message.contains('\n')).map(str::to_owned));
         collect_multiline(&record, &mut texts);
-        // An exception whose message is JSON stays as it is.
+        // An exception whose message is JSON is left unchanged.
         if start > 0 && !texts.iter().any(|text| holds_frame(text)) {
             return None;
         }
@@ -111,7 +111,7 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
         let message = LOGFMT_MESSAGE.captures(line).filter(|_| !texts.is_empty());
         texts.splice(..0, message.map(|found| found[1].to_owned()));
     } else if line.contains("#012") {
-        // Syslog writes a line break and a tab in octal.
+        // Syslog escapes line breaks and tabs in octal.
         let is_stamp = |head: &str| {
             head.contains(' ') && head.contains(|c: char| c.is_ascii_digit()) && !head.contains('#')
         };
@@ -121,7 +121,7 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     (!texts.is_empty()).then_some(texts)
 }
 
-/// Node prints a string of several lines as quoted pieces, such as `'    at f (a.js:1:2)\n' +`.
+/// Unquotes one piece of a multi-line string as Node prints it, such as `'    at f (a.js:1:2)\n' +`.
 fn without_inspect_quotes(line: &str) -> Option<String> {
     let line = line.trim_end().trim_end_matches(',');
     let piece = line.strip_suffix(" +").unwrap_or(line);
@@ -130,7 +130,7 @@ fn without_inspect_quotes(line: &str) -> Option<String> {
     let is_last_frame = || text.starts_with("    at ") && !text.contains("\\n");
     let text =
         if piece.len() < line.len() { text.strip_suffix("\\n")? } else { is_last_frame().then_some(text)? };
-    // The pieces are indented, but the first follows its property's name.
+    // The pieces are indented, except that the first one follows the property's name.
     Some(format!(
         "{}{}",
         if head.ends_with(": ") { head } else { head.trim_end() },
@@ -138,7 +138,7 @@ fn without_inspect_quotes(line: &str) -> Option<String> {
     ))
 }
 
-/// Web servers and `repr` write a line break as `\n`, also outside any JSON string.
+/// Expands `\n` escapes if that reveals a frame. Web servers and `repr` write such escapes outside JSON strings too.
 fn unescaped(line: &str) -> Option<String> {
     let starts_frame =
         |line: &str| formats::frame_start(line).is_some_and(|start| line[..start].trim().is_empty());
@@ -156,7 +156,7 @@ fn holds_frame(text: &str) -> bool {
     text.contains('\n') && text.lines().any(|line| formats::frame_start(line).is_some())
 }
 
-/// The JSON parser bounds the depth.
+/// Collects the multi-line strings in a JSON value. The recursion is safe because the JSON parser limits the depth.
 fn collect_multiline(value: &Value, texts: &mut Vec<String>) {
     match value {
         Value::String(text) if text.contains('\n') => texts.push(text.clone()),

@@ -1,7 +1,7 @@
-//! Removes what a log or a mail client puts before every line.
+//! Removes the prefix that a log or a mail client adds to every line.
 //!
-//! No list of log layouts is needed: whatever stands before a frame is the prefix, provided that a line
-//! nearby begins in the same way.
+//! There is no list of known log layouts. Any text before a frame is treated as a prefix if a nearby line starts in the
+//! same way.
 
 use std::collections::HashMap;
 
@@ -9,12 +9,14 @@ use crate::formats;
 use crate::formats::python;
 
 const MAX_PREFIX_BYTES: usize = 256;
-/// How many lines in a row may lack the prefix, as those of another process do, before it has ended.
+/// The maximum number of consecutive lines without the prefix, such as the output of another process, inside a prefixed
+/// block.
 const MAX_FOREIGN_LINES: usize = 4;
 
+/// Removes log prefixes from the lines in and around each trace.
 pub(crate) fn strip(lines: &mut [&str]) {
     group_by_service(lines);
-    // The lines before `stripped_until` already had their prefix removed, or have none.
+    // The lines before `stripped_until` have had their prefix removed, or have none.
     let (mut stripped_until, mut next) = (0, 0);
     while next < lines.len() {
         let line = lines[next];
@@ -41,7 +43,7 @@ pub(crate) fn strip(lines: &mut [&str]) {
     }
 }
 
-/// Compose mixes the lines of its services. This puts each service's lines together, in their order.
+/// Groups the lines of a Docker Compose log by service, keeping their order. Compose interleaves its services' output.
 fn group_by_service(lines: &mut [&str]) {
     for log in lines.chunk_by_mut(|a, b| service(a).is_some() && service(b).is_some()) {
         let mut order = HashMap::new();
@@ -52,16 +54,17 @@ fn group_by_service(lines: &mut [&str]) {
     }
 }
 
-/// The name in `name | text`.
+/// Returns the service name in `name | text`.
 fn service(line: &str) -> Option<&str> {
     let (name, rest) = line.split_once(' ')?;
     (name.starts_with(char::is_lowercase) && rest.trim_start().starts_with('|')).then_some(name)
 }
 
-/// A prefix as a pattern.
+/// A pattern for prefixes, derived from one example.
 struct PrefixPattern<'a> {
     example: &'a str,
-    /// A prefix with a number is a stamp, whose words (month, level, thread) change too.
+    /// Whether the words may differ from the example's. A prefix with digits and punctuation is a log stamp, whose
+    /// month, level and thread change from line to line.
     words_vary: bool,
 }
 
@@ -74,7 +77,7 @@ impl<'a> PrefixPattern<'a> {
         }
     }
 
-    /// Strips lines while they have this shape, and says how far the last of them is.
+    /// Strips the prefix from a run of lines. Returns the number of lines up to and including the last one stripped.
     fn strip_run<'l, 't: 'l>(&self, lines: impl Iterator<Item = &'l mut &'t str>) -> usize {
         let mut reach = 0;
         for (index, line) in lines.enumerate() {
@@ -94,19 +97,19 @@ impl<'a> PrefixPattern<'a> {
         while !example.is_empty() {
             let (wanted, found) = (take_token(&mut example), take_token(&mut rest));
             let alike = |class: fn(char) -> bool| wanted.starts_with(class) && found.starts_with(class);
-            // A page that numbers its lines puts only a number before each.
+            // On a page with numbered lines, the prefix is a different number on each line.
             let are_numbers = [wanted, found].iter().all(|word| word.parse::<u32>().is_ok());
             if wanted != found && !are_numbers && !(self.words_vary && alike(char::is_alphanumeric)) {
                 return None;
             }
         }
-        // A frame with nothing before it has no prefix to lose.
+        // A line that starts with a frame has no prefix.
         let is_bare_frame = formats::frame_start(line).is_some_and(|start| line[..start].trim().is_empty());
         (!is_bare_frame).then_some(rest)
     }
 }
 
-/// Takes the next word or punctuation mark, passing over blanks. A name such as `pool-1` is one word.
+/// Takes the next word or punctuation mark, skipping whitespace. A name such as `pool-1` is one word.
 fn take_token<'t>(text: &mut &'t str) -> &'t str {
     let rest = text.trim_start();
     let length = match rest.chars().next() {

@@ -10,12 +10,13 @@ pub(crate) struct ChainLink<'t> {
     pub(crate) kind: &'t str,
     pub(crate) message: &'t str,
     pub(crate) frames: Vec<Frame>,
-    /// The blanks before its first frame.
+    /// The indentation of the exception's first frame.
     pub(crate) margin: &'t str,
 }
 
 impl<'t> ChainLink<'t> {
-    /// A runtime indents all frames alike, so earlier ones with another margin were lines of the message.
+    /// Adds a frame. A runtime indents all frames alike, so if the indentation changes after a line of text, the
+    /// earlier frames were part of the message and are dropped.
     pub(crate) fn add(&mut self, frame: Frame, line: &'t str, after_text: bool) {
         if self.frames.is_empty() || (after_text && indentation(line) != self.margin) {
             self.frames.clear();
@@ -25,7 +26,7 @@ impl<'t> ChainLink<'t> {
     }
 }
 
-/// The trace of the exception that started a chain, which is given outermost first.
+/// Builds the trace of a chain's root cause, with the other exceptions as its wrappers. `chain` is outermost first.
 pub(crate) fn trace_of_chain(format: Format, mut chain: Vec<ChainLink>) -> Trace {
     chain.retain(|raised| !raised.frames.is_empty());
     let ChainLink { kind, message, frames, .. } = chain.pop().unwrap_or_default();

@@ -10,7 +10,7 @@ use crate::text::{field, pattern};
 static REMARK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\.[A-Za-z+]+(?::[0-9]+)+([ \t]+[^ \t(<"][^"]*|[ \t]+<[-=<][^"]*)$"#));
 
-/// Removes what a person wrote after a frame's place, such as `<-- here`.
+/// Removes a remark that a person wrote after a frame's location, such as `<-- here`.
 pub(crate) fn without_remark(text: &str) -> &str {
     let has_none = trailing_number(text).is_some() || text.ends_with(')');
     let remark = if has_none { None } else { REMARK.captures(text).and_then(|found| found.get(1)) };
@@ -23,7 +23,7 @@ pub(crate) fn trailing_number(text: &str) -> Option<(&str, u32)> {
     Some((head, number.parse().ok()?))
 }
 
-/// Reads `file:line:column`, of which the numbers may be absent.
+/// Sets a frame's location from `file:line:column`. Both numbers are optional.
 pub(crate) fn set_location(frame: &mut Frame, location: &str) {
     let mut file = location.trim();
     for _ in ["column", "line"] {
@@ -37,7 +37,7 @@ pub(crate) fn set_location(frame: &mut Frame, location: &str) {
     frame.line = frame.line.filter(|line| *line > 0);
 }
 
-/// A path without the words of a log before it, which end in a colon or a bracket.
+/// Removes a log prefix from before a path. The prefix ends in a colon, a bracket or a bar.
 pub(crate) fn without_log_prefix(path: &str) -> &str {
     [": ", "] ", "| "].iter().fold(path, |path, end| path.rsplit(end).next().unwrap_or(path))
 }

@@ -1,4 +1,4 @@
-//! What the frames of machine code share: numbers, addresses and C++ names.
+//! Parses the parts that native frames have in common: frame numbers, addresses, modules and C++ names.
 
 use std::fmt;
 
@@ -9,14 +9,14 @@ use crate::{Frame, MAX_FIELD_BYTES, MAX_LINE_BYTES, MAX_MODULES, Module};
 /// The words that may follow a C++ function's parameters.
 pub(crate) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
 
-/// After a frame's number, KLEE prints its line in `assembly.ll` with this many digits.
+/// The number of digits of the `assembly.ll` line that KLEE appends to a frame's number.
 pub(crate) const KLEE_ASSEMBLY_DIGITS: usize = 8;
 
 /// Splits `#3  rest` into the number and the rest.
 pub(crate) fn split_frame_number(line: &str) -> Option<(u32, &str)> {
     let line = line.trim_start().strip_prefix('#')?;
     let (number, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    // KLEE runs a frame's number and a line's together.
+    // A longer number is KLEE's concatenation of a frame number and a line number.
     let number = number.parse().ok().filter(|_| number.len() <= KLEE_ASSEMBLY_DIGITS)?;
     Some((number, without_remark(rest.trim_start())))
 }
@@ -33,18 +33,19 @@ pub(crate) fn split_address(text: &str) -> (Option<u64>, &str) {
     }
 }
 
+/// Parses a hexadecimal number that starts with `0x`.
 pub(crate) fn parse_hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
-/// The id in a trailing `(BuildId: 7649c26b)`.
+/// Returns the id in a trailing `(BuildId: 7649c26b)`, or an empty string.
 pub(crate) fn build_id(text: &str) -> &str {
     let id =
         text.strip_suffix(')').and_then(|text| text.rsplit_once("(BuildId:")).map_or("", |(_, id)| id.trim());
     if id.bytes().all(|byte| byte.is_ascii_hexdigit()) { id } else { "" }
 }
 
-/// Lists the module of a frame that has an offset, so that symbols can be found for it.
+/// Adds a frame's module to `modules` if the frame has an offset, so that symbols can be found for it.
 pub(crate) fn record_module(modules: &mut Vec<Module>, frame: &Frame, build_id: &str) {
     let Some(offset) = frame.offset.filter(|_| !frame.module.is_empty()) else { return };
     let known = modules.iter().position(|module| module.path == frame.module);
@@ -58,7 +59,7 @@ pub(crate) fn record_module(modules: &mut Vec<Module>, frame: &Frame, build_id: 
     }
 }
 
-/// Where the parenthesis that ends `text` opens.
+/// Returns the offset of the `(` that matches the `)` at the end of `text`.
 pub(crate) fn opening_parenthesis(text: &str) -> Option<usize> {
     let mut depth = 0;
     text.strip_suffix(')')?;
@@ -68,7 +69,7 @@ pub(crate) fn opening_parenthesis(text: &str) -> Option<usize> {
     })
 }
 
-/// The positions of the spaces that are outside all brackets and not part of an operator's name.
+/// Returns the offsets of the spaces that are outside all brackets and not part of an operator's name.
 pub(crate) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
     let mut depth = 0usize;
     let mut in_operator = false;
@@ -86,7 +87,8 @@ pub(crate) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// A function's name without its return type, parameters and qualifiers. An unknown name is empty.
+/// Returns a function's name without its return type, parameters and qualifiers. A placeholder such as `??` becomes
+/// empty.
 pub fn function_name(declaration: &str) -> String {
     let mut name = declaration.trim().trim_start_matches('*');
     name = name.split_once(" [clone ").map_or(name, |(name, _)| name);
@@ -109,7 +111,7 @@ pub fn function_name(declaration: &str) -> String {
     field(return_type.map_or(name, |space| &name[space..]))
 }
 
-/// The name of a signal that may be given by its number on Linux.
+/// Returns a signal's full name, given its name or its number on Linux.
 pub(crate) fn signal_name(signal: &str) -> String {
     let name = match signal {
         "2" => "SIGINT",
@@ -126,7 +128,7 @@ pub(crate) fn signal_name(signal: &str) -> String {
     field(name)
 }
 
-/// The same as [`function_name`], for a name that may still be mangled.
+/// Demangles a symbol if necessary, and reduces it as [`function_name`] does.
 pub(crate) fn symbol_name(symbol: &str) -> String {
     let demangled = || {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
@@ -138,7 +140,7 @@ pub(crate) fn symbol_name(symbol: &str) -> String {
     is_mangled.then(demangled).flatten().unwrap_or_else(|| function_name(symbol))
 }
 
-/// A short mangled name can stand for a text of any length.
+/// A writer that fails once its text is too long. A short mangled name can expand to any length.
 struct Bounded(String);
 
 impl fmt::Write for Bounded {

@@ -15,7 +15,7 @@ const DESCRIPTIONS: [(&str, &str); 4] = [
     ("Bus error", "SIGBUS"),
     ("Illegal instruction", "SIGILL"),
 ];
-/// The exceptions of Apple's kernel, and the signals that they turn into.
+/// Maps each Mach exception to the signal that it becomes.
 const MACH_EXCEPTIONS: [(&str, &str); 5] = [
     ("EXC_BAD_ACCESS", "SIGSEGV"),
     ("EXC_BAD_INSTRUCTION", "SIGILL"),
@@ -23,7 +23,7 @@ const MACH_EXCEPTIONS: [(&str, &str); 5] = [
     ("EXC_BREAKPOINT", "SIGTRAP"),
     ("EXC_CRASH", "SIGABRT"),
 ];
-/// The names are those that a minidump gets.
+/// Maps Windows exception codes to the names that a minidump's trace uses.
 const WINDOWS_EXCEPTIONS: [(&str, &str); 12] = [
     ("c0000005", "EXCEPTION_ACCESS_VIOLATION"),
     ("c0000006", "EXCEPTION_IN_PAGE_ERROR"),
@@ -46,9 +46,9 @@ static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Takes the kind and the message from the nearest of the lines above a stack that names a signal.
+/// Sets the kind and the message from the nearest line above a stack that names a signal.
 pub(crate) fn read_heading(trace: &mut Trace, before: &[&str]) {
-    // Handlers on Windows print the registers below the exception.
+    // Windows crash handlers print the registers between the exception and the stack, so search further for those.
     let further =
         last_lines(before, 4 * MAX_GAP_LINES).iter().rev().filter(|line| line.contains("EXCEPTION_"));
     let mut lines = last_lines(before, MAX_GAP_LINES).iter().rev().chain(further);
@@ -57,6 +57,7 @@ pub(crate) fn read_heading(trace: &mut Trace, before: &[&str]) {
     }
 }
 
+/// Returns the signal or the Windows exception that a line names.
 pub(crate) fn named_in(line: &str) -> Option<String> {
     let Some(found) = SIGNAL.captures(line) else {
         return lookup_phrase(&DESCRIPTIONS, line).map(str::to_owned);
@@ -67,7 +68,7 @@ pub(crate) fn named_in(line: &str) -> Option<String> {
         .or_else(|| Some(field(&found[4])))
 }
 
-/// Reads what a shell prints when a signal has ended a program.
+/// Reads the line that a shell prints when a signal has killed a program.
 pub(crate) fn of_shell(line: &str) -> Option<&'static str> {
     let line = line.trim().trim_end_matches(" (core dumped)");
     DESCRIPTIONS
@@ -83,7 +84,7 @@ pub(crate) fn of_apple(text: &str) -> Option<String> {
     named_in(text).or_else(|| lookup_phrase(&MACH_EXCEPTIONS, text).map(str::to_owned)).or_else(other)
 }
 
-/// The name of an exception, given its eight hexadecimal digits.
+/// Returns the name of a Windows exception, given its eight hex digits.
 pub(crate) fn of_windows_code(code: &str) -> String {
     let code = code.to_ascii_lowercase();
     lookup_phrase(&WINDOWS_EXCEPTIONS, &code).map_or_else(|| format!("0x{code}"), str::to_owned)

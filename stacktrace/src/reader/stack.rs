@@ -3,17 +3,19 @@
 use crate::text::field;
 use crate::{Frame, MAX_FRAMES, MAX_RELATED, RelatedStack, Role};
 
-/// Adds a frame to a stack that is read from the innermost frame on.
+/// Appends a caller to a stack, unless the stack is full.
 pub(crate) fn push_frame(frames: &mut Vec<Frame>, frame: Frame) {
     if frames.len() < MAX_FRAMES {
         frames.push(frame);
     }
 }
 
+/// Adds a related stack that has no message.
 pub(crate) fn push_related(related: &mut Vec<RelatedStack>, role: Role, title: &str, frames: Vec<Frame>) {
     push_exception(related, role, title, "", frames);
 }
 
+/// Adds a related stack, unless it is empty or the list is full.
 pub(crate) fn push_exception(
     related: &mut Vec<RelatedStack>,
     role: Role,

@@ -10,7 +10,7 @@ use crate::{Frame, MAX_THREADS, Thread, ThreadState};
 /// A frame, with its number if it has one.
 type NumberedFrame = (Option<u32>, Frame);
 
-/// How the lines of one tool look.
+/// The line syntax of one tool.
 pub(crate) struct Layout {
     pub(crate) frame: fn(&str) -> Option<NumberedFrame>,
     pub(crate) heading: fn(&str) -> Option<Heading>,
@@ -20,19 +20,19 @@ pub(crate) struct Layout {
     pub(crate) starts_report: fn(&str) -> bool,
 }
 
-/// What the lines above a stack say.
+/// The information in the lines above a stack.
 #[derive(Clone, Default)]
 pub(crate) struct Heading {
     pub(crate) state: ThreadState,
     pub(crate) mark: Mark,
 }
 
-/// The stack with the highest mark is the one that counts.
+/// How a report marks a stack. The stack with the highest mark becomes the trace's own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mark {
     #[default]
     None,
-    /// The debugger shows this thread.
+    /// The thread is selected in the debugger.
     Current,
     Crashed,
     /// The stack at the moment when the exception was thrown.
@@ -44,13 +44,13 @@ struct Stack {
     frames: Vec<Frame>,
 }
 
-/// The threads, beginning with the one that counts, and how many lines they cover.
+/// Returns the threads, starting with the one that has the highest mark, and the number of lines used.
 pub(crate) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thread>, usize) {
     let headings = last_lines(before, 2 * MAX_GAP_LINES).iter().filter_map(|line| (layout.heading)(line));
     let mut pending = Some(headings.fold(Heading::default(), Heading::followed_by));
     let mut stacks: Vec<Stack> = Vec::new();
     let mut by_id: HashMap<String, usize> = HashMap::new();
-    // The position of the stack that is being read, and how many of its frames this printing has had.
+    // The index of the stack being read, and the number of frames seen since that stack was last started.
     let (mut current, mut depth) = (0, 0);
     let (mut end, mut previous, mut has_prompt) = (0, None, false);
     for (index, line) in lines.iter().enumerate() {
@@ -71,7 +71,7 @@ pub(crate) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thr
             continue;
         }
         if is_restart && !has_prompt && index == end + 1 && stacks[0].heading.mark >= Mark::Crashed {
-            // Below the thread that crashed, Crashlytics heads each thread with its name alone.
+            // After the crashed thread, Crashlytics uses only a thread's name as its heading.
             let state = ThreadState {
                 id: stacks.len().to_string(),
                 name: field(lines[end]),
@@ -110,7 +110,7 @@ pub(crate) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thr
 }
 
 impl Heading {
-    /// Several lines may describe one stack, such as a thread's name and then the names of the columns.
+    /// Merges two heading lines that describe the same stack, such as a thread's name and the column names.
     fn followed_by(self, mut next: Heading) -> Heading {
         if next.state.id.is_empty() || next.state.id == self.state.id {
             next.mark = next.mark.max(self.mark);
@@ -129,7 +129,7 @@ fn threads_of(mut stacks: Vec<Stack>) -> Vec<Thread> {
         return Vec::new();
     };
     let own = stacks.remove(own);
-    // A stack that names no thread is that of one of the others.
+    // A stack without a thread id is a duplicate of another thread's stack.
     stacks.retain(|stack| !stack.heading.state.id.is_empty());
     [own]
         .into_iter()

@@ -78,12 +78,12 @@ Caused by: java.net.ConnectException\n\tat sun.nio.ch.Net.connect(Net.java:1)";
 const CAUSE: &str = "The above exception was the direct cause of the following exception:";
 const CONTEXT: &str = "During handling of the above exception, another exception occurred:";
 
-/// A traceback with one frame, in a function of the exception's own name.
+/// Returns a traceback with one frame, whose function is named after the exception.
 fn raised(name: &str) -> String {
     format!("Traceback (most recent call last):\n  File \"a.py\", line 1, in {name}\n{name}Error: no")
 }
 
-/// The failure's kind, and the role and the kind of each other exception.
+/// Returns the failure's kind, followed by the role and kind of each other exception.
 fn roles(parts: &[&str]) -> String {
     let trace = parse(&parts.join("\n")).unwrap();
     let related: String =

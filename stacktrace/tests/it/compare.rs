@@ -1,3 +1,5 @@
+//! Deciding whether two failures are the same.
+
 use inquest_stacktrace::Match::{Same, Similar, Unrelated};
 use inquest_stacktrace::{
     Call, Failure, FaultKind, Format, Frame, Trace, compare, message_pattern, short_name,

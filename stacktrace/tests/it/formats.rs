@@ -1,3 +1,5 @@
+//! The sanitizers, gdb, Python and Java.
+
 use inquest_stacktrace::{Role, parse, parse_all};
 
 use crate::{ASAN, GDB, JAVA, PYTHON, check};

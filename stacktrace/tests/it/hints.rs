@@ -1,4 +1,4 @@
-//! What a native report says about its input and about the state of memory.
+//! What a native report reveals about its input and about memory corruption.
 
 use inquest_stacktrace::{Corruption, Trace, parse};
 

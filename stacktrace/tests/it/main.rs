@@ -1,4 +1,4 @@
-//! Tests of the readers, on traces of real tools and on the forms in which people pass them on.
+//! Tests of the readers, on traces from real tools and on traces that were altered by logs, editors and tickets.
 
 mod browsers;
 mod chains;
@@ -98,7 +98,7 @@ pub(crate) const SAMPLES: [&str; 38] = [
     WINDBG,
 ];
 
-/// The kind, then a line for each frame.
+/// Returns the kind, followed by one line for each frame.
 pub(crate) fn outline(trace: &Trace) -> Vec<String> {
     [trace.kind.clone()].into_iter().chain(trace.frames.iter().map(ToString::to_string)).collect()
 }

@@ -1,3 +1,5 @@
+//! Matching frames to a repository's files and functions.
+
 use inquest_stacktrace::{Frame, PathIndex, short_name};
 
 const FILES: [&str; 9] = [

@@ -5,7 +5,7 @@ use inquest_stacktrace::{Role, parse, parse_all};
 use crate::kinds;
 use crate::real_tools::{check, directory_with, run};
 
-/// The Python of `scripts/install-clients`, which has pytest and Django, and Debian's, which has IPython and rich.
+/// The Python from `scripts/install-clients` has pytest and Django. Debian's Python has IPython and rich.
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/tools/python/bin/python");
 const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 

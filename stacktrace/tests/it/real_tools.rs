@@ -19,7 +19,7 @@ int fault(int which) {
 int main(int count, char **words) { return fault(words[count - 1][0]); }
 ";
 
-/// Runs a command in `directory`, and gives all that it printed.
+/// Runs a command in `directory`, and returns its standard output and standard error.
 pub(crate) fn run(directory: &Path, command: &[&str]) -> String {
     let output = Command::new(command[0])
         .args(&command[1..])
@@ -80,7 +80,7 @@ int main(void) { pthread_t a, b; pthread_create(&a, 0, bump, 0); pthread_create(
 ";
     let directory = directory_with("race.c", source);
     assert_eq!(run(directory.path(), &["clang-19", "-g", "-fsanitize=thread", "race.c", "-o", "race"]), "");
-    // Two accesses in the same instant can go unseen, so the program gets several tries.
+    // The sanitizer can miss two simultaneous accesses, so the program is run several times.
     let report = (0..20).map(|_| run(directory.path(), &["./race"])).find(|text| !text.is_empty()).unwrap();
     check(&report, "data-race", "race.c", "bump", 3);
 }
@@ -225,7 +225,7 @@ fn main() { if std::env::args().len() > 1 { deep(0); } price(&[]); }
 ";
     let directory = directory_with("shop.rs", source);
     let binary = directory.path().join("shop").display().to_string();
-    // Here, rustup chooses the project's own toolchain.
+    // Compile in the project's directory, so that rustup selects the project's toolchain.
     let compile = ["rustc", "-g", "-Awarnings", "-o", &binary, &format!("{binary}.rs")];
     assert_eq!(run(Path::new("."), &compile), "");
     for (setting, function) in [("0", ""), ("1", "shop::price"), ("full", "shop::price")] {

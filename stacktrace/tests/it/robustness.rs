@@ -1,4 +1,4 @@
-//! A trace as people pass it on gives the same frames, and no text makes a reader panic.
+//! A trace yields the same frames after being logged, edited or pasted, and no text makes a reader panic.
 
 use inquest_stacktrace::{
     Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_LINE_BYTES, MAX_TEXT_BYTES, MAX_TRACES, ParseError, Unwound,
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{GDB, JAVA, LLDB, PYTHON, SAMPLES, check, outline};
 
-/// Fails with each of these texts, and with what is read from it.
+/// Fails if there are any texts, and prints each one with what is parsed from it.
 #[track_caller]
 fn assert_none(texts: impl Iterator<Item = String>) {
     let read = |text: &str| parse_all(text).map(|traces| traces.iter().map(outline).collect::<Vec<_>>());
@@ -146,7 +146,7 @@ fn a_text_that_is_cut_off_anywhere_invents_no_frame() {
             stacks.chain([&whole.frames]).flatten().map(|it| it.function.as_str()).collect();
         let invents = |text: &&str| {
             let mut frames = parse_all(text).unwrap_or_default().into_iter().flat_map(|trace| trace.frames);
-            // The frames that the kernel guessed serve only until a better one comes.
+            // Frames that the kernel found by scanning are kept only if the text has no reliable ones.
             let is_named = |frame: &Frame| !frame.function.is_empty() && frame.unwound != Unwound::Scan;
             frames.any(|frame| is_named(&frame) && !known.contains(&frame.function.as_str()))
         };

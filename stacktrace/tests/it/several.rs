@@ -1,4 +1,4 @@
-//! Logs with several failures, and lines that more than one reader would take.
+//! Logs with several failures, and lines that more than one reader would accept.
 
 use inquest_stacktrace::{Format, parse, parse_all};
 
@@ -37,12 +37,12 @@ fn a_trace_among_the_lines_of_another_runtimes_is_kept() {
 
 #[test]
 fn the_reader_that_finds_more_frames_wins() {
-    // The first frame alone is as much a module and an offset as it is a sanitizer's.
+    // The first frame alone fits both the `module+offset` format and the sanitizer format.
     let frames = "#0 0x4f2 shop+0x12\n#1 0x4f3 in total a.c:3\n#2 0x4f4 in main a.c:9";
     let trace =
         parse(&format!("==7==ERROR: AddressSanitizer: SEGV on unknown address 0x0\n{frames}")).unwrap();
     assert_eq!((trace.format, trace.frames.len()), (Format::Sanitizer, 3));
-    // The JVM's reader takes the first of these frames, and no other.
+    // The JVM's reader accepts only the first of these frames.
     check("Error: no\n  at a.f (a.js:1)\n  at b.js:2", &["Error", "a.f (a.js:1)", "?? (b.js:2)"]);
     check("a.Boom\n  at a.B.f (B.java:1)", &["a.Boom", "a.B.f (B.java:1)"]);
 }

@@ -1,4 +1,4 @@
-//! The scripts and mappings on a disk.
+//! Finds scripts and mappings on disk.
 
 use std::{
     io,
@@ -16,12 +16,13 @@ use crate::{
     url::{Location, PACKAGES_DIRECTORY},
 };
 
-/// What would mean something else in a URL.
+/// The characters of a file name that must be escaped in a URL.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
 
 impl Artifacts {
-    /// The mappings below a directory, outside any `node_modules`. A script's URL is `url_prefix` and its path in the
-    /// directory. A single script comes with its map, and a single map with its script. Any other file gives nothing.
+    /// Finds the mappings below a directory, skipping `node_modules`. A script's URL is `url_prefix` followed by its
+    /// relative path. If `path` is a single script or map, it is paired with its map or script. Any other file yields
+    /// nothing.
     pub fn on_disk(path: &Path, url_prefix: &str) -> io::Result<Self> {
         let (root, paths) = match path.metadata()?.is_dir() {
             true => {
@@ -79,7 +80,8 @@ fn is_script(path: &Path) -> bool {
     Location::parse(&utf8_percent_encode(&name_of(path), ESCAPED).to_string()).is_script()
 }
 
-/// A directory is full of JSON that starts as a source map does, so there the name counts too.
+/// Whether a file's name suggests a mapping. The content alone is not enough, because many JSON files start like a
+/// source map.
 fn may_be_mapping(path: &Path) -> bool {
     let name = name_of(path);
     let name = name.trim_end_matches(".gz");

@@ -1,6 +1,6 @@
-//! Pairs the scripts of a build with their source maps, and makes each map stand alone.
+//! Pairs the scripts of a build with their source maps, and makes each map self-contained.
 //!
-//! The files come from a `directory`, or from a `zip` file that sentry-cli has made. They are read one at a time.
+//! The files come from a `directory` or from a `zip` file created by sentry-cli. They are read one at a time.
 
 mod directory;
 mod zip;
@@ -22,20 +22,21 @@ use crate::{
     url::Location,
 };
 
-/// A mapping as it is stored.
+/// A mapping in the form in which it is stored.
 pub struct MappingFile {
     pub format: MappingFormat,
     pub debug_id: Option<SymbolId>,
-    /// That of the script. Empty for a ProGuard mapping.
+    /// The script's URL. Empty for a ProGuard mapping.
     pub url: String,
     pub content: Vec<u8>,
 }
 
-/// Gives the name of each mapping's file, with the mapping or why it cannot be used.
+/// An iterator over the mappings of a build. Each item is a file name, with the mapping or the reason why it is
+/// unusable.
 pub struct Artifacts {
     entries: Vec<Entry>,
     read: Reader,
-    /// The entries that are not yet looked at. Scripts come first, since they may claim a map.
+    /// The entries still to process. Scripts come first, because they may claim a map.
     waiting: VecDeque<usize>,
     claimed: HashSet<usize>,
     maps_by_name: HashMap<String, Vec<usize>>,
@@ -46,17 +47,17 @@ pub struct Artifacts {
 type Reader = Box<dyn FnMut(usize) -> Result<Vec<u8>, MappingError> + Send>;
 
 struct Entry {
-    /// For people.
+    /// The name to show in messages.
     name: String,
     url: String,
     is_script: bool,
-    /// These two are what a zip file's manifest says, which goes before what the file says.
+    /// `debug_id` and `map_reference` come from a zip file's manifest, and override the values in the file itself.
     debug_id: Option<SymbolId>,
     map_reference: Option<String>,
 }
 
 impl Artifacts {
-    /// One script or one source map. Any other file gives nothing.
+    /// Uses a single script or source map. Any other file yields nothing.
     pub fn of_file(url: &str, mut content: Vec<u8>) -> Self {
         let location = Location::parse(url);
         let is_script = location.is_script();
@@ -80,7 +81,8 @@ impl Artifacts {
         Self { entries, read, waiting, claimed: HashSet::new(), maps_by_name, maps_by_id }
     }
 
-    /// `None` for a script without a map. The index is that of the file to name.
+    /// Returns a script's map, with the index of the entry to name in messages. Returns `None` if the script has no
+    /// map.
     fn of_script(&mut self, index: usize) -> Option<(usize, Result<MappingFile, MappingError>)> {
         let bytes = match (self.read)(index) {
             Ok(bytes) => bytes,
@@ -104,8 +106,8 @@ impl Artifacts {
         Some((named, map.and_then(|map| source_map(&map, url, debug_id, code))))
     }
 
-    /// By `sourceMappingURL`, by debug id, or beside the script. A reference to another host, such as one that
-    /// only developers can reach, is followed by its file name.
+    /// Finds a script's map by `sourceMappingURL`, by debug id, or next to the script. A reference to another host,
+    /// such as a private one for developers, is matched by its file name.
     fn map_of(&self, url: &str, reference: Option<&str>, debug_id: Option<SymbolId>) -> Option<usize> {
         let script = Location::parse(url);
         let closest = |wanted: &Location| {
@@ -122,7 +124,7 @@ impl Artifacts {
         })
     }
 
-    /// A ProGuard mapping, or a source map whose script is not here. That is taken to lie beside it.
+    /// Reads a ProGuard mapping, or a source map that no script claimed. The script is assumed to be next to the map.
     fn of_unpaired_file(&mut self, index: usize) -> Result<MappingFile, MappingError> {
         let (content, entry) = ((self.read)(index)?, &self.entries[index]);
         if MappingFormat::of(&content) == Some(MappingFormat::Proguard) {
@@ -157,7 +159,8 @@ impl Iterator for Artifacts {
 }
 
 impl MappingFile {
-    /// Sentry's tools name a ProGuard mapping `UUID.txt`. That UUID goes before the one of its content.
+    /// Returns the UUID in a name such as `UUID.txt`, which is how Sentry's tools name a ProGuard mapping. It overrides
+    /// the UUID derived from the content.
     pub fn uuid_in_name(name: &str) -> Option<SymbolId> {
         crate::url::file_name(name).split('.').next().and_then(SymbolId::of_uuid)
     }
@@ -181,12 +184,12 @@ fn source_map(
     })
 }
 
-/// Whether it is the map of a style sheet or of type declarations, which no stack trace needs.
+/// Whether a file is the map of a style sheet or of type declarations, which no stack trace needs.
 fn is_non_script_map(name: &str) -> bool {
     [".css.map", ".d.ts.map", ".d.mts.map", ".d.cts.map"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// `data` is a URL after its `data:`.
+/// Decodes an inline map. `data` is the part of its URL after `data:`.
 fn inline_map(data: &str) -> Result<Vec<u8>, MappingError> {
     let (media_type, content) = data.split_once(',').unwrap_or_default();
     let content: Vec<u8> = percent_decode_str(content).collect();

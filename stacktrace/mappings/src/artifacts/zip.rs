@@ -1,4 +1,4 @@
-//! The zip files that sentry-cli uploads: an artifact bundle with its manifest, or plain debug files.
+//! Reads the zip files that sentry-cli uploads: an artifact bundle with a manifest, or plain debug files.
 
 use std::{
     collections::BTreeMap,
@@ -15,9 +15,10 @@ use crate::{MAX_SOURCE_MAP_BYTES, MAX_UNZIPPED_BYTES, MAX_ZIP_FILES, MappingErro
 const MANIFEST: &str = "manifest.json";
 const MAX_MANIFEST_BYTES: usize = 32 << 20;
 
+/// An uploaded zip file, which is read within size limits.
 pub struct ZipFile<B> {
     archive: ZipArchive<Cursor<B>>,
-    /// What may still be unpacked. The sizes that the file states are not trusted.
+    /// How many more bytes may be unpacked. The sizes that the zip file declares are not trusted.
     remaining_bytes: u64,
 }
 
@@ -49,7 +50,7 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
         Ok(Self { archive, remaining_bytes: MAX_UNZIPPED_BYTES })
     }
 
-    /// Without its directories.
+    /// Lists the files in the archive, omitting directory entries.
     pub fn file_names(&self) -> Vec<String> {
         self.archive.file_names().filter(|name| !name.ends_with('/')).map(Into::into).collect()
     }
@@ -71,12 +72,12 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
         match content.len() as u64 == size {
             true => Ok(content),
             false => {
-                Err(MappingError::damaged("zip file", format_args!("{name} has not the size that it states")))
+                Err(MappingError::damaged("zip file", format_args!("{name} does not have its declared size")))
             }
         }
     }
 
-    /// The source maps of an artifact bundle, and the `dist` that its manifest names.
+    /// Returns the source maps of an artifact bundle, and the `dist` from its manifest.
     pub fn into_artifacts(mut self) -> Result<(Artifacts, String), MappingError> {
         let manifest: Manifest = serde_json::from_slice(&self.read(MANIFEST, MAX_MANIFEST_BYTES)?)
             .map_err(|error| MappingError::damaged("artifact bundle's manifest", error))?;
@@ -89,7 +90,7 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
 }
 
 impl ManifestEntry {
-    /// `None` for a file that is neither a script nor the map of one.
+    /// Returns `None` for a file that is neither a script nor a script's map.
     fn into_entry(self) -> Option<Entry> {
         let header = |names: &[&str]| {
             let mut headers = self.headers.iter();

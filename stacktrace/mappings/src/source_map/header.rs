@@ -1,4 +1,4 @@
-//! What a source map says of itself, read without decoding its positions.
+//! Reads a source map's metadata without decoding its positions.
 
 use std::borrow::Cow;
 
@@ -9,11 +9,11 @@ use serde::Deserialize;
 use super::scopes::MAX_PARSED_BYTES;
 use crate::{MAX_SEGMENTS, MAX_SOURCE_MAP_BYTES, MappingError, url::Location};
 
-/// Keeps a browser from running the file as a script.
+/// An optional prefix that prevents a browser from running the file as a script.
 const XSSI_PREFIX: &str = ")]}";
 const KEYS: [&str; 6] =
     ["\"version\"", "\"mappings\"", "\"sources\"", "\"sections\"", "\"names\"", "\"file\""];
-/// Sources that have no functions.
+/// The extensions of sources that have no functions.
 const DATA_EXTENSIONS: [&str; 5] = ["json", "css", "scss", "svg", "png"];
 
 #[derive(Deserialize)]
@@ -40,7 +40,7 @@ struct Section<'t> {
     map: Option<Header<'t>>,
 }
 
-/// Of a string, which is not kept.
+/// The length of a JSON string. The string itself is discarded.
 #[derive(Deserialize)]
 #[serde(from = "String")]
 struct Length(usize);
@@ -51,7 +51,7 @@ impl From<String> for Length {
     }
 }
 
-/// Whether a text starts as a source map does.
+/// Whether a text starts like a source map.
 pub(crate) fn matches_start(text: &str) -> bool {
     let json = json_of(text);
     json.starts_with('{') && KEYS.iter().chain(&["\"sourcesContent\""]).any(|key| json.contains(key))
@@ -62,7 +62,7 @@ pub(crate) fn json_of(text: &str) -> &str {
     text.strip_prefix(XSSI_PREFIX).map_or(text, |rest| rest.trim_start_matches(['\'', ',']).trim_start())
 }
 
-/// Puts the generated script into its map, as the last key. `json` must be one that [`Header::read`] takes.
+/// Embeds the generated script in its map, as the last key. `json` must have been accepted by [`Header::read`].
 pub(crate) fn with_script(json: &str, script: &str) -> String {
     let script = serde_json::Value::from(script);
     format!("{},\"x_inquest_script\":{script}}}", json.strip_suffix('}').unwrap_or(json))
@@ -108,13 +108,14 @@ impl<'t> Header<'t> {
         own.count() + self.parts().map(Self::segments).sum::<usize>()
     }
 
-    /// The JSON parser has bounded the depth.
+    /// Returns the maps of an index map's sections. Recursing into them is safe because the JSON parser limits the
+    /// depth.
     fn parts(&self) -> impl Iterator<Item = &Header<'t>> {
         self.sections.iter().flatten().filter_map(|section| section.map.as_ref())
     }
 }
 
-/// `None` for a language whose functions are not found here, such as Vue's or CoffeeScript.
+/// Returns a source's language, or `None` if `scopes` cannot parse it, as with Vue or CoffeeScript.
 pub(crate) fn language_of(source: &Location) -> Option<Language> {
     let language = Language::of(source.name(), b"");
     language.filter(|it| matches!(it, Language::JavaScript | Language::TypeScript | Language::Tsx))

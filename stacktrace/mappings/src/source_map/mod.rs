@@ -1,7 +1,7 @@
-//! JavaScript source maps.
+//! Reads JavaScript source maps.
 //!
-//! The map gives a frame's file and line. Its function is found by parsing the source that the map carries
-//! (`scopes`), or else the generated script, which is then stored inside the map (`header`).
+//! A map provides a frame's file and line, but not its function. `scopes` finds the function by parsing the original
+//! source in the map. If that is not possible, it parses the generated script, which `header` embeds in the map.
 
 pub(crate) mod header;
 pub(crate) mod scopes;
@@ -24,9 +24,9 @@ pub(crate) struct SourceMap {
     pub(crate) debug_id: Option<SymbolId>,
     pub(crate) size_bytes: usize,
     decoded: Decoded,
-    /// The sources that the bundler has marked as not the program's own.
+    /// The sources that the bundler has marked as third-party code.
     ignored: HashSet<u32>,
-    /// For each source. It is parsed when a frame first lies in it.
+    /// The functions of each source. A source is parsed when a frame first refers to it.
     scopes: Vec<OnceLock<Option<Scopes>>>,
     script: Option<String>,
     script_scopes: OnceLock<Option<Scopes>>,
@@ -51,7 +51,7 @@ impl SourceMap {
         let map = decoded.map();
         Ok(Self {
             debug_id: header.debug_id(),
-            // The functions and the starts of lines take up to as much again as the sources.
+            // The parsed functions and the line index take at most as much memory as the sources.
             size_bytes: 2 * json.len() + header.segments() * size_of::<RawToken>(),
             ignored: map.ignore_list().copied().collect(),
             scopes: (0..map.get_source_count()).map(|_| OnceLock::new()).collect(),
@@ -61,7 +61,7 @@ impl SourceMap {
         })
     }
 
-    /// Whether naming the frame's function takes no parsing.
+    /// Whether the frame's function can be named without parsing any source.
     pub(crate) fn is_ready_for(&self, frame: &Frame) -> bool {
         let token = position_of(frame).and_then(|position| self.token(position));
         let Some(token) = token.filter(|_| matches!(self.decoded, Decoded::Plain(_))) else { return true };
@@ -71,13 +71,13 @@ impl SourceMap {
         }
     }
 
-    /// `None` in code that the bundler has added.
+    /// Returns the token at a position of the script, or `None` in code that the bundler added.
     fn token(&self, (line, column): Position) -> Option<Token<'_>> {
         let token = self.decoded.map().lookup_token(line, column);
         token.filter(|token| token.get_dst_line() == line && token.has_source())
     }
 
-    /// The original name of the identifier that starts at a position of the script.
+    /// Returns the original name of the identifier that starts at a position of the script.
     fn name_at(&self, position: Position) -> Option<&str> {
         self.token(position)
             .filter(|token| token.get_dst() == position)?
@@ -85,8 +85,8 @@ impl SourceMap {
             .filter(|it| !it.is_empty())
     }
 
-    /// The function around a position of the script, whose token this is. It is empty for an anonymous function and
-    /// at the top level, and `None` if there is no text to find it in.
+    /// Names the function that contains a position of the script. `token` is the token at that position. The name is
+    /// empty for an anonymous function or top-level code, and `None` if there is no text to parse.
     fn function(&self, position: Position, token: Token) -> Option<String> {
         if let Decoded::Hermes(map) = &self.decoded {
             let name = map.get_scope_for_token(token)?;
@@ -119,7 +119,7 @@ impl Decoded {
     }
 }
 
-/// Runtimes count lines and columns from 1.
+/// Returns a frame's zero-based position. Runtimes count lines and columns from 1.
 fn position_of(frame: &Frame) -> Option<Position> {
     Some((frame.line?.checked_sub(1)?, frame.column?.saturating_sub(1)))
 }

@@ -1,12 +1,14 @@
-//! The functions of a JavaScript or TypeScript file, named as V8 names them in a stack trace. A source map does not
-//! say which function a position is in: its names are those of the tokens, such as the function that is being called.
+//! Finds the functions of a JavaScript or TypeScript file, and names them as V8 does in a stack trace.
+//!
+//! A source map does not record which function a position is in. Its names belong to tokens, such as the function being
+//! called.
 
 use std::{collections::HashMap, ops::Range};
 
 use inquest_source::{Language, visit};
 use tree_sitter::Node;
 
-/// The parser takes some tens of times a text's size.
+/// The maximum size of a text to parse. The parser needs tens of times the text's size in memory.
 pub(crate) const MAX_PARSED_BYTES: usize = 8 << 20;
 const FUNCTIONS: [&str; 6] = [
     "function_declaration",
@@ -17,28 +19,28 @@ const FUNCTIONS: [&str; 6] = [
     "method_definition",
 ];
 const CLASSES: [&str; 3] = ["class", "class_declaration", "abstract_class_declaration"];
-/// What may stand between a function and the name that it is given.
+/// The syntax nodes that may come between a function and the name that it is assigned to.
 const WRAPPERS: [&str; 4] =
     ["parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression"];
 const MAX_NAME_PARTS: usize = 6;
 
-/// A line and a column, both from 0. As in a source map, the column counts units of UTF-16.
+/// A zero-based line and column. As in a source map, the column counts UTF-16 code units.
 pub(super) type Position = (u32, u32);
 
-/// In the order in which they start.
+/// The functions and classes of a file, sorted by their start.
 pub(super) struct Scopes(Vec<Scope>);
 
 pub(super) struct Scope {
     range: Range<Position>,
-    /// The index of the scope around it.
+    /// The index of the enclosing scope.
     parent: Option<usize>,
-    /// Such as `new ` or `get `.
+    /// The prefix of the name, such as `new ` or `get `.
     prefix: &'static str,
     /// The identifiers that make up its name, which is `Cart.total` for a method. An anonymous function has none.
     parts: Vec<(String, Position)>,
 }
 
-/// A function as the parser gives it, in bytes.
+/// A function as the parser returns it, with byte offsets instead of positions.
 struct Parsed<'t> {
     node: Node<'t>,
     parent: Option<usize>,
@@ -47,11 +49,11 @@ struct Parsed<'t> {
 }
 
 impl Scopes {
-    /// `None` if the text is too large or too hard for the parser.
+    /// Parses a text. Returns `None` if it is too large or takes the parser too long.
     pub(super) fn of(language: Language, text: &str) -> Option<Self> {
         let tree = (text.len() <= MAX_PARSED_BYTES).then(|| language.parse(text.as_bytes()))??;
         let (mut parsed, mut path) = (Vec::new(), Vec::new());
-        // The depth and the index of each scope that the walk is in.
+        // The depth and the index of each scope that encloses the current node.
         let mut open: Vec<(usize, usize)> = Vec::new();
         visit(&tree, |node, depth, _| {
             path.truncate(depth);
@@ -80,7 +82,7 @@ impl Scopes {
         Some(Self(scopes.collect()))
     }
 
-    /// The innermost function around a position. There is none at the top level of a file.
+    /// Returns the innermost function that contains a position, or `None` at the top level.
     pub(super) fn at(&self, position: Position) -> Option<&Scope> {
         let last = self.0.partition_point(|scope| scope.range.start <= position).checked_sub(1);
         let mut outwards =
@@ -90,19 +92,19 @@ impl Scopes {
 }
 
 impl Scope {
-    /// `original` gives the name that an identifier at a position had before it was minified.
+    /// Builds the function's name. `original` returns the unminified name of the identifier at a position.
     pub(super) fn name<'a>(&'a self, original: impl Fn(Position) -> Option<&'a str>) -> String {
         let parts: Vec<&str> = self.parts.iter().map(|(text, at)| original(*at).unwrap_or(text)).collect();
         if parts.is_empty() { String::new() } else { format!("{}{}", self.prefix, parts.join(".")) }
     }
 }
 
-/// `path` leads from the root to a function or a class.
+/// Returns the prefix and the identifiers of a name. `path` leads from the root to a function or a class.
 fn name<'t>(path: &[Node<'t>], text: &str) -> (&'static str, Vec<Node<'t>>) {
     let Some((node, outer)) = path.split_last() else { return ("", Vec::new()) };
     let own = node.child_by_field_name("name");
     if node.kind() != "method_definition" {
-        // The code in a class but outside its methods runs when an instance is made.
+        // Code in a class but outside its methods runs when an instance is created.
         let prefix = if CLASSES.contains(&node.kind()) { "new " } else { "" };
         return (prefix, own.map_or_else(|| given_name(outer, text), |own| vec![own]));
     }
@@ -119,7 +121,7 @@ fn name<'t>(path: &[Node<'t>], text: &str) -> (&'static str, Vec<Node<'t>>) {
     }
 }
 
-/// `path` leads to the body of a class. It gives no name if it leads elsewhere, such as to an object.
+/// Returns the name of the class whose body `path` leads to. It is empty for any other node, such as an object literal.
 fn class_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     match path {
         [.., class, body] if body.kind() == "class_body" => match class.child_by_field_name("name") {
@@ -130,7 +132,7 @@ fn class_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     }
 }
 
-/// The name that an anonymous function takes from where it is stored. `path` leads to its parent.
+/// Returns the name that an anonymous function gets from where it is stored. `path` leads to the function's parent.
 fn given_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     match unwrapped(path) {
         [outer @ .., field] if matches!(field.kind(), "field_definition" | "public_field_definition") => {
@@ -141,7 +143,7 @@ fn given_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     }
 }
 
-/// The variable or property that the last node of `path` declares or assigns.
+/// Returns the variable or property that the last node of `path` declares or assigns.
 fn assigned_name<'t>(path: &[Node<'t>], text: &str) -> Vec<Node<'t>> {
     let Some(holder) = unwrapped(path).last() else { return Vec::new() };
     let mut target = holder.child_by_field_name(match holder.kind() {
@@ -166,13 +168,13 @@ fn unwrapped<'p, 't>(path: &'p [Node<'t>]) -> &'p [Node<'t>] {
     &path[..path.iter().rposition(|node| !WRAPPERS.contains(&node.kind())).map_or(0, |last| last + 1)]
 }
 
-/// A computed key may be any expression, so the text is bounded.
+/// Returns a node's text without quotes. It is truncated, because a computed key can be any expression.
 fn text_of<'t>(node: Node, text: &'t str) -> &'t str {
     let whole = text.get(node.byte_range()).unwrap_or_default().trim_matches(['"', '\'']);
     &whole[..whole.floor_char_boundary(128)]
 }
 
-/// The position of each byte offset, in one pass over the text.
+/// Converts byte offsets to positions in one pass over the text.
 fn positions(text: &str, mut offsets: Vec<usize>) -> HashMap<usize, Position> {
     offsets.sort_unstable();
     let (mut characters, mut position) = (text.char_indices().peekable(), (0, 0));

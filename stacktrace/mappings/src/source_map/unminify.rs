@@ -12,21 +12,21 @@ use crate::{
     url::{Location, PACKAGES_DIRECTORY},
 };
 
-/// Minifiers give names of one to three characters.
+/// The maximum length of a name that a minifier generates.
 const MAX_MINIFIED_NAME_BYTES: usize = 3;
-/// The lines of source on each side of a frame's line.
+/// The number of source lines kept on each side of a frame's line.
 const CONTEXT_LINES: u32 = 5;
 const MAX_LINE_BYTES: usize = 512;
-/// How V8 and Firefox go on after the expression that could not be called.
+/// The text that V8 and Firefox print after an expression that could not be called.
 const FAILED_CALLS: [&str; 2] = [" is not a function", " is not a constructor"];
-/// The sources that webpack makes up for its own code.
+/// The source names that webpack uses for its own code.
 const BUNDLER_SOURCES: [&str; 3] = ["webpack/bootstrap", "webpack/runtime/", "webpack/startup"];
 
-/// The maps of one trace, by their scripts.
+/// Applies the source maps of one trace. They are keyed by script.
 pub(crate) struct Unminifier<'m>(HashMap<&'m str, &'m SourceMap>);
 
 impl<'m> Unminifier<'m> {
-    /// A map that knows none of its script's frames is not that script's, and is left out.
+    /// Keeps only the maps that cover at least one frame of their script. Any other map belongs to a different build.
     pub(crate) fn new(trace: &Trace, maps: HashMap<&'m str, &'m SourceMap>) -> Option<Self> {
         let fitting = needs::frames(trace).filter_map(|frame| {
             let (script, map) = maps.get_key_value(frame.file.as_str())?;
@@ -85,15 +85,15 @@ impl<'m> Unminifier<'m> {
         self.0.get(frame.file.as_str())?.token(position_of(frame)?)
     }
 
-    /// For a map that came without its sources and without its script. Minifiers keep the names of methods. A
-    /// function is named as its caller calls it.
+    /// Guesses a function's name when the map has neither sources nor the script. Minifiers keep method names. Any
+    /// other function gets the name that its caller uses.
     fn guess_function(&self, frame: &Frame, caller: Option<&Frame>) -> String {
         let own = frame.function.split(" [as ").next().and_then(|name| name.rsplit(['.', ' ']).next());
         let called = || self.token(caller?)?.get_name();
         own.filter(|name| name.len() > MAX_MINIFIED_NAME_BYTES).or_else(called).unwrap_or_default().to_owned()
     }
 
-    /// The name of an error's minified class. The stack starts where the error is made, or in its constructor.
+    /// Restores an error's minified class name. The stack starts where the error is created, or in its constructor.
     fn class(&self, kind: &str, top: &Frame, mapped: Option<&Mapped>) -> Option<String> {
         if !(1..=MAX_MINIFIED_NAME_BYTES).contains(&kind.len()) {
             return None;
@@ -110,7 +110,7 @@ impl<'m> Unminifier<'m> {
         class.map(str::to_owned)
     }
 
-    /// Names the variable in a message such as `t.total is not a function`. The frame points at the last name.
+    /// Restores the variable in a message such as `t.total is not a function`. The frame points at the last identifier.
     fn message(&self, message: &str, top: &Frame) -> Option<String> {
         let expression = FAILED_CALLS.iter().find_map(|ending| message.strip_suffix(ending))?;
         let variable = expression.split('.').next().filter(|it| it.len() <= MAX_MINIFIED_NAME_BYTES)?;
@@ -124,8 +124,8 @@ impl<'m> Unminifier<'m> {
     }
 }
 
-/// A relative path, without a bundler's scheme such as `webpack://shop/`, and without the directories of the build. A
-/// bare name, and a source of a script inside a package, say where they are only together with the script's path.
+/// Returns a source's relative path, without a bundler's scheme such as `webpack://shop/` and without build
+/// directories. A bare file name, or a source of a script inside a package, is resolved against the script's path.
 fn source_path(source: &str, script: &str) -> String {
     let (own, script) = (Location::parse(source), Location::parse(script));
     let is_bare = !source.contains(['/', '\\']) && !script.is_on_web();

@@ -1,4 +1,4 @@
-//! A program that the real ProGuard has obfuscated. Every failure here is a panic, as in a test.
+//! Test support: a program obfuscated by the real ProGuard. These functions panic on any error.
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -11,7 +11,8 @@ const RULES: &str = "-injars classes -outjars shop.jar -printmapping mapping.txt
 -keep class com.shop.Main { public static void main(java.lang.String[]); }
 ";
 
-/// `Main.java`, in which `divisor` is inlined into `average`, throws `EmptyCart`, and that is wrapped.
+/// An obfuscated build of `Main.java`. In it, `divisor` is inlined into `average` and throws `EmptyCart`, which `main`
+/// wraps.
 pub struct Obfuscated {
     pub mapping: PathBuf,
     /// What the program prints when it fails.
@@ -20,7 +21,7 @@ pub struct Obfuscated {
 }
 
 impl Obfuscated {
-    /// `rules` are further options of ProGuard, such as one that gives other names.
+    /// Builds and runs the program. `rules` are extra ProGuard options, such as one that changes the names.
     pub fn build(rules: &str) -> Self {
         let directory = TempDir::new().unwrap();
         let run = |line: &str| {

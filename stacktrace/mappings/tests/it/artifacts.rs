@@ -8,7 +8,7 @@ use zip::{ZipWriter, write::SimpleFileOptions};
 
 const ID: &str = "11111111-1111-1111-1111-111111111111";
 
-/// An artifact bundle of files, each with its URL, its headers and its content.
+/// Builds an artifact bundle. Each file has a URL, headers and content.
 pub(crate) fn bundle(files: &[(&str, Value, &str)]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(b"SYSB\x02\0\0\0".to_vec()));
     let mut manifest = json!({});

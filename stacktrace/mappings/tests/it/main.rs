@@ -10,7 +10,7 @@ use std::path::Path;
 use inquest_mappings::{LocalMappings, apply, needs};
 use inquest_stacktrace::{Frame, Trace};
 
-/// Maps a trace as `--symbols PATH` does. A second time must change nothing.
+/// Maps a trace as `--symbols PATH` does, and checks that mapping it again changes nothing.
 #[track_caller]
 fn mapped(trace: &Trace, path: &Path) -> Trace {
     let mut mappings = LocalMappings::default();

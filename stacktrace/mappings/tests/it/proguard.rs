@@ -1,3 +1,5 @@
+//! Retracing stacks with ProGuard and R8 mappings.
+
 use std::{fs, sync::LazyLock};
 
 use inquest_mappings::{Mapping, needs, testing::Obfuscated};

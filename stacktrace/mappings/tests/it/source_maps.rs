@@ -1,3 +1,5 @@
+//! Restoring minified JavaScript stacks with source maps.
+
 use std::{fs, path::Path, process::Command};
 
 use inquest_mappings::needs;
@@ -57,7 +59,7 @@ impl Project {
         self.0.path()
     }
 
-    /// Leaves `dist/main.js`.
+    /// Bundles the project into `dist/main.js`.
     pub(crate) fn bundle(&self, options: &str) {
         let esbuild =
             Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/node/node_modules/.bin/esbuild");
@@ -76,7 +78,8 @@ impl Project {
     }
 }
 
-/// V8 puts `Object.` before a method of a plain object, and calls a script's top level `Object.<anonymous>`.
+/// Formats frames for comparison. It removes the `Object.` that V8 puts before a plain object's method, and the
+/// `Object.<anonymous>` that V8 uses for a script's top level.
 fn locations(trace: &Trace) -> Vec<String> {
     let location = |frame: &Frame| {
         let function = frame.function.trim_start_matches("Object.").trim_start_matches("<anonymous>");
@@ -97,7 +100,7 @@ fn a_minified_stack_becomes_the_one_that_node_prints_for_the_source() {
         shop.bundle(&format!("src/main.mjs --format=cjs {options}"));
         let mut minified = shop.run(&["dist/main.js"]);
         assert!(!locations(&minified).join(" ").contains("Cart"), "{minified:?}");
-        // A reader of text takes no such word for a class, but an SDK sends it.
+        // The text parser does not accept such a short word as a class, but an SDK would send it.
         minified.kind = "t".into();
         for given in ["dist", "dist/main.js"] {
             let trace = mapped(&minified, &shop.path().join(given));

@@ -1,4 +1,4 @@
-//! ELF core files, as the kernel, gdb and QEMU write them.
+//! Reads ELF core files written by the kernel, gdb or QEMU.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -19,16 +19,16 @@ pub(crate) const NT_PRPSINFO: u32 = 3;
 const NT_AUXV: u32 = 6;
 const NT_SIGINFO: u32 = 0x5349_4749;
 pub(crate) const NT_FILE: u32 = 0x4649_4c45;
-/// A debugger stops a process with this signal to write its core.
+/// The signal with which a debugger stops a process to write its core file.
 const SIGSTOP: i32 = 19;
-/// The code of a signal that a process sent.
+/// The `si_code` of a signal that a process sent.
 const SI_USER: i32 = 0;
 const MAX_NOTES: usize = 16 * MAX_THREADS;
 
 pub(crate) struct Core<'a> {
     file: &'a [u8],
     cpu: Cpu,
-    /// In the order of their addresses.
+    /// The loadable segments, sorted by address.
     pub(crate) loads: Vec<Segment>,
     pub(crate) notes: Vec<Note<'a>>,
 }
@@ -52,7 +52,7 @@ impl<'a> Core<'a> {
         Ok(Self { file, cpu, loads, notes })
     }
 
-    /// Whether the file ends before its memory does, as when it met the limit that `ulimit -c` sets.
+    /// Whether the file ends before its segments do, as when it hit the `ulimit -c` limit.
     pub(crate) fn is_truncated(&self) -> bool {
         self.loads.iter().any(|it| it.file_size > 0 && self.file.part(it.offset, it.file_size).is_none())
     }
@@ -65,7 +65,7 @@ impl<'a> Core<'a> {
             Some(Thread { id: note.content.u32_at(32)?, name: String::new(), registers: registers.collect() })
         };
         let threads: Vec<Thread> = statuses.filter_map(thread).collect();
-        let first = threads.first().ok_or(DumpError::Damaged("it holds no thread's registers"))?;
+        let first = threads.first().ok_or(DumpError::Damaged("it contains no thread's registers"))?;
         Ok(Process {
             cpu: self.cpu,
             name: bytes::c_string(available(self.note(NT_PRPSINFO), 40, 16)),
@@ -86,7 +86,7 @@ impl<'a> Core<'a> {
         self.notes.iter().find(|note| note.kind == kind).map_or(&[], |note| note.content)
     }
 
-    /// The thread that took the signal comes first.
+    /// Returns why the core was written. The first thread in the file is the one that received the signal.
     fn reason(&self, thread: u32) -> Reason {
         let number = i32::from(self.note(NT_PRSTATUS).u16_at(12).unwrap_or(0));
         if number == 0 || number == SIGSTOP {
@@ -98,7 +98,7 @@ impl<'a> Core<'a> {
         Reason::Signal { thread, number, code, address }
     }
 
-    /// Joins the segments with the list of mapped files. Each may have mappings that the other lacks.
+    /// Merges the segments with the list of mapped files. Each may have mappings that the other lacks.
     fn mappings(&self) -> Result<Vec<Mapping>, DumpError> {
         let mut mappings = BTreeMap::new();
         for Segment { address, memory_size, flags, .. } in self.loads.iter().copied() {
@@ -111,7 +111,7 @@ impl<'a> Core<'a> {
         let paths = available(files, 16 + 24 * count, u64::MAX).split(|byte| *byte == 0);
         for (entry, path) in available(files, 16, 24 * count).chunks_exact(24).zip(paths) {
             let [start, end, pages] = [0, 8, 16].map(|offset| entry.u64_at(offset).unwrap_or(0));
-            // gdb leaves out the segments that it could read from the file again, code among them.
+            // gdb omits the segments that it could reload from the file, which include code.
             let flags = mappings.get(&start).map_or(Mapping::READ | Mapping::EXECUTE, |known| known.flags);
             let path = bytes::c_string(available(path, 0, MAX_NAME_BYTES as u64 / 2));
             mappings.insert(

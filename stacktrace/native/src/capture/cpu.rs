@@ -1,4 +1,4 @@
-//! Where each processor keeps its registers, in the kernel's order and in a minidump's.
+//! The register layouts of each processor, in the kernel and in a minidump.
 
 use super::thread::Thread;
 
@@ -9,7 +9,8 @@ pub enum Cpu {
     Aarch64,
 }
 
-/// For `rax`, `rcx`, `rdx`, `rbx`, `rsp`, `rbp`, `rsi`, `rdi`, `r8` to `r15` and `rip`, the kernel's position.
+/// The kernel's indexes of `rax`, `rcx`, `rdx`, `rbx`, `rsp`, `rbp`, `rsi`, `rdi`, `r8` to `r15` and `rip`, which is
+/// their order in a minidump.
 const X86_64_ORDER: [usize; 17] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 
 impl Cpu {
@@ -22,7 +23,7 @@ impl Cpu {
         None
     };
 
-    /// How many registers the kernel gives for a thread.
+    /// The number of registers that the kernel reports for a thread.
     pub fn register_count(self) -> usize {
         match self {
             Self::X86_64 => 27,
@@ -38,18 +39,18 @@ impl Cpu {
         register(thread, if self == Self::X86_64 { 16 } else { 32 })
     }
 
-    /// The address on which a thread waits, if it is in the `futex` call.
+    /// Returns the address that a thread waits on, if it is in the `futex` system call.
     pub(super) fn futex(self, thread: &Thread) -> Option<u64> {
         let (call, futex, first_argument) = if self == Self::X86_64 { (15, 202, 14) } else { (8, 98, 0) };
         (register(thread, call) == futex).then(|| register(thread, first_argument))
     }
 
-    /// The processor's number in a minidump.
+    /// Returns the processor's architecture code in a minidump.
     pub(super) fn architecture(self) -> u16 {
         if self == Self::X86_64 { 9 } else { 12 }
     }
 
-    /// A thread's registers as a minidump has them.
+    /// Encodes a thread's registers as a minidump context.
     pub(super) fn context(self, thread: &Thread) -> Vec<u8> {
         let mut context = vec![0; if self == Self::X86_64 { 1232 } else { 912 }];
         let mut put = |offset: usize, bytes: &[u8]| context[offset..][..bytes.len()].copy_from_slice(bytes);

@@ -1,4 +1,4 @@
-//! A process that its tracer has stopped, read through `/proc`.
+//! Captures a process that its tracer has stopped, by reading `/proc`.
 
 use std::{
     borrow::Cow,
@@ -15,13 +15,13 @@ use super::{
 };
 use crate::MAX_THREADS;
 
-/// A process whose threads are all stopped. Only a process that may trace it can read it.
+/// A process whose threads are all stopped. Reading it requires permission to trace it.
 pub struct Stopped(Process<'static>);
 
 impl Stopped {
-    /// The caller gives the threads' registers, which `/proc` does not have.
+    /// Opens a stopped process. The caller supplies the threads' registers, which `/proc` does not provide.
     pub fn new(cpu: Cpu, mut threads: Vec<Thread>, reason: Reason) -> io::Result<Self> {
-        // The first thread may have ended, and its directory is then empty.
+        // Use the reported thread's directory, because the main thread's is empty if that thread has exited.
         let path = |name: &str| format!("/proc/{}/{name}", reason.thread());
         threads.sort_by_key(|thread| (thread.id != reason.thread(), thread.id));
         threads.truncate(MAX_THREADS);
@@ -37,12 +37,12 @@ impl Stopped {
         }))
     }
 
-    /// A minidump with the stacks, and without the heap, the arguments and the environment.
+    /// Writes a minidump with the stacks, but without the heap, the arguments and the environment.
     pub fn minidump(&self) -> Vec<u8> {
         self.0.minidump()
     }
 
-    /// A minidump that also has writable memory, the smaller mappings first, up to about `max_bytes`.
+    /// Writes a minidump that also has writable memory, smallest mappings first, up to about `max_bytes`.
     pub fn full_minidump(&self, max_bytes: u32) -> Vec<u8> {
         self.0.full_minidump(max_bytes.into())
     }

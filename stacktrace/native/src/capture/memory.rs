@@ -8,25 +8,26 @@ use super::{
 };
 use crate::signal_frame::SignalFrame;
 
-/// How much of the stack of the thread that failed is kept, and how much of any other.
+/// How much of the stack is captured for the failed thread, and for each other thread.
 const FAILED_STACK_BYTES: u64 = 2 << 20;
 const OTHER_STACK_BYTES: u64 = 128 << 10;
-/// All stacks together. Past it, each further thread keeps one page.
+/// The limit for all stacks together. Past it, each further thread gets one page.
 const ALL_STACKS_BYTES: u64 = 12 << 20;
 /// How far below its stack a thread's stack pointer may be after an overflow.
 const MAX_OVERFLOW_BYTES: u64 = 8 << 20;
-/// Kept on each side of the failing instruction and of a lock.
+/// How much memory is captured on each side of the failing instruction and of a lock.
 const CONTEXT_BYTES: u64 = 64;
-/// The kernel's key for the address of random bytes, above which lie only arguments and the environment.
+/// The auxiliary vector's key for the address of the kernel's random bytes. Only the arguments and the environment are
+/// above that address.
 const AT_RANDOM: u64 = 25;
 
 impl Process<'_> {
-    /// A minidump with what unwinding needs: stacks, locks and the failing instruction.
+    /// Writes a minidump with the memory that unwinding needs: the stacks, the locks and the failing instruction.
     pub(crate) fn minidump(&self) -> Vec<u8> {
         write::minidump(self, &self.blocks(self.needed_ranges()))
     }
 
-    /// A minidump that also has writable memory, as much as fits into about `max_bytes`.
+    /// Writes a minidump that also has as much writable memory as fits in about `max_bytes`.
     pub(super) fn full_minidump(&self, max_bytes: u64) -> Vec<u8> {
         let mut ranges = self.needed_ranges();
         let mut remaining = max_bytes.saturating_sub(ranges.iter().map(|it| it.end - it.start).sum());
@@ -67,12 +68,12 @@ impl Process<'_> {
             .take_while(|it| it.range.start <= pointer.saturating_add(MAX_OVERFLOW_BYTES))
             .take(4)
             .find(|it| it.allows(Mapping::WRITE))?;
-        // A function that calls no other may keep saved registers just below the pointer.
+        // Include the red zone: a leaf function may save registers just below the stack pointer.
         let start = (pointer.saturating_sub(128) & !15).max(mapping.range.start);
         Some(self.below_environment(start..mapping.range.end.min(start.saturating_add(limit))))
     }
 
-    /// The stack that a thread left, if it runs a signal handler on another.
+    /// If a thread is running a signal handler on an alternate stack, returns the stack that was interrupted.
     fn interrupted_stack(&self, stack: &Range<u64>, limit: u64) -> Option<Range<u64>> {
         let bytes = self.memory.read(stack.start, (stack.end - stack.start).min(OTHER_STACK_BYTES));
         let frames = (0..bytes.len()).step_by(16).filter_map(|offset| SignalFrame::at(&bytes[offset..]));
@@ -80,7 +81,7 @@ impl Process<'_> {
         self.stack(pointer, limit)
     }
 
-    /// The environment holds secrets and explains no crash, so it stays out of the dump.
+    /// Ends a range below the environment, which contains secrets and does not help to explain a crash.
     fn below_environment(&self, range: Range<u64>) -> Range<u64> {
         range.start..self.auxiliary(AT_RANDOM).filter(|top| range.contains(top)).unwrap_or(range.end)
     }
@@ -91,12 +92,12 @@ impl Process<'_> {
         Some(start..address.saturating_add(CONTEXT_BYTES).min(within.end))
     }
 
-    /// The mappings that end above an address.
+    /// Returns the mappings that end above an address.
     fn mappings_from(&self, address: u64) -> impl Iterator<Item = &Mapping> {
         self.mappings[self.mappings.partition_point(|it| it.range.end <= address)..].iter()
     }
 
-    /// Reads ranges, joining those that overlap, since a minidump's must not.
+    /// Reads the ranges. Overlapping ranges are merged, because a minidump must not contain overlaps.
     fn blocks(&self, mut ranges: Vec<Range<u64>>) -> Vec<MemoryBlock<'_>> {
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {

@@ -1,5 +1,5 @@
-//! A Linux process, from a core file or stopped under a tracer, written as a minidump. So one unwinder
-//! serves them all, and a core of gigabytes travels as kilobytes.
+//! Converts a Linux core file or a stopped process to a minidump. This lets one unwinder handle all of them, and
+//! shrinks a core file of gigabytes to kilobytes.
 
 pub(crate) mod core;
 mod cpu;

@@ -1,5 +1,5 @@
-//! A process's executable and libraries, with the build ids that its own memory holds. The files may have
-//! been replaced since it started, so they are not asked.
+//! Finds a process's executable and libraries. Their build ids are read from the process's memory, because the files on
+//! disk may have been replaced since it started.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub(super) struct LoadedModule {
 }
 
 impl Process<'_> {
-    /// The executable comes first.
+    /// Returns the loaded modules, with the executable first.
     pub(super) fn modules(&self) -> Vec<LoadedModule> {
         let mut modules: Vec<LoadedModule> = Vec::new();
         for (position, first) in self.mappings.iter().enumerate() {
@@ -43,7 +43,7 @@ impl Process<'_> {
         modules
     }
 
-    /// The module that starts with the first of these mappings.
+    /// Returns the module that starts at the first of these mappings, if there is one.
     fn module(&self, mappings: &[Mapping]) -> Option<LoadedModule> {
         let first =
             mappings.first().filter(|it| it.allows(Mapping::READ) && !it.path.starts_with("/dev/"))?;
@@ -51,7 +51,7 @@ impl Process<'_> {
         let header = self.memory.read(base, 64);
         let (size, build_id) = match self.image(base, &header) {
             Some(image) => image,
-            // A core may leave the header out. The module is then known, but not its build.
+            // A core file may omit the header. The module is then listed without a build id.
             None if header.is_empty() && !first.path.is_empty() => (u32::MAX.into(), Vec::new()),
             None => return None,
         };
@@ -61,13 +61,13 @@ impl Process<'_> {
             .take(MAX_SEGMENTS as usize)
             .take_while(|it| it.range.start < end && (it.path == first.path || it.path.is_empty()))
             .filter(|it| it.path == first.path);
-        // A file without executable pages is only being read, as by a program that prints its own stack.
+        // A file without executable pages is mapped only as data, for example by a program that prints its own stack.
         own.clone().find(|it| it.allows(Mapping::EXECUTE))?;
         let path = first.path.strip_suffix(" (deleted)").unwrap_or(&first.path).to_owned();
         Some(LoadedModule { path, range: base..own.last()?.range.end.min(end), build_id })
     }
 
-    /// The size and the build id of the ELF image with this header.
+    /// Returns the size and the build id of the ELF image that has this header.
     fn image(&self, base: u64, header: &[u8]) -> Option<(u64, Vec<u8>)> {
         let (start, count) = elf::segment_table(header).filter(|_| header.starts_with(elf::MAGIC_64))?;
         let table = self.memory.read(base.checked_add(start)?, count.min(MAX_SEGMENTS) * elf::SEGMENT_BYTES);

@@ -16,7 +16,7 @@ pub enum Reason {
         code: i32,
         address: u64,
     },
-    /// It made no progress, or somebody asked.
+    /// The process made no progress, or a dump was requested.
     Hang {
         thread: u32,
     },
@@ -32,10 +32,10 @@ impl Reason {
 #[derive(Clone, Debug)]
 pub(super) struct Mapping {
     pub(super) range: Range<u64>,
-    /// As ELF has them: 4 to read, 2 to write, 1 to execute.
+    /// The ELF segment flags: a combination of `READ`, `WRITE` and `EXECUTE`.
     pub(super) flags: u32,
     pub(super) file_offset: u64,
-    /// Empty unless a file is mapped.
+    /// The path of the mapped file. Empty for an anonymous mapping.
     pub(super) path: String,
 }
 
@@ -50,11 +50,11 @@ impl Mapping {
 }
 
 pub(super) trait Memory {
-    /// The bytes from `address` on, which are fewer than `length` where the rest cannot be read.
+    /// Reads up to `length` bytes at `address`. The result is shorter if the rest is unreadable.
     fn read(&self, address: u64, length: u64) -> Cow<'_, [u8]>;
 }
 
-/// A part of a process's memory.
+/// A contiguous part of a process's memory.
 pub(super) struct MemoryBlock<'a> {
     pub(super) address: u64,
     pub(super) bytes: Cow<'a, [u8]>,
@@ -62,21 +62,21 @@ pub(super) struct MemoryBlock<'a> {
 
 pub(crate) struct Process<'a> {
     pub(super) cpu: Cpu,
-    /// The executable's name, for when no mapping gives it.
+    /// The executable's name, used if no mapping has its path.
     pub(super) name: String,
     pub(super) threads: Vec<Thread>,
     pub(super) reason: Reason,
-    /// In the order of their addresses.
+    /// The mappings, sorted by address.
     pub(super) mappings: Vec<Mapping>,
     pub(super) auxiliary_vector: Vec<u8>,
     pub(super) memory: Box<dyn Memory + 'a>,
     pub(super) machine: Machine,
 }
 
-/// What is known of the machine. A core file says nothing of it.
+/// Information about the machine. It is empty for a core file.
 #[derive(Default)]
 pub(super) struct Machine {
-    /// Seconds since 1970.
+    /// The time of the capture, in seconds since 1970.
     pub(super) time: u32,
     pub(super) kernel: String,
     pub(super) cpu_count: u8,

@@ -1,10 +1,10 @@
 //! A thread of a captured process.
 
-/// A thread that is not running.
+/// A stopped thread.
 #[derive(Clone, Debug)]
 pub struct Thread {
     pub id: u32,
     pub name: String,
-    /// In the kernel's order, as `NT_PRSTATUS` has them.
+    /// The registers in the order of the kernel's `NT_PRSTATUS`.
     pub registers: Vec<u64>,
 }

@@ -1,4 +1,4 @@
-//! Writes minidumps, in the dialect of Breakpad for Linux.
+//! Writes minidumps in the dialect that Breakpad uses on Linux.
 
 use std::fmt::Write;
 
@@ -8,19 +8,19 @@ use crate::{
     dump::streams::{self, ENTRY_BYTES, HEADER_BYTES},
 };
 
-/// Breakpad's exception code for a dump that was asked for.
+/// Breakpad's exception code for a dump that was requested without a crash.
 pub(crate) const HANG_CODE: u32 = u32::MAX;
 const VERSION: u32 = 0xa793;
 const PLATFORM_LINUX: u32 = 0x8201;
 
-/// Where something lies in the file.
+/// The size and offset of some data in the file, as in `MINIDUMP_LOCATION_DESCRIPTOR`.
 #[derive(Clone, Copy, Default)]
 struct Location {
     size: u32,
     start: u32,
 }
 
-/// A record that is being put together.
+/// A builder for a little-endian record.
 #[derive(Default)]
 struct Record(Vec<u8>);
 
@@ -63,7 +63,7 @@ pub(super) fn minidump(process: &Process, blocks: &[MemoryBlock]) -> Vec<u8> {
     writer.finish()
 }
 
-/// A minidump with one more stream, which takes the place of any earlier one of its kind.
+/// Adds a stream to a minidump, replacing any existing stream of the same kind.
 pub(crate) fn append_stream(minidump: Vec<u8>, kind: u32, content: &[u8]) -> Vec<u8> {
     let directory = streams::directory(&minidump).unwrap_or_default().chunks_exact(ENTRY_BYTES);
     let directory = directory.filter(|entry| entry.u32_at(0) != Some(kind)).flatten().copied().collect();
@@ -108,7 +108,7 @@ impl Writer {
 
     fn system(&mut self, process: &Process) {
         let machine = &process.machine;
-        // Readers take the kernel's version from the second word, and drop the last.
+        // Minidump readers take the kernel's version from the second word, and drop the last word.
         let uname =
             if machine.kernel.is_empty() { String::new() } else { format!("Linux {} -", machine.kernel) };
         let info = Record::default()
@@ -123,7 +123,8 @@ impl Writer {
         self.stream(streams::LINUX_CPU_INFO, machine.cpu_info.as_bytes());
         self.stream(streams::LINUX_RELEASE, machine.os_release.as_bytes());
 
-        // The names of mapped files are left out: modules have theirs, and the others are the user's.
+        // The names of mapped files are omitted. Modules are named in their own list, and other names are the user's
+        // private data.
         let mut maps = String::new();
         for mapping in &process.mappings {
             let [r, w, x] = [(Mapping::READ, 'r'), (Mapping::WRITE, 'w'), (Mapping::EXECUTE, 'x')]
@@ -146,7 +147,7 @@ impl Writer {
         self.list(streams::MODULES, entries);
     }
 
-    /// Gives the address and the place of each piece.
+    /// Writes the memory list. Returns each block's address and its location in the file.
     fn memory(&mut self, blocks: &[MemoryBlock]) -> Vec<(u64, Location)> {
         let locations: Vec<(u64, Location)> =
             blocks.iter().map(|it| (it.address, self.put(&it.bytes))).collect();
@@ -160,7 +161,8 @@ impl Writer {
         let (mut entries, mut names) = (Vec::new(), Vec::new());
         for thread in &process.threads {
             let pointer = process.cpu.stack_pointer(thread);
-            // After an overflow the pointer is below the stack, so this is the first piece that ends above it.
+            // After an overflow the stack pointer is below the stack, so use the first block that ends above the
+            // pointer.
             let position =
                 memory.partition_point(|(start, it)| start.saturating_add(it.size.into()) <= pointer);
             let (start, stack) = memory.get(position).copied().unwrap_or_default();

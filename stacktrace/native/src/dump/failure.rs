@@ -1,5 +1,5 @@
-//! What kind of failure a dump records, and what points away from the code on its stack. Such evidence takes
-//! a report out of its stack's bucket, so each test here prefers to miss a case.
+//! Determines the kind of failure in a dump, and looks for evidence that the code on the stack is not the cause. Such
+//! evidence moves a report out of its stack's bucket, so each check prefers false negatives to false positives.
 
 use futures_util::FutureExt;
 use inquest_stacktrace::{Cause, Evidence, ReportKind, Trace};
@@ -10,14 +10,15 @@ use minidump_unwind::MultiSymbolProvider;
 use super::{streams, walk};
 use crate::{bytes::Fields, capture::HANG_CODE, error::catch_panic};
 
-/// The codes with which Breakpad and Crashpad mark a dump that was asked for: Linux's, Windows's and macOS's.
+/// The exception codes with which Breakpad and Crashpad mark a requested dump on Linux, Windows and macOS.
 const REQUESTED: [u32; 3] = [HANG_CODE, 0x0517_a7ed, 0x4350_7378];
-/// An index that wrapped around in 32 bits gives an address that differs in a lower bit than this.
+/// The lowest bit that is reported as flipped. A difference in a lower bit could come from a 32-bit index that wrapped
+/// around.
 const LOWEST_FLIPPED_BIT: u32 = 36;
-/// How far below the stack pointer a new frame may be touched.
+/// How far below the stack pointer an access may be and still belong to a new stack frame.
 const MAX_FRAME_BYTES: u64 = 64 << 10;
 
-/// What a failure's name says by itself.
+/// Crash reasons that identify a cause by themselves.
 const NAMED_CAUSES: [(&str, Cause); 8] = [
     ("EXCEPTION_STACK_OVERFLOW", Cause::StackOverflow),
     ("FAST_FAIL_STACK_COOKIE_CHECK_FAILURE", Cause::CorruptStack),
@@ -29,7 +30,7 @@ const NAMED_CAUSES: [(&str, Cause); 8] = [
     ("STATUS_IO_DEVICE_ERROR", Cause::Hardware),
 ];
 
-/// A trace without frames.
+/// Returns a trace with the failure's kind, message and evidence, but no frames.
 pub(super) fn describe(
     dump: &[u8],
     exception: &MinidumpException,
@@ -47,7 +48,7 @@ pub(super) fn describe(
         || kind.starts_with("EXCEPTION_ACCESS_VIOLATION")
         || kind.starts_with("EXCEPTION_IN_PAGE_ERROR");
     let info = is_worth_analysis(kind).then(|| catch_panic(|| analyze(dump)).flatten()).flatten();
-    // Of an address that no process can have, the processor reports none.
+    // The processor does not report a non-canonical address, so it has to come from the decoded instruction.
     let address = match info.as_ref().and_then(|info| info.adjusted_address.as_ref()) {
         Some(AdjustedAddress::NonCanonical(address)) => Some(address.0),
         _ if reason.contains("SI_KERNEL") => None,
@@ -72,7 +73,7 @@ fn is_worth_analysis(kind: &str) -> bool {
     !matches!(kind, "SIGABRT" | "SIGTRAP" | "SIGQUIT" | "EXCEPTION_BREAKPOINT")
 }
 
-/// Has rust-minidump's processor decode the failing instruction and try each bit of its addresses.
+/// Runs rust-minidump's processor, which decodes the failing instruction and tests its addresses for bit flips.
 fn analyze(dump: &[u8]) -> Option<ExceptionInfo> {
     let dump = Minidump::read(streams::exception_only(dump)?).ok()?;
     process_minidump(&dump, &MultiSymbolProvider::new()).now_or_never()?.ok()?.exception_info

@@ -14,7 +14,7 @@ pub enum DumpFormat {
 }
 
 impl DumpFormat {
-    /// The format that the first 18 bytes announce.
+    /// Detects the format from the first 18 bytes.
     pub fn of(start: &[u8]) -> Option<Self> {
         let is_core = start.u16_at(16).is_some_and(|kind| kind == ET_CORE || kind.swap_bytes() == ET_CORE);
         if start.starts_with(streams::MAGIC) {
@@ -24,7 +24,7 @@ impl DumpFormat {
         }
     }
 
-    /// The format of a regular file, which may be gzip.
+    /// Detects the format of a regular file, which may be gzipped.
     pub fn of_file(path: &Path) -> Option<Self> {
         Self::of(&files::start_of(path, files::START_BYTES).ok()?)
     }

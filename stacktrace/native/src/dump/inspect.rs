@@ -1,4 +1,4 @@
-//! What can be learnt of a dump without unwinding it: whose it is, and where it may hold private data.
+//! Inspects a dump without unwinding it, to find its program and the regions that may contain private data.
 
 use std::{
     ops::Range,
@@ -15,40 +15,42 @@ use crate::{
     capture::core::{self, Core},
 };
 
+/// What [`inspect`] finds in a dump.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub format: DumpFormat,
-    /// The executable's file name, if the dump gives it.
+    /// The executable's file name, or empty if the dump does not have it.
     pub program: String,
     /// The executable's build id in hex, if it has one.
     pub build_id: String,
-    /// When the dump was written. A core file does not say.
+    /// When the dump was written. `None` for a core file.
     pub time: Option<SystemTime>,
-    /// The addresses of modules and of captured memory. A word that lies in one may be a pointer.
+    /// The address ranges of modules and captured memory. A word with a value in one of them may be a pointer.
     pub mapped: Vec<Range<u64>>,
 }
 
-/// A part of a dump's file.
+/// A range of bytes in a dump file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub range: Range<usize>,
     pub content: Content,
 }
 
+/// The kind of data in a [`Region`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// `NAME=value`, each ended by NUL.
+    /// `NAME=value` entries, each terminated by NUL.
     Environment,
-    /// Arguments, each ended by NUL or a space.
+    /// Arguments, each terminated by NUL or a space.
     CommandLine,
-    /// Stacks and the heap. A main stack may end with the environment.
+    /// Stacks and the heap. The main thread's stack may end with the environment.
     Memory,
     Text,
     /// UTF-16, little-endian.
     WideText,
 }
 
-/// Checks that a dump can be unwound, and says whose it is.
+/// Checks that a dump can be unwound, and identifies its program.
 pub fn inspect(dump: &[u8]) -> Result<Summary, DumpError> {
     let opened = OpenDump::new(dump)?;
     let minidump = opened.parse()?;
@@ -66,7 +68,7 @@ pub fn inspect(dump: &[u8]) -> Result<Summary, DumpError> {
     })
 }
 
-/// The parts of a dump that may hold secrets or personal data, in order and without overlap. Their texts
+/// Returns the regions of a dump that may contain secrets or personal data, sorted and without overlaps. Text in them
 /// can be overwritten in place.
 pub fn private_regions(dump: &[u8]) -> Vec<Region> {
     let mut parts = match DumpFormat::of(dump) {
@@ -110,7 +112,7 @@ fn of_minidump(dump: &[u8]) -> Vec<(&[u8], Content)> {
     parts
 }
 
-/// The values that a program gave Crashpad for the whole process.
+/// Returns the values of the process-wide annotations that a program registered with Crashpad.
 fn crashpad_annotations(dump: &[u8]) -> impl Iterator<Item = &[u8]> {
     const CRASHPAD_INFO: u32 = 0x4350_0001;
     let dictionary = streams::located(dump, streams::find(dump, CRASHPAD_INFO), 36);

@@ -1,5 +1,5 @@
-//! Whom a thread waits for. It is read from the arguments of its `futex` call and from the lock's own memory,
-//! as glibc lays it out, so it needs no symbols.
+//! Determines which thread a blocked thread waits for. It reads the arguments of the `futex` call and glibc's layout of
+//! the lock in memory, so it needs no symbols.
 
 use std::iter;
 
@@ -13,16 +13,16 @@ const FUTEX_WAIT: u64 = 0;
 const FUTEX_LOCK_PI: u64 = 6;
 const FUTEX_WAIT_BITSET: u64 = 9;
 const FUTEX_LOCK_PI2: u64 = 13;
-/// The bits of the operation that are not flags.
+/// Masks off the flags of a futex operation.
 const OPERATION: u64 = 0x7f;
-/// The bits of a lock word that hold its owner, where it holds one.
+/// The bits of a lock word that contain the owner, for locks that record one there.
 const OWNER: u32 = 0x3fff_ffff;
-/// The lock word of a mutex that is held and waited for.
+/// The lock word of a mutex that is held and has waiters.
 const CONTENDED: u32 = 2;
-/// What `rax` holds while the call is interrupted: its number, `EINTR`, or a request to start it again.
+/// The values of `rax` during an interrupted `futex` call: the call's number, `EINTR`, or a restart code.
 const INTERRUPTED: [i64; 6] = [202, -4, -512, -513, -514, -516];
 
-/// The fields `waits_for` and `blocked_by` of a thread, if another of `threads` blocks it.
+/// Returns a thread's `waits_for` and `blocked_by` fields, if one of `threads` blocks it.
 pub(super) fn wait_of(context: &MinidumpContext, walker: &Walker, threads: &[u32]) -> Option<ThreadState> {
     let (address, operation, expected) = futex_call(context).filter(|_| walker.is_linux())?;
     let lock = walker.memory_from(address);
@@ -31,11 +31,11 @@ pub(super) fn wait_of(context: &MinidumpContext, walker: &Walker, threads: &[u32
     let (what, owner) = match (operation & OPERATION, expected as u32) {
         (FUTEX_LOCK_PI | FUTEX_LOCK_PI2, _) => ("mutex", thread(word.map(|word| word & OWNER))?),
         (FUTEX_WAIT | FUTEX_WAIT_BITSET, expected) => {
-            // A mutex goes on with its count, its owner and its number of users.
+            // In a mutex, the lock word is followed by the count, the owner and the number of users.
             let is_mutex = word == Some(CONTENDED) && lock.u32_at(12).is_some_and(|users| users > 0);
             match thread(lock.u32_at(8).filter(|_| is_mutex)) {
                 Some(owner) => ("mutex", owner),
-                // A robust mutex holds its owner, beside a flag.
+                // A robust mutex stores its owner and a flag in the lock word.
                 None if expected > OWNER => ("mutex", thread(Some(expected & OWNER))?),
                 // `pthread_join` waits until the kernel clears the thread's id. Other waits use small numbers.
                 None if expected > 3 && word.is_none_or(|word| word == expected) => {
@@ -50,7 +50,7 @@ pub(super) fn wait_of(context: &MinidumpContext, walker: &Walker, threads: &[u32
     Some(ThreadState { waits_for, blocked_by: owner.to_string(), ..ThreadState::default() })
 }
 
-/// The address, the operation and the expected value.
+/// Returns the address, the operation and the expected value of the `futex` call that a thread is in.
 fn futex_call(context: &MinidumpContext) -> Option<(u64, u64, u64)> {
     match &context.raw {
         MinidumpRawContext::Amd64(it) if INTERRUPTED.contains(&(it.rax as i64)) => {
@@ -61,7 +61,7 @@ fn futex_call(context: &MinidumpContext) -> Option<(u64, u64, u64)> {
     }
 }
 
-/// Lists each mutex that is waited for with the thread that holds it.
+/// Adds each awaited mutex to the `holds` list of its owner.
 pub(super) fn record_holders(trace: &mut Trace) {
     let mut states: Vec<&mut ThreadState> = iter::once(&mut trace.thread)
         .chain(trace.threads.iter_mut().map(|thread| &mut thread.state))

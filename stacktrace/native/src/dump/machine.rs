@@ -1,4 +1,4 @@
-//! The processor and the operating system, as attributes that statistics compare across reports.
+//! Describes the processor and the operating system as attributes, which statistics compare across reports.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! From a minidump or a core file to a trace.
+//! Turns a minidump or a core file into a trace.
 
 mod failure;
 mod format;
@@ -31,19 +31,20 @@ use crate::{
     symbols::{SymbolResolver, embedded},
 };
 
-/// How deep the stack of a thread that did not fail is followed, and all of them together.
+/// The maximum number of frames for each thread that did not fail, and for all such threads together.
 const MAX_OTHER_FRAMES: usize = 128;
 const MAX_ALL_FRAMES: usize = 4096;
 const MAX_OTHER_THREADS: usize = 256;
 const OUT_OF_RANGE: DumpError = DumpError::Damaged("its numbers are out of range");
 
-/// Unwinds and names every thread of a dump.
+/// Unwinds and symbolicates every thread of a dump.
 pub fn unwind(dump: &[u8], source: &dyn SymbolSource) -> Result<Analysis, DumpError> {
     let opened = OpenDump::new(dump)?;
     opened.analyze(&opened.resolver(source))
 }
 
-/// A minidump that a server can unwind as this machine does: it brings the symbols of its own frames along.
+/// Returns a minidump with the symbols for its own frames embedded, so that a server unwinds it exactly as this machine
+/// does.
 pub fn portable(dump: &[u8], source: &dyn SymbolSource) -> Result<Vec<u8>, DumpError> {
     let opened = OpenDump::new(dump)?;
     let resolver = opened.resolver(source);
@@ -63,12 +64,12 @@ pub fn portable(dump: &[u8], source: &dyn SymbolSource) -> Result<Vec<u8>, DumpE
     Ok(capture::append_stream(minidump, streams::EMBEDDED_SYMBOLS, stream.as_bytes()))
 }
 
-/// A dump of either format as a minidump that is within the limits.
+/// A dump that has been converted to a minidump if necessary, and checked against the limits.
 struct OpenDump<'a> {
     format: DumpFormat,
     bytes: Cow<'a, [u8]>,
     is_truncated: bool,
-    /// The arguments have spaces or NUL bytes between them.
+    /// The arguments, separated by spaces or NUL bytes.
     command_line: &'a [u8],
 }
 
@@ -93,7 +94,7 @@ impl<'a> OpenDump<'a> {
 
     fn parse(&self) -> Result<Parsed<'_>, DumpError> {
         let parsed = catch_panic(|| Minidump::read(&*self.bytes)).ok_or(OUT_OF_RANGE)?;
-        parsed.map_err(|_| DumpError::Damaged("its header is not that of a known version"))
+        parsed.map_err(|_| DumpError::Damaged("its header has an unknown version"))
     }
 
     fn resolver<'s>(&self, source: &'s dyn SymbolSource) -> SymbolResolver<'s> {
@@ -107,7 +108,7 @@ impl<'a> OpenDump<'a> {
             problems.push("the dump is cut short, so stacks may end early".to_owned());
         }
         let system: MinidumpSystemInfo =
-            stream(&parsed).ok_or(DumpError::Damaged("it does not say which processor it is of"))?;
+            stream(&parsed).ok_or(DumpError::Damaged("it does not identify the processor"))?;
         let modules: MinidumpModuleList = stream(&parsed).unwrap_or_else(|| {
             problems.push("the dump's list of modules cannot be read, so no frame can be named".to_owned());
             MinidumpModuleList::new()
@@ -124,7 +125,7 @@ impl<'a> OpenDump<'a> {
         Ok(Analysis { attributes, problems, ..analysis })
     }
 
-    /// The failure and the stacks, as addresses.
+    /// Returns the failure and the stacks of all threads, not yet symbolicated.
     fn threads(
         &self,
         parsed: &Parsed,
@@ -150,7 +151,8 @@ impl<'a> OpenDump<'a> {
         let id =
             id.or(breakpad.and_then(|info| info.requesting_thread_id)).or(ids.first().copied()).unwrap_or(0);
         let failed = threads.iter().copied().find(|thread| thread.raw.thread_id == id);
-        // A thread's own registers are those of the handler that wrote the dump.
+        // Prefer the exception's registers, because the thread's own registers are those of the handler that wrote the
+        // dump.
         let context = exception.as_ref().and_then(|it| it.context(system, None)).map(Cow::into_owned);
         let context = context.or_else(|| context_of(failed?));
         let context =
@@ -185,7 +187,8 @@ impl<'a> OpenDump<'a> {
     }
 }
 
-/// Above `main`, a scan finds only what the program's start left on the stack.
+/// Drops scanned frames among the callers of `main`. A stack scan finds only leftovers from the program's startup
+/// there.
 fn drop_scanned_frames_above_main(frames: &mut Vec<Frame>) {
     let Some(main) = frames.iter().position(|frame| frame.function == "main") else { return };
     let is_guess = |frame: &Frame| frame.unwound == Unwound::Scan && frame.module == frames[main].module;

@@ -7,6 +7,7 @@ use crate::error::catch_panic;
 
 pub(super) type Parsed<'a> = Minidump<'a, &'a [u8]>;
 
+/// Returns a stream, or `None` if it is missing or damaged.
 pub(super) fn stream<'a, S: minidump::MinidumpStream<'a>>(parsed: &'a Parsed<'a>) -> Option<S> {
     catch_panic(|| parsed.get_stream().ok())?
 }

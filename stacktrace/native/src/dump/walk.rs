@@ -1,4 +1,4 @@
-//! Follows one thread's stack with rust-minidump's unwinder.
+//! Unwinds one thread's stack with rust-minidump's unwinder.
 
 use std::{panic::resume_unwind, path::PathBuf};
 
@@ -60,12 +60,13 @@ impl<'a> Walker<'a> {
         matches!(self.system.os, Os::Linux | Os::Android)
     }
 
-    /// The captured bytes from an address on.
+    /// Returns the captured bytes that start at an address.
     pub(super) fn memory_from(&self, address: u64) -> &[u8] {
         self.memory.memory_at_address(address).map_or(&[], |memory| bytes_from(memory, address))
     }
 
-    /// The memory that the stack pointer points into, or else what the dump gives as the thread's stack.
+    /// Returns the memory block that the stack pointer points into, or else the block that the dump lists as the
+    /// thread's stack.
     pub(super) fn stack<'s>(
         &'s self,
         thread: Option<&'s MinidumpThread<'a>>,
@@ -78,7 +79,7 @@ impl<'a> Walker<'a> {
             .or(own)
     }
 
-    /// At most `limit` frames, innermost first, without names.
+    /// Returns at most `limit` frames, innermost first, not yet symbolicated.
     pub(super) fn walk(
         &self,
         thread: Option<&MinidumpThread<'a>>,
@@ -110,7 +111,8 @@ impl<'a> Walker<'a> {
         let caller = stack.and_then(|stack| self.caller_of_bad_jump(stack, &context));
         let mut walked = CallStack::with_context(context);
         walked.frames.extend(caller);
-        // The unwinder has no limit of its own, and no other way to be stopped. This runs no panic hook.
+        // The unwinder has no frame limit, and a panic is the only way to stop it. `resume_unwind` skips the panic
+        // hook.
         let stop_at_limit = |position: usize, _: &StackFrame| {
             if position + 1 >= limit {
                 resume_unwind(Box::new(()));
@@ -123,8 +125,8 @@ impl<'a> Walker<'a> {
         walked.frames
     }
 
-    /// After a call through a bad pointer the return address is on top of the stack, where the unwinder would
-    /// follow the frame pointer past it.
+    /// Recovers the caller after a call through a bad function pointer. The return address is then on top of the stack
+    /// or in the link register, and the unwinder would skip it by following the frame pointer.
     fn caller_of_bad_jump(&self, stack: UnifiedMemory, context: &MinidumpContext) -> Option<StackFrame> {
         let is_in_module = |address| self.modules.module_at_address(address).is_some();
         let counter = context.get_instruction_pointer();
@@ -146,7 +148,7 @@ impl<'a> Walker<'a> {
         Some(StackFrame { instruction, ..frame })
     }
 
-    /// The registers of the code that a signal interrupted, if this frame is a handler's caller.
+    /// If this frame is the caller of a signal handler, returns the registers of the interrupted code.
     fn interrupted(&self, stack: Option<UnifiedMemory>, frame: &StackFrame) -> Option<MinidumpContext> {
         let MinidumpRawContext::Amd64(raw) = &frame.context.raw else { return None };
         let is_candidate = self.is_linux() && frame.trust != FrameTrust::Context;
@@ -159,7 +161,7 @@ impl<'a> Walker<'a> {
         Some(MinidumpContext { raw: MinidumpRawContext::Amd64(raw), valid })
     }
 
-    /// None if the dump's map of memory does not say.
+    /// Whether an address is executable. `None` if the dump's memory map does not cover it.
     fn may_execute(&self, address: u64) -> Option<bool> {
         self.map.memory_info_at_address(address).map(|mapping| mapping.is_executable())
     }
@@ -171,7 +173,7 @@ impl<'a> Walker<'a> {
 
 #[async_trait]
 impl SymbolProvider for Walker<'_> {
-    /// Tells a scan of the stack whether an address can be that of a call. Names are added after the walk.
+    /// Tells the stack scanner whether an address can be a return address. Real names are added after the walk.
     async fn fill_symbol(
         &self,
         module: &(dyn Module + Sync),
@@ -200,7 +202,7 @@ impl SymbolProvider for Walker<'_> {
     }
 }
 
-/// The bytes of a piece of memory from an address on.
+/// Returns the bytes of a memory block that start at an address.
 pub(super) fn bytes_from<'a>(memory: UnifiedMemory<'a, '_>, address: u64) -> &'a [u8] {
     let bytes = match memory {
         UnifiedMemory::Memory(memory) => memory.bytes,

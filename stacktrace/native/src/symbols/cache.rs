@@ -1,4 +1,4 @@
-//! Converted symbol files in memory. Those that were used longest ago make room.
+//! An in-memory cache of converted symbol files, limited by size.
 
 use std::{
     collections::HashMap,
@@ -8,12 +8,12 @@ use std::{
 use super::converted::Symbols;
 use crate::lock::lock;
 
-/// What an entry takes beside its tables.
+/// The estimated overhead of a cache entry.
 const ENTRY_BYTES: usize = 1024;
 
-/// A file in the form in which it is looked up.
+/// A converted file that can be cached.
 pub trait Cached {
-    /// About how much memory it takes. The answer must not change.
+    /// Returns the approximate memory use. The result must never change.
     fn size_bytes(&self) -> usize;
 }
 
@@ -23,11 +23,12 @@ impl Cached for Symbols {
     }
 }
 
-/// Keys are the caller's, and must say what a file holds and whose it is.
+/// A cache of converted files. The caller chooses the keys, and a key must identify both a file's content and its
+/// owner.
 pub struct SymbolCache<T = Symbols> {
     max_bytes: usize,
     entries: Mutex<Entries<T>>,
-    /// Converting takes several times a file's size, so it is done for one file at a time.
+    /// Allows only one conversion at a time, because a conversion needs several times the file's size in memory.
     converting: Mutex<()>,
 }
 
@@ -47,7 +48,7 @@ impl<T: Cached> SymbolCache<T> {
         lock(&self.entries).get(key)
     }
 
-    /// It may block for as long as other files take to convert.
+    /// Returns a cached file, or converts and caches it. This may block while other files are being converted.
     pub fn get_or_convert<E>(&self, key: &str, convert: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
         if let Some(symbols) = self.get(key) {
             return Ok(symbols);
@@ -71,7 +72,7 @@ impl<T: Cached> Entries<T> {
         Some(symbols.clone())
     }
 
-    /// A file that is larger than the limit is kept alone, rather than converted for each report.
+    /// Adds a file. A file larger than the limit evicts all others, which is better than converting it for each report.
     fn insert(&mut self, key: &str, symbols: Arc<T>, max_bytes: usize) {
         self.remove(key);
         self.bytes += ENTRY_BYTES + symbols.size_bytes();

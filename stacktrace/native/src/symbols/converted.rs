@@ -12,9 +12,9 @@ use crate::{SymbolError, error::catch_panic};
 /// One converted symbol file.
 pub struct Symbols {
     pub(super) file: SymbolFile,
-    /// Whether it knows every function of its module.
+    /// Whether the file covers every function of its module.
     pub(super) is_complete: bool,
-    /// The address that the module was linked for, which is 0 unless it cannot be moved.
+    /// The address that the module was linked for. It is 0 for a relocatable module.
     pub(super) link_address: u64,
     pub(super) names: Names,
     pub(super) rules: UnwindRules,
@@ -27,7 +27,7 @@ impl Symbols {
         })
     }
 
-    /// Leaves out files, lines and inlined calls, which take most of the time.
+    /// Converts a file without its source files, lines and inlined calls, which take most of the time.
     pub(super) fn convert_without_lines(bytes: &[u8]) -> Result<Self, SymbolError> {
         Self::convert_with(bytes, |object| Ok((Names::of_symbol_table(object)?, false)))
     }
@@ -38,7 +38,7 @@ impl Symbols {
     ) -> Result<Self, SymbolError> {
         file::with_object(bytes, |object, file| {
             let (names, is_complete) = names(object)?;
-            // Sections that are compressed past the limit, or damaged, read as if they were empty.
+            // A section that is damaged or unpacks to more than the limit appears to be empty.
             if is_complete && file.format == SymbolFormat::Elf && !names.has_lines() {
                 let problem = "its debug sections cannot be read, or one unpacks to more than 1 GiB";
                 return Err(SymbolError::Damaged(problem.into()));
@@ -53,12 +53,12 @@ impl Symbols {
         &self.file
     }
 
-    /// About how much memory this takes.
+    /// Returns the approximate memory use.
     pub fn size_bytes(&self) -> usize {
         self.names.size_bytes() + self.rules.size_bytes()
     }
 
-    /// The calls at an offset, the innermost first.
+    /// Returns the function at an offset and the calls inlined there, innermost first.
     pub(crate) fn locations(&self, offset: u64) -> Vec<Location> {
         catch_panic(|| self.names.locations(offset)).unwrap_or_default()
     }

@@ -1,5 +1,5 @@
-//! Symbols that travel inside a minidump: Breakpad files that cover only the frames on its stacks. With them a
-//! server unwinds exactly through libraries whose symbols nobody uploads, such as each machine's C library.
+//! Embeds symbols in a minidump, as Breakpad files that cover only the frames on its stacks. They let a server unwind
+//! accurately through libraries whose symbols nobody uploads, such as each machine's C library.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +12,7 @@ use crate::MAX_MODULES;
 
 pub(crate) const MAX_BYTES: usize = 4 << 20;
 
-/// The file for these offsets of a module. It is empty if nothing is known of them.
+/// Writes a Breakpad file that covers these offsets of a module. It is empty if none of the offsets has symbols.
 pub(crate) fn write(id: SymbolId, symbols: &ModuleSymbols, offsets: &BTreeSet<u64>) -> String {
     let (mut files, mut origins) = (NameTable::default(), NameTable::default());
     let (mut functions, mut rules) = (String::new(), BTreeSet::new());
@@ -51,7 +51,7 @@ pub(crate) fn write(id: SymbolId, symbols: &ModuleSymbols, offsets: &BTreeSet<u6
         + &String::from_iter(rules)
 }
 
-/// The files of a stream. One that is damaged is left out.
+/// Reads the files in an embedded stream, skipping damaged ones.
 pub(crate) fn read(stream: &[u8]) -> Vec<Arc<Symbols>> {
     let text = format!("\n{}", String::from_utf8_lossy(&stream[..stream.len().min(MAX_BYTES)]));
     let files = text.split("\nMODULE ").skip(1).take(MAX_MODULES).map(|rest| format!("MODULE {rest}\n"));
@@ -59,7 +59,7 @@ pub(crate) fn read(stream: &[u8]) -> Vec<Arc<Symbols>> {
     converted.map(|symbols| Arc::new(Symbols { is_complete: false, ..symbols })).collect()
 }
 
-/// Numbers for the names that records refer to.
+/// Assigns numbers to the names that Breakpad records refer to.
 #[derive(Default)]
 struct NameTable(BTreeMap<String, usize>);
 

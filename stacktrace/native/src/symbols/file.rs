@@ -1,4 +1,4 @@
-//! Tells what a symbol file is, and which build it belongs to.
+//! Identifies a symbol file's format and the build that it belongs to.
 
 use std::borrow::Cow;
 
@@ -21,25 +21,26 @@ pub enum SymbolFormat {
     /// A Windows executable or library, which has the unwind tables that its PDB lacks.
     Pe,
     Pdb,
-    /// An executable or a library of Apple's systems, or the file inside a dSYM directory.
+    /// An Apple executable or library, or the file inside a dSYM directory.
     MachO,
     Breakpad,
 }
 
+/// The information in a symbol file's headers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SymbolFile {
     pub id: SymbolId,
-    /// An ELF build id, a PE code id or a Mach-O UUID, in hex, if the file gives it.
+    /// An ELF build id, a PE code id or a Mach-O UUID, in hex. Empty if the file has none.
     pub build_id: String,
     pub format: SymbolFormat,
     pub cpu: &'static str,
-    /// Whether it has files, lines and inlined calls.
+    /// Whether the file has source files, lines and inlined calls.
     pub has_debug_info: bool,
     pub has_unwind_tables: bool,
 }
 
 impl SymbolFormat {
-    /// The format that a file's first bytes announce.
+    /// Detects the format from a file's first bytes.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         if bytes.starts_with(elf::MAGIC) {
             DumpFormat::of(bytes).is_none().then_some(Self::Elf)
@@ -69,7 +70,7 @@ impl SymbolFormat {
 }
 
 impl SymbolFile {
-    /// Reads a file's headers, which is quick.
+    /// Reads only a file's headers, which is fast.
     pub fn inspect(bytes: &[u8]) -> Result<Self, SymbolError> {
         with_object(bytes, |_, file| Ok(file))
     }
@@ -99,7 +100,7 @@ fn describe(object: &Object, format: SymbolFormat) -> Result<SymbolFile, SymbolE
         return Err(SymbolError::Damaged("its headers point past its end".into()));
     }
     let build_id = object.code_id().map(|id| id.to_string()).unwrap_or_default();
-    // Without a build id, a hash of the code's first page would stand in, which many builds share.
+    // Without a build id, symbolic would use a hash of the first code page, which many builds share.
     let id = SymbolId::new(object.debug_id()).filter(|_| format != SymbolFormat::Elf || !build_id.is_empty());
     let option = match format {
         SymbolFormat::Elf => "-Wl,--build-id",
@@ -118,7 +119,7 @@ fn describe(object: &Object, format: SymbolFormat) -> Result<SymbolFile, SymbolE
     if is_useful { Ok(file) } else { Err(SymbolError::Empty) }
 }
 
-/// Undoes what an editor or a shell's redirection does to a text.
+/// Normalizes the encoding and whitespace of a Breakpad file, which an editor or a shell redirection may have changed.
 fn plain_text(bytes: &[u8]) -> Cow<'_, [u8]> {
     let text = decode(bytes);
     let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty());

@@ -1,11 +1,12 @@
-//! What ties a module to its symbol files.
+//! The id that links a module to its symbol files.
 
 use std::{fmt, str::FromStr};
 
 use inquest_stacktrace::Module;
 use symbolic_common::{DebugId, Uuid};
 
-/// A debug id: a PDB's signature and age, the UUID of a Mach-O file or a mapping, or the first 16 bytes of an ELF build id.
+/// A debug id: a PDB's signature and age, the UUID of a Mach-O file or a mapping, or the first 16 bytes of an ELF build
+/// id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId(pub(super) DebugId);
 
@@ -37,7 +38,7 @@ impl FromStr for SymbolId {
     /// Reads an ELF build id, or a debug id as Sentry or Breakpad writes it.
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        // Breakpad's has 32 digits and then the age, and no common build id has 33 to 39.
+        // A Breakpad id has 32 digits followed by the age. No common build id has 33 to 39 digits.
         let is_debug_id = text.contains('-') || (33..40).contains(&text.len());
         let id = if is_debug_id { text.parse().ok().and_then(Self::new) } else { Self::of_build_id(text) };
         id.ok_or_else(|| format!("{text:?} is neither a build id in hex nor a debug id"))

@@ -1,4 +1,4 @@
-//! Symbol files on this machine. Wherever a file is found, it is used only if its id is the module's.
+//! Finds symbol files on this machine. A file is used only if its id matches the module's, wherever it was found.
 
 use std::{
     collections::HashMap,
@@ -18,7 +18,7 @@ use crate::{SymbolError, addresses, files, lock::lock};
 /// Where distributions install split debug files.
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug/.build-id";
 
-/// The files that the user names, and those that a report's modules were loaded from.
+/// A source of symbols that uses the files that the user names, and the files that a report's modules were loaded from.
 #[derive(Default)]
 pub struct LocalSymbols {
     given: HashMap<SymbolId, Vec<PathBuf>>,
@@ -27,7 +27,7 @@ pub struct LocalSymbols {
 }
 
 impl LocalSymbols {
-    /// Adds a symbol file, or those below a directory.
+    /// Adds a symbol file, or all symbol files below a directory.
     pub fn add(&mut self, path: &Path) -> io::Result<()> {
         for (path, file) in find_symbol_files(path)? {
             match file {
@@ -39,13 +39,13 @@ impl LocalSymbols {
         Ok(())
     }
 
-    /// Why files could not be used, since this was last asked.
+    /// Returns and clears the messages about files that could not be used.
     pub fn take_problems(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.problems))
     }
 
-    /// Gives modules without an id that of the file at their path. This is right only for the trace of a
-    /// program that has just run on this machine.
+    /// Fills in missing build ids from the files at the modules' paths. This is correct only for the trace of a program
+    /// that has just run on this machine.
     pub fn identify_modules(trace: &mut Trace) {
         let unknown = addresses::missing(trace).into_iter().filter(|missing| missing.id.is_none());
         for path in unknown.map(|missing| missing.module.path) {
@@ -71,7 +71,7 @@ impl LocalSymbols {
             };
             found.extend(bytes.ok().and_then(symbols).map(Arc::new));
         }
-        // Nobody is sent to a line of the system's libraries, and their debug files are large.
+        // Skip the lines of system libraries: users do not need them, and the debug files are large.
         let convert =
             if is_system_library(&module.path) { Symbols::convert_without_lines } else { Symbols::convert };
         let installed = module.build_id.split_at_checked(2).filter(|_| hex::decode(&module.build_id).is_ok());
@@ -98,13 +98,13 @@ impl SymbolSource for LocalSymbols {
     }
 }
 
-/// The part of a file that has this id.
+/// Returns the slice of a file that has this id.
 fn slice_of(id: SymbolId, bytes: &[u8]) -> Option<&[u8]> {
     slices(bytes).ok()?.into_iter().find(|slice| SymbolFile::inspect(slice).is_ok_and(|file| file.id == id))
 }
 
-/// A file that is no symbol file is an error. Below a directory, other files are passed over. A universal file is
-/// listed once for each of its slices.
+/// Inspects a symbol file, or all symbol files below a directory. It is an error if `path` itself is some other file,
+/// but other files in a directory are skipped. A universal file is listed once for each slice.
 pub fn find_symbol_files(path: &Path) -> io::Result<Vec<(PathBuf, Result<SymbolFile, SymbolError>)>> {
     if !path.metadata()?.is_dir() {
         let found = inspect_slices(&files::read_file(path)?).into_iter();

@@ -1,4 +1,4 @@
-//! Symbol files of every format, converted to one form that is quick to look addresses up in.
+//! Reads symbol files of every format, and converts them to one form that allows fast address lookups.
 
 mod cache;
 mod converted;

@@ -1,4 +1,4 @@
-//! From an offset to functions, files and lines.
+//! Maps an offset in a module to functions, files and lines.
 
 use inquest_stacktrace::function_name;
 use symbolic_common::{Name, NameMangling};
@@ -8,13 +8,13 @@ use symbolic_symcache::{SourceLocation, SymCache, SymCacheConverter};
 
 use crate::{SymbolError, error::damaged};
 
-/// How many calls may be inlined at one address.
+/// The maximum number of inlined calls at one address.
 const MAX_INLINED_CALLS: usize = 64;
-/// What compilers add to the name of a function's copy or part.
+/// Suffixes that compilers append to the name of a cloned or split function.
 const CLONE_SUFFIXES: [&str; 8] =
     [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".specialized.", ".localalias"];
 
-/// A function, and the line in it.
+/// A function and a source line in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Location {
     pub(crate) function: String,
@@ -22,7 +22,7 @@ pub(crate) struct Location {
     pub(crate) line: Option<u32>,
 }
 
-/// A SymCache.
+/// A serialized SymCache, which is symbolic's lookup table.
 pub(super) struct Names(Vec<u8>);
 
 impl Names {
@@ -71,7 +71,7 @@ fn to_location(location: &SourceLocation) -> Location {
     Location { function: readable(location.function().name()), file, line }
 }
 
-/// The name as a text trace of the same crash would give it.
+/// Demangles a symbol to the name that a text trace of the same crash would have.
 fn readable(symbol: &str) -> String {
     let end = CLONE_SUFFIXES.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len());
     let symbol = &symbol[..end];
@@ -82,7 +82,7 @@ fn readable(symbol: &str) -> String {
         None if symbol == "?" => String::new(),
         // Objective-C, as in `-[Cart(Tax) total]`.
         None if symbol.starts_with("-[") || symbol.starts_with("+[") => symbol.to_owned(),
-        // PDBs and Breakpad files have declarations.
+        // PDBs and Breakpad files contain full declarations.
         None => function_name(symbol),
     }
 }

@@ -10,7 +10,7 @@ use inquest_stacktrace::Module;
 use super::{converted::Symbols, id::SymbolId, names::Location, rules::UnwindRules, source::SymbolSource};
 use crate::lock::lock;
 
-/// All files of one module, the best first.
+/// All symbol files of one module, with the complete ones first.
 #[derive(Default)]
 pub(crate) struct ModuleSymbols(Vec<Arc<Symbols>>);
 
@@ -23,14 +23,14 @@ impl ModuleSymbols {
         self.0.iter().map(|symbols| symbols.link_address).max().unwrap_or(0)
     }
 
-    /// The first answer that has a line, or else the first at all.
+    /// Looks up an offset in each file. Returns the first result that has a line, or else the first non-empty result.
     pub(crate) fn locations(&self, offset: u64) -> Vec<Location> {
         let answers =
             self.0.iter().map(|symbols| symbols.locations(offset)).filter(|locations| !locations.is_empty());
         answers.min_by_key(|locations| locations[0].line.is_none()).unwrap_or_default()
     }
 
-    /// Whether a call may return to the byte after this offset. A pointer to a function is no return address.
+    /// Whether the byte after this offset can be a return address. The start of a function cannot.
     pub(crate) fn may_end_call(&self, offset: u64) -> bool {
         let is_pointer = self.0.iter().any(|symbols| symbols.names.starts_function(offset.wrapping_add(1)));
         !is_pointer && (!self.is_complete() || !self.locations(offset).is_empty())
@@ -41,10 +41,10 @@ impl ModuleSymbols {
     }
 }
 
-/// Asks a source once for each module of a trace.
+/// Finds the symbols for the modules of one trace, and queries the source only once for each module.
 pub(crate) struct SymbolResolver<'a> {
     source: &'a dyn SymbolSource,
-    /// What the dump brought along.
+    /// The symbols that were embedded in the dump.
     embedded: Vec<Arc<Symbols>>,
     found: Mutex<HashMap<SymbolId, Arc<ModuleSymbols>>>,
 }

@@ -1,4 +1,4 @@
-//! Unwind tables as Breakpad's text. Only the records of the functions on a stack are ever parsed.
+//! Stores unwind tables in Breakpad's text format. Only the records of the functions on a stack are ever parsed.
 
 use std::ops::Range;
 
@@ -10,19 +10,20 @@ use symbolic_debuginfo::Object;
 const INIT_PREFIX: &str = "STACK CFI INIT ";
 const DELTA_PREFIX: &str = "STACK CFI ";
 const LEAF: &str = ".cfa: $rsp 8 + .ra: .cfa 8 - ^";
-/// How many records may follow each other in the unwind data of a Windows function.
+/// The maximum length of a chain of unwind records for a Windows function.
 const MAX_CHAIN: usize = 128;
-/// What a parsed record of 32-bit Windows takes.
+/// The estimated memory use of a parsed record for 32-bit Windows.
 const WINDOWS_RECORD_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct UnwindRules {
     text: String,
-    /// In the order of their addresses.
+    /// The functions, sorted by address.
     functions: Vec<Function>,
-    /// The records of 32-bit Windows, which nest.
+    /// The records for 32-bit Windows. They are parsed in advance because their ranges can nest.
     windows: Option<SymbolFile>,
-    /// On 64-bit Windows, a function that leaves the stack as it is has no record.
+    /// Whether leaf functions have no records. On 64-bit Windows, a function that does not change the stack pointer has
+    /// none.
     omits_leaves: bool,
 }
 
@@ -34,7 +35,8 @@ struct Function {
 impl UnwindRules {
     pub(super) fn of(object: &Object) -> Self {
         let mut writer = AsciiCfiWriter::new(Vec::new()).max_unwind_chain_len(Some(MAX_CHAIN));
-        // The records before a damaged one are good, and other frames are found by other means.
+        // Ignore an error: the records before the damaged one are usable, and the unwinder has other methods for the
+        // rest.
         let _ = writer.process(object);
         let all = writer.into_inner();
         let (mut rules, mut windows) = (Self::default(), String::new());
@@ -68,20 +70,20 @@ impl UnwindRules {
             + self.windows.as_ref().map_or(0, count) * WINDOWS_RECORD_BYTES
     }
 
-    /// The records of the function at an offset.
+    /// Returns the records of the function at an offset.
     pub(crate) fn records(&self, offset: u64) -> Option<&str> {
         let below = &self.functions[..self.functions.partition_point(|it| it.code.start <= offset)];
         below.last().filter(|it| it.code.contains(&offset)).map(|it| &self.text[it.text.clone()])
     }
 
-    /// How many bytes of arguments a function of 32-bit Windows takes from the stack.
+    /// Returns the size of the stack arguments of a function on 32-bit Windows.
     pub(crate) fn parameter_size(&self, offset: u64) -> Option<u32> {
         let windows = self.windows.as_ref()?;
         let record = windows.win_stack_framedata_info.get(offset).or(windows.win_stack_fpo_info.get(offset));
         record.map(|record| record.parameter_size)
     }
 
-    /// Gives the walker the caller's registers.
+    /// Unwinds one frame, and stores the caller's registers in the walker.
     pub(crate) fn walk(&self, module: &dyn Module, walker: &mut dyn FrameWalker) -> Option<()> {
         if let Some(windows) = &self.windows
             && windows.walk_frame(module, walker).is_some()
@@ -99,7 +101,7 @@ impl UnwindRules {
         let further: Vec<CfiRules> =
             lines.filter_map(delta_rule).take_while(|it| it.address <= offset).collect();
         if first.contains(".cfa:") && !first.contains(".ra:") && further.is_empty() {
-            // The entry point of a program or a thread says that it has no caller.
+            // The entry point of a program or a thread has no rule for its return address, since it has no caller.
             return walker.set_cfa(u32::MAX.into()).and(walker.set_ra(0));
         }
         walk_with_stack_cfi(&CfiRules { address: code.start, rules: first.to_owned() }, &further, walker)

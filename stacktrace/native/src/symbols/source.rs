@@ -6,9 +6,9 @@ use inquest_stacktrace::Module;
 
 use super::{converted::Symbols, id::SymbolId};
 
-/// Where symbols come from.
+/// A provider of symbol files.
 pub trait SymbolSource: Sync {
-    /// Every file with this id. One may have the names and another the unwind tables.
+    /// Returns every file with this id. One file may have the names and another the unwind tables.
     fn find(&self, id: SymbolId, module: &Module) -> Vec<Arc<Symbols>>;
 }
 

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The faults are the point. NOLINTBEGIN */
+/* The bugs are deliberate. NOLINTBEGIN */
 #if __has_attribute(noipa)
 #define KEPT __attribute__((noipa))
 #else
@@ -78,7 +78,7 @@ static int is_in_futex(pid_t thread) {
     return file && fclose(file) == 0 && found && call == 202;
 }
 
-/* Has a debugger stop the process once both threads wait. */
+/* Stops the process for the debugger once both threads are waiting. */
 static void *watch(void *nothing) {
     while (!is_in_futex(getpid()) || !is_in_futex(auditor)) {
         usleep(1000);

@@ -1,4 +1,4 @@
-/* Preloaded into a program under test. On a crash it does what a crash reporter's client does: it hands
+/* Preloaded into a program under test. On a crash it acts like a crash reporter's client: it sends
  * the signal's context to another process, and waits to be dumped. */
 #define _GNU_SOURCE
 #include <signal.h>

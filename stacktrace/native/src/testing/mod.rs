@@ -1,5 +1,5 @@
-//! Programs that really crash, and their dumps as other tools write them: minidumps by minidump-writer, and
-//! core files by gdb. Every failure here is a panic, as in a test.
+//! Test support: builds programs that really crash, and dumps them with other tools (minidump-writer for minidumps, gdb
+//! for core files). These functions panic on any error.
 
 use std::{
     fs,
@@ -27,13 +27,14 @@ int main(int argc, char **argv) {
 }
 ";
 
-/// Fails as its first argument says: `assert`, `overflow`, `null-call`, `smash`, `flip BIT`, `handler`, `thread`,
-/// `deadlock` or `join`. With a second argument the last two stop themselves once they hang.
+/// A program that fails in the way that its first argument names: `assert`, `overflow`, `null-call`, `smash`,
+/// `flip BIT`, `handler`, `thread`, `deadlock` or `join`. With a second argument, the last two stop themselves once
+/// they hang.
 pub const FAILURES: &str = include_str!("failures.c");
 
 /// `NULL_WRITE` as a universal executable for arm64 and x86-64 Macs, with its dSYM directory.
 pub struct AppleProgram {
-    /// Has `crasher` and `crasher.dSYM`.
+    /// The directory that contains `crasher` and `crasher.dSYM`.
     pub directory: TempDir,
     /// The UUID of the arm64 slice.
     pub uuid: String,
@@ -73,7 +74,7 @@ impl AppleProgram {
     }
 }
 
-/// A compiled program, named `crasher`, whose source is `crasher.c`. Its files go when it is dropped.
+/// A compiled program named `crasher`, with the source `crasher.c`. Dropping it deletes its files.
 pub struct Program {
     /// The executable with its debug information. It is never run.
     pub path: PathBuf,
@@ -88,7 +89,7 @@ impl Program {
         Self::compile("gcc", &[], source)
     }
 
-    /// Compiles with `-O2 -g` and further options.
+    /// Compiles with `-O2 -g` and the given options.
     pub fn compile(compiler: &str, options: &[&str], source: &str) -> Self {
         let directory = TempDir::new().unwrap();
         fs::write(directory.path().join("crasher.c"), source).unwrap();
@@ -99,7 +100,7 @@ impl Program {
         Self::in_directory(directory.path().join("build/crasher"), directory)
     }
 
-    /// Takes an executable that is built already.
+    /// Uses an executable that has already been built.
     pub fn of_executable(path: &Path) -> Self {
         Self::in_directory(path.to_owned(), TempDir::new().unwrap())
     }
@@ -110,7 +111,7 @@ impl Program {
         Self { path, stripped, directory }
     }
 
-    /// Runs it until it crashes. It must print nothing on standard output.
+    /// Runs the program until it crashes, and returns a minidump. The program must not write to standard output.
     pub fn minidump(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
         let (source, handler) =
             (self.directory.path().join("handler.c"), self.directory.path().join("handler.so"));
@@ -132,12 +133,12 @@ impl Program {
         dump.expect("the program did not crash").unwrap()
     }
 
-    /// Runs it under gdb until it takes a signal.
+    /// Runs the program under gdb until it receives a signal, and returns a core file.
     pub fn core(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
         self.core_after(&[], arguments, environment)
     }
 
-    /// Runs it under gdb, which first gets these commands.
+    /// Returns a core file as `core` does, but runs these gdb commands first.
     pub fn core_after(&self, commands: &[&str], arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
         let core = self.directory.path().join("core");
         let mut gdb = Command::new("gdb");
@@ -149,7 +150,7 @@ impl Program {
     }
 }
 
-/// Runs a tool that must succeed, and gives what it printed.
+/// Runs a tool that must succeed, and returns its standard output.
 pub fn run(command: &mut Command) -> String {
     let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

@@ -42,7 +42,7 @@ fn offsets_are_symbolicated_with_and_without_pie() {
         let frames = walked.frames[1..3].iter().map(frame).collect();
         let mut trace = Trace { format: Format::Native, frames, ..Trace::default() };
 
-        // A name is no proof of the build.
+        // A matching file name does not prove that the build is the same.
         let unknown = symbolicate(trace.clone(), &convert(&[&executable]).as_slice());
         assert_eq!((lines(&unknown.trace.frames), missing(&unknown)), (String::new(), vec!["crasher"]));
         assert_eq!(unknown.missing[0].to_string(), "crasher (the report gives no build id for it)");

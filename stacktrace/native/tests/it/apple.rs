@@ -1,4 +1,4 @@
-//! Mach-O files that clang, lld and dsymutil have made.
+//! Mach-O files built by clang, lld and dsymutil.
 
 use std::{fs, sync::LazyLock};
 

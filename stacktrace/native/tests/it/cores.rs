@@ -1,4 +1,4 @@
-//! Core files of gdb and of QEMU, and what a dump tells without being unwound.
+//! Core files from gdb and QEMU, and inspecting a dump without unwinding it.
 
 use std::{fs, process::Command};
 

@@ -1,4 +1,4 @@
-//! What a dump shows of each way to fail.
+//! What a dump shows for each kind of failure.
 
 use inquest_native::testing::{FAILURES, Program};
 use inquest_stacktrace::{Cause, Frame, MAX_FRAMES, ReportKind, Trace};

@@ -21,10 +21,10 @@ use inquest_native::{
 };
 use inquest_stacktrace::{Frame, file_name};
 
-/// Where `NULL_WRITE` stops.
+/// The stack on which `NULL_WRITE` crashes.
 const NULL_WRITE_STACK: &str = "store crasher.c:4 inlined, update crasher.c:7, main crasher.c:11";
 
-/// A crash that many tests share. Its program's files are gone.
+/// A crash that many tests share. Its program's files have been deleted.
 struct Sample {
     minidump: Vec<u8>,
     core: Vec<u8>,
@@ -52,19 +52,19 @@ fn convert(files: &[&[u8]]) -> Vec<Arc<Symbols>> {
     files.iter().map(|file| Arc::new(Symbols::convert(file).unwrap())).collect()
 }
 
-/// Unwinds as a server does, which has these files and no others.
+/// Unwinds as a server would, with only these symbol files.
 fn unwind(dump: &[u8], files: &[&[u8]]) -> Analysis {
     inquest_native::unwind(dump, &convert(files).as_slice()).unwrap()
 }
 
-/// These paths, and the libraries of this machine.
+/// Returns the symbols from these paths and from this machine's libraries.
 fn local(paths: &[&Path]) -> LocalSymbols {
     let mut symbols = LocalSymbols::default();
     paths.iter().for_each(|path| symbols.add(path).unwrap());
     symbols
 }
 
-/// The frames that have a line.
+/// Formats the frames that have a line.
 fn lines(frames: &[Frame]) -> String {
     let line = |frame: &Frame| {
         let inlined = if frame.inlined { " inlined" } else { "" };
@@ -81,7 +81,7 @@ fn holds(bytes: &[u8], text: &str) -> bool {
     bytes.windows(text.len()).any(|window| window == text.as_bytes())
 }
 
-/// An LLVM tool of any version.
+/// Finds an LLVM tool of any version.
 fn llvm(tool: &str) -> Command {
     let mut names =
         ["-19", "-20", "-21", "-22", "-18", ""].map(|version| format!("{tool}{version}")).into_iter();

@@ -1,4 +1,4 @@
-//! Damaged files, and files past a limit. Each case follows from its seed.
+//! Damaged files, and files that exceed a limit. Each case is determined by its seed.
 
 use inquest_native::{DumpError, MAX_THREADS, fuzz, inspect, portable};
 

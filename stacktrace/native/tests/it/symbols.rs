@@ -1,4 +1,4 @@
-//! ELF and Breakpad files in the forms in which people keep them.
+//! ELF and Breakpad files in the forms in which people store them.
 
 use std::{fs, process::Command};
 
@@ -119,7 +119,7 @@ fn a_portable_dump_unwinds_anywhere_as_it_did_where_it_was_made() {
     assert_eq!((&elsewhere.trace, &elsewhere.missing), (&here.trace, &here.missing));
     assert!(here.trace.frames.iter().any(|frame| frame.function.ends_with("abort")), "{here:#?}");
 
-    // Made without the program's symbols, it still has the unwind tables, and asks for the names.
+    // A dump converted without the program's symbols still has the unwind tables, and reports the symbols as missing.
     let stripped = portable(&dump, &local(&[])).unwrap();
     assert_eq!(missing(&unwind(&stripped, &[]))[0], "crasher");
     assert_eq!(unwind(&stripped, &[&fs::read(&program.path).unwrap()]).trace, here.trace);

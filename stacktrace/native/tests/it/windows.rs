@@ -1,4 +1,4 @@
-//! An executable and a PDB by clang and lld-link. Its code really crashes, in a Linux process that maps it.
+//! A Windows executable and PDB built by clang and lld-link. The code really crashes, in a Linux process that maps it.
 
 use std::fs;
 
@@ -25,7 +25,7 @@ int main(int argc, char **argv) {
 #[test]
 fn a_pdb_provides_names_and_its_executable_provides_unwind_tables() {
     let directory = tempfile::tempdir().unwrap();
-    // With data in the file and the alignment of pages, the file is laid out as its image is.
+    // With initialized data and page alignment, the file has the same layout as its image in memory.
     let source = NULL_WRITE
         .replace("*volatile current;", "*volatile current __attribute__((section(\".data\"))) = 0;");
     fs::write(directory.path().join("crasher.c"), source).unwrap();

@@ -1,4 +1,4 @@
-//! Stacks as Elixir formats them, in its logs, in IEx and in ExUnit's reports.
+//! Reads Elixir's stack traces, as printed in logs, in IEx and in ExUnit's reports.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ const MARK: &str = "** (";
 const RUNTIME_APPLICATIONS: [&str; 11] =
     ["elixir", "stdlib", "kernel", "erts", "ex_unit", "mix", "iex", "logger", "eex", "ssl", "crypto"];
 
-/// `(application 1.2) file:3: call`, of which the first two parts may be absent.
+/// Matches `(application 1.2) file:3: call`. The first two parts are optional.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:\(([a-z][a-z0-9_]*)(?: [0-9][^ )]*)?\) )?(?:([^ :*][^:]*\.(?:exs?|[hl]?eex|[ehxy]rl)|iex|nofile|[A-Za-z]:[^:]+):(?:([0-9]+):)? )?(.+)$",
@@ -31,7 +31,7 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     located_frame(lines[0])?;
-    // A built-in or undefined function has no place, and looks like any line until a frame follows it.
+    // A built-in or undefined function has no location, so its line is recognized only when a frame follows it.
     let is_bare = |line: &&&str| indentation(line) == indentation(lines[0]) && frame(line).is_some();
     let (before, bare) =
         before.split_at(before.len() - before.iter().rev().take(MAX_GAP_LINES).take_while(is_bare).count());
@@ -39,7 +39,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     let (mut callers, mut end) = (Vec::new(), 0);
     for (index, line) in lines.iter().enumerate() {
         if let Some(frame) = located_frame(line).or_else(|| frame(line).filter(|_| index == end)) {
-            // The stack of a process that exited is indented below the reason, and its caller's follows.
+            // The stack of a process that exited is indented below the reason. The caller's stack follows with less
+            // indentation.
             let is_caller = indentation(line).len() < indentation(lines[0]).len();
             push_frame(if is_caller { &mut callers } else { &mut frames }, frame);
             end = index + 1;
@@ -53,7 +54,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     }
     let above = last_lines(before, MAX_MESSAGE_LINES);
     let heading = above.iter().rev().find_map(|line| heading(line)).or_else(|| failed_assertion(above));
-    // The compiler's warnings name a place in the same way.
+    // Compiler warnings print a single location in the same format.
     if heading.is_none() && frames.len() < 2 {
         return None;
     }
@@ -68,14 +69,15 @@ fn heading(line: &str) -> Option<(&str, &str)> {
     Some((if kind == "stop" || kind.starts_with("EXIT") { "exit" } else { kind }, message))
 }
 
-/// ExUnit prints no class for a failed assertion. Its message follows the test's name and place.
+/// Finds the kind and message of a failed ExUnit assertion. ExUnit prints no class, and the message follows the test's
+/// name and location.
 fn failed_assertion<'t>(above: &[&'t str]) -> Option<(&'t str, &'t str)> {
     value_after(last_lines(above, 1), "stacktrace:")?;
     let test = above.iter().rposition(|line| line.contains(") test ") || line.contains(") doctest "));
     Some(("ExUnit.AssertionError", test.and_then(|test| above.get(test + 2)).copied().unwrap_or_default()))
 }
 
-/// A frame with an application or a file.
+/// Reads a frame that has an application or a file.
 fn located_frame(line: &str) -> Option<Frame> {
     let text = line.trim_start();
     let may_be = text.starts_with('(')

@@ -1,4 +1,4 @@
-//! Exceptions as Erlang words them in its shell and its crash reports, and as lager puts them on one line.
+//! Reads Erlang exceptions in the prose form of the shell and of crash reports, and in lager's one-line form.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,7 @@ use crate::text::{field, pattern};
 
 const CLASSES: [&str; 3] = ["error", "exit", "throw"];
 const CALLS: [&str; 3] = ["in function ", "in call from ", "in operator "];
-/// The reasons that the words stand for, so that the worded and the plain form of one failure have one kind.
+/// Maps each phrase to its reason atom, so that a failure has the same kind in prose and as a term.
 const REASONS: [(&str, &str); 15] = [
     ("no function clause", "function_clause"),
     ("no match of right hand", "badmatch"),
@@ -32,11 +32,11 @@ const REASONS: [(&str, &str); 15] = [
     (" called with ", "badarity"),
 ];
 
-/// `module:function/2`, `module:function(` or an operator such as `+/2`.
+/// Matches `module:function/2`, `module:function(` or an operator such as `+/2`.
 static CALL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^ *(?:([a-z][A-Za-z0-9_@]*|'[^']+'):)?([a-z][A-Za-z0-9_@]*|'[^']+'|[-+*/=<>:]+)[/(]")
 });
-/// `(file, line 3)`, `(file:3)` since OTP 28, or lager's `line 3`.
+/// Matches `(file, line 3)`, `(file:3)` since OTP 28, or lager's `line 3`.
 static LOCATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\(([^()]+\.[a-z]+)(?:, line |:)([0-9]+)\)|[)0-9] line ([0-9]+)"));
 static LOGGED_CALLER: LazyLock<Regex> =
@@ -56,14 +56,14 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
         line_with_location().or(first.contains("undefined function").then_some(0))?
     };
     let reason = [first].iter().chain(&lines[1..end]).map(|line| line.trim()).collect::<Vec<_>>().join(" ");
-    // A reason with a stack of its own is the real failure.
+    // If the reason contains a stack, that stack is the real failure, and `terms` reads it.
     if reason.contains("{file,") {
         return None;
     }
     let mut frames = Vec::from_iter(failed_call(&reason));
     for (index, line) in lines.iter().enumerate().skip(end) {
         if let Some(text) = call_text(line) {
-            // A long name pushes the place onto the next line.
+            // After a long name, the location is wrapped onto the next line.
             let below = lines.get(index + 1).filter(|next| next.trim_start().starts_with('(')).unwrap_or(&"");
             frame(&format!("{text}{below}")).into_iter().for_each(|frame| push_frame(&mut frames, frame));
             end = index + 1;
@@ -99,7 +99,7 @@ fn kind_of(reason: &str) -> Option<&str> {
     if is_term { super::terms::tag(reason) } else { lookup_phrase(&REASONS, reason) }
 }
 
-/// The call that a reason names, if it was the call itself that failed.
+/// Returns the frame of the call that a reason names, if the call itself failed.
 fn failed_call(reason: &str) -> Option<Frame> {
     frame(
         ["no function clause matching", "undefined function"]
@@ -109,7 +109,7 @@ fn failed_call(reason: &str) -> Option<Frame> {
     )
 }
 
-/// A built-in function may be printed without its module.
+/// Reads a call and its location. A built-in function may be printed without its module.
 fn frame(text: &str) -> Option<Frame> {
     let call = CALL.captures(text)?;
     let mut frame = Frame {
@@ -117,7 +117,7 @@ fn frame(text: &str) -> Option<Frame> {
         ..Frame::default()
     };
     if let Some(location) = LOCATION.captures(text) {
-        // A module is in the file of its name.
+        // If no file is printed, it is named after the module.
         frame.file = field(&location.get(1).map_or_else(
             || format!("{}.erl", frame.function.split(':').next().unwrap_or_default()),
             |file| file.as_str().to_owned(),

@@ -1,5 +1,5 @@
-//! The stacks of Erlang and Elixir. Whichever language prints a frame, its function is named as in its own:
-//! `lists:map` or `Enum.map`.
+//! Readers for Erlang and Elixir. A function is always named in the style of its own language, such as `lists:map` or
+//! `Enum.map`, whichever language printed the frame.
 
 pub(super) mod elixir;
 pub(super) mod erlang;
@@ -10,8 +10,8 @@ use crate::reader::lines::{MAX_MESSAGE_LINES, last_lines, lookup_phrase};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
-/// One crash of a server is logged by the server, by its process and by its supervisor, in this order. Its caller
-/// then exits with it.
+/// The [`Parsed::form_order`] for each heading. One crash of a server is logged by the server, by its process and by
+/// its supervisor, in this order. Then the server's caller exits with the same reason.
 const REPORT_FORMS: [(&str, u8); 10] = [
     ("ERROR REPORT", 0),
     (" terminating", 0),
@@ -25,11 +25,11 @@ const REPORT_FORMS: [(&str, u8); 10] = [
     ("(EXIT from", 3),
 ];
 
-/// A reading, given the lines above it and its own.
+/// Builds a reader's result. `own` are the lines that the reader consumed, and `before` are the lines above them.
 fn build_trace(before: &[&str], own: &[&str], (kind, message): (&str, &str), frames: Vec<Frame>) -> Parsed {
     let above = || own.iter().take(1).chain(last_lines(before, MAX_MESSAGE_LINES).iter().rev());
     let form_order = above().find_map(|line| lookup_phrase(&REPORT_FORMS, line)).unwrap_or(0);
-    // A server's report ends with the stack of the client that called it, which did not fail there.
+    // A server's report ends with the stack of the calling client, which is not a failure.
     let is_client = before.last().is_some_and(|line| {
         line.contains("Client ") && (line.ends_with("stacktrace") || line.ends_with("is alive"))
     });
@@ -44,8 +44,8 @@ fn build_trace(before: &[&str], own: &[&str], (kind, message): (&str, &str), fra
     Parsed { trace, lines: own.len(), form_order }
 }
 
-/// Names a function after its module's atom and its own. A fun or a comprehension takes the name of the function
-/// around it, since the compiler's numbers for them change with every edit.
+/// Joins a module atom and a function atom into a name. A fun or a comprehension gets the name of the enclosing
+/// function, because the compiler's numbers for them change with every edit.
 fn function_name(module: &str, function: &str) -> String {
     let (module, function) =
         (module.trim_matches(['\'', '"']), function.trim_start_matches(':').trim_matches(['\'', '"']));

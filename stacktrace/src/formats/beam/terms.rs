@@ -1,7 +1,7 @@
-//! A stack that is printed as the term that it is: a list of `{Module, Function, Arity, [{file, …}, {line, …}]}`.
+//! Reads a stack that is printed as an Erlang term: a list of `{Module, Function, Arity, [{file, …}, {line, …}]}`.
 //!
-//! The list stands anywhere inside a larger term, which is wrapped at any comma and may be cut off. One pass over
-//! its brackets finds the first such list to close. If stacks are nested, that is the one of the first failure.
+//! The list can be anywhere inside a larger term, which may be wrapped at any comma or truncated. One pass over the
+//! brackets finds the first such list that closes. If stacks are nested, that list belongs to the original failure.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last_lin
 use crate::reader::stack::push_frame;
 use crate::text::{field, pattern};
 
-/// How many items of a tuple are remembered. A frame has four.
+/// The maximum number of items tracked for a tuple. A frame has four.
 const MAX_ITEMS: usize = 5;
 const MAX_DEPTH: usize = 256;
 
@@ -22,27 +22,27 @@ static FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:\{file, *"|\[file:
 static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\{line, *|line: )([0-9]+)"));
 static STRUCT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:#\{.*?'__struct__' *=> *'Elixir\.|%)([A-Za-z0-9_.]+)"));
-/// The reasons of the runtime's own errors, for logs that print the reason apart from the stack.
+/// Matches the reasons of the runtime's own errors, for logs that print the reason separately from the stack.
 static KNOWN_REASON: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?-u:\b)(?:bad(?:arg|arith|match|fun|arity|map|key|record)|(?:function|case|if|try)_clause|undef|noproc|nocatch|system_limit)(?-u:\b)",
     )
 });
 
-/// A tuple or a list whose end has not come yet.
+/// A tuple or a list that has not been closed yet.
 struct Open {
     bracket: u8,
-    /// Where each item starts in the text. The last entry is always that of the latest item.
+    /// The offset of each item in the text. The last entry always belongs to the latest item.
     items: Vec<usize>,
     frames: Vec<Frame>,
 }
 
 #[derive(Default)]
 struct Term {
-    /// The lines so far, without the blanks around them.
+    /// The lines so far, trimmed and concatenated.
     text: String,
     open: Vec<Open>,
-    /// The first stack, with the reason beside it.
+    /// The reason and the frames of the first stack.
     stack: Option<(String, Vec<Frame>)>,
 }
 
@@ -57,7 +57,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     above[start..].iter().for_each(|line| term.push(line));
     let mut end = 0;
     for (index, line) in lines.iter().enumerate() {
-        // A line that cannot go on with the term shows that it was cut off.
+        // A line that cannot continue the term shows that the term was truncated.
         if index > 0
             && (term.open.is_empty()
                 || index > end + MAX_GAP_LINES
@@ -83,7 +83,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     Some(build_trace(&before[..before.len() - (above.len() - start)], &lines[..end], (kind, &reason), frames))
 }
 
-/// The atom that a reason is or begins with, or the name of an Elixir exception.
+/// Returns the atom that a reason starts with, or the name of an Elixir exception.
 pub(super) fn tag(reason: &str) -> Option<&str> {
     let atom = || reason.trim_start_matches(['{', ':']).split([',', '}']).next().filter(|word| is_atom(word));
     STRUCT
@@ -104,7 +104,7 @@ impl Term {
     fn push(&mut self, line: &str) {
         let (start, line) = (self.text.len(), line.trim());
         self.text.push_str(line);
-        // A quote ends with its line, since the words around a term may have an apostrophe.
+        // A quote never continues on the next line, because the text around a term may contain an apostrophe.
         let (mut quote, mut is_escaped) = (None, false);
         for (at, byte) in (start..).zip(line.bytes()) {
             match (quote, byte) {
@@ -140,7 +140,7 @@ impl Term {
         } else if closed.frames.iter().any(|frame| !frame.file.is_empty()) {
             let reason = match parent.filter(|parent| parent.bracket == b'{').map(|parent| &parent.items[..])
             {
-                // In a map, the item before the stack is some other entry.
+                // The item before the stack is the reason, except in a map, where it is an unrelated entry.
                 Some([.., reason, own]) if self.text[*own..closed.items[0] - 1].trim().is_empty() => {
                     &self.text[*reason..own - 1]
                 }
@@ -153,7 +153,7 @@ impl Term {
 
 fn frame(items: &[&str]) -> Option<Frame> {
     let [module, function, arity, location] = items else { return None };
-    // The place is short, so a long fourth item is not searched.
+    // A location is short, so a long fourth item is not searched.
     let is_location = location.starts_with('[') && location.len() <= 2 * crate::MAX_FIELD_BYTES;
     if !is_atom(module)
         || !is_atom(function)

@@ -1,5 +1,5 @@
-//! Go stacks without a goroutine's heading: those of pkg/errors, zap and the race detector, and panics that
-//! were pasted in part.
+//! Reads Go stacks that have no goroutine heading: the stacks of pkg/errors, zap and the race detector, and partly
+//! pasted panics.
 
 use super::{function, location, mark_recovered_panic, trace_from_heading};
 use crate::reader::Parsed;
@@ -10,12 +10,12 @@ use crate::{Frame, MAX_RELATED, Role};
 
 const RACE: &str = "WARNING: DATA RACE";
 
-/// pkg/errors records at most this many frames, and otherwise all up to `runtime.goexit`.
+/// The maximum number of frames that pkg/errors records. A shorter stack ends in `runtime.goexit`.
 const RECORDED_FRAMES: usize = 32;
 
 pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     frame_at(lines)?;
-    // The scheduler's own stack comes before the goroutines of a fatal error.
+    // In a fatal error, the scheduler's stack comes before the goroutines, and is not the failure.
     if before.last().is_some_and(|line| line.ends_with("runtime stack:"))
         || frame_at(last_lines(before, 2)).is_some()
     {
@@ -24,7 +24,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     let (frames, mut end) = read_stack(lines);
     let mut trace = trace_from_heading(last_lines(before, MAX_GAP_LINES));
     let is_race = last_lines(before, 2).iter().any(|line| line.ends_with(RACE));
-    // One word above a file's name may be anything, unless the name is indented as Go does it.
+    // A single word above a file name is too ambiguous, unless the file name is indented with a tab as Go does it.
     if frames.len() == 1 && !is_race && !lines[1].starts_with('\t') {
         return None;
     }
@@ -33,12 +33,13 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
         lines[0].trim_start().rsplit_once([' ', '\t']).filter(|_| function(lines[0].trim_start()).is_none());
     let message = head.map(|(head, _)| head).or(before.last().copied()).map(without_log_fields);
     mark_recovered_panic(&mut trace, message);
-    // Only the runtime prints arguments, and what it had to say is then lost.
+    // Only the runtime prints arguments. If they are present, this is a panic whose heading was lost, and its kind
+    // stays empty.
     if trace.kind.is_empty() && (is_race || function(lines[0].trim_start()).is_none()) {
         (trace.kind, trace.message) =
             (field(if is_race { "data-race" } else { "error" }), field(message.unwrap_or_default()));
     }
-    // `Wrap` prints its message and its stack below those of its cause, and zap adds the stack of the log call.
+    // `Wrap` prints its message and stack below its cause, and zap adds the stack of the log call.
     while trace.related.len() < MAX_RELATED {
         let own = |line: &&&str| !line.starts_with(|c: char| c.is_ascii_digit() || "{[=".contains(c));
         let Some(gap) = (0..lines[end..].iter().take(3).take_while(own).count())
@@ -62,7 +63,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     Some(Parsed::new(trace, end))
 }
 
-/// An error is wrapped by a function on the stack where it was made.
+/// Whether `wrapper` wraps `cause`. An error is wrapped by a function that is on the stack that created it.
 fn wraps(wrapper: &[Frame], cause: &[Frame]) -> bool {
     let is_whole = cause.len() == RECORDED_FRAMES || cause.last().is_some_and(is_outermost);
     is_whole && wrapper[0] != cause[0] && cause.iter().any(|frame| frame.function == wrapper[0].function)
@@ -88,10 +89,10 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
     (frames, end)
 }
 
-/// Reads a function's line and the place below it.
+/// Reads a function's line and the location on the line below.
 fn frame_at(lines: &[&str]) -> Option<Frame> {
     let below = lines.get(1)?.trim_start();
-    // zap's own line has the place of the log call, among fields that are separated by tabs.
+    // zap's log line has the location of the log call too, but among tab-separated fields.
     let is_location = (below.contains(".go:") || below.contains(".s:")) && !below.contains('\t');
     let (file, line) = is_location.then(|| location(below))??;
     let function = function(lines[0].trim_start())
@@ -100,7 +101,7 @@ fn frame_at(lines: &[&str]) -> Option<Frame> {
     Some(Frame { function: field(function), file: field(file), line: Some(line), ..Frame::default() })
 }
 
-/// The name that ends a line. A log may have its own fields before it.
+/// Returns the function name at the end of a line. Log fields may come before it.
 fn name(line: &str) -> Option<&str> {
     let name = line.rsplit([' ', '\t', '=', '"', '}']).next()?;
     let (_, function) = name.rsplit('/').next()?.split_once('.')?;
@@ -108,7 +109,8 @@ fn name(line: &str) -> Option<&str> {
         .then_some(name)
 }
 
-/// zap separates the time, the level, the caller, the message and a JSON object with tabs.
+/// Extracts the message from a zap line, which has the time, level, caller, message and a JSON object, separated by
+/// tabs.
 fn without_log_fields(line: &str) -> &str {
     line.rsplit('\t').find(|part| !part.starts_with('{') && !part.is_empty()).unwrap_or(line)
 }

@@ -1,5 +1,5 @@
-//! The stacks that the Recovery middleware of Gin and Martini logs, and go-errors prints. Each place comes first,
-//! and the function follows only if the source file was at hand.
+//! Reads the stacks of go-errors and of the Recovery middleware of Gin and Martini. Each location comes first, and the
+//! function follows only if the source file was available.
 
 use super::{heading, location};
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
@@ -8,7 +8,7 @@ use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
-/// Files of the standard library that show where it is installed.
+/// Standard library files, whose paths reveal where the standard library is installed.
 const STANDARD_FILES: [&str; 3] = ["runtime/panic.go", "runtime/asm_", "net/http/server.go"];
 
 pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
@@ -29,7 +29,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
         }
         end = index + 1;
     }
-    // The request's headers stand between the heading and the panic's value.
+    // The request's headers are printed between the heading and the panic's value.
     let value = before.last().copied().unwrap_or_default();
     let is_panic = value.contains("runtime error: ")
         || last_lines(before, MAX_MESSAGE_LINES).iter().any(|line| is_recovery(line));
@@ -46,14 +46,15 @@ fn is_recovery(line: &str) -> bool {
     ["[Recovery]", "panic recovered", "PANIC: "].iter().any(|words| line.contains(words))
 }
 
-/// The names have no package here, so only the paths tell the standard library from the program.
+/// Marks the frames of the standard library. The names have no package in this format, so the paths are used.
 fn mark_standard_library(frames: &mut [Frame]) {
     let root = |frame: &Frame| {
         STANDARD_FILES.iter().find_map(|file| Some(frame.file.split_once(file)?.0.to_owned()))
     };
     let Some(root) = frames.iter().find_map(root) else { return };
     for frame in frames {
-        // With `-trimpath` there is no root, and a module's path begins with a host's name.
+        // With `-trimpath` the root is empty, and only the first directory distinguishes the standard library from a
+        // module.
         let top = frame.file.strip_prefix(&root).and_then(|path| path.split_once('/')).map(|(top, _)| top);
         if top.is_some_and(|top| !root.is_empty() || ["runtime", "net", "reflect"].contains(&top)) {
             frame.in_app = Some(false);

@@ -1,4 +1,4 @@
-//! Go's panics, fatal errors and dumps of all goroutines.
+//! Reads Go's panics, fatal errors and goroutine dumps.
 
 pub(super) mod errors;
 pub(super) mod gin;
@@ -45,7 +45,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     trace.fault_address = before.iter().find_map(address);
 
     let (mut goroutines, end) = read_goroutines(lines);
-    // Number 0 is the scheduler's own stack.
+    // Goroutine 0 is the scheduler's stack.
     goroutines.retain(|goroutine| !goroutine.frames.is_empty() && goroutine.state.id != "0");
     let is_hang = matches!(trace.kind.as_str(), DEADLOCK | "SIGQUIT")
         || trace.message.starts_with("test timed out")
@@ -62,16 +62,16 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(Parsed::new(trace, end))
 }
 
-/// A trace with the kind and the message that the lines above its stack give.
+/// Creates a trace with the kind and message from the lines above its stack.
 fn trace_from_heading(before: &[&str]) -> Trace {
-    // Of a chain of panics, the first started it.
+    // In a chain of panics, the first one is the cause.
     let logged = || last_lines(before, MAX_GAP_LINES).iter().rev().find_map(|line| logged_heading(line));
     let (kind, message) = before.iter().find_map(|line| heading(line)).or_else(logged).unwrap_or_default();
     let message = field(message.split(" [recovered").next().unwrap_or(message));
     Trace { format: Format::Go, kind: field(kind), message, ..Trace::default() }
 }
 
-/// A program may log a panic in any words. Its stack still shows that it is one.
+/// Sets the kind to `panic` if the stack shows a panic. A program that recovers may log the panic with any wording.
 fn mark_recovered_panic(trace: &mut Trace, words: Option<&str>) {
     let is_panic = |frame: &Frame| matches!(frame.function.as_str(), "panic" | "runtime.gopanic");
     if trace.kind.is_empty() && trace.frames.iter().any(is_panic) {
@@ -79,14 +79,15 @@ fn mark_recovered_panic(trace: &mut Trace, words: Option<&str>) {
     }
 }
 
-/// The same as [`heading`], for the words with which programs and frameworks log a panic that they recovered from.
+/// Returns the kind and message from a line in which a program or a framework logs a recovered panic.
 fn logged_heading(line: &str) -> Option<(&str, &str)> {
     let start = line.find("runtime error: ").or_else(|| Some(LOGGED_PANIC.find(line)?.end()))?;
     let message = line[start..].split(['"', '\t']).next()?.trim_end_matches([' ', ':', ',', ')']);
     Some(("panic", message))
 }
 
-/// Go does not say who holds a mutex. Of the goroutines that wait for one, the same is chosen in any order.
+/// Chooses the goroutine that represents a hang. Go does not report who holds a mutex, so this prefers a goroutine that
+/// waits for one, then a test, then `main`. The choice does not depend on the order of the dump.
 fn blocked_goroutine(goroutines: &[Thread]) -> usize {
     let calls = |goroutine: &Thread, name: fn(&str) -> bool| {
         goroutine.frames.iter().any(|frame| name(&frame.function))
@@ -104,7 +105,7 @@ fn blocked_goroutine(goroutines: &[Thread]) -> usize {
         .unwrap_or(0)
 }
 
-/// The kind and the message.
+/// Returns the kind and message from a heading that the runtime or `net/http` prints.
 fn heading(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
     if let Some(message) =
@@ -121,7 +122,7 @@ fn heading(line: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// Reads `goroutine 7 [chan send, 2 minutes]:`, and gives what a log has put before it on its line.
+/// Reads `goroutine 7 [chan send, 2 minutes]:`. Also returns any log text that precedes it on the line.
 fn goroutine(line: &str) -> Option<(&str, ThreadState)> {
     let (head, rest) = line.strip_suffix("]:")?.rsplit_once("goroutine ")?;
     let (id, rest) = rest.split_once(' ')?;
@@ -137,7 +138,7 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
         let line = line.trim_start();
         let frames = goroutines.last_mut().filter(|_| is_open).map(|goroutine| &mut goroutine.frames);
         if let Some((_, state)) = goroutine(line) {
-            // A dump has the stack of one running goroutine at most, so a second is the next failure's.
+            // A dump has the stack of at most one running goroutine, so a second one belongs to the next failure.
             let is_running = line.contains("[running")
                 && !lines.get(index + 1).is_some_and(|next| next.contains("unavailable"));
             let is_next = is_running && std::mem::replace(&mut has_running, true);
@@ -170,7 +171,7 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
     (goroutines, end)
 }
 
-/// Reads `/src/a.go:12 +0x1d fp=…`. The last place in a log's field is followed by its quote.
+/// Reads `/src/a.go:12 +0x1d fp=…`. In a quoted log field, the last location is followed by the closing quote.
 fn location(line: &str) -> Option<(&str, u32)> {
     if !line.contains(':') {
         return None;

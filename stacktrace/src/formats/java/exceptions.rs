@@ -1,4 +1,4 @@
-//! Exceptions of the JVM, with their causes and suppressed exceptions.
+//! Reads JVM exceptions, with their causes and suppressed exceptions.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,7 @@ use crate::reader::stack::{push_exception, push_frame};
 use crate::text::{field, indentation, pattern};
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED, Role, Trace};
 
-/// Reactor cuts an exception's stack short, and prints the whole of it below this line.
+/// Reactor truncates an exception's stack, and prints the complete stack below this line.
 const REACTOR_STACK: &str = "Original Stack Trace:";
 
 static OMITTED: LazyLock<Regex> =
@@ -27,17 +27,17 @@ struct Exception<'t> {
     frames: Vec<Frame>,
     /// How many outer frames it shares with the exception that wraps it.
     omitted: usize,
-    /// The blanks before its first frame.
+    /// The indentation of its first frame.
     margin: &'t str,
 }
 
 /// The exceptions read so far, outermost first.
 struct Chain<'t> {
     causes: Vec<Exception<'t>>,
-    /// The exceptions that are not on the way to the first cause. The last takes the frames while `in_other`.
+    /// The exceptions that do not lead to the root cause. While `in_other` is set, new frames go to the last of them.
     others: Vec<(Role, Exception<'t>)>,
     in_other: bool,
-    /// The depth of the `Suppressed:` line whose block is being read.
+    /// The indentation of the `Suppressed:` line whose block is being read.
     suppressed_at: Option<usize>,
 }
 
@@ -83,17 +83,17 @@ impl<'t> Chain<'t> {
         other_exception.or(self.causes.last_mut()).expect("a chain starts with one exception")
     }
 
-    /// Goes back to the exception that the last one was suppressed in, whose frames are given anew.
+    /// Leaves the suppressed exception and returns to the main one, whose frames are about to be printed again.
     fn resume(&mut self) {
         (self.in_other, self.suppressed_at) = (false, None);
         self.current().frames.clear();
     }
 
-    /// Starts the exception that the line introduces, if it introduces one.
+    /// Starts a new exception if the line introduces one, and returns whether it did.
     fn open(&mut self, line: &'t str) -> bool {
         let Some((prefix, rest)) = line.trim_start().split_once(": ") else { return false };
         let depth = indentation(line).len();
-        // Where the blanks were lost, a cause counts as the main exception's.
+        // If the indentation was lost, every cause is assigned to the main exception.
         let is_indented = !self.current().margin.is_empty() && depth > 0;
         let in_suppressed = is_indented && self.suppressed_at.is_some_and(|start| depth >= start);
         let role = match prefix {
@@ -121,7 +121,8 @@ impl<'t> Chain<'t> {
     fn into_trace(self) -> Trace {
         let mut trace = Trace { format: Format::Java, ..Trace::default() };
         let mut causes = self.causes;
-        // A cause that was cut off before its frames cannot be told from others of its type.
+        // Drop a cause that was truncated before its frames, since it would look like every other exception of its
+        // type.
         while causes.pop_if(|cause| cause.frames.is_empty() && cause.omitted == 0).is_some() {}
         let mut outermost_first: Vec<&Frame> = Vec::new();
         for cause in &causes {
@@ -149,7 +150,7 @@ impl<'t> Exception<'t> {
     }
 
     fn add(&mut self, frame: Frame, margin: &'t str, after_text: bool) {
-        // The JVM indents all frames alike, so earlier ones with another margin were lines of the message.
+        // The JVM indents all frames alike, so earlier frames with a different indentation were part of the message.
         let gains_tab = margin.contains('\t') && !self.margin.contains('\t');
         if margin != self.margin && (gains_tab || (after_text && !self.margin.contains('\t'))) {
             self.frames.clear();

@@ -4,7 +4,7 @@ use crate::Frame;
 use crate::paths::JVM_EXTENSIONS;
 use crate::text::field;
 
-/// How many further lines one frame may be wrapped over.
+/// The maximum number of continuation lines of a wrapped frame.
 const MAX_WRAPPED_LINES: usize = 2;
 
 /// Reads the frame that `lines` starts with, and counts its lines.
@@ -24,7 +24,7 @@ pub(super) fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
             return Some((frame, index + 2));
         }
     }
-    // The name is whole if the frame was cut off after its parenthesis.
+    // If the frame was truncated after its opening parenthesis, the name is still complete.
     let (name, _) = text
         .trim_start()
         .split_once('(')
@@ -48,7 +48,7 @@ fn frame(text: &str) -> Option<Frame> {
     frame.line = line.parse().ok().filter(|line| *line > 0);
     let is_unknown = is_unknown_location(file);
     let is_file = !file.contains([' ', '/', '\\']) && (file.contains('.') || frame.line.is_some());
-    // Other runtimes' frames also begin with `at`; theirs have a column, a path or parameters.
+    // Other runtimes' frames also start with `at`, but they have a column, a path or parameters.
     if !(is_unknown || is_file) || line.contains(':') || (name.trim().contains(' ') && frame.line.is_none()) {
         return None;
     }
@@ -62,13 +62,13 @@ fn frame(text: &str) -> Option<Frame> {
     Some(frame)
 }
 
-/// Whether this is what the JVM prints in a frame's parentheses when it knows no line.
+/// Whether a text is what the JVM prints in a frame's parentheses when the line is unknown.
 pub(in crate::formats) fn is_location(text: &str) -> bool {
     is_unknown_location(text.rsplit('/').next().unwrap_or(text))
         || JVM_EXTENSIONS.iter().any(|ending| text.ends_with(ending))
 }
 
-/// A wrapped line may have lost its blank.
+/// Whether a text is a placeholder such as `Native Method`. Spaces are ignored, because line wrapping may remove them.
 fn is_unknown_location(file: &str) -> bool {
     let is = |words: &str| {
         file.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase()).eq(words.bytes())

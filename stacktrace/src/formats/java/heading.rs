@@ -8,7 +8,8 @@ use crate::text::pattern;
 
 pub(super) const UNCAUGHT: &str = "Exception in thread \"";
 
-/// A class at the start of a line, or one anywhere whose name says that it is an exception.
+/// Matches a class at the start of a line. `CLASS_WITHIN` matches anywhere, but only a class that is named like an
+/// exception.
 pub(super) static CLASS_FIRST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^((?:[a-z_][\w$]*\.)+[A-Z][\w$]*|[\w$]*(?:Exception|Error))(?:\([\w$.]+\))?(?::|$)")
 });

@@ -1,4 +1,4 @@
-//! Thread dumps of the JVM, from `jstack`, `kill -3` or `ThreadInfo`, and Android's.
+//! Reads JVM thread dumps from `jstack`, `kill -3`, `ThreadInfo` and Android.
 
 use super::frames::frame_at;
 use super::heading::starts_exception;
@@ -8,7 +8,7 @@ use crate::reader::stack::push_frame;
 use crate::text::field;
 use crate::{Format, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
-/// The most locks that are kept for one thread.
+/// The maximum number of locks recorded for one thread.
 const MAX_LOCKS: usize = 32;
 const ID_MARKS: [&str; 3] = ["#", "Id=", "tid="];
 const WAITS: [&str; 4] =
@@ -17,9 +17,9 @@ const WAITS: [&str; 4] =
 pub(in crate::formats) fn read(_: &[&str], lines: &[&str]) -> Option<Parsed> {
     heading(lines[0])?;
     let mut threads: Vec<Thread> = Vec::new();
-    // The first thread that is no daemon, unless there is one called main.
+    // The thread named `main`, or else the first non-daemon thread.
     let mut default_index = None;
-    // A thread in `Object.wait` is shown with the lock that it has let go of.
+    // A thread in `Object.wait` is shown as locking the monitor that it has released.
     let mut released = "";
     let (mut next, mut end, mut is_open) = (0, 0, false);
     while let Some(line) = lines.get(next).map(|line| line.trim_start()) {
@@ -47,7 +47,7 @@ pub(in crate::formats) fn read(_: &[&str], lines: &[&str]) -> Option<Parsed> {
                 .into_iter()
                 .for_each(|thread| record_lock(&mut thread.state, note.trim_start(), &mut released));
         } else if line.starts_with("Found ") && line.contains("deadlock") {
-            // The stacks that follow were all printed before.
+            // The stacks that follow are repeats.
             is_open = false;
         } else if next > end + MAX_MESSAGE_LINES
             || line.starts_with("Full thread dump")
@@ -85,7 +85,8 @@ pub(super) fn heading(line: &str) -> Option<ThreadState> {
     Some(ThreadState { id, name: field(name), blocked_by, ..ThreadState::default() })
 }
 
-/// Reads `locked <0x7f> (a Class)` and its like. A lock alone is one of the thread's ownable synchronizers.
+/// Records a note such as `locked <0x7f> (a Class)`. A note with only a lock is one of the thread's ownable
+/// synchronizers.
 fn record_lock<'t>(state: &mut ThreadState, note: &'t str, released: &mut &'t str) {
     let lock = |text: &'t str| text.split_whitespace().next().unwrap_or_default().trim_matches(['<', '>']);
     if let Some(wanted) = WAITS.iter().find_map(|words| note.strip_prefix(words)) {

@@ -1,4 +1,4 @@
-//! JavaScript stacks that are not in V8's form: those of Firefox and Safari, and what the browsers' consoles copy.
+//! Reads JavaScript stacks that are not in V8's format: Firefox's and Safari's, and text copied from browser consoles.
 
 use super::heading::{heading_before, parse_heading};
 use crate::reader::Parsed;
@@ -12,14 +12,14 @@ use crate::{Format, Frame};
 const EXTENSIONS: [&str; 13] =
     ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "html", "htm", "bundle", "jsbundle"];
 const NATIVE: &str = "[native code]";
-/// What the engines call code that is in no named function.
+/// The names that engines use for code outside any named function.
 const UNNAMED: [&str; 7] =
     ["<anonymous>", "anonymous", "global code", "module code", "eval code", "<unknown>", "[anonymous]"];
 
-/// Splits a line into the function and the place.
+/// Splits a line into the function and the location.
 type Form = fn(&str) -> Option<(&str, &str)>;
 
-/// Each form, and whether its lines are distinct enough to count without an error's name above them.
+/// Each form, and whether it is distinctive enough to be accepted without an error heading above it.
 const FORMS: [(Form, bool); 5] = [
     (stack_property, true),
     (chrome_console, true),
@@ -34,7 +34,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
         return None;
     }
     let (form, is_distinct) = FORMS.into_iter().find(|(form, _)| form(first).is_some())?;
-    // Firefox names only the framework where it folds its frames, and a message may have several lines.
+    // The heading may be several lines up: a message can span lines, and Firefox replaces folded frames with a line
+    // that names the framework.
     let heading = match is_distinct {
         true => heading_before(last_lines(before, MAX_GAP_LINES)),
         false => Some(last_lines(before, 3).iter().rev().find_map(|line| parse_heading(line))?),
@@ -60,7 +61,7 @@ pub(super) fn console_calls(lines: &[&str]) -> usize {
 fn read_frames(form: Form, lines: &[&str]) -> (Vec<Frame>, usize) {
     let (mut frames, mut end) = (Vec::new(), 0);
     for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
-        // Old versions of Safari print an unnamed function's place alone.
+        // Old versions of Safari print only the location of an unnamed function.
         let bare = || {
             (index == end
                 && (line == NATIVE || (line.contains("://") && !line.contains(' ') && has_line(line))))
@@ -76,7 +77,7 @@ fn read_frames(form: Form, lines: &[&str]) -> (Vec<Frame>, usize) {
     (frames, end)
 }
 
-/// Whether the line begins the console's next entry. Chrome puts the place that logged it first.
+/// Whether a line starts the next console entry. Chrome starts an entry with the location that logged it.
 fn starts_entry(line: &str) -> bool {
     parse_heading(line).is_some() || line.split(' ').take(2).any(|word| has_line(word) && is_script(word))
 }
@@ -86,7 +87,7 @@ fn frame(function: &str, location: &str) -> Frame {
     let is_unnamed = is_unnamed(function) || function.starts_with('(');
     let mut frame = Frame { function: field(if is_unnamed { "" } else { function }), ..Frame::default() };
     match location.split_once(" line ").filter(|(_, rest)| rest.contains(" > ")) {
-        // The place of evaluated code is that of the call to `eval`.
+        // Evaluated code gets the location of the call to `eval`.
         Some((file, rest)) => {
             set_location(&mut frame, &format!("{file}:{}", rest.split(' ').next().unwrap_or_default()))
         }
@@ -96,9 +97,9 @@ fn frame(function: &str, location: &str) -> Frame {
     frame
 }
 
-/// Reads `function@url:3:5`. Firefox writes what scheduled an asynchronous call before a star.
+/// Reads `function@url:3:5`. For an asynchronous call, Firefox puts the scheduler's name and a `*` before the function.
 fn stack_property(line: &str) -> Option<(&str, &str)> {
-    // A bundler names functions after their modules, and a package's scope begins with an `@` too.
+    // A bundler may name a function after its module, and the path of a scoped package contains an `@` too.
     let (at, _) = line.match_indices('@').find(|(at, _)| !line[..*at].ends_with(['/', '\\']))?;
     let (function, location) = (&line[..at], &line[at + 1..]);
     let function = function.rsplit('*').next()?;
@@ -108,7 +109,7 @@ fn stack_property(line: &str) -> Option<(&str, &str)> {
         || function.starts_with("set "))
         && !function.contains(':')
         && !function.starts_with('/');
-    // A package's version and a mail address also follow an `@`.
+    // A package version or an email domain can also follow an `@`.
     let has_column = trailing_number(location).is_some_and(|(rest, _)| has_line(rest));
     let is_location = has_line(location)
         && (has_column || is_script(location))
@@ -124,7 +125,7 @@ fn is_version(text: &str) -> bool {
         .is_some_and(|(major, rest)| is_number(major) && rest.contains('/'))
 }
 
-/// Reads `function @ file:3`. Pasted into a ticket, it may have become a row of a table.
+/// Reads `function @ file:3`. In a ticket, the line may have become a table row.
 fn chrome_console(line: &str) -> Option<(&str, &str)> {
     let (function, location) =
         line.split_once('@').filter(|(_, location)| location.starts_with([' ', '\t']))?;
@@ -138,7 +139,7 @@ fn chrome_console(line: &str) -> Option<(&str, &str)> {
     .then_some((function, location))
 }
 
-/// Reads `function (file:3:5)` or `function — file:3`. Ink puts a dash before each.
+/// Reads `function (file:3:5)` or `function — file:3`. Ink puts a dash before each frame.
 fn safari_console(line: &str) -> Option<(&str, &str)> {
     let line = line.strip_prefix("- ").unwrap_or(line);
     let (function, location) =
@@ -174,7 +175,7 @@ fn has_line(location: &str) -> bool {
     trailing_number(location).is_some()
 }
 
-/// Whether a place, with or without its numbers, is a URL or a file of JavaScript.
+/// Whether a location, with or without line and column, is a URL or a JavaScript file.
 pub(in crate::formats) fn is_script(location: &str) -> bool {
     let file = location.trim_end_matches(|last: char| last.is_ascii_digit() || last == ':');
     let extension =

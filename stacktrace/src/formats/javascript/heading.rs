@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::reader::chain::ChainLink;
 use crate::text::pattern;
 
-/// An error's class, the code that Node may add, and the message.
+/// Matches an error's class, the code that Node may add, and the message.
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:^|[ \t\[']|: \x22)((?:[A-Z][A-Za-z0-9_$]*)?(?:Error|Exception))(?: \[[A-Za-z_0-9]+\])?(?:: ?(.*))?$",
@@ -25,7 +25,7 @@ pub(super) fn parse_heading(line: &str) -> Option<ChainLink<'_>> {
     Some(ChainLink { kind: found.get(1)?.as_str(), message, ..ChainLink::default() })
 }
 
-/// A class need not be named as an error.
+/// Reads `Class: message` for a class whose name does not end in `Error` or `Exception`.
 pub(super) fn any_class(line: &str) -> Option<ChainLink<'_>> {
     let (kind, message) = line.trim_start().split_once(": ")?;
     let is_class = kind.starts_with(char::is_uppercase) && kind.chars().all(char::is_alphanumeric);

@@ -1,4 +1,4 @@
-//! Errors of V8, as Node and Chrome print them, with their causes.
+//! Reads V8 errors and their causes, as Node and Chrome print them.
 
 use percent_encoding::percent_decode_str;
 
@@ -12,7 +12,7 @@ use crate::reader::{Parsed, native};
 use crate::text::field;
 use crate::{Format, Frame, MAX_RELATED};
 
-/// Vitest begins a frame with this, and leaves out the brackets around its place.
+/// Vitest starts a frame with this marker, and omits the parentheses around the location.
 const VITEST_MARK: &str = "❯ ";
 const CAUSES: [&str; 3] = ["[cause]: ", "cause: ", "Caused by: "];
 
@@ -20,7 +20,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     frame_at(lines)?;
     let mut chain = vec![heading_before(last_lines(before, MAX_MESSAGE_LINES)).unwrap_or_default()];
     let (mut next, mut end) = (0, 0);
-    // Node prints an error's properties in braces. Its cause, or the errors that it gathers, are among them.
+    // Node prints an error's properties in braces. They include its cause and the members of an `AggregateError`.
     let (mut in_properties, mut in_members, mut is_past) = (false, false, false);
     while let Some(&line) = lines.get(next) {
         let has_capacity = chain.len() <= MAX_RELATED;
@@ -53,7 +53,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
             if !in_properties || text.len() == line.len() {
                 break;
             }
-            // Of gathered errors the first counts. Any other is only a property.
+            // Only the first member of an aggregate is used. Any other error here is just a property.
             is_past |= !std::mem::take(&mut in_members);
             chain.extend((!is_past).then_some(other));
         }
@@ -85,7 +85,7 @@ fn frame(line: &str) -> Option<Frame> {
         }
         None => ("", text),
     };
-    // Hermes gives a place in its bytecode.
+    // Hermes prints a location in its bytecode.
     let location = location.strip_prefix("address at ").unwrap_or(location);
     let mut frame = Frame { function: field(function), ..Frame::default() };
     if matches!(location, "<anonymous>" | "native" | "[native code]")
@@ -101,13 +101,13 @@ fn frame(line: &str) -> Option<Frame> {
         ),
         None => set_location(&mut frame, location),
     }
-    // The second lines of Rust's frames look the same. Chrome's console leaves out the column.
+    // The location lines of Rust frames look the same. Chrome's console omits the column.
     let is_location = frame.column.is_some()
         || (browser::is_script(location) && (frame.line.is_some() || !function.is_empty()));
     (is_location && !frame.file.ends_with(".rs")).then_some(frame)
 }
 
-/// Reads a frame from the first line, or from the first two where it was wrapped, and counts its lines.
+/// Parses a frame from the first line, or from the first two if it was wrapped. Also returns the number of lines used.
 fn join_wrapped_frame(lines: &[&str], frame: fn(&str) -> Option<Frame>) -> Option<(Frame, usize)> {
     let line = lines[0].trim_start();
     frame(line).map(|frame| (frame, 1)).or_else(|| {

@@ -1,4 +1,4 @@
-//! The words above a PHP trace: the exception's class, its message and the place that threw it.
+//! Parses the lines above a PHP trace: the exception's class, its message and the location that threw it.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,8 @@ const FATAL_KINDS: [(&str, &str); 6] = [
     ("Maximum execution time", "timeout"),
 ];
 
-/// The class in the words of PHP, of Monolog, and of PHP 5, and last any word that is named as an exception.
+/// Matches the class in the headings of PHP, Monolog and PHP 5. `ANY_CLASS` is the fallback for any word that is named
+/// like an exception.
 static CLASS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?:Uncaught (?:PHP )?(?:Exception:? )?|^[ \t]*Next )([A-Z\\][A-Za-z0-9_\\]*)(?:: | in )",
@@ -28,7 +29,7 @@ static CLASS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ANY_CLASS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[ \t"(])((?:[A-Za-z_\\][A-Za-z0-9_\\]*)?(?:Exception|Error)): "#));
-/// The place as PHP, Monolog, Symfony, Drupal and MediaWiki write it.
+/// Matches the location as PHP, Monolog, Symfony, Drupal and MediaWiki write it.
 static SITE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?:.*[ \t])?(?:(?:in|at|from) (?<file>(?:/|[A-Za-z]:[\\/]|phar:|\\/).*?|[^ ]+\.[a-z]+)(?::| on line | line |\()(?<line>[0-9]+)",
@@ -46,7 +47,8 @@ pub(super) struct Heading {
     pub(super) kind: String,
     pub(super) message: String,
     pub(super) site: Frame,
-    /// PHP writes an error to its log, with its own name before it, and then to the page without.
+    /// Whether this is the copy of the error on the page. PHP first logs an error with the prefix `PHP`, and then
+    /// displays it without the prefix.
     is_displayed: bool,
 }
 
@@ -99,7 +101,7 @@ impl Heading {
         Some(Heading::new(&found[1], &line[found.get(0)?.end()..], line))
     }
 
-    /// Slim and others print each part on a line of its own.
+    /// Reads a heading with one field on each line, as Slim and other frameworks print it.
     fn of_fields(lines: &[&str]) -> Heading {
         let value = |prefix| value_after(lines, prefix).unwrap_or_default();
         let site =
@@ -144,7 +146,7 @@ pub(super) fn thrown_at(line: &str) -> Option<Frame> {
         .then(|| site(&TAG.replace_all(line, "")).map(|(_, site)| site))?
 }
 
-/// The last place that a text names, and the text before it.
+/// Returns the text before the last location in a text, and that location.
 fn site(text: &str) -> Option<(&str, Frame)> {
     let found = SITE.captures(text)?;
     let (file, line) = (
@@ -159,7 +161,7 @@ fn site(text: &str) -> Option<(&str, Frame)> {
     ))
 }
 
-/// Logs double each backslash, and JSON may put one before each slash.
+/// Undoes escaping: logs double each backslash, and JSON may put a backslash before each slash.
 pub(super) fn unescaped(text: &str) -> String {
     field(&text.replace("\\\\", "\\").replace("\\/", "/"))
 }

@@ -1,7 +1,7 @@
-//! PHP's uncaught exceptions and fatal errors, and the traces in the logs of its frameworks.
+//! Reads PHP's uncaught exceptions and fatal errors, and the traces that its frameworks log.
 //!
-//! Each line of a trace names a function with the place that called it. A frame here is a function with the place
-//! that it had reached, so the places move up by one, and the first comes from the heading.
+//! Each line of a PHP trace pairs a function with the location that called it, whereas a [`Frame`] pairs a function
+//! with a location inside it. So each location shifts to the next frame, and the first location comes from the heading.
 
 mod frames;
 mod heading;
@@ -35,7 +35,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
             (heading.site, end) = (site, end + 1);
         }
         chain.push((heading.clone(), frames_of(heading.site, calls)));
-        // PHP prints the first cause first. Monolog and MediaWiki print it last.
+        // PHP prints the root cause first. Monolog and MediaWiki print it last.
         let Some(link) = lines[end..].iter().take(2).position(|line| is_next(line) || is_previous(line))
         else {
             break end;
@@ -57,7 +57,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
     Some(found)
 }
 
-/// A fatal error that is no exception has only a place.
+/// Reads a fatal error that is not an exception. It has a location but no stack.
 fn read_fatal_error(lines: &[&str]) -> Option<Parsed> {
     let has_stack = |line: &&str| call(line).is_some() || xdebug::call(line).is_some();
     let heading = Heading::of_error(lines[0]).filter(|heading| !heading.is_warning())?;
@@ -65,7 +65,7 @@ fn read_fatal_error(lines: &[&str]) -> Option<Parsed> {
     (!below.any(has_stack)).then(|| heading.build_trace(vec![heading.site.clone()], 1))
 }
 
-/// A warning does not stop the script, so it counts only in a text that has no failure.
+/// Reads a warning. A warning does not stop the script, so this is used only if a text has no other trace.
 pub(crate) fn read_warning(line: &str) -> Option<Trace> {
     Heading::of_error(line).map(|heading| heading.build_trace(vec![heading.site.clone()], 1).trace)
 }

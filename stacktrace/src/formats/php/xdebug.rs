@@ -1,4 +1,4 @@
-//! The stacks that Xdebug adds to PHP's errors. They begin with the outermost call.
+//! Reads the stacks that Xdebug adds to PHP's errors. They start with the outermost call.
 
 use std::collections::VecDeque;
 
@@ -29,7 +29,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed
     Some(heading.build_trace(frames_of(heading.site.clone(), calls.into()), end))
 }
 
-/// Reads `2. function(arguments) file:3`, after the word `PHP` in a log or the time and the memory on a page.
+/// Reads `2. function(arguments) file:3`. In a log it follows the word `PHP`, and on a page it follows the time and the
+/// memory use.
 pub(super) fn call(line: &str) -> Option<(u32, Frame)> {
     let (head, text) =
         line.ends_with(|last: char| last.is_ascii_digit()).then(|| line.split_once(". "))??;

@@ -1,19 +1,19 @@
 //! Chooses the failure among the exceptions that Python prints together.
 //!
-//! The last exception is the one that got out. From there, an explicit cause (`raise … from`) is followed, and so
-//! is a group's first member. An exception that was only being handled is no cause: `except KeyError` around a
-//! cache would otherwise hide every bug in the code that fills it.
+//! The last exception is the uncaught one. From there, the search follows explicit causes (`raise … from`) and the
+//! first member of each group. An exception that was merely being handled is not treated as a cause. Otherwise
+//! `except KeyError` around a cache would hide every bug in the code that fills the cache.
 
 use super::exception::{Exception, HEADING};
 use crate::reader::lines::is_number;
 use crate::{Format, FrameContext, MAX_RELATED, RelatedStack, Role, Trace};
 
-/// A line that says how the next exception belongs to those before it.
+/// A line that states how the next exception relates to the earlier ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Link {
     /// The next exception was raised from the one before.
     Cause,
-    /// The next exception was raised while the one before was handled.
+    /// The next exception was raised while the previous one was being handled.
     Context,
     FirstMember,
     NextMember,
@@ -23,7 +23,7 @@ pub(super) enum Link {
 /// The exceptions in the order in which they were printed.
 pub(super) struct Chain {
     entries: Vec<Entry>,
-    /// The last exception outside all groups, and the last one in the member that is being read.
+    /// `outermost` is the last exception outside all groups, and `latest` is the last one in the member being read.
     outermost: usize,
     latest: usize,
     /// The group whose first member is being read.
@@ -36,12 +36,12 @@ pub(super) struct Chain {
 struct Entry {
     exception: Exception,
     cause: Option<usize>,
-    /// Of a group, the exception that its first member ends in.
+    /// For a group, the last exception of its first member.
     member: Option<usize>,
 }
 
 impl Link {
-    /// Django puts the earlier exception's message into the sentence.
+    /// Parses a link line. Django inserts the earlier exception's message into the sentence.
     pub(super) fn of(line: &str) -> Option<Link> {
         if line.contains("he above exception") {
             let is_cause = line.contains("The above exception was the direct cause")
@@ -69,7 +69,7 @@ impl Chain {
         Chain { entries, outermost: 0, latest: 0, group: None, is_in_later_member: false, has_ended: false }
     }
 
-    /// Notes a link, and gives it back if an exception follows it.
+    /// Records a link. Returns the link if an exception is expected after it.
     pub(super) fn follow(&mut self, link: Link) -> Option<Link> {
         match link {
             Link::FirstMember if !self.is_in_later_member => self.group = Some(self.latest),
@@ -97,7 +97,7 @@ impl Chain {
 
     pub(super) fn into_trace(self) -> Trace {
         let Chain { mut entries, outermost, .. } = self;
-        // A cause that was never raised says less than the exception that names it.
+        // Do not follow a cause that was never raised, because it has no frames.
         let inner = |at: &usize| {
             entries[*at]
                 .member
@@ -140,6 +140,7 @@ impl Chain {
     }
 }
 
+/// Whether a line starts another exception's traceback.
 pub(super) fn starts_another(line: &str) -> bool {
     line.contains(HEADING) || Link::of(line).is_some()
 }

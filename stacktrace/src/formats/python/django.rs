@@ -1,5 +1,5 @@
-//! Django's error page. Its copy-and-paste view has had the interpreter's frames since Django 3.0, so this reads
-//! the older view, the page as a browser copies it, and the lines that name the exception in all of them.
+//! Reads Django's error page: the old copy-and-paste view, the page as copied from a browser, and the lines that name
+//! the exception. Since Django 3.0, the copy-and-paste view has the interpreter's frames, which `standard` reads.
 
 use super::chain::starts_another;
 use super::exception::Exception;
@@ -10,7 +10,7 @@ use crate::reader::lines::{is_number, value_after};
 
 const TYPE: &str = "Exception Type:";
 const VALUE: &str = "Exception Value:";
-/// A frame on the page may be unfolded, with its source and its variables.
+/// The maximum number of lines for one frame. A frame on the page may be expanded to show its source and variables.
 const MAX_FRAME_LINES: usize = 100;
 
 pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
@@ -37,7 +37,8 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     Some((exception, end))
 }
 
-/// Names the exception if `lines` starts with its type, and counts the lines that do so.
+/// If `lines` starts with `Exception Type:`, sets the exception's kind and message, and returns the number of lines
+/// used.
 pub(super) fn read_name(exception: &mut Exception, lines: &[&str]) -> Option<usize> {
     lines[0].trim_start().strip_prefix(TYPE)?;
     let length = 1 + usize::from(lines.get(1).is_some_and(|line| line.trim_start().starts_with(VALUE)));
@@ -45,7 +46,7 @@ pub(super) fn read_name(exception: &mut Exception, lines: &[&str]) -> Option<usi
     Some(length)
 }
 
-/// The type and the message. A browser copies the message onto a line of its own.
+/// Returns the exception's type and message. A browser copies the message onto a separate line.
 pub(super) fn summary<'t>(lines: &[&'t str]) -> Option<(&'t str, &'t str)> {
     let kind = value_after(lines, TYPE)?.split(' ').next()?;
     let below = || lines.get(lines.iter().rposition(|line| line.trim_start() == VALUE)? + 1).copied();

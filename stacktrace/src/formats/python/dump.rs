@@ -1,4 +1,4 @@
-//! The dumps of Python's `faulthandler`, which have a stack for each thread, innermost frame first.
+//! Reads the dumps of Python's `faulthandler`, which have a stack for each thread, innermost frame first.
 
 use super::chain::starts_another;
 use super::standard::frame_at;
@@ -17,7 +17,7 @@ const FATAL_ERRORS: [(&str, &str); 5] = [
     ("Illegal instruction", "SIGILL"),
 ];
 
-/// Reads every thread of a `faulthandler` dump. The trace is that of the current one.
+/// Reads every thread of a dump. The current thread becomes the trace's own.
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Parsed {
     let mut trace = Trace { format: Format::Python, ..Trace::default() };
     let fatal = last_lines(before, MAX_GAP_LINES)

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::text::field;
 use crate::{Frame, MAX_FIELD_BYTES, MAX_FRAMES};
 
-/// A narrow terminal cuts the end off rich's heading.
+/// The start of a traceback's heading. The end is omitted because rich truncates it in a narrow terminal.
 pub(in crate::formats) const HEADING: &str = "Traceback (most rec";
 const EXCEPTION_SUFFIXES: [&str; 7] =
     ["Error", "Exception", "Exit", "Interrupt", "Warning", "Group", "Iteration"];
@@ -15,12 +15,12 @@ const EXCEPTION_SUFFIXES: [&str; 7] =
 pub(super) struct Exception {
     pub(super) kind: String,
     pub(super) message: String,
-    /// Innermost first, each with the code that is printed for it.
+    /// The frames, innermost first, each with the source code printed for it.
     pub(super) frames: VecDeque<(Frame, String)>,
 }
 
 impl Exception {
-    /// Frames are printed outermost first, and the innermost ones are kept.
+    /// Adds a frame. Python prints the outermost frame first, and the innermost frames are kept if there are too many.
     pub(super) fn push(&mut self, frame: Frame) {
         self.frames.push_front((frame, String::new()));
         self.frames.truncate(MAX_FRAMES);
@@ -37,7 +37,7 @@ impl Exception {
         }
     }
 
-    /// Gives the last frame its line, for the forms that print it below the frame.
+    /// Sets the last frame's line, for formats that print the number below the frame.
     pub(super) fn set_line(&mut self, number: &str) {
         if let Some((frame, _)) = self.frames.front_mut() {
             frame.line = frame.line.or(number.parse().ok());
@@ -64,6 +64,7 @@ pub(super) fn exception_line(line: &str) -> Option<(&str, &str)> {
     (is_name && !is_log_level).then(|| (kind.strip_prefix("__main__.").unwrap_or(kind), message))
 }
 
+/// Whether a name looks like an exception class rather than an arbitrary word.
 pub(super) fn is_exception_class(kind: &str) -> bool {
     let is_qualified_class =
         kind.rsplit_once('.').is_some_and(|(_, class)| class.starts_with(char::is_uppercase));

@@ -1,4 +1,4 @@
-//! One exception as IPython prints it, and so Jupyter, Colab, Spyder and the notebooks of VS Code.
+//! Reads one exception in IPython's format, which Jupyter, Colab, Spyder and VS Code notebooks also use.
 
 use std::sync::LazyLock;
 
@@ -11,17 +11,17 @@ use crate::Frame;
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
 use crate::text::{indentation, pattern};
 
-/// A cell's number, and the temporary file that holds it, change with each run.
+/// The file name used for every cell, because a cell's number and its temporary file change with each run.
 const CELL: &str = "<ipython-input>";
 
-/// Since version 8: `File path:7, in function(arguments)`. The plain mode has no comma.
+/// Matches `File path:7, in function(arguments)`, used since version 8. The plain mode has no comma.
 static FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^File ([^"].*?):([0-9]+)(?:,? in (.+))?$"#));
 static IN_CELL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:(?:Cell|Input) In ?\[[0-9 ]+\]|.*\.ipynb Cell [0-9]+'?)(?:,? line ([0-9]+))?(?:,? in (.+))?$",
     )
 });
-/// The line that was running. VS Code makes a link of its number.
+/// Matches the line that was executing. VS Code turns its number into a link.
 static ARROW: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*-*> *(?:<a [^>]*>|\[)?([0-9]+)(?:</a>|\]\([^ ]*\))?(.*)$"));
 
@@ -74,7 +74,7 @@ fn frame_of(line: &str) -> Option<Frame> {
         let found = FILE.captures(line)?;
         return Some(named_frame(&part(&found, 3), &found[1], &found[2]));
     }
-    // Before version 8: `path in function(arguments)`. A numbered line of source is no frame.
+    // Before version 8, a frame is `path in function(arguments)`. A numbered source line must not match.
     let (file, call) = line.contains(" in ").then(|| line.split_once(" in "))??;
     let is_call = call.starts_with('<') || call.split('(').next().is_some_and(|name| !name.contains(' '));
     let is_path = is_source(file)

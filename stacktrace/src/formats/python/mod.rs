@@ -1,7 +1,7 @@
-//! Python's tracebacks, as the interpreter, pytest, IPython, rich and Django print them.
+//! Reads Python tracebacks as printed by the interpreter, pytest, IPython, rich and Django.
 //!
-//! Each of those has a module that reads one exception. They all join exceptions with the same sentences, which
-//! `chain` follows.
+//! Each of these tools has a module that reads a single exception. All of them link exceptions with the same sentences,
+//! which `chain` handles.
 
 mod chain;
 mod django;
@@ -22,7 +22,7 @@ use crate::reader::Parsed;
 use crate::reader::lines::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last_lines};
 use crate::text::field;
 
-/// Reads one exception from its first frame on, and counts the lines.
+/// Reads one exception starting at its first frame, and counts its lines.
 type ExceptionReader = fn(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)>;
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
@@ -52,7 +52,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Parsed> {
         } else if next > end + MAX_MESSAGE_LINES || line.contains("(most rec") || pytest::is_heading(line) {
             break;
         } else if standard::frame_at(&lines[next..]).is_some() {
-            // A frame that no link announces is a line of the message, unless an exception's name stands above it.
+            // A frame without a preceding link is part of the message, unless the line above it names an exception.
             let is_named = exception_line(lines[next - 1]).is_some_and(|(kind, _)| is_exception_class(kind));
             if next > end && (is_named || super::rollbar::language_of(&lines[next..]).is_some()) {
                 break;
@@ -80,7 +80,7 @@ fn read_exception(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)>
     readers.iter().find_map(|read| read(before, lines))
 }
 
-/// An exception that was never raised has no traceback, and its name follows the link at once.
+/// Reads an exception that was never raised. It has no traceback, so its name directly follows the link.
 fn bare_exception(since_link: &[&str], lines: &[&str]) -> Option<Exception> {
     let is_named = since_link.is_empty() && standard::frame_at(&lines[1..]).is_none();
     let (kind, message) = exception_line(rich::inside(lines[0]).unwrap_or(lines[0])).filter(|_| is_named)?;

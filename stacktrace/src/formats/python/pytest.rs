@@ -1,7 +1,7 @@
-//! One exception in pytest's report of a failure.
+//! Reads one exception in a pytest failure report.
 //!
-//! A short entry is `path:7: in function` above its code. A long entry is the function's source, with `>` before
-//! the line that was running, above `path:7:`. The lines that name the exception begin with `E`.
+//! A short entry is `path:7: in function` followed by its code. A long entry is the function's source, with `>` before
+//! the executing line, followed by `path:7:`. The lines that name the exception start with `E`.
 
 use super::chain::Link;
 use super::exception::{Exception, exception_line, is_exception_class};
@@ -9,14 +9,14 @@ use super::frames::{frame, is_source, standard_frame};
 use crate::reader::lines::{MAX_MESSAGE_LINES, is_number, last_lines};
 use crate::text::indentation;
 
-/// A long entry has all of a function up to the line that was running, with its documentation.
+/// The maximum length of a long entry, which shows a function from its definition to the executing line.
 pub(super) const MAX_SOURCE_LINES: usize = 1000;
 const SEPARATOR: &str = "_ _ _ _";
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     let (.., rest) = location(lines[0])?;
     let is_short = short_function(rest).is_some();
-    // Other tools print `path:7:` too, but not below a marked line.
+    // Other tools also print `path:7:`, but not below a line marked `>` or `E`.
     if !is_short
         && !last_lines(before, MAX_MESSAGE_LINES)
             .iter()
@@ -48,7 +48,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
                 .filter_map(|line| executing_line(line))
                 .take(1)
                 .for_each(|source| exception.add_source(source));
-            // The last entry's place is followed by the exception's class.
+            // The last entry's location is followed by the exception's class.
             if !rest.is_empty() || entry.iter().any(|line| error_text(line).is_some()) {
                 read_error(&mut exception, entry, rest);
                 break;
@@ -67,7 +67,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
         }
     }
     if exception.kind.is_empty() {
-        // The text was cut off before the last entry's place.
+        // The text was truncated before the last entry's location.
         let rest = lines[end..]
             .iter()
             .take(MAX_SOURCE_LINES)
@@ -89,7 +89,7 @@ pub(super) fn is_heading(line: &str) -> bool {
         || (line.starts_with("---") && line.contains(" Captured "))
 }
 
-/// Whether `prefix` is the `E` of pytest's own lines, given the lines above. It is then not a log's prefix.
+/// Whether `prefix` is pytest's own `E` marker rather than a log prefix, judging by the lines above.
 pub(crate) fn is_margin(prefix: &str, above: &[&str]) -> bool {
     prefix == "E"
         && last_lines(above, MAX_MESSAGE_LINES)
@@ -115,7 +115,8 @@ fn short_function(rest: &str) -> Option<&str> {
         .filter(|function| !function.contains(' ') || *function == "top-level template code")
 }
 
-/// A long entry's source begins with the function's definition, unless it is a module's.
+/// Returns the function of a long entry. The entry starts with the function's definition, unless it is module-level
+/// code.
 fn long_function<'t>(entry: &[&'t str]) -> &'t str {
     let marked =
         entry.iter().position(|line| executing_line(line).is_some()).map_or(entry.len(), |at| at + 1);
@@ -135,7 +136,7 @@ fn long_function<'t>(entry: &[&'t str]) -> &'t str {
     }
 }
 
-/// Names the exception after the `E` lines among `lines`. Its class alone may be known from the last place.
+/// Sets the exception's kind and message from the `E` lines. `class` is the class after the last location, if any.
 fn read_error(exception: &mut Exception, lines: &[&str], class: &str) {
     let class = class.trim();
     let texts = || lines.iter().filter_map(|line| error_text(line));
@@ -143,7 +144,7 @@ fn read_error(exception: &mut Exception, lines: &[&str], class: &str) {
         exception.kind.push_str(&crate::text::field(class));
         return;
     };
-    // A syntax error's own place comes above its name.
+    // A syntax error's location is printed above its name.
     let site = standard_frame(first);
     let is_name = |(kind, _): &(&str, &str)| {
         if class.is_empty() { site.is_none() || is_exception_class(kind) } else { kind.ends_with(class) }

@@ -1,4 +1,4 @@
-//! One exception in the box that rich draws, as Typer, structlog and pip use it.
+//! Reads one exception in the box that rich draws, as used by Typer, structlog and pip.
 
 use super::chain::starts_another;
 use super::exception::{Exception, HEADING, exception_line};
@@ -7,11 +7,11 @@ use crate::Frame;
 use crate::reader::lines::{MAX_GAP_LINES, is_number};
 use crate::text::field;
 
-/// Rich falls back to ASCII where the output's encoding lacks the lines.
+/// The box-drawing characters. Rich falls back to ASCII if the output's encoding lacks them.
 const SIDES: [char; 2] = ['│', '|'];
 const TOPS: [char; 3] = ['╭', '┌', '+'];
 const BOTTOMS: [char; 3] = ['╰', '└', '+'];
-/// How many rows a frame's heading may be wrapped over.
+/// The maximum number of rows of a wrapped frame heading.
 const MAX_HEADING_ROWS: usize = 8;
 
 pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
@@ -42,7 +42,7 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
             heading.clear();
             text.strip_prefix(['❱', '>']).into_iter().for_each(|code| exception.add_source(source(code)));
         } else if is_closed {
-            // A syntax error's place has a box of its own.
+            // A syntax error's location is in a separate box.
             let site = text.rsplit_once(':').filter(|(_, number)| is_number(number));
             site.into_iter().for_each(|(file, number)| exception.push(frame("", file, number)));
         } else {
@@ -60,7 +60,7 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     (!exception.frames.is_empty()).then_some((exception, end))
 }
 
-/// A row without the sides of its boxes, of which a group's member has several.
+/// Returns a row without the sides of its boxes. A group's member is inside several boxes.
 pub(super) fn inside(line: &str) -> Option<&str> {
     let mut row = line.trim_start().strip_prefix(SIDES)?;
     while let Some(inner) = row.strip_prefix(' ').and_then(|row| row.strip_prefix(SIDES)) {
@@ -69,7 +69,7 @@ pub(super) fn inside(line: &str) -> Option<&str> {
     Some(row.strip_prefix(' ').unwrap_or(row).trim_end_matches([' ', SIDES[0], SIDES[1]]))
 }
 
-/// Rich breaks a heading at a blank, or anywhere in a path that fills a whole row.
+/// Joins the rows of a wrapped heading. Rich wraps at a space, or anywhere in a path that fills a whole row.
 fn unwrapped(rows: &[&str]) -> String {
     let mut text = String::new();
     let mut is_folded = true;
@@ -92,7 +92,7 @@ fn frame_of(text: &str) -> Option<Frame> {
     (is_number(number) && !function.contains(' ')).then(|| frame(function, file, number))
 }
 
-/// The code in a marked row, without its number, the guides of its indentation and the box of variables beside it.
+/// Returns the code in a marked row, without the line number, the indentation guides and the box of locals.
 fn source(row: &str) -> &str {
     let code =
         row.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').trim_start_matches([' ', SIDES[0]]);

@@ -1,4 +1,4 @@
-//! One exception as the interpreter prints it.
+//! Reads one exception as the interpreter prints it.
 
 use super::chain::starts_another;
 use super::exception::{Exception, exception_line, is_exception_class, without_margin};
@@ -40,13 +40,14 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)
     Some((exception, end))
 }
 
-/// AWS Lambda names the exception above the traceback's heading, and not below its frames.
+/// Finds an exception's name above the traceback's heading, where AWS Lambda prints it.
 fn name_above<'t>(before: &[&'t str]) -> Option<(&'t str, &'t str)> {
     let [.., line, _heading] = before else { return None };
     exception_line(line.split_once("[ERROR] ")?.1).filter(|(kind, _)| is_exception_class(kind))
 }
 
-/// Whether a frame or a well-known exception follows at once, so that the line before was a stray one.
+/// Whether `lines` starts with a frame or a typical exception name, which means that the previous line was stray
+/// output.
 fn traceback_continues(lines: &[&str]) -> bool {
     let names_exception =
         |line: &&str| exception_line(line).is_some_and(|(kind, _)| is_exception_class(kind));
