@@ -1,20 +1,25 @@
-//! Reads the headers and notes of 64-bit ELF, both in core files and in a process's memory.
+//! Reads the headers and notes of 64-bit little-endian ELF, both in core files and in a process's memory.
+//!
+//! The data is often truncated, so this uses `object` on one header or note at a time instead of on a whole file.
 
-use std::iter;
+use object::{
+    LittleEndian,
+    elf::{ELFMAG, FileHeader64, NoteType, ProgramHeader64, ProgramType},
+    pod,
+    read::elf::{FileHeader, NoteIterator, ProgramHeader},
+};
 
-use crate::bytes::Fields;
+pub(crate) type Header = FileHeader64<LittleEndian>;
 
-pub(crate) const MAGIC: &[u8] = b"\x7fELF";
-/// The magic number, followed by the bytes for "64-bit" and "little-endian".
-pub(crate) const MAGIC_64: &[u8] = b"\x7fELF\x02\x01";
-pub(crate) const SEGMENT_BYTES: u64 = 56;
-pub(crate) const PT_LOAD: u32 = 1;
-pub(crate) const PT_NOTE: u32 = 4;
+pub(crate) const MAGIC: &[u8] = &ELFMAG;
+pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
+pub(crate) const SEGMENT_BYTES: u64 = size_of::<ProgramHeader64<LittleEndian>>() as u64;
+const NOTE_ALIGNMENT: u64 = 4;
 
 /// A program header.
 #[derive(Clone, Copy)]
 pub(crate) struct Segment {
-    pub(crate) kind: u32,
+    pub(crate) kind: ProgramType,
     pub(crate) flags: u32,
     pub(crate) offset: u64,
     pub(crate) address: u64,
@@ -23,46 +28,44 @@ pub(crate) struct Segment {
 }
 
 pub(crate) struct Note<'a> {
+    /// The note's name, without the trailing NUL.
     pub(crate) owner: &'a [u8],
-    pub(crate) kind: u32,
+    pub(crate) kind: NoteType,
     pub(crate) content: &'a [u8],
 }
 
-/// Returns the offset and the number of a file's program headers.
-pub(crate) fn segment_table(file: &[u8]) -> Option<(u64, u64)> {
-    let count = match file.u16_at(56)? {
-        // A larger count is stored in the first section header.
-        u16::MAX => file.size_at(file.u64_at(40)?.checked_add(44)?)?,
-        count => count.into(),
-    };
-    Some((file.u64_at(32)?, count))
+/// Returns the file header, if the file is 64-bit little-endian ELF.
+pub(crate) fn header(file: &[u8]) -> Option<&Header> {
+    Header::parse(file).ok().filter(|header| header.is_little_endian())
 }
 
+/// Returns the offset and the number of a file's program headers. The headers themselves need not be in `file`.
+pub(crate) fn segment_table(file: &[u8]) -> Option<(u64, u64)> {
+    let header = header(file)?;
+    Some((header.e_phoff(LittleEndian), u64::from(header.phnum(LittleEndian, file).ok()?)))
+}
+
+/// Returns the complete program headers in a table that may be truncated.
 pub(crate) fn segments(table: &[u8]) -> impl Iterator<Item = Segment> {
-    table.chunks_exact(SEGMENT_BYTES as usize).filter_map(|entry| {
+    table.chunks_exact(SEGMENT_BYTES as usize).filter_map(|bytes| {
+        let (entry, _) = pod::from_bytes::<ProgramHeader64<LittleEndian>>(bytes).ok()?;
         Some(Segment {
-            kind: entry.u32_at(0)?,
-            flags: entry.u32_at(4)?,
-            offset: entry.u64_at(8)?,
-            address: entry.u64_at(16)?,
-            file_size: entry.u64_at(32)?,
-            memory_size: entry.u64_at(40)?,
+            kind: entry.p_type(LittleEndian),
+            flags: entry.p_flags(LittleEndian).0,
+            offset: entry.p_offset(LittleEndian),
+            address: entry.p_vaddr(LittleEndian),
+            file_size: entry.p_filesz(LittleEndian),
+            memory_size: entry.p_memsz(LittleEndian),
         })
     })
 }
 
 /// Returns the notes of a segment, stopping at the first truncated note.
 pub(crate) fn notes(segment: &[u8]) -> impl Iterator<Item = Note<'_>> {
-    let mut next = 0;
-    iter::from_fn(move || {
-        let (owner_size, size) = (segment.size_at(next)?, segment.size_at(next + 4)?);
-        let start = next + 12 + owner_size.next_multiple_of(4);
-        let note = Note {
-            owner: segment.part(next + 12, owner_size)?,
-            kind: segment.u32_at(next + 8)?,
-            content: segment.part(start, size)?,
-        };
-        next = start + size.next_multiple_of(4);
-        Some(note)
+    let notes = NoteIterator::<Header>::new(LittleEndian, NOTE_ALIGNMENT, segment).into_iter().flatten();
+    notes.map_while(Result::ok).map(|note| Note {
+        owner: note.name(),
+        kind: note.n_type(LittleEndian),
+        content: note.desc(),
     })
 }

@@ -2,6 +2,15 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use object::{
+    LittleEndian,
+    elf::{
+        ELF_NOTE_CORE, EM_AARCH64, EM_X86_64, NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO,
+        NoteType, PT_LOAD, PT_NOTE,
+    },
+    read::elf::FileHeader,
+};
+
 use super::{
     Cpu,
     process::{Machine, Mapping, Memory, Process, Reason},
@@ -14,11 +23,6 @@ use crate::{
     error::check_limit,
 };
 
-const NT_PRSTATUS: u32 = 1;
-pub(crate) const NT_PRPSINFO: u32 = 3;
-const NT_AUXV: u32 = 6;
-const NT_SIGINFO: u32 = 0x5349_4749;
-pub(crate) const NT_FILE: u32 = 0x4649_4c45;
 /// The signal with which a debugger stops a process to write its core file.
 const SIGSTOP: i32 = 19;
 /// The `si_code` of a signal that a process sent.
@@ -35,20 +39,21 @@ pub(crate) struct Core<'a> {
 
 impl<'a> Core<'a> {
     pub(crate) fn read(file: &'a [u8]) -> Result<Self, DumpError> {
-        let cpu = match file.u16_at(18).filter(|_| file.starts_with(elf::MAGIC_64)) {
-            Some(62) => Cpu::X86_64,
-            Some(183) => Cpu::Aarch64,
+        let truncated = || DumpError::Damaged("its program headers are missing");
+        let cpu = match elf::header(file).map(|header| header.e_machine(LittleEndian)) {
+            Some(EM_X86_64) => Cpu::X86_64,
+            Some(EM_AARCH64) => Cpu::Aarch64,
+            None if file.len() < elf::HEADER_BYTES => return Err(truncated()),
             _ => return Err(DumpError::Unsupported("only core files of x86-64 and aarch64 are read")),
         };
-        let cut = || DumpError::Damaged("its program headers are missing");
-        let (start, count) = elf::segment_table(file).ok_or_else(cut)?;
+        let (start, count) = elf::segment_table(file).ok_or_else(truncated)?;
         check_limit(count, MAX_MAPPINGS, "memory mappings")?;
-        let table = file.part(start, count * elf::SEGMENT_BYTES).ok_or_else(cut)?;
+        let table = file.part(start, count * elf::SEGMENT_BYTES).ok_or_else(truncated)?;
         let of_kind = |kind| elf::segments(table).filter(move |segment| segment.kind == kind);
-        let mut loads: Vec<Segment> = of_kind(elf::PT_LOAD).collect();
+        let mut loads: Vec<Segment> = of_kind(PT_LOAD).collect();
         loads.sort_by_key(|segment| segment.address);
-        let notes = of_kind(elf::PT_NOTE).flat_map(|it| elf::notes(available(file, it.offset, it.file_size)));
-        let notes = notes.take(MAX_NOTES).filter(|note| note.owner == b"CORE\0").collect();
+        let notes = of_kind(PT_NOTE).flat_map(|it| elf::notes(available(file, it.offset, it.file_size)));
+        let notes = notes.take(MAX_NOTES).filter(|note| note.owner == ELF_NOTE_CORE).collect();
         Ok(Self { file, cpu, loads, notes })
     }
 
@@ -82,7 +87,7 @@ impl<'a> Core<'a> {
         available(self.note(NT_PRPSINFO), 56, 80)
     }
 
-    fn note(&self, kind: u32) -> &'a [u8] {
+    fn note(&self, kind: NoteType) -> &'a [u8] {
         self.notes.iter().find(|note| note.kind == kind).map_or(&[], |note| note.content)
     }
 

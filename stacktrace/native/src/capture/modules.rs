@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use object::elf::{ELF_NOTE_GNU, NT_GNU_BUILD_ID, PT_LOAD, PT_NOTE};
+
 use super::process::{Mapping, PAGE_BYTES, Process};
 use crate::{
     MAX_MODULES,
@@ -11,7 +13,6 @@ use crate::{
 
 const AT_PHDR: u64 = 3;
 const AT_SYSINFO_EHDR: u64 = 33;
-const NT_GNU_BUILD_ID: u32 = 3;
 const MAX_SEGMENTS: u64 = 64;
 const MAX_BUILD_ID_BYTES: usize = 64;
 
@@ -48,7 +49,7 @@ impl Process<'_> {
         let first =
             mappings.first().filter(|it| it.allows(Mapping::READ) && !it.path.starts_with("/dev/"))?;
         let base = first.range.start;
-        let header = self.memory.read(base, 64);
+        let header = self.memory.read(base, elf::HEADER_BYTES as u64);
         let (size, build_id) = match self.image(base, &header) {
             Some(image) => image,
             // A core file may omit the header. The module is then listed without a build id.
@@ -69,19 +70,19 @@ impl Process<'_> {
 
     /// Returns the size and the build id of the ELF image that has this header.
     fn image(&self, base: u64, header: &[u8]) -> Option<(u64, Vec<u8>)> {
-        let (start, count) = elf::segment_table(header).filter(|_| header.starts_with(elf::MAGIC_64))?;
+        let (start, count) = elf::segment_table(header)?;
         let table = self.memory.read(base.checked_add(start)?, count.min(MAX_SEGMENTS) * elf::SEGMENT_BYTES);
         let of_kind = |kind| elf::segments(&table).filter(move |segment| segment.kind == kind);
-        let lowest = of_kind(elf::PT_LOAD).map(|it| it.address & !(PAGE_BYTES - 1)).min()?;
-        let highest = of_kind(elf::PT_LOAD).map(|it| it.address.saturating_add(it.memory_size)).max()?;
+        let lowest = of_kind(PT_LOAD).map(|it| it.address & !(PAGE_BYTES - 1)).min()?;
+        let highest = of_kind(PT_LOAD).map(|it| it.address.saturating_add(it.memory_size)).max()?;
         let build_id = |segment: Segment| {
             let address = base.wrapping_add(segment.address.wrapping_sub(lowest));
             let notes = self.memory.read(address, segment.file_size.min(PAGE_BYTES));
             let note =
-                elf::notes(&notes).find(|note| note.owner == b"GNU\0" && note.kind == NT_GNU_BUILD_ID)?;
+                elf::notes(&notes).find(|note| note.owner == ELF_NOTE_GNU && note.kind == NT_GNU_BUILD_ID)?;
             (note.content.len() <= MAX_BUILD_ID_BYTES).then(|| note.content.to_vec())
         };
         (highest > lowest)
-            .then(|| (highest - lowest, of_kind(elf::PT_NOTE).find_map(build_id).unwrap_or_default()))
+            .then(|| (highest - lowest, of_kind(PT_NOTE).find_map(build_id).unwrap_or_default()))
     }
 }

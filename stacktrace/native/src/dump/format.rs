@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use object::elf::ET_CORE;
+
 use super::streams;
 use crate::{bytes::Fields, elf, files};
-
-const ET_CORE: u16 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DumpFormat {
@@ -16,7 +16,7 @@ pub enum DumpFormat {
 impl DumpFormat {
     /// Detects the format from the first 18 bytes.
     pub fn of(start: &[u8]) -> Option<Self> {
-        let is_core = start.u16_at(16).is_some_and(|kind| kind == ET_CORE || kind.swap_bytes() == ET_CORE);
+        let is_core = start.u16_at(16).is_some_and(|kind| [kind, kind.swap_bytes()].contains(&ET_CORE.0));
         if start.starts_with(streams::MAGIC) {
             Some(Self::Minidump)
         } else {

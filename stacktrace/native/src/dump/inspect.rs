@@ -7,12 +7,13 @@ use std::{
 
 use inquest_stacktrace::file_name;
 use minidump::{MinidumpModuleList, Module as _};
+use object::elf::{NT_FILE, NT_PRPSINFO};
 
 use super::{OpenDump, format::DumpFormat, parsed, streams};
 use crate::{
     DumpError,
     bytes::{Fields, available},
-    capture::core::{self, Core},
+    capture::core::Core,
 };
 
 /// What [`inspect`] finds in a dump.
@@ -122,8 +123,8 @@ fn crashpad_annotations(dump: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn of_core<'a>(file: &'a [u8], core: &Core<'a>) -> Vec<(&'a [u8], Content)> {
     let memory = core.loads.iter().map(|it| (available(file, it.offset, it.file_size), Content::Memory));
     let notes = core.notes.iter().filter_map(|note| match note.kind {
-        core::NT_PRPSINFO => Some((available(note.content, 56, 80), Content::CommandLine)),
-        core::NT_FILE => {
+        NT_PRPSINFO => Some((available(note.content, 56, 80), Content::CommandLine)),
+        NT_FILE => {
             let paths = note.content.u64_at(0)?.checked_mul(24)?.checked_add(16)?;
             Some((available(note.content, paths, u64::MAX), Content::Text))
         }

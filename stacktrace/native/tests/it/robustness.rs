@@ -63,6 +63,21 @@ fn a_truncated_dump_is_reported() {
 }
 
 #[test]
+fn a_module_whose_headers_are_truncated_is_still_listed() {
+    let word = |at: usize| u64::from_le_bytes(SAMPLE.core[at..at + 8].try_into().unwrap()) as usize;
+    // The executable's mapping is the first segment that starts with an ELF header.
+    let mut entries = (word(32)..).step_by(56);
+    let entry = entries.find(|entry| SAMPLE.core[word(entry + 8)..].starts_with(b"\x7fELF")).unwrap();
+    // The shorter length ends inside the seventh program header, and the longer one after the notes.
+    for (length, build_id) in [(64 + 6 * 56 + 20, ""), (1200, SAMPLE.build_id.as_str())] {
+        let mut core = SAMPLE.core.clone();
+        core[entry + 32..][..8].copy_from_slice(&u64::to_le_bytes(length));
+        let summary = inspect(&core).unwrap();
+        assert_eq!((summary.program.as_str(), summary.build_id.as_str()), ("crasher", build_id));
+    }
+}
+
+#[test]
 fn a_dump_past_a_limit_is_refused_by_its_headers() {
     let size = 4 + 48 * (MAX_THREADS as u32 + 1);
     let header = [0x504d_444d, 0xa793, 1, 32, 0, 0, 0, 0, 3, size, 44].map(u32::to_le_bytes).concat();
