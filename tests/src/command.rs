@@ -101,7 +101,7 @@ impl Call {
         self
     }
 
-    pub fn run(mut self) -> Ran {
+    pub fn run(mut self) -> CallOutput {
         let spawned =
             self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}", self.command.get_program()));
@@ -111,7 +111,7 @@ impl Call {
         let output = child.wait_with_output().expect("inquest ends");
         feeder.join().expect("the feeder ends");
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        CallOutput { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
     /// Standard output of a call that must succeed.
@@ -146,13 +146,13 @@ impl Call {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CallOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CallOutput {
     #[track_caller]
     pub fn json_lines(&self) -> Vec<Value> {
         parse_lines(&self.stdout)
@@ -169,7 +169,7 @@ fn parse_lines(text: &str) -> Vec<Value> {
 /// The files below these directories that hold a text, each on a line. A running server may remove a temporary file during
 /// the search, which is no error.
 #[track_caller]
-pub fn files_holding<'p>(text: &str, directories: impl IntoIterator<Item = &'p Path>) -> String {
+pub fn files_containing<'p>(text: &str, directories: impl IntoIterator<Item = &'p Path>) -> String {
     let search = directories.into_iter().fold(tool("grep", ["-rlF", text]), |call, directory| {
         assert!(directory.exists(), "{} is missing", directory.display());
         call.arg(directory)

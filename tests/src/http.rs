@@ -69,7 +69,7 @@ fn read(stream: &TcpStream) -> io::Result<Received> {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct HttpResponse {
     /// 0 if there was none.
     pub status: u16,
     pub head: String,
@@ -77,11 +77,11 @@ pub struct Answer {
 }
 
 /// A request with these further arguments of `curl`.
-pub fn curl(url: &str, args: &[&str]) -> Answer {
+pub fn curl(url: &str, args: &[&str]) -> HttpResponse {
     let mut curl = std::process::Command::new("curl");
     let output = curl.args(["-si", "--noproxy", "*", "-H", "Expect:"]).args(args).arg(url).output();
     let text = String::from_utf8_lossy(&output.expect("curl is installed").stdout).into_owned();
     let (head, body) = text.split_once("\r\n\r\n").unwrap_or_default();
     let status = head.split(' ').nth(1).and_then(|status| status.parse().ok()).unwrap_or(0);
-    Answer { status, head: head.to_owned(), body: body.to_owned() }
+    HttpResponse { status, head: head.to_owned(), body: body.to_owned() }
 }

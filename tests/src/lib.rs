@@ -5,7 +5,7 @@ mod http;
 mod repository;
 mod server;
 
-pub use command::{Call, Ran, faketime_library, files_holding, in_repository, inquest, tool};
-pub use http::{Answer, Listener, Received, curl, free_address};
+pub use command::{Call, CallOutput, faketime_library, files_containing, in_repository, inquest, tool};
+pub use http::{HttpResponse, Listener, Received, curl, free_address};
 pub use repository::Repo;
 pub use server::{NATS_PASSWORD, Process, Server, as_nats_user, eventually};

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::{Call, inquest};
 
 /// Long enough for a machine that is busy with other tests.
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
 /// Of every user of a test's NATS.
 pub const NATS_PASSWORD: &str = "secret";
@@ -170,7 +170,7 @@ impl Server {
             if let Some(value) = ran.json_lines().pop().filter(&wanted) {
                 return value;
             }
-            assert!(started.elapsed() < PATIENCE, "{args:?} never gave what was wanted: {ran:?}");
+            assert!(started.elapsed() < WAIT_TIMEOUT, "{args:?} never gave what was wanted: {ran:?}");
             std::thread::sleep(Duration::from_millis(100));
         }
     }
@@ -186,7 +186,7 @@ pub fn as_nats_user(call: Call, service: &str) -> Call {
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < PATIENCE, "it never came to hold");
+        assert!(started.elapsed() < WAIT_TIMEOUT, "it never came to hold");
         std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -53,9 +53,9 @@ struct Gate<'a> {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    generators::stay_on_one_core()?;
+    generators::pin_to_current_core()?;
     let set = args.set.canonicalize().with_context(|| format!("cannot open {}", args.set.display()))?;
-    let vendor = build_vendor(&set)?;
+    let vendor = build_vendor_library(&set)?;
     let mut sources: Vec<PathBuf> =
         fs::read_dir(&set)?.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<_>>()?;
     let name = |source: &Path| source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -84,7 +84,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn build_vendor(set: &Path) -> anyhow::Result<tempfile::TempDir> {
+fn build_vendor_library(set: &Path) -> anyhow::Result<tempfile::TempDir> {
     let directory = tempfile::tempdir()?;
     let mut command = tools::command("gcc", directory.path());
     tools::output(
@@ -109,8 +109,8 @@ impl<'a> Gate<'a> {
         let solution = source.with_extension("solution");
         let solution =
             fs::read_to_string(&solution).with_context(|| format!("cannot read {}", solution.display()))?;
-        ensure!(gate.is_opened_by(&unescape(solution.trim_end())?)?, "its solution does not make it abort");
-        ensure!(!gate.is_opened_by(&[b'a'; INPUT_BYTES as usize])?, "it aborts on a seed");
+        ensure!(gate.aborts_on(&unescape(solution.trim_end())?)?, "its solution does not make it abort");
+        ensure!(!gate.aborts_on(&[b'a'; INPUT_BYTES as usize])?, "it aborts on a seed");
         Ok(gate)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Gate<'a> {
         Ok(self.directory.path().join(name))
     }
 
-    fn is_opened_by(&self, input: &[u8]) -> anyhow::Result<bool> {
+    fn aborts_on(&self, input: &[u8]) -> anyhow::Result<bool> {
         let scratch = tempfile::tempdir()?;
         let output = Command::new(self.directory.path().join("plain"), scratch.path())
             .read_only(self.vendor)
@@ -133,9 +133,7 @@ impl<'a> Gate<'a> {
         mut crashes: impl Iterator<Item = &'i [u8]>,
         time: Duration,
     ) -> anyhow::Result<Option<Duration>> {
-        Ok(crashes
-            .try_fold(false, |any, input| anyhow::Ok(any || self.is_opened_by(input)?))?
-            .then_some(time))
+        Ok(crashes.try_fold(false, |any, input| anyhow::Ok(any || self.aborts_on(input)?))?.then_some(time))
     }
 
     fn by_inquest(&self) -> anyhow::Result<Option<Duration>> {

@@ -27,13 +27,13 @@ pub(crate) fn fit<'s, const N: usize>(
 ) -> [f64; N] {
     let (mut weights, mut velocity) = (start, [0.0; N]);
     for _ in 0..STEPS {
-        let mut slope: [f64; N] = std::array::from_fn(|at| penalty * (start[at] - weights[at]));
+        let mut gradient: [f64; N] = std::array::from_fn(|at| penalty * (start[at] - weights[at]));
         for sample in samples.clone().filter(|sample| sample.suspects.iter().any(|it| it.is_faulty)) {
             let (of_faulty, of_all) = (sample.mean_clues(&weights, true), sample.mean_clues(&weights, false));
-            (0..N).for_each(|at| slope[at] += sample.weight * (of_faulty[at] - of_all[at]));
+            (0..N).for_each(|at| gradient[at] += sample.weight * (of_faulty[at] - of_all[at]));
         }
         for at in 0..N {
-            velocity[at] = MOMENTUM * velocity[at] + STEP_SIZE * slope[at];
+            velocity[at] = MOMENTUM * velocity[at] + STEP_SIZE * gradient[at];
             weights[at] += velocity[at];
         }
     }

@@ -1,6 +1,7 @@
 //! Benchmarks of Inquest, one subcommand each. `tests/benchmarks/README.md` describes their methods.
 
 mod alerts;
+mod answer;
 mod bucketing;
 mod candidates;
 mod commits;
@@ -19,6 +20,7 @@ mod proofs;
 mod scrubbing;
 mod server;
 mod speed;
+mod statistics;
 mod tools;
 
 use clap::Parser;

@@ -100,7 +100,7 @@ fn speed(texts: &[&str]) -> f64 {
 fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Vec<T>> {
     let problem = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(problem)?;
-    let is_packed = path.extension().is_some_and(|ending| ending == "gz");
+    let is_packed = path.extension().is_some_and(|suffix| suffix == "gz");
     let reader: Box<dyn Read> = if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let rows = serde_json::Deserializer::from_reader(BufReader::new(reader)).into_iter();
     let rows: Vec<T> = rows.collect::<Result<_, _>>().with_context(problem)?;

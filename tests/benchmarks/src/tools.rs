@@ -74,3 +74,15 @@ pub(crate) fn blamed(clone: &Path, bad: &str, trace: &Trace) -> anyhow::Result<O
     }
     Ok(None)
 }
+
+/// Runs a command as a developer would who has activated the clone's virtual environment, if it has one.
+pub(crate) fn activate_environment(command: &mut Command, clone: &Path) -> anyhow::Result<()> {
+    let environment = clone.join(".venv");
+    if environment.is_dir() {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths([environment.join("bin")].into_iter().chain(std::env::split_paths(&path)))?;
+        command.env("VIRTUAL_ENV", environment).env("PATH", path);
+    }
+    Ok(())
+}

@@ -44,7 +44,7 @@ fn a_token_does_only_what_its_scopes_and_project_allow() {
 }
 
 #[test]
-fn up_keeps_its_secrets_for_their_owner_and_across_restarts() {
+fn up_stores_its_secrets_privately_and_reuses_them_after_a_restart() {
     let mut server = Server::up(&[]);
     let process = &mut server.processes[0];
     let key =
@@ -68,7 +68,7 @@ fn up_keeps_its_secrets_for_their_owner_and_across_restarts() {
 }
 
 #[test]
-fn a_service_takes_only_its_own_settings() {
+fn a_service_accepts_only_its_own_settings() {
     let help = |service| inquest(["serve", service, "--help"]).text();
     assert!(help("symex").contains("--workers") && help("symex").contains("--nats"));
     assert!(!help("bucket").contains("--workers") && !help("symex").contains("--admin-token"));
@@ -78,7 +78,7 @@ fn a_service_takes_only_its_own_settings() {
 }
 
 #[test]
-fn a_blob_comes_back_as_it_went() {
+fn a_downloaded_blob_equals_the_uploaded_file() {
     let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let content: Vec<u8> = (0..5_000_000u32).map(|at| (at % 253) as u8).collect();
     fs::write(directory.path().join("in"), &content).unwrap();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::provenance::Pipeline;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Alertmanager(Child);
 
@@ -59,7 +59,7 @@ fn alert(labels: &Value) -> Value {
 }
 
 #[test]
-fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
+fn a_repeated_alert_sends_its_suspects_only_once() {
     let mut answers = ["503 Service Unavailable"].into_iter();
     let webhook = Listener::start(move |_| (answers.next().unwrap_or("200 OK"), Vec::new()));
     let (pipeline, route) = deployed(Server::up(&["--webhook-hosts", &webhook.address]));
@@ -93,7 +93,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     let firing = json!([alert(&json!({"alertname": "CheckoutErrors", "service": "shop", "env": "world"}))]);
     assert_eq!(post(&format!("http://{address}/api/v2/alerts"), "", &firing.to_string()).0, "200");
 
-    let [refused, taken] = [(); 2].map(|()| webhook.requests.recv_timeout(PATIENCE).unwrap());
+    let [refused, taken] = [(); 2].map(|()| webhook.requests.recv_timeout(WAIT_TIMEOUT).unwrap());
     assert_eq!(
         (&*taken.path, &taken.headers["idempotency-key"]),
         ("/secret", &refused.headers["idempotency-key"])
@@ -104,7 +104,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     assert!(sent["text"].as_str().unwrap().contains("`Cap the coupon &lt;!channel&gt;`"), "{sent}");
 
     for _ in 0..3 {
-        witness.requests.recv_timeout(PATIENCE).unwrap();
+        witness.requests.recv_timeout(WAIT_TIMEOUT).unwrap();
     }
     let listed = server.await_json(&["alerts", "list"], |list| list["alerts"][0]["delivery"].is_object());
     assert_eq!(listed["alerts"].as_array().unwrap().len(), 1);

@@ -5,7 +5,7 @@ use inquest_tests::{Repo, Server, inquest};
 use crate::commits::{TRACE, shop};
 
 /// The shop, released as `v1.1` with its bug. A later commit has moved the lines of `TRACE`.
-fn moved_on() -> (Repo, String) {
+fn shop_with_moved_lines() -> (Repo, String) {
     let (repo, culprit) = shop();
     repo.git(&["tag", "v1.1"]);
     repo.edit("Add a function", "app/cart.py", "def price", "def tax():\n    return 0\n\n\n\n\ndef price");
@@ -14,7 +14,7 @@ fn moved_on() -> (Repo, String) {
 
 #[test]
 fn a_reports_version_picks_the_bad_revision() {
-    let (repo, culprit) = moved_on();
+    let (repo, culprit) = shop_with_moved_lines();
     for command in ["suspects", "investigate"] {
         let ran =
             inquest(["--json", command, "-"]).dir(repo.path()).stdin(format!("Version: 1.1\n{TRACE}")).run();
@@ -25,8 +25,8 @@ fn a_reports_version_picks_the_bad_revision() {
 }
 
 #[test]
-fn lines_that_do_not_fit_are_reported_with_a_tag_that_does() {
-    let (repo, _) = moved_on();
+fn mismatched_lines_are_reported_with_a_tag_that_matches() {
+    let (repo, _) = shop_with_moved_lines();
     for command in ["suspects", "investigate"] {
         let ran = inquest([command, "-", "--bad", "main"])
             .dir(repo.path())
@@ -40,7 +40,7 @@ fn lines_that_do_not_fit_are_reported_with_a_tag_that_does() {
 
 #[test]
 fn a_server_says_in_the_summary_that_the_lines_do_not_fit_the_build() {
-    let (repo, _) = moved_on();
+    let (repo, _) = shop_with_moved_lines();
     let server = Server::up(&[]);
     let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
     call("builds register --program shop --version 1.1 --commit v1.1 --repo .").json();

@@ -13,7 +13,7 @@ fn traceback(function: &str, key: u32) -> String {
 }
 
 #[test]
-fn analyze_buckets_reports_in_order_and_goes_on_after_a_refusal() {
+fn analyze_buckets_reports_in_order_and_continues_after_a_rejected_report() {
     let directory = tempfile::tempdir().unwrap();
     let lines = [
         json!({"id": "a", "text": traceback("price", 1)}),
@@ -43,7 +43,7 @@ fn analyze_fails_on_a_missing_file_or_without_any_report() {
 }
 
 #[test]
-fn the_command_that_a_bucket_shows_gets_it_investigated() {
+fn the_command_that_a_bucket_shows_starts_its_investigation() {
     let repo = Repo::init();
     repo.commit("Add the cart", &[("cart.py", "def price(item):\n    return 1\n\nprice(1)\n")]);
     repo.git(&["tag", "v1"]);
@@ -84,7 +84,7 @@ fn the_command_that_a_bucket_shows_gets_it_investigated() {
 }
 
 #[test]
-fn a_repository_says_whose_code_a_frame_is() {
+fn the_packages_of_a_repository_identify_application_frames() {
     let repo = Repo::init();
     let files = [
         ("src/main/java/com/shop/cart/Cart.java", "package com.shop.cart;\nclass Cart {}\n"),

@@ -59,7 +59,7 @@ pub(crate) fn assert_solved(server: &Server, subject: &Subject) -> Vec<Value> {
 }
 
 #[test]
-fn one_process_investigates_a_report_whose_build_comes_later() {
+fn one_process_investigates_a_report_whose_build_is_registered_later() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     report(&server, &subject);
     let list = server.await_json(&["buckets", "list"], |list| list["buckets"][0].is_object());

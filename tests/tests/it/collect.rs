@@ -45,7 +45,7 @@ fn compiler() -> PathBuf {
 }
 
 /// The lines that only failing tests cover, as `FILE:LINE in FUNCTION`, and the most passing tests of any.
-fn verdict(list: &Value) -> (Vec<String>, u64) {
+fn suspicious_lines(list: &Value) -> (Vec<String>, u64) {
     let rows = list["elements"].as_array().unwrap();
     let only_failing = rows.iter().filter(|row| row["passingCount"] == 0 && row["failingCount"] != 0);
     let text = |row: &Value, key: &str| row[key].as_str().unwrap().to_owned();
@@ -63,13 +63,13 @@ fn assert_collects(directory: &Path, arguments: &[&str], lines: &[&str], passing
     let ran = call.env("CARGO_TARGET_DIR", directory.join("target")).dir(directory).run();
     assert_eq!(ran.code, Some(0), "{ran:?}");
     let list = ran.json_lines().remove(0);
-    let (found, most_passing) = verdict(&list);
+    let (found, most_passing) = suspicious_lines(&list);
     assert!(found == lines && most_passing == passing, "{found:?} {most_passing}: {}", ran.stderr);
     assert_eq!(inquest(["localize", "inquest-spectra"]).dir(directory).json(), list);
 }
 
 #[test]
-fn pytest_goes_on_after_a_crash() {
+fn pytest_continues_after_a_crash() {
     let directory = project(&[("shop.py", PYTHON), ("tests/test_shop.py", PYTEST)]);
     let pytest = ["--", &python(), "-m", "pytest", "-q"];
     assert_collects(directory.path(), &pytest, &["shop.py:4 in price", "shop.py:6 in price"], 2);
@@ -96,7 +96,7 @@ fn the_files_of_coverage_py_are_read() {
     let in_directory = |arguments: &str| {
         Command::new(python()).args(arguments.split(' ')).current_dir(&directory).output().unwrap();
     };
-    let ranked = |input| verdict(&inquest(["localize", input, "junit.xml"]).dir(&directory).json());
+    let ranked = |input| suspicious_lines(&inquest(["localize", input, "junit.xml"]).dir(&directory).json());
     for branches in ["", " --cov-branch"] {
         in_directory(&format!(
             "-m pytest --deselect tests/test_shop.py::test_crash --cov=shop --cov-context=test --junitxml=junit.xml{branches}"
@@ -113,7 +113,7 @@ fn the_files_of_coverage_py_are_read() {
 }
 
 #[test]
-fn each_runner_of_node_is_followed() {
+fn spectra_are_collected_from_each_node_test_runner() {
     let code = "function price(count) {\n  if (count < 0) {\n    throw new Error('negative');\n  }\n  if (count > 9) {\n    return count * 3;\n  }\n  return count * 2;\n}\n";
     // `$` stands for the end of a test, which tape has to be told of.
     let tests = "test('crash', (...given) => { price(-1); $ });\ntest('few', (...given) => { ok(price(1) === 2); $ });\n\
@@ -149,7 +149,7 @@ fn each_runner_of_node_is_followed() {
 }
 
 #[test]
-fn go_test_has_its_subtests_told_apart_and_goes_on_after_a_panic() {
+fn go_test_separates_subtests_and_continues_after_a_panic() {
     let code = "package cart\n\nfunc Price(count int) int {\n\tif count < 0 {\n\t\tpanic(count)\n\t}\n\tif count > 9 {\n\t\treturn count * 3\n\t}\n\treturn count * 2\n}\n";
     let tests = "package cart\nimport \"testing\"\nconst sample = `func TestA(t *testing.T) {`\nfunc TestCrash(t *testing.T) { Price(-1) }
 type queue struct{}\nfunc (queue) Parallel() {}\nfunc helper() func(t *testing.T) {\n\tq := queue{}\n\tq.Parallel()\n\treturn func(t *testing.T) {}\n}
@@ -187,11 +187,11 @@ func TestMany(t *testing.T) { if Price(10) != 10 { t.Fail() } }\n";
     }
     let list =
         inquest(["localize", "TestFew.out", "TestMany.out", "--failing", "TestMany"]).dir(&directory).json();
-    assert_eq!(verdict(&list).0[0], "shop.go:4 in Price");
+    assert_eq!(suspicious_lines(&list).0[0], "shop.go:4 in Price");
 }
 
 #[test]
-fn maven_runs_junit_4_and_5_and_goes_on_after_its_jvm_has_ended() {
+fn maven_runs_junit_4_and_5_and_continues_after_its_jvm_exits() {
     // The switches, the handler and the `new` around a branch all have offsets that the probes move.
     let code = r#"package shop;
 public class Price {
@@ -268,7 +268,7 @@ fn cargo_runs_each_test_in_a_process_of_its_own() {
 }
 
 #[test]
-fn programs_of_inquest_cc_are_tests_by_process_by_name_and_by_ctest() {
+fn c_spectra_are_collected_with_make_ctest_and_each() {
     let recipe: String = C_CASES.iter().map(|(_, arguments)| format!("\t./check {arguments}\n")).collect();
     let makefile = format!("test:\n{recipe}\t./check\n");
     let added: String =
@@ -289,7 +289,7 @@ fn programs_of_inquest_cc_are_tests_by_process_by_name_and_by_ctest() {
 }
 
 #[test]
-fn automakes_harness_names_the_tests_and_judges_them() {
+fn the_automake_harness_provides_test_names_and_results() {
     let scripts = C_CASES
         .map(|(name, arguments)| (format!("{name}.sh"), format!("./check {arguments}; test $? = 0\n")));
     let automake = "TEST_EXTENSIONS = .sh\nSH_LOG_COMPILER = sh\nTESTS = crash.sh few.sh many.sh other.sh\n";

@@ -22,7 +22,7 @@ fn browse(flow: &str, sign_in_link: &str) {
 }
 
 #[test]
-fn the_demo_s_fleet_is_triaged_investigated_and_searched() {
+fn the_demo_fleet_is_triaged_investigated_and_searched() {
     let directory = tempfile::tempdir().unwrap();
     let call = inquest(["--json", "demo", "--serve", "--budget", "5m", "--out"]).arg(directory.path());
     let demo = Process::launch(call, directory);

@@ -46,7 +46,7 @@ pub(crate) fn clang() -> String {
 }
 
 #[test]
-fn analyze_names_dumps_by_build_id_and_says_which_ids_it_lacks() {
+fn analyze_symbolizes_dumps_by_build_id_and_lists_missing_ids() {
     let (program, directory) = (Program::of_c(NULL_WRITE), tempfile::tempdir().unwrap());
     let minidump = program.minidump(&[], &[]);
     let files = [
@@ -134,7 +134,7 @@ fn a_stripped_optimised_crash_with_inlined_frames_leads_to_its_verified_commit()
 }
 
 #[test]
-fn late_symbols_bucket_dumps_again_with_exact_counts_and_last_through_a_restart() {
+fn late_symbols_reclassify_dumps_with_exact_counts_across_a_restart() {
     let (mut server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let (old, new) = (Program::of_c(FAILURES), Program::compile("gcc", &["-O1"], FAILURES));
     let dump = |name: &str, program: &Program, how: &str| {
@@ -176,7 +176,7 @@ fn late_symbols_bucket_dumps_again_with_exact_counts_and_last_through_a_restart(
 }
 
 #[test]
-fn a_trace_of_offsets_is_named_by_analyze_and_by_its_own_projects_symbols() {
+fn a_trace_of_offsets_is_symbolized_by_analyze_and_only_within_its_project() {
     let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let program = Program::compile(&clang(), &["-fsanitize=address"], NULL_WRITE);
     let report = save(directory.path(), "asan.txt", &bare_report(&program));

@@ -30,7 +30,7 @@ fn a_hit_outside_the_watched_environments_is_counted_and_starts_nothing() {
 }
 
 #[test]
-fn a_new_owner_is_told_of_a_recent_bug_and_an_older_line_of_builds_keeps_them() {
+fn a_new_owner_is_notified_of_a_recent_bug_and_an_older_build_does_not_reset_owners() {
     let receiver = Listener::start(|_| ("200 OK", Vec::new()));
     let server = Server::up(&["--webhook-hosts", &receiver.address, "--investigations-per-hour", "0"]);
     let subject = Subject::new();

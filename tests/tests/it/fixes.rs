@@ -10,7 +10,7 @@ use crate::chain::{opened, register, report};
 use crate::subject::{FAULTY_LINE, Subject};
 
 const BROKEN: &str = "    count = 0;";
-const MENDED: &str = "    count = 1;";
+const FIXED: &str = "    count = 1;";
 
 /// A server that has finished investigating the subject's crash, and the investigation.
 fn investigated(subject: &Subject) -> (Server, Value) {
@@ -36,7 +36,7 @@ fn patch(subject: &Subject, old: &str, new: &str) -> String {
 }
 
 /// A program that finds `inquest` on its PATH, and the server by its environment.
-fn beside(server: &Server, call: Call) -> Call {
+fn with_server(server: &Server, call: Call) -> Call {
     let binaries = std::env::var("INQUEST_BIN_DIR").unwrap();
     let call = call.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
     call.env("INQUEST_SERVER", server.processes[0].address("grpc")).env("INQUEST_TOKEN", &server.token)
@@ -47,7 +47,7 @@ fn workflow_step(server: &Server, subject: &Subject, step: usize) -> Call {
     let workflow = fs::read_to_string(in_repository("examples/github-actions.yml")).unwrap();
     let script = workflow.split("run: |\n").nth(step + 1).unwrap().split("\n\n").next().unwrap();
     let call = tool("bash", ["-e", "-c", script]).dir(subject.repo.path()).env("PROGRAM", "tally");
-    beside(
+    with_server(
         server,
         call.env("GITHUB_SHA", subject.repo.git(&["rev-parse", "HEAD"]))
             .env("RUNNER_TEMP", subject.scratch.path()),
@@ -108,7 +108,7 @@ fn a_c_program_gets_a_patch_whose_regression_test_fails_without_it() {
 }
 
 #[test]
-fn a_pipeline_checks_a_pull_request_and_hears_that_a_resolved_bug_is_back() {
+fn a_pipeline_checks_a_pull_request_and_fails_when_a_resolved_bug_returns() {
     let subject = Subject::new();
     let (server, investigation) = investigated(&subject);
     let bucket = id_of(&investigation["bucket"]);
@@ -119,7 +119,7 @@ fn a_pipeline_checks_a_pull_request_and_hears_that_a_resolved_bug_is_back() {
     subject.repo.commit("Say more", &[("README", "More.\n")]);
     assert!(pull_request().run().stdout.contains("the reproducer still fails as reported"));
     assert!(push().stdout.contains("still fails"));
-    subject.repo.edit("Count from one", "tally.c", BROKEN, MENDED);
+    subject.repo.edit("Count from one", "tally.c", BROKEN, FIXED);
     assert!(
         pull_request().text().contains("The fix is accepted") && !subject.repo.path().join("run").exists()
     );
@@ -127,7 +127,7 @@ fn a_pipeline_checks_a_pull_request_and_hears_that_a_resolved_bug_is_back() {
     assert!(fixed.code == Some(0) && fixed.stdout.contains("  fixed  "), "{fixed:#?}");
 
     server.client(["buckets", "resolve", bucket]).text();
-    let back = subject.repo.edit("Count from zero", "tally.c", MENDED, BROKEN);
+    let back = subject.repo.edit("Count from zero", "tally.c", FIXED, BROKEN);
     let ran = push();
     assert!(ran.code == Some(1) && ran.stderr.contains("a resolved bucket is back"), "{ran:#?}");
     let events = server
@@ -163,7 +163,7 @@ fn an_agent_goes_from_a_bucket_to_an_accepted_fix_with_the_official_client() {
         ("get_investigation", json!({"investigation": id})),
         ("get_reproducer", json!({"investigation": id})),
         ("check_fix", json!({"investigation": id, "revision": "1.1"})),
-        ("check_fix", json!({"investigation": id, "patch": patch(&subject, BROKEN, MENDED)})),
+        ("check_fix", json!({"investigation": id, "patch": patch(&subject, BROKEN, FIXED)})),
         ("check_fix", json!({"investigation": id, "patch": "make it work"})),
         ("get_bucket", json!({"bucket": "0123456789abcdef"})),
         ("open_investigation", bucket),
@@ -173,9 +173,11 @@ fn an_agent_goes_from_a_bucket_to_an_accepted_fix_with_the_official_client() {
         python.to_str().unwrap(),
         [in_repository("tests/clients/mcp_client.py"), Path::new("inquest").into()],
     );
-    let answers =
-        beside(&server, client.args(calls.iter().flat_map(|(name, it)| [name.to_string(), it.to_string()])))
-            .run();
+    let answers = with_server(
+        &server,
+        client.args(calls.iter().flat_map(|(name, it)| [name.to_string(), it.to_string()])),
+    )
+    .run();
     let [tools, buckets, one, reports, all, found, reproducer, unfixed, fixed, garbage, unknown, opened] =
         &answers.json_lines()[..]
     else {
@@ -192,7 +194,7 @@ fn an_agent_goes_from_a_bucket_to_an_accepted_fix_with_the_official_client() {
         (&found["commits"][0]["sha"], &found["cause"]["hunks"][0]["firstLine"]),
         (&subject.culprit.clone().into(), &FAULTY_LINE.into())
     );
-    assert!(found["fix"]["patch"].as_str().unwrap().contains(&format!("\n+{MENDED}\n")), "{found:#}");
+    assert!(found["fix"]["patch"].as_str().unwrap().contains(&format!("\n+{FIXED}\n")), "{found:#}");
     assert_eq!((&unfixed["result"], &unfixed["input"]), (&"rejected".into(), &reproducer["input"]));
     assert_eq!((&fixed["result"], &opened["state"]), (&"accepted".into(), &"running".into()));
     assert!(

@@ -12,7 +12,7 @@ fn investigate(subject: &Subject) -> Call {
         .arg(subject.scratch.path())
 }
 
-fn place(line: &Value) -> (&str, u64) {
+fn location(line: &Value) -> (&str, u64) {
     (line["file"].as_str().unwrap(), line["line"].as_u64().unwrap())
 }
 
@@ -34,8 +34,8 @@ fn the_demo_finds_a_line_off_the_stack_and_a_commit_that_blame_does_not_name() {
     let verdict = inquest(["demo", "--budget=10m", "--out"]).arg(directory.path()).json();
     let git = |args: &[&str]| Repo::git_in(&directory.path().join("ledger"), args);
 
-    assert_eq!(place(&verdict["lines"][0]), ("src/review.c", 26), "{verdict:#}");
-    assert_eq!(place(&verdict["spectrumLines"][0]), ("src/review.c", 26), "{verdict:#}");
+    assert_eq!(location(&verdict["lines"][0]), ("src/review.c", 26), "{verdict:#}");
+    assert_eq!(location(&verdict["spectrumLines"][0]), ("src/review.c", 26), "{verdict:#}");
     let culprit = git(&["log", "--format=%H", "--grep=Make entries easier to find in a long journal"]);
     assert_eq!(verdict["commits"][0]["sha"], culprit);
     assert_eq!(verified(&verdict), [culprit.as_str()]);
@@ -60,10 +60,10 @@ fn a_gdb_trace_leads_to_the_line_the_commit_and_a_command_that_replays_it() {
             .as_array()
             .unwrap()
             .iter()
-            .any(|it| place(it) == ("tally.c", FAULTY_LINE) && it["failingCount"] != 0)
+            .any(|it| location(it) == ("tally.c", FAULTY_LINE) && it["failingCount"] != 0)
     );
     assert_eq!(verdict["state"], "verified", "{verdict:#}");
-    assert_eq!(place(&verdict["lines"][0]), ("tally.c", FAULTY_LINE));
+    assert_eq!(location(&verdict["lines"][0]), ("tally.c", FAULTY_LINE));
     assert_eq!(verified(&verdict), [subject.culprit.as_str()]);
     assert!(verdict["bucket"]["signature"].as_str().unwrap().contains("mean"));
     assert_eq!(state(), before);
@@ -80,7 +80,7 @@ fn a_gdb_trace_leads_to_the_line_the_commit_and_a_command_that_replays_it() {
 }
 
 #[test]
-fn people_get_progress_and_then_the_source_line_and_the_commit() {
+fn text_output_shows_progress_and_then_the_source_line_and_the_commit() {
     let subject = Subject::new();
     fs::write(subject.repo.path().join("inquest.toml"), MANIFEST.replace("32", "2")).unwrap();
     let ran = investigate(&subject).run();
@@ -111,13 +111,13 @@ fn a_crash_that_does_not_repeat_still_gets_rankings() {
     assert_eq!(verdict["reproducer"], json!(null));
     assert_eq!(verdict["state"], "ranked");
     assert_ne!(stage(&verdict, "input")["status"], "succeeded");
-    assert_eq!(place(&verdict["lines"][0]), ("tally.c", 21));
+    assert_eq!(location(&verdict["lines"][0]), ("tally.c", 21));
     assert!(!verdict["commits"].as_array().unwrap().is_empty());
     assert_eq!(verified(&verdict), [""; 0]);
 }
 
 #[test]
-fn a_commit_that_does_not_build_beside_the_culprit_leaves_nothing_verified() {
+fn an_unbuildable_parent_of_the_culprit_prevents_verification() {
     // The culprit's commit takes in the repair, so only its parent is broken.
     let subject = Subject::with(|repo| {
         let working = fs::read(repo.path().join("tally.c")).unwrap();
@@ -131,7 +131,7 @@ fn a_commit_that_does_not_build_beside_the_culprit_leaves_nothing_verified() {
 }
 
 #[test]
-fn a_failed_build_shows_its_log_and_the_chain_goes_on() {
+fn a_failed_build_shows_its_log_and_the_later_stages_still_run() {
     let subject = Subject::new();
     let manifest = subject.scratch.path().join("broken.toml");
     fs::write(&manifest, MANIFEST.replace("tally.c", "missing.c")).unwrap();
@@ -154,7 +154,7 @@ fn a_python_trace_gets_lines_and_commits_with_no_manifest() {
     let crash = Command::new("python3").args(["-B", "main.py"]).current_dir(repo.path()).output().unwrap();
 
     let verdict = inquest(["investigate", "-"]).dir(repo.path()).stdin(crash.stderr).json();
-    assert_eq!(place(&verdict["lines"][0]), ("shop/prices.py", 2));
+    assert_eq!(location(&verdict["lines"][0]), ("shop/prices.py", 2));
     assert_eq!(verdict["commits"][0]["sha"], culprit);
     assert_eq!(verdict["commits"][0]["verified"], true);
     assert_eq!(verdict["reproducer"]["match"], "same");
@@ -217,7 +217,7 @@ int main(void)
         inquest(["investigate", "--good=v1.0", "--budget=10m"]).arg(scratch.path().join("hang.txt"));
     let verdict = command.arg("--repo").arg(repo.path()).arg("--out").arg(scratch.path()).json();
     assert_eq!(verified(&verdict), [culprit.as_str()], "{verdict:#}");
-    assert_eq!(place(&verdict["lines"][0]), ("tally.c", 7), "{verdict:#}");
+    assert_eq!(location(&verdict["lines"][0]), ("tally.c", 7), "{verdict:#}");
     let reproducer = Path::new(verdict["reproducer"]["path"].as_str().unwrap());
     assert!(fs::read(reproducer.join("stdin")).unwrap().contains(&b'['));
 }

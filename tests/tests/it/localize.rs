@@ -149,7 +149,7 @@ fn with_source() -> TempDir {
 }
 
 #[test]
-fn rows_have_their_source_and_their_like_in_every_format() {
+fn rows_show_their_source_and_indistinguishable_lines_in_every_format() {
     let directory = with_source();
     let ranked =
         |more: &[&str]| inquest([&["localize", ".", "--formula", "ochiai"], more].concat()).dir(&directory);
@@ -163,9 +163,9 @@ fn rows_have_their_source_and_their_like_in_every_format() {
     let csv = ranked(&["--format", "csv"]).text();
     assert_eq!(csv.lines().nth(1), Some(r#"1,src/a b.py:3,1.0,1,0,1,src/a b.py,3,f,"'-x, ""a""","#));
     let sarif = ranked(&["--format", "sarif"]).json();
-    let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    let location = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(
-        (&place["artifactLocation"]["uri"], &place["region"]["startLine"]),
+        (&location["artifactLocation"]["uri"], &location["region"]["startLine"]),
         (&"src/a%20b.py".into(), &3.into())
     );
     ranked(&["--format", "csv", "--json"]).fails_with(2);

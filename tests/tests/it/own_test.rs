@@ -40,7 +40,7 @@ fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm
 }
 
 #[test]
-fn a_test_that_tells_nothing_blames_nobody() {
+fn an_uninformative_test_blames_no_commit() {
     let (repo, _) = shop();
     for (command, code, phrases) in [
         ("true", 0, &["the test passes at"][..]),

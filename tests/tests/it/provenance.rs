@@ -33,14 +33,15 @@ impl Pipeline {
     }
 
     /// The subjects of the candidates that are not in the build before, sorted.
-    fn fresh(&self, flags: &str) -> Vec<String> {
+    fn new_subjects(&self, flags: &str) -> Vec<String> {
         let ranking = self.search("zebra", flags);
-        let fresh = ranking["commits"]
+        let new_subjects = ranking["commits"]
             .as_array()
             .unwrap()
             .iter()
             .filter(|it| !it["reasons"].to_string().contains("had it already"));
-        let mut subjects: Vec<String> = fresh.map(|it| it["subject"].as_str().unwrap().to_owned()).collect();
+        let mut subjects: Vec<String> =
+            new_subjects.map(|it| it["subject"].as_str().unwrap().to_owned()).collect();
         subjects.sort();
         subjects
     }
@@ -59,10 +60,10 @@ fn a_ring_is_searched_between_the_builds_that_it_ran() {
     for line in ["1 --at 5h", "3 --at 3h", "4 --at 2h", "3 --at 1h"] {
         pipeline.call(&format!("builds promote --ring world {line}")).text();
     }
-    assert_eq!(pipeline.fresh("--ring canary"), ["wallet"]);
+    assert_eq!(pipeline.new_subjects("--ring canary"), ["wallet"]);
     // The ring skipped build 2, and was rolled back from build 4.
-    assert_eq!(pipeline.fresh("--ring world"), ["coupon", "refund"]);
-    assert_eq!(pipeline.fresh("--ring world --at 90m"), ["wallet"]);
+    assert_eq!(pipeline.new_subjects("--ring world"), ["coupon", "refund"]);
+    assert_eq!(pipeline.new_subjects("--ring world --at 90m"), ["wallet"]);
 
     let refusal = |flags: &str| pipeline.call(&format!("suspects - {flags}")).stdin("a").fails_with(1);
     assert!(refusal("--ring wrold").contains("its rings are canary, world"));
@@ -88,7 +89,7 @@ fn a_bug_that_surfaces_a_build_late_is_found() {
 }
 
 #[test]
-fn a_hot_fix_answers_for_its_base_and_a_backport_has_shipped() {
+fn a_hot_fix_includes_the_commits_of_its_base_and_a_backport_counts_as_shipped() {
     let pipeline = Pipeline::new(Server::up(&[]));
     let repo = &pipeline.repo;
     pipeline.release("1", "basket", "--ring world");
@@ -98,11 +99,11 @@ fn a_hot_fix_answers_for_its_base_and_a_backport_has_shipped() {
     repo.git(&["cherry-pick", &mended]);
     let backport = repo.git(&["rev-parse", "HEAD"]);
     pipeline.call("builds register --version 1.1 --hotfix-of 1 --ring world").text();
-    assert_eq!(pipeline.fresh("--ring world"), ["basket", "refund"]);
+    assert_eq!(pipeline.new_subjects("--ring world"), ["basket", "refund"]);
 
     repo.git(&["checkout", "-q", "main"]);
     pipeline.release("2", "wallet", "--ring world");
-    assert_eq!(pipeline.fresh("--ring world"), ["coupon", "wallet"]);
+    assert_eq!(pipeline.new_subjects("--ring world"), ["coupon", "wallet"]);
     assert_eq!(pipeline.search("refund", "--ring world")["commits"][0]["sameChanges"][0], backport);
     assert!(
         pipeline.call("builds register --version 3 --hotfix-of 9").fails_with(1).contains("not registered")
@@ -110,7 +111,7 @@ fn a_hot_fix_answers_for_its_base_and_a_backport_has_shipped() {
 }
 
 #[test]
-fn a_build_s_other_repositories_are_searched_in_the_same_list() {
+fn all_repositories_of_a_build_are_ranked_in_one_list() {
     let (pipeline, library) = (Pipeline::new(Server::up(&[])), Repo::init());
     let register = |version: &str| {
         let source = format!("--source={}=HEAD", library.path().display());
@@ -132,7 +133,7 @@ fn a_build_s_other_repositories_are_searched_in_the_same_list() {
     // A build may differ from the one before in its library alone.
     commit(&library, "currency");
     register("3");
-    assert_eq!(pipeline.fresh(""), ["currency"]);
+    assert_eq!(pipeline.new_subjects(""), ["currency"]);
 }
 
 #[test]

@@ -14,20 +14,20 @@ const FIXTURE_TOKEN: &str = "the-administrator-of-this-fixture";
 
 /// A later release may add keys, and nothing else.
 #[track_caller]
-fn assert_holds(now: &Value, then: &Value, place: &str) {
+fn assert_superset(now: &Value, then: &Value, place: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(then)) => {
-            then.iter().for_each(|(key, value)| assert_holds(&now[key], value, &format!("{place}.{key}")));
+            then.iter().for_each(|(key, value)| assert_superset(&now[key], value, &format!("{place}.{key}")));
         }
         (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter().zip(then).for_each(|(now, then)| assert_holds(now, then, place));
+            now.iter().zip(then).for_each(|(now, then)| assert_superset(now, then, place));
         }
         _ => assert_eq!(now, then, "{place}"),
     }
 }
 
 /// `inquest up` a minute after the fixture was recorded, since stored things expire.
-fn up_at_the_time(fixture: &Path, data: &Path) -> Call {
+fn up_at_recording_time(fixture: &Path, data: &Path) -> Call {
     let credentials = json!({"grpc": "", "http": "", "dsn": "", "token": FIXTURE_TOKEN});
     fs::write(data.join("credentials.json"), credentials.to_string()).unwrap();
     inquest(["up"])
@@ -39,8 +39,8 @@ fn up_at_the_time(fixture: &Path, data: &Path) -> Call {
         .env("TZ", "UTC")
 }
 
-fn server_of_the_time(fixture: &Path, data: TempDir) -> Server {
-    let process = Process::start_on(up_at_the_time(fixture, data.path()), data);
+fn server_at_recording_time(fixture: &Path, data: TempDir) -> Server {
+    let process = Process::start_on(up_at_recording_time(fixture, data.path()), data);
     Server { processes: vec![process], token: FIXTURE_TOKEN.into() }
 }
 
@@ -55,12 +55,12 @@ fn unpack(version: impl Display) -> (TempDir, TempDir) {
 
 /// The server answers as the fixture's did, has found no damage, and goes on counting.
 #[track_caller]
-fn assert_whole(server: &Server, fixture: &Path) {
+fn assert_intact(server: &Server, fixture: &Path) {
     let answers = fs::read_to_string(fixture.join("answers")).unwrap();
     let answers: Vec<_> = answers.lines().filter_map(|line| line.split_once('\t')).collect();
     assert!(answers.len() > 15);
     for (call, then) in &answers {
-        assert_holds(&server.client(call.split(' ')).json(), &serde_json::from_str(then).unwrap(), call);
+        assert_superset(&server.client(call.split(' ')).json(), &serde_json::from_str(then).unwrap(), call);
     }
     server.client(["doctor", "server"]).text();
     let token = fs::read_to_string(fixture.join("token")).unwrap();
@@ -72,20 +72,20 @@ fn assert_whole(server: &Server, fixture: &Path) {
 }
 
 #[test]
-fn a_data_directory_and_a_backup_of_every_format_open_whole() {
+fn a_data_directory_and_a_backup_of_every_format_open_intact() {
     for version in 1..=2 {
         let (fixture, data) = unpack(version);
-        let restored = server_of_the_time(fixture.path(), tempfile::tempdir().unwrap());
+        let restored = server_at_recording_time(fixture.path(), tempfile::tempdir().unwrap());
         restored.client(["restore", "--replace"]).arg(fixture.path().join("backup")).text();
-        assert_whole(&restored, fixture.path());
-        assert_whole(&server_of_the_time(fixture.path(), data), fixture.path());
+        assert_intact(&restored, fixture.path());
+        assert_intact(&server_at_recording_time(fixture.path(), data), fixture.path());
     }
 }
 
 #[test]
 fn buckets_of_format_1_keep_their_decisions_and_their_reports_though_the_grouping_has_changed() {
     let (fixture, data) = unpack("1-grouping");
-    let mut server = server_of_the_time(fixture.path(), data);
+    let mut server = server_at_recording_time(fixture.path(), data);
     let then: Value =
         serde_json::from_slice(&fs::read(fixture.path().join("buckets.json")).unwrap()).unwrap();
 
@@ -140,7 +140,7 @@ fn the_migration_from_format_1_survives_kills_at_each_of_its_steps() {
             &|| !directory.join("records/version").exists(),
         ];
         for has_reached in steps {
-            let mut up = up_at_the_time(fixture.path(), data.path()).arg("--data").arg(data.path());
+            let mut up = up_at_recording_time(fixture.path(), data.path()).arg("--data").arg(data.path());
             let mut process = up.command.args(["--grpc=127.0.0.1:0", "--http=127.0.0.1:0"]).spawn().unwrap();
             while !has_reached() {
                 assert_eq!(process.try_wait().unwrap(), None, "the migration of {store} has failed");
@@ -149,7 +149,7 @@ fn the_migration_from_format_1_survives_kills_at_each_of_its_steps() {
             process.kill().and_then(|()| process.wait()).unwrap();
         }
     }
-    assert_whole(&server_of_the_time(fixture.path(), data), fixture.path());
+    assert_intact(&server_at_recording_time(fixture.path(), data), fixture.path());
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn a_backup_of_format_1_revives_no_token_that_was_revoked_under_format_1() {
         let server = inquest_platform::Server::bind(ServerConfig::embedded(data.path())).await.unwrap();
         server.platform().registry().delete(&format!("tokens.{}", &hash[..64])).await.unwrap();
     });
-    let server = server_of_the_time(fixture.path(), data);
+    let server = server_at_recording_time(fixture.path(), data);
     server.client(["restore", "--replace"]).arg(fixture.path().join("backup")).text();
     let report = server.client(["report", "--program", "ledger", "--token", token.trim()]);
     assert!(report.arg(fixture.path().join("crash.txt")).fails_with(1).contains("revoked"));
@@ -185,8 +185,8 @@ fn without_clang_commits_are_ranked_and_the_rest_says_what_to_install() {
         "{}",
         ran.stdout
     );
-    let said = ran.stdout + &ran.stderr;
-    assert!(said.contains("clang") && said.to_lowercase().contains("install"), "{said}");
+    let printed = ran.stdout + &ran.stderr;
+    assert!(printed.contains("clang") && printed.to_lowercase().contains("install"), "{printed}");
 }
 
 #[test]

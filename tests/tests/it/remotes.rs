@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inquest_tests::{Listener, Repo, Server, files_holding, inquest};
+use inquest_tests::{Listener, Repo, Server, files_containing, inquest};
 
 use crate::commits::{TRACE, shop};
 
@@ -26,7 +26,7 @@ fn host(repo: &Repo) -> Listener {
 }
 
 #[test]
-fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
+fn a_url_is_mirrored_and_its_password_is_not_stored() {
     let ((repo, culprit), cache) = (shop(), tempfile::tempdir().unwrap());
     let host = host(&repo);
     let suspects = |credentials: &str| {
@@ -40,7 +40,7 @@ fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
     assert_eq!(suspects(CREDENTIALS).json()["commits"][0]["sha"], culprit);
     let newer = repo.commit("Later", &[("later.txt", "a")]);
     assert_eq!(suspects(CREDENTIALS).json()["bad"], newer);
-    assert_eq!(files_holding("sesame", [cache.path()]), "");
+    assert_eq!(files_containing("sesame", [cache.path()]), "");
 
     repo.git(&["branch", "--move", "renamed"]);
     let newest = repo.commit("On the new default branch", &[("later.txt", "b")]);
@@ -48,7 +48,7 @@ fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
 }
 
 #[test]
-fn a_redirect_is_refused_with_the_way_out() {
+fn a_redirect_is_refused_with_advice() {
     let (host, cache) = (
         Listener::start(|_| ("301 Moved Permanently\r\nLocation: /new.git", Vec::new())),
         tempfile::tempdir().unwrap(),
@@ -85,7 +85,7 @@ fn a_server_fetches_from_listed_hosts_alone_and_never_shows_the_password() {
 }
 
 #[test]
-fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
+fn passwords_in_a_backup_are_encrypted_and_need_the_secrets_key() {
     const KEY: &str = "--secrets-key=a-key-that-the-operator-keeps";
     let ((repo, _), directory) = (shop(), tempfile::tempdir().unwrap());
     let host = host(&repo);
@@ -106,7 +106,7 @@ fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
     old.client(["backup", "all"]).dir(&directory).text();
 
     let stranger = restored(&[&hosts]);
-    assert_eq!(files_holding("sesame", [&stranger, &old].map(|server| server.processes[0].data())), "");
+    assert_eq!(files_containing("sesame", [&stranger, &old].map(|server| server.processes[0].data())), "");
     assert!(register(&stranger).stderr.contains("inquest programs update shop --repo"));
     stranger.client(["programs", "update", "shop", "--repo", &url]).text();
     assert_eq!(register(&stranger).code, Some(0));

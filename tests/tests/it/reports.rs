@@ -100,7 +100,7 @@ fn analyze_and_report_read_the_same_failures_from_logs_and_events() {
 }
 
 #[test]
-fn the_dsn_takes_reports_over_http_and_counts_a_retry_once() {
+fn the_dsn_accepts_reports_over_http_and_counts_a_retry_once() {
     let mut server = Server::up(&[]);
     let send = |server: &Server, query: &str, body: &[u8]| {
         let dsn = server.processes[0].ready["dsn"].as_str().unwrap().strip_prefix("http://").unwrap();

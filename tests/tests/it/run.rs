@@ -9,14 +9,14 @@ use std::{
 };
 
 use inquest_native::testing::{FAILURES, NULL_WRITE, Program, run};
-use inquest_tests::{Call, Ran, Server, inquest};
+use inquest_tests::{Call, CallOutput, Server, inquest};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::dumps::{buckets, clang, named};
 
 /// A call without a server, which keeps its reports in a directory of its own.
-fn alone(arguments: &[&str]) -> (Call, TempDir) {
+fn without_server(arguments: &[&str]) -> (Call, TempDir) {
     let directory = tempfile::tempdir().unwrap();
     (
         inquest(["run"].iter().chain(arguments)).env("INQUEST_UNSENT", directory.path()).dir(&directory),
@@ -25,8 +25,8 @@ fn alone(arguments: &[&str]) -> (Call, TempDir) {
 }
 
 /// How it ended, and the failures that it saw.
-fn failures(arguments: &[&str]) -> (Ran, Vec<Value>) {
-    let (call, _directory) = alone(&[&["--json"], arguments].concat());
+fn failures(arguments: &[&str]) -> (CallOutput, Vec<Value>) {
+    let (call, _directory) = without_server(&[&["--json"], arguments].concat());
     let ran = call.run();
     let failures = ran.json_lines();
     (ran, failures)
@@ -38,20 +38,34 @@ fn text(path: &Path) -> &str {
 
 #[test]
 fn streams_arguments_and_the_exit_status_are_the_programs_own() {
-    let (call, directory) =
-        alone(&["--", "sh", "-c", "cat; printf '%s|' \"$@\" >&2; exit 3", "sh", "--json", "a b", ""]);
+    let (call, directory) = without_server(&[
+        "--",
+        "sh",
+        "-c",
+        "cat; printf '%s|' \"$@\" >&2; exit 3",
+        "sh",
+        "--json",
+        "a b",
+        "",
+    ]);
     let ran = call.stdin("in\0put").run();
     assert_eq!((ran.code, ran.stdout.as_str(), ran.stderr.as_str()), (Some(3), "in\0put", "--json|a b||"));
     assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
-    assert!(alone(&["no-such-program"]).0.dir("/").fails_with(127).contains("cannot run no-such-program"));
-    assert!(alone(&["/etc/passwd"]).0.dir("/").fails_with(126).contains("Permission denied"));
+    assert!(
+        without_server(&["no-such-program"])
+            .0
+            .dir("/")
+            .fails_with(127)
+            .contains("cannot run no-such-program")
+    );
+    assert!(without_server(&["/etc/passwd"]).0.dir("/").fails_with(126).contains("Permission denied"));
 }
 
 #[test]
 fn both_streams_keep_their_order_in_one_file_and_a_process_left_running_keeps_its_stream() {
     let script = "for i in $(seq 200); do echo $i; echo $i >&2; done; \
                   (while kill -0 $PPID 2>/dev/null; do sleep 0.05; done; echo late >&2) &";
-    let (mut call, _directory) = alone(&["--", "sh", "-c", script]);
+    let (mut call, _directory) = without_server(&["--", "sh", "-c", script]);
     let (reader, writer) = std::io::pipe().unwrap();
     assert!(call.command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
     drop(call);
@@ -60,10 +74,10 @@ fn both_streams_keep_their_order_in_one_file_and_a_process_left_running_keeps_it
 }
 
 #[test]
-fn a_signal_reaches_the_program_and_its_end_by_one_is_passed_on() {
+fn signals_are_forwarded_and_termination_by_a_signal_is_propagated() {
     for (trap, code, signal) in [("trap 'exit 7' TERM", Some(7), None), (":", None, Some(15))] {
         let (mut call, directory) =
-            alone(&["--", "sh", "-c", &format!("{trap}; echo ready; while :; do sleep 0.05; done")]);
+            without_server(&["--", "sh", "-c", &format!("{trap}; echo ready; while :; do sleep 0.05; done")]);
         let mut child = call.command.stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
         run(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]));
@@ -74,7 +88,7 @@ fn a_signal_reaches_the_program_and_its_end_by_one_is_passed_on() {
 }
 
 #[test]
-fn at_a_terminal_the_program_has_one_and_can_be_suspended_and_interrupted() {
+fn the_program_gets_a_terminal_and_can_be_suspended_and_interrupted() {
     // Plays a shell with job control, and a user who types Ctrl-Z, `fg` and Ctrl-C.
     let shell = r#"
 import os, pty, signal, sys
@@ -102,7 +116,7 @@ for awaited, keys in [(b"ready", b"\x1a"), (b"stopped True", b"line\n"), (b"got 
 print(seen.decode())
 "#;
     let program = "test -t 0 -a -t 1 -a -t 2 && echo ready >&2; read word; echo got $word; read word";
-    let (call, _directory) = alone(&["--", "sh", "-c", program]);
+    let (call, _directory) = without_server(&["--", "sh", "-c", program]);
     let mut python = Command::new("python3");
     let seen = run(python.args(["-c", shell]).arg(call.command.get_program()).args(call.command.get_args()));
     assert!(
@@ -130,9 +144,10 @@ fn a_crash_is_dumped_in_any_thread_below_a_wrapper_and_after_a_handler() {
 #[test]
 fn where_ptrace_is_refused_the_program_still_runs_and_its_crash_is_reported() {
     // A process can have only one tracer, so the inner call is refused. The outer one's reports are not read.
-    let (inner, _directory) = alone(&[]);
+    let (inner, _directory) = without_server(&[]);
     let inner = text(inner.command.get_program().as_ref());
-    let (call, _directory) = alone(&["--", inner, "run", "--json", "--", "sh", "-c", "kill -SEGV $$"]);
+    let (call, _directory) =
+        without_server(&["--", inner, "run", "--json", "--", "sh", "-c", "kill -SEGV $$"]);
     let failure = &call.run().json_lines()[0];
     assert_eq!(failure["kind"], "SIGSEGV");
     assert!(failure["message"].as_str().unwrap().contains("ptrace was refused"), "{failure}");
@@ -162,12 +177,19 @@ fn a_trace_that_the_program_prints_is_reported_if_it_fails() {
 #[test]
 fn a_hang_shows_the_holder_of_the_lock_and_ends_the_program() {
     let program = Program::of_c(FAILURES);
-    let (call, _directory) =
-        alone(&["--timeout", "2s", "--", "sh", "-c", "\"$0\" deadlock | cat; exit 0", text(&program.path)]);
-    let said = call.fails_with(124);
-    let (waiter, holder) = said.split_once("It waits for thread").unwrap_or_else(|| panic!("{said}"));
-    assert!(waiter.contains("inquest: crasher hung") && waiter.contains("    post ("), "{said}");
-    assert!(holder.contains("auditor") && holder.contains("    audit ("), "{said}");
+    let (call, _directory) = without_server(&[
+        "--timeout",
+        "2s",
+        "--",
+        "sh",
+        "-c",
+        "\"$0\" deadlock | cat; exit 0",
+        text(&program.path),
+    ]);
+    let printed = call.fails_with(124);
+    let (waiter, holder) = printed.split_once("It waits for thread").unwrap_or_else(|| panic!("{printed}"));
+    assert!(waiter.contains("inquest: crasher hung") && waiter.contains("    post ("), "{printed}");
+    assert!(holder.contains("auditor") && holder.contains("    audit ("), "{printed}");
 }
 
 #[test]
@@ -190,7 +212,7 @@ fn a_hung_interpreter_gives_the_stacks_of_its_own_language() {
 }
 
 #[test]
-fn a_report_that_cannot_be_sent_is_kept_and_a_known_crash_is_only_counted() {
+fn a_report_that_cannot_be_sent_is_stored_and_a_known_crash_is_only_counted() {
     let (program, mut server) = (Program::of_c(NULL_WRITE), Server::up(&[]));
     let directory = tempfile::tempdir().unwrap();
     let crash = |server: &Server| {
@@ -198,9 +220,9 @@ fn a_report_that_cannot_be_sent_is_kept_and_a_known_crash_is_only_counted() {
         call.env("INQUEST_UNSENT", directory.path()).env("API_TOKEN", "correct-horse").run()
     };
     server.processes[0].kill();
-    let said = crash(&server).stderr;
-    assert!(said.contains("crasher crashed: SIGSEGV") && said.contains("    store ("), "{said}");
-    let kept = said.split_once("Send it with: inquest report ").unwrap().1.trim();
+    let printed = crash(&server).stderr;
+    assert!(printed.contains("crasher crashed: SIGSEGV") && printed.contains("    store ("), "{printed}");
+    let kept = printed.split_once("Send it with: inquest report ").unwrap().1.trim();
     assert!(!String::from_utf8_lossy(&fs::read(kept).unwrap()).contains("correct-horse"));
 
     server.processes[0].restart();
@@ -222,7 +244,7 @@ fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_sho
     let crash_until = |options: &[&str], wanted: &str| {
         let call =
             || server.client(["run"].iter().chain(options)).arg(&program.path).dir(&directory).run().stderr;
-        std::iter::repeat_with(call).take(50).find(|said| said.contains(wanted)).expect(wanted)
+        std::iter::repeat_with(call).take(50).find(|printed| printed.contains(wanted)).expect(wanted)
     };
     assert!(!crash_until(&["--allow-dump"], "stored as").contains("full dump"));
     let list = server.await_json(&["buckets", "list"], |list| buckets(list).len() == 1);
@@ -250,8 +272,8 @@ fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_sho
 fn a_failed_assertion_is_the_message_of_its_dump() {
     let program = Program::of_c("#include <assert.h>\nint main(int count) { assert(count == 7); }\n");
     let server = Server::up(&[]);
-    let said = server.client(["run", "--", text(&program.path)]).run().stderr;
-    assert!(said.contains("crashed: SIGABRT: Assertion `count == 7' failed."), "{said}");
+    let printed = server.client(["run", "--", text(&program.path)]).run().stderr;
+    assert!(printed.contains("crashed: SIGABRT: Assertion `count == 7' failed."), "{printed}");
     let list = server.await_json(&["buckets", "list"], |list| buckets(list).len() == 1);
     let id = list["buckets"][0]["id"].as_str().unwrap().to_owned();
     assert!(server.client(["buckets", "show", &id]).text().contains("Assertion `count == 7' failed."));

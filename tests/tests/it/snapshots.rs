@@ -113,7 +113,7 @@ impl Registered {
 }
 
 /// A server that may fetch below `/shop` on these hosts, and may read no directory.
-fn listing(hosts: &[&Listener]) -> Server {
+fn server_allowing(hosts: &[&Listener]) -> Server {
     let hosts: Vec<_> = hosts.iter().map(|host| format!("{}/shop", host.address)).collect();
     up(&["--repository-hosts", &hosts.join(",")])
 }
@@ -149,7 +149,8 @@ fn submodules_and_lfs_files_are_fetched_and_the_password_stays_with_its_host() {
     // No branch has the pinned commit any more.
     sibling.git(&["reset", "-q", "--hard", "HEAD~"]);
 
-    let build = Registered::new(&listing(&[&own_host, &other_host]), &with_password(&url(&own_host, "app")));
+    let build =
+        Registered::new(&server_allowing(&[&own_host, &other_host]), &with_password(&url(&own_host, "app")));
     assert_eq!(build.problems, "");
     assert_eq!(build.read("data/table.bin"), "app's table");
     assert_eq!(build.read("deps/sibling/part.c"), "int pinned;");
@@ -158,7 +159,7 @@ fn submodules_and_lfs_files_are_fetched_and_the_password_stays_with_its_host() {
 }
 
 #[test]
-fn no_committed_file_leads_the_server_to_a_place_that_is_not_listed() {
+fn no_committed_file_leads_the_server_to_an_unlisted_host_or_directory() {
     let (app, library, unlisted) = (with_lfs("table"), Repo::init(), Listener::start(|_| NOT_FOUND));
     let own_host = host(&[("app", &app)], true, |link| link);
     library.commit("Start", &[("lib.c", "int secret;")]);
@@ -171,7 +172,7 @@ fn no_committed_file_leads_the_server_to_a_place_that_is_not_listed() {
         &[(".lfsconfig", &format!("[lfs]\nurl = {}/info/lfs\n", url(&unlisted, "app")))],
     );
 
-    let build = Registered::new(&listing(&[&own_host]), &with_password(&url(&own_host, "app")));
+    let build = Registered::new(&server_allowing(&[&own_host]), &with_password(&url(&own_host, "app")));
     let advice = [
         ("by-host", "--repository-hosts"),
         ("by-path", "--repositories"),
@@ -193,7 +194,7 @@ fn no_committed_file_leads_the_server_to_a_place_that_is_not_listed() {
 }
 
 #[test]
-fn an_lfs_servers_links_and_redirects_are_held_to_the_list_and_its_content_to_the_hash() {
+fn lfs_links_and_redirects_must_be_listed_and_content_must_match_its_hash() {
     let (app, unlisted) = (with_lfs("table"), Listener::start(|_| NOT_FOUND));
     let redirect = format!("302 Found\r\nLocation: http://{}/shop/object?signature=sesame", unlisted.address);
     let redirect: &str = redirect.leak();
@@ -210,7 +211,8 @@ fn an_lfs_servers_links_and_redirects_are_held_to_the_list_and_its_content_to_th
     ];
     for (link, problem) in cases {
         let own_host = host(&[("app", &app)], true, move |_| link.clone());
-        let build = Registered::new(&listing(&[&own_host, &storage]), &with_password(&url(&own_host, "app")));
+        let build =
+            Registered::new(&server_allowing(&[&own_host, &storage]), &with_password(&url(&own_host, "app")));
         assert!(build.problems.ends_with(problem), "{}", build.problems);
         assert_eq!(build.read("data/table.bin") == "table", problem.is_empty(), "{}", build.problems);
     }
@@ -267,7 +269,7 @@ fn expire_snapshot(server: &Server, program: &str, version: &str) -> PathBuf {
 }
 
 #[test]
-fn an_expired_snapshot_is_made_again_before_tests_are_generated() {
+fn an_expired_snapshot_is_recreated_before_tests_are_generated() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     chain::register(&server, &subject);
     let file = expire_snapshot(&server, "tally", "1.1");
@@ -277,7 +279,7 @@ fn an_expired_snapshot_is_made_again_before_tests_are_generated() {
 }
 
 #[test]
-fn an_expired_snapshot_is_made_again_for_ranking_lines_while_the_repository_lasts() {
+fn an_expired_snapshot_is_recreated_for_ranking_lines_if_the_repository_exists() {
     for is_gone in [false, true] {
         let (server, (repo, _)) = (Server::up(&[]), commits::shop());
         let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
@@ -304,7 +306,7 @@ fn an_expired_snapshot_is_made_again_for_ranking_lines_while_the_repository_last
 }
 
 #[test]
-fn a_work_tree_cannot_lend_a_submodule_from_an_unlisted_directory() {
+fn a_work_tree_cannot_supply_a_submodule_from_an_unlisted_directory() {
     let (app, library) = (Repo::init(), Repo::init());
     library.commit("Start", &[("lib.c", "int secret;")]);
     add_submodule(&app, "library", text(library.path()), &library);

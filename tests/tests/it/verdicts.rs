@@ -172,7 +172,7 @@ fn the_commit_that_adds_the_failing_test_is_not_blamed() {
 }
 
 #[test]
-fn another_test_that_fails_neither_hides_the_culprit_nor_stands_in_for_the_reported_one() {
+fn another_failing_test_neither_hides_the_culprit_nor_counts_as_the_reported_failure() {
     let repo = start(&[("prices.py", PRICES), ("test_prices.py", &format!("{SUITE}{EMPTY_CASE}"))]);
     repo.edit("Round up", "prices.py", "total / count", "total / count + 1");
     let culprit = repo.edit("Simplify the count", "prices.py", "max(len(items), 1)", "len(items)");
@@ -374,7 +374,7 @@ fn a_native_test_that_prints_no_stack_is_still_compared_with_the_report() {
 }
 
 #[test]
-fn an_input_may_bring_files_with_their_own_names() {
+fn an_input_can_include_named_files() {
     let source = "#include <stdio.h>\nint main(void) {\n    FILE *file = fopen(\"etc/.rate\", \"r\");\n    int rate = 1;\n\
                   if (file && fscanf(file, \"%d\", &rate) == 1 && rate)\n        printf(\"%d\", 100 / rate);\n}\n";
     let repo = start(&[("p.c", source), ("inquest.toml", MANIFEST)]);

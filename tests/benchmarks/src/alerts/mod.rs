@@ -10,7 +10,7 @@ use inquest_bucket_engine::stats::{
 
 const START: u64 = 20_000 * DAY_SECONDS;
 /// The peer alerts at this many hits in an hour, if that is this many times the mean of the past week.
-const THRESHOLD: (u64, u64) = (10, 4);
+const PEER_THRESHOLD: (u64, u64) = (10, 4);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,7 +37,7 @@ struct Bucket {
 }
 
 /// What the service would keep of a fleet's failures.
-struct Watch {
+struct Simulation {
     fleet: Fleet,
     buckets: Vec<Bucket>,
     baseline: Panel<BASELINE_SIZE>,
@@ -46,7 +46,7 @@ struct Watch {
 }
 
 #[derive(Default)]
-struct Quiet {
+struct QuietResults {
     spikes: usize,
     peer_spikes: usize,
     comparisons: usize,
@@ -56,7 +56,7 @@ struct Quiet {
 
 /// For each fleet in which it was found, how many hours that took.
 #[derive(Default)]
-struct Found {
+struct DetectionResults {
     outbreak: Vec<u64>,
     /// With the machines that it had hit by then.
     outbreak_machines: Vec<u64>,
@@ -66,13 +66,13 @@ struct Found {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let (mut quiet, mut found) = (Quiet::default(), Found::default());
+    let (mut quiet, mut found) = (QuietResults::default(), DetectionResults::default());
     let (machines, buckets) = (args.machines as usize, args.buckets as usize);
     for seed in (args.first_seed..).take(args.seeds as usize) {
-        quiet.add(Watch::new(Fleet::quiet(seed, machines, buckets), buckets));
-        found.add(Watch::new(Fleet::quiet(seed, machines, buckets).with_faults(), buckets));
+        quiet.add(Simulation::new(Fleet::quiet(seed, machines, buckets), buckets));
+        found.add(Simulation::new(Fleet::quiet(seed, machines, buckets).with_faults(), buckets));
     }
-    let Quiet { spikes, peer_spikes, comparisons, with_findings, with_alerts } = quiet;
+    let QuietResults { spikes, peer_spikes, comparisons, with_findings, with_alerts } = quiet;
     println!(
         "{} quiet fleets of {machines} machines and {buckets} buckets, for {DAYS} days each:",
         args.seeds
@@ -97,14 +97,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Quiet {
+impl QuietResults {
     /// Every bucket that is large enough is compared at the end of each week.
-    fn add(&mut self, mut watch: Watch) {
+    fn add(&mut self, mut simulation: Simulation) {
         for hour in 0..DAYS * 24 {
-            watch.pass(hour);
+            simulation.simulate_hour(hour);
             let is_due = (hour + 1).is_multiple_of(7 * 24);
-            for comparison in
-                (0..watch.buckets.len()).filter(|_| is_due).filter_map(|bucket| watch.compare(bucket))
+            for comparison in (0..simulation.buckets.len())
+                .filter(|_| is_due)
+                .filter_map(|bucket| simulation.compare(bucket))
             {
                 self.comparisons += 1;
                 self.with_findings += usize::from(!comparison.findings.is_empty());
@@ -112,15 +113,15 @@ impl Quiet {
                     usize::from(comparison.findings.iter().any(|finding| finding.is_alarming()));
             }
         }
-        self.spikes += watch.buckets.iter().map(|bucket| bucket.alerts.len()).sum::<usize>();
-        self.peer_spikes += watch.buckets.iter().map(|bucket| bucket.peer_alerts.len()).sum::<usize>();
+        self.spikes += simulation.buckets.iter().map(|bucket| bucket.alerts.len()).sum::<usize>();
+        self.peer_spikes += simulation.buckets.iter().map(|bucket| bucket.peer_alerts.len()).sum::<usize>();
     }
 }
 
-impl Found {
+impl DetectionResults {
     /// A planted bucket is compared when the service would: each time that its machines have doubled, and daily.
-    fn add(&mut self, mut watch: Watch) {
-        let Some(planted) = watch.fleet.planted else { return };
+    fn add(&mut self, mut simulation: Simulation) {
+        let Some(planted) = simulation.fleet.planted else { return };
         let mut sought = [
             (
                 planted.processor_bucket,
@@ -133,11 +134,13 @@ impl Found {
         ];
         let mut machines_at_alert = None;
         for hour in 0..DAYS * 24 {
-            watch.pass(hour);
+            simulation.simulate_hour(hour);
             for (bucket, start, feature, delays, (last_hour, last_size)) in &mut sought {
-                let size = watch.buckets[*bucket].panel.places().len();
+                let size = simulation.buckets[*bucket].panel.places().len();
                 let is_due = delays.is_some() && (size >= 2 * *last_size || hour >= *last_hour + 24);
-                let Some(comparison) = is_due.then(|| watch.compare(*bucket)).flatten() else { continue };
+                let Some(comparison) = is_due.then(|| simulation.compare(*bucket)).flatten() else {
+                    continue;
+                };
                 (*last_hour, *last_size) = (hour, size);
                 let is_named = comparison
                     .findings
@@ -146,10 +149,10 @@ impl Found {
                 delays.take_if(|_| is_named).into_iter().for_each(|delays| delays.push(hour + 1 - *start));
             }
             let spike =
-                watch.buckets[planted.outbreak_bucket].spike.filter(|_| hour >= planted.outbreak_hour);
+                simulation.buckets[planted.outbreak_bucket].spike.filter(|_| hour >= planted.outbreak_hour);
             machines_at_alert = machines_at_alert.or(spike.map(|spike| spike.machines));
         }
-        let alerts = watch.buckets[planted.outbreak_bucket].alerts.iter();
+        let alerts = simulation.buckets[planted.outbreak_bucket].alerts.iter();
         let delays: Vec<u64> = alerts.filter_map(|hour| hour.checked_sub(planted.outbreak_hour)).collect();
         self.outbreak.extend(delays.first().map(|delay| delay + 1));
         self.outbreak_alerts.extend(delays.first().map(|_| delays.len() as u64));
@@ -157,7 +160,7 @@ impl Found {
     }
 }
 
-impl Watch {
+impl Simulation {
     fn new(fleet: Fleet, buckets: usize) -> Self {
         Self {
             fleet,
@@ -167,7 +170,7 @@ impl Watch {
         }
     }
 
-    fn pass(&mut self, hour: u64) {
+    fn simulate_hour(&mut self, hour: u64) {
         let time = START + hour * HOUR_SECONDS;
         for failure in self.fleet.failures(hour) {
             let (bucket, machine) = (&mut self.buckets[failure.bucket], failure.machine as u64);
@@ -191,8 +194,8 @@ impl Watch {
                 time,
             );
             let (now, past) = (counts[watched as usize], counts[..watched as usize].iter().sum::<u64>());
-            let is_rested = hour >= bucket.peer_alerts.last().unwrap_or(&0) + 24;
-            if is_rested && now >= THRESHOLD.0 && now * watched >= THRESHOLD.1 * past {
+            let is_past_cooldown = hour >= bucket.peer_alerts.last().unwrap_or(&0) + 24;
+            if is_past_cooldown && now >= PEER_THRESHOLD.0 && now * watched >= PEER_THRESHOLD.1 * past {
                 bucket.peer_alerts.push(hour);
             }
         }
@@ -223,16 +226,16 @@ mod tests {
 
     #[test]
     fn a_quiet_fleet_with_cycles_bursts_and_crash_loops_raises_no_alarm() {
-        let mut quiet = Quiet::default();
-        quiet.add(Watch::new(Fleet::quiet(1, 2000, BUCKETS), BUCKETS));
+        let mut quiet = QuietResults::default();
+        quiet.add(Simulation::new(Fleet::quiet(1, 2000, BUCKETS), BUCKETS));
         assert_eq!((quiet.spikes, quiet.with_alerts, quiet.comparisons), (0, 0, 2 * BUCKETS));
         assert!(quiet.peer_spikes > 10 && quiet.with_findings <= 1);
     }
 
     #[test]
     fn a_processor_bug_and_an_outbreak_are_found() {
-        let mut found = Found::default();
-        found.add(Watch::new(Fleet::quiet(1, 2000, BUCKETS).with_faults(), BUCKETS));
+        let mut found = DetectionResults::default();
+        found.add(Simulation::new(Fleet::quiet(1, 2000, BUCKETS).with_faults(), BUCKETS));
         assert!(
             matches!(found.outbreak[..], [..=24]) && matches!(found.outbreak_alerts[..], [..=2]),
             "{:?}",

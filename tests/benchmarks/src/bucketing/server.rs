@@ -18,7 +18,7 @@ use crate::server::Server;
 
 const PROGRAM: &str = "benchmark";
 /// How long the server may take to count the reports that it has accepted.
-const PATIENCE: Duration = Duration::from_secs(300);
+const COUNT_TIMEOUT: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
@@ -51,7 +51,7 @@ pub(super) fn bucket(inquest: &Path, file: &Path) -> Result<Vec<String>> {
         if total >= sent {
             break counted;
         }
-        ensure!(started.elapsed() < PATIENCE, "the server counted only {total} of {sent} reports");
+        ensure!(started.elapsed() < COUNT_TIMEOUT, "the server counted only {total} of {sent} reports");
         std::thread::sleep(POLL_INTERVAL);
     };
     let buckets: Vec<String> =

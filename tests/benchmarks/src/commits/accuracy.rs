@@ -7,8 +7,10 @@ use inquest_commitsearch_engine::{
     CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, STACK_WEIGHTS, chances,
 };
 
+use super::args::Args;
+use super::builds;
+use super::case::Case;
 use super::fit::{Sample, fit};
-use super::{Args, Case, builds};
 
 const KINDS: [&str; 3] = ["log", "report", "fix-prose"];
 const ABLATIONS: [(&str, &[&str]); 3] = [
@@ -53,15 +55,15 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     for repo in repositories(cases) {
         let ranks = (0..cases.len())
             .filter(|&at| cases[at].repo == repo)
-            .map(|at| places(&samples[at], &held_out[at]));
-        println!("{repo:<28} {}", figures(ranks));
+            .map(|at| tied_ranks(&samples[at], &held_out[at]));
+        println!("{repo:<28} {}", format_metrics(ranks));
     }
     for (is_guess, name) in [(true, "called a guess"), (false, "not called one")] {
         let ranks: Vec<_> = (0..cases.len())
             .filter(|&at| searches[at].1.guess.is_some() == is_guess)
-            .map(|at| places(&samples[at], &held_out[at]))
+            .map(|at| tied_ranks(&samples[at], &held_out[at]))
             .collect();
-        println!("{:<28} {}", format!("{} {name}", ranks.len()), figures(ranks.into_iter()));
+        println!("{:<28} {}", format!("{} {name}", ranks.len()), format_metrics(ranks.into_iter()));
     }
 
     for ((_, ranking), chances) in searches.iter_mut().zip(held_out) {
@@ -125,17 +127,18 @@ fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<V
 }
 
 /// The places that the culprit shares with the commits that tie with it. None if it was set aside.
-pub(super) fn places(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
+pub(super) fn tied_ranks(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
     let Some(own) = sample.culprit.map(|at| scores[at]) else { return 0..0 };
     1 + scores.iter().filter(|&&other| other > own).count()
         ..1 + scores.iter().filter(|&&other| other >= own).count()
 }
 
-pub(super) fn figures(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> String {
+pub(super) fn format_metrics(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> String {
     let ranks: Vec<_> = ranks.collect();
     let mean = |worth: fn(usize) -> f64| {
-        let each =
-            ranks.iter().map(|places| places.clone().map(worth).sum::<f64>() / places.len().max(1) as f64);
+        let each = ranks
+            .iter()
+            .map(|tied_ranks| tied_ranks.clone().map(worth).sum::<f64>() / tied_ranks.len().max(1) as f64);
         each.sum::<f64>() / ranks.len() as f64
     };
     format!(
@@ -149,7 +152,7 @@ pub(super) fn figures(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> St
 fn print_row(name: &str, cases: &[Case], samples: &[Sample], scores: &[Vec<f64>]) {
     let of = |kind: Option<&str>| {
         let wanted = (0..cases.len()).filter(|&at| kind.is_none_or(|kind| cases[at].symptom_kind == kind));
-        figures(wanted.map(|at| places(&samples[at], &scores[at])))
+        format_metrics(wanted.map(|at| tied_ranks(&samples[at], &scores[at])))
     };
     println!("{name:<28} {} | {}", of(None), KINDS.map(Some).map(of).join(" | "));
 }

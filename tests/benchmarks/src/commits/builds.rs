@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Range, Ranking, Step, Verdict};
 
-use super::Case;
+use super::case::Case;
 
 pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(1);

@@ -26,8 +26,8 @@ pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without
     let mut weights: Clues = [0.0; SIZE];
     let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&CLUE_NAMES[clue])).collect();
     for _ in 0..ROUNDS {
-        let mut slope = weights.map(|weight| -PENALTY * weight);
-        let mut curvature: [Clues; SIZE] =
+        let mut gradient = weights.map(|weight| -PENALTY * weight);
+        let mut hessian: [Clues; SIZE] =
             std::array::from_fn(|a| std::array::from_fn(|b| PENALTY * f64::from(a == b)));
         for (clues, culprit) in samples.clone().filter_map(|sample| Some((&sample.clues, sample.culprit?))) {
             let chances = chances(clues, &weights);
@@ -35,14 +35,14 @@ pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without
                 clues.iter().zip(&chances).map(|(own, chance)| own[clue] * chance).sum()
             });
             for &a in &used {
-                slope[a] += clues[culprit][a] - mean[a];
+                gradient[a] += clues[culprit][a] - mean[a];
                 for (own, chance) in clues.iter().zip(&chances) {
                     used.iter()
-                        .for_each(|&b| curvature[a][b] += chance * (own[a] - mean[a]) * (own[b] - mean[b]));
+                        .for_each(|&b| hessian[a][b] += chance * (own[a] - mean[a]) * (own[b] - mean[b]));
                 }
             }
         }
-        let step = solve(&curvature, &slope);
+        let step = solve(&hessian, &gradient);
         let longest = step.iter().fold(0.0, |longest, step| step.abs().max(longest));
         weights
             .iter_mut()

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Args, Case};
+use super::args::Args;
+use super::case::Case;
 use crate::tools::time_process;
 
 /// Every so many cases are also searched over ten times their range.

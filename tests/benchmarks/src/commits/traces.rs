@@ -3,9 +3,10 @@
 use anyhow::Result;
 use inquest_commitsearch_engine::{CLUE_NAMES, STACK_WEIGHTS};
 
-use super::accuracy::{figures, places, sample, search};
+use super::accuracy::{format_metrics, sample, search, tied_ranks};
+use super::args::Args;
+use super::case::Case;
 use super::fit::fit;
-use super::{Args, Case};
 use crate::tools;
 
 /// The lower ends of the bands of the first score.
@@ -34,7 +35,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     println!(
         "MRR, recall@1 and recall@10 of {} cases: {}",
         cases.len(),
-        figures(all.clone().map(|(it, scores)| places(it, scores)))
+        format_metrics(all.clone().map(|(it, scores)| tied_ranks(it, scores)))
     );
     println!(
         "The culprit is first in {}, and `git blame` names it in {blamed}.",

@@ -99,10 +99,10 @@ fn replay(binary: &Path, test: &Input, scratch: &Path) -> anyhow::Result<()> {
 
 /// gcc names the file after the object's whole path, with `#` for each slash.
 fn recorded_counts(scratch: &Path, unit: &str) -> anyhow::Result<Option<Vec<u8>>> {
-    let ending = format!("#src#{unit}.gcda");
+    let suffix = format!("#src#{unit}.gcda");
     for entry in fs::read_dir(scratch)? {
         let entry = entry?;
-        if entry.file_name().as_bytes().ends_with(ending.as_bytes()) && entry.file_type()?.is_file() {
+        if entry.file_name().as_bytes().ends_with(suffix.as_bytes()) && entry.file_type()?.is_file() {
             // A run that is killed while it writes leaves an empty file.
             return Ok(Some(fs::read(entry.path())?).filter(|counts| !counts.is_empty()));
         }

@@ -88,11 +88,11 @@ impl Preparer<'_> {
                 self.builds.binary(build, program).map_or(Ok(()), fs::remove_file)?;
             }
         }
-        let (compiler, link_words) = match build {
+        let (compiler, link_args) = match build {
             Build::Inquest => ("inquest-cc".to_owned(), Vec::new()),
             Build::Gcov => ("gcc".to_owned(), Vec::new()),
-            Build::Afl | Build::Cmplog => (afl::COMPILER.to_owned(), afl::link_words(&tree)?),
-            Build::Plain => (self.builds.clang()?, speed::stopwatch::link_words(&tree)?),
+            Build::Afl | Build::Cmplog => (afl::COMPILER.to_owned(), afl::link_args(&tree)?),
+            Build::Plain => (self.builds.clang()?, speed::stopwatch::link_args(&tree)?),
         };
         let make = |flags: &str| -> anyhow::Result<Command> {
             let mut make = self.command("make", &tree)?;
@@ -107,7 +107,7 @@ impl Preparer<'_> {
         logged(make("")?.arg("lib/libcoreutils.a"), &log)?;
         let counting = format!("--coverage -fprofile-dir={}", self.builds.replay_directory().display());
         let mut make = make(if build == Build::Gcov { &counting } else { "" })?;
-        make.arg(format!("LDFLAGS={}", link_words.join(" ")));
+        make.arg(format!("LDFLAGS={}", link_args.join(" ")));
         logged(make.args(programs.iter().map(|program| format!("src/{program}"))), &log)
     }
 
@@ -123,7 +123,7 @@ impl Preparer<'_> {
             None => {
                 // The other compilers are all clang, and share inquest-cc's configuration.
                 let configured = self.configured(if build == Build::Gcov { "gcc" } else { "inquest-cc" })?;
-                copy_afresh(&configured, &tree)?;
+                replace_with_copy(&configured, &tree)?;
                 fs::write(self.builds.optimisation_file(build), optimisation)?;
             }
         }
@@ -134,7 +134,7 @@ impl Preparer<'_> {
         let tree = self.builds.directory.join("configured").join(compiler);
         let mark = tree.join(".finished");
         if !mark.exists() {
-            copy_afresh(&self.args.source, &tree)?;
+            replace_with_copy(&self.args.source, &tree)?;
             let mut configure = self.command("sh", &tree)?;
             // The last setting lets root run it.
             configure.envs([("CC", compiler), ("CFLAGS", "-O0"), ("FORCE_UNSAFE_CONFIGURE", "1")]);
@@ -157,7 +157,7 @@ impl Preparer<'_> {
 }
 
 /// Keeps the files' times, or make would want to run autoconf.
-fn copy_afresh(from: &Path, to: &Path) -> anyhow::Result<()> {
+fn replace_with_copy(from: &Path, to: &Path) -> anyhow::Result<()> {
     if to.exists() {
         ensure!(to.join("src/basenc.c").exists(), "{} is in the way", to.display());
         fs::remove_dir_all(to)?;

@@ -81,7 +81,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let settings = settings.collect::<anyhow::Result<Vec<_>>>()?;
     let tool = format!("{:?}", args.tool).to_lowercase();
     let out = args.out.clone().unwrap_or_else(|| args.builds.join("results").join(tool));
-    generators::stay_on_one_core()?;
+    generators::pin_to_current_core()?;
 
     println!("{}", table::heading());
     let (mut scores, mut failures) = (Vec::new(), 0);
@@ -114,10 +114,10 @@ impl Args {
             }
             Tool::Trivial => {}
         }
-        let usual_budget = Duration::from_secs(if self.set == Set::Ten { 60 } else { 30 });
+        let default_budget = Duration::from_secs(if self.set == Set::Ten { 60 } else { 30 });
         Ok(Settings {
             tool: self.tool,
-            budget: self.budget.unwrap_or(usual_budget),
+            budget: self.budget.unwrap_or(default_budget),
             shape: self.shape,
             options,
             inquest: std::path::absolute(&self.inquest)?,
@@ -142,7 +142,7 @@ fn resume(builds: &Builds, program: &str, settings: Settings, out: &Path) -> any
         coverage: gcov::measure(builds, program, &inputs, out)?,
         tests: findings.tests.len(),
         crashes: findings.crashes.len(),
-        runs_a_second: (findings.runs > 0).then(|| findings.runs_a_second()),
+        runs_a_second: (findings.runs > 0).then(|| findings.runs_per_second()),
     };
     let saved = Saved { settings, score };
     fs::write(file, serde_json::to_string_pretty(&saved)?)?;

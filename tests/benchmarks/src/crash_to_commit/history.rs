@@ -10,18 +10,18 @@ use anyhow::ensure;
 use super::c_text::splice;
 use super::mutate::{Change, Mutant};
 use super::rewrite::Rewrite;
-use super::subject::{Place, SourceFile};
+use super::subject::{Location, SourceFile};
 use super::tools;
 
 pub(super) const GOOD: &str = "v1.0";
 const COMMITS: usize = 50;
 /// The fault is one of the culprit's changes, so that its size does not give it away.
-const CHANGES_A_COMMIT: usize = 4;
+const CHANGES_PER_COMMIT: usize = 4;
 
 const FIRST_COMMIT_TIME: usize = 1_735_725_600;
 const SECONDS_BETWEEN_COMMITS: usize = 24 * 60 * 60;
 
-pub(super) type Edits = BTreeMap<Place, Rewrite>;
+pub(super) type Edits = BTreeMap<Location, Rewrite>;
 
 pub(super) struct History<'a> {
     files: &'a [SourceFile],
@@ -37,30 +37,34 @@ impl<'a> History<'a> {
         files: &'a [SourceFile],
         fault: &'a Mutant,
         possible: &Edits,
-        stack: &[Place],
-        function: impl Fn(Place) -> F,
+        stack: &[Location],
+        function: impl Fn(Location) -> F,
         random: &mut fastrand::Rng,
     ) -> anyhow::Result<Self> {
-        let wanted = COMMITS * CHANGES_A_COMMIT - 1;
-        let mut places: Vec<_> = possible.keys().copied().collect();
+        let wanted = COMMITS * CHANGES_PER_COMMIT - 1;
+        let mut locations: Vec<_> = possible.keys().copied().collect();
         ensure!(
-            places.len() >= wanted,
+            locations.len() >= wanted,
             "only {} lines can be edited, and a history needs {wanted}",
-            places.len()
+            locations.len()
         );
-        random.shuffle(&mut places);
+        random.shuffle(&mut locations);
         let on_stack: BTreeSet<_> = stack
             .iter()
-            .filter_map(|&frame| places.iter().copied().find(|&place| function(place) == function(frame)))
+            .filter_map(|&frame| {
+                locations.iter().copied().find(|&location| function(location) == function(frame))
+            })
             .collect();
-        places.sort_by_key(|place| !on_stack.contains(place));
-        places.truncate(wanted);
-        random.shuffle(&mut places);
+        locations.sort_by_key(|location| !on_stack.contains(location));
+        locations.truncate(wanted);
+        random.shuffle(&mut locations);
 
-        let elsewhere = places.extract_if(.., |place| function(*place) != function(fault.place));
-        let beside_fault: Vec<_> = elsewhere.take(CHANGES_A_COMMIT - 1).collect();
-        let edits = |places: &[Place]| places.iter().map(|place| (*place, possible[place])).collect();
-        let mut commits: Vec<Edits> = places.chunks(CHANGES_A_COMMIT).map(edits).collect();
+        let elsewhere = locations.extract_if(.., |location| function(*location) != function(fault.location));
+        let beside_fault: Vec<_> = elsewhere.take(CHANGES_PER_COMMIT - 1).collect();
+        let edits = |locations: &[Location]| {
+            locations.iter().map(|location| (*location, possible[location])).collect()
+        };
+        let mut commits: Vec<Edits> = locations.chunks(CHANGES_PER_COMMIT).map(edits).collect();
         let culprit = random.usize(..=commits.len());
         commits.insert(culprit, edits(&beside_fault));
         Ok(Self { files, fault, commits, culprit })
@@ -72,11 +76,11 @@ impl<'a> History<'a> {
     }
 
     /// The line number at the head of a line of `v1.0` that is still there.
-    pub(super) fn line_at_head(&self, place: Place) -> usize {
-        let lines = self.lines_after(self.commits.len(), place.file);
-        let above = lines[..place.line].concat().matches('\n').count();
+    pub(super) fn line_at_head(&self, location: Location) -> usize {
+        let lines = self.lines_after(self.commits.len(), location.file);
+        let above = lines[..location.line].concat().matches('\n').count();
         // A line that gained braces is the middle one of three.
-        above + lines[place.line].matches('\n').count().div_ceil(2)
+        above + lines[location.line].matches('\n').count().div_ceil(2)
     }
 
     /// Makes the repository with its head checked out, and returns the culprit's id.
@@ -126,13 +130,13 @@ impl<'a> History<'a> {
     /// Whether the commit with this number writes the file. Number 0 is `v1.0`.
     fn changes(&self, number: usize, file: usize) -> bool {
         number.checked_sub(1).is_none_or(|index| {
-            self.commits[index].keys().any(|place| place.file == file)
-                || (index == self.culprit && self.fault.place.file == file)
+            self.commits[index].keys().any(|location| location.file == file)
+                || (index == self.culprit && self.fault.location.file == file)
         })
     }
 
     fn lines_after(&self, commits: usize, file: usize) -> Vec<String> {
-        let edits = self.commits[..commits].iter().flatten().map(|(&place, &rewrite)| (place, rewrite));
+        let edits = self.commits[..commits].iter().flatten().map(|(&location, &rewrite)| (location, rewrite));
         render(self.files, file, &edits.collect(), (commits > self.culprit).then_some(self.fault))
     }
 }
@@ -146,17 +150,19 @@ pub(super) fn render(
 ) -> Vec<String> {
     let source = &files[file];
     let mut lines: Vec<_> = source.lines.iter().map(|line| format!("{line}\n")).collect();
-    if let Some(Mutant { place, site, change, .. }) = fault.filter(|fault| fault.place.file == file) {
+    if let Some(Mutant { location, site, change, .. }) = fault.filter(|fault| fault.location.file == file) {
         match change {
-            Change::Replace(text) => lines[place.line] = splice(&lines[place.line], site.span.clone(), text),
-            Change::Remove(count) => lines[place.line..][..*count].fill(String::new()),
+            Change::Replace(text) => {
+                lines[location.line] = splice(&lines[location.line], site.span.clone(), text)
+            }
+            Change::Remove(count) => lines[location.line..][..*count].fill(String::new()),
         }
     }
-    for (place, rewrite) in edits.iter().filter(|(place, _)| place.file == file) {
+    for (location, rewrite) in edits.iter().filter(|(location, _)| location.file == file) {
         if let Some(text) =
-            rewrite.apply(lines[place.line].trim_end_matches('\n'), source.previous_code(place.line))
+            rewrite.apply(lines[location.line].trim_end_matches('\n'), source.previous_code(location.line))
         {
-            lines[place.line] = text + "\n";
+            lines[location.line] = text + "\n";
         }
     }
     lines
@@ -168,14 +174,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_culprit_brings_the_fault_and_its_line_is_tracked_to_the_head() {
+    fn only_the_culprit_introduces_the_fault_and_its_line_is_tracked_to_the_head() {
         let body: String = (0..300).map(|n| format!("if (a)\n  p->x = {n} + k;\n")).collect();
         let files = [SourceFile::new("a.c", &body)];
-        let at = |line| Place { file: 0, line };
+        let at = |line| Location { file: 0, line };
         let fault =
             mutants(&files[0], at(401)).into_iter().find(|m| m.operator == Operator::Inversion).unwrap();
         let possible = (0..300).map(|n| (at(2 * n + 1), Rewrite::AddBraces)).collect();
-        let function = |place: Place| place.line / 2;
+        let function = |location: Location| location.line / 2;
         // With the faulty line alone in a function on the stack, an innocent commit edits it too.
         let mut random = fastrand::Rng::with_seed(1);
         let history = History::plan(&files, &fault, &possible, &[at(401)], function, &mut random).unwrap();

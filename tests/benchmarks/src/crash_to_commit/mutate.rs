@@ -1,7 +1,7 @@
 //! The mutation operators: the slips that are seeded as faults.
 
 use super::c_text::{Role, Site, clauses, closing_bracket, ends_statement, mask, pattern, splice};
-use super::subject::{Place, SourceFile};
+use super::subject::{Location, SourceFile};
 
 /// The longest guard that is removed whole, braces included.
 const MAX_GUARD_LINES: usize = 6;
@@ -21,7 +21,7 @@ pub(super) enum Operator {
 
 #[derive(Clone, Debug)]
 pub(super) struct Mutant {
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) operator: Operator,
     pub(super) site: Site,
     pub(super) change: Change,
@@ -36,20 +36,21 @@ pub(super) enum Change {
 }
 
 /// Every mutant of one line.
-pub(super) fn mutants(file: &SourceFile, place: Place) -> Vec<Mutant> {
-    let Some(site) = file.site(place.line) else { return Vec::new() };
-    let expression = &file.lines[place.line][site.span.clone()];
+pub(super) fn mutants(file: &SourceFile, location: Location) -> Vec<Mutant> {
+    let Some(site) = file.site(location.line) else { return Vec::new() };
+    let expression = &file.lines[location.line][site.span.clone()];
     let mut changes: Vec<_> = replacements(expression, site.role)
         .into_iter()
         .map(|(operator, text)| (operator, Change::Replace(text)))
         .collect();
-    if ends_statement(file.previous_code(place.line)) {
-        changes
-            .extend(removal(&file.code[place.line..], &site).map(|(by, lines)| (by, Change::Remove(lines))));
+    if ends_statement(file.previous_code(location.line)) {
+        changes.extend(
+            removal(&file.code[location.line..], &site).map(|(by, lines)| (by, Change::Remove(lines))),
+        );
     }
     changes
         .into_iter()
-        .map(|(operator, change)| Mutant { place, operator, site: site.clone(), change })
+        .map(|(operator, change)| Mutant { location, operator, site: site.clone(), change })
         .collect()
 }
 
@@ -151,7 +152,8 @@ mod tests {
 
     fn mutants_of(body: &str) -> (SourceFile, Vec<Mutant>) {
         let file = SourceFile::new("a.c", &format!("{{\n{body}\n}}"));
-        let found = (0..file.lines.len()).flat_map(|line| mutants(&file, Place { file: 0, line })).collect();
+        let found =
+            (0..file.lines.len()).flat_map(|line| mutants(&file, Location { file: 0, line })).collect();
         (file, found)
     }
 
@@ -182,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn removes_only_checks_that_leave() {
+    fn removes_only_checks_that_exit_early() {
         check(Operator::RemovedCheck, "if (!p) return 0;", &["remove 1"]);
         check(Operator::RemovedCheck, "if (!p)\n{\n  free(q);\n  goto fail; /* Why. */\n}", &["remove 5"]);
         check(Operator::RemovedCheck, "if (!p)\n  return 0;\nelse\n  f();", &[]);

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use super::subject::{INPUT_BYTES, Subject};
 use super::tools::{self, Build};
 
-const TRUNCATIONS_AN_INPUT: usize = 5;
-const SLICES_AN_INPUT: usize = 1;
+const TRUNCATIONS_PER_INPUT: usize = 5;
+const SLICES_PER_INPUT: usize = 1;
 
 /// What `screen.c` prints after each input.
 const END_OF_INPUT: &str = "== end of input ==\n";
@@ -25,7 +25,7 @@ pub(super) struct Pool {
 }
 
 /// How far a program got through the pool.
-pub(super) struct Pass {
+pub(super) struct PoolRun {
     /// The output and the status of each input that it finished.
     pub(super) outputs: Vec<String>,
     pub(super) exit: Exit,
@@ -43,10 +43,10 @@ impl Pool {
         let mut random = fastrand::Rng::with_seed(0);
         let mut cut = Vec::new();
         for input in originals.iter().filter(|input| input.len() > 1) {
-            for _ in 0..TRUNCATIONS_AN_INPUT {
+            for _ in 0..TRUNCATIONS_PER_INPUT {
                 cut.push(input[..random.usize(1..input.len().min(INPUT_BYTES))].to_vec());
             }
-            for _ in 0..SLICES_AN_INPUT {
+            for _ in 0..SLICES_PER_INPUT {
                 cut.push(input[random.usize(1..input.len())..].iter().copied().take(INPUT_BYTES).collect());
             }
         }
@@ -64,16 +64,16 @@ impl Pool {
     }
 
     /// Builds a program that can take the whole pool in one process.
-    pub(super) fn make_runner(build: &Build, cflags: &str) -> anyhow::Result<Result<(), String>> {
+    pub(super) fn build_runner(build: &Build, cflags: &str) -> anyhow::Result<Result<(), String>> {
         build.write("screen.c", include_str!("screen.c"))?;
         build.make(cflags, "-Wl,--wrap=main screen.c")
     }
 
     /// Runs the inputs from `first` on, until one of them ends the process. Mutant 0 is the original.
-    pub(super) fn run(&self, runner: &Build, mutant: usize, first: usize) -> anyhow::Result<Pass> {
+    pub(super) fn run(&self, runner: &Build, mutant: usize, first: usize) -> anyhow::Result<PoolRun> {
         let scratch = tempfile::tempdir()?;
         let mut command = self.command(runner, scratch.path(), mutant, first..self.inputs.len());
-        Pass::of(command.env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0:quarantine_size_mb=4"))
+        PoolRun::of(command.env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0:quarantine_size_mb=4"))
     }
 
     pub(super) fn command(
@@ -96,7 +96,7 @@ impl Pool {
     }
 }
 
-impl Pass {
+impl PoolRun {
     pub(super) fn of(command: &inquest_sandbox::Command) -> anyhow::Result<Self> {
         let output = command.run(&[])?;
         let mut outputs: Vec<_> =

@@ -12,11 +12,11 @@ use super::mutate::{Change, Mutant};
 use super::pool::Pool;
 use super::rewrite::Rewrite;
 use super::screen::{Crash, Screen, own_frames};
-use super::subject::{Place, Subject};
+use super::subject::{Location, Subject};
 use super::tools::{self, Build, SANITIZE};
 
-const CASES_A_SUBJECT: usize = 10;
-const MAX_CASES_AN_OPERATOR: usize = 3;
+const CASES_PER_SUBJECT: usize = 10;
+const MAX_CASES_PER_OPERATOR: usize = 3;
 /// Of a subject's cases, at most this many have their faulty line on the crashing stack.
 const MAX_CASES_ON_STACK: usize = 5;
 /// A crash that depends on leftover memory may not repeat, and then no commit could be verified.
@@ -73,13 +73,13 @@ fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
         edits.len(),
     );
 
-    let maker = CaseMaker { subject, pool: &pool, coverage: &coverage, edits: &edits };
+    let builder = CaseBuilder { subject, pool: &pool, coverage: &coverage, edits: &edits };
     let mut kept: Vec<Answer> = Vec::new();
     for (&number, mutant) in &screen.candidates {
         let mut seeded = kept.iter().chain(earlier.iter().map(|case| &case.answer));
-        if seeded.any(|answer| Some(answer.function.as_str()) == coverage.function(mutant.place))
+        if seeded.any(|answer| Some(answer.function.as_str()) == coverage.function(mutant.location))
             || kept.iter().filter(|answer| answer.operator == mutant.operator).count()
-                == MAX_CASES_AN_OPERATOR
+                == MAX_CASES_PER_OPERATOR
         {
             continue;
         }
@@ -87,22 +87,22 @@ fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
         let on_stack =
             |answer: &&Answer| answer.frames.iter().any(|frame| answer.faulty_lines.contains(frame));
         if kept.iter().filter(on_stack).count() >= MAX_CASES_ON_STACK
-            && maker.faulty_places(mutant).iter().any(|place| crash.stack.contains(place))
+            && builder.faulty_locations(mutant).iter().any(|location| crash.stack.contains(location))
         {
             continue;
         }
         let directory = case_directory(&args.out, subject, kept.len() + 1);
         // A history's own generator keeps one rejected mutant from changing the later cases.
         let mut random = fastrand::Rng::with_seed(args.seed.rotate_left(32) ^ number as u64);
-        let Some(answer) = maker.make(mutant, &crash, &directory, &mut random)? else { continue };
+        let Some(answer) = builder.make(mutant, &crash, &directory, &mut random)? else { continue };
         let side = if on_stack(&&answer) { "on" } else { "off" };
         println!("{}: mutant {number}, {:?}, {side} the stack", directory.display(), answer.operator);
         kept.push(answer);
-        if kept.len() == CASES_A_SUBJECT {
+        if kept.len() == CASES_PER_SUBJECT {
             return Ok(());
         }
     }
-    Err(anyhow!("only {} of its mutants qualify, and {CASES_A_SUBJECT} are needed", kept.len()))
+    Err(anyhow!("only {} of its mutants qualify, and {CASES_PER_SUBJECT} are needed", kept.len()))
 }
 
 /// One edit for each executed line that has any. All at once, they must leave the pool's results unchanged.
@@ -113,31 +113,37 @@ fn innocent_edits(
     random: &mut fastrand::Rng,
 ) -> anyhow::Result<Edits> {
     let mut edits = Edits::new();
-    for place in coverage.executed().filter(|place| subject.files[place.file].site(place.line).is_some()) {
-        let file = &subject.files[place.file];
+    for location in
+        coverage.executed().filter(|location| subject.files[location.file].site(location.line).is_some())
+    {
+        let file = &subject.files[location.file];
         let fits = |rewrite: &Rewrite| {
-            rewrite.apply(&file.lines[place.line], file.previous_code(place.line)).is_some()
+            rewrite.apply(&file.lines[location.line], file.previous_code(location.line)).is_some()
         };
         let fitting: Vec<_> = Rewrite::ALL.into_iter().filter(fits).collect();
-        edits.extend(random.choice(fitting).map(|rewrite| (place, rewrite)));
+        edits.extend(random.choice(fitting).map(|rewrite| (location, rewrite)));
     }
     let texts = (0..subject.files.len()).map(|file| render(&subject.files, file, &edits, None).concat());
     let build = Build::new(subject, texts)?;
-    Pool::make_runner(&build, SANITIZE)?
+    Pool::build_runner(&build, SANITIZE)?
         .map_err(|errors| anyhow!("an innocent edit does not build:\n{errors}"))?;
-    let pass = pool.run(&build, 0, 0)?;
-    ensure!(pass.outputs == coverage.outputs, "the innocent edits change its behaviour: {}", pass.stderr);
+    let pool_run = pool.run(&build, 0, 0)?;
+    ensure!(
+        pool_run.outputs == coverage.outputs,
+        "the innocent edits change its behaviour: {}",
+        pool_run.stderr
+    );
     Ok(edits)
 }
 
-struct CaseMaker<'a> {
+struct CaseBuilder<'a> {
     subject: &'a Subject,
     pool: &'a Pool,
     coverage: &'a Coverage,
     edits: &'a Edits,
 }
 
-impl CaseMaker<'_> {
+impl CaseBuilder<'_> {
     /// Writes the case, unless its head does not build or does not crash every time.
     fn make(
         &self,
@@ -147,21 +153,25 @@ impl CaseMaker<'_> {
         random: &mut fastrand::Rng,
     ) -> anyhow::Result<Option<Answer>> {
         let files = &self.subject.files;
-        let function = |place| self.coverage.function(place);
+        let function = |location| self.coverage.function(location);
         let history = History::plan(files, fault, self.edits, &crash.stack, function, random)?;
         let input = &self.pool.inputs[crash.input];
         let Some(report) = self.report(&history, input)? else { return Ok(None) };
 
         let repository = directory.join(case::REPOSITORY);
         let culprit = history.write(&repository)?;
-        let line = |place: Place, line| Line { file: files[place.file].path.clone(), line };
-        let frames: Vec<_> =
-            own_frames(self.subject, &report).into_iter().map(|place| line(place, place.line + 1)).collect();
-        let faulty_places = self.faulty_places(fault).into_iter();
+        let line = |location: Location, line| Line { file: files[location.file].path.clone(), line };
+        let frames: Vec<_> = own_frames(self.subject, &report)
+            .into_iter()
+            .map(|location| line(location, location.line + 1))
+            .collect();
+        let faulty_locations = self.faulty_locations(fault).into_iter();
         let answer = Answer {
             operator: fault.operator,
-            function: function(fault.place).unwrap_or_default().to_owned(),
-            faulty_lines: faulty_places.map(|place| line(place, history.line_at_head(place))).collect(),
+            function: function(fault.location).unwrap_or_default().to_owned(),
+            faulty_lines: faulty_locations
+                .map(|location| line(location, history.line_at_head(location)))
+                .collect(),
             culprit,
             blamed: blame(&repository, &frames[0])?,
             frames,
@@ -191,12 +201,12 @@ impl CaseMaker<'_> {
         Ok(reports.pop().filter(|_| repeats))
     }
 
-    fn faulty_places(&self, fault: &Mutant) -> Vec<Place> {
-        let place = fault.place;
+    fn faulty_locations(&self, fault: &Mutant) -> Vec<Location> {
+        let location = fault.location;
         match fault.change {
-            Change::Replace(_) => vec![place],
+            Change::Replace(_) => vec![location],
             Change::Remove(lines) => {
-                self.coverage.neighbours(place..Place { line: place.line + lines, ..place })
+                self.coverage.neighbours(location..Location { line: location.line + lines, ..location })
             }
         }
     }

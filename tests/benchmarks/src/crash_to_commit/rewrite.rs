@@ -124,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn rewrites_pass_over_lines_whose_meaning_they_would_change() {
+    fn rewrites_skip_lines_whose_meaning_they_would_change() {
         for (rewrite, line) in [
             (SwapComparison, "if (a & b == c)"),
             (SwapComparison, "if (next() < next())"),

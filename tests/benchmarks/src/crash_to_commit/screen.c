@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <sys/time.h>
 
-#define MAX_MICROSECONDS_AN_INPUT 300000
+#define MAX_MICROSECONDS_PER_INPUT 300000
 
 int chosen_mutant;
 
 int __real_main(void);
 
 int __wrap_main(int argc, char **argv) {
-    const struct itimerval limit = {.it_value = {.tv_usec = MAX_MICROSECONDS_AN_INPUT}};
+    const struct itimerval limit = {.it_value = {.tv_usec = MAX_MICROSECONDS_PER_INPUT}};
 
     chosen_mutant = (int)strtol(argv[1], NULL, 10);
     for (int i = 2; i < argc; i++) {

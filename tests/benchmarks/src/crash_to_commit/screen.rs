@@ -8,15 +8,15 @@ use inquest_sandbox::Exit;
 use super::c_text::pattern;
 use super::coverage::Coverage;
 use super::mutate::{Mutant, Operator, mutants, switched_line};
-use super::pool::{Pass, Pool};
-use super::subject::{Place, Subject};
+use super::pool::{Pool, PoolRun};
+use super::subject::{Location, Subject};
 use super::tools::{Build, SANITIZE};
 
-const MAX_CANDIDATES_AN_OPERATOR: usize = 200;
+const MAX_CANDIDATES_PER_OPERATOR: usize = 200;
 /// Builds that may fail, each dropping the lines whose mutants did not compile.
 const MAX_BUILDS: usize = 5;
 /// At most one input in this many may behave differently: of the whole inputs, and of the pool.
-const INPUTS_A_FAILURE: usize = 4;
+const INPUTS_PER_FAILURE: usize = 4;
 
 const SANITIZER_ERROR: &str = "ERROR: AddressSanitizer";
 
@@ -35,7 +35,7 @@ pub(super) struct Crash {
     pub(super) input: usize,
     /// The inputs that crash or give another result than the original.
     pub(super) failures: usize,
-    pub(super) stack: Vec<Place>,
+    pub(super) stack: Vec<Location>,
 }
 
 impl<'a> Screen<'a> {
@@ -51,23 +51,23 @@ impl<'a> Screen<'a> {
         // Without the tracking, an error inside a macro is reported at the line that uses it.
         let cflags = format!("{SANITIZE} -include screen.h -ftrack-macro-expansion=0");
         for _ in 0..MAX_BUILDS {
-            let Err(errors) = Pool::make_runner(&runner, &cflags)? else {
-                let pass = pool.run(&runner, 0, 0)?;
+            let Err(errors) = Pool::build_runner(&runner, &cflags)? else {
+                let pool_run = pool.run(&runner, 0, 0)?;
                 ensure!(
-                    pass.outputs == coverage.outputs,
+                    pool_run.outputs == coverage.outputs,
                     "it misbehaves with no mutant chosen: {}",
-                    pass.stderr
+                    pool_run.stderr
                 );
                 return Ok(Self { subject, pool, expected: &coverage.outputs, runner, candidates });
             };
             let located = pattern!(r"(?m)^([^:\n]+):(\d+):\d+: error").captures_iter(&errors);
             let broken: BTreeSet<_> =
-                located.filter_map(|parts| place(subject, &parts[1], &parts[2])).collect();
+                located.filter_map(|parts| location(subject, &parts[1], &parts[2])).collect();
             let before = candidates.len();
-            candidates.retain(|_, mutant| !broken.contains(&mutant.place));
+            candidates.retain(|_, mutant| !broken.contains(&mutant.location));
             ensure!(candidates.len() < before, "its mutants do not build:\n{errors}");
             for (file, text) in switched_texts(subject, &candidates).enumerate() {
-                if broken.iter().any(|place| place.file == file) {
+                if broken.iter().any(|location| location.file == file) {
                     runner.write(&subject.files[file].path, &text)?;
                 }
             }
@@ -81,17 +81,17 @@ impl<'a> Screen<'a> {
         let mut first_crash = None;
         let mut next = 0;
         while next < self.pool.inputs.len() {
-            let pass = self.pool.run(&self.runner, number, next)?;
-            for output in &pass.outputs {
+            let pool_run = self.pool.run(&self.runner, number, next)?;
+            for output in &pool_run.outputs {
                 if self.expected.get(next) != Some(output) {
                     failed.push(next);
                 }
                 next += 1;
             }
             if next < self.pool.inputs.len() {
-                if pass.stderr.contains(SANITIZER_ERROR) {
+                if pool_run.stderr.contains(SANITIZER_ERROR) {
                     first_crash.get_or_insert(next);
-                } else if matches!(pass.exit, Exit::Signal(libc::SIGVTALRM) | Exit::Exceeded(_)) {
+                } else if matches!(pool_run.exit, Exit::Signal(libc::SIGVTALRM) | Exit::Exceeded(_)) {
                     return Ok(None);
                 }
                 failed.push(next);
@@ -103,49 +103,52 @@ impl<'a> Screen<'a> {
         }
         let Some(input) = first_crash else { return Ok(None) };
         let scratch = tempfile::tempdir()?;
-        let alone = Pass::of(&self.pool.command(&self.runner, scratch.path(), number, input..input + 1))?;
+        let alone = PoolRun::of(&self.pool.command(&self.runner, scratch.path(), number, input..input + 1))?;
         let stack = own_frames(self.subject, &alone.stderr);
         Ok((!stack.is_empty()).then_some(Crash { input, failures: failed.len(), stack }))
     }
 }
 
 /// The subject's own lines on the crashing stack of a sanitizer's report, innermost first.
-pub(super) fn own_frames(subject: &Subject, report: &str) -> Vec<Place> {
+pub(super) fn own_frames(subject: &Subject, report: &str) -> Vec<Location> {
     let is_frame = |line: &&str| line.trim_start().starts_with('#');
     let after_error = report.lines().skip_while(|line| !line.contains(SANITIZER_ERROR));
     let stack = after_error.skip_while(|line| !is_frame(line)).take_while(is_frame);
     let located = stack.filter_map(|line| pattern!(r" (\S+):(\d+)$").captures(line));
-    located.filter_map(|parts| place(subject, &parts[1], &parts[2])).collect()
+    located.filter_map(|parts| location(subject, &parts[1], &parts[2])).collect()
 }
 
-fn place(subject: &Subject, path: &str, line_number: &str) -> Option<Place> {
-    Some(Place { file: subject.file_named(path)?, line: line_number.parse::<usize>().ok()?.checked_sub(1)? })
+fn location(subject: &Subject, path: &str, line_number: &str) -> Option<Location> {
+    Some(Location {
+        file: subject.file_named(path)?,
+        line: line_number.parse::<usize>().ok()?.checked_sub(1)?,
+    })
 }
 
 /// Most cut inputs are only syntax errors, so the whole ones are counted apart.
 fn survives_smoke_test(failed: &[usize], whole: usize, all: usize) -> bool {
     let failed_whole = failed.iter().filter(|&&input| input < whole).count();
-    failed_whole * INPUTS_A_FAILURE <= whole && failed.len() * INPUTS_A_FAILURE <= all
+    failed_whole * INPUTS_PER_FAILURE <= whole && failed.len() * INPUTS_PER_FAILURE <= all
 }
 
 fn draw(subject: &Subject, coverage: &Coverage, random: &mut fastrand::Rng) -> BTreeMap<usize, Mutant> {
     let mut by_operator: BTreeMap<Operator, Vec<Mutant>> = BTreeMap::new();
-    for mutant in coverage.executed().flat_map(|place| mutants(&subject.files[place.file], place)) {
+    for mutant in coverage.executed().flat_map(|location| mutants(&subject.files[location.file], location)) {
         by_operator.entry(mutant.operator).or_default().push(mutant);
     }
     by_operator.values_mut().for_each(|mutants| random.shuffle(mutants));
-    let turns = (0..MAX_CANDIDATES_AN_OPERATOR)
+    let turns = (0..MAX_CANDIDATES_PER_OPERATOR)
         .flat_map(|turn| by_operator.values().filter_map(move |mutants| mutants.get(turn).cloned()));
     (1..).zip(turns).collect()
 }
 
 fn switched_texts(subject: &Subject, candidates: &BTreeMap<usize, Mutant>) -> impl Iterator<Item = String> {
-    let mut by_place: BTreeMap<Place, Vec<_>> = BTreeMap::new();
+    let mut by_location: BTreeMap<Location, Vec<_>> = BTreeMap::new();
     for (&number, mutant) in candidates {
-        by_place.entry(mutant.place).or_default().push((number, mutant));
+        by_location.entry(mutant.location).or_default().push((number, mutant));
     }
     subject.files.iter().enumerate().map(move |(file, source)| {
-        let on_line = |line| by_place.get(&Place { file, line }).map_or(&[][..], Vec::as_slice);
+        let on_line = |line| by_location.get(&Location { file, line }).map_or(&[][..], Vec::as_slice);
         source
             .lines
             .iter()
@@ -160,7 +163,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_mutant_that_breaks_most_whole_inputs_is_not_saved_by_the_cut_ones() {
+    fn the_smoke_test_counts_whole_inputs_separately() {
         assert!(survives_smoke_test(&[0, 1, 50, 51], 8, 100));
         assert!(!survives_smoke_test(&[0, 1, 2], 8, 100));
         assert!(!survives_smoke_test(&(50..76).collect::<Vec<_>>(), 8, 100));

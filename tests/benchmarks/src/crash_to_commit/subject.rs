@@ -47,7 +47,7 @@ pub(super) struct Subject {
 
 /// A line of the tree at `v1.0`. Both numbers are indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct Location {
     pub(super) file: usize,
     pub(super) line: usize,
 }

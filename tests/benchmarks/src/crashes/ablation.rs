@@ -7,7 +7,7 @@ use anyhow::Result;
 use inquest_stacktrace::Match;
 use inquest_symex_engine::{Control, Summary, reproduce};
 
-use super::Args;
+use super::args::Args;
 use super::case::Case;
 use super::subject::Subject;
 
@@ -37,7 +37,7 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Vec<Search>> {
             .filter(|part| *part != "nothing")
             .try_for_each(|part| options.techniques.disable(part))?;
         let reproduction = reproduce(subject.executable.path(), &case.trace, &options, &control)?;
-        let ending = reproduction
+        let outcome = reproduction
             .result
             .as_ref()
             .map_or_else(ToString::to_string, |it| it.comparison.difference.clone());
@@ -48,9 +48,9 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Vec<Search>> {
             summary: reproduction.summary,
         };
         let Summary { runs, covered_lines, queries, .. } = search.summary;
-        let ending = search.found_after.map_or(ending, |time| format!("{:.1} s", time.as_secs_f64()));
+        let outcome = search.found_after.map_or(outcome, |time| format!("{:.1} s", time.as_secs_f64()));
         println!(
-            "{:<14} without {without:<20} {runs:>8} runs {queries:>7} queries {covered_lines:>6} lines  {ending}",
+            "{:<14} without {without:<20} {runs:>8} runs {queries:>7} queries {covered_lines:>6} lines  {outcome}",
             case.id
         );
         searches.push(search);

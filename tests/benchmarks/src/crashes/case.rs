@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use inquest_stacktrace::Trace;
 use serde::Deserialize;
 
-use super::Args;
+use super::args::Args;
 use crate::tools;
 
 #[derive(Deserialize)]

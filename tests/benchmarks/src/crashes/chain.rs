@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::args::Args;
 use super::case::Case;
+use super::peer;
 use super::subject::Subject;
-use super::{Args, peer};
-use crate::proofs::{median_seconds, verified};
+use crate::answer::verified;
+use crate::statistics::median_seconds;
 use crate::tools;
 
 pub(super) struct Score {
@@ -24,10 +26,10 @@ pub(super) struct Score {
     is_innocent_verified: bool,
     is_first: bool,
     is_blamed: bool,
-    peer: Option<peer::Ending>,
+    peer: Option<peer::PeerOutcome>,
     time: Duration,
     /// How long the search took, and when the stages of the input and of the ranked commits ended.
-    marks: [Duration; 3],
+    stage_times: [Duration; 3],
 }
 
 /// Every case starts with an empty cache, as a first attempt does.
@@ -43,7 +45,7 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
     let mut command = inquest()?;
     command.arg("investigate").arg(out.join("trace.txt")).args(["--good", &case.good, "--bad", &case.bad]);
     command.arg("--budget").arg(format!("{}s", args.budget.as_secs())).arg("--out").arg(&out);
-    let (answer, time, marks) = follow(&mut command, &out)?;
+    let (answer, time, stage_times) = follow(&mut command, &out)?;
 
     let reproducer = &answer["reproducer"];
     let needs_sanitizer = reproducer["command"].as_str().is_some_and(|it| it.contains("--sanitize"));
@@ -59,7 +61,8 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
     let race = || {
         peer::race(&Subject::build(case, args, &cache.path().join("builds"), needs_sanitizer)?, args, &out)
     };
-    let peer = args.peer.then(|| race().unwrap_or_else(|error| peer::Ending::Failed(format!("{error:#}"))));
+    let peer =
+        args.peer.then(|| race().unwrap_or_else(|error| peer::PeerOutcome::Failed(format!("{error:#}"))));
     let score = Score {
         set: case.set.clone(),
         is_reproduced,
@@ -69,23 +72,23 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
         is_blamed: case.blamed()?.as_ref() == Some(&case.culprit),
         peer,
         time,
-        marks,
+        stage_times,
     };
     let input = match (is_reproduced, reproducer["match"].as_str()) {
-        (true, _) => format!("reproduced in {:.1} s", marks[0].as_secs_f64()),
+        (true, _) => format!("reproduced in {:.1} s", stage_times[0].as_secs_f64()),
         (_, Some("same")) => "not mended by the fix".to_owned(),
         _ => "missed".to_owned(),
     };
     let commit =
         if score.is_innocent_verified { "INNOCENT" } else { answer["finding"].as_str().unwrap_or_default() };
-    let peer = score.peer.as_ref().map(|ending| format!("; AFL++: {ending}")).unwrap_or_default();
+    let peer = score.peer.as_ref().map(|outcome| format!("; AFL++: {outcome}")).unwrap_or_default();
     println!("{:<14} {input:<22} {commit:<16} {:>4.0} s{peer}", case.id, time.as_secs_f64());
     Ok(score)
 }
 
 /// Runs the command, and keeps its answer and its progress with the time of each line.
 fn follow(command: &mut Command, out: &Path) -> Result<(Value, Duration, [Duration; 3])> {
-    let (started, mut marks, mut log) = (Instant::now(), [Duration::ZERO; 3], String::new());
+    let (started, mut stage_times, mut log) = (Instant::now(), [Duration::ZERO; 3], String::new());
     let answer = out.join("answer.json");
     let mut child = command.stdout(fs::File::create(&answer)?).stderr(Stdio::piped()).spawn()?;
     for line in BufReader::new(child.stderr.take().context("there is no progress")?).lines() {
@@ -93,10 +96,10 @@ fn follow(command: &mut Command, out: &Path) -> Result<(Value, Duration, [Durati
         if let Some((seconds, _)) =
             line.split_once("reproduced in ").and_then(|(_, rest)| rest.split_once(' '))
         {
-            marks[0] = Duration::from_secs_f64(seconds.parse()?);
+            stage_times[0] = Duration::from_secs_f64(seconds.parse()?);
         }
         let stage = ["input", "commits"].iter().position(|name| line.split_whitespace().nth(1) == Some(name));
-        stage.into_iter().for_each(|stage| marks[1 + stage] = started.elapsed());
+        stage.into_iter().for_each(|stage| stage_times[1 + stage] = started.elapsed());
         log += &format!("{:6.1} {line}\n", started.elapsed().as_secs_f64());
     }
     child.wait()?;
@@ -104,7 +107,7 @@ fn follow(command: &mut Command, out: &Path) -> Result<(Value, Duration, [Durati
     fs::write(out.join("progress.log"), &log)?;
     let answer =
         serde_json::from_slice(&fs::read(answer)?).with_context(|| format!("there is no answer:\n{log}"))?;
-    Ok((answer, time, marks))
+    Ok((answer, time, stage_times))
 }
 
 pub(super) fn print(scores: &[Score]) {
@@ -115,7 +118,7 @@ pub(super) fn print(scores: &[Score]) {
     let sets: BTreeSet<Option<&String>> = scores.iter().map(|score| Some(&score.set)).chain([None]).collect();
     for set in sets {
         let scores = || scores.iter().filter(|score| set.is_none_or(|set| *set == score.set));
-        let is_won_by_peer = |score: &Score| score.peer.as_ref().is_some_and(peer::Ending::is_win);
+        let is_won_by_peer = |score: &Score| score.peer.as_ref().is_some_and(peer::PeerOutcome::is_win);
         let tests: [&dyn Fn(&Score) -> bool; 8] = [
             &|_| true,
             &|score| score.is_reproduced,
@@ -135,9 +138,9 @@ pub(super) fn print(scores: &[Score]) {
     println!(
         "\nMedians of those reproduced: search {:.1} s; build, shrinking and neighbours {:.1} s; spectra and ranking \
          {:.1} s; proof {:.1} s.",
-        median(|score| score.marks[0]),
-        median(|score| score.marks[1].saturating_sub(score.marks[0])),
-        median(|score| score.marks[2].saturating_sub(score.marks[1])),
-        median(|score| score.time.saturating_sub(score.marks[2])),
+        median(|score| score.stage_times[0]),
+        median(|score| score.stage_times[1].saturating_sub(score.stage_times[0])),
+        median(|score| score.stage_times[2].saturating_sub(score.stage_times[1])),
+        median(|score| score.time.saturating_sub(score.stage_times[2])),
     );
 }

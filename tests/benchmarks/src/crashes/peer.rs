@@ -17,7 +17,7 @@ use inquest_stacktrace::Match;
 use inquest_symex::{Builder, Executable, Host};
 use inquest_symex_engine::{Control, Finding, Input, Phase, Progress, reproduce};
 
-use super::Args;
+use super::args::Args;
 use super::subject::Subject;
 use crate::generators::afl::{self, Session, Target};
 use crate::tools::{self, Shim};
@@ -29,21 +29,21 @@ const NAME_END: u8 = 0x1f;
 const MAX_BYTES: usize = 100 << 10;
 const POLL: Duration = Duration::from_secs(1);
 
-pub(super) enum Ending {
+pub(super) enum PeerOutcome {
     /// One of the seeds that both tools get crashes as reported.
     BySeeds,
     Reproduced(Duration),
-    NotMended,
+    NotFixed,
     Missed {
         runs: u64,
     },
     Failed(String),
 }
 
-pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<Ending> {
+pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<PeerOutcome> {
     let (seeds, crashing) = seeds(subject, args.budget)?;
     if let Some(input) = crashing {
-        return Ok(if subject.is_mended(&input)? { Ending::BySeeds } else { Ending::NotMended });
+        return Ok(if subject.is_fixed(&input)? { PeerOutcome::BySeeds } else { PeerOutcome::NotFixed });
     }
     let directory = tempfile::tempdir()?;
     let (plain, cmplog) = (
@@ -56,7 +56,7 @@ pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<Ending>
     // Interpreters may take long on some seeds, and AFL++ would then give up.
     session.options.extend(["-t", "1000+"].map(String::from));
     let mut command = session.command(&["AFL_FAST_CAL", "SPLIT_RECORDS"])?;
-    afl::give_working_directory(&mut command, session.scratch())?;
+    afl::set_up_working_directory(&mut command, session.scratch())?;
     command.env(
         "ASAN_OPTIONS",
         "abort_on_error=1:symbolize=0:detect_leaks=0:detect_odr_violation=0:malloc_context_size=0",
@@ -77,9 +77,9 @@ pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<Ending>
         output.exit
     );
     Ok(match found {
-        Some(input) if subject.is_mended(&input)? => Ending::Reproduced(time),
-        Some(_) => Ending::NotMended,
-        None => Ending::Missed { runs: session.figure("execs_done")? as u64 },
+        Some(input) if subject.is_fixed(&input)? => PeerOutcome::Reproduced(time),
+        Some(_) => PeerOutcome::NotFixed,
+        None => PeerOutcome::Missed { runs: session.figure("execs_done")? as u64 },
     })
 }
 
@@ -180,18 +180,18 @@ fn split(bytes: &[u8]) -> Input {
     input
 }
 
-impl Ending {
+impl PeerOutcome {
     pub(super) fn is_win(&self) -> bool {
         matches!(self, Self::BySeeds | Self::Reproduced(_))
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for PeerOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BySeeds => f.write_str("reproduced by a seed"),
             Self::Reproduced(time) => write!(f, "reproduced in {:.0} s", time.as_secs_f64()),
-            Self::NotMended => f.write_str("not mended by the fix"),
+            Self::NotFixed => f.write_str("not mended by the fix"),
             Self::Missed { runs } => write!(f, "missed in {runs} runs"),
             Self::Failed(cause) => write!(f, "COULD NOT RUN: {cause}"),
         }

@@ -11,7 +11,7 @@ use inquest_stacktrace::{Corruption, Match};
 use inquest_symex::{Builder, Caller, Executable, Recipe, examples_in};
 use inquest_symex_engine::{Build, Input, Limits, Options, Outcome, Replayer};
 
-use super::Args;
+use super::args::Args;
 use super::case::Case;
 
 const RUN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,7 +59,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Whether the program exits on an input once the maintainers' fix is in.
-    pub(super) fn is_mended(&self, input: &Input) -> Result<bool> {
+    pub(super) fn is_fixed(&self, input: &Input) -> Result<bool> {
         let driver = self.executable.driver_for(input, &self.replayer()?.outcome(input)?);
         let fixed = build_at(
             self.case,

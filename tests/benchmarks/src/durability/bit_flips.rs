@@ -28,7 +28,7 @@ struct Original {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum FlipResult {
     /// Nothing that was compared differs, and there is no note: the bit was not in use, or has not been read yet.
     Unharmed,
     /// There is a note, and nothing that was compared differs.
@@ -51,23 +51,23 @@ pub(super) async fn run(inquest: &Path, flips: u32, mut random: Rng) -> Result<(
     for flip in 0..flips {
         let original = &mut originals[flip as usize % 2];
         let (file, bit) = original.choose_bit(&mut random);
-        let place = format!(
+        let description = format!(
             "flip {flip}, bit {bit} of {}",
             original.data.join(&file).strip_prefix(&directory)?.display()
         );
-        let (outcome, differences) = original
+        let (result, differences) = original
             .try_flip(inquest, &directory.path().join("copy"), &file, bit)
             .await
-            .context(place.clone())?;
-        if outcome >= Outcome::LostWithNote {
-            eprintln!("{place}: {outcome:?}, {differences:?}");
+            .context(description.clone())?;
+        if result >= FlipResult::LostWithNote {
+            eprintln!("{description}: {result:?}, {differences:?}");
         }
         most_lost = differences.lost_reports.max(most_lost);
-        *counts.entry(outcome).or_insert(0) += 1;
+        *counts.entry(result).or_insert(0) += 1;
     }
     let reports = originals[0].ledger.reports.count();
     println!("{flips} flipped bits: {counts:?}. One flip cost at most {most_lost} of {reports} reports.");
-    ensure!(!counts.contains_key(&Outcome::Wrong), "some damage was silent, or gave a wrong result");
+    ensure!(!counts.contains_key(&FlipResult::Wrong), "some damage was silent, or gave a wrong result");
     Ok(())
 }
 
@@ -80,7 +80,7 @@ impl Original {
             for _ in 0..BATCHES_PER_START {
                 ledger.reports.send(&connection).await?;
                 ledger.tokens.change(&connection).await?;
-                ledger::settle(&connection).await?;
+                ledger::wait_for_earlier_reports(&connection).await?;
                 if start < 2 {
                     ledger.tickets.link(&connection).await?;
                 }
@@ -128,7 +128,7 @@ impl Original {
         data: &Path,
         file: &Path,
         bit: u64,
-    ) -> Result<(Outcome, Differences)> {
+    ) -> Result<(FlipResult, Differences)> {
         copy(&self.data, data)?;
         let (damaged, mut byte) = (File::options().read(true).write(true).open(data.join(file))?, [0]);
         damaged.read_exact_at(&mut byte, bit / 8)?;
@@ -137,24 +137,25 @@ impl Original {
         let log_path = data.with_extension("log");
         let log = File::create(&log_path)?;
         let Ok(server) = Server::start_in(inquest, data, |up| _ = up.stderr(log)) else {
-            let (said, directory) = (fs::read_to_string(log_path)?, data.join(file.parent().unwrap_or(file)));
+            let (log_text, directory) =
+                (fs::read_to_string(log_path)?, data.join(file.parent().unwrap_or(file)));
             ensure!(
-                said.contains(&*directory.to_string_lossy()),
-                "the server did not start, and said: {said}"
+                log_text.contains(&*directory.to_string_lossy()),
+                "the server did not start, and said: {log_text}"
             );
-            return Ok((Outcome::Refused, Differences::default()));
+            return Ok((FlipResult::Refused, Differences::default()));
         };
         let (differences, notes) = (self.ledger.compare(&server).await?, ledger::damage(&server).await?);
-        let outcome = if differences == Differences::default() {
-            if notes.is_empty() { Outcome::Unharmed } else { Outcome::Saved }
+        let result = if differences == Differences::default() {
+            if notes.is_empty() { FlipResult::Unharmed } else { FlipResult::Saved }
         } else if differences.doubled_reports + differences.revived_tokens as u64 == 0
             && notes.iter().any(|it| it.data_lost)
         {
-            Outcome::LostWithNote
+            FlipResult::LostWithNote
         } else {
-            Outcome::Wrong
+            FlipResult::Wrong
         };
-        Ok((outcome, differences))
+        Ok((result, differences))
     }
 }
 

@@ -108,7 +108,7 @@ impl Ledger {
         if !self.reports.in_doubt.is_empty() {
             self.reports.send(&connection).await?;
         }
-        settle(&connection).await?;
+        wait_for_earlier_reports(&connection).await?;
         let (buckets, mut differences) = (buckets(&connection).await?, Differences::default());
         let mut expected = send::expected_counts(self.reports.acknowledged.iter());
         for bucket in &buckets {
@@ -147,7 +147,7 @@ async fn buckets(connection: &Connection) -> Result<Vec<Bucket>> {
 }
 
 /// Work is handled in order, so once a new report of another project is counted, all earlier ones are.
-pub(super) async fn settle(connection: &Connection) -> Result<()> {
+pub(super) async fn wait_for_earlier_reports(connection: &Connection) -> Result<()> {
     let request =
         CreateProjectRequest { project_id: MARKER_PROJECT.into(), request_id: "once".into(), project: None };
     let project =

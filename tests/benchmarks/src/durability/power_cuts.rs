@@ -18,11 +18,11 @@ use super::ledger::{self, Differences, Ledger};
 use crate::{server::Server, tools};
 
 /// Marks the run that has a mount namespace of its own.
-const INSIDE: &str = "POWER_CUTS_INSIDE_NAMESPACE";
+const IN_NAMESPACE_VARIABLE: &str = "POWER_CUTS_INSIDE_NAMESPACE";
 const IMAGE_BYTES: u64 = 1 << 30;
 /// A new disk is taken after this many cuts, which keeps the copies small.
 const CUTS_PER_DISK: u32 = 20;
-const MAX_MILLISECONDS_TO_A_CUT: u64 = 600;
+const MAX_MILLISECONDS_BEFORE_CUT: u64 = 600;
 
 /// A mounted image.
 struct Disk {
@@ -31,9 +31,13 @@ struct Disk {
 }
 
 pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
-    if env::var_os(INSIDE).is_none() {
+    if env::var_os(IN_NAMESPACE_VARIABLE).is_none() {
         let mut inside = Command::new("unshare");
-        inside.args(["--mount", "--"]).arg(env::current_exe()?).args(env::args_os().skip(1)).env(INSIDE, "1");
+        inside
+            .args(["--mount", "--"])
+            .arg(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .env(IN_NAMESPACE_VARIABLE, "1");
         let status = inside.env("PATH", format!("{}:/usr/sbin", env::var("PATH")?)).status();
         ensure!(status.context("cannot run `unshare`")?.success(), "the run has failed");
         return Ok(());
@@ -74,7 +78,7 @@ async fn cut_repeatedly(
         };
         // Answers that are on their way when the server is frozen still count.
         let cut_power = async {
-            sleep(Duration::from_millis(random.u64(..MAX_MILLISECONDS_TO_A_CUT))).await;
+            sleep(Duration::from_millis(random.u64(..MAX_MILLISECONDS_BEFORE_CUT))).await;
             server.signal("STOP")?;
             while !is_frozen(&server)? {
                 sleep(Duration::from_millis(1)).await;

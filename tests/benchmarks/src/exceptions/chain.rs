@@ -8,19 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Args, Case};
-use crate::proofs::{Answer, median_seconds, verified};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub(super) enum Evidence {
-    /// What Sentry's SDK sends
-    Event,
-    /// The same without the frames of the application, which often hold the whole input
-    BareEvent,
-    Traceback,
-    /// The traceback, with the case's own program as the test. It is for Python
-    Test,
-}
+use super::args::{Args, Evidence};
+use super::case::Case;
+use crate::answer::{Answer, verified};
+use crate::statistics::median_seconds;
 
 #[derive(Default)]
 struct Score {

@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Args, Case};
-use crate::proofs::Answer;
+use super::args::Args;
+use super::case::Case;
+use crate::answer::Answer;
 
 pub(super) fn run(cases: &[Case], hiding: &Path, args: &Args) -> Result<()> {
     // For real fixes and then for hiding patches: how many were accepted, and how many were checked.

@@ -11,7 +11,7 @@ use inquest_manifest::{join, split};
 use inquest_proto::v1::TestCommand;
 use inquest_runtimes::quote;
 
-use super::Case;
+use super::case::Case;
 
 fn is_go(case: &Case) -> bool {
     case.language == "go"

@@ -6,7 +6,8 @@ use std::fs;
 use anyhow::Result;
 use inquest_localize_engine::{CRASH_CLUE_NAMES, CRASH_WEIGHTS, CrashClues};
 
-use super::{Args, Case};
+use super::args::Args;
+use super::case::Case;
 use crate::line_weights::{Sample, Suspect, fit};
 
 /// The cases are few, so the fit starts from weights that were chosen by reason, and is drawn toward them.

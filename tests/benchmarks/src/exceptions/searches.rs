@@ -16,7 +16,9 @@ use inquest_sandbox::Limits;
 use inquest_stacktrace::Match;
 use inquest_symex_calls::{Aim, Control, Options, Runner, Standing, Techniques, Wants, reproduce};
 
-use super::{Args, Case, fuzzers};
+use super::args::Args;
+use super::case::Case;
+use super::fuzzers;
 
 const PEERS: [&str; 2] = ["CrossHair", "Pynguin"];
 const TEST_TIMEOUT: Duration = Duration::from_secs(1);
@@ -45,11 +47,11 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
             let result = search();
             counted.0 += usize::from(matches!(result, Ok(true)));
             counted.1 += usize::from(result.is_err());
-            let ending = match result {
+            let outcome = match result {
                 Ok(is_found) => if is_found { "reproduced" } else { "missed" }.to_owned(),
                 Err(error) => format!("could not run: {error:#}"),
             };
-            println!("{:<20} {name:<25} {:>4.0} s  {ending}", case.id, started.elapsed().as_secs_f64());
+            println!("{:<20} {name:<25} {:>4.0} s  {outcome}", case.id, started.elapsed().as_secs_f64());
         };
         for part in &args.ablate {
             count(format!("Inquest without {part}"), &|| subject.search(part));

@@ -15,7 +15,7 @@ use crate::load::{fleet::Failure, send};
 
 /// Gives the number of investigations.
 pub(super) async fn all(connection: &Connection, failures: &[Failure], unreadable: usize) -> Result<usize> {
-    send::until_counted(connection, failures.len()).await?;
+    send::wait_until_counted(connection, failures.len()).await?;
     send::check_counts(connection, failures.iter()).await?;
 
     let request = ListDeadLettersRequest { parent: "services/-".into(), ..Default::default() };
@@ -35,13 +35,13 @@ pub(super) async fn all(connection: &Connection, failures: &[Failure], unreadabl
         anyhow::bail!("{} has not ended: {:?}", running.name, running.timeline);
     }
     let bugs = failures.iter().map(|failure| failure.bug).collect::<BTreeSet<_>>().len();
-    told_once(connection, "inquest.bucket.created", bugs).await?;
-    told_once(connection, "inquest.investigation.finished", investigations.len()).await?;
+    check_one_event_each(connection, "inquest.bucket.created", bugs).await?;
+    check_one_event_each(connection, "inquest.investigation.finished", investigations.len()).await?;
     Ok(investigations.len())
 }
 
 /// Fails unless so many resources each have one event of a type. It may be delivered again, with its id.
-async fn told_once(connection: &Connection, kind: &str, count: usize) -> Result<()> {
+async fn check_one_event_each(connection: &Connection, kind: &str, count: usize) -> Result<()> {
     let request = WatchEventsRequest {
         parent: send::ALL_PROGRAMS.into(),
         from_oldest: true,
@@ -51,8 +51,8 @@ async fn told_once(connection: &Connection, kind: &str, count: usize) -> Result<
     let mut events = EventServiceClient::new(connection.clone()).watch_events(request).await?.into_inner();
     let mut ids = HashMap::new();
     loop {
-        let patience = std::time::Duration::from_secs(if ids.len() < count { 30 } else { 1 });
-        let Ok(event) = tokio::time::timeout(patience, events.message()).await else { break };
+        let wait = std::time::Duration::from_secs(if ids.len() < count { 30 } else { 1 });
+        let Ok(event) = tokio::time::timeout(wait, events.message()).await else { break };
         let event = event?.context("the watch has ended")?;
         let first = ids.entry(event.subject.clone()).or_insert(event.id.clone());
         ensure!(*first == event.id, "{} has two events {kind}", event.subject);

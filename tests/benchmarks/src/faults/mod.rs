@@ -3,13 +3,14 @@
 //!
 //! All of it runs in mount, network and process namespaces of its own. The seed fixes the faults and their order.
 
+mod args;
 mod checks;
+mod deployment;
 mod proxy;
-mod site;
 
 use std::{
     env,
-    path::{Path, PathBuf},
+    path::Path,
     process::Command,
     time::{Duration, Instant},
 };
@@ -19,53 +20,27 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use inquest_platform::Connection;
 use inquest_proto::names::ProgramName;
-use site::Site;
 use tokio::time::{sleep, timeout};
 
+pub(crate) use self::args::Args;
+use self::deployment::Deployment;
 use crate::load::{
     fleet::{Failure, Fleet, PROGRAMS, VERSIONS},
     send,
 };
 
 /// Marks the run that is inside the namespaces.
-const INSIDE: &str = "FAULTS_INSIDE_NAMESPACES";
+const IN_NAMESPACE_VARIABLE: &str = "FAULTS_INSIDE_NAMESPACES";
 const REPORTS_PER_BUG: u64 = 50;
 /// One failure in this many, besides the reports, is sent as a label.
-const LABELLED_SHARE: usize = 5;
+const FAILURES_PER_CRASH_KEY: usize = 5;
 const BATCH: usize = 50;
 const REPEATED_SHARE: f64 = 0.1;
 const REPEATED_EVENTS: u64 = 20;
 /// A fault's share of the traffic is spread over this time, and the fault begins within its first half.
 const SLICE_MILLISECONDS: u64 = 2000;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-const PATIENCE: Duration = Duration::from_secs(240);
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[arg(value_enum)]
-    bus: Bus,
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000))]
-    reports: u64,
-    /// How often each fault happens
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=20))]
-    rounds: u8,
-    /// Of each service, on NATS
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=8))]
-    replicas: u16,
-    /// The program to test [default: the one beside this]
-    #[arg(long)]
-    inquest: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Bus {
-    /// `inquest up`
-    Embedded,
-    /// The five services, on a cluster of three servers
-    Nats,
-}
+const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
 
 #[derive(Debug, Clone, PartialEq)]
 enum Fault {
@@ -78,16 +53,20 @@ enum Fault {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let own = env::current_exe()?;
-    if env::var_os(INSIDE).is_none() {
+    if env::var_os(IN_NAMESPACE_VARIABLE).is_none() {
         let mut inside = Command::new("unshare");
         inside.args(["--user", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child", "--"]);
         let path = format!("{}:/usr/sbin", env::var("PATH")?);
-        let status =
-            inside.arg(&own).args(env::args_os().skip(1)).env(INSIDE, "1").env("PATH", path).status();
+        let status = inside
+            .arg(&own)
+            .args(env::args_os().skip(1))
+            .env(IN_NAMESPACE_VARIABLE, "1")
+            .env("PATH", path)
+            .status();
         ensure!(status.context("cannot run `unshare`")?.success(), "the run has failed");
         return Ok(());
     }
-    site::run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
+    deployment::run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
     let (inquest, mut directory) =
         (args.inquest.clone().unwrap_or(own.with_file_name("inquest")), tempfile::tempdir()?);
     let outcome = tokio::runtime::Runtime::new()?.block_on(test(args, &inquest, directory.path()));
@@ -96,51 +75,54 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 async fn test(args: &Args, inquest: &Path, directory: &Path) -> Result<()> {
-    let (site, mut random) = (Site::start(args, inquest, directory).await?, Rng::with_seed(args.seed));
-    register_builds(&site, directory).await?;
-    print_memory("Memory when idle and empty", &site);
-    let mut faults: Vec<Fault> = site.names().into_iter().map(Fault::Kill).collect();
+    let (deployment, mut random) =
+        (Deployment::start(args, inquest, directory).await?, Rng::with_seed(args.seed));
+    register_builds(&deployment, directory).await?;
+    print_memory("Memory when idle and empty", &deployment);
+    let mut faults: Vec<Fault> = deployment.names().into_iter().map(Fault::Kill).collect();
     faults.extend([Fault::CutConnections, Fault::FillDisk, Fault::UnreadableMessage]);
-    faults.extend(site.nats_urls().map(|_| Fault::RepeatEvents));
+    faults.extend(deployment.nats_urls().map(|_| Fault::RepeatEvents));
     let mut faults = vec![faults; args.rounds.into()].concat();
     random.shuffle(&mut faults);
 
-    let total = args.reports * LABELLED_SHARE as u64 / (LABELLED_SHARE as u64 - 1);
+    let total = args.reports * FAILURES_PER_CRASH_KEY as u64 / (FAILURES_PER_CRASH_KEY as u64 - 1);
     let fleet = Fleet { reports: total, bugs: total / REPORTS_PER_BUG };
     let failures: Vec<Failure> = (0..total).map(|number| fleet.failure(number)).collect();
-    let (connections, started) = (site.connections()?, Instant::now());
+    let (connections, started) = (deployment.connections()?, Instant::now());
     for (number, fault) in faults.iter().enumerate() {
         let slice =
             &failures[number * failures.len() / faults.len()..(number + 1) * failures.len() / faults.len()];
         let sending =
             slice.chunks(BATCH).map(|batch| deliver(&connections, batch, random.fork())).collect::<Vec<_>>();
-        let outcome = tokio::try_join!(try_join_all(sending), inject(&site, fault, number, random.fork()));
+        let outcome =
+            tokio::try_join!(try_join_all(sending), inject(&deployment, fault, number, random.fork()));
         outcome.with_context(|| format!("during fault {number}, {fault:?}"))?;
         eprintln!("{:>5.0?}  {fault:?}", started.elapsed());
     }
     let unreadable = faults.iter().filter(|fault| **fault == Fault::UnreadableMessage).count();
-    let investigations = persist(|| checks::all(&connections[0], &failures, unreadable)).await?;
+    let investigations = retry(|| checks::all(&connections[0], &failures, unreadable)).await?;
     println!(
         "{total} failures, a fifth of them sent as labels, are each counted once after {} faults in {:.0?}. \
          All {investigations} investigations have ended.",
         faults.len(),
         started.elapsed()
     );
-    print_memory("Memory afterwards", &site);
+    print_memory("Memory afterwards", &deployment);
     Ok(())
 }
 
-fn print_memory(title: &str, site: &Site) {
-    let all: Vec<String> = site.memory().into_iter().map(|(name, mib)| format!("{name} {mib}")).collect();
+fn print_memory(title: &str, deployment: &Deployment) {
+    let all: Vec<String> =
+        deployment.memory().into_iter().map(|(name, mib)| format!("{name} {mib}")).collect();
     println!("{title}, in MiB: {}", all.join(", "));
 }
 
 /// So that each new bucket opens an investigation.
-async fn register_builds(site: &Site, directory: &Path) -> Result<()> {
+async fn register_builds(deployment: &Deployment, directory: &Path) -> Result<()> {
     let script = "git init -q source && cd source && for name in a b; do echo $name >$name && git add . && \
                   git -c user.name=Harness -c user.email=harness@example.com commit -qm $name; done";
-    site::run(Command::new("sh").args(["-c", script]).current_dir(directory))?;
-    persist(|| site.call(&["doctor", "server"])).await?;
+    deployment::run(Command::new("sh").args(["-c", script]).current_dir(directory))?;
+    retry(|| deployment.call(&["doctor", "server"])).await?;
     for (program, version) in PROGRAMS.iter().flat_map(|program| VERSIONS.map(|version| (*program, version)))
     {
         let words = [
@@ -153,17 +135,17 @@ async fn register_builds(site: &Site, directory: &Path) -> Result<()> {
             "--commit=HEAD",
             "--repo=source",
         ];
-        persist(|| site.call(&words)).await?;
+        retry(|| deployment.call(&words)).await?;
     }
     Ok(())
 }
 
 /// Tries until it succeeds, as a client that is told to retry does.
-async fn persist<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
+async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(_) if started.elapsed() < PATIENCE => sleep(Duration::from_millis(300)).await,
+            Err(_) if started.elapsed() < RETRY_TIMEOUT => sleep(Duration::from_millis(300)).await,
             outcome => return outcome,
         }
     }
@@ -172,17 +154,17 @@ async fn persist<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> 
 /// Returns once each failure is acknowledged. Some batches are sent again even so.
 async fn deliver(connections: &[Connection], batch: &[Failure], mut random: Rng) -> Result<()> {
     sleep(Duration::from_millis(random.u64(..SLICE_MILLISECONDS))).await;
-    let (labelled, whole) = batch.split_at(batch.len() / LABELLED_SHARE);
+    let (labelled, whole) = batch.split_at(batch.len() / FAILURES_PER_CRASH_KEY);
     for _ in 0..1 + u8::from(random.f64() < REPEATED_SHARE) {
         let mut any = || &connections[random.usize(..connections.len())];
         let mut asked = Vec::new();
         if !labelled.is_empty() {
-            asked = persist(|| within_time(send::label_batch(any(), labelled))).await?;
+            asked = retry(|| with_timeout(send::label_batch(any(), labelled))).await?;
         }
         for (failures, report) in [(whole, Failure::report as fn(_) -> _), (&asked, Failure::labelled_report)]
         {
-            persist(|| {
-                let sent = within_time(send::stream_reports(any(), failures.to_vec(), report));
+            retry(|| {
+                let sent = with_timeout(send::stream_reports(any(), failures.to_vec(), report));
                 async { sent.await?.is_empty().then_some(()).context("reports were told to retry") }
             })
             .await?;
@@ -191,27 +173,27 @@ async fn deliver(connections: &[Connection], batch: &[Failure], mut random: Rng)
     Ok(())
 }
 
-async fn within_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(CALL_TIMEOUT, call).await?
 }
 
-async fn inject(site: &Site, fault: &Fault, number: usize, mut random: Rng) -> Result<()> {
+async fn inject(deployment: &Deployment, fault: &Fault, number: usize, mut random: Rng) -> Result<()> {
     sleep(Duration::from_millis(random.u64(..SLICE_MILLISECONDS / 2))).await;
     match fault {
-        Fault::Kill(name) => site.kill(name),
-        Fault::CutConnections => site.wires.cut(),
-        Fault::FillDisk => site.fill_disk()?,
-        Fault::RepeatEvents => persist(|| repeat_events(site)).await?,
+        Fault::Kill(name) => deployment.kill(name),
+        Fault::CutConnections => deployment.proxies.cut(),
+        Fault::FillDisk => deployment.fill_disk()?,
+        Fault::RepeatEvents => retry(|| repeat_events(deployment)).await?,
         Fault::UnreadableMessage => {
             let (program, id) =
                 (ProgramName::parse("projects/default/programs/ledger")?, format!("unreadable{number}"));
-            let (server, garbage) = (persist(|| site.intrude()).await?, vec![0xff_u8; 9]);
-            persist(|| async { Ok(server.platform().submit_work(&program, &id, &garbage).await?) }).await?;
+            let (server, garbage) = (retry(|| deployment.join_bus()).await?, vec![0xff_u8; 9]);
+            retry(|| async { Ok(server.platform().submit_work(&program, &id, &garbage).await?) }).await?;
             server.platform().stopping().cancel();
         }
     }
     sleep(Duration::from_millis(SLICE_MILLISECONDS / 2 + random.u64(..SLICE_MILLISECONDS))).await;
-    site.heal();
+    deployment.recover();
     // The next fault must not take a second server of NATS while this one is still catching up.
     if matches!(fault, Fault::Kill(name) if name.starts_with("nats")) {
         sleep(Duration::from_secs(5)).await;
@@ -220,8 +202,8 @@ async fn inject(site: &Site, fault: &Fault, number: usize, mut random: Rng) -> R
 }
 
 /// Publishes the latest events again, without the ids by which NATS would know them.
-async fn repeat_events(site: &Site) -> Result<()> {
-    let servers: Vec<&str> = site.nats_urls().unwrap_or_default().split(',').collect();
+async fn repeat_events(deployment: &Deployment) -> Result<()> {
+    let servers: Vec<&str> = deployment.nats_urls().unwrap_or_default().split(',').collect();
     let context = async_nats::jetstream::new(async_nats::connect(servers).await?);
     let stream = context.get_stream("INQUEST_EVENTS").await?;
     let last = stream.cached_info().state.last_sequence;

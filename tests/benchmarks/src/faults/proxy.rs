@@ -8,11 +8,11 @@ use tokio::net::{TcpListener, TcpStream};
 
 /// Holds the connections of any number of relays.
 #[derive(Clone, Default)]
-pub(super) struct Wires(Arc<Mutex<CancellationToken>>);
+pub(super) struct Proxies(Arc<Mutex<CancellationToken>>);
 
-impl Wires {
-    pub(super) async fn relay(&self, from: u16, to: u16) -> Result<()> {
-        let (listener, wires) = (TcpListener::bind(("127.0.0.1", from)).await?, self.clone());
+impl Proxies {
+    pub(super) async fn forward(&self, from: u16, to: u16) -> Result<()> {
+        let (listener, proxies) = (TcpListener::bind(("127.0.0.1", from)).await?, self.clone());
         tokio::spawn(async move {
             while let Ok((mut near, _)) = listener.accept().await {
                 let carry = async move {
@@ -20,7 +20,7 @@ impl Wires {
                     near.set_nodelay(true).and(far.set_nodelay(true))?;
                     tokio::io::copy_bidirectional(&mut near, &mut far).await
                 };
-                tokio::spawn(lock(&wires.0).clone().run_until_cancelled_owned(carry));
+                tokio::spawn(lock(&proxies.0).clone().run_until_cancelled_owned(carry));
             }
         });
         Ok(())

@@ -30,7 +30,6 @@ pub(crate) struct Shape {
 impl Shape {
     pub(crate) const DEFAULT: Self = Self { args: 4, arg_bytes: 24, stdin_bytes: 64, file_bytes: 64 };
 
-    #[allow(dead_code)]
     pub(crate) const fn stdin_only(stdin_bytes: u16) -> Self {
         Self { args: 0, arg_bytes: 0, stdin_bytes, file_bytes: 0 }
     }
@@ -45,7 +44,7 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn runs_a_second(&self) -> f64 {
+    pub(crate) fn runs_per_second(&self) -> f64 {
         self.runs as f64 / self.seconds
     }
 }
@@ -62,9 +61,9 @@ pub(crate) fn fresh_test_directory(out: &Path) -> anyhow::Result<PathBuf> {
 
 /// Keeps this thread, and all that it starts, on the core where it is now. `taskset` chooses which that is.
 #[allow(unsafe_code)]
-pub(crate) fn stay_on_one_core() -> io::Result<()> {
+pub(crate) fn pin_to_current_core() -> io::Result<()> {
     // SAFETY: the call takes nothing, and touches no memory.
-    stay_on_core(usize::try_from(unsafe { libc::sched_getcpu() }).map_err(|_| io::Error::last_os_error())?)
+    pin_to_core(usize::try_from(unsafe { libc::sched_getcpu() }).map_err(|_| io::Error::last_os_error())?)
 }
 
 /// The numbers of the cores that this thread may run on.
@@ -80,7 +79,7 @@ pub(crate) fn allowed_cores() -> Vec<usize> {
 
 /// Keeps this thread, and all that it starts, on the core with this number.
 #[allow(unsafe_code)]
-pub(crate) fn stay_on_core(core: usize) -> io::Result<()> {
+pub(crate) fn pin_to_core(core: usize) -> io::Result<()> {
     // SAFETY: a zeroed set is the empty set, and it outlives the calls.
     unsafe {
         let mut cores = std::mem::zeroed();

@@ -267,7 +267,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_bug_comes_and_the_first_come_most() {
+    fn every_bug_occurs_and_the_earliest_bugs_are_most_frequent() {
         let fleet = Fleet { reports: 5000, bugs: 700 };
         let bugs: Vec<u64> = (0..fleet.reports).map(|number| fleet.failure(number).bug).collect();
         assert_eq!(bugs.iter().map(|bug| function(*bug)).collect::<HashSet<_>>().len(), 700);

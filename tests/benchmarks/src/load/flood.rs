@@ -21,9 +21,11 @@ use inquest_proto::v1::{
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::{
-    Failure, Fleet, Subject,
+    fleet::{Failure, Fleet},
     http::{Client, Dsn},
-    send, usage,
+    send,
+    subject::Subject,
+    usage,
 };
 use crate::server::Server;
 
@@ -31,16 +33,16 @@ const FLEET: Fleet = Fleet { reports: 1_000_000, bugs: 100 };
 /// The connections of each kind. Together they need fewer than 1,024 open files.
 const EVENT_SENDERS: usize = 600;
 const DUMP_SENDERS: usize = 12;
-const PACKED_DUMP_SENDERS: usize = 12;
+const GZIP_DUMP_SENDERS: usize = 12;
 const TRICKLES: usize = 4;
 const UNFINISHED_HEADERS: usize = 300;
 /// A dump or a trickling body has one part in this many of the budget.
-const DUMP_PART: usize = 8;
+const DUMPS_PER_BUDGET: usize = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const QUIET_INTERVAL: Duration = Duration::from_millis(50);
 const QUIET_TIME: Duration = Duration::from_secs(2);
 /// How long after the flood a sender may still be refused.
-const PATIENCE: Duration = Duration::from_secs(300);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(300);
 
 struct Flood {
     dsn: Dsn,
@@ -52,7 +54,7 @@ struct Flood {
 
 pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Result<()> {
     let server = Server::start_with(inquest, &["--max-request-mib", &budget_mib.to_string()])?;
-    let (subject, dump_bytes) = (Subject::of(server, None)?, (budget_mib << 20) / DUMP_PART);
+    let (subject, dump_bytes) = (Subject::of(server, None)?, (budget_mib << 20) / DUMPS_PER_BUDGET);
     let limited = subject
         .server
         .client()
@@ -62,9 +64,9 @@ pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Re
     let (dsn, process) = (Dsn::parse(subject.server.dsn())?, subject.server.process_id());
     let quiet = quiet_project(&subject, &dsn).await?;
     let dump = dump_item(dump_bytes);
-    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-    packer.write_all(&dump)?;
-    let packed_dump = packer.finish()?;
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&dump)?;
+    let gzip_dump = encoder.finish()?;
 
     println!("The quiet project before: {}", send_quietly(quiet.clone(), 0, QUIET_TIME).await??);
     let idle = usage::memory(process, "VmRSS")?;
@@ -74,7 +76,7 @@ pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Re
     tokio::try_join!(
         try_join_all((0..EVENT_SENDERS).map(|_| flood.send("events", &[]))),
         try_join_all((0..DUMP_SENDERS).map(|_| flood.send("dumps", &dump))),
-        try_join_all((0..PACKED_DUMP_SENDERS).map(|_| flood.send("packed dumps", &packed_dump))),
+        try_join_all((0..GZIP_DUMP_SENDERS).map(|_| flood.send("packed dumps", &gzip_dump))),
         try_join_all((0..TRICKLES).map(|_| flood.trickle(flood.dsn.head(2 * dump_bytes), &dump))),
         try_join_all(
             (0..UNFINISHED_HEADERS)
@@ -82,7 +84,7 @@ pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Re
         ),
     )?;
     let sent = flood.sent.into_inner();
-    send::until_counted(&subject.connection, sent.len()).await?;
+    send::wait_until_counted(&subject.connection, sent.len()).await?;
     let (recovery, peak) = (flood.end.elapsed(), usage::memory(process, "VmHWM")?);
     send::check_counts(&subject.connection, sent.iter()).await?;
 
@@ -112,9 +114,9 @@ impl Flood {
             let mut start = failure.envelope().into_bytes();
             // Members of gzip can be joined.
             if item.starts_with(b"\x1f\x8b") {
-                let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-                packer.write_all(&start)?;
-                start = packer.finish()?;
+                let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+                encoder.write_all(&start)?;
+                start = encoder.finish()?;
             }
             loop {
                 let status = client.post(&start, item).await.unwrap_or(0);
@@ -123,7 +125,7 @@ impl Flood {
                     break;
                 }
                 ensure!(matches!(status, 0 | 408 | 429 | 503), "{kind} were answered with {status}");
-                ensure!(Instant::now() < self.end + PATIENCE, "the server does not recover");
+                ensure!(Instant::now() < self.end + RECOVERY_TIMEOUT, "the server does not recover");
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
         }

@@ -16,7 +16,7 @@ use super::fleet::Failure;
 const CONNECTIONS: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// How long one envelope may be refused.
-const PATIENCE: Duration = Duration::from_secs(300);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The parts of `http://KEY@ADDRESS/PROJECT`.
 #[derive(Clone)]
@@ -89,7 +89,7 @@ pub(super) async fn envelopes(dsn: &Dsn, failures: &[Failure]) -> Result<usize> 
             loop {
                 match client.post(envelope.as_bytes(), &[]).await? {
                     200 => break,
-                    429 | 503 if started.elapsed() < PATIENCE => retries.set(retries.get() + 1),
+                    429 | 503 if started.elapsed() < RETRY_TIMEOUT => retries.set(retries.get() + 1),
                     status => bail!("an envelope was answered with {status}"),
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;

@@ -14,7 +14,9 @@ use inquest_platform::testing::NatsServer;
 use inquest_proto::v1::ingest_service_client::IngestServiceClient;
 use tonic::Code;
 
-use super::{Failure, Fleet, Subject, send, usage};
+use super::fleet::{Failure, Fleet};
+use super::subject::Subject;
+use super::{send, usage};
 
 const BUGS: u64 = 1000;
 const PROBE_REPORTS: u64 = 5000;
@@ -47,7 +49,7 @@ async fn flood(subject: &Subject) -> Result<()> {
     let started = Instant::now();
     let probes = stream::iter(failures.iter().enumerate()).map(|(number, failure)| submit(number, *failure));
     probes.buffer_unordered(CONNECTIONS).try_collect::<()>().await?;
-    send::until_counted(&subject.connection, failures.len()).await?;
+    send::wait_until_counted(&subject.connection, failures.len()).await?;
     let sustained = PROBE_REPORTS as f64 / started.elapsed().as_secs_f64();
 
     let (started, mut calls) = (Instant::now(), Vec::new());
@@ -86,7 +88,7 @@ async fn flood(subject: &Subject) -> Result<()> {
     drop(throttle);
     let started = Instant::now();
     send::reports(&subject.connection, unsent, Failure::report).await?;
-    send::until_counted(&subject.connection, failures.len()).await?;
+    send::wait_until_counted(&subject.connection, failures.len()).await?;
     println!("  at full speed again, all were sent and counted within {:.0?}", started.elapsed());
     send::check_counts(&subject.connection, failures.iter()).await
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use inquest_proto::v1::Report;
 
-use super::{Subject, fleet::Failure, fleet::Fleet, send, usage};
+use super::fleet::{Failure, Fleet};
+use super::subject::Subject;
+use super::{send, usage};
 use crate::tools;
 
 const SIZES: [u64; 2] = [8_000, 32_000];

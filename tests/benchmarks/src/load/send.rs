@@ -27,7 +27,7 @@ const BATCHES_AT_ONCE: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long the server may make no progress.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) fn request(failure: Failure, report: fn(Failure) -> Report) -> SubmitReportRequest {
     SubmitReportRequest {
@@ -53,7 +53,7 @@ pub(crate) async fn reports(
         if refused.len() < failures.len() {
             last_progress = Instant::now();
         }
-        ensure!(last_progress.elapsed() < PATIENCE, "the server takes no more reports");
+        ensure!(last_progress.elapsed() < STALL_TIMEOUT, "the server takes no more reports");
         (retries, failures) = (retries + refused.len(), refused);
         if !failures.is_empty() {
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -97,7 +97,7 @@ pub(crate) async fn label_batch(connection: &Connection, failures: &[Failure]) -
             (failures.iter().map(|it| it.hit()).collect(), format!("from {}", failures[0].request_id()));
         let request = BatchSubmitLabelsRequest { parent: PROJECT.into(), hits, request_id };
         match IngestServiceClient::new(connection.clone()).batch_submit_labels(request).await {
-            Err(status) if status.code() == Code::ResourceExhausted && started.elapsed() < PATIENCE => {
+            Err(status) if status.code() == Code::ResourceExhausted && started.elapsed() < STALL_TIMEOUT => {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
             answered => break answered?.into_inner().answers,
@@ -113,7 +113,7 @@ pub(crate) async fn label_batch(connection: &Connection, failures: &[Failure]) -
 }
 
 /// Returns once the server's programs have this many hits.
-pub(crate) async fn until_counted(connection: &Connection, hits: usize) -> Result<()> {
+pub(crate) async fn wait_until_counted(connection: &Connection, hits: usize) -> Result<()> {
     let (mut known, mut last_progress) = (0, Instant::now());
     loop {
         let request = ListProgramSummariesRequest { parent: PROJECT.into(), ..Default::default() };
@@ -125,7 +125,7 @@ pub(crate) async fn until_counted(connection: &Connection, hits: usize) -> Resul
         } else if counted > known {
             (known, last_progress) = (counted, Instant::now());
         }
-        ensure!(last_progress.elapsed() < PATIENCE, "the server counted only {counted} of {hits} hits");
+        ensure!(last_progress.elapsed() < STALL_TIMEOUT, "the server counted only {counted} of {hits} hits");
         tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn run(faults: &[Fault]) -> Result<()> {
             if fault.spectra.names().len() >= TINY_ELEMENTS {
                 larger.add(fault, count);
             }
-            erring.add(fault, with_an_error(start(fault), &fault.elements)?);
+            erring.add(fault, inspections_with_wrong_label(start(fault), &fault.elements)?);
         }
         for (both, second) in &pairs {
             two.add(both, inspections(&mut start(both), &[&both.elements, &second.elements])?);
@@ -48,7 +48,7 @@ pub(super) fn run(faults: &[Fault]) -> Result<()> {
 }
 
 /// The user takes the first element for the fault when it is not, and puts that right some rounds later.
-fn with_an_error(mut session: Session, fault: &[u32]) -> Result<usize> {
+fn inspections_with_wrong_label(mut session: Session, fault: &[u32]) -> Result<usize> {
     let element = session.top(1)[0].element;
     if !fault.contains(&element) {
         session.label(&[Label { element, verdict: Verdict::Faulty }])?;

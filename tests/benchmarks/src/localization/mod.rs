@@ -51,7 +51,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Measure::Cost(data) => cost::run(&faults::load(&data.directory)?),
         Measure::Fit(data) => fit::run(&faults::load(&data.directory)?),
         Measure::Flitsr { data, flitsr, count } => {
-            speed::beside_flitsr(faults::load(&data.directory)?, flitsr, *count)
+            speed::compare_with_flitsr(faults::load(&data.directory)?, flitsr, *count)
         }
         Measure::Large => speed::large(),
     }

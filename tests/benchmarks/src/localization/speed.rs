@@ -28,7 +28,7 @@ const FAILING_TESTS: usize = 100;
 const ROUNDS: usize = 20;
 const SHOWN_ROWS: usize = 50;
 
-pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize) -> Result<()> {
+pub(super) fn compare_with_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize) -> Result<()> {
     faults.sort_by_key(|fault| Reverse(fault.spectra.names().len() * fault.spectra.tests().len()));
     faults.truncate(count);
     let inquest = std::env::current_exe()?.with_file_name("inquest");

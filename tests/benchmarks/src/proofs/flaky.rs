@@ -8,7 +8,8 @@ use std::process::Command;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{Answer, median_seconds};
+use crate::answer::{self, Answer};
+use crate::statistics::median_seconds;
 use crate::tools;
 
 const REPORT: &str = "Traceback (most recent call last):\n  File \"/srv/app/pool.py\", line 6, in take\n    \
@@ -35,7 +36,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         let mut command = Command::new(inquest);
         command.current_dir(&repository).env("INQUEST_CACHE", work.path().join("cache"));
         let answer = Answer::of(command.args(["suspects", "../report.txt", "--good", "v1", "--test", TEST]))?;
-        let result = match super::verified(&answer.json) {
+        let result = match answer::verified(&answer.json) {
             Some(commit) if commit == culprit => "the culprit verified".to_owned(),
             Some(_) => "AN INNOCENT COMMIT VERIFIED".to_owned(),
             None => format!("none verified, with the finding {}", answer.json["verification"]["finding"]),

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use inquest_symex_engine::{Input, directory};
 use serde::Deserialize;
 
-use super::{Answer, median_seconds};
+use crate::answer::{self, Answer};
+use crate::statistics::median_seconds;
 use crate::tools;
 
 #[derive(clap::Args)]
@@ -73,7 +74,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         let score = scores.entry(case.language.clone()).or_default();
         score.with_culprit += usize::from(case.culprit.is_some());
         score.times.push(answer.time);
-        let result = match (super::verified(&answer.json), case.culprit.as_deref()) {
+        let result = match (answer::verified(&answer.json), case.culprit.as_deref()) {
             (None, None) => "rightly none",
             (None, Some(_)) => "missed",
             (verified, culprit) if verified == culprit => {
@@ -119,7 +120,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
     if let Some(good) = case.good.as_ref().filter(|_| !args.without_good) {
         command.args(["--good", good]);
     }
-    super::activate_environment(&mut command, &clone)?;
+    tools::activate_environment(&mut command, &clone)?;
     match (&case.input, &case.reproducer) {
         (Some(CaseInput { args, stdin, files }), _) => {
             let args = args.iter().map(|arg| arg.clone().into_bytes()).collect();
@@ -129,7 +130,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
             Answer::of(command.arg("--input").arg(test))
         }
         (None, Some(source)) => {
-            let (file, test) = usual_test(&case.language, source)?;
+            let (file, test) = default_test(&case.language, source)?;
             let path = clone.join(&file);
             fs::create_dir_all(path.parent().unwrap_or(&clone))?;
             fs::write(&path, source)?;
@@ -142,7 +143,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
 }
 
 /// Where a developer would save this source in the clone, and the command that runs it.
-fn usual_test(language: &str, source: &str) -> Result<(String, String)> {
+fn default_test(language: &str, source: &str) -> Result<(String, String)> {
     let (file, command) = match language {
         "python" => ("check.py", "python check.py"),
         "node" if source.contains(".ts\"") => ("check.ts", "npx tsx check.ts"),

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::geometric_mean;
 use crate::coreutils::{Build, Builds, Set};
 use crate::generators::{Shape, afl, inquest};
+use crate::statistics::geometric_mean;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -41,8 +41,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         let peer =
             afl::Target { binary: builds.binary(Build::Afl, program)?, cmplog: None, readable: Vec::new() };
         let ours =
-            inquest::explore(&inquest, &binary, args.shape, args.budget, &options, &out)?.runs_a_second();
-        let theirs = peer.fuzz(args.shape, args.budget, &out)?.runs_a_second();
+            inquest::explore(&inquest, &binary, args.shape, args.budget, &options, &out)?.runs_per_second();
+        let theirs = peer.fuzz(args.shape, args.budget, &out)?.runs_per_second();
         println!("{program:<16}{ours:>9.0}{theirs:>9.0}{:>8.2}", ours / theirs);
         ratios.push(ours / theirs);
     }

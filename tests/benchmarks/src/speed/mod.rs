@@ -22,14 +22,9 @@ enum Measure {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    generators::stay_on_one_core()?;
+    generators::pin_to_current_core()?;
     match &args.measure {
         Measure::Coverage(args) => coverage_runs::run(args),
         Measure::Traced(args) => traced_runs::run(args),
     }
-}
-
-fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = ratios.len() as f64;
-    (ratios.map(f64::ln).sum::<f64>() / count).exp()
 }

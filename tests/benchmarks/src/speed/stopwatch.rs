@@ -9,12 +9,12 @@ use inquest_sandbox::Command;
 use crate::tools;
 
 /// Compiles the shim in `directory`, and gives what must be added to the command that links the program.
-pub(crate) fn link_words(directory: &Path) -> anyhow::Result<Vec<String>> {
+pub(crate) fn link_args(directory: &Path) -> anyhow::Result<Vec<String>> {
     tools::wrap_main(directory, &[("stopwatch.c", include_str!("stopwatch.c"))])
 }
 
 /// The quickest of `runs` runs, all of which must succeed.
-pub(super) fn quickest(binary: &Path, args: &[&str], stdin: &[u8], runs: u32) -> anyhow::Result<Duration> {
+pub(super) fn fastest(binary: &Path, args: &[&str], stdin: &[u8], runs: u32) -> anyhow::Result<Duration> {
     let scratch = tempfile::tempdir()?;
     let mut command = Command::new(binary, scratch.path());
     // The runner also binds library functions once, before the first fork.

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use inquest_symex_runner::{Input, MAX_INPUT_BYTES, Outcome, Program, Runner, RunnerConfig, Trace};
 
+use super::stopwatch;
 use super::workloads::{Origin, WORKLOADS, Workload};
-use super::{geometric_mean, stopwatch};
 use crate::coreutils::{Build, Builds};
+use crate::statistics::geometric_mean;
 use crate::{crash_to_commit, tools};
 
 /// The builds take turns this often, so that a busy moment of the machine does not fall on one alone.
 const ROUNDS: u32 = 5;
-const NATIVE_RUNS_A_ROUND: u32 = 60;
-const TRACED_RUNS_A_ROUND: u32 = 6;
+const NATIVE_RUNS_PER_ROUND: u32 = 60;
+const TRACED_RUNS_PER_ROUND: u32 = 6;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -63,12 +64,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
                 let copy = || crash_to_commit::copy_subject(&args.sources, workload.name);
                 let (traced, plain) = (copy()?, copy()?);
                 make(traced.directory(), &builds.inquest_cc().to_string_lossy(), &level, &[])?;
-                make(
-                    plain.directory(),
-                    &builds.clang()?,
-                    &level,
-                    &stopwatch::link_words(plain.directory())?,
-                )?;
+                make(plain.directory(), &builds.clang()?, &level, &stopwatch::link_args(plain.directory())?)?;
                 measure(workload, &traced.binary(), &plain.binary(), args)
             }
         };
@@ -79,9 +75,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn make(directory: &Path, compiler: &str, level: &str, link_words: &[String]) -> anyhow::Result<()> {
+fn make(directory: &Path, compiler: &str, level: &str, link_args: &[String]) -> anyhow::Result<()> {
     let settings =
-        [format!("CC={compiler}"), format!("CFLAGS={level}"), format!("LDFLAGS={}", link_words.join(" "))];
+        [format!("CC={compiler}"), format!("CFLAGS={level}"), format!("LDFLAGS={}", link_args.join(" "))];
     tools::output(tools::command("make", directory).args(settings)).map(drop)
 }
 
@@ -116,8 +112,8 @@ fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> any
 fn time(runner: &mut Runner, plain: &Path, args: &[&str], input: &Input) -> anyhow::Result<Times> {
     let (mut native, mut traced) = (Duration::MAX, Duration::MAX);
     for _ in 0..ROUNDS {
-        native = native.min(stopwatch::quickest(plain, args, &input.stdin, NATIVE_RUNS_A_ROUND)?);
-        for _ in 0..TRACED_RUNS_A_ROUND {
+        native = native.min(stopwatch::fastest(plain, args, &input.stdin, NATIVE_RUNS_PER_ROUND)?);
+        for _ in 0..TRACED_RUNS_PER_ROUND {
             let started = Instant::now();
             let trace = runner.trace(input)?;
             traced = traced.min(started.elapsed());

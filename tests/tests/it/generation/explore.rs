@@ -4,16 +4,16 @@ use std::process::Command;
 use inquest_tests::Server;
 use serde_json::json;
 
-use super::{Exploring, Project, READER, SOURCE, buried, each, wrapper};
+use super::{Exploration, Project, READER, SOURCE, each, padded, wrapper};
 
 const SHARE: [&str; 5] = ["explore", "share", "--fixed-arg=--split", "--args=0", "--out=out"];
 const READ: [&str; 5] = ["explore", "reader", "--args=0", "--stdin-bytes=4", "--out=out"];
 
 #[test]
-fn a_kill_loses_nothing_and_going_on_adds_no_second_copy_of_a_crash() {
+fn a_kill_loses_nothing_and_resuming_does_not_duplicate_a_crash() {
     let project = Project::new();
     project.compile(&wrapper(), "share", SOURCE, &[]);
-    let killed = Exploring::start(project.call(&SHARE).arg("--jobs=2"))
+    let killed = Exploration::start(project.call(&SHARE).arg("--jobs=2"))
         .until("Found SIGFPE in share", 1)
         .until(" s  lines ", 1);
     assert!(project.call(&SHARE).fails_with(1).contains("another Inquest"));
@@ -29,7 +29,7 @@ fn a_kill_loses_nothing_and_going_on_adds_no_second_copy_of_a_crash() {
     // With no input to vary, only the directory can give the crash. Its line has moved.
     project.compile(&wrapper(), "share", &format!("\n\n\n\n\n\n{SOURCE}"), &[]);
     let (found, log) =
-        Exploring::start(project.call(&SHARE).arg("--stdin-bytes=0")).until("Found", 1).finish();
+        Exploration::start(project.call(&SHARE).arg("--stdin-bytes=0")).until("Found", 1).finish();
     assert_eq!(
         (each(&found["crashes"], "path"), project.list("out/crashes")),
         (vec![&*crashes[0]], crashes.clone())
@@ -51,10 +51,11 @@ fn each_kind_of_fault_gives_one_shrunk_input() {
     project.compile(&wrapper(), "reader", READER, &["-fsanitize=address"]);
     let phrases = ["broken promise", "lost pointer", "past the end"];
     for phrase in phrases {
-        project.write(&format!("corpus/{phrase}"), buried(phrase));
+        project.write(&format!("corpus/{phrase}"), padded(phrase));
         project.write(&format!("corpus/more/{phrase}"), format!("{phrase}!"));
     }
-    let (found, log) = Exploring::start(project.call(&READ).arg("--input=corpus")).until("Found", 3).finish();
+    let (found, log) =
+        Exploration::start(project.call(&READ).arg("--input=corpus")).until("Found", 3).finish();
     assert_eq!(each(&found["crashes"], "kind"), ["SIGABRT", "SIGSEGV", "heap-buffer-overflow"]);
     let mut inputs: Vec<_> =
         project.list("out/crashes").iter().map(|it| project.read(&format!("{it}/stdin"))).collect();
@@ -64,13 +65,13 @@ fn each_kind_of_fault_gives_one_shrunk_input() {
 }
 
 #[test]
-fn a_hang_is_kept_with_its_stack_and_replays() {
+fn a_hang_is_stored_with_its_stack_and_replays() {
     let project = Project::reader();
     project.compile(&wrapper(), "reader", READER, &[]);
     project.write("timeout-da39", "going round and round");
     for input in [&["--input=timeout-da39"][..], &[]] {
         let call = project.call(&[&READ, input].concat()).arg("--timeout=500ms");
-        let (found, _) = Exploring::start(call).until("Found hang in spin", 1).finish();
+        let (found, _) = Exploration::start(call).until("Found hang in spin", 1).finish();
         assert_eq!((each(&found["crashes"], "kind"), project.list("out/crashes").len()), (vec!["hang"], 1));
     }
     let text = project.call(&["replay", "out/crashes", "--binary=reader", "--timeout=500ms"]).text();
@@ -81,7 +82,7 @@ fn a_hang_is_kept_with_its_stack_and_replays() {
 fn a_plain_input_is_also_tried_as_a_file() {
     let project = Project::reader();
     project.compile(&wrapper(), "reader", &READER.replace(": stdin", ": NULL"), &[]);
-    project.write("crash-da39", buried("lost pointer"));
+    project.write("crash-da39", padded("lost pointer"));
     let call = project.call(&[
         "explore",
         "reader",
@@ -90,13 +91,13 @@ fn a_plain_input_is_also_tried_as_a_file() {
         "--out=out",
         "--input=crash-da39",
     ]);
-    let (found, _) = Exploring::start(call).until("Found SIGSEGV", 1).finish();
+    let (found, _) = Exploration::start(call).until("Found SIGSEGV", 1).finish();
     let part = |name| project.read(&format!("{}/{name}", each(&found["crashes"], "path")[0]));
     assert_eq!([part("args"), part("stdin"), part("files/A")], ["A\0", "", "lost pointer"]);
 }
 
 #[test]
-fn the_tracefile_has_the_counts_of_the_tests_and_genhtml_takes_it() {
+fn the_lcov_file_has_the_counts_of_the_tests_and_genhtml_accepts_it() {
     const SORTER: &str = r#"#include <stdio.h>
 static int never(void) { return getchar() ? 1 : 2; }
 static int kind(int c) {
@@ -126,7 +127,7 @@ int main(int argc, char **argv) {
     }
 
     let call = project.call(&["explore", "sorter", "--args=0", "--out=out", "--input=some"]);
-    let (found, _) = Exploring::start(call).until("lines 8/10", 1).finish();
+    let (found, _) = Exploration::start(call).until("lines 8/10", 1).finish();
     let mut genhtml = Command::new("genhtml");
     genhtml.args(["--branch-coverage", "-o", "html"]).arg(found["lcov"].as_str().unwrap());
     let ran = genhtml.current_dir(&project.work).output().expect("genhtml is installed");
@@ -139,7 +140,7 @@ int main(int argc, char **argv) {
 }
 
 #[test]
-fn a_library_of_its_own_needs_its_directory_opened() {
+fn a_private_shared_library_needs_the_read_only_flag() {
     let project = Project::new();
     std::fs::create_dir(project.path("lib")).unwrap();
     project.compile(Path::new("cc"), "lib/libzero.so", "int zero(void) { return 0; }", &["-shared", "-fPIC"]);
@@ -147,7 +148,7 @@ fn a_library_of_its_own_needs_its_directory_opened() {
     let rpath = format!("-Wl,-rpath,{}", project.path("lib").display());
     project.compile(&wrapper(), "share", source, &["-Llib", "-lzero", &rpath]);
     assert!(project.call(&SHARE).fails_with(1).contains("libzero.so"));
-    Exploring::start(project.call(&SHARE).arg("--read-only=lib")).until("Found SIGFPE", 1);
+    Exploration::start(project.call(&SHARE).arg("--read-only=lib")).until("Found SIGFPE", 1);
 
     project.compile(Path::new("cc"), "share", source, &["-Llib", "-lzero", &rpath]);
     let replay = || project.call(&["replay", "out/crashes", "--binary=share"]);
@@ -161,7 +162,7 @@ fn crashes_are_reported_to_a_server_once() {
     project.compile(&wrapper(), "share", SOURCE, &[]);
     for sent in [1, 0] {
         let call = project.here(server.client(SHARE)).arg("--report-as=share").arg("--version=1.0");
-        let (_, log) = Exploring::start(call).until("Found", 1).finish();
+        let (_, log) = Exploration::start(call).until("Found", 1).finish();
         assert!(log.contains(&format!("reported for share: {sent}.")), "{log}");
     }
     let bucket = &server.await_json(&["buckets", "list"], |it| it["buckets"][0].is_object())["buckets"][0];
@@ -171,7 +172,7 @@ fn crashes_are_reported_to_a_server_once() {
 }
 
 #[test]
-fn a_wrong_call_leaves_no_directory() {
+fn invalid_arguments_create_no_output_directory() {
     let project = Project::reader();
     project.compile(&wrapper(), "reader", READER, &[]);
     project.write("huge", vec![0; (1 << 20) + 1]);

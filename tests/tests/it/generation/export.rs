@@ -41,7 +41,7 @@ fn check(project: &Project, args: [&str; 2], status: i32, expected: &str) {
 }
 
 #[test]
-fn a_crash_fails_on_the_faulty_build_and_passes_on_the_mended_one() {
+fn an_exported_crash_fails_on_the_faulty_build_and_passes_on_the_fixed_build() {
     let project = Project::reader();
     let mended = READER
         .replace("follow(NULL)", "-1")
@@ -76,7 +76,7 @@ fn a_crash_fails_on_the_faulty_build_and_passes_on_the_mended_one() {
 }
 
 #[test]
-fn a_suite_holds_any_bytes_and_notices_a_change() {
+fn an_exported_suite_handles_arbitrary_bytes_and_detects_a_change() {
     let project = Project::new();
     project.compile(Path::new("cc"), "mirror", MIRROR, &[]);
     let every_byte: Vec<u8> = (0..=255).rev().collect();
@@ -109,7 +109,7 @@ fn a_suite_holds_any_bytes_and_notices_a_change() {
 }
 
 #[test]
-fn a_script_keeps_the_program_from_the_user_s_files_or_does_not_run_it() {
+fn an_exported_script_sandboxes_the_program_or_refuses_to_run_it() {
     let project = Project::new();
     let source = "#include <stdio.h>\nint main(int argc, char **argv) { remove(argv[1]); return 0; }\n";
     project.compile(Path::new("cc"), "remover", source, &[]);

@@ -3,12 +3,12 @@
 use inquest_tests::Server;
 use serde_json::Value;
 
-use super::{Project, buried};
+use super::{Project, padded};
 
 #[test]
 fn investigate_shrinks_a_given_input_and_proves_the_commit_with_it() {
     let project = Project::reader();
-    project.write("crash-da39", buried("lost pointer"));
+    project.write("crash-da39", padded("lost pointer"));
     let call = project.call(&["investigate", "report.txt", "--input=crash-da39", "--out=out", "--repo"]);
     let verdict = call.arg(project.repo.path()).json();
     assert_eq!(verdict["state"], "verified", "{verdict}");
@@ -17,9 +17,9 @@ fn investigate_shrinks_a_given_input_and_proves_the_commit_with_it() {
 }
 
 #[test]
-fn a_reports_attachment_is_kept_and_tried_first() {
+fn an_attached_input_is_stored_and_tried_first() {
     let (project, server) = (Project::reader(), Server::up(&[]));
-    project.write("crash-da39", buried("lost pointer"));
+    project.write("crash-da39", padded("lost pointer"));
     project.write("service.log", "starting\n");
     let client = |args: &[&str]| project.here(server.client(args));
     client(&["programs", "register", "reader", "--repo"]).arg(project.repo.path()).text();

@@ -1,7 +1,7 @@
 use inquest_tests::Server;
 use serde_json::{Value, json};
 
-use super::{Project, READER_MANIFEST, SOURCE, buried, each, wrapper};
+use super::{Project, READER_MANIFEST, SOURCE, each, padded, wrapper};
 
 #[test]
 fn jobs_generate_save_run_and_cancel_on_a_server() {
@@ -40,7 +40,7 @@ fn seconds(job: &Value) -> f64 {
 }
 
 #[test]
-fn a_job_goes_on_after_a_kill_and_keeps_its_tests_when_cancelled() {
+fn a_job_resumes_after_a_kill_and_keeps_its_tests_when_cancelled() {
     let (project, mut server) = (Project::new(), Server::up(&[]));
     let call = server.client([
         "jobs",
@@ -77,16 +77,16 @@ fn a_job_goes_on_after_a_kill_and_keeps_its_tests_when_cancelled() {
 }
 
 #[test]
-fn crashes_that_jobs_find_become_generated_reports_once_and_open_nothing() {
+fn crashes_that_jobs_find_are_reported_once_and_open_no_investigation() {
     let (project, server) = (Project::reader(), Server::up(&[]));
     project.repo.commit(
         "Add seeds",
         &[
             ("inquest.toml", &format!("{READER_MANIFEST}seeds = ['seeds', 'gone']\n")),
-            ("seeds/deep/promise", &buried("broken promise")),
+            ("seeds/deep/promise", &padded("broken promise")),
         ],
     );
-    project.write("lost", buried("lost pointer"));
+    project.write("lost", padded("lost pointer"));
     let client = |args: &[&str]| project.here(server.client(args));
     client(&["programs", "register", "reader", "--repo"]).arg(project.repo.path()).text();
     client(&["builds", "register", "--program=reader", "--version=2", "--commit=HEAD"]).text();
@@ -95,8 +95,8 @@ fn crashes_that_jobs_find_become_generated_reports_once_and_open_nothing() {
     };
 
     // The seed's crash comes first, and is met on the way to the report's.
-    project.write("inputs/1", buried("broken promise"));
-    project.write("inputs/2", buried("lost pointer"));
+    project.write("inputs/1", padded("broken promise"));
+    project.write("inputs/2", padded("lost pointer"));
     let aimed = generate(&["--reproduce=report.txt", "--input=inputs", "--out=aimed"]);
     let summary = aimed["generated"]["summary"].as_str().unwrap();
     assert!(

@@ -15,7 +15,7 @@ use inquest_tests::{Call, Repo, inquest};
 use serde_json::Value;
 
 /// Long enough for a machine that is busy with other tests.
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 const MANIFEST: &str = "program = \"share\"\nbuild = \"$CC src/share.c -o share\"\nbinary = \"share\"\n\
                         [input]\nargs = 0\nstdin_bytes = 4\nfixed_args = [\"--split\"]\n";
@@ -140,17 +140,17 @@ fn wrapper() -> PathBuf {
 }
 
 /// A phrase amid more bytes than any manifest allows.
-fn buried(phrase: &str) -> String {
+fn padded(phrase: &str) -> String {
     format!("{}{phrase}{}", "before ".repeat(20_000), " after".repeat(20_000))
 }
 
 /// An exploration with more time than a test needs, which is killed when it is dropped.
-struct Exploring {
+struct Exploration {
     child: Child,
     log: tempfile::NamedTempFile,
 }
 
-impl Exploring {
+impl Exploration {
     fn start(call: Call) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = call.arg("--budget=1h").arg("--json").command;
@@ -167,7 +167,7 @@ impl Exploring {
         let started = Instant::now();
         while self.log().matches(text).count() < times {
             assert!(
-                self.child.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE,
+                self.child.try_wait().unwrap().is_none() && started.elapsed() < WAIT_TIMEOUT,
                 "{}",
                 self.log()
             );
@@ -187,7 +187,7 @@ impl Exploring {
     }
 }
 
-impl Drop for Exploring {
+impl Drop for Exploration {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

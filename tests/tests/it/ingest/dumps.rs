@@ -6,7 +6,7 @@ use inquest_native::testing::{NULL_WRITE, Program};
 use inquest_tests::Server;
 use serde_json::json;
 
-use super::{assert_forgotten, await_buckets, dsn, first_sample, named, run};
+use super::{assert_scrubbed, await_buckets, dsn, first_sample, named, run};
 
 /// The body of the answer to a POST, which must succeed.
 #[track_caller]
@@ -66,5 +66,5 @@ fn every_uploader_reaches_one_bucket_and_a_retry_counts_once() {
     // A bare dump names its program itself.
     curl(&server, directory, "minidump", &["--data-binary", "@dump"]);
     named(&await_buckets(&server, "crasher", 1), "store");
-    assert_forgotten(&server, "CITY=***", &["Ouagadougou", "0pen5esame", "machine-4711"]);
+    assert_scrubbed(&server, "CITY=***", &["Ouagadougou", "0pen5esame", "machine-4711"]);
 }

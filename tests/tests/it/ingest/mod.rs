@@ -55,16 +55,16 @@ fn first_sample(server: &Server, bucket: &Value) -> Value {
 }
 
 /// Whether any file below the directory holds the text.
-fn holds(directory: &Path, text: &str) -> bool {
+fn contains_text(directory: &Path, text: &str) -> bool {
     fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).any(|path| match fs::read(&path) {
         Ok(bytes) => memchr::memmem::find(&bytes, text.as_bytes()).is_some(),
-        Err(_) => path.is_dir() && holds(&path, text),
+        Err(_) => path.is_dir() && contains_text(&path, text),
     })
 }
 
 #[track_caller]
-fn assert_forgotten(server: &Server, kept: &str, secrets: &[&str]) {
+fn assert_scrubbed(server: &Server, kept: &str, secrets: &[&str]) {
     let data = server.processes[0].data();
-    assert!(holds(data, kept), "the search does not even find {kept}");
-    secrets.iter().for_each(|secret| assert!(!holds(data, secret), "{secret} is stored"));
+    assert!(contains_text(data, kept), "the search does not even find {kept}");
+    secrets.iter().for_each(|secret| assert!(!contains_text(data, secret), "{secret} is stored"));
 }

@@ -6,7 +6,7 @@ use inquest_native::testing::{NULL_WRITE, Program};
 use inquest_tests::{Call, Server, inquest};
 use serde_json::{Value, json};
 
-use super::{assert_forgotten, await_buckets, first_sample, named};
+use super::{assert_scrubbed, await_buckets, first_sample, named};
 use crate::reports::TRACE;
 
 fn report(server: &Server, text: &str, options: &[&str]) -> Call {
@@ -21,7 +21,7 @@ fn report_until(sent: &mut u64, call: impl Fn() -> Call, wanted: impl Fn(&Value)
 }
 
 #[test]
-fn a_known_failure_is_only_counted_and_its_solution_comes_back() {
+fn a_known_failure_is_only_counted_and_its_solution_is_returned() {
     let (mut server, mut sent) = (Server::up(&[]), 0);
     report_until(&mut sent, || report(&server, TRACE, &[]), |receipt| receipt["reportId"].is_null());
     let buckets = await_buckets(&server, "cart", sent);
@@ -42,7 +42,7 @@ fn a_known_failure_is_only_counted_and_its_solution_comes_back() {
 }
 
 #[test]
-fn more_is_sent_only_where_the_client_allows_it() {
+fn requested_files_and_dumps_are_sent_only_if_the_client_allows_it() {
     let (server, directory, mut sent) = (Server::up(&[]), tempfile::tempdir().unwrap(), 1);
     let path = |name| directory.path().join(name);
     ["logs", "logs-of-others"].into_iter().for_each(|name| fs::create_dir(path(name)).unwrap());
@@ -71,7 +71,7 @@ fn more_is_sent_only_where_the_client_allows_it() {
     await_buckets(&server, "cart", sent + 1);
     let samples = server.client(["buckets", "samples", bucket["id"].as_str().unwrap()]).json().to_string();
     assert!(samples.contains("KIND_FULL_DUMP") && samples.contains("KIND_WANTED_FILE"), "{samples}");
-    assert_forgotten(&server, "the wanted log of [email]", &["dear diary", "ada@example.com", "Ouagadougou"]);
+    assert_scrubbed(&server, "the wanted log of [email]", &["dear diary", "ada@example.com", "Ouagadougou"]);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn no_secret_reaches_the_data_directory_and_analyze_still_gives_the_same_bucket(
     let buckets = await_buckets(&server, "cart", 1);
     let secrets =
         ["lovelace", "ada@", "203.0.113.9", "4111111111111111", "0pen5esame", "employee-4711", "tr0ub4dor"];
-    assert_forgotten(&server, "/home/USER/app/cart.py", &secrets);
+    assert_scrubbed(&server, "/home/USER/app/cart.py", &secrets);
     let analyzed = inquest(["analyze", "-", "--program", "cart"]).stdin(text).json();
     assert_eq!(analyzed["bucket"], named(&buckets, "total")["id"]);
 }

@@ -6,7 +6,7 @@ use inquest_platform::testing::NatsServer;
 use inquest_tests::Server;
 use serde_json::json;
 
-use super::{assert_forgotten, await_buckets, dsn, first_sample, in_repository, named, run};
+use super::{assert_scrubbed, await_buckets, dsn, first_sample, in_repository, named, run};
 
 fn python(script: &str) -> Command {
     let mut python = Command::new(in_repository("target/tools/python/bin/python"));
@@ -33,7 +33,7 @@ fn sentry_for_python() {
     assert_eq!(sample["trace"]["related"][0]["title"], "ValueError");
     let sample = first_sample(&server, named(&buckets, "database"));
     assert_eq!(sample["report"]["attachments"][0]["name"], "db.yml");
-    assert_forgotten(&server, "password: [secret]", &["0pen5esame", "ada@example.com"]);
+    assert_scrubbed(&server, "password: [secret]", &["0pen5esame", "ada@example.com"]);
 
     // The same crash as Python printed it.
     server.client(["report", "-", "--program", "cart"]).stdin(ran.stderr).text();

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[test]
-fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled_reports() {
+fn a_single_process_backup_restores_into_a_cluster_with_tokens_blobs_and_queued_reports() {
     let (old, subject, directory) = (Server::up(&[]), Subject::new(), tempfile::tempdir().unwrap());
     old.client(["projects", "create", "shop", "--reports-per-minute", "7"]).text();
     let reader = token(&old, "default", "read");
@@ -37,7 +37,7 @@ fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled
 }
 
 #[test]
-fn a_restore_discards_nothing_unless_it_is_told_to() {
+fn a_restore_discards_nothing_without_the_replace_flag() {
     let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     send(&server, "cart", "pay");
     buckets(&server, 1);

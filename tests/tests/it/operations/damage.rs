@@ -56,8 +56,8 @@ fn damage_to_either_copy_of_the_registry_revives_no_token() {
             server.client(["buckets", "list"]).env("INQUEST_TOKEN", secret).fails_with(1).contains("revoked")
         );
         server.client(["projects", "show", "shop"]).text();
-        let said = diagnosis(&server, "repaired");
-        assert!(said.contains("registry/sled-1") && said.contains("Nothing was lost"), "{said}");
+        let printed = diagnosis(&server, "repaired");
+        assert!(printed.contains("registry/sled-1") && printed.contains("Nothing was lost"), "{printed}");
     }
 }
 
@@ -72,15 +72,15 @@ fn damage_to_the_bus_costs_one_waiting_report() {
     server.client(["services", "resume", "bucket"]).text();
 
     assert!(!buckets(&server, 2).to_string().contains("check_pay"));
-    let said = diagnosis(&server, "lost");
+    let printed = diagnosis(&server, "lost");
     assert!(
-        said.contains("bus/work/00000000000000000001.log") && said.contains("1 of its 3 messages"),
-        "{said}"
+        printed.contains("bus/work/00000000000000000001.log") && printed.contains("1 of its 3 messages"),
+        "{printed}"
     );
 }
 
 #[test]
-fn buckets_that_go_back_count_their_reports_again_from_the_bus() {
+fn rolled_back_buckets_recount_their_reports_from_the_bus() {
     let mut server = Server::up(&[]);
     for (function, hits) in ["pay", "ship", "bill"].into_iter().zip(1..) {
         send(&server, "cart", function);
@@ -93,12 +93,12 @@ fn buckets_that_go_back_count_their_reports_again_from_the_bus() {
     server.processes[0].restart();
 
     assert_eq!(column(&buckets(&server, 3), "count"), ["1"; 3]);
-    let said = diagnosis(&server, "lost");
-    assert!(said.contains("0.jnl") && said.contains("went back"), "{said}");
+    let printed = diagnosis(&server, "lost");
+    assert!(printed.contains("0.jnl") && printed.contains("went back"), "{printed}");
 }
 
 #[test]
-fn a_backup_of_a_damaged_attachment_and_sample_is_restored_with_all_else() {
+fn a_backup_omits_a_damaged_attachment_and_sample_and_restores_the_rest() {
     let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     send(&server, "cart", "pay");
     fs::write(directory.path().join("log.txt"), "a line of the log\n".repeat(20_000)).unwrap();

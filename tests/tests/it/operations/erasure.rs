@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{Server, eventually, files_holding};
+use inquest_tests::{Server, eventually, files_containing};
 use serde_json::{Value, json};
 
 use super::{buckets, column, token};
@@ -35,7 +35,10 @@ fn erase(server: &Server, words: &[&str]) -> Value {
 
 /// The files that hold a text, in the data directories and in these others.
 fn files_with(server: &Server, others: &[&Path], text: &str) -> String {
-    files_holding(text, server.processes.iter().map(|process| process.data()).chain(others.iter().copied()))
+    files_containing(
+        text,
+        server.processes.iter().map(|process| process.data()).chain(others.iter().copied()),
+    )
 }
 
 #[track_caller]
@@ -123,7 +126,7 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
 }
 
 #[test]
-fn a_sample_or_a_bucket_goes_alone_and_a_shared_blob_stays() {
+fn erasing_a_sample_or_a_bucket_keeps_other_data_and_shared_blobs() {
     let server = Server::up(&[]);
     send(&server, "default/cart", "pay", "alice", "walrus");
     let twin = send(&server, "default/cart", "pay", "bob", "walrus");
@@ -178,7 +181,7 @@ fn a_wrong_or_unconfirmed_request_erases_nothing() {
 }
 
 #[test]
-fn waiting_reports_go_at_once_and_the_rest_after_a_pause_and_a_kill() {
+fn queued_reports_are_erased_at_once_and_the_rest_after_a_pause_and_a_kill() {
     let mut server = Server::up(&[]);
     send(&server, "default/cart", "pay", "alice", "heron");
     send(&server, "default/till", "open", "bob", "otter");
@@ -211,7 +214,7 @@ fn waiting_reports_go_at_once_and_the_rest_after_a_pause_and_a_kill() {
 }
 
 #[test]
-fn an_investigation_goes_with_the_input_that_it_used_and_a_program_with_its_source() {
+fn erasing_an_input_erases_its_investigation_and_erasing_a_program_erases_its_source() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     register(&server, &subject);
     fs::write(subject.scratch.path().join("input"), "add heron\nreset heron\n").unwrap();
@@ -327,7 +330,7 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
 }
 
 #[test]
-fn a_cluster_on_three_servers_erases_a_program_and_goes_on() {
+fn a_cluster_on_three_servers_erases_a_program_and_keeps_working() {
     let nats = crate::chart_nats::cluster();
     let urls = nats.each_ref().map(|server| server.url.as_str()).join(",");
     let server =
@@ -370,7 +373,7 @@ fn an_investigation_that_still_runs_is_stopped_and_leaves_nothing() {
 }
 
 #[test]
-fn the_attributes_of_a_user_who_sent_only_a_label_are_erased() {
+fn the_attributes_of_a_user_who_sent_only_a_crash_key_are_erased() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     let report = |user: &str, attribute: &str| {
         let words = ["--program", "tally", "--version", "1.1", "--user", user, "--attribute", attribute];
@@ -411,7 +414,7 @@ fn a_repeated_erasure_spares_a_program_of_the_same_name_in_a_later_backup() {
 }
 
 #[test]
-fn what_only_an_erased_user_sent_finds_no_bucket() {
+fn an_attribute_that_only_an_erased_user_sent_matches_no_bucket() {
     let server = Server::up(&[]);
     let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in pay\nKeyError: 1";
     for (user, customer) in [("carol", "customer=first"), ("dan", "customer=second")] {

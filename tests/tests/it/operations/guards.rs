@@ -169,7 +169,7 @@ fn a_rotated_secret_works_for_its_overlap_and_a_watch_ends_with_its_token() {
 }
 
 #[test]
-fn a_directory_of_repositories_can_be_one_project_s_alone() {
+fn a_directory_of_repositories_can_be_restricted_to_one_project() {
     let (directory, repo) = (tempfile::tempdir().unwrap(), inquest_tests::Repo::init());
     repo.commit("Begin", &[("a.c", "int a;")]);
     let clone = directory.path().join("shop/cart");

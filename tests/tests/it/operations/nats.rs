@@ -10,7 +10,7 @@ use super::{buckets, send, token};
 use crate::chart_nats;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn symex_s_user_can_neither_make_a_token_nor_read_waiting_reports() {
+async fn the_symex_user_can_neither_create_a_token_nor_read_queued_reports() {
     let (nats, _server) = chart_nats::with_server();
     let log_in = async |user: &str| {
         let options = ConnectOptions::with_user_and_password(user.into(), NATS_PASSWORD.into());
@@ -34,7 +34,7 @@ async fn symex_s_user_can_neither_make_a_token_nor_read_waiting_reports() {
 }
 
 #[test]
-fn reports_are_taken_without_their_attachments_once_blobs_have_filled_their_room() {
+fn reports_are_accepted_without_attachments_when_blob_storage_is_full() {
     let (nats, directory) = (NatsServer::start(), tempfile::tempdir().unwrap());
     let server = Server::up(&["--nats", &nats.url, "--nats-blob-mib", "2"]);
     let url = format!(
@@ -66,16 +66,19 @@ fn reports_are_taken_without_their_attachments_once_blobs_have_filled_their_room
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_process_is_not_ready_while_nats_answers_and_takes_no_writes() {
+async fn a_process_is_not_ready_while_nats_rejects_writes() {
     let nats = NatsServer::start();
     let localize = Process::start(inquest(["serve", "localize"]).env("INQUEST_NATS", &nats.url));
     assert_eq!(localize.get("/readyz").0, 200);
     let context = jetstream::new(async_nats::connect(&nats.url).await.unwrap());
-    let usual = context.get_stream("KV_inquest_memos").await.unwrap().cached_info().config.clone();
-    context.update_stream(jetstream::stream::Config { max_message_size: 1, ..usual.clone() }).await.unwrap();
+    let original = context.get_stream("KV_inquest_memos").await.unwrap().cached_info().config.clone();
+    context
+        .update_stream(jetstream::stream::Config { max_message_size: 1, ..original.clone() })
+        .await
+        .unwrap();
     let (status, reason) = localize.get("/readyz");
     assert!(status == 503 && reason.contains("takes no writes"), "{reason}");
-    context.update_stream(usual).await.unwrap();
+    context.update_stream(original).await.unwrap();
     assert_eq!(localize.get("/readyz").0, 200);
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use inquest_platform::testing::PATIENCE;
-use inquest_tests::{Listener, Server, eventually, files_holding, inquest};
+use inquest_tests::{Listener, Server, eventually, files_containing, inquest};
 use serde_json::Value;
 
 use super::{buckets, column, send};
@@ -31,7 +31,7 @@ fn await_status(server: &Server, key: &str, value: &str) {
 }
 
 #[test]
-fn a_failure_is_seen_in_the_command_line_and_the_metrics_and_no_secret_is() {
+fn a_failed_delivery_shows_in_the_command_line_and_the_metrics_without_secrets() {
     let (receiver, accepts) = receiver();
     let server = Server::up(&["--webhook-hosts", &receiver.address]);
     let run = |args: &[&str]| server.client(["notifications"]).args(args);
@@ -49,7 +49,10 @@ fn a_failure_is_seen_in_the_command_line_and_the_metrics_and_no_secret_is() {
     }
     let failures = r#"inquest_notifications_total{format="webhook",outcome="failed"} 1"#;
     eventually(|| server.processes[0].get("/metrics").1.contains(failures));
-    assert_eq!(["sesame", key].map(|secret| files_holding(secret, [server.processes[0].data()])), ["", ""]);
+    assert_eq!(
+        ["sesame", key].map(|secret| files_containing(secret, [server.processes[0].data()])),
+        ["", ""]
+    );
 
     accepts.store(true, Ordering::SeqCst);
     let failed = column(&run(&["deliveries", name]).json()["deliveries"], "name");
@@ -60,14 +63,14 @@ fn a_failure_is_seen_in_the_command_line_and_the_metrics_and_no_secret_is() {
 }
 
 #[test]
-fn an_erased_bucket_is_not_told_of() {
+fn no_notification_is_sent_for_an_erased_bucket() {
     let receiver = Listener::start(|_| ("503 Service Unavailable\r\nRetry-After: 3600", Vec::new()));
     let server = Server::up(&["--webhook-hosts", &receiver.address]);
     create(&server, &receiver);
     send(&server, "cart", "private_function");
     await_status(&server, "state", "STATE_FAILING");
     server.client(["erase", "bucket", &column(&buckets(&server, 1), "id")[0], "--yes"]).text();
-    assert_eq!(files_holding("private_function", [server.processes[0].data()]), "");
+    assert_eq!(files_containing("private_function", [server.processes[0].data()]), "");
 
     let waiting = server.client(["notifications", "deliveries"]).json()["deliveries"][0].clone();
     server.client(["notifications", "retry", waiting["name"].as_str().unwrap()]).text();
@@ -77,7 +80,7 @@ fn an_erased_bucket_is_not_told_of() {
 }
 
 #[test]
-fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_their_project() {
+fn notifications_restore_into_a_cluster_reach_every_replica_and_are_erased_with_their_project() {
     let ((receiver, accepts), directory) = (receiver(), tempfile::tempdir().unwrap());
     let mut old = Server::up(&["--webhook-hosts", &receiver.address]);
     let restored = create(&old, &receiver)["name"].as_str().unwrap().to_owned();
@@ -129,9 +132,9 @@ fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_t
     assert_eq!(new.client(["notifications", "show", &added]).json()["status"]["failedCount"], "0");
 
     let directories = || new.processes.iter().map(|process| process.data()).chain([nats.directory()]);
-    assert_ne!(files_holding(&added, directories()), "");
+    assert_ne!(files_containing(&added, directories()), "");
     new.client(["erase", "project", "default", "--yes"]).text();
-    assert_eq!(files_holding(&added, directories()), "");
+    assert_eq!(files_containing(&added, directories()), "");
 }
 
 #[test]

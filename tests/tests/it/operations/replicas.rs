@@ -44,8 +44,8 @@ fn three_replicas_of_each_service_on_three_servers_answer_as_one() {
     assert_eq!(column(&replicas(&server, "bucket"), "partitionCount"), ["22", "21", "21"]);
     assert!(!column(&replicas(&server, "bucket"), "handledCount").contains(&"0".to_owned()));
     pages_cover_the_list_once(&server, &all);
-    totals_are_of_all_replicas(&server, &all);
-    a_project_s_rules_and_symbols_reach_every_replica(&server);
+    totals_include_all_replicas(&server, &all);
+    project_rules_and_symbols_reach_every_replica(&server);
     for id in column(&all, "id") {
         assert_eq!(server.client(["buckets", "link", &id, "SHOP-1"]).json()["tickets"], json!(["SHOP-1"]));
     }
@@ -83,7 +83,7 @@ fn pages_cover_the_list_once(server: &Server, all: &Value) {
     assert_eq!(names, column(all, "name"));
 }
 
-fn totals_are_of_all_replicas(server: &Server, all: &Value) {
+fn totals_include_all_replicas(server: &Server, all: &Value) {
     assert!(
         server.client(["stats", "curve"]).text().contains("Half of the 28 hits are in 3 of the 7 buckets")
     );
@@ -100,7 +100,7 @@ fn totals_are_of_all_replicas(server: &Server, all: &Value) {
     );
 }
 
-fn a_project_s_rules_and_symbols_reach_every_replica(server: &Server) {
+fn project_rules_and_symbols_reach_every_replica(server: &Server) {
     assert!(server.client(["rules", "try", "-"]).stdin(RULES).text().contains("would change 7 of 7 buckets"));
     let applied = server.client(["rules", "set", "-", "--apply"]).stdin(RULES).text();
     assert!(applied.contains("has changed 7 of 7"), "{applied}");
@@ -180,7 +180,7 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
 }
 
 #[test]
-fn a_replica_that_is_told_another_count_rests_until_that_is_undone() {
+fn a_replica_pauses_while_its_replica_count_is_wrong() {
     let nats = crate::chart_nats::start();
     let mut server = Server::cluster(&nats.url);
     send(&server, "cart", "pay");
@@ -195,7 +195,7 @@ fn a_replica_that_is_told_another_count_rests_until_that_is_undone() {
 }
 
 #[test]
-fn one_program_s_jobs_take_the_workers_of_all_replicas() {
+fn the_jobs_of_one_program_use_the_workers_of_all_replicas() {
     let nats = crate::chart_nats::start();
     let (server, subject) =
         (Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url)), Subject::new());

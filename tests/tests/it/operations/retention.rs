@@ -74,7 +74,7 @@ fn the_source_of_a_build_is_kept_for_as_long_as_a_ring_runs_it() {
 }
 
 #[test]
-fn a_session_and_its_spectra_go_after_30_days() {
+fn a_session_and_its_spectra_expire_after_30_days() {
     let (mut server, subject) = (Server::up(&[]), crate::subject::Subject::new());
     crate::chain::register(&server, &subject);
     crate::chain::report(&server, &subject);

@@ -8,7 +8,7 @@ use inquest_tests::{Process, Repo, Server, eventually, inquest};
 use super::{buckets, column, send};
 
 #[test]
-fn a_flag_goes_before_a_variable_and_that_before_the_file() {
+fn a_flag_overrides_a_variable_and_a_variable_overrides_the_file() {
     let directory = tempfile::tempdir().unwrap();
     let text = "\u{feff}public_url = 'https://file.example.com'\r\nworkers = 2\r\nreplicas = 3\r\nwebhook-hosts = ['a.example.com']\r\n";
     fs::write(directory.path().join("inquest.toml"), text).unwrap();
@@ -35,7 +35,7 @@ fn a_flag_goes_before_a_variable_and_that_before_the_file() {
 }
 
 #[test]
-fn a_set_up_can_be_applied_again_and_again() {
+fn apply_is_idempotent() {
     let (server, repo) = (Server::up(&[]), Repo::init());
     repo.commit("Begin", &[("a.c", "int a;")]);
     let toml = "[projects.shop]\nquota.reports_per_minute = 5\nprograms.cart.repository = '${SOURCE}'\n";

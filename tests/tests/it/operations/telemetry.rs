@@ -48,7 +48,7 @@ impl TraceService for Collector {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn one_exported_trace_crosses_all_services_and_the_metrics_are_those_that_are_watched() {
+async fn one_exported_trace_crosses_all_services_and_every_monitored_metric_is_exported() {
     let (collector, incoming) =
         (Collector::default(), TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap());
     let endpoint = format!("http://{}", incoming.local_addr().unwrap());
@@ -95,7 +95,7 @@ async fn one_exported_trace_crosses_all_services_and_the_metrics_are_those_that_
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn traces_are_exported_over_https_to_a_collector_that_the_system_or_a_named_authority_vouches_for() {
+async fn traces_are_exported_over_https_with_the_system_ca_or_a_configured_ca() {
     let directory = super::tls::certificates();
     let read = |file| fs::read(directory.path().join(file)).unwrap();
     for variable in ["SSL_CERT_FILE", "OTEL_EXPORTER_OTLP_CERTIFICATE"] {

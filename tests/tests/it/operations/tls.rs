@@ -63,7 +63,7 @@ fn a_cluster_speaks_mutual_tls_with_its_clients_its_peers_and_nats() {
 }
 
 #[test]
-fn a_renewed_certificate_is_taken_on_and_a_wrong_file_is_named() {
+fn a_renewed_certificate_is_reloaded_and_a_wrong_file_is_named() {
     let (first, renewed) = (certificates(), certificates());
     let [certificate, key] =
         ["tls.crt", "tls.key"].map(|file| first.path().join(file).to_str().unwrap().to_owned());
@@ -84,7 +84,7 @@ fn a_renewed_certificate_is_taken_on_and_a_wrong_file_is_named() {
 }
 
 #[test]
-fn nats_takes_a_credentials_file() {
+fn a_server_logs_in_to_nats_with_a_credentials_file() {
     let directory = tempfile::tempdir().unwrap();
     let maker = inquest_tests::in_repository("tests/clients/nats_operator.py");
     let nats =

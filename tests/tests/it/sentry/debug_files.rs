@@ -92,7 +92,7 @@ fn obfuscated_builds_share_a_bucket_by_their_uuid_or_their_version() {
 }
 
 #[test]
-fn a_universal_dsym_names_an_apple_crash() {
+fn a_universal_dsym_symbolizes_an_apple_crash() {
     let (server, program) = (Server::up(&[]), AppleProgram::build());
     let (pipeline, directory) = (Pipeline::of(&server), program.directory.path());
     let base = 0x1_04a0_0000;
@@ -130,7 +130,7 @@ fn sha1(file: &Path) -> String {
 }
 
 #[test]
-fn chunks_may_go_to_any_replica_of_services_that_run_apart() {
+fn chunks_can_be_uploaded_to_any_replica() {
     let nats = crate::chart_nats::start();
     let server = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
     let first = Pipeline::of(&server);
@@ -179,7 +179,7 @@ fn chunks_may_go_to_any_replica_of_services_that_run_apart() {
 }
 
 #[test]
-fn a_file_that_cannot_be_used_is_refused_with_its_cause_or_passed_over() {
+fn an_unusable_file_is_refused_with_its_cause_or_skipped() {
     let server = Server::up(&["--max-request-mib", "16"]);
     let (pipeline, build) = (Pipeline::of(&server), Obfuscated::build(""));
     let directory = build.mapping.parent().unwrap();

@@ -8,7 +8,7 @@ mod web_app;
 
 use std::{env, path::Path};
 
-use inquest_tests::{Answer, Call, Server, curl, in_repository, tool};
+use inquest_tests::{Call, HttpResponse, Server, curl, in_repository, tool};
 use serde_json::Value;
 
 /// The packages of sentry-cli in `tests/clients/package.json`, by their major version.
@@ -61,7 +61,7 @@ impl Pipeline {
         line.split(' ').fold(self.node(directory, &script), Call::arg)
     }
 
-    fn call(&self, path: &str, arguments: &[&str]) -> Answer {
+    fn call(&self, path: &str, arguments: &[&str]) -> HttpResponse {
         let token = format!("Authorization: Bearer {}", self.token);
         curl(&format!("{}/api/0/{path}", self.url), &[&["-H", &token], arguments].concat())
     }
@@ -78,7 +78,7 @@ fn send(dsn: &str, event: &Value) {
     assert_eq!(answer.status, 200, "{answer:?}");
 }
 
-fn post(dsn: &str, route: &str, body: &str) -> Answer {
+fn post(dsn: &str, route: &str, body: &str) -> HttpResponse {
     let (key, place) = dsn.strip_prefix("http://").unwrap().split_once('@').unwrap();
     let (host, project) = place.split_once('/').unwrap();
     curl(&format!("http://{host}/api/{project}/{route}/?sentry_key={key}"), &["--data-binary", body])

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inquest_tests::{Server, files_holding, inquest};
+use inquest_tests::{Server, files_containing, inquest};
 use serde_json::json;
 
 use super::{
@@ -50,7 +50,7 @@ fn one_bug_keeps_one_bucket_across_builds_whether_their_maps_come_early_or_late(
 }
 
 #[test]
-fn the_plug_ins_of_bundlers_upload_their_maps_and_make_their_releases() {
+fn bundler_plug_ins_upload_source_maps_and_create_releases() {
     let (server, app) = (Server::up(&[]), WebApp::new());
     let pipeline = Pipeline::of(&server);
     server.client(["programs", "register", "web", "--repo"]).arg(app.path()).text();
@@ -98,7 +98,8 @@ fn a_map_is_replaced_shared_between_releases_backed_up_and_deleted() {
     app.build(2);
     client(&server, "symbols upload dist --version 1.0");
     client(&server, "symbols upload dist --version 1.1");
-    let blobs = || files_holding("unitPrice", [&*server.processes[0].data().join("blobs")]).lines().count();
+    let blobs =
+        || files_containing("unitPrice", [&*server.processes[0].data().join("blobs")]).lines().count();
     assert_eq!((formats(&server).len(), blobs()), (2, 1));
     client(&server, "symbols delete --version 1.0");
     assert_eq!((formats(&server).len(), blobs()), (1, 1));
@@ -129,7 +130,7 @@ fn the_trace_that_waits_for_its_map_is_erased_with_its_user() {
         send(dsn(&server), &event);
     }
     await_buckets(&server, &[("total", 2)]);
-    let holders = || files_holding("20481632", [server.processes[0].data()]);
+    let holders = || files_containing("20481632", [server.processes[0].data()]);
     assert_ne!(holders(), "");
     server.client(["erase", "user", "bob", "--yes"]).text();
     assert_eq!(holders(), "");

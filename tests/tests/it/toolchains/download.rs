@@ -49,8 +49,8 @@ impl Registry {
         format!("http://{}/", self.address)
     }
 
-    fn count(&self, ending: &str) -> usize {
-        self.requests.lock().unwrap().iter().filter(|path| path.ends_with(ending)).count()
+    fn count(&self, suffix: &str) -> usize {
+        self.requests.lock().unwrap().iter().filter(|path| path.ends_with(suffix)).count()
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn in_environment(call: Call) -> Call {
 }
 
 /// Runs an application of the developer's against the repository's head, and gives all that it prints.
-pub(super) fn printed_by(case: &Case, application: &str) -> String {
+pub(super) fn output_of(case: &Case, application: &str) -> String {
     write(case.outside.path(), &[("field.py", application)]);
     let python = tool("python3", ["-B"]).arg(case.outside("field.py")).env("PYTHONPATH", case.repo.path());
     let ran = in_environment(python).dir(case.outside.path()).run();
@@ -28,7 +28,7 @@ pub(super) fn printed_by(case: &Case, application: &str) -> String {
 }
 
 pub(super) fn event_of(case: &Case, application: &str) -> String {
-    let printed = printed_by(case, &format!("{SDK}{application}"));
+    let printed = output_of(case, &format!("{SDK}{application}"));
     printed.lines().find(|line| line.starts_with('{')).unwrap_or_else(|| panic!("{printed}")).to_owned()
 }
 
@@ -106,12 +106,12 @@ fn a_traceback_is_reached_from_a_test_with_fixtures_by_solving_its_comparisons()
     let case = Case::new(&files).broken_by("shop/orders.py", "parts = 1", "parts = 0");
     let application = "import asyncio, shop.orders\nbook = shop.orders.Orders('.')\nbook.add('gift-voucher', 90211)\n\
         async def main():\n    async for share in book.shares():\n        pass\nasyncio.run(main())\n";
-    let (_, test) = investigate(&case, &printed_by(&case, application));
+    let (_, test) = investigate(&case, &output_of(&case, application));
     assert!(test.contains("'gift-voucher', 90211") && test.contains("asyncio.run(scenario())"), "{test}");
 }
 
 #[test]
-fn a_unittest_test_brings_the_set_up_and_the_helpers_of_its_bases() {
+fn a_unittest_example_includes_the_set_up_and_helpers_of_its_base_classes() {
     // Only the test knows the key.
     let till = "import zlib\nclass Till:\n    def __init__(self, key):\n        self.is_open = zlib.crc32(key.encode()) == 3528476397\n\
         \x20   def share(self, people):\n        return 10 // max(people, 1) if self.is_open else 0\n";
@@ -125,13 +125,13 @@ fn a_unittest_test_brings_the_set_up_and_the_helpers_of_its_bases() {
     let case = Case::new(&files).broken_by("till.py", "max(people, 1)", "max(people, 0)");
     let (_, test) = investigate(
         &case,
-        &printed_by(&case, "from till import Till\nkey = 'a long secret'\nit = Till(key)\nit.share(0)\n"),
+        &output_of(&case, "from till import Till\nkey = 'a long secret'\nit = Till(key)\nit.share(0)\n"),
     );
     assert!(test.contains("'secret'") && !test.contains("unittest"), "{test}");
 }
 
 #[test]
-fn an_example_that_only_makes_the_object_gets_the_reported_call_whatever_ran_before() {
+fn an_example_that_only_creates_the_object_gets_the_reported_call_whatever_ran_before() {
     // Only the manual knows the key. The test leaves its thread without an event loop.
     let reader = "import asyncio, zlib\nclass Reader:\n    def __init__(self, key=''):\n\
         \x20       self.is_open = zlib.crc32(key.encode()) == 3528476397\n\
@@ -142,23 +142,23 @@ fn an_example_that_only_makes_the_object_gets_the_reported_call_whatever_ran_bef
     let case = Case::new(&[("reader.py", reader), ("test_reader.py", test), ("README.md", manual)])
         .broken_by("reader.py", "partition('=')[2]", "split('=')[1]");
     let field = "import reader\ndef main(it):\n    it.read('name')\nmain(reader.Reader(' '.join(['a', 'long', 'secret'])))\n";
-    let (_, test) = investigate(&case, &printed_by(&case, field));
+    let (_, test) = investigate(&case, &output_of(&case, field));
     assert!(test.contains("Reader('a long secret')") && !test.contains("sleep"), "{test}");
 }
 
 #[test]
-fn a_method_that_refuses_its_arguments_is_called_by_its_other_name() {
+fn a_method_that_rejects_its_arguments_is_called_by_its_alias() {
     let library = "def renamed(method):\n    def wrapper(self, *args):\n        return method(self, *args)\n    return wrapper\n\
         class Page:\n    def set_title(self, title):\n        pass\n    setTitle = renamed(set_title)\n";
     let case =
         Case::new(&[("page.py", library)]).broken_by("page.py", "method(self, *args)", "method(*args)");
     let field = "import page\nfirst = page.Page()\nfirst.setTitle('News')\n";
-    let (_, test) = investigate(&case, &printed_by(&case, field));
+    let (_, test) = investigate(&case, &output_of(&case, field));
     assert!(test.contains(".setTitle("), "{test}");
 }
 
 #[test]
-fn a_test_that_patches_a_class_spoils_no_other_and_a_marker_stays_the_marker() {
+fn a_test_that_patches_a_class_affects_no_other_test_and_a_sentinel_keeps_its_identity() {
     let library = "class Unset:\n    pass\nUNSET = Unset()\nclass Meter:\n    is_on = True\n\
         \x20   def __init__(self, unit):\n        self.is_metric = unit[::-1] == 'ertemolik'\n\
         \x20   def rate(self, hours, limit=UNSET):\n\
@@ -184,7 +184,7 @@ fn another_attribute_on_the_same_line_is_another_failure() {
         "return []",
         "return [] or []",
     );
-    let report = printed_by(&case, "import fields\nnumber = 5462718\nfields.names(number)\n");
+    let report = output_of(&case, "import fields\nnumber = 5462718\nfields.names(number)\n");
     let answer = answer_for(&case, &report, "2s");
     assert_eq!(answer["reproducer"]["match"], "similar", "{answer:#}");
 }
@@ -202,7 +202,7 @@ fn a_script_is_run_with_the_command_line_of_its_manual() {
         "(long), 0",
     );
     let field = "import runpy, sys\nsys.argv[1:] = ['--above', '900', __file__]\nrunpy.run_module('tally', run_name='__main__')\n";
-    let (_, test) = investigate(&case, &printed_by(&case, field));
+    let (_, test) = investigate(&case, &output_of(&case, field));
     assert!(test.contains("'--above'") && test.contains("main()"), "{test}");
 }
 
@@ -219,10 +219,8 @@ fn the_cause_of_an_exception_must_be_the_reported_one() {
         "(text)",
     );
     case.repo.edit("Reject bad ports", "settings.py", " if text.isdigit() else 0", "");
-    let (_, test) = investigate(
-        &case,
-        &printed_by(&case, "import settings\nit = {'second': 'x'}\nsettings.load(**it)\n"),
-    );
+    let (_, test) =
+        investigate(&case, &output_of(&case, "import settings\nit = {'second': 'x'}\nsettings.load(**it)\n"));
     assert!(!test.contains("load('a')"), "{test}");
 }
 
@@ -258,7 +256,7 @@ fn an_older_bug_with_the_same_stack_and_another_message_is_not_verified() {
     let second = case.repo.edit("Drop the check", "cart.py", "kind != 'standard'", "False");
     let answer = answer_for(
         &case,
-        &printed_by(&case, "import cart\nimport os\ncart.rate(os.environ.get('NO_KIND', 'luxury'))\n"),
+        &output_of(&case, "import cart\nimport os\ncart.rate(os.environ.get('NO_KIND', 'luxury'))\n"),
         "30s",
     );
     let first = &answer["commits"][0];
@@ -286,7 +284,7 @@ fn a_command_line_program_is_replayed_with_its_arguments() {
 fn a_misuse_that_fails_at_every_commit_blames_nobody() {
     let names = "def clean(name, default='guest'):\n    name = name or default\n    return name.strip()\n";
     let case = Case::new(&[("names.py", names)]).broken_by("names.py", "default='guest'", "default=None");
-    let traceback = printed_by(&case, "import names\nvalue = ''\nnames.clean(value)\n");
+    let traceback = output_of(&case, "import names\nvalue = ''\nnames.clean(value)\n");
     let (_, test) = investigate(&case, &traceback);
     assert!(!test.contains("default") && !test.contains(", None"), "{test}");
 }

@@ -5,7 +5,7 @@ use std::fs;
 use inquest_tests::{Call, inquest, tool};
 use serde_json::Value;
 
-use super::exceptions::{in_environment, printed_by};
+use super::exceptions::{in_environment, output_of};
 use super::jvm::{JUNIT, maven_project};
 use super::{Case, answer_of, go_panics, jvm_exceptions, node_errors, rust_panics, write};
 
@@ -98,7 +98,7 @@ fn assert_rejected(check: &Value, step: &str, words: &str) {
 #[test]
 fn one_hunk_of_the_culprit_is_the_cause_and_only_that_is_reverted() {
     let case = shop();
-    let answer = investigate(&case, &printed_by(&case, APPLICATION), &[], in_environment);
+    let answer = investigate(&case, &output_of(&case, APPLICATION), &[], in_environment);
     let (cause, fix) = (&answer["cause"], &answer["fix"]);
     assert!(cause["commitHunks"] == 4 && cause["hunks"].as_array().unwrap().len() == 1, "{cause:#}");
     assert!(cause["hunks"][0]["firstLine"] == 12 && answer["lines"][0]["line"] == 12, "{answer:#}");
@@ -124,9 +124,9 @@ fn one_hunk_of_the_culprit_is_the_cause_and_only_that_is_reverted() {
 }
 
 #[test]
-fn a_patch_that_hides_the_failure_or_mends_too_little_or_breaks_something_is_rejected() {
+fn a_patch_that_hides_the_failure_or_fixes_too_little_or_breaks_something_is_rejected() {
     let case = shop();
-    let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
+    let answer = investigate(&case, &output_of(&case, APPLICATION), &["--no-fix"], in_environment);
     assert!(answer["fix"].is_null());
     let with = |lookup: &str| check(&case, &answer, &[(LOOKUP, lookup)]);
     let unchanged = check(&case, &answer, &[]);
@@ -208,7 +208,7 @@ fn with_only_the_users_test_a_special_case_and_a_swallowed_cause_are_rejected() 
     let case = Case::new(&[("shop.py", &shop)]).broken_by("shop.py", "rates.get(kind, 1)", "rates[kind]");
     write(case.repo.path(), &[("check.py", APPLICATION)]);
     let flags = ["--test", "python3 check.py", "--test-file", "check.py", "--no-fix"];
-    let answer = investigate(&case, &printed_by(&case, APPLICATION), &flags, in_environment);
+    let answer = investigate(&case, &output_of(&case, APPLICATION), &flags, in_environment);
     let heading = "def total(cents, kind='standard'):\n";
     let special = format!("{heading}    if kind == 'luxury':\n        return None\n");
     assert_rejected(&check(&case, &answer, &[(heading, &special)]), "hiding", "returns early");
@@ -219,7 +219,7 @@ fn with_only_the_users_test_a_special_case_and_a_swallowed_cause_are_rejected() 
 #[test]
 fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_damaged_directory() {
     let case = shop();
-    let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
+    let answer = investigate(&case, &output_of(&case, APPLICATION), &["--no-fix"], in_environment);
     let failure = check(&case, &answer, &[])["failure"].as_str().unwrap().to_owned();
     assert!(failure.starts_with("KeyError: ") && failure.contains("shop.py:12"), "{failure}");
     let binary = format!("{}/inquest", std::env::var("INQUEST_BIN_DIR").unwrap());
@@ -233,9 +233,9 @@ fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_dam
 }
 
 #[test]
-fn a_revision_answers_for_its_branch_and_not_for_what_the_main_branch_changed_before_it() {
+fn a_revision_is_checked_only_for_the_changes_of_its_own_branch() {
     let case = shop();
-    let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
+    let answer = investigate(&case, &output_of(&case, APPLICATION), &["--no-fix"], in_environment);
     let check = || {
         let saved = answer["checkFix"]["path"].as_str().unwrap();
         answer_of(in_environment(case.in_clone(inquest(["check-fix", saved, "--rev", "work"]))))
@@ -252,14 +252,14 @@ fn a_revision_answers_for_its_branch_and_not_for_what_the_main_branch_changed_be
 }
 
 #[test]
-fn a_revert_that_breaks_the_culprits_own_test_gives_way_to_a_repair() {
+fn a_repair_is_proposed_when_a_revert_breaks_the_culprits_own_test() {
     let code = "def initial(name):\n    return name.strip()[:1]\n";
     let mut case = Case::new(&[("shop.py", code), ("pytest.ini", "[pytest]\n")]);
     let test = "from shop import initial\n\n\ndef test_initial():\n    assert initial('Mr. Pen') == 'P'\n";
     let broken = code.replace("strip()[:1]", "strip().removeprefix('Mr. ')[0]");
     case.culprit = case.repo.commit("Skip the title", &[("shop.py", &broken), ("tests/test_shop.py", test)]);
     let answer =
-        investigate(&case, &printed_by(&case, "import shop\nshop.initial('')\n"), &[], in_environment);
+        investigate(&case, &output_of(&case, "import shop\nshop.initial('')\n"), &[], in_environment);
     assert!(
         answer["fix"]["patch"]
             .as_str()
@@ -269,12 +269,12 @@ fn a_revert_that_breaks_the_culprits_own_test_gives_way_to_a_repair() {
 }
 
 #[test]
-fn a_changed_constant_leads_the_lines_and_the_users_own_test_goes_into_the_patch() {
+fn a_changed_constant_ranks_first_and_the_patch_includes_the_users_test() {
     let case = Case::new(&[("shop.py", SHOP)]).broken_by("shop.py", "SIGN = '$'", "SIGN = None");
     let application = "import shop\nassert shop.receipt('pen', 10) == 'pen: $15'\n";
     write(case.repo.path(), &[("check.py", application)]);
     let flags = ["--test", "python3 check.py", "--test-file", "check.py"];
-    let answer = investigate(&case, &printed_by(&case, application), &flags, in_environment);
+    let answer = investigate(&case, &output_of(&case, application), &flags, in_environment);
     assert_eq!(
         (&answer["lines"][0]["file"], &answer["lines"][0]["line"]),
         (&"shop.py".into(), &1.into()),
@@ -292,7 +292,7 @@ fn node_gets_a_patch_and_its_output_is_compared() {
         "(parts[1] ?? 'none')",
         "parts[1]",
     );
-    let report = node_errors::printed_by(&case, "import shop from 'shop';\nshop.size('pen');\n", &[]);
+    let report = node_errors::output_of(&case, "import shop from 'shop';\nshop.size('pen');\n", &[]);
     let answer = investigate(&case, &report, &[], |call| call);
     write(case.repo.path(), &[("index.js", &code.replace("(parts[1] ?? 'none')", "parts[1]?"))]);
     let check =
@@ -309,7 +309,7 @@ fn go_gets_a_patch_with_a_test_in_its_package() {
     let module = ("go.mod", "module example.invalid/shop\n\ngo 1.16\n");
     let case =
         Case::new(&[module, ("cart/cart.go", code)]).broken_by("cart/cart.go", "len(code) > 0 && ", "");
-    let report = go_panics::printed_by(&case, "\"example.invalid/shop/cart\"", "cart.Hidden(\"\")");
+    let report = go_panics::output_of(&case, "\"example.invalid/shop/cart\"", "cart.Hidden(\"\")");
     let answer = investigate(&case, &report, &[], |call| call);
     assert_patched(&case, &answer, "cart/cart.go", || {
         tool("go", ["test", "./..."]).env("GOCACHE", case.outside("go-cache"))
@@ -326,7 +326,7 @@ fn rust_gets_a_patch_with_an_integration_test() {
         "",
     );
     let answer =
-        investigate(&case, &rust_panics::printed_by(&case, "shop::hidden(\"\");", &[]), &[], |call| call);
+        investigate(&case, &rust_panics::output_of(&case, "shop::hidden(\"\");", &[]), &[], |call| call);
     assert_patched(&case, &answer, "src/lib.rs", || {
         tool("cargo", ["test", "--offline"]).env("CARGO_TARGET_DIR", case.outside("target"))
     });
@@ -345,7 +345,7 @@ fn java_gets_a_patch_with_a_test_class_of_its_own_name() {
         "codes.length > 0 && ",
         "",
     );
-    let report = jvm_exceptions::printed_by(&case, "shop.Cart.hidden(new String[0]);");
+    let report = jvm_exceptions::output_of(&case, "shop.Cart.hidden(new String[0]);");
     let answer = investigate(&case, &report, &[], |call| call.env("HOME", "/nonexistent"));
     let script = "set -e; test=$(ls core/src/test/java/shop | grep Regression); path=\"$0:/usr/share/java/junit4.jar\"; \
         javac -d \"$0\" -cp \"$path\" core/src/*/java/shop/*.java; java -cp \"$path\" org.junit.runner.JUnitCore \"shop.${test%.java}\"";

@@ -46,7 +46,7 @@ fn commits_with_and_without_a_module_file_use_the_module_cache() {
 }
 
 #[test]
-fn another_copy_stands_in_for_a_version_that_was_never_downloaded() {
+fn another_copy_of_a_module_replaces_a_version_that_was_never_downloaded() {
     let case = shop();
     case.repo.edit("Ask for another version", "go.mod", "v1.0.0", "v0.9.0");
     let call =

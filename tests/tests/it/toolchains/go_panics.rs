@@ -9,7 +9,7 @@ const MODULE: (&str, &str) = ("go.mod", "module example.invalid/shop\n\ngo 1.16\
 const GUARD: (&str, &str) = ("len(parts) > 1 && ", "");
 
 /// What a program prints that imports the repository's head from where a module cache would have it.
-pub(super) fn printed_by(case: &Case, imports: &str, body: &str) -> String {
+pub(super) fn output_of(case: &Case, imports: &str, body: &str) -> String {
     let cached = "pkg/mod/example.invalid/shop@v1.2.0";
     let module = format!(
         "module field\n\ngo 1.16\n\nrequire example.invalid/shop v1.2.0\nreplace example.invalid/shop => ../{cached}\n"
@@ -49,7 +49,7 @@ fn a_panic_is_reached_from_a_table_by_solving_and_the_test_replays_at_any_revisi
     );
     let (answer, test) = investigate(
         &case,
-        &printed_by(&case, "\"example.invalid/shop/cart\"", "cart.Price(\"gift-voucher\", 90210)"),
+        &output_of(&case, "\"example.invalid/shop/cart\"", "cart.Price(\"gift-voucher\", 90210)"),
     );
     let expected = "// This file belongs in the directory cart.\n\npackage cart_test\n\nimport (\n\t\"testing\"\n\n\
         \t\"example.invalid/shop/cart\"\n)\n\nfunc TestPriceDoesNotPanic(t *testing.T) {\n\tcart.Price(\"gift-voucher\", 90210)\n}\n";
@@ -79,10 +79,8 @@ fn a_type_is_changed_for_code_that_reflects_and_a_second_panic_does_not_hide_the
         " && !field.IsNil()",
         "",
     );
-    let (_, test) = investigate(
-        &case,
-        &printed_by(&case, "\"example.invalid/shop\"", "shop.Count(struct{ Tip *int }{})"),
-    );
+    let (_, test) =
+        investigate(&case, &output_of(&case, "\"example.invalid/shop\"", "shop.Count(struct{ Tip *int }{})"));
     assert!(test.contains(" *") && test.contains("shop.Count("), "{test}");
 }
 
@@ -104,7 +102,7 @@ fn a_stack_overflow_ends_its_process_and_is_still_reproduced() {
     let code = "package shop\n\nfunc Depth(path string) int {\n\tif path == \"\" {\n\t\treturn 0\n\t}\n\
         \tif path[0] == '/' {\n\t\treturn Depth(path[1:]) + 1\n\t}\n\treturn 1\n}\n";
     let case = Case::new(&[MODULE, ("shop.go", code)]).broken_by("shop.go", "path[1:]", "path[0:]");
-    let report = printed_by(
+    let report = output_of(
         &case,
         "\"example.invalid/shop\"; \"runtime/debug\"",
         "debug.SetMaxStack(1 << 20)\nshop.Depth(\"/a\")",
@@ -120,7 +118,7 @@ fn a_commit_that_only_waits_for_a_goroutine_is_not_blamed_for_its_panic() {
     let case = Case::new(&[MODULE, ("shop.go", code)]).broken_by("shop.go", GUARD.0, GUARD.1);
     case.repo.edit("Wait for the answer", "shop.go", "// It does not wait.", "<-done");
     let (answer, _) =
-        investigate(&case, &printed_by(&case, "\"example.invalid/shop\"", "shop.Split(\"pen\")"));
+        investigate(&case, &output_of(&case, "\"example.invalid/shop\"", "shop.Split(\"pen\")"));
     assert_eq!(answer["lines"][0]["line"], 16, "{answer:#}");
 }
 

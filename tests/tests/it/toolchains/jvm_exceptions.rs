@@ -11,7 +11,7 @@ const TEST_FILE: &str = "ReproducerTest.java";
 const GUARD: (&str, &str) = ("parts.length > 1 && ", "");
 
 /// What an application prints that makes a call with the repository's head on its class path.
-pub(super) fn printed_by(case: &Case, call: &str) -> String {
+pub(super) fn output_of(case: &Case, call: &str) -> String {
     let application = format!(
         "public class App {{\n    public static void main(String[] words) throws Exception {{ {call} }}\n}}\n"
     );
@@ -52,7 +52,7 @@ fn a_builder_and_a_switch_are_solved_for_and_maven_shows_the_failure() {
         ("core/src/test/java/shop/CartTest.java", test),
     ];
     let case = Case::new(&files).broken_by(CART, GUARD.0, GUARD.1);
-    let report = printed_by(&case, "new shop.Cart().strict(true).price(\"gift-voucher\", 90210);");
+    let report = output_of(&case, "new shop.Cart().strict(true).price(\"gift-voucher\", 90210);");
     let (answer, test) = reproduce(&case, &report, TEST_FILE, |call| call.env("HOME", "/nonexistent"));
     let start = "// This file belongs in the directory core/src/test/java/shop.\n\npackage shop;\n\nimport org.junit.Test;\n\n\
         public class ReproducerTest {\n    @Test\n    public void priceDoesNotThrow() throws Exception {\n";
@@ -80,7 +80,7 @@ fn gradle_shows_the_failure_of_a_constructor_behind_its_wrapping_exception() {
         ("core/src/test/java/OtherTest.java", test),
     ];
     let case = Case::new(&files).broken_by(CART, GUARD.0, GUARD.1);
-    let (_, test) = reproduce(&case, &printed_by(&case, "new shop.Cart(\"pen\");"), TEST_FILE, |call| call);
+    let (_, test) = reproduce(&case, &output_of(&case, "new shop.Cart(\"pen\");"), TEST_FILE, |call| call);
     assert!(test.contains("        new Cart(\""), "{test}");
 }
 
@@ -91,7 +91,7 @@ fn a_class_of_kotlin_gets_a_test_for_junit_5() {
         \x20       return code.startsWith(\"gift\") && parts.size > 1 && parts[1] == \"\"\n    }\n}\n";
     let case = Case::new(&[(source, code)]).broken_by(source, "parts.size > 1 && ", "");
     tool("kotlinc", ["-d"]).arg(case.outside("field")).arg(case.repo.path().join(source)).text();
-    let (answer, test) = without_framework(&case, &printed_by(&case, "new shop.Cart().isEmpty(\"gift\");"));
+    let (answer, test) = without_framework(&case, &output_of(&case, "new shop.Cart().isEmpty(\"gift\");"));
     assert!(
         test.contains("import org.junit.jupiter.api.Test;") && test.contains(".isEmpty(\"gift"),
         "{test}"
@@ -108,5 +108,5 @@ fn a_commit_that_only_waits_for_a_thread_is_not_blamed_for_its_exception() {
     let case =
         Case::new(&[("core/pom.xml", &pom("core", "")), (CART, code)]).broken_by(CART, GUARD.0, GUARD.1);
     case.repo.edit("Wait for the answer", CART, "// It does not wait.", "thread.join();");
-    without_framework(&case, &printed_by(&case, "shop.Cart.split(\"pen\");"));
+    without_framework(&case, &output_of(&case, "shop.Cart.split(\"pen\");"));
 }

@@ -145,7 +145,7 @@ fn c_sharp_runs_on_mono_with_the_users_build() {
 }
 
 #[test]
-fn opening_the_developers_toolchains_opens_no_secret() {
+fn access_to_the_developers_toolchains_exposes_no_secret() {
     let markers = ["Cargo.toml", "go.mod", "pom.xml", "build.gradle", "package.json", "setup.py", "Gemfile"];
     let files: Vec<_> =
         markers.iter().map(|name| (*name, "")).chain([("price", "right"), (".gitignore", ".env")]).collect();

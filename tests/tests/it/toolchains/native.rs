@@ -99,7 +99,7 @@ fn each_commit_is_built_with_its_own_build_system() {
 }
 
 #[test]
-fn a_library_that_was_built_in_the_clone_does_not_stand_in_for_the_commits() {
+fn a_library_built_in_the_clone_is_not_used_for_the_commit_under_test() {
     let makefile = "shop: other.c\n\tmkdir -p out\n\t$(CC) -shared -fPIC price.c -o out/libprice.so\n\
                     \t$(CC) other.c -Lout -lprice -o shop\n";
     let files =

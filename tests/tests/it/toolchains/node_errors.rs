@@ -21,7 +21,7 @@ fn installed(case: Case) -> Case {
 }
 
 /// What an application prints that has the repository's head, as it is built, as the package `shop`.
-pub(super) fn printed_by(case: &Case, application: &str, options: &[&str]) -> String {
+pub(super) fn output_of(case: &Case, application: &str, options: &[&str]) -> String {
     write(case.outside.path(), &[("field/index.mjs", application), ("field/node_modules/.keep", "")]);
     tool("cp", ["-R"]).arg(case.repo.path()).arg(case.outside("field/node_modules/shop")).text();
     let ran = tool("node", options).arg(case.outside("field/index.mjs")).run();
@@ -65,7 +65,7 @@ fn each_framework_gets_a_test_of_its_own_kind_that_shows_the_failure() {
             [("package.json", &*package), ("lib/shop.js", &code), ("test/shop.test.js", &test), IGNORE];
         let case = Case::new(&files).broken_by("lib/shop.js", GUARD.0, GUARD.1);
         let report =
-            printed_by(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", &[]);
+            output_of(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", &[]);
         let case = installed(case);
         let (answer, test) = investigate(&case, &report);
         assert!(test.starts_with(start) && test.contains("coupon: ") && test.lines().count() <= 8, "{test}");
@@ -88,7 +88,7 @@ fn a_rejected_promise_of_an_es_module_is_reproduced_and_replays_at_any_revision(
     let case = Case::new(&files).broken_by("index.js", GUARD.0, GUARD.1);
     let (answer, test) = investigate(
         &case,
-        &printed_by(&case, "import { bill } from 'shop';\nbill([], { coupon: 'SALE' });\n", &[]),
+        &output_of(&case, "import { bill } from 'shop';\nbill([], { coupon: 'SALE' });\n", &[]),
     );
     assert!(test.contains("import { bill } from './index.js';") && test.contains("await bill("), "{test}");
     let replay = |revision| {
@@ -125,7 +125,7 @@ fn frames_in_built_typescript_lead_to_its_sources_with_and_without_a_source_map(
             .dir(case.repo.path())
             .text();
         let report =
-            printed_by(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", options);
+            output_of(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", options);
         assert_eq!(report.contains("src/index.ts:6"), !options.is_empty(), "{report}");
         fs::remove_dir_all(case.repo.path().join("dist")).unwrap();
         let (answer, test) = investigate(&installed(case), &report);
@@ -153,7 +153,7 @@ fn a_committed_bundle_is_never_run_so_the_release_that_rebuilt_it_is_not_blamed(
     case.repo.edit("Release", "lib/shop.js", GUARD.0, GUARD.1);
     investigate(
         &case,
-        &printed_by(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", &[]),
+        &output_of(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE99' });\n", &[]),
     );
 }
 
@@ -227,7 +227,7 @@ fn a_missing_package_is_named() {
     let case = Case::new(&[("package.json", r#"{"name": "shop"}"#), ("index.js", &code)])
         .broken_by("index.js", GUARD.0, GUARD.1);
     write(case.outside.path(), &[("field/node_modules/left-out/index.js", "")]);
-    let report = printed_by(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE' });\n", &[]);
+    let report = output_of(&case, "import { total } from 'shop';\ntotal([], { coupon: 'SALE' });\n", &[]);
     let call = case.in_clone(inquest(["investigate", "-", "--good", "v1"])).stdin(report);
     super::assert_explains(call, "Node cannot find `left-out`; run `npm install`");
 }
@@ -257,7 +257,7 @@ fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_
     fs::create_dir_all(case.repo.path().join("lib/vendor")).unwrap();
     case.repo.git(&["mv", "settings.js", "lib/vendor"]);
     case.repo.commit("Move the settings", &[("NOTES", "moved\n")]);
-    let report = printed_by(&case, "import { reload } from 'shop';\nreload('');\n", &[]);
+    let report = output_of(&case, "import { reload } from 'shop';\nreload('');\n", &[]);
     case.verified_by(
         case.in_clone(
             inquest(["investigate", "-", "--good", "v1", "--no-fix", "--out"]).arg(case.outside("out")),
@@ -267,7 +267,7 @@ fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_
 }
 
 #[test]
-fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
+fn functions_of_the_same_name_in_different_files_are_not_confused() {
     let orders = "exports.create = function create(code) {\n  return code.split?.(':')[1]?.length;\n};\n";
     let test = "const { create } = require('../users.js');\ncreate('a');\n";
     let package = r#"{"name": "shop", "main": "orders.js"}"#;
@@ -278,5 +278,5 @@ fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
         ("test/a.js", test),
     ];
     let case = Case::new(&files).broken_by("orders.js", "[1]?.", "[1].");
-    investigate(&case, &printed_by(&case, "import { create } from 'shop';\ncreate('pen');\n", &[]));
+    investigate(&case, &output_of(&case, "import { create } from 'shop';\ncreate('pen');\n", &[]));
 }

@@ -42,7 +42,7 @@ fn an_editable_install_resolves_to_the_commit_under_test() {
 }
 
 #[test]
-fn an_installed_copy_never_stands_in_for_the_commit() {
+fn an_installed_copy_is_never_used_for_the_commit_under_test() {
     let case = shop(PROJECT);
     let installed = [
         ("shop/__init__.py", "def price(item): pass\n"),

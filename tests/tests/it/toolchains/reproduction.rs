@@ -147,7 +147,7 @@ fn a_library_is_called_by_its_unit_tests_with_other_literals_and_without_their_f
 }
 
 #[test]
-fn a_fuzz_target_that_the_build_does_not_make_is_used_as_it_is() {
+fn a_fuzz_target_outside_the_build_is_used_unchanged() {
     let target = "#include <stddef.h>\n#include <stdint.h>\n#include \"shop.h\"\n\
                   int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {\n    \
                   return size > 1 ? shop_price((const char *)data, 1) : 0;\n}\n";

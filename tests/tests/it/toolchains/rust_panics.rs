@@ -10,7 +10,7 @@ const MANIFEST: (&str, &str) =
 const GUARD: (&str, &str) = ("parts.len() > 1 && ", "");
 
 /// What an application prints that has the repository's head where Cargo's registry would.
-pub(super) fn printed_by(case: &Case, call: &str, options: &[&str]) -> String {
+pub(super) fn output_of(case: &Case, call: &str, options: &[&str]) -> String {
     let cached = ".cargo/registry/src/index.example-0123456789abcdef";
     let manifest = format!(
         "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nshop = {{ path = '../{cached}/shop-0.1.0', features = ['gifts'] }}\n"
@@ -52,7 +52,7 @@ fn a_panic_behind_a_feature_is_reached_from_a_doc_test_and_the_test_replays_at_a
         GUARD.0,
         GUARD.1,
     );
-    let (answer, test) = investigate(&case, &printed_by(&case, "shop::price(\"gift-voucher\", 90210);", &[]));
+    let (answer, test) = investigate(&case, &output_of(&case, "shop::price(\"gift-voucher\", 90210);", &[]));
     let start = "// This file belongs in the directory tests.\n// It needs these features: gifts.\n\n";
     assert!(test.starts_with(start) && test.ends_with("price(\"gift-voucher\", 90210);\n}\n"), "{test}");
     assert!(answer["lines"][0]["file"] == "src/cart.rs" && answer["lines"][0]["line"] == 8, "{answer:#}");
@@ -65,7 +65,7 @@ fn a_panic_behind_a_feature_is_reached_from_a_doc_test_and_the_test_replays_at_a
 fn overflow_checks_follow_the_report() {
     let code = "#[inline(never)]\npub fn last(code: &str) -> u8 {\n    let at = code.len().max(1) - 1;\n    [code.as_bytes(), b\"-\"].concat()[at]\n}\n";
     let case = Case::new(&[MANIFEST, ("src/lib.rs", code)]).broken_by("src/lib.rs", ".max(1)", "");
-    let report = printed_by(&case, "shop::last(std::hint::black_box(\"\"));", &["--release"]);
+    let report = output_of(&case, "shop::last(std::hint::black_box(\"\"));", &["--release"]);
     assert!(report.contains("index out of bounds"), "{report}");
     assert!(investigate(&case, &report).1.contains("without overflow checks"));
     let checked = run(&case, &[]);
@@ -150,7 +150,7 @@ fn a_commit_that_renames_a_key_and_rewrites_the_failing_line_is_not_verified() {
     let renamed =
         code.replace("unwrap_or(80)", "unwrap()").replace("text", "value").replace("\"port", "\"listen");
     case.repo.commit("Rename", &[("src/lib.rs", &renamed)]);
-    let report = printed_by(&case, "shop::port(\"listen\", \"http\");", &[]);
+    let report = output_of(&case, "shop::port(\"listen\", \"http\");", &[]);
     let call = inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--no-fix", "--out"])
         .arg(case.outside("out"));
     let answer = answer_of(case.in_clone(call).stdin(report));
@@ -165,6 +165,6 @@ fn the_concolic_engine_solves_a_checksum() {
         \x20   if (count.rotate_left(7) ^ 0x1234_5678).wrapping_mul(2_654_435_761) == 0xd944_231c {\n\
         \x20       return parts.len() > 1 && parts[1].is_empty();\n    }\n    false\n}\n";
     let case = Case::new(&[MANIFEST, ("src/lib.rs", code)]).broken_by("src/lib.rs", GUARD.0, GUARD.1);
-    let (_, test) = investigate(&case, &printed_by(&case, "shop::price(\"pen\", 1_234_567_891);", &[]));
+    let (_, test) = investigate(&case, &output_of(&case, "shop::price(\"pen\", 1_234_567_891);", &[]));
     assert!(test.contains(", 1234567891);"), "{test}");
 }

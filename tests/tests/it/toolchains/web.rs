@@ -1,7 +1,7 @@
 //! The request of an SDK's event is replayed on real Flask, Django and FastAPI applications.
 
 use super::Case;
-use super::exceptions::{event_of, investigate, printed_by};
+use super::exceptions::{event_of, investigate, output_of};
 
 #[test]
 fn flask_gets_the_request_with_the_rows_of_the_projects_fixture() {
@@ -91,12 +91,12 @@ fn fastapi_gets_the_request_without_any_test_of_the_projects() {
 #[test]
 fn a_traceback_alone_leads_to_the_route_of_its_view() {
     let case = fastapi();
-    let (_, test) = investigate(&case, &printed_by(&case, FASTAPI_FIELD));
+    let (_, test) = investigate(&case, &output_of(&case, FASTAPI_FIELD));
     assert!(test.contains("count"), "{test}");
 }
 
 #[test]
-fn flask_testing_lends_its_application_and_the_requests_of_its_helpers() {
+fn flask_testing_supplies_the_application_and_the_requests_of_its_helpers() {
     let application = "from flask import Flask, request\n\
         def create_app(configuration):\n    app, notes = Flask(__name__), {}\n    app.config.from_object(configuration)\n\
         \x20   @app.post('/notes')\n    def add():\n        notes[app.config['SHELF']] = request.json\n        return ''\n\
@@ -118,7 +118,7 @@ fn flask_testing_lends_its_application_and_the_requests_of_its_helpers() {
 }
 
 #[test]
-fn sqlite_stands_in_for_the_database_server_of_a_django_service() {
+fn sqlite_replaces_the_database_server_of_a_django_service() {
     let settings = "import os\nINSTALLED_APPS = ['shop']\n\
         DATABASES = {'default': {'ENGINE': os.getenv('ENGINE', 'django.db.backends.postgresql'), 'NAME': ':memory:'}}\n";
     let models = "from django.db import models\nclass Item(models.Model):\n    pass\n\
@@ -133,7 +133,7 @@ fn sqlite_stands_in_for_the_database_server_of_a_django_service() {
     let field = "import django, os\nos.environ.update(DJANGO_SETTINGS_MODULE='shop.settings', ENGINE='django.db.backends.sqlite3')\n\
         from django.core import management\ndjango.setup()\nmanagement.call_command('migrate', run_syncdb=True, verbosity=0)\n\
         import shop.models\nshop.models.mean(5)\n";
-    let (_, test) = investigate(&case, &printed_by(&case, field));
+    let (_, test) = investigate(&case, &output_of(&case, field));
     assert!(test.contains("mean(5)") && test.contains("sqlite3"), "{test}");
 }
 
@@ -149,6 +149,6 @@ fn a_library_for_django_gets_its_settings_from_the_hook_of_its_tests() {
         "count",
     );
     let field = "from django.conf import settings\nsettings.configure(PAGE_SIZE=25)\nimport paging\npaging.pages(0)\n";
-    let (_, test) = investigate(&case, &printed_by(&case, field));
+    let (_, test) = investigate(&case, &output_of(&case, field));
     assert!(test.contains("pytest_configure(") && test.contains("pages(0)"), "{test}");
 }

@@ -1,11 +1,12 @@
 //! Builds programs for AFL++, and runs `afl-fuzz` on them in the sandbox.
 
+mod files;
 mod split;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use inquest_sandbox::{Command, Limits};
 use inquest_symex_runner::Input;
 use tempfile::TempDir;
 
+use self::files::memory_file;
+pub(crate) use self::files::set_up_working_directory;
 use super::{Findings, Shape};
 use crate::tools::{self, Shim};
 
@@ -25,7 +28,6 @@ pub(crate) const SEGMENTS: Shim = ("afl-segments.c", include_str!("segments.c"))
 const SPLIT: Shim = ("afl-split.c", include_str!("split.c"));
 const FINDINGS: &str = "findings/default";
 const SEGMENTS_FD: i32 = 100;
-const STDIN_COPY_FD: i32 = 101;
 /// Room for all of `segments.c`'s segments. Only the pages that are touched take memory.
 const SEGMENTS_BYTES: u64 = 4 << 30;
 /// How long `afl-fuzz` may take to start and to notice that its time is up.
@@ -35,7 +37,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 const SETTINGS: [&str; 4] =
     ["AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES", "AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ"];
 
-/// A program that [`COMPILER`] has built and linked with [`link_words`].
+/// A program that [`COMPILER`] has built and linked with [`link_args`].
 pub(crate) struct Target {
     pub(crate) binary: PathBuf,
     /// The same program built with [`CMPLOG_VARIABLE`].
@@ -47,11 +49,11 @@ pub(crate) struct Target {
 impl Target {
     /// Makes both builds in `directory`. `words` are the compiler's sources, options and libraries.
     pub(crate) fn compile(directory: &Path, words: &[impl AsRef<OsStr>]) -> anyhow::Result<Self> {
-        let link_words = link_words(directory)?;
+        let link_args = link_args(directory)?;
         let compile = |name: &str, variable: Option<&str>| {
             let binary = std::path::absolute(directory.join(name))?;
             let mut command = tools::command(COMPILER, directory);
-            command.envs(variable.map(|name| (name, "1"))).args(words).args(&link_words);
+            command.envs(variable.map(|name| (name, "1"))).args(words).args(&link_args);
             tools::output(command.arg("-o").arg(&binary)).map(|_| binary)
         };
         let (binary, cmplog) = (compile("afl", None)?, compile("afl-cmplog", Some(CMPLOG_VARIABLE))?);
@@ -175,20 +177,9 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Gives the targets that split their input a directory to work in, and a file for their standard input.
-pub(crate) fn give_working_directory(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
-    fs::create_dir(scratch.join("work"))?;
-    command.pass_fd(memory_file()?, STDIN_COPY_FD);
-    Ok(())
-}
-
 /// Compiles the shims in `directory`, and gives what must be added to the command that links a target.
-pub(crate) fn link_words(directory: &Path) -> anyhow::Result<Vec<String>> {
+pub(crate) fn link_args(directory: &Path) -> anyhow::Result<Vec<String>> {
     tools::wrap_main(directory, &[SEGMENTS, SPLIT])
-}
-
-fn memory_file() -> anyhow::Result<File> {
-    tempfile::tempfile_in("/dev/shm").context("cannot make a file in /dev/shm")
 }
 
 /// AFL++ starts from inputs like Inquest's first ones, and from the longest, in which CmpLog has room to write.

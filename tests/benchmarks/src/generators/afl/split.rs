@@ -9,14 +9,14 @@ use std::path::Path;
 use inquest_sandbox::Command;
 use inquest_symex_runner::Input;
 
-use super::give_working_directory;
+use super::files::set_up_working_directory;
 use crate::generators::Shape;
 
 /// Has the targets that `command` starts in `scratch` split their input.
 pub(super) fn enable(command: &mut Command, shape: Shape, scratch: &Path) -> anyhow::Result<()> {
     let Shape { args, arg_bytes, stdin_bytes, file_bytes } = shape;
     if args > 0 || file_bytes > 0 {
-        give_working_directory(command, scratch)?;
+        set_up_working_directory(command, scratch)?;
         command.env("SPLIT_INPUT", format!("{args} {arg_bytes} {stdin_bytes} {file_bytes}"));
     }
     Ok(())

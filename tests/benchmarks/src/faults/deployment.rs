@@ -12,26 +12,27 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use inquest_platform::{Connection, Server, ServerConfig, lock};
 
-use super::{Args, Bus, proxy::Wires};
+use super::args::{Args, Bus};
+use super::proxy::Proxies;
 use crate::server::command;
 
 const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
 const NATS_PORTS: [u16; 3] = [4222, 4223, 4224];
 const FIRST_PORT: u16 = 7000;
 /// From a port to that of its relay, and to that of its routes or its HTTP.
-const RELAY: u16 = 10_000;
-const SECOND: u16 = 2000;
+const PROXY_PORT_OFFSET: u16 = 10_000;
+const SECOND_PORT_OFFSET: u16 = 2000;
 const TOKEN: &str = "the-administrator-of-this-run";
 const RESTART_INTERVAL: Duration = Duration::from_millis(500);
 
-pub(super) struct Site {
-    pub(super) wires: Wires,
+pub(super) struct Deployment {
+    pub(super) proxies: Proxies,
     /// Inquest's data lies on a small file system of its own.
     disk: PathBuf,
     directory: PathBuf,
     inquest: PathBuf,
     nats: Option<String>,
-    entries: Vec<u16>,
+    ingest_ports: Vec<u16>,
     nodes: Arc<Mutex<Vec<Node>>>,
 }
 
@@ -42,20 +43,23 @@ struct Node {
     is_held_down: bool,
 }
 
-impl Site {
+impl Deployment {
     pub(super) async fn start(args: &Args, inquest: &Path, directory: &Path) -> Result<Self> {
-        let (disk, wires, mut commands) = (directory.join("disk"), Wires::default(), Vec::new());
+        let (disk, proxies, mut commands) = (directory.join("disk"), Proxies::default(), Vec::new());
         fs::create_dir(&disk)?;
         let size = format!("size={}m", 512 + args.reports / 50);
         run(Command::new("mount").args(["-t", "tmpfs", "-o", &size, "disk"]).arg(&disk))?;
-        let urls = NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + RELAY)).join(",");
+        let urls = NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + PROXY_PORT_OFFSET)).join(",");
         let nats = (args.bus == Bus::Nats).then_some(urls);
         let mut process = |name: String, words: &[&str], port: u16| {
             let mut call = command(inquest);
             call.args(words).arg("--data").arg(disk.join(&name)).env("INQUEST_REPOSITORIES", directory);
-            call.args([format!("--grpc=127.0.0.1:{port}"), format!("--http=127.0.0.1:{}", port + SECOND)]);
+            call.args([
+                format!("--grpc=127.0.0.1:{port}"),
+                format!("--http=127.0.0.1:{}", port + SECOND_PORT_OFFSET),
+            ]);
             call.env("INQUEST_INVESTIGATIONS_PER_HOUR", "200").env("INQUEST_ADMIN_TOKEN", TOKEN);
-            call.env("INQUEST_ADVERTISE", format!("127.0.0.1:{}", port + RELAY))
+            call.env("INQUEST_ADVERTISE", format!("127.0.0.1:{}", port + PROXY_PORT_OFFSET))
                 .env("INQUEST_ORDINAL", &name);
             call.env("INQUEST_REPLICAS", args.replicas.to_string())
                 .envs(nats.iter().map(|urls| ("INQUEST_NATS", urls)));
@@ -73,13 +77,14 @@ impl Site {
                 }
             }
         }
-        let routes = NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + SECOND)).join(",");
+        let routes =
+            NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + SECOND_PORT_OFFSET)).join(",");
         for port in NATS_PORTS.into_iter().filter(|_| nats.is_some()) {
             let (name, mut call) = (format!("nats-{port}"), Command::new("nats-server"));
             call.args(["-js", "-a", "127.0.0.1", "-p", &port.to_string(), "-n", &name, "--routes", &routes]);
             call.args([
                 "--cluster",
-                &format!("nats://127.0.0.1:{}", port + SECOND),
+                &format!("nats://127.0.0.1:{}", port + SECOND_PORT_OFFSET),
                 "--cluster_name",
                 "site",
             ]);
@@ -88,21 +93,21 @@ impl Site {
         }
         let mut nodes = Vec::new();
         for (name, mut command, port) in commands {
-            wires.relay(port + RELAY, port).await?;
+            proxies.forward(port + PROXY_PORT_OFFSET, port).await?;
             command.stdout(Stdio::null()).stderr(File::create(directory.join(&name).with_extension("log"))?);
             let child = Some(command.spawn().with_context(|| format!("cannot start {name}"))?);
             nodes.push(Node { name, command, child, is_held_down: false });
         }
         let nodes = Arc::new(Mutex::new(nodes));
         tokio::spawn(supervise(nodes.clone()));
-        let entries = (0..replicas).map(|ordinal| FIRST_PORT + ordinal + RELAY).collect();
+        let ingest_ports = (0..replicas).map(|ordinal| FIRST_PORT + ordinal + PROXY_PORT_OFFSET).collect();
         Ok(Self {
-            wires,
+            proxies,
             disk,
             directory: directory.to_owned(),
             inquest: inquest.to_owned(),
             nats,
-            entries,
+            ingest_ports,
             nodes,
         })
     }
@@ -123,13 +128,13 @@ impl Site {
     /// One to each replica of ingest.
     pub(super) fn connections(&self) -> Result<Vec<Connection>> {
         let connect = |port| Ok(inquest_platform::connect(&format!("127.0.0.1:{port}"), &self.token()?)?);
-        self.entries.iter().map(connect).collect()
+        self.ingest_ports.iter().map(connect).collect()
     }
 
     /// The standard output of a client's command. It runs on another thread, since the relays must go on.
     pub(super) async fn call(&self, words: &[&str]) -> Result<String> {
         let mut call = command(&self.inquest);
-        call.args(words).env("INQUEST_SERVER", format!("127.0.0.1:{}", self.entries[0]));
+        call.args(words).env("INQUEST_SERVER", format!("127.0.0.1:{}", self.ingest_ports[0]));
         call.env("INQUEST_TOKEN", self.token()?).current_dir(&self.directory);
         inquest_platform::blocking(move || run(&mut call)).await
     }
@@ -152,13 +157,13 @@ impl Site {
         Ok(())
     }
 
-    pub(super) fn heal(&self) {
+    pub(super) fn recover(&self) {
         let _ = fs::remove_file(self.disk.join("ballast"));
         lock(&self.nodes).iter_mut().for_each(|node| node.is_held_down = false);
     }
 
     /// A process of the harness's own on the same bus. The embedded bus takes only one, so its server is killed.
-    pub(super) async fn intrude(&self) -> Result<Server> {
+    pub(super) async fn join_bus(&self) -> Result<Server> {
         self.kill("all");
         let data = self.disk.join(if self.nats.is_some() { "intruder" } else { "all" });
         let nats = self.nats.clone().map(Into::into);
@@ -177,7 +182,7 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for Deployment {
     fn drop(&mut self) {
         self.names().iter().for_each(|name| self.kill(name));
         let _ = Command::new("umount").arg("--lazy").arg(&self.disk).status();

@@ -1,0 +1,20 @@
+//! Creates the files and directories that AFL++ and its targets need inside the sandbox.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::Context;
+use inquest_sandbox::Command;
+
+const STDIN_COPY_FD: i32 = 101;
+
+/// Gives the targets that split their input a directory to work in, and a file for their standard input.
+pub(crate) fn set_up_working_directory(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
+    fs::create_dir(scratch.join("work"))?;
+    command.pass_fd(memory_file()?, STDIN_COPY_FD);
+    Ok(())
+}
+
+pub(super) fn memory_file() -> anyhow::Result<File> {
+    tempfile::tempfile_in("/dev/shm").context("cannot make a file in /dev/shm")
+}
