@@ -1,4 +1,4 @@
-//! One call of the built `inquest`.
+//! Runs the built `inquest` and other programs.
 
 use std::{
     env,
@@ -11,7 +11,8 @@ use std::{
 
 use serde_json::Value;
 
-/// Names a directory with `inquest` and `inquest-cc`. Without it they are built first.
+/// The environment variable that names a directory with `inquest` and `inquest-cc`. If it is not set, they are built
+/// first.
 const BINARIES_VARIABLE: &str = "INQUEST_BIN_DIR";
 
 static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -20,11 +21,11 @@ static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
             Command::new(env!("CARGO")).args(["build", "-q", "-p", "inquest", "-p", "inquest-cc"]).status();
         assert!(built.expect("cargo runs").success(), "the binaries do not build");
         let test = env::current_exe().expect("the test has a path");
-        test.ancestors().nth(2).expect("the test lies in target/PROFILE/deps").to_owned()
+        test.ancestors().nth(2).expect("the test is in target/PROFILE/deps").to_owned()
     })
 });
 
-/// A call with these arguments, which none of the caller's own settings reach.
+/// Creates an `inquest` call with these arguments. It does not inherit the caller's settings, except `INQUEST_CLANG`.
 pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Call {
     let mut command = Command::new(BINARIES.join("inquest"));
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {
@@ -39,7 +40,7 @@ pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Call {
     Call { command, stdin: Vec::new() }
 }
 
-/// A call of another program, by its name or by its path in the repository.
+/// Creates a call of another program, given by its name or by its path in the repository.
 pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -> Call {
     let mut command =
         Command::new(if program.contains('/') { in_repository(program) } else { program.into() });
@@ -53,8 +54,8 @@ pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -
     Call { command, stdin: Vec::new() }
 }
 
-/// The value of `LD_PRELOAD` that lets `FAKETIME` set a process's clock. The `faketime` program is not used, since it
-/// fails if a killed process has left a semaphore under the same process id.
+/// Returns the value of `LD_PRELOAD` that lets `FAKETIME` set a process's clock. The `faketime` program is not used,
+/// because it fails if a killed process has left a semaphore under the same process id.
 pub fn faketime_library() -> String {
     let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", env::consts::ARCH);
     assert!(Path::new(&library).exists(), "{library} is not installed");
@@ -106,7 +107,7 @@ impl Call {
             self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}", self.command.get_program()));
         let mut stdin = child.stdin.take().expect("standard input is piped");
-        // A command that refuses its input need not read all of it.
+        // Write errors are ignored, because a command that rejects its input may not read all of it.
         let feeder = std::thread::spawn(move || drop(stdin.write_all(&self.stdin)));
         let output = child.wait_with_output().expect("inquest ends");
         feeder.join().expect("the feeder ends");
@@ -114,7 +115,7 @@ impl Call {
         CallOutput { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
-    /// Standard output of a call that must succeed.
+    /// Runs the call, which must succeed, and returns its standard output.
     #[track_caller]
     pub fn text(self) -> String {
         let ran = self.run();
@@ -122,13 +123,13 @@ impl Call {
         ran.stdout
     }
 
-    /// The values that a call, which must succeed, prints with `--json`.
+    /// Runs the call with `--json`, which must succeed, and returns the values that it prints.
     #[track_caller]
     pub fn json_lines(self) -> Vec<Value> {
         parse_lines(&self.arg("--json").text())
     }
 
-    /// The one value that a call, which must succeed, prints with `--json`.
+    /// Runs the call with `--json`, which must succeed, and returns the one value that it prints.
     #[track_caller]
     pub fn json(self) -> Value {
         let mut values = self.json_lines();
@@ -136,7 +137,7 @@ impl Call {
         values.remove(0)
     }
 
-    /// Standard error of a call that must end with this status.
+    /// Runs the call, which must exit with this status, and returns its standard error.
     #[track_caller]
     pub fn fails_with(self, code: i32) -> String {
         let ran = self.run();
@@ -166,8 +167,8 @@ fn parse_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
-/// The files below these directories that hold a text, each on a line. A running server may remove a temporary file during
-/// the search, which is no error.
+/// Returns the paths of the files below these directories that contain `text`, one per line. Files that a running
+/// server deletes during the search are ignored.
 #[track_caller]
 pub fn files_containing<'p>(text: &str, directories: impl IntoIterator<Item = &'p Path>) -> String {
     let search = directories.into_iter().fold(tool("grep", ["-rlF", text]), |call, directory| {

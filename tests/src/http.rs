@@ -1,4 +1,4 @@
-//! A small HTTP server on loopback, for the product to call, and a client to call the product.
+//! A small HTTP server on loopback for Inquest to call, and an HTTP client to call Inquest.
 
 use std::{
     collections::HashMap,
@@ -10,19 +10,19 @@ use std::{
 pub struct Received {
     pub method: String,
     pub path: String,
-    /// By their names in lower case.
+    /// The headers, keyed by their lower-case names.
     pub headers: HashMap<String, String>,
     pub body: Vec<u8>,
 }
 
 pub struct Listener {
     pub address: String,
-    /// Each request, once it is answered.
+    /// Receives each request after it has been answered.
     pub requests: Receiver<Received>,
 }
 
 impl Listener {
-    /// `answer` gives the status, with any further header lines after it, and the body.
+    /// Starts the server. `answer` returns the status, optionally followed by header lines, and the body.
     pub fn start(mut answer: impl FnMut(&Received) -> (&'static str, Vec<u8>) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let (address, (sender, requests)) =
@@ -45,7 +45,7 @@ impl Listener {
     }
 }
 
-/// A loopback address for a program that cannot say which port it chose.
+/// Returns a free loopback address, for a program that cannot report which port it chose.
 pub fn free_address() -> String {
     TcpListener::bind("127.0.0.1:0")
         .and_then(|listener| listener.local_addr())
@@ -70,13 +70,13 @@ fn read(stream: &TcpStream) -> io::Result<Received> {
 
 #[derive(Debug)]
 pub struct HttpResponse {
-    /// 0 if there was none.
+    /// The HTTP status, or 0 if there was no response.
     pub status: u16,
     pub head: String,
     pub body: String,
 }
 
-/// A request with these further arguments of `curl`.
+/// Sends a request with these extra arguments for `curl`.
 pub fn curl(url: &str, args: &[&str]) -> HttpResponse {
     let mut curl = std::process::Command::new("curl");
     let output = curl.args(["-si", "--noproxy", "*", "-H", "Expect:"]).args(args).arg(url).output();

@@ -1,4 +1,4 @@
-//! Runs the built `inquest` as a user would. These functions panic where a test should fail.
+//! Helpers for end-to-end tests, which run the built `inquest` as a user would. They panic on errors, to fail the test.
 
 mod command;
 mod http;

@@ -1,4 +1,4 @@
-//! Git repositories that a test makes.
+//! Temporary git repositories for tests.
 
 use std::{fs, path::Path, process::Command};
 
@@ -30,7 +30,7 @@ impl Repo {
         self.git(&["rev-parse", "HEAD"])
     }
 
-    /// Replaces a text that must be in a file, and commits that.
+    /// Replaces the first occurrence of `old` in a file, commits the change, and returns the commit's id.
     pub fn edit(&self, message: &str, file: &str, old: &str, new: &str) -> String {
         let content = fs::read_to_string(self.path().join(file)).expect("the file is there");
         assert!(content.contains(old), "{file} lacks {old:?}");
@@ -41,7 +41,7 @@ impl Repo {
         Self::git_in(self.path(), args)
     }
 
-    /// The trimmed output of a git command that must succeed, free of the user's configuration.
+    /// Runs a git command that must succeed, without the user's configuration, and returns its trimmed output.
     pub fn git_in(directory: &Path, args: &[&str]) -> String {
         let output = Command::new("git")
             .args(["-c", "user.name=Test suite", "-c", "user.email=tests@example.invalid"])

@@ -1,4 +1,4 @@
-//! Servers as processes of their own, on free loopback ports.
+//! Runs Inquest servers as child processes on free loopback ports.
 
 use std::{
     env,
@@ -14,16 +14,16 @@ use tempfile::TempDir;
 
 use crate::{Call, inquest};
 
-/// Long enough for a machine that is busy with other tests.
+/// The longest wait for a server. It allows for a machine that is busy with other tests.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
-/// Of every user of a test's NATS.
+/// The password of every NATS user in the tests.
 pub const NATS_PASSWORD: &str = "secret";
 const CLUSTER_TOKEN: &str = "the-administrator-of-this-test";
 
 /// A running `inquest up` or `inquest serve`. It is killed when dropped.
 pub struct Process {
-    /// What it printed when it was ready.
+    /// The JSON that the server printed when it became ready.
     pub ready: Value,
     call: Call,
     child: Child,
@@ -42,7 +42,8 @@ impl Process {
         Self::launch(call, data)
     }
 
-    /// Starts a call as it is, and waits for its first line of JSON. `data` is removed after its end.
+    /// Starts a call without adding arguments, and waits for its first line of JSON. `data` is deleted after the
+    /// process ends.
     pub fn launch(mut call: Call, data: TempDir) -> Self {
         let (child, ready) = spawn(&mut call.command);
         Self { ready, call, child, data }
@@ -56,29 +57,29 @@ impl Process {
         self.data.path()
     }
 
-    /// Sets a variable for its next start.
+    /// Sets an environment variable for the next restart.
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.call.command.env(name, value);
     }
 
-    /// The status and the body of the answer to a `GET`.
+    /// Sends a `GET` request, and returns the response's status and body.
     pub fn get(&self, path: &str) -> (u16, String) {
         let answer = crate::curl(&format!("http://{}{path}", self.address("http")), &[]);
         (answer.status, answer.body)
     }
 
-    /// Ends it with SIGKILL.
+    /// Kills the process with SIGKILL.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
 
-    /// Ends it with SIGTERM, and returns its exit status.
+    /// Stops the process with SIGTERM, and returns its exit status.
     pub fn terminate(&mut self) -> Option<i32> {
         self.terminate_while(|_| {})
     }
 
-    /// As [`Process::terminate`], with something to do after the signal.
+    /// Like [`Process::terminate`], but calls `meanwhile` after sending the signal.
     pub fn terminate_while(&mut self, meanwhile: impl FnOnce(&Self)) -> Option<i32> {
         let line = format!("kill -TERM {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &line]).status().expect("sh runs").success());
@@ -86,7 +87,7 @@ impl Process {
         self.child.wait().expect("the server ends").code()
     }
 
-    /// Kills it if it runs, and starts it again on the same data, at new ports.
+    /// Kills the process if it is running, and restarts it on the same data with new ports.
     pub fn restart(&mut self) {
         self.kill();
         (self.child, self.ready) = spawn(&mut self.call.command);
@@ -112,15 +113,15 @@ fn spawn(command: &mut Command) -> (Child, Value) {
     }
 }
 
-/// Inquest as its clients see it: one process or five.
+/// An Inquest installation: one `inquest up` process, or separate processes for the five services.
 pub struct Server {
-    /// Clients call the first.
+    /// Clients connect to the first process.
     pub processes: Vec<Process>,
     pub token: String,
 }
 
 impl Server {
-    /// `inquest up` with these further arguments. It may read repositories in the temporary directory.
+    /// Starts `inquest up` with these extra arguments. It may read repositories in the temporary directory.
     pub fn up(args: &[&str]) -> Self {
         let process =
             Process::start(inquest(["up"].iter().chain(args)).arg("--repositories").arg(env::temp_dir()));
@@ -130,12 +131,12 @@ impl Server {
         }
     }
 
-    /// The five services on a NATS server, in the order of the chain.
+    /// Starts the five services on a NATS server. `processes` has them in the order of `SERVICES`.
     pub fn cluster(nats_url: &str) -> Self {
         Self::cluster_with(1, |call| call.env("INQUEST_NATS", nats_url))
     }
 
-    /// Each of the five with so many replicas. `set_up` must name NATS.
+    /// Starts this many replicas of each of the five services. `set_up` must configure NATS.
     pub fn cluster_with(replicas: u32, set_up: impl Fn(Call) -> Call + Sync) -> Self {
         let start = |service, ordinal: u32| {
             let call = inquest(["serve", service]).env("INQUEST_REPOSITORIES", env::temp_dir());
@@ -154,14 +155,14 @@ impl Server {
         Self { processes, token: CLUSTER_TOKEN.to_owned() }
     }
 
-    /// A client command, with the administrator's token.
+    /// Creates a client command that uses the admin token.
     pub fn client<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call {
         inquest(args)
             .env("INQUEST_SERVER", self.processes[0].address("grpc"))
             .env("INQUEST_TOKEN", &self.token)
     }
 
-    /// Repeats a client command until its JSON is as wanted, for what a server does in its own time.
+    /// Repeats a client command until its JSON output satisfies `wanted`, and returns that output.
     #[track_caller]
     pub fn await_json(&self, args: &[&str], wanted: impl Fn(&Value) -> bool) -> Value {
         let started = Instant::now();
@@ -176,17 +177,17 @@ impl Server {
     }
 }
 
-/// Logs in as the chart's user for a service. A NATS without users ignores that.
+/// Makes the call log in as the Helm chart's NATS user for a service. A NATS server without users ignores the login.
 pub fn as_nats_user(call: Call, service: &str) -> Call {
     call.env("INQUEST_NATS_USER", format!("inquest_{service}")).env("INQUEST_NATS_PASSWORD", NATS_PASSWORD)
 }
 
-/// Waits for what a server does in its own time.
+/// Polls until a condition is true, and panics after a timeout.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < WAIT_TIMEOUT, "it never came to hold");
+        assert!(started.elapsed() < WAIT_TIMEOUT, "the condition never became true");
         std::thread::sleep(Duration::from_millis(100));
     }
 }

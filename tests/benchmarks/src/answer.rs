@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::tools;
 
-/// What one call of `inquest` answered.
+/// The output and duration of one call of `inquest`.
 pub(crate) struct Answer {
     pub json: Value,
     pub stderr: String,
@@ -26,7 +26,7 @@ impl Answer {
     }
 }
 
-/// The commit that an answer calls verified.
+/// Returns the commit that an answer marks as verified.
 pub(crate) fn verified(answer: &Value) -> Option<&str> {
     answer["commits"].as_array()?.iter().find(|commit| commit["verified"] == true)?["sha"].as_str()
 }

@@ -1,6 +1,6 @@
-//! Counts the candidates that the search runs in a second on a small function, in each compiled language.
+//! Measures how many candidates per second the search runs on a small function, in each compiled language.
 //!
-//! The reported line cannot fail, so the search uses its whole budget. That includes compiling the candidates.
+//! The reported line cannot fail, so the search uses its whole budget. The time includes compiling the candidates.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;

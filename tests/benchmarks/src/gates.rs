@@ -1,4 +1,5 @@
-//! Small programs with a branch behind a library call, a checksum or floating point: Inquest beside AFL++.
+//! Compares Inquest with AFL++ on gates: small programs that abort behind a library call, a checksum or a
+//! floating-point condition.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use inquest_symex_engine::{self as engine, Control, Finding, Limits, Options, Te
 use crate::generators::{self, Shape, afl};
 use crate::tools;
 
-/// As much as `gate.h` reads.
+/// The number of bytes that `gate.h` reads.
 const INPUT_BYTES: u16 = 64;
 
 #[derive(clap::Args)]
@@ -28,10 +29,10 @@ pub(crate) struct Args {
     /// The level of optimisation for both tools
     #[arg(long, default_value = "2", value_parser = ["0", "1", "2"])]
     level: String,
-    /// Switch off parts of the engine, as in `inquest explore`
+    /// Disable parts of the engine, as in `inquest explore`
     #[arg(long, value_delimiter = ',', value_parser = Techniques::NAMES, value_name = "PART")]
     disable: Vec<String>,
-    /// Leave out AFL++
+    /// Do not run AFL++
     #[arg(long)]
     alone: bool,
     /// The directory for AFL++'s logs
@@ -48,7 +49,7 @@ struct Gate<'a> {
     directory: tempfile::TempDir,
     /// The directory of the library that has no source.
     vendor: &'a Path,
-    /// The compiler's words, without the output.
+    /// The compiler's arguments, without `-o`.
     words: Vec<String>,
 }
 
@@ -94,7 +95,8 @@ fn build_vendor_library(set: &Path) -> anyhow::Result<tempfile::TempDir> {
 }
 
 impl<'a> Gate<'a> {
-    /// Makes the plain build that judges both tools, and checks on it that the program has a solution.
+    /// Creates the uninstrumented build that confirms both tools' crashes, and checks that the program's solution
+    /// aborts it.
     fn prepare(args: &'a Args, source: &Path, vendor: &'a Path) -> anyhow::Result<Self> {
         let words = vec![
             format!("-O{}", args.level),
@@ -127,7 +129,7 @@ impl<'a> Gate<'a> {
         Ok(matches!(output.exit, Exit::Signal(libc::SIGABRT)))
     }
 
-    /// The time, if one of a tool's crashes opens the plain build too.
+    /// Returns `time` if one of a tool's crashes also aborts the uninstrumented build.
     fn confirmed<'i>(
         &self,
         mut crashes: impl Iterator<Item = &'i [u8]>,
@@ -161,13 +163,13 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// Reads text in which `\x` and two hexadecimal digits stand for a byte.
+/// Decodes text in which `\x` and two hexadecimal digits stand for a byte.
 fn unescape(text: &str) -> anyhow::Result<Vec<u8>> {
     let mut parts = text.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {
         let (digits, rest) = part.split_at_checked(2).context("a solution ends within an escape")?;
-        bytes.push(u8::from_str_radix(digits, 16).with_context(|| format!("\\x{digits} is no byte"))?);
+        bytes.push(u8::from_str_radix(digits, 16).with_context(|| format!("\\x{digits} is not a byte"))?);
         bytes.extend(rest.as_bytes());
     }
     Ok(bytes)

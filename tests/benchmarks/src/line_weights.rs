@@ -1,25 +1,25 @@
-//! Fits the weights of clues to lines: those under which the known faults are likeliest.
+//! Fits the feature weights for ranking lines, by maximizing the likelihood of the known faulty lines.
 
 const STEPS: usize = 300;
 const STEP_SIZE: f64 = 0.2;
 const MOMENTUM: f64 = 0.8;
 
-/// The suspects of one fault.
+/// The candidate lines of one fault.
 pub(crate) struct Sample<const N: usize> {
     pub(crate) suspects: Vec<Suspect<N>>,
-    /// Its share of all samples.
+    /// The weight of this sample in the fit.
     pub(crate) weight: f64,
 }
 
 pub(crate) struct Suspect<const N: usize> {
     pub(crate) clues: [f64; N],
-    /// The part of the logarithm of its odds that is not fitted.
+    /// The fixed part of the line's log odds, which is not fitted.
     pub(crate) offset: f64,
     pub(crate) is_faulty: bool,
 }
 
-/// Gradient ascent on the logarithm of the chance that the odds give to a fault's lines. The penalty draws the weights
-/// toward those of `start`.
+/// Fits the weights by gradient ascent on the log likelihood of the faulty lines. `penalty` regularizes the weights
+/// toward `start`.
 pub(crate) fn fit<'s, const N: usize>(
     samples: impl Iterator<Item = &'s Sample<N>> + Clone,
     start: [f64; N],
@@ -41,7 +41,7 @@ pub(crate) fn fit<'s, const N: usize>(
 }
 
 impl<const N: usize> Sample<N> {
-    /// The place of the first faulty line, counted from 1.
+    /// Returns the rank of the first faulty line, counted from 1.
     pub(crate) fn rank(&self, weights: &[f64; N]) -> Option<usize> {
         let mut ranked: Vec<_> =
             self.suspects.iter().map(|it| (it.log_odds(weights), it.is_faulty)).collect();
@@ -49,7 +49,7 @@ impl<const N: usize> Sample<N> {
         ranked.iter().position(|suspect| suspect.1).map(|at| at + 1)
     }
 
-    /// Weighted by the odds.
+    /// Returns the mean of the lines' features, weighted by their odds.
     fn mean_clues(&self, weights: &[f64; N], only_faulty: bool) -> [f64; N] {
         let (mut sums, mut all) = ([0.0; N], 0.0);
         for suspect in self.suspects.iter().filter(|it| it.is_faulty || !only_faulty) {

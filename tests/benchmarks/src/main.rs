@@ -33,33 +33,33 @@ enum Benchmark {
     Alerts(alerts::Args),
     /// Buckets labelled crash reports, and scores the buckets against the labels, with cross-validation.
     Bucketing(bucketing::Args),
-    /// Counts the candidates that a search runs in a second on a small function of Go, Java and Rust.
+    /// Measures how many candidates per second a search runs on a small function in Go, Java and Rust.
     Candidates(candidates::Args),
-    /// Ranks the commits behind real regressions, and times the search beside git.
+    /// Ranks the culprits of real regressions, and compares the speed of the search with git.
     Commits(commits::Args),
     /// Generates tests for GNU coreutils, and counts their coverage with gcov.
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
-    /// Investigates real crashes of C and C++ projects from the trace alone, beside AFL++ and `git blame`.
+    /// Investigates real crashes of C and C++ projects from the trace alone, compared with AFL++ and `git blame`.
     Crashes(crashes::Args),
-    /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
+    /// Cuts a server's power or flips bits in its files, and checks that no data is silently lost or counted twice.
     Durability(durability::Args),
     /// Investigates real exceptions and panics from an SDK's event or a traceback alone.
     Exceptions(exceptions::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
     Faults(faults::Args),
-    /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
+    /// Compares Inquest with AFL++ on branches behind a library call, a checksum or floating point.
     Gates(gates::Args),
-    /// Loads a server with reports or labels, and measures its rate, memory and lists.
+    /// Loads a server with reports or crash keys, and measures its throughput, memory and listing times.
     Load(load::Args),
     /// Measures the ranking of lines on spectra with known faults, and its speed.
     Localization(localization::Args),
-    /// Counts the culprits and the innocent commits that proofs verify.
+    /// Counts how often verification confirms the culprit, and how often an innocent commit.
     Proofs(proofs::Args),
     /// Counts the secrets that scrubbing misses and the harmless texts that it changes, and times it.
     Scrubbing(scrubbing::Args),
-    /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
+    /// Compares the speed of coverage runs with AFL++, and of traced runs with native runs.
     Speed(speed::Args),
 }
 

@@ -1,4 +1,4 @@
-//! Both errors of the scrubber on labelled texts, and its speed.
+//! Measures the scrubber's false negatives and false positives on labelled texts, and its speed.
 
 use std::{
     fs::File,
@@ -13,16 +13,16 @@ use flate2::read::MultiGzDecoder;
 use inquest_ingest_engine::scrub;
 use serde::{Deserialize, de::DeserializeOwned};
 
-/// A secret has leaked if this many of its bytes in a row are left.
+/// A secret has leaked if this many consecutive bytes of it remain.
 const LEAK_BYTES: usize = 4;
-/// Speed is that of the fastest pass in this time.
+/// How long the speed test runs. The fastest pass counts.
 const TIMING: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A directory with secrets.jsonl and harmless.jsonl, such as tests/benchmarks/scrubbing/held-out
     set: PathBuf,
-    /// Also count the changes to real traces: JSON Lines with a `text` each, plain or in gzip
+    /// Also count the changes to real traces: JSON Lines with a `text` field, plain or gzipped
     #[arg(long, num_args = 1.., value_name = "FILE")]
     traces: Vec<PathBuf>,
     /// Print each text that is scrubbed wrongly
@@ -68,7 +68,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Pieces of the secret that also occur elsewhere in the text do not count.
+/// Whether a piece of the secret remains in `scrubbed`. Pieces that also occur elsewhere in the text do not count.
 fn leaks(text: &str, secret: &str, scrubbed: &str) -> bool {
     let rest = text.replace(secret, "\0") + "[secret]";
     let holds = |text: &str, piece: &[u8]| text.as_bytes().windows(LEAK_BYTES).any(|it| it == piece);
@@ -86,7 +86,7 @@ fn report(title: &str, texts: Vec<&str>, total: usize, list: bool) {
     }
 }
 
-/// In megabytes a second.
+/// Returns the scrubber's speed in megabytes per second.
 fn speed(texts: &[&str]) -> f64 {
     let (start, mut fastest) = (Instant::now(), Duration::MAX);
     while start.elapsed() < TIMING {

@@ -1,4 +1,4 @@
-//! `inquest up` on loopback by default with an empty data directory.
+//! Runs `inquest up` on loopback, by default with an empty data directory.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -8,14 +8,14 @@ use anyhow::{Context, Result, ensure};
 use inquest_platform::Connection;
 use serde::Deserialize;
 
-/// It ends when this is dropped.
+/// A running server. It is killed when this value is dropped.
 pub(crate) struct Server {
     inquest: PathBuf,
     up: Command,
     process: Child,
     ready: Ready,
     data: PathBuf,
-    /// Holds the data, unless the caller has given a directory.
+    /// The temporary data directory, unless the caller supplied a directory.
     temporary: Option<tempfile::TempDir>,
 }
 
@@ -31,7 +31,7 @@ impl Server {
         Self::start_with(inquest, &Vec::from_iter(nats_url.into_iter().flat_map(|url| ["--nats", url])))
     }
 
-    /// With these further arguments of `up`.
+    /// Starts a server with these extra arguments for `up`.
     pub(crate) fn start_with(inquest: &Path, arguments: &[&str]) -> Result<Self> {
         let data = tempfile::tempdir()?;
         let mut server = Self::start_in(inquest, data.path(), |up| {
@@ -41,7 +41,7 @@ impl Server {
         Ok(server)
     }
 
-    /// Starts on a data directory that the caller keeps. `set_up` may add to the command.
+    /// Starts a server on a data directory that the caller owns. `set_up` may modify the command.
     pub(crate) fn start_in(inquest: &Path, data: &Path, set_up: impl FnOnce(&mut Command)) -> Result<Self> {
         ensure!(inquest.exists(), "cannot find {}: run `make build`", inquest.display());
         let mut up = command(inquest);
@@ -62,14 +62,14 @@ impl Server {
         server.await_ready().map(|()| server)
     }
 
-    /// Kills it, and starts it again on the same data, at new ports.
+    /// Kills the server, and restarts it on the same data with new ports.
     pub(crate) fn restart(&mut self) -> Result<()> {
         self.kill();
         self.process = self.up.spawn()?;
         self.await_ready()
     }
 
-    /// A call of `inquest` that goes to this server.
+    /// Creates an `inquest` command that connects to this server.
     pub(crate) fn client(&self) -> Command {
         let mut call = command(&self.inquest);
         call.env("INQUEST_SERVER", &self.ready.grpc).env("INQUEST_TOKEN", &self.ready.token);
@@ -84,7 +84,7 @@ impl Server {
         &self.ready.dsn
     }
 
-    /// A connection with another token than the administrator's.
+    /// Connects with `token` instead of the admin token.
     pub(crate) fn connect_as(&self, token: &str) -> Result<Connection> {
         Ok(inquest_platform::connect(&self.ready.grpc, token)?)
     }
@@ -95,7 +95,7 @@ impl Server {
             .map(drop)
     }
 
-    /// Shuts it down in good order.
+    /// Shuts the server down gracefully.
     pub(crate) fn stop(mut self) -> Result<()> {
         self.signal("TERM")?;
         ensure!(self.process.wait()?.success(), "the server failed as it stopped");
@@ -130,7 +130,8 @@ impl Drop for Server {
     }
 }
 
-/// A call that none of the user's own settings reach, such as a NATS server or a project.
+/// Creates an `inquest` command without the user's `INQUEST_*` variables, which might select a NATS server or a
+/// project.
 pub(crate) fn command(inquest: &Path) -> Command {
     let mut command = Command::new(inquest);
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {

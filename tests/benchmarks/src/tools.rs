@@ -11,7 +11,7 @@ use inquest_stacktrace::{PathIndex, Resolution, Trace};
 /// The name and the text of a C file that a benchmark adds to a program.
 pub(crate) type Shim = (&'static str, &'static str);
 
-/// A command that no configuration or variable of the user's reaches.
+/// Creates a command that is not affected by the user's configuration or environment variables.
 pub(crate) fn command(program: &str, directory: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(directory).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -19,7 +19,7 @@ pub(crate) fn command(program: &str, directory: &Path) -> Command {
     command
 }
 
-/// The standard output of a command that must succeed.
+/// Returns the standard output of a command that must succeed.
 pub(crate) fn output(command: &mut Command) -> anyhow::Result<String> {
     let Output { status, stdout, stderr } = start(command)?;
     let program = command.get_program().display();
@@ -31,13 +31,13 @@ pub(crate) fn start(command: &mut Command) -> anyhow::Result<Output> {
     command.output().with_context(|| format!("cannot start `{}`", command.get_program().display()))
 }
 
-/// Compiles shims in `directory`, and gives the linker's words that put their `__wrap_main` before `main`.
+/// Compiles shims in `directory`, and returns the linker arguments that make their `__wrap_main` run before `main`.
 pub(crate) fn wrap_main(directory: &Path, shims: &[Shim]) -> anyhow::Result<Vec<String>> {
     let objects = shims.iter().map(|&shim| Ok(compile_shim(directory, shim, "-c")?.display().to_string()));
     objects.chain([Ok("-Wl,--wrap=main".to_owned())]).collect()
 }
 
-/// Uses the system's compiler, so that the shim is not instrumented. `kind` is `-c` or `-shared`.
+/// Compiles a shim with the system's compiler, so that it is not instrumented. `kind` is `-c` or `-shared`.
 pub(crate) fn compile_shim(directory: &Path, (name, text): Shim, kind: &str) -> anyhow::Result<PathBuf> {
     let source = std::path::absolute(directory.join(name))?;
     let product = source.with_extension("o");
@@ -50,7 +50,7 @@ pub(crate) fn compile_shim(directory: &Path, (name, text): Shim, kind: &str) -> 
     Ok(product)
 }
 
-/// How long a command takes to succeed. Its output is dropped.
+/// Returns the run time of a command that must succeed. Its output is discarded.
 pub(crate) fn time_process(command: &mut Command) -> anyhow::Result<Duration> {
     let started = Instant::now();
     let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
@@ -58,7 +58,7 @@ pub(crate) fn time_process(command: &mut Command) -> anyhow::Result<Duration> {
     Ok(started.elapsed())
 }
 
-/// The commit that last changed the innermost line of a trace that is in the repository.
+/// Returns the commit that `git blame` names for the trace's innermost line in the repository.
 pub(crate) fn blamed(clone: &Path, bad: &str, trace: &Trace) -> anyhow::Result<Option<String>> {
     let git = |args: &[&str]| output(command("git", clone).args(args));
     let listing = git(&["ls-tree", "-r", "--name-only", bad])?;
@@ -66,7 +66,7 @@ pub(crate) fn blamed(clone: &Path, bad: &str, trace: &Trace) -> anyhow::Result<O
     for frame in &trace.frames {
         if let (Resolution::Found(path), Some(line)) = (paths.resolve(frame), frame.line) {
             let blame = git(&["blame", "--porcelain", "-L", &format!("{line},{line}"), bad, "--", path]);
-            // A file of the C library may share its name with a shorter one of the repository.
+            // Blame fails if a file of the C library has the same name as a shorter file in the repository.
             if let Ok(blame) = blame {
                 return Ok(blame.split(' ').next().map(str::to_owned));
             }
@@ -75,7 +75,7 @@ pub(crate) fn blamed(clone: &Path, bad: &str, trace: &Trace) -> anyhow::Result<O
     Ok(None)
 }
 
-/// Runs a command as a developer would who has activated the clone's virtual environment, if it has one.
+/// Activates the clone's Python virtual environment for a command, if the clone has one.
 pub(crate) fn activate_environment(command: &mut Command, clone: &Path) -> anyhow::Result<()> {
     let environment = clone.join(".venv");
     if environment.is_dir() {

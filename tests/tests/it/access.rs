@@ -1,4 +1,4 @@
-//! Projects, tokens, and the secrets that `inquest up` keeps.
+//! Tests projects, tokens, and the secrets that `inquest up` stores.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 

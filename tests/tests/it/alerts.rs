@@ -1,4 +1,4 @@
-//! From Alertmanager's alert to the suspects at a webhook.
+//! Tests the path from an Alertmanager alert to the suspects that are sent to a webhook.
 
 use std::{
     process::{Child, Command, Stdio},
@@ -21,7 +21,7 @@ impl Drop for Alertmanager {
     }
 }
 
-/// The status and the body of the answer.
+/// Posts JSON, and returns the response's status and body.
 fn post(url: &str, token: &str, body: &str) -> (String, String) {
     let mut curl = Command::new("curl");
     curl.args([
@@ -41,7 +41,7 @@ fn post(url: &str, token: &str, body: &str) -> (String, String) {
     output.rsplit_once('\n').map(|(body, status)| (status.to_owned(), body.to_owned())).unwrap()
 }
 
-/// The ring `world` has run build 1 since 1 March 2024, and build 2 since a day later.
+/// Deploys build 1 to the ring `world` on 1 March 2024, and build 2 a day later. Also returns the URL for alerts.
 fn deployed(server: Server) -> (Pipeline, String) {
     let pipeline = Pipeline::new(server);
     pipeline.repo.commit("Cap the coupon <!channel>", &[("coupon.py", "coupon_cap = 0\n")]);
@@ -68,7 +68,7 @@ fn a_repeated_alert_sends_its_suspects_only_once() {
     assert!(update(&format!("http://{}/a", free_address())).fails_with(1).contains("--webhook-hosts"));
     assert!(!update(&format!("http://{}/secret", webhook.address)).text().contains("secret"));
 
-    // A second receiver in the same route shows when Alertmanager has repeated itself.
+    // A second receiver on the same route shows when Alertmanager has repeated the alert.
     let (witness, directory, address) =
         (Listener::start(|_| ("200 OK", Vec::new())), tempfile::tempdir().unwrap(), free_address());
     let hooks = json!([

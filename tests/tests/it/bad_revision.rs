@@ -1,10 +1,10 @@
-//! The bad revision that a report names, and the warning when its lines do not fit.
+//! Tests how a report's version selects the bad revision, and the warning when the trace's lines do not match it.
 
 use inquest_tests::{Repo, Server, inquest};
 
 use crate::commits::{TRACE, shop};
 
-/// The shop, released as `v1.1` with its bug. A later commit has moved the lines of `TRACE`.
+/// Creates the shop repository with its bug tagged `v1.1`, and a later commit that moves the lines of `TRACE`.
 fn shop_with_moved_lines() -> (Repo, String) {
     let (repo, culprit) = shop();
     repo.git(&["tag", "v1.1"]);

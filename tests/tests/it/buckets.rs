@@ -1,4 +1,4 @@
-//! `inquest analyze`, `inquest buckets` and `inquest investigations`.
+//! Tests `inquest analyze`, `inquest buckets` and `inquest investigations`.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! What a build can use: libFuzzer's entry point, submodules, the operator's directories and the cache.
+//! Tests what a build can use: libFuzzer's entry point, submodules, the operator's directories and the cache.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
@@ -62,7 +62,7 @@ int checksum(const unsigned char *packet, size_t size) {
     assert!(read("stdin").starts_with(b"PKT1") && read("args").is_empty());
 }
 
-/// A repository, a test for it, and a place for what lies outside both.
+/// A repository, and a directory outside it for a test input, the cache and other files.
 struct Case {
     repo: Repo,
     outside: tempfile::TempDir,

@@ -1,4 +1,4 @@
-//! The chain on a server: a report opens an investigation by itself, in one process and in five.
+//! Tests automatic investigations on a server, from the report to the verdict, with one process and with five.
 
 use inquest_tests::Server;
 use serde_json::Value;
@@ -36,7 +36,7 @@ pub(crate) fn opened(server: &Server) -> String {
     list["investigations"][0]["name"].as_str().unwrap().to_owned()
 }
 
-/// Watches the one investigation to its end, checks its answer, and returns its events.
+/// Waits for the only investigation to end, checks its verdict, and returns its events.
 pub(crate) fn assert_solved(server: &Server, subject: &Subject) -> Vec<Value> {
     let investigation = server.client(["investigations", "watch", &opened(server)]).json();
     assert_eq!(investigation["state"], "STATE_VERIFIED", "{investigation:#}");

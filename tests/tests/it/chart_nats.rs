@@ -1,4 +1,4 @@
-//! NATS with the chart's users, so that tests of separate services also show that each has the rights that it needs.
+//! Runs NATS with the Helm chart's users, so that tests of separate services also check each service's permissions.
 
 use std::{
     fs,
@@ -11,13 +11,13 @@ use tempfile::NamedTempFile;
 
 const SERVICES: [&str; 6] = ["INGEST", "BUCKET", "SYMEX", "LOCALIZE", "COMMITSEARCH", "CONSOLE"];
 
-/// One server or several. The test fails at its end if NATS has refused anything to a service.
+/// One or more NATS servers. Dropping this value fails the test if NATS has logged a permission violation.
 pub(crate) struct ChartNats<T> {
     servers: T,
     log: NamedTempFile,
 }
 
-/// The chart's users, with a subscriber for each of two projects.
+/// Returns the NATS configuration of the chart's users, with a subscriber for each of two projects.
 fn users() -> String {
     let values = "--set=nats.subscribers.default={tickets},nats.subscribers.other={tickets}";
     let call = tool("helm", ["template", "--show-only=templates/nats.yaml", values]);
@@ -29,7 +29,7 @@ fn users() -> String {
         + &users[..users.find("\n---").unwrap()]
 }
 
-/// `inquest up` as the operator's user, on a NATS that a test may ask for what it refuses.
+/// Starts `inquest up` as the operator's NATS user. Permission violations do not fail the test, so it can provoke them.
 pub(crate) fn with_server() -> (NatsServer, Server) {
     let nats = NatsServer::with_config(&users());
     let login = ["--nats", &nats.url, "--nats-user", "inquest_services", "--nats-password", NATS_PASSWORD];

@@ -1,6 +1,7 @@
-//! `inquest spectra collect` with real test runners, and the files of real coverage tools.
+//! Tests `inquest spectra collect` with real test runners, and reading the files of real coverage tools.
 //!
-//! Each suite tests a `price` whose discount is wrong. One test fails by that, one crashes, and one is skipped.
+//! Each suite tests a function `price` whose discount is wrong. One test fails because of that, one crashes, and one is
+//! skipped.
 
 use std::{
     fs,
@@ -25,7 +26,7 @@ const C_TEST: &str = "#include <stdlib.h>\nint price(int);
 int main(int n, char **v) { return n < 3 ? 77 : price(atoi(v[1])) != atoi(v[2]); }\n";
 const C_CASES: [(&str, &str); 4] = [("crash", "-1 0"), ("few", "1 2"), ("many", "10 10"), ("other", "2 4")];
 
-/// A directory whose name has a blank.
+/// Writes the files to a temporary directory whose name contains a space.
 fn project(files: &[(&str, &str)]) -> TempDir {
     let directory = tempfile::Builder::new().prefix("my shop").tempdir().unwrap();
     for (name, text) in files {
@@ -44,7 +45,8 @@ fn compiler() -> PathBuf {
     Path::new(inquest(["--help"]).command.get_program()).with_file_name("inquest-cc")
 }
 
-/// The lines that only failing tests cover, as `FILE:LINE in FUNCTION`, and the most passing tests of any.
+/// Returns the lines that only failing tests cover, as `FILE:LINE in FUNCTION`, and the largest number of passing tests
+/// that cover any line.
 fn suspicious_lines(list: &Value) -> (Vec<String>, u64) {
     let rows = list["elements"].as_array().unwrap();
     let only_failing = rows.iter().filter(|row| row["passingCount"] == 0 && row["failingCount"] != 0);
@@ -56,7 +58,7 @@ fn suspicious_lines(list: &Value) -> (Vec<String>, u64) {
     (lines, rows.iter().filter_map(|row| row["passingCount"].as_u64()).max().unwrap())
 }
 
-/// Collects, and checks that the directory which is written ranks the same.
+/// Collects spectra, checks the ranking, and checks that the saved spectra give the same ranking.
 #[track_caller]
 fn assert_collects(directory: &Path, arguments: &[&str], lines: &[&str], passing: u64) {
     let call = inquest([&["spectra", "collect", "--json"], arguments].concat());
@@ -115,7 +117,7 @@ fn the_files_of_coverage_py_are_read() {
 #[test]
 fn spectra_are_collected_from_each_node_test_runner() {
     let code = "function price(count) {\n  if (count < 0) {\n    throw new Error('negative');\n  }\n  if (count > 9) {\n    return count * 3;\n  }\n  return count * 2;\n}\n";
-    // `$` stands for the end of a test, which tape has to be told of.
+    // `$` is replaced with the code that ends a test, which only tape needs.
     let tests = "test('crash', (...given) => { price(-1); $ });\ntest('few', (...given) => { ok(price(1) === 2); $ });\n\
         test.skip('later', (...given) => { price(1); $ });\ntest('many', (...given) => { ok(price(10) === 10); $ });\ntest('other', (...given) => { ok(price(2) === 4); $ });\n";
     let required = "const { price } = require('../shop.js');\nconst { ok } = require('node:assert');\n";
@@ -192,7 +194,8 @@ func TestMany(t *testing.T) { if Price(10) != 10 { t.Fail() } }\n";
 
 #[test]
 fn maven_runs_junit_4_and_5_and_continues_after_its_jvm_exits() {
-    // The switches, the handler and the `new` around a branch all have offsets that the probes move.
+    // The switches, the exception handler and the `new` around a branch all have bytecode offsets that instrumentation
+    // changes.
     let code = r#"package shop;
 public class Price {
     public static int of(int count) {

@@ -1,4 +1,4 @@
-//! `inquest suspects`, `programs`, `builds` and `commits`.
+//! Tests `inquest suspects`, `programs`, `builds` and `commits`.
 
 use inquest_tests::{Repo, Server, inquest};
 use serde_json::Value;
@@ -12,7 +12,7 @@ Traceback (most recent call last):
 KeyError: 'cost'
 ";
 
-/// A repository with the tag `v1` and three later commits, and the one of them that renamed a key.
+/// Creates a repository with the tag `v1` and three later commits. Also returns the culprit, which renames a key.
 pub(crate) fn shop() -> (Repo, String) {
     let repo = Repo::init();
     let cart = "def price(item):\n    return item['price']\n\ndef checkout(item):\n    return price(item)\n";

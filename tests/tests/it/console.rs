@@ -1,4 +1,4 @@
-//! The web console, in headless Chromium.
+//! Tests the web console in headless Chromium.
 
 use inquest_tests::{Listener, Process, Repo, Server, as_nats_user, curl, in_repository, inquest, tool};
 
@@ -106,7 +106,7 @@ fn the_download_replays_a_program_in_a_subdirectory_whose_manifest_is_not_commit
     let register =
         ["builds", "register", "--program", "tally", "--version", "2", "--commit", "HEAD", "--manifest"];
     server.client(register).arg(&manifest).text();
-    // The report names no version, so its investigation takes the latest build.
+    // The report has no version, so its investigation uses the latest build.
     server.client(["report", subject.report_path(), "--program", "tally"]).text();
     let list = server.await_json(&["buckets", "list"], |list| list["buckets"][0].is_object());
     let bucket = list["buckets"][0]["id"].as_str().unwrap();

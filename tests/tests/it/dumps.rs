@@ -1,4 +1,4 @@
-//! Minidumps, core files and bare addresses, with and without a server.
+//! Tests minidumps, core files and traces without symbols, with and without a server.
 
 use std::{fs, path::Path, process::Command};
 
@@ -11,13 +11,13 @@ pub(crate) fn save(directory: &Path, name: &str, content: &[u8]) -> String {
     directory.join(name).to_str().unwrap().to_owned()
 }
 
-/// The functions of the frames that have a line.
+/// Returns the function names of the frames that have a line number.
 pub(crate) fn named(frames: &Value) -> Vec<&str> {
     let frames = frames.as_array().unwrap().iter().filter(|frame| frame["line"].as_u64() > Some(0));
     frames.map(|frame| frame["function"].as_str().unwrap()).collect()
 }
 
-/// Each bucket's signature without the caller, and its count, in order.
+/// Returns each bucket's signature without the caller, and its count, sorted.
 pub(crate) fn buckets(list: &Value) -> Vec<(&str, u64)> {
     let count = |count: &Value| count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap();
     let all = list["buckets"].as_array().unwrap().iter();
@@ -34,7 +34,7 @@ fn total(list: &Value) -> u64 {
     buckets(list).iter().map(|bucket| bucket.1).sum()
 }
 
-/// A sanitizer's report without names, as it is printed where no symbolizer is installed.
+/// Returns an unsymbolized sanitizer report, as it is printed when no symbolizer is installed.
 pub(crate) fn bare_report(program: &Program) -> Vec<u8> {
     Command::new(&program.stripped).env("ASAN_OPTIONS", "symbolize=0").output().unwrap().stderr
 }
@@ -161,7 +161,7 @@ fn late_symbols_reclassify_dumps_with_exact_counts_across_a_restart() {
     server.await_json(&list, |list| buckets(list) == expected);
     assert_eq!(server.client(["symbols", "missing"]).json()["missingSymbols"], json!([]));
 
-    // The server is killed while these wait to be unwound.
+    // The server is killed while these dumps wait to be unwound.
     server.client(["report", "--whole"].into_iter().chain([old_thread.as_str(); 5])).text();
     server.processes[0].restart();
     let after = server.await_json(&list, |list| total(list) >= 9);

@@ -1,4 +1,4 @@
-//! Environments and owners decide who is told of a bug.
+//! Tests how environments and code owners control investigations and notifications.
 
 use inquest_tests::{Listener, Server, eventually};
 

@@ -1,4 +1,5 @@
-//! Fixes on a server: the patch of an investigation, checks by its id, replays in new builds, agents and pipelines.
+//! Tests fixes on a server: an investigation's patch, `check-fix` by id, replays in new builds, MCP agents and CI
+//! pipelines.
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +13,7 @@ use crate::subject::{FAULTY_LINE, Subject};
 const BROKEN: &str = "    count = 0;";
 const FIXED: &str = "    count = 1;";
 
-/// A server that has finished investigating the subject's crash, and the investigation.
+/// Starts a server and waits until it has investigated the subject's crash. Also returns the investigation.
 fn investigated(subject: &Subject) -> (Server, Value) {
     let server = Server::up(&["--budget", "12s"]);
     register(&server, subject);
@@ -26,7 +27,7 @@ fn id_of(resource: &Value) -> &str {
     resource["name"].as_str().unwrap().rsplit('/').next().unwrap()
 }
 
-/// The patch of one edit of the subject's head.
+/// Returns a patch that makes one edit to the subject's `HEAD`.
 fn patch(subject: &Subject, old: &str, new: &str) -> String {
     let path = subject.repo.path().join("tally.c");
     fs::write(&path, fs::read_to_string(&path).unwrap().replacen(old, new, 1)).unwrap();
@@ -35,14 +36,14 @@ fn patch(subject: &Subject, old: &str, new: &str) -> String {
     patch
 }
 
-/// A program that finds `inquest` on its PATH, and the server by its environment.
+/// Puts `inquest` on the call's `PATH`, and sets the variables that select the server.
 fn with_server(server: &Server, call: Call) -> Call {
     let binaries = std::env::var("INQUEST_BIN_DIR").unwrap();
     let call = call.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
     call.env("INQUEST_SERVER", server.processes[0].address("grpc")).env("INQUEST_TOKEN", &server.token)
 }
 
-/// The script of a step of the example for GitHub Actions, counted from 0, run as a runner does.
+/// Creates a call that runs one step of the GitHub Actions example, as a runner would. Steps are counted from 0.
 fn workflow_step(server: &Server, subject: &Subject, step: usize) -> Call {
     let workflow = fs::read_to_string(in_repository("examples/github-actions.yml")).unwrap();
     let script = workflow.split("run: |\n").nth(step + 1).unwrap().split("\n\n").next().unwrap();
@@ -84,7 +85,7 @@ fn a_c_program_gets_a_patch_whose_regression_test_fails_without_it() {
     assert!(exit["summary"].as_str().unwrap().contains("exits early at tally.c:22"), "{exit:#}");
     assert!(exit["input"]["stdin"].as_str().unwrap().contains("reset"), "{exit:#}");
 
-    // The directory serves without the server too.
+    // The downloaded directory also works without the server.
     let local = inquest_tests::inquest([
         "check-fix",
         saved["path"].as_str().unwrap(),

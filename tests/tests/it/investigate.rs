@@ -1,4 +1,4 @@
-//! `inquest demo` and `inquest investigate`: the whole chain on the embedded bus.
+//! Tests `inquest demo` and `inquest investigate`, which run all stages on the embedded bus.
 
 use std::{env, fs, path::Path, process::Command};
 
@@ -118,7 +118,7 @@ fn a_crash_that_does_not_repeat_still_gets_rankings() {
 
 #[test]
 fn an_unbuildable_parent_of_the_culprit_prevents_verification() {
-    // The culprit's commit takes in the repair, so only its parent is broken.
+    // The repair of the build becomes part of the culprit, so only the culprit's parent is broken.
     let subject = Subject::with(|repo| {
         let working = fs::read(repo.path().join("tally.c")).unwrap();
         repo.edit("Break the build", "tally.c", "return 0;", "return 0");

@@ -1,4 +1,4 @@
-//! `inquest localize`, `spectra` and `sessions`.
+//! Tests `inquest localize`, `spectra` and `sessions`.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use inquest_tests::{Server, inquest};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// `a b` fails only together with `c`, which many passing tests cover too.
+/// A coverage matrix in which the failing tests cover both `a b` and `c`, and many passing tests also cover `c`.
 const MATRIX: &str = "1 0 1 -\n1 1 1 -\n0 1 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n";
 const NAMES: &str = "name\na b\nb\nc\n";
 
@@ -136,7 +136,7 @@ fn a_server_stores_spectra_and_sessions() {
     assert_eq!(server.client(["sessions", "list"]).json()["sessions"][0]["round"], 2);
 }
 
-/// Spectra of a file whose third line fails, with that file.
+/// Creates a source file, and spectra in which only the failing test covers its third and fourth lines.
 fn with_source() -> TempDir {
     let directory = directory("1 1 1 -\n1 0 0 +\n", "src/a b.py:2\nsrc/a b.py:3\nsrc/a b.py:4\n");
     fs::create_dir(directory.path().join("src")).unwrap();
@@ -185,7 +185,7 @@ fn a_line_keeps_its_fingerprint_in_sarif_when_it_moves_and_shares_it_with_no_oth
     assert!(first[0] != first[1] && first == fingerprints(3), "{first:?}");
 }
 
-/// What a terminal shows of a call in which these keys are pressed, each once a screen has been drawn.
+/// Runs a call in a pseudo-terminal, presses one key after each screen is drawn, and returns the output.
 fn at_a_terminal(call: inquest_tests::Call, keys: &str) -> String {
     const DRIVER: &str = "import os, pty, sys
 child, terminal = pty.fork()

@@ -1,4 +1,4 @@
-//! Verification with the user's own test.
+//! Tests verification with the user's own test.
 
 use inquest_tests::{Repo, Server, inquest};
 

@@ -1,11 +1,11 @@
-//! Which commits are candidates: rings, late bugs, hot fixes, backports and builds of several repositories.
+//! Tests which commits are candidates: rings, late bugs, hot fixes, backports and builds from several repositories.
 
 use inquest_tests::{Call, Repo, Server};
 use serde_json::Value;
 
 use crate::commits::column;
 
-/// A server, and a program whose build 0 holds nothing of note.
+/// A server and a program's repository. Build 0 is registered as a starting point.
 pub(crate) struct Pipeline {
     pub(crate) repo: Repo,
     pub(crate) server: Server,
@@ -22,7 +22,7 @@ impl Pipeline {
         self.server.client(line.split_whitespace().chain(["--program", "shop"])).dir(self.repo.path())
     }
 
-    /// Commits a file that is named for the word, and registers a build of that.
+    /// Commits a file that is named after `word`, and registers the commit as a build.
     pub(crate) fn release(&self, version: &str, word: &str, flags: &str) {
         commit(&self.repo, word);
         self.call(&format!("builds register --version {version} {flags}")).text();
@@ -32,7 +32,7 @@ impl Pipeline {
         self.call(&format!("suspects - {flags}")).stdin(symptom).json()
     }
 
-    /// The subjects of the candidates that are not in the build before, sorted.
+    /// Returns the sorted subjects of the candidates that are not in the previous build.
     fn new_subjects(&self, flags: &str) -> Vec<String> {
         let ranking = self.search("zebra", flags);
         let new_subjects = ranking["commits"]
@@ -130,7 +130,7 @@ fn all_repositories_of_a_build_are_ranked_in_one_list() {
         (&culprit.into(), &library.path().to_str().into())
     );
 
-    // A build may differ from the one before in its library alone.
+    // A build may differ from the previous build only in its library.
     commit(&library, "currency");
     register("3");
     assert_eq!(pipeline.new_subjects(""), ["currency"]);

@@ -1,4 +1,4 @@
-//! What a release promises: it opens the data of earlier releases, and it works without clang.
+//! Tests the guarantees of a release: it opens the data of earlier releases, and it works without clang.
 
 use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::symlink, path::Path, time::Duration};
 
@@ -9,10 +9,10 @@ use tempfile::TempDir;
 
 use crate::subject::Subject;
 
-/// That of `tests/formats/record`.
+/// The admin token that `tests/formats/record` uses.
 const FIXTURE_TOKEN: &str = "the-administrator-of-this-fixture";
 
-/// A later release may add keys, and nothing else.
+/// Checks that `now` equals `then`, except for added keys.
 #[track_caller]
 fn assert_superset(now: &Value, then: &Value, place: &str) {
     match (now, then) {
@@ -26,7 +26,8 @@ fn assert_superset(now: &Value, then: &Value, place: &str) {
     }
 }
 
-/// `inquest up` a minute after the fixture was recorded, since stored things expire.
+/// Creates an `inquest up` call whose clock is set to a minute after the fixture was recorded, because stored data
+/// expires.
 fn up_at_recording_time(fixture: &Path, data: &Path) -> Call {
     let credentials = json!({"grpc": "", "http": "", "dsn": "", "token": FIXTURE_TOKEN});
     fs::write(data.join("credentials.json"), credentials.to_string()).unwrap();
@@ -44,7 +45,7 @@ fn server_at_recording_time(fixture: &Path, data: TempDir) -> Server {
     Server { processes: vec![process], token: FIXTURE_TOKEN.into() }
 }
 
-/// A fixture, which is named after its format version, and its data directory.
+/// Unpacks the fixture of a format version. Returns the fixture's directory and its data directory.
 fn unpack(version: impl Display) -> (TempDir, TempDir) {
     let (fixture, data) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let archive = in_repository(&format!("tests/formats/{version}.tar.xz"));
@@ -53,7 +54,7 @@ fn unpack(version: impl Display) -> (TempDir, TempDir) {
     (fixture, data)
 }
 
-/// The server answers as the fixture's did, has found no damage, and goes on counting.
+/// Checks that the server gives the recorded answers, reports no damage, and counts new reports.
 #[track_caller]
 fn assert_intact(server: &Server, fixture: &Path) {
     let answers = fs::read_to_string(fixture.join("answers")).unwrap();
@@ -119,7 +120,7 @@ fn buckets_of_format_1_keep_their_decisions_and_their_reports_though_the_groupin
         server.processes[0].restart();
     }
 
-    // A bug that the old bucket would have hidden gets its own.
+    // A bug that the old grouping would have put into an existing bucket gets its own bucket.
     let hidden =
         fs::read_to_string(fixture.path().join("reports/price.txt")).unwrap().replace("price", "tax");
     server.client(["report", "-", "--program", "shop"]).stdin(hidden).text();
@@ -155,7 +156,7 @@ fn the_migration_from_format_1_survives_kills_at_each_of_its_steps() {
 #[test]
 fn a_backup_of_format_1_revives_no_token_that_was_revoked_under_format_1() {
     let (fixture, data) = unpack(1);
-    // That release only removed a token's record.
+    // In format 1, revoking a token only deleted its record.
     let token = fs::read_to_string(fixture.path().join("token")).unwrap();
     let hash = tool("sha256sum", ["-"]).stdin(token.trim()).text();
     tokio::runtime::Runtime::new().unwrap().block_on(async {

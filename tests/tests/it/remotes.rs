@@ -1,4 +1,4 @@
-//! Repositories that are named by a URL.
+//! Tests repositories that are given as a URL.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use crate::commits::{TRACE, shop};
 const CREDENTIALS: &str = "ci:open%2Fsesame";
 const AUTHORIZATION: &str = "Basic Y2k6b3Blbi9zZXNhbWU=";
 
-/// Serves a repository at `/shop/app.git`, in git's plain HTTP protocol, to those who know the password.
+/// Serves a repository at `/shop/app.git` with git's dumb HTTP protocol, and requires a password.
 fn host(repo: &Repo) -> Listener {
     let root = repo.path().to_owned();
     Listener::start(move |request| {
@@ -139,7 +139,7 @@ fn a_project_cannot_read_a_repository_that_another_has_registered() {
     let refusal = server.client(as_source).arg(format!("{path}=HEAD")).dir(own.path()).fails_with(1);
     assert!(refusal.contains("another project has registered"), "{refusal}");
 
-    // A repository is free again once its last program has left it.
+    // Another project may register a repository once no program uses it.
     server.client(["programs", "update", "c", "--repo", path]).text();
     assert_eq!(register(&server, "rival", "c", &url).code, Some(0));
     server.processes[0].set_env("INQUEST_SHARE_REPOSITORIES", "true");

@@ -1,4 +1,4 @@
-//! Sending reports, over gRPC and over HTTP.
+//! Tests sending reports over gRPC and over HTTP.
 
 use std::{fs, io::Write, process::Command};
 
@@ -12,7 +12,7 @@ fn await_count(server: &Server, count: u64) -> Value {
     server.await_json(&["buckets", "list"], |list| list["buckets"][0]["count"] == count)
 }
 
-/// The status and the JSON of a POST.
+/// Sends a POST request, and returns the response's status and JSON.
 fn post(url: &str, key: &str, body: &[u8]) -> (u16, Value) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(body).unwrap();

@@ -1,4 +1,4 @@
-//! `inquest run`: the program behaves as it would alone, and its failure is reported.
+//! Tests `inquest run`: the program behaves as it would without Inquest, and its failure is reported.
 
 use std::{
     fs,
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::dumps::{buckets, clang, named};
 
-/// A call without a server, which keeps its reports in a directory of its own.
+/// Creates an `inquest run` call without a server, and the temporary directory in which it stores its reports.
 fn without_server(arguments: &[&str]) -> (Call, TempDir) {
     let directory = tempfile::tempdir().unwrap();
     (
@@ -24,7 +24,7 @@ fn without_server(arguments: &[&str]) -> (Call, TempDir) {
     )
 }
 
-/// How it ended, and the failures that it saw.
+/// Runs `inquest run` without a server, and returns its output and the failures that it detected.
 fn failures(arguments: &[&str]) -> (CallOutput, Vec<Value>) {
     let (call, _directory) = without_server(&[&["--json"], arguments].concat());
     let ran = call.run();
@@ -89,7 +89,7 @@ fn signals_are_forwarded_and_termination_by_a_signal_is_propagated() {
 
 #[test]
 fn the_program_gets_a_terminal_and_can_be_suspended_and_interrupted() {
-    // Plays a shell with job control, and a user who types Ctrl-Z, `fg` and Ctrl-C.
+    // This script acts as a shell with job control, and as a user who types Ctrl-Z, `fg` and Ctrl-C.
     let shell = r#"
 import os, pty, signal, sys
 shell, terminal = pty.fork()
@@ -143,7 +143,7 @@ fn a_crash_is_dumped_in_any_thread_below_a_wrapper_and_after_a_handler() {
 
 #[test]
 fn where_ptrace_is_refused_the_program_still_runs_and_its_crash_is_reported() {
-    // A process can have only one tracer, so the inner call is refused. The outer one's reports are not read.
+    // A process can have only one tracer, so ptrace fails in the inner call. The outer call's reports are not checked.
     let (inner, _directory) = without_server(&[]);
     let inner = text(inner.command.get_program().as_ref());
     let (call, _directory) =

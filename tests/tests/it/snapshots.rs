@@ -1,4 +1,4 @@
-//! What a server puts into a build's source snapshot: submodules and Git LFS files, also after it has expired.
+//! Tests the source snapshots of builds: submodules, Git LFS files, and recreating a snapshot that has expired.
 
 use std::{
     collections::HashMap,
@@ -16,8 +16,8 @@ const CREDENTIALS: &str = "ci:sesame";
 const AUTHORIZATION: &str = "Basic Y2k6c2VzYW1l";
 const NOT_FOUND: (&str, Vec<u8>) = ("404 Not Found", Vec::new());
 
-/// Serves repositories at `/shop/NAME.git` with git's plain HTTP protocol and the batch API of LFS. `link` gives
-/// the URL of an LFS object from the host's own URL for it.
+/// Serves repositories at `/shop/NAME.git` with git's dumb HTTP protocol and the LFS batch API. `link` maps the host's
+/// own URL for an LFS object to the URL that the client receives.
 fn host(
     repos: &[(&str, &Repo)],
     needs_password: bool,
@@ -59,7 +59,7 @@ fn batch(request: &Received, repository: &str, link: impl Fn(String) -> String) 
         .into()
 }
 
-/// A repository in which git-lfs holds `data/table.bin`.
+/// Creates a repository that stores `data/table.bin` in Git LFS.
 fn with_lfs(content: &str) -> Repo {
     let repo = Repo::init();
     repo.git(&["lfs", "install", "--local", "--skip-repo"]);
@@ -69,7 +69,7 @@ fn with_lfs(content: &str) -> Repo {
     repo
 }
 
-/// Commits a submodule whose URL is `url`, and leaves no clone of it behind.
+/// Commits a submodule whose URL is `url`, without cloning it.
 fn add_submodule(repo: &Repo, path: &str, url: &str, submodule: &Repo) {
     for (key, value) in [("path", path), ("url", url)] {
         repo.git(&["config", "--file", ".gitmodules", &format!("submodule.{path}.{key}"), value]);
@@ -112,13 +112,13 @@ impl Registered {
     }
 }
 
-/// A server that may fetch below `/shop` on these hosts, and may read no directory.
+/// Starts a server that may fetch repositories below `/shop` on these hosts, and may read no local directory.
 fn server_allowing(hosts: &[&Listener]) -> Server {
     let hosts: Vec<_> = hosts.iter().map(|host| format!("{}/shop", host.address)).collect();
     up(&["--repository-hosts", &hosts.join(",")])
 }
 
-/// Unlike `Server::up`, this does not list the temporary directory.
+/// Starts a server. Unlike `Server::up`, it does not allow repositories in the temporary directory.
 fn up(args: &[&str]) -> Server {
     let process = Process::start(inquest(["up"].iter().chain(args)));
     Server { token: process.ready["token"].as_str().unwrap().to_owned(), processes: vec![process] }
@@ -257,7 +257,7 @@ fn an_ssh_remote_is_asked_where_its_lfs_objects_are() {
     assert_eq!((build.read("data/table.bin"), build.problems), ("table".into(), String::new()));
 }
 
-/// Removes the file of a build's snapshot as the server's sweep does, and returns its path.
+/// Deletes a build's snapshot file, as the server does when it expires, and returns the file's path.
 fn expire_snapshot(server: &Server, program: &str, version: &str) -> PathBuf {
     let build = server.client(["builds", "show", version, "--program", program]).json();
     let hash = build["snapshot"]["name"].as_str().unwrap().rsplit('/').next().unwrap();

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, process::Command};
 use inquest_tests::Repo;
 use tempfile::TempDir;
 
-/// The division is in `mean`, but the fault is where `reset` forgets the sentinel.
+/// The program. It crashes on the division in `mean`, but the culprit's fault is in `reset`, which sets `count` to 0.
 const SOURCE: &str = r#"#include <stdio.h>
 #include <string.h>
 
@@ -50,18 +50,18 @@ pub(crate) const MANIFEST: &str = "program = \"tally\"\nbuild = \"$CC -o tally t
 pub(crate) struct Subject {
     pub(crate) repo: Repo,
     pub(crate) culprit: String,
-    /// Outside the repository.
+    /// A directory outside the repository.
     pub(crate) scratch: TempDir,
     pub(crate) report: PathBuf,
 }
 
 impl Subject {
-    /// `v1.0` works; the head, `v1.1`, divides by zero after a reset.
+    /// Creates the subject. `v1.0` works, and `v1.1`, which is `HEAD`, divides by zero after a reset.
     pub(crate) fn new() -> Self {
         Self::with(|_| {})
     }
 
-    /// As [`Subject::new`], with the commits that `before_culprit` makes right before the culprit.
+    /// Like [`Subject::new`], but calls `before_culprit` just before it commits the culprit.
     pub(crate) fn with(before_culprit: impl FnOnce(&Repo)) -> Self {
         let repo = Repo::init();
         repo.commit("Count words", &[("tally.c", SOURCE), ("inquest.toml", MANIFEST)]);

@@ -1,4 +1,4 @@
-//! Deciding on buckets, their statistics and a project's rules, from the command line.
+//! Tests triage, bucket statistics and a project's rules from the command line.
 
 use inquest_tests::Server;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ fn send(server: &Server, functions: &[&str], version: &str) {
     server.client(["report", "-", "--program", "till", "--version", version]).stdin(text).text();
 }
 
-/// The buckets' ids, once they have these counts.
+/// Waits until the buckets have these counts, and returns their ids.
 fn ids(server: &Server, counts: &[u64]) -> Vec<String> {
     let all = |list: &Value, key: &str| {
         list["buckets"].as_array().unwrap().iter().map(|it| it[key].clone()).collect::<Vec<_>>()

@@ -1,4 +1,5 @@
-//! Histories in which an innocent commit looks guilty. Each test is one way for a verdict to be wrong.
+//! Tests histories in which an innocent commit looks like the culprit. Each test covers one way for a verdict to be
+//! wrong.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -30,7 +31,7 @@ fn division_at(line: u32) -> String {
     )
 }
 
-/// A report as gdb prints it, from frames of `p.c`.
+/// Returns a report in gdb's format, with these frames in `p.c`.
 fn gdb(signal: &str, frames: &[(&str, u32)]) -> String {
     let frame = |(depth, (function, line)): (usize, &(&str, u32))| {
         format!("#{depth}  {function} () at /ci/p.c:{line}\n")
@@ -49,7 +50,7 @@ fn investigate(repo: &Repo, report: &str, flags: &[&str]) -> Call {
     call.dir(repo.path()).stdin(report)
 }
 
-/// The finding and the verified commit, of either command.
+/// Checks the finding and the verified commit in the output of `suspects` or `investigate`.
 #[track_caller]
 fn check(answer: &Value, finding: &str, verified: Option<&str>) {
     let commits = answer["commits"].as_array().unwrap();
@@ -254,7 +255,7 @@ fn a_flaky_test_still_finds_the_culprit_or_is_called_flaky() {
     let answer = suspects(&repo, &division_at(4), UNIT_PRICE).json();
     check(&answer, "culprit", Some(&culprit));
 
-    // The scratch directory outlasts the runs of one job, so this fails at the first of every 16 runs.
+    // The scratch directory persists across the runs of one job, so this test fails only in the first of every 16 runs.
     repo.edit("Count nothing", "prices.py", "os.urandom(1)[0] % 4 // 3", "0");
     let rare = format!("[ -e ~/ran ] || {{ touch ~/ran; {UNIT_PRICE}; }}");
     check(&suspects(&repo, &division_at(4), &rare).json(), "flaky", None);
@@ -311,7 +312,7 @@ fn an_input_that_needs_newer_syntax_does_not_blame_that_syntax() {
     assert_eq!((&answer["match"], &answer["reproducer"]["match"]), (&"same".into(), &"same".into()));
 }
 
-/// Only a variable of the environment leads to the first two calls, so no generated input does.
+/// A program whose first two calls depend on environment variables, so no generated input reaches them.
 const TWO_WAYS: &str = "#include <stdio.h>\n#include <stdlib.h>\n\
     static int layout(int width, int rows) {\n    int a = 100 / width;\n    return a + 100 / rows;\n}\n\
     static int wide(void) { return layout(1, 1); }\nstatic int tall(void) { return layout(1 , 1); }\n\

@@ -1,4 +1,4 @@
-//! A seeded fleet of machines that fail, hour by hour.
+//! Simulates the failures of a fleet of machines hour by hour, from a random seed.
 
 use std::f64::consts::TAU;
 
@@ -6,38 +6,40 @@ use fastrand::Rng;
 use inquest_bucket_engine::stats::Profile;
 
 pub(super) const DAYS: u64 = 14;
-/// Faults are planted once a week has shown what is usual.
+/// Faults start after one week, so that the statistics have a baseline.
 const FIRST_PLANTED_HOUR: u64 = 7 * 24;
 const HITS_PER_MACHINE_AND_DAY: f64 = 0.5;
-/// The peak of a day is nearly six times its trough.
+/// The amplitude of the daily cycle. The peak rate is nearly six times the lowest rate.
 const DAILY_SWING: f64 = 0.7;
 const WEEKEND_SHARE: f64 = 0.6;
-/// The spread of the logarithm of each bucket's rate from hour to hour.
+/// The standard deviation of the logarithm of a bucket's hourly rate.
 const HOURLY_NOISE: f64 = 0.25;
 const BURSTS_PER_DAY: f64 = 1.0;
 const CRASH_LOOPS_PER_DAY: f64 = 3.0;
-/// Each key with the number of its values.
+/// Each machine attribute, with its number of distinct values.
 const ATTRIBUTES: [(&str, usize); 5] = [("cpu", 12), ("os", 6), ("gpu", 20), ("region", 8), ("memory", 5)];
 const OPTIONAL_MODULES: usize = 30;
-/// About 4% of the machines have it.
+/// The processor that has a planted bug. About 4% of the machines have it.
 pub(super) const BAD_PROCESSOR: (&str, &str) = ("cpu", "cpu 8");
-/// The share of the processor bug's hits that are on that processor, and its hits in an hour.
+/// The share of the processor bug's hits that must be on [`BAD_PROCESSOR`].
 const PROCESSOR_SHARE: f64 = 0.7;
+/// The mean number of hits per hour of the processor bug.
 const PROCESSOR_HITS: f64 = 1.0;
 pub(super) const MALWARE: (&str, &str) = (Profile::MODULE, "malware.so");
 const DOUBLING_HOURS: f64 = 2.0;
-/// The share of the fleet that an outbreak hits in an hour at its height.
+/// The share of the fleet that an outbreak hits per hour at its peak.
 const OUTBREAK_PEAK: f64 = 0.02;
 
 pub(super) struct Fleet {
     rng: Rng,
     machines: Vec<Vec<(&'static str, String)>>,
-    /// Each ordinary bucket's hits in an average hour, by Zipf's law.
+    /// The mean number of hits per hour for each ordinary bucket. The rates follow Zipf's law.
     rates: Vec<f64>,
     pub(super) planted: Option<Planted>,
 }
 
-/// A new bucket that is mostly one processor's, and malware that makes an old, rare one grow.
+/// The two planted faults: a new bucket whose hits are mostly on one processor, and a malware outbreak that makes an
+/// old, rare bucket grow.
 #[derive(Clone, Copy)]
 pub(super) struct Planted {
     pub(super) processor_bucket: usize,
@@ -123,7 +125,7 @@ impl Fleet {
         failures
     }
 
-    /// Some machines are used far more than others.
+    /// Picks the machine for a failure. Some machines are used far more than others.
     fn failure(&mut self, bucket: usize) -> Failure {
         Failure {
             bucket,

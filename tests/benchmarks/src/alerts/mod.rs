@@ -1,4 +1,6 @@
-//! Runs the bucket service's statistics on simulated fleets: quiet ones, and ones with planted faults.
+//! Runs the bucket service's statistics on simulated fleets, with and without planted faults.
+//!
+//! The peer that they are compared with is a simple threshold on the number of hits.
 
 mod fleet;
 
@@ -9,7 +11,8 @@ use inquest_bucket_engine::stats::{
 };
 
 const START: u64 = 20_000 * DAY_SECONDS;
-/// The peer alerts at this many hits in an hour, if that is this many times the mean of the past week.
+/// The peer alerts when an hour has at least the first number of hits, and at least the second number times the hourly
+/// mean of the past week.
 const PEER_THRESHOLD: (u64, u64) = (10, 4);
 
 #[derive(clap::Args)]
@@ -17,7 +20,7 @@ pub(crate) struct Args {
     /// How many fleets of each kind
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
-    /// The seed of the first
+    /// The random seed of the first fleet
     #[arg(long, default_value_t = 1000)]
     first_seed: u64,
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1000..))]
@@ -31,17 +34,18 @@ struct Bucket {
     tally: Tally,
     panel: Panel<PANEL_SIZE>,
     spike: Option<Spike>,
-    /// The hours in which it raised an alert, and in which the peer did.
+    /// The hours in which Inquest's statistics raised an alert for this bucket.
     alerts: Vec<u64>,
+    /// The hours in which the peer raised an alert.
     peer_alerts: Vec<u64>,
 }
 
-/// What the service would keep of a fleet's failures.
+/// A fleet, and the statistics that the bucket service would store for its failures.
 struct Simulation {
     fleet: Fleet,
     buckets: Vec<Bucket>,
     baseline: Panel<BASELINE_SIZE>,
-    /// By their places in the panels.
+    /// The sampled failures. The panels refer to them by index.
     profiled: Vec<Failure>,
 }
 
@@ -54,11 +58,11 @@ struct QuietResults {
     with_alerts: usize,
 }
 
-/// For each fleet in which it was found, how many hours that took.
+/// For each planted fault, the hours until it was detected, with one entry for each fleet in which it was.
 #[derive(Default)]
 struct DetectionResults {
     outbreak: Vec<u64>,
-    /// With the machines that it had hit by then.
+    /// The number of machines in the outbreak's bucket at the time of the alert.
     outbreak_machines: Vec<u64>,
     outbreak_alerts: Vec<u64>,
     malware: Vec<u64>,
@@ -98,7 +102,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 impl QuietResults {
-    /// Every bucket that is large enough is compared at the end of each week.
+    /// Simulates one fleet, and compares every large enough bucket with the baseline at the end of each week.
     fn add(&mut self, mut simulation: Simulation) {
         for hour in 0..DAYS * 24 {
             simulation.simulate_hour(hour);
@@ -119,7 +123,8 @@ impl QuietResults {
 }
 
 impl DetectionResults {
-    /// A planted bucket is compared when the service would: each time that its machines have doubled, and daily.
+    /// Simulates one fleet. Like the service, it compares a planted bucket with the baseline daily, and whenever the
+    /// bucket's number of machines has doubled.
     fn add(&mut self, mut simulation: Simulation) {
         let Some(planted) = simulation.fleet.planted else { return };
         let mut sought = [
@@ -185,7 +190,7 @@ impl Simulation {
             if bucket.tally.pulse.check(&mut bucket.spike, START, time) {
                 bucket.alerts.push(hour);
             }
-            // The peer, too, waits for a day, and is then silent for a day after each alert.
+            // Like Inquest, the peer raises no alert on the first day, or for a day after each alert.
             let (present, watched) = ((time / HOUR_SECONDS) as u32, hour.min(7 * 24));
             let counts = bucket.tally.details.breakdown.series(
                 Default::default(),

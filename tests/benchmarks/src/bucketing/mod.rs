@@ -1,8 +1,8 @@
-//! Scores buckets against the bugs that people assigned the same reports to.
+//! Scores Inquest's buckets against reports that people have labelled with their bugs.
 //!
-//! The settings of `[similarity]` are cross-validated over bugs: for each fold, the one setting that does best
-//! on the other folds of all files is scored on the fold's own reports. Every run buckets a whole file, so a
-//! held-out report meets as many look-alikes as it would in use.
+//! The `[similarity]` settings are cross-validated over bugs. For each fold, the setting that does best on the other
+//! folds of all files is scored on the reports of that fold. Every run buckets a whole file, so a held-out report is
+//! compared with as many similar reports as in real use.
 
 mod score;
 mod server;
@@ -22,7 +22,8 @@ use score::{Score, tally};
 
 const FOLDS: usize = 5;
 const DEPTHS: [usize; 3] = [6, 8, 12];
-/// The other settings do not change a classification, only how it is compared.
+/// The values to try for the settings other than `depth`. They affect only how classifications are compared, so the
+/// reports need not be classified again.
 const SETTINGS: [(&str, &[f64]); 5] = [
     ("decay", &[0.6, 0.7, 0.8]),
     ("threshold", &[0.45, 0.5, 0.55, 0.6, 0.65]),
@@ -36,16 +37,16 @@ pub(super) struct Args {
     /// Files of gzipped JSON lines, each {"id", "bug", "text"}, oldest first
     #[arg(required = true, value_name = "FILE.jsonl.gz")]
     files: Vec<PathBuf>,
-    /// Also send the reports to a server of this binary, and score its buckets
+    /// Also send the reports to a server that runs this binary, and score its buckets
     #[arg(long, value_name = "PATH")]
     inquest: Option<PathBuf>,
     /// Also score Socorro's signatures, with a Python that has the package `siggen`
     #[arg(long, value_name = "PYTHON")]
     socorro: Option<PathBuf>,
-    /// Score the built-in settings alone, without cross-validation
+    /// Score only the built-in settings, without cross-validation
     #[arg(long)]
     quick: bool,
-    /// Decides which bugs are in which fold
+    /// The random seed that assigns bugs to folds
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

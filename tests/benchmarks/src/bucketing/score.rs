@@ -1,17 +1,17 @@
-//! BCubed, and the two shares that Windows Error Reporting is judged by.
+//! Scores buckets with BCubed precision and recall, and with the two error rates used for Windows Error Reporting.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 
-/// Of one report, or the mean over several.
+/// The score of one report, or the mean score of several reports.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Score {
     precision: f64,
     recall: f64,
     /// The share of reports outside their bug's largest bucket.
     split: f64,
-    /// The share of reports whose bucket's most common bug is another one.
+    /// The share of reports whose bug is not the most common bug of their bucket.
     mixed: f64,
 }
 
@@ -46,8 +46,8 @@ impl fmt::Display for Score {
     }
 }
 
-/// For each report, the share of its group that has its label, and 1 if the group's most common label is
-/// another. Of labels that are equally common, the earliest counts.
+/// Returns two numbers for each report: the share of its group that has the same label, and 1 if its label is not the
+/// most common one in the group (otherwise 0). The earliest label wins a tie.
 fn purity<G: Eq + Hash, L: Eq + Hash>(groups: &[G], labels: &[L]) -> Vec<(f64, f64)> {
     let pairs = || groups.iter().zip(labels);
     let (sizes, counts) = (tally(groups), tally(pairs()));

@@ -1,7 +1,7 @@
-//! Sends reports through gRPC to a fresh `inquest up`.
+//! Sends reports over gRPC to a new `inquest up` server.
 //!
-//! A server does not say which bucket each report went to, so that is taken from `inquest analyze`, and the
-//! run fails unless the server has exactly the same buckets with exactly the same counts.
+//! The server does not return the bucket of each report, so the buckets come from `inquest analyze`. The run fails
+//! unless the server has exactly the same buckets and counts.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -37,7 +37,7 @@ struct Counted {
     count: usize,
 }
 
-/// The bucket of each report, checked against a server that has counted them all.
+/// Returns the bucket of each report, after checking the buckets against a server.
 pub(super) fn bucket(inquest: &Path, file: &Path) -> Result<Vec<String>> {
     let server = Server::start(inquest, None)?;
     let with_file =
@@ -62,7 +62,7 @@ pub(super) fn bucket(inquest: &Path, file: &Path) -> Result<Vec<String>> {
     Ok(buckets)
 }
 
-/// The values that a command prints.
+/// Runs a client command, and returns the JSON values that it prints.
 fn call<T: DeserializeOwned>(server: &Server, args: &[&OsStr]) -> Result<Vec<T>> {
     let output = server.client().args(args).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "`inquest {}` failed", args[0].display());

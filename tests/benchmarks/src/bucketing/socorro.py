@@ -1,4 +1,4 @@
-"""Prints Socorro's signature for each crash, which comes as a line of JSON on standard input."""
+"""Prints Socorro's signature for each crash on standard input, which has one JSON object per line."""
 
 import importlib
 import json

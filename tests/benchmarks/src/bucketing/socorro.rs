@@ -1,4 +1,4 @@
-//! The peer: Mozilla's Socorro, whose signatures come from its `siggen` package with its stock lists.
+//! Computes the signatures of Mozilla's Socorro for comparison, with its `siggen` package and default rules.
 
 use std::io::{Seek, Write};
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::server::json_lines;
 
 const MAX_FRAMES: usize = 60;
 
-/// The signature of each report. `python` must have `siggen` installed.
+/// Returns the signature of each report. `python` must have `siggen` installed.
 pub(super) fn signatures(python: &Path, traces: &[Trace], texts: &[String]) -> Result<Vec<String>> {
     let mut crashes = tempfile::tempfile()?;
     for (trace, text) in traces.iter().zip(texts) {
@@ -29,7 +29,7 @@ pub(super) fn signatures(python: &Path, traces: &[Trace], texts: &[String]) -> R
     json_lines(&output.stdout)
 }
 
-/// gdb gives no offsets, so a frame is its function and its library.
+/// Converts a trace to siggen's input. gdb prints no offsets, so a frame has only a function and a library.
 fn crash(trace: &Trace, text: &str) -> Value {
     if trace.format == Format::Java {
         return json!({ "java_stack_trace": text });

@@ -1,4 +1,4 @@
-//! Where the culprit ranks, with weights that were fitted to the other repositories.
+//! Measures the culprit's rank, with weights that were fitted to the other repositories.
 
 use std::collections::BTreeSet;
 
@@ -80,7 +80,7 @@ pub(super) fn search(args: &Args, case: &Case, symptoms: Vec<PastSymptom>) -> Re
     Ok((range, ranking))
 }
 
-/// Those of the repository's other cases whose fixes were committed before the bad revision.
+/// Returns the symptoms of the repository's other cases that were fixed before this case's bad revision.
 fn past_symptoms(args: &Args, case: &Case, cases: &[Case]) -> Result<Vec<PastSymptom>> {
     let (repository, range) = args.open(case)?;
     let (now, mut symptoms) = (range.commits.first().context("the range is empty")?.time, Vec::new());
@@ -126,7 +126,7 @@ fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<V
     scores
 }
 
-/// The places that the culprit shares with the commits that tie with it. None if it was set aside.
+/// Returns the ranks of the culprit and the commits that tie with it. The range is empty if the culprit is not ranked.
 pub(super) fn tied_ranks(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
     let Some(own) = sample.culprit.map(|at| scores[at]) else { return 0..0 };
     1 + scores.iter().filter(|&&other| other > own).count()

@@ -15,27 +15,28 @@ pub(crate) struct Args {
     pub(super) cases: PathBuf,
     /// A directory with a clone of each repository, at OWNER/NAME
     pub(super) clones: PathBuf,
-    /// Where to keep the index
+    /// The directory for the commit index
     #[arg(long, value_name = "DIR")]
     pub(super) index: PathBuf,
-    /// Write each case's clues to this file, as a line of JSON
+    /// Write each case's features to this file, as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub(super) clues: Option<PathBuf>,
-    /// Take only every Nth case
+    /// Use only every Nth case
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     pub(super) every: u16,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Measure {
-    /// The culprit's rank with each repository left out of the fit, the ablations, and the builds that verify it
+    /// The culprit's rank with each repository left out of the fit, the ablations, and the number of builds to verify
+    /// it
     Accuracy,
-    /// The culprit's rank and the first score's honesty from traces alone, beside `git blame`. Each case has `id` and `trace`
-    /// in place of a symptom, and its clone is at ID
+    /// The culprit's rank and the calibration of the top score from traces alone, compared with `git blame`. Each case
+    /// has `id` and `trace` instead of a symptom, and its clone is at ID
     Traces,
-    /// Whole processes with and without the index, beside `git log -p`; and ten times the range
+    /// The run time with and without the index, compared with `git log -p`, and on a range ten times as long
     Speed,
-    /// The risk model on later commits of each repository, beside lines added alone
+    /// The risk model's accuracy on later commits of each repository, compared with ranking by lines added
     Risk,
 }
 

@@ -1,4 +1,5 @@
-//! How many commits must be built to prove each culprit. A commit fails if it descends from the culprit.
+//! Counts the builds that bisection needs to verify each culprit. The builds are simulated: the culprit and its
+//! descendants fail, and all other commits pass.
 
 use std::collections::HashSet;
 
@@ -45,7 +46,7 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
         plain.push(count(&even, None)?);
     }
     println!(
-        "\nBuilds after that of `bad`, until the culprit and its parent are both seen: the mean, the median, and the share with at most three."
+        "\nBuilds after `bad`, until the culprit and its parent are both tested: the mean, the median, and the share with at most three."
     );
     for (name, mut counts) in
         [("weighted", weighted), ("with a broken commit", skipping), ("even weights", plain)]

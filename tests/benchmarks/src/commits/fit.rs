@@ -1,11 +1,11 @@
-//! Fits the ranker's weights, by making the culprits as likely as can be.
+//! Fits the ranker's weights by maximum likelihood.
 
 use inquest_commitsearch_engine::{CLUE_NAMES, Clues, STACK_WEIGHTS, WEIGHTS, chances};
 
-/// Draws the weights towards zero.
+/// The strength of the L2 regularization.
 const PENALTY: f64 = 0.5;
 const ROUNDS: usize = 40;
-/// Newton's method overshoots from far away, so no weight moves further than this in a round.
+/// The most that a weight may change in one round. Newton's method overshoots when it starts far from the optimum.
 const MAX_STEP: f64 = 0.5;
 const SIZE: usize = CLUE_NAMES.len();
 
@@ -21,7 +21,7 @@ impl Sample {
     }
 }
 
-/// The clues that `without` names keep a weight of zero.
+/// Fits the weights with Newton's method. The features named in `without` keep a weight of zero.
 pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without: &[&str]) -> Clues {
     let mut weights: Clues = [0.0; SIZE];
     let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&CLUE_NAMES[clue])).collect();
@@ -55,7 +55,7 @@ pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without
     weights
 }
 
-/// By Gauss and Seidel, which converges since the matrix is positive definite.
+/// Solves a linear system by Gauss-Seidel iteration, which converges because the matrix is positive definite.
 fn solve(matrix: &[Clues; SIZE], sums: &Clues) -> Clues {
     let mut unknowns: Clues = [0.0; SIZE];
     for at in (0..SIZE).cycle().take(500 * SIZE) {

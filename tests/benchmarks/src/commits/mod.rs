@@ -1,4 +1,4 @@
-//! Commit search on real regressions: its accuracy, the builds that it saves, its speed and its risk model.
+//! Measures commit search on real regressions: its accuracy, the builds that it saves, its speed and its risk model.
 
 mod accuracy;
 mod args;

@@ -11,7 +11,8 @@ use super::case::Case;
 /// How many commits the risk model is validated on.
 const RISK_HISTORY: usize = 4_000;
 
-/// Each history ends at the repository's newest bad revision. Its model is not kept, so it changes no other measure.
+/// Trains and validates a model on each repository's history up to its newest bad revision. The model is not stored, so
+/// it does not affect the other measurements.
 pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     for name in cases.iter().map(|case| &case.repo).collect::<BTreeSet<_>>() {
         let repository = Repository::open(&args.clones.join(name))?;
@@ -29,7 +30,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
             repository.train_risk(&history, &Knowledge::default())?;
         let validation = validation.with_context(|| format!("{name} has too few faulty commits"))?;
         println!(
-            "{name}: {faulty} of {commits} faulty; on {} later commits, the model's area is {:.3}, and that of lines added {:.3}",
+            "{name}: {faulty} of {commits} faulty; on {} later commits, the AUC is {:.3} for the model and {:.3} for lines added",
             validation.commits, validation.model, validation.lines_added
         );
     }

@@ -1,4 +1,4 @@
-//! How long `inquest suspects` takes as a whole process, beside `git log -p` of the same range.
+//! Measures the run time of `inquest suspects`, compared with `git log -p` on the same range.
 
 use std::fs;
 use std::process::Command;
@@ -10,7 +10,7 @@ use super::args::Args;
 use super::case::Case;
 use crate::tools::time_process;
 
-/// Every so many cases are also searched over ten times their range.
+/// One case in this many is also searched over a range ten times as long.
 const LONG_EVERY: usize = 5;
 
 pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
@@ -30,7 +30,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
             };
             time_process(command.arg("--repo").arg(args.clone_of(case)))
         };
-        // The first fills the index and the page cache.
+        // The first search fills the index and the page cache.
         search(&case.good, true)?;
         let own = [search(&case.good, false)?, search(&case.good, true)?];
         cold.push(own[0]);

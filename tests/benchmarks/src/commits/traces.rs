@@ -1,4 +1,4 @@
-//! Where the culprit ranks from a trace alone, and whether the first score can be believed.
+//! Measures the culprit's rank from a trace alone, and how well the top score is calibrated.
 
 use anyhow::Result;
 use inquest_commitsearch_engine::{CLUE_NAMES, STACK_WEIGHTS};
@@ -9,7 +9,7 @@ use super::case::Case;
 use super::fit::fit;
 use crate::tools;
 
-/// The lower ends of the bands of the first score.
+/// The lower bounds of the ranges into which the top scores are grouped.
 const BANDS: [f64; 4] = [0.0, 0.5, 0.7, 0.8];
 
 pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The directory that `prepare` makes.
+//! The layout of the directory that `prepare` creates.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,12 +50,12 @@ impl Builds {
         Ok(path)
     }
 
-    /// The copy of inquest-cc that linked its build.
+    /// Returns the path of the copy of inquest-cc that linked the Inquest build.
     pub(crate) fn inquest_cc(&self) -> PathBuf {
         self.directory.join("bin/inquest-cc")
     }
 
-    /// The clang that inquest-cc uses.
+    /// Returns the clang that inquest-cc uses.
     pub(crate) fn clang(&self) -> anyhow::Result<String> {
         let mut command = tools::command(&self.inquest_cc().to_string_lossy(), &self.directory);
         let toolchain = tools::output(command.arg("--inquest-toolchain"))?;
@@ -63,7 +63,7 @@ impl Builds {
         Ok(clang.context("inquest-cc does not name its clang")?.to_owned())
     }
 
-    /// The level of optimisation of two builds whose speed is compared.
+    /// Returns the optimisation level of two builds whose speed is compared. Fails if their levels differ.
     pub(crate) fn common_optimisation(&self, builds: [Build; 2]) -> anyhow::Result<String> {
         let [first, second] = builds.map(|build| {
             let missing = || format!("{} is missing: run `coreutils prepare`", self.tree(build).display());
@@ -74,7 +74,7 @@ impl Builds {
         Ok(first)
     }
 
-    /// The compiler's option for the build's level of optimisation, unless the build has not begun.
+    /// Returns the build's `-O` option, or `None` if the build has not been started.
     pub(super) fn optimisation(&self, build: Build) -> Option<String> {
         Some(fs::read_to_string(self.optimisation_file(build)).ok()?.trim().to_owned())
     }
@@ -87,7 +87,8 @@ impl Builds {
         self.directory.join(build.name())
     }
 
-    /// Where the gcov build writes its counts. The path is compiled in, since `env -i` would drop a variable.
+    /// Returns the directory to which the gcov build writes its counts. The path is compiled in, because `env -i` would
+    /// drop an environment variable.
     pub(super) fn replay_directory(&self) -> PathBuf {
         self.directory.join("replay")
     }

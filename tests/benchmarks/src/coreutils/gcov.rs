@@ -1,4 +1,4 @@
-//! Replays tests on the gcov build, each in a sandbox of its own, and reads what gcov counts.
+//! Replays tests on the gcov build, each in its own sandbox, and reads the coverage from gcov.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -20,17 +20,17 @@ use crate::tools;
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Percentages of the file that holds `main`.
+/// The coverage of the file that defines `main`, in percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub(super) struct Coverage {
     pub(super) lines: f64,
-    /// Those that were taken at least once.
+    /// The branches that were taken at least once.
     pub(super) branches: f64,
-    /// The tests that ended without writing their counts, as a crash or a hang does.
+    /// The number of tests that wrote no counts, for example because they crashed or hung.
     pub(super) unrecorded: usize,
 }
 
-/// Leaves gcov's annotated source in `out`.
+/// Measures the coverage of the tests, and writes gcov's annotated source to `out`.
 pub(super) fn measure(
     builds: &Builds,
     program: &str,
@@ -49,7 +49,7 @@ pub(super) fn measure(
 
     let scratch = builds.replay_directory();
     fs::create_dir_all(&scratch)?;
-    // Measurements that run side by side take turns in the one directory.
+    // Concurrent measurements share this directory, so they lock it.
     let lock = File::create(scratch.with_extension("lock"))?;
     lock.lock()?;
     // Each test's counts are added up outside the sandbox, where no later test can delete them.
@@ -79,7 +79,7 @@ pub(super) fn measure(
     Ok(Coverage { lines: figure("Lines executed")?, branches: figure("Taken at least once")?, unrecorded })
 }
 
-/// The output goes nowhere, as it does while the tests are generated.
+/// Runs one test. Its output is discarded, as it is during test generation.
 fn replay(binary: &Path, test: &Input, scratch: &Path) -> anyhow::Result<()> {
     inquest_sandbox::empty_directory(scratch)?;
     let work = scratch.join("work");
@@ -97,7 +97,7 @@ fn replay(binary: &Path, test: &Input, scratch: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// gcc names the file after the object's whole path, with `#` for each slash.
+/// Reads the counts of the last test. gcc names the file after the object's full path, with `#` for each slash.
 fn recorded_counts(scratch: &Path, unit: &str) -> anyhow::Result<Option<Vec<u8>>> {
     let suffix = format!("#src#{unit}.gcda");
     for entry in fs::read_dir(scratch)? {
@@ -145,7 +145,8 @@ fn percentage(summary: &str, file: &str, label: &str) -> Option<f64> {
 mod tests {
     use super::*;
 
-    /// Five lines and four branches. Two arguments make it delete all that it can, and three make it crash.
+    /// A program with five lines and four branches. With two arguments it deletes all that it can, and with three it
+    /// crashes.
     const PROGRAM: &str = "#include <stdlib.h>
         int main(int argc, char **argv) {
             if (argc == 3)

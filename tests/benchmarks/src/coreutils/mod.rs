@@ -1,4 +1,4 @@
-//! The coverage that generated tests reach in GNU coreutils, counted on an independent gcov build.
+//! Measures the coverage that generated tests reach in GNU coreutils, on an independent gcov build.
 
 mod builds;
 mod gcov;
@@ -20,7 +20,7 @@ pub(crate) struct Args {
 enum Phase {
     /// Build the programs for each tool, and for gcov
     Prepare(prepare::Args),
-    /// Generate tests for each program, and count what they cover
+    /// Generate tests for each program, and measure their coverage
     Run(run::Args),
 }
 

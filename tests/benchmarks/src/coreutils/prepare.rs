@@ -1,4 +1,4 @@
-//! Builds coreutils in several ways. What is built already is kept.
+//! Builds coreutils with each compiler, and reuses what is already built.
 
 use std::fs::{self, File};
 use std::num::NonZeroUsize;
@@ -13,13 +13,13 @@ use super::{Build, Builds, Set};
 use crate::generators::afl;
 use crate::{speed, tools};
 
-/// A target for the headers that `make all` would generate first. `Makefile` keeps the list of goals from
-/// being empty, in which case this rule would be the default and call itself without end.
+/// A make target for the headers that `make all` would generate first. The goal `Makefile` keeps the list of goals from
+/// being empty. With an empty list, this rule would be the default and would recurse forever.
 const GENERATED_RULE: &str = "--eval=generated: ; $(MAKE) Makefile $(BUILT_SOURCES)";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The unpacked source package of coreutils, which is left as it is
+    /// The unpacked source package of coreutils, which is not modified
     source: PathBuf,
     /// The directory for the builds, which cannot be moved afterwards
     #[arg(long, value_name = "DIR")]
@@ -27,19 +27,19 @@ pub(super) struct Args {
     /// The programs to build
     #[arg(long, default_value = "ifse")]
     set: Set,
-    /// These programs in place of the set
+    /// Build these programs instead of the set
     #[arg(long, value_delimiter = ',', value_name = "PROGRAMS")]
     only: Vec<String>,
-    /// The builds to make [default: those of --rebuild and --relink, or else all]
+    /// The builds to create [default: the builds of --rebuild and --relink, or else all]
     #[arg(long, value_delimiter = ',')]
     builds: Vec<Build>,
-    /// Compile these builds afresh, without configuring again
+    /// Compile these builds from scratch, without configuring again
     #[arg(long, value_delimiter = ',', value_name = "BUILDS")]
     rebuild: Vec<Build>,
-    /// Link the inquest build again, which gives it the runtime of a newer inquest-cc
+    /// Relink the inquest build, to give it the runtime of a newer inquest-cc
     #[arg(long)]
     relink: bool,
-    /// The compiler to measure; it is copied at first, and by --relink and --rebuild inquest
+    /// The compiler to measure; it is copied on the first run, and by --relink and --rebuild inquest
     #[arg(long, default_value = "target/release/inquest-cc", value_name = "BINARY")]
     inquest_cc: PathBuf,
     /// The level of optimisation
@@ -55,7 +55,7 @@ pub(super) fn prepare(args: &Args) -> anyhow::Result<()> {
     let is_coreutils = args.source.join("configure").is_file() && args.source.join("src/basenc.c").is_file();
     ensure!(is_coreutils, "{} is not what `apt-get source coreutils` unpacks", args.source.display());
     fs::create_dir_all(args.out.join("bin"))
-        .with_context(|| format!("cannot make {}", args.out.display()))?;
+        .with_context(|| format!("cannot create {}", args.out.display()))?;
     let preparer = Preparer { args, builds: Builds::open(&args.out)? };
 
     let renews_compiler = args.relink || args.rebuild.contains(&Build::Inquest);
@@ -83,7 +83,7 @@ impl Preparer<'_> {
         let optimisation = format!("-O{}", if build == Build::Gcov { "0" } else { &self.args.opt_level });
         let tree = self.tree(build, &optimisation)?;
         if build == Build::Inquest && self.args.relink {
-            // Also those that are not asked for now, so that no stale one is measured later.
+            // Delete the programs that are not selected too, so that no stale binary is measured later.
             for program in Set::Ifse.programs(&[])? {
                 self.builds.binary(build, program).map_or(Ok(()), fs::remove_file)?;
             }
@@ -103,7 +103,7 @@ impl Preparer<'_> {
         };
         let log = tree.join("make.log");
         logged(make("")?.args([GENERATED_RULE, "generated"]), &log)?;
-        // The library is not counted, and its counts would only slow each replay.
+        // The library is built without coverage: it is not measured, and its counts would slow each replay.
         logged(make("")?.arg("lib/libcoreutils.a"), &log)?;
         let counting = format!("--coverage -fprofile-dir={}", self.builds.replay_directory().display());
         let mut make = make(if build == Build::Gcov { &counting } else { "" })?;
@@ -111,7 +111,7 @@ impl Preparer<'_> {
         logged(make.args(programs.iter().map(|program| format!("src/{program}"))), &log)
     }
 
-    /// The build's own copy of a configured tree.
+    /// Returns the build's own copy of a configured source tree, and creates it if necessary.
     fn tree(&self, build: Build, optimisation: &str) -> anyhow::Result<PathBuf> {
         let tree = self.builds.tree(build);
         match self.builds.optimisation(build).filter(|_| !self.args.rebuild.contains(&build)) {
@@ -136,9 +136,9 @@ impl Preparer<'_> {
         if !mark.exists() {
             replace_with_copy(&self.args.source, &tree)?;
             let mut configure = self.command("sh", &tree)?;
-            // The last setting lets root run it.
+            // `FORCE_UNSAFE_CONFIGURE` allows root to run the script.
             configure.envs([("CC", compiler), ("CFLAGS", "-O0"), ("FORCE_UNSAFE_CONFIGURE", "1")]);
-            // Translations would add two lines to each program, which the peers' figures do not count.
+            // Translations would add two lines to each program, which the other tools' figures do not include.
             let line = if compiler == "gcc" { "./configure --disable-nls" } else { "./configure" };
             logged(configure.args(["-c", line]), &tree.join("configure.log"))?;
             File::create(mark)?;
@@ -146,7 +146,7 @@ impl Preparer<'_> {
         Ok(tree)
     }
 
-    /// A command that finds the copy of inquest-cc.
+    /// Creates a command that has the copy of inquest-cc on its `PATH`.
     fn command(&self, program: &str, directory: &Path) -> anyhow::Result<Command> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let directories = [self.builds.directory.join("bin")].into_iter().chain(std::env::split_paths(&path));
@@ -156,10 +156,10 @@ impl Preparer<'_> {
     }
 }
 
-/// Keeps the files' times, or make would want to run autoconf.
+/// Replaces `to` with a copy of `from`. It preserves modification times, or else make would run autoconf.
 fn replace_with_copy(from: &Path, to: &Path) -> anyhow::Result<()> {
     if to.exists() {
-        ensure!(to.join("src/basenc.c").exists(), "{} is in the way", to.display());
+        ensure!(to.join("src/basenc.c").exists(), "{} exists and is not a copy of coreutils", to.display());
         fs::remove_dir_all(to)?;
     }
     fs::create_dir_all(to.parent().unwrap_or(to))?;

@@ -1,4 +1,4 @@
-//! Which programs are measured, in which file, and what the peers reach there.
+//! The programs that are measured, their main source files, and the coverage that other tools reach on them.
 
 use anyhow::ensure;
 
@@ -21,7 +21,8 @@ const IFSE: [(&str, f64); 79] = [
     ("whoami", 76.0),
 ];
 
-/// The percentage of lines that KLEE reaches in 60 s, AFL++ in 30 s, and both with the trivial tests.
+/// For each program, the percentage of lines covered by KLEE in 60 s, by AFL++ in 30 s, and by both together with the
+/// trivial tests.
 const TEN: [(&str, [f64; 3]); 10] = [
     ("base64", [88.1, 77.1, 90.7]),
     ("cat", [67.1, 66.1, 77.9]),
@@ -46,7 +47,7 @@ pub(crate) enum Set {
 }
 
 impl Set {
-    /// The set's programs, or else those in `only`.
+    /// Returns the programs in `only`, or all programs of the set if `only` is empty.
     pub(crate) fn programs(self, only: &[String]) -> anyhow::Result<Vec<&'static str>> {
         let all = IFSE.map(|(name, _)| name);
         for name in only {
@@ -62,7 +63,7 @@ impl Set {
     }
 }
 
-/// The name of the file in `src` that holds the program's `main`, without `.c`.
+/// Returns the name of the file in `src` that defines the program's `main`, without `.c`.
 pub(super) fn main_source(program: &str) -> &str {
     match program {
         "base64" => "basenc",
@@ -73,7 +74,7 @@ pub(super) fn main_source(program: &str) -> &str {
     }
 }
 
-/// The figures of [`PEERS`], where there is one.
+/// Returns the program's line coverage for each of [`PEERS`], where it is known.
 pub(super) fn peers(program: &str) -> [Option<f64>; 4] {
     let measured = TEN.iter().find(|(name, _)| *name == program);
     let [klee, afl, both] = measured.map_or([None; 3], |(_, figures)| figures.map(Some));

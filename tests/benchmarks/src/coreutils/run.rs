@@ -1,4 +1,4 @@
-//! Has one tool generate tests for each program, and prints what they cover.
+//! Generates tests for each program with one tool, and prints their coverage.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,15 +15,15 @@ use crate::generators::{self, Findings, Shape, afl, inquest};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The directory that `prepare` made
+    /// The directory that `prepare` created
     builds: PathBuf,
     /// The programs to measure
     #[arg(long, default_value = "ten")]
     set: Set,
-    /// These programs in place of the set
+    /// Measure these programs instead of the set
     #[arg(long, value_delimiter = ',', value_name = "PROGRAMS")]
     only: Vec<String>,
-    /// What generates the tests
+    /// The tool that generates the tests
     #[arg(long, default_value = "inquest")]
     tool: Tool,
     /// The time for each program [default: 60s for the ten, 30s for IFSE's]
@@ -34,11 +34,11 @@ pub(super) struct Args {
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest", value_name = "BINARY")]
     inquest: PathBuf,
-    /// Switch off these parts of Inquest's engine
+    /// Disable these parts of Inquest's engine
     #[arg(long, value_delimiter = ',', value_name = "PARTS")]
     disable: Vec<String>,
-    /// Where to keep each program's results; those with the same settings and binaries are not measured again
-    /// [default: BUILDS/results/TOOL]
+    /// The directory for each program's results; a result with the same settings and binaries is reused [default:
+    /// BUILDS/results/TOOL]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// More options for `inquest explore`
@@ -56,7 +56,7 @@ enum Tool {
     Trivial,
 }
 
-/// All that a result depends on.
+/// Everything that a result depends on.
 #[derive(PartialEq, Eq, Deserialize, Serialize)]
 struct Settings {
     tool: Tool,
@@ -64,7 +64,7 @@ struct Settings {
     shape: Shape,
     options: Vec<String>,
     inquest: PathBuf,
-    /// When each of the binaries that take part was written.
+    /// The modification time of each binary that is used.
     written: Vec<SystemTime>,
 }
 
@@ -126,7 +126,8 @@ impl Args {
     }
 }
 
-/// Gives the saved score if it still holds, and otherwise measures and saves one. A note tells which.
+/// Returns the saved score if its settings match, and otherwise measures and saves a new score. Also returns a note for
+/// the program's row.
 fn resume(builds: &Builds, program: &str, settings: Settings, out: &Path) -> anyhow::Result<(Score, String)> {
     let file = out.join("result.json");
     if let Ok(bytes) = fs::read(&file) {
@@ -135,7 +136,7 @@ fn resume(builds: &Builds, program: &str, settings: Settings, out: &Path) -> any
             _ => fs::remove_file(&file)?,
         }
     }
-    fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     let findings = generate(builds, program, &settings, out)?;
     let inputs: Vec<_> = findings.tests.iter().chain(&findings.crashes).collect();
     let score = Score {

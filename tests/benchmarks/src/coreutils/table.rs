@@ -1,4 +1,4 @@
-//! The table that `run` prints.
+//! Formats the table that `run` prints.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub(super) fn row(program: &str, score: &Score) -> String {
     line_of_figures(program, figures(program, score))
 }
 
-/// A column has a mean only if it has a figure for every program.
+/// Formats the row of means. A column has a mean only if it has a value for every program.
 pub(super) fn means(scores: &[(&str, Score)]) -> String {
     let rows: Vec<_> = scores.iter().map(|(program, score)| figures(program, score)).collect();
     let mean = |column| Some(rows.iter().map(|row| row[column]).sum::<Option<f64>>()? / rows.len() as f64);

@@ -1,8 +1,8 @@
-//! Finds the expression on a line of C. It is no parser: what it is unsure of, it leaves alone.
+//! Finds the expression on a line of C. This is not a parser, and it skips any line that is ambiguous.
 
 use std::ops::Range;
 
-/// A pattern that is compiled once.
+/// A regular expression that is compiled only once.
 macro_rules! pattern {
     ($text:expr) => {{
         static PATTERN: std::sync::LazyLock<regex::Regex> =
@@ -12,7 +12,7 @@ macro_rules! pattern {
 }
 pub(super) use pattern;
 
-/// An expression that lies wholly on one line.
+/// An expression that is entirely on one line.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Site {
     pub(super) role: Role,
@@ -25,12 +25,12 @@ pub(super) enum Role {
     Condition,
     /// A whole statement, without its semicolon.
     Statement,
-    /// What is returned, or what a declaration starts with.
+    /// A returned value, or the initializer of a declaration.
     Value,
 }
 
 impl Site {
-    /// `previous` is the masked line of code before this one.
+    /// Finds the expression on `line`. `previous` is the preceding line of code, masked by [`mask`].
     pub(super) fn find(line: &str, previous: &str) -> Option<Self> {
         let code = mask(line);
         if let Some(head) = pattern!(r"^\s*(\}\s*)?(else\s+)?(if|while)\s*\(").find(&code) {
@@ -57,7 +57,7 @@ impl Site {
     }
 }
 
-/// Blanks comments and preprocessor lines, and fills literals with `_`. Every byte keeps its offset.
+/// Replaces comments and preprocessor lines with spaces, and literals with `_`. Byte offsets do not change.
 pub(super) fn mask(text: &str) -> String {
     const COMMENT: &str = r"/\*(?s:.*?)\*/|//[^\n]*";
     const LITERAL: &str = r#""(?:\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
@@ -69,7 +69,7 @@ pub(super) fn mask(text: &str) -> String {
     pattern!(&format!("{COMMENT}|{LITERAL}|{DIRECTIVE}")).replace_all(text, blank).into_owned()
 }
 
-/// Whether a statement after this line can go without changing what its neighbours belong to.
+/// Whether the statement after this line can be removed without changing the structure of the surrounding code.
 pub(super) fn ends_statement(code: &str) -> bool {
     code.trim_end().ends_with([';', '{', '}']) || pattern!(r"^\s*(case\s.*|\w+):\s*$").is_match(code)
 }
@@ -82,12 +82,12 @@ pub(super) fn opens_bare_body(code: &str) -> bool {
     }
 }
 
-/// The offset of the bracket that closes the one at `open`.
+/// Returns the offset of the bracket that closes the bracket at `open`.
 pub(super) fn closing_bracket(code: &str, open: usize) -> Option<usize> {
     depths(&code[open..]).find(|&(_, depth)| depth == 0).map(|(at, _)| open + at)
 }
 
-/// The operands of a condition's outermost `&&` and `||`, without the blanks around them.
+/// Returns the operands of a condition's outermost `&&` and `||`, without surrounding whitespace.
 pub(super) fn clauses(code: &str) -> Vec<Range<usize>> {
     if at_top_level(code, "?") || at_top_level(code, ",") {
         return Vec::new();
@@ -104,7 +104,7 @@ pub(super) fn clauses(code: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// `text` with `span` replaced.
+/// Returns `text` with `span` replaced.
 pub(super) fn splice(text: &str, span: Range<usize>, replacement: &str) -> String {
     format!("{}{replacement}{}", &text[..span.start], &text[span.end..])
 }
@@ -113,7 +113,7 @@ fn at_top_level(code: &str, token: &str) -> bool {
     depths(code).any(|(at, depth)| depth == 0 && code[at..].starts_with(token))
 }
 
-/// Each offset, with the number of brackets that are open after it.
+/// Yields each offset, with the number of brackets that are open after it.
 fn depths(code: &str) -> impl Iterator<Item = (usize, i32)> {
     code.char_indices().scan(0, |depth, (at, character)| {
         *depth += i32::from(matches!(character, '(' | '[')) - i32::from(matches!(character, ')' | ']'));

@@ -1,4 +1,4 @@
-//! A prepared case: a directory with a repository, a crash report, and the answer that Inquest is not given.
+//! A prepared case: a directory with a repository, a crash report, and the correct answer, which Inquest does not see.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,21 +11,21 @@ use super::mutate::Operator;
 pub(super) const REPOSITORY: &str = "repo";
 pub(super) const REPORT: &str = "crash.txt";
 pub(super) const ANSWER: &str = "answer.json";
-/// The input behind the report, for a person who studies a miss.
+/// The file with the input that caused the report. It is only for debugging a missed case.
 pub(super) const INPUT: &str = "answer.input";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Answer {
     pub(super) operator: Operator,
     pub(super) function: String,
-    /// The faulty line at the head or, where lines were removed, the executable line on each side.
+    /// The faulty line at `HEAD`. If lines were removed, the executable lines before and after them.
     pub(super) faulty_lines: Vec<Line>,
     pub(super) culprit: String,
     /// The subject's own frames on the crashing stack, innermost first.
     pub(super) frames: Vec<Line>,
-    /// The commit that `git blame` gives for the first of those.
+    /// The commit that `git blame` names for the innermost of `frames`.
     pub(super) blamed: String,
-    /// The share of the pool on which the mutant behaves as the original does.
+    /// The share of the pool's inputs on which the mutant behaves like the original.
     pub(super) pool_passing: f64,
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Case {
 }
 
 impl Case {
-    /// The cases whose name contains `filter`, by name.
+    /// Loads the cases whose name contains `filter`, sorted by name.
     pub(super) fn load_all(cases: &Path, filter: &str) -> anyhow::Result<Vec<Self>> {
         let mut found = Vec::new();
         for entry in fs::read_dir(cases).with_context(|| format!("cannot read {}", cases.display()))? {

@@ -1,4 +1,5 @@
-//! What gcov says of the unchanged subject: which lines are code, whose they are, and which the pool runs.
+//! Runs gcov on the unchanged subject to find its executable lines, their functions, and the lines that the pool of
+//! inputs covers.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -86,13 +87,13 @@ impl Coverage {
         self.lines.len()
     }
 
-    /// The name of the function that holds the line.
+    /// Returns the name of the function that contains the line.
     pub(super) fn function(&self, location: Location) -> Option<&str> {
         let (start, name) = self.functions.range(..=location).next_back()?;
         (start.file == location.file).then_some(name)
     }
 
-    /// The nearest executable line on each side of these lines, within their function.
+    /// Returns the nearest executable lines before and after these lines, within the same function.
     pub(super) fn neighbours(&self, lines: Range<Location>) -> Vec<Location> {
         let sides = [self.lines.range(..lines.start).next_back(), self.lines.range(lines.end..).next()];
         let locations = sides.into_iter().flatten().map(|(&location, _)| location);

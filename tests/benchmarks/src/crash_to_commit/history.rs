@@ -1,4 +1,4 @@
-//! A case's history: commits of innocent edits, one of which also brings the fault.
+//! Generates a case's git history: commits of harmless edits, one of which also introduces the fault.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -15,7 +15,7 @@ use super::tools;
 
 pub(super) const GOOD: &str = "v1.0";
 const COMMITS: usize = 50;
-/// The fault is one of the culprit's changes, so that its size does not give it away.
+/// The fault counts as one of the culprit's changes, so that the culprit is not larger than the other commits.
 const CHANGES_PER_COMMIT: usize = 4;
 
 const FIRST_COMMIT_TIME: usize = 1_735_725_600;
@@ -32,7 +32,8 @@ pub(super) struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    /// Draws edits evenly from `possible`, after one in each function on the crash's `stack`.
+    /// Plans a history. It picks one edit in each function on the crash's `stack`, and the remaining edits uniformly
+    /// from `possible`.
     pub(super) fn plan<F: PartialEq>(
         files: &'a [SourceFile],
         fault: &'a Mutant,
@@ -70,12 +71,12 @@ impl<'a> History<'a> {
         Ok(Self { files, fault, commits, culprit })
     }
 
-    /// Each file's text at the head.
+    /// Returns the text of each file at `HEAD`.
     pub(super) fn head(&self) -> impl Iterator<Item = String> {
         (0..self.files.len()).map(|file| self.lines_after(self.commits.len(), file).concat())
     }
 
-    /// The line number at the head of a line of `v1.0` that is still there.
+    /// Returns the line number at `HEAD` of a line of `v1.0` that has not been removed.
     pub(super) fn line_at_head(&self, location: Location) -> usize {
         let lines = self.lines_after(self.commits.len(), location.file);
         let above = lines[..location.line].concat().matches('\n').count();
@@ -83,7 +84,7 @@ impl<'a> History<'a> {
         above + lines[location.line].matches('\n').count().div_ceil(2)
     }
 
-    /// Makes the repository with its head checked out, and returns the culprit's id.
+    /// Creates the repository, checks out `HEAD`, and returns the culprit's id.
     pub(super) fn write(&self, repository: &Path) -> anyhow::Result<String> {
         fs::create_dir_all(repository)?;
         let git = || tools::command("git", repository);
@@ -102,7 +103,8 @@ impl<'a> History<'a> {
     fn export(&self, stream: &mut impl Write) -> std::io::Result<()> {
         let mut changed = vec![Vec::new(); self.commits.len() + 1];
         let mut mark = 0;
-        // One file's versions go together, because the importer stores a blob as a change to the last.
+        // All versions of a file are written together, because the importer stores each blob as a delta against the
+        // previous blob.
         for (file, source) in self.files.iter().enumerate() {
             for count in (0..=self.commits.len()).filter(|&count| self.changes(count, file)) {
                 let text = self.lines_after(count, file).concat();
@@ -141,7 +143,8 @@ impl<'a> History<'a> {
     }
 }
 
-/// What each line of a file has become: no line, one or several, each with its line end.
+/// Applies the edits and the fault to a file. Returns the new text of each original line: zero or more lines, each with
+/// its newline.
 pub(super) fn render(
     files: &[SourceFile],
     file: usize,
@@ -182,7 +185,7 @@ mod tests {
             mutants(&files[0], at(401)).into_iter().find(|m| m.operator == Operator::Inversion).unwrap();
         let possible = (0..300).map(|n| (at(2 * n + 1), Rewrite::AddBraces)).collect();
         let function = |location: Location| location.line / 2;
-        // With the faulty line alone in a function on the stack, an innocent commit edits it too.
+        // The faulty line is the only line of a function on the stack, so an innocent commit edits it too.
         let mut random = fastrand::Rng::with_seed(1);
         let history = History::plan(&files, &fault, &possible, &[at(401)], function, &mut random).unwrap();
 

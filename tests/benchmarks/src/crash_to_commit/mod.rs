@@ -1,4 +1,5 @@
-//! From a crash report to the line and the commit, on faults seeded in real C libraries.
+//! Measures how often Inquest finds the faulty line and the culprit from a crash report, for faults that are seeded in
+//! real C libraries.
 
 mod c_text;
 mod case;
@@ -28,7 +29,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Phase {
-    /// Seed the faults, and make a history and a crash report for each
+    /// Seed the faults, and create a history and a crash report for each
     Prepare(prepare::Args),
     /// Investigate the prepared cases and score the answers
     Run(run::Args),
@@ -41,7 +42,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// A copy of one subject with its driver and Makefile, from the directory of unpacked packages.
+/// Copies one subject from the directory of unpacked packages, and adds its driver and Makefile.
 pub(crate) fn copy_subject(sources: &Path, package: &str) -> anyhow::Result<Build> {
     let subject = Subject::load_all(sources, package)?.pop().context("there is no such subject")?;
     Build::new(&subject, subject.files.iter().map(|file| file.lines.join("\n") + "\n"))

@@ -1,9 +1,9 @@
-//! The mutation operators: the slips that are seeded as faults.
+//! The mutation operators, which imitate programming mistakes to seed faults.
 
 use super::c_text::{Role, Site, clauses, closing_bracket, ends_statement, mask, pattern, splice};
 use super::subject::{Location, SourceFile};
 
-/// The longest guard that is removed whole, braces included.
+/// The length of the longest guard that is removed entirely, including its braces.
 const MAX_GUARD_LINES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -29,13 +29,13 @@ pub(super) struct Mutant {
 
 #[derive(Clone, Debug)]
 pub(super) enum Change {
-    /// The site gets this expression.
+    /// Replaces the site with this expression.
     Replace(String),
-    /// This many lines go, from the site's on.
+    /// Removes this many lines, starting at the site's line.
     Remove(usize),
 }
 
-/// Every mutant of one line.
+/// Returns all mutants of one line.
 pub(super) fn mutants(file: &SourceFile, location: Location) -> Vec<Mutant> {
     let Some(site) = file.site(location.line) else { return Vec::new() };
     let expression = &file.lines[location.line][site.span.clone()];
@@ -54,7 +54,8 @@ pub(super) fn mutants(file: &SourceFile, location: Location) -> Vec<Mutant> {
         .collect()
 }
 
-/// The line with all its mutants in it, each chosen at run time by its number, so that one build serves all.
+/// Returns a line that contains all its mutants. A number selects the mutant at run time, so one build is enough to run
+/// them all.
 pub(super) fn switched_line(line: &str, mutants: &[(usize, &Mutant)]) -> String {
     let Some((_, first)) = mutants.first() else { return line.to_owned() };
     let Site { role, span } = first.site.clone();
@@ -83,7 +84,7 @@ fn replacements(expression: &str, role: Role) -> Vec<(Operator, String)> {
             add(Operator::WeakenedCheck, pair[0].end..pair[1].end, "");
         }
     }
-    // The longer tokens are listed so that their parts are not taken for operators.
+    // The pattern includes longer tokens such as `->`, so that their parts are not mistaken for operators.
     for token in pattern!(r"->|<<=?|>>=?|\+\+|--|&&|\|\||[<>=!+-]=|[<>+-]").find_iter(&code) {
         let (operator, text) = match token.as_str() {
             "<" => (Operator::Boundary, "<="),
@@ -121,7 +122,7 @@ fn replacements(expression: &str, role: Role) -> Vec<(Operator, String)> {
     found
 }
 
-/// What can be removed at the first of these masked lines, and how many lines it has.
+/// Returns the operator that removes code at the first of these masked lines, and the number of lines that it removes.
 fn removal(code: &[String], site: &Site) -> Option<(Operator, usize)> {
     match site.role {
         Role::Statement if pattern!(r"^[\w>.-]+\(.*\)$").is_match(&code[0][site.span.clone()]) => {
@@ -135,7 +136,8 @@ fn removal(code: &[String], site: &Site) -> Option<(Operator, usize)> {
     }
 }
 
-/// A guard is an `if` with no `else` whose body ends by leaving.
+/// Returns the number of lines of a guard: an `if` without `else` whose body ends in `return`, `goto`, `break` or
+/// `continue`.
 fn guard_lines(code: &[String], site: &Site) -> Option<usize> {
     let leaves = pattern!(
         r"^\)\s*(?:(?:return|goto|break|continue)\b[^;{}]*;|\{(?:[^{}]*;)?\s*(?:return|goto|break|continue)\b[^;{}]*;\s*\})\s*$"

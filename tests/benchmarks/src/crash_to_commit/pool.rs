@@ -1,4 +1,4 @@
-//! The inputs that decide which mutants crash. They owe nothing to Inquest, and it never sees them.
+//! The pool of inputs that is used to find crashing mutants. Inquest neither generates nor sees these inputs.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,21 +19,21 @@ const END_OF_INPUT: &str = "== end of input ==\n";
 
 pub(super) struct Pool {
     directory: TempDir,
-    /// The whole inputs come first, and then the cut ones.
+    /// The complete inputs, followed by truncated and sliced copies of them.
     pub(super) inputs: Vec<Vec<u8>>,
     pub(super) whole: usize,
 }
 
-/// How far a program got through the pool.
+/// The result of running a program on the pool's inputs.
 pub(super) struct PoolRun {
-    /// The output and the status of each input that it finished.
+    /// The output and exit status for each input that the program finished.
     pub(super) outputs: Vec<String>,
     pub(super) exit: Exit,
     pub(super) stderr: String,
 }
 
 impl Pool {
-    /// The pool is the same whatever the seed.
+    /// Collects the inputs. The pool does not depend on `--seed`.
     pub(super) fn gather(subject: &Subject) -> anyhow::Result<Self> {
         let mut originals: Vec<_> =
             subject.description.inputs.iter().map(|text| text.clone().into_bytes()).collect();
@@ -63,13 +63,13 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Builds a program that can take the whole pool in one process.
+    /// Builds a program that runs all inputs of the pool in one process.
     pub(super) fn build_runner(build: &Build, cflags: &str) -> anyhow::Result<Result<(), String>> {
         build.write("screen.c", include_str!("screen.c"))?;
         build.make(cflags, "-Wl,--wrap=main screen.c")
     }
 
-    /// Runs the inputs from `first` on, until one of them ends the process. Mutant 0 is the original.
+    /// Runs the inputs from index `first`, until one of them ends the process. Mutant 0 is the original program.
     pub(super) fn run(&self, runner: &Build, mutant: usize, first: usize) -> anyhow::Result<PoolRun> {
         let scratch = tempfile::tempdir()?;
         let mut command = self.command(runner, scratch.path(), mutant, first..self.inputs.len());

@@ -1,4 +1,4 @@
-//! Makes the cases: picks the faults, and gives each a history and a real crash report.
+//! Creates the cases: selects the faults, and generates a history and a real crash report for each.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,22 +17,23 @@ use super::tools::{self, Build, SANITIZE};
 
 const CASES_PER_SUBJECT: usize = 10;
 const MAX_CASES_PER_OPERATOR: usize = 3;
-/// Of a subject's cases, at most this many have their faulty line on the crashing stack.
+/// At most this many of a subject's cases have their faulty line on the crashing stack.
 const MAX_CASES_ON_STACK: usize = 5;
-/// A crash that depends on leftover memory may not repeat, and then no commit could be verified.
+/// How many runs must crash alike. A crash that depends on uninitialized memory may not repeat, and then no commit
+/// could be verified.
 const CONFIRMING_RUNS: usize = 3;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The directory in which `apt-get source cjson libyaml expat` was run
     sources: PathBuf,
-    /// The directory to make the cases in
+    /// The directory to create the cases in
     #[arg(long)]
     out: PathBuf,
-    /// Decides the faults and the histories
+    /// The random seed for the faults and the histories
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Seed no fault in a function that has one among these earlier cases
+    /// Do not seed a fault in a function that has a fault in these earlier cases
     #[arg(long, value_name = "CASES")]
     apart_from: Option<PathBuf>,
     /// Only the subjects whose name contains this
@@ -92,7 +93,7 @@ fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
             continue;
         }
         let directory = case_directory(&args.out, subject, kept.len() + 1);
-        // A history's own generator keeps one rejected mutant from changing the later cases.
+        // Each history has its own random generator, so that a rejected mutant does not change the later cases.
         let mut random = fastrand::Rng::with_seed(args.seed.rotate_left(32) ^ number as u64);
         let Some(answer) = builder.make(mutant, &crash, &directory, &mut random)? else { continue };
         let side = if on_stack(&&answer) { "on" } else { "off" };
@@ -105,7 +106,8 @@ fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
     Err(anyhow!("only {} of its mutants qualify, and {CASES_PER_SUBJECT} are needed", kept.len()))
 }
 
-/// One edit for each executed line that has any. All at once, they must leave the pool's results unchanged.
+/// Picks a harmless edit for each executed line that allows one, and checks that all edits together do not change the
+/// results on the pool.
 fn innocent_edits(
     subject: &Subject,
     pool: &Pool,
@@ -144,7 +146,7 @@ struct CaseBuilder<'a> {
 }
 
 impl CaseBuilder<'_> {
-    /// Writes the case, unless its head does not build or does not crash every time.
+    /// Writes the case. Returns `None` if `HEAD` does not build or does not crash every time.
     fn make(
         &self,
         fault: &Mutant,
@@ -183,7 +185,7 @@ impl CaseBuilder<'_> {
         Ok(Some(answer))
     }
 
-    /// Builds the head as a release would be built, and crashes it.
+    /// Builds `HEAD` like a release, and returns its crash report on `input`.
     fn report(&self, history: &History, input: &[u8]) -> anyhow::Result<Option<String>> {
         let build = Build::new(self.subject, history.head())?;
         if build.make(SANITIZE, "")?.is_err() {

@@ -1,4 +1,4 @@
-//! The innocent edits that histories are made of. Each changes one line and keeps its meaning.
+//! The harmless edits that make up a history. Each edit changes one line without changing its meaning.
 
 use super::c_text::{Role, Site, clauses, closing_bracket, mask, opens_bare_body, pattern, splice};
 
@@ -17,7 +17,7 @@ pub(super) enum Rewrite {
     DiscardResult,
     /// `p->m` becomes `(*p).m`.
     SpellOutArrow,
-    /// A bare body gets braces, which moves the lines below it.
+    /// A body without braces gets braces, which moves the lines below it.
     AddBraces,
 }
 
@@ -31,7 +31,8 @@ impl Rewrite {
         Self::AddBraces,
     ];
 
-    /// The new text of the line, if this rewrite fits it. `previous` is the masked line of code before.
+    /// Returns the new text of the line, if this rewrite applies to it. `previous` is the preceding masked line of
+    /// code.
     pub(super) fn apply(self, line: &str, previous: &str) -> Option<String> {
         let Site { role, span } = Site::find(line, previous)?;
         let text = &line[span.clone()];
@@ -83,7 +84,7 @@ fn compare_with_zero(clause: &str) -> Option<String> {
 }
 
 fn spell_out_update(statement: &str) -> Option<String> {
-    // In `*p++` it is the pointer that moves.
+    // `*p++` increments the pointer, not the value.
     if let Some(parts) = pattern!(&format!(r"^({OPERAND})\s*(\+\+|--)$")).captures(statement) {
         return (!statement.starts_with('*')).then(|| format!("{} {}= 1", &parts[1], &parts[2][..1]));
     }

@@ -1,4 +1,4 @@
-//! Gives each case's report to `inquest investigate`, and prints the scores.
+//! Runs `inquest investigate` on each case's report, and prints the scores.
 
 use std::fs::{self, File};
 use std::num::NonZeroUsize;
@@ -15,19 +15,19 @@ use super::history::GOOD;
 use super::score::{Score, Verdict, totals};
 
 const BUDGET: &str = "90s";
-/// A case that takes longer than this in all counts as missed.
+/// A case whose investigation takes longer than this counts as missed.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const COVERAGE: &str = "coverage";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The directory that `prepare` made
+    /// The directory that `prepare` created
     cases: PathBuf,
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest")]
     inquest: PathBuf,
-    /// Where to keep each case's JSON, standard error and reproducer [default: CASES/results]
+    /// The directory for each case's JSON, standard error and reproducer [default: CASES/results]
     #[arg(long)]
     out: Option<PathBuf>,
     /// How many cases to run at once
@@ -64,13 +64,13 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 
 /// Runs one case in `out`, and prints its row.
 fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
-    fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     fs::copy(case.directory.join(case::REPORT), out.join(case::REPORT))?;
     let json = out.join("verdict.json");
     if out.join(COVERAGE).exists() {
         fs::remove_dir_all(out.join(COVERAGE))?;
     }
-    // Builds are part of the time, so none may be left from an earlier run.
+    // The measured time includes the builds, so the cache must start empty.
     let cache = tempfile::tempdir()?;
     let started = Instant::now();
     let mut child = Command::new(inquest)
@@ -102,7 +102,7 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     Ok(score)
 }
 
-/// The first lines by the formula alone, over the same tests.
+/// Returns the top lines by the Ochiai formula alone, on the same tests.
 fn by_plain_ochiai(inquest: &Path, out: &Path) -> anyhow::Result<Vec<Line>> {
     #[derive(serde::Deserialize)]
     struct List {
@@ -118,7 +118,7 @@ fn by_plain_ochiai(inquest: &Path, out: &Path) -> anyhow::Result<Vec<Line>> {
     Ok(serde_json::from_slice::<List>(&ran.stdout)?.elements)
 }
 
-/// Returns nothing if the child had to be killed.
+/// Waits for the child, and kills it at the deadline. Returns `None` if it was killed.
 fn wait_until(child: &mut Child, deadline: Instant) -> std::io::Result<Option<ExitStatus>> {
     while Instant::now() < deadline {
         if let Some(status) = child.try_wait()? {

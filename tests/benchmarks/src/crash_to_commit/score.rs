@@ -1,4 +1,4 @@
-//! Compares what Inquest said with a case's answer, and adds the cases up.
+//! Compares Inquest's verdict with a case's correct answer, and sums up all cases.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use super::case::{Answer, Line};
 
 const TOP_LINES: usize = 5;
 
-/// The output of `inquest --json investigate`. The default is a run that gave none.
+/// The output of `inquest --json investigate`. The default value stands for a run without output.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Verdict {
     pub(super) reproducer: Option<serde::de::IgnoredAny>,
     pub(super) lines: Vec<Line>,
     pub(super) spectrum_lines: Vec<Line>,
-    /// Not a part of the output: what plain Ochiai makes of the same tests.
+    /// The ranking by plain Ochiai on the same tests. It is not part of the output.
     #[serde(default)]
     pub(super) plain_lines: Vec<Line>,
     pub(super) commits: Vec<Commit>,
@@ -27,7 +27,7 @@ pub(super) struct Verdict {
 pub(super) struct Commit {
     sha: String,
     verified: bool,
-    /// Counted from 1.
+    /// The rank, counted from 1.
     rank_before_verification: Option<usize>,
 }
 
@@ -96,7 +96,7 @@ impl Score {
     }
 }
 
-/// The table of shares. `scores` is not empty.
+/// Formats the summary table. `scores` must not be empty.
 pub(super) fn totals(scores: &[Score]) -> String {
     let share = |name: &str, target: &str, holds: fn(&Score) -> bool| {
         let count = scores.iter().filter(|score| holds(score)).count();

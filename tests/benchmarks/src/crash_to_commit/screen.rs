@@ -1,4 +1,4 @@
-//! Finds the mutants that crash on some input of the pool and would still survive a smoke test.
+//! Finds the mutants that crash on some input of the pool but would pass a smoke test.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,27 +13,28 @@ use super::subject::{Location, Subject};
 use super::tools::{Build, SANITIZE};
 
 const MAX_CANDIDATES_PER_OPERATOR: usize = 200;
-/// Builds that may fail, each dropping the lines whose mutants did not compile.
+/// The most build attempts. After a failed attempt, the mutants on the lines with errors are dropped.
 const MAX_BUILDS: usize = 5;
-/// At most one input in this many may behave differently: of the whole inputs, and of the pool.
+/// A mutant may behave differently on at most one input in this many, both among the complete inputs and in the whole
+/// pool.
 const INPUTS_PER_FAILURE: usize = 4;
 
 const SANITIZER_ERROR: &str = "ERROR: AddressSanitizer";
 
-/// One build that holds all the candidates.
+/// One build that contains all candidate mutants.
 pub(super) struct Screen<'a> {
     subject: &'a Subject,
     pool: &'a Pool,
     expected: &'a [String],
     runner: Build,
-    /// By number, which is the order to try them in: the operators take turns.
+    /// The mutants by number. They are tried in this order, which alternates between the operators.
     pub(super) candidates: BTreeMap<usize, Mutant>,
 }
 
 pub(super) struct Crash {
-    /// The first input of the pool that crashes.
+    /// The index of the first input that crashes.
     pub(super) input: usize,
-    /// The inputs that crash or give another result than the original.
+    /// The number of inputs that crash or whose result differs from the original program's.
     pub(super) failures: usize,
     pub(super) stack: Vec<Location>,
 }
@@ -48,7 +49,7 @@ impl<'a> Screen<'a> {
         let mut candidates = draw(subject, coverage, random);
         let runner = Build::new(subject, switched_texts(subject, &candidates))?;
         runner.write("screen.h", "extern int chosen_mutant;\n")?;
-        // Without the tracking, an error inside a macro is reported at the line that uses it.
+        // Without macro tracking, gcc reports an error inside a macro at the line that uses the macro.
         let cflags = format!("{SANITIZE} -include screen.h -ftrack-macro-expansion=0");
         for _ in 0..MAX_BUILDS {
             let Err(errors) = Pool::build_runner(&runner, &cflags)? else {
@@ -75,7 +76,7 @@ impl<'a> Screen<'a> {
         bail!("its mutants do not build after {MAX_BUILDS} tries")
     }
 
-    /// Returns nothing for a mutant that never crashes, fails too often or hangs.
+    /// Runs a mutant on the pool. Returns `None` if it never crashes, fails too often or hangs.
     pub(super) fn try_mutant(&self, number: usize) -> anyhow::Result<Option<Crash>> {
         let mut failed = Vec::new();
         let mut first_crash = None;
@@ -109,7 +110,7 @@ impl<'a> Screen<'a> {
     }
 }
 
-/// The subject's own lines on the crashing stack of a sanitizer's report, innermost first.
+/// Returns the subject's own lines on the crashing stack of a sanitizer report, innermost first.
 pub(super) fn own_frames(subject: &Subject, report: &str) -> Vec<Location> {
     let is_frame = |line: &&str| line.trim_start().starts_with('#');
     let after_error = report.lines().skip_while(|line| !line.contains(SANITIZER_ERROR));
@@ -125,7 +126,8 @@ fn location(subject: &Subject, path: &str, line_number: &str) -> Option<Location
     })
 }
 
-/// Most cut inputs are only syntax errors, so the whole ones are counted apart.
+/// Whether few enough inputs fail. Most truncated inputs are only syntax errors, so the complete inputs are also
+/// counted separately.
 fn survives_smoke_test(failed: &[usize], whole: usize, all: usize) -> bool {
     let failed_whole = failed.iter().filter(|&&input| input < whole).count();
     failed_whole * INPUTS_PER_FAILURE <= whole && failed.len() * INPUTS_PER_FAILURE <= all

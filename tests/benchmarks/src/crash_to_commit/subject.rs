@@ -1,4 +1,5 @@
-//! The libraries under test: their descriptions, which are ours, and their sources, which are not.
+//! Loads the libraries under test. Their descriptions are in this repository, and their sources come from Debian
+//! packages.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,16 +26,16 @@ pub(super) struct Description {
     pub(super) package: String,
     /// The files that are compiled.
     pub(super) units: Vec<String>,
-    /// The files that those include.
+    /// The files that `units` include.
     included: Vec<String>,
-    /// Headers that `configure` would write, and whose definitions are in `flags`.
+    /// Headers that `configure` would generate. They are left empty, and `flags` has their definitions.
     #[serde(default)]
     empty_headers: Vec<String>,
     flags: String,
     /// The package's directories of ordinary inputs.
     #[serde(default)]
     pub(super) samples: Vec<String>,
-    /// Ordinary inputs of our own.
+    /// Additional ordinary inputs.
     pub(super) inputs: Vec<String>,
 }
 
@@ -45,7 +46,7 @@ pub(super) struct Subject {
     pub(super) files: Vec<SourceFile>,
 }
 
-/// A line of the tree at `v1.0`. Both numbers are indices.
+/// A line of the tree at `v1.0`. Both fields are indices from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Location {
     pub(super) file: usize,
@@ -79,7 +80,7 @@ impl Subject {
         &self.description.package
     }
 
-    /// The index of the file that a compiler or a report calls `path`.
+    /// Returns the index of the file that a compiler or a report calls `path`.
     pub(super) fn file_named(&self, path: &str) -> Option<usize> {
         let path = path.strip_prefix(&format!("/build/{}/", self.name())).unwrap_or(path);
         self.files.iter().position(|file| file.path == path.trim_start_matches("./"))
@@ -132,18 +133,18 @@ impl SourceFile {
     }
 
     pub(super) fn site(&self, line: usize) -> Option<Site> {
-        // A line that is part of a longer comment or macro reads differently alone.
+        // Skip a line that is part of a multi-line comment or macro. Such a line is masked differently in isolation.
         let stands_alone = mask(&self.lines[line]) == self.code[line];
         Site::find(&self.lines[line], self.previous_code(line)).filter(|_| stands_alone)
     }
 
-    /// The nearest masked line above that is not blank.
+    /// Returns the nearest preceding masked line that is not blank.
     pub(super) fn previous_code(&self, line: usize) -> &str {
         self.code[..line].iter().rev().find(|code| !code.trim().is_empty()).map_or("", String::as_str)
     }
 }
 
-/// Finds `PACKAGE-VERSION`, as `apt-get source` leaves it.
+/// Finds the directory `PACKAGE-VERSION` that `apt-get source` creates.
 fn unpacked(sources: &Path, package: &str) -> anyhow::Result<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(sources).with_context(|| format!("cannot read {}", sources.display()))? {

@@ -11,10 +11,11 @@ use super::subject::Subject;
 use crate::tools::start;
 pub(super) use crate::tools::{command, output};
 
-/// Checks made by calls, not inline, halve the time to compile and find the same errors.
+/// The sanitizer's flags. Checking through calls instead of inline code halves the compile time, and finds the same
+/// errors.
 pub(super) const SANITIZE: &str = "-fsanitize=address --param asan-instrumentation-with-call-threshold=0";
 
-/// Enough for a driver's output on the whole pool.
+/// The output limit, which is enough for a driver's output on the whole pool.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// A temporary copy of a subject's tree, in which it is built.
@@ -24,7 +25,7 @@ pub(crate) struct Build {
 }
 
 impl Build {
-    /// `texts` has the contents of each of the subject's files, in order.
+    /// Writes a copy of the tree. `texts` has the contents of each of the subject's files, in order.
     pub(super) fn new(subject: &Subject, texts: impl IntoIterator<Item = String>) -> anyhow::Result<Self> {
         let build = Self { directory: tempfile::tempdir()?, name: subject.name().to_owned() };
         for (file, text) in subject.files.iter().zip(texts) {
@@ -47,7 +48,7 @@ impl Build {
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Builds the driver. The inner error is what the compiler objected to.
+    /// Builds the driver. The inner error holds the compiler's messages.
     pub(super) fn make(&self, cflags: &str, ldflags: &str) -> anyhow::Result<Result<(), String>> {
         let map = format!("-fdebug-prefix-map=\"$$PWD\"=/build/{}", self.name);
         let output = start(command("make", self.directory()).args([

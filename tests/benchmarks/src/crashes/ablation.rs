@@ -1,4 +1,4 @@
-//! Searches for each case's crash with one part of the engine switched off at a time.
+//! Searches for each case's crash with one part of the engine disabled at a time.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -12,13 +12,13 @@ use super::case::Case;
 use super::subject::Subject;
 
 pub(super) struct Search {
-    /// The parts that were switched off.
+    /// The parts that were disabled.
     without: String,
     found_after: Option<Duration>,
     summary: Summary,
 }
 
-/// A case that cannot be built has no searches.
+/// Runs all searches for one case. Returns no searches if the case cannot be built.
 pub(super) fn measure(case: &Case, args: &Args) -> Result<Vec<Search>> {
     let cache = std::path::absolute(args.out.join(&case.id).join("builds"))?;
     let subject = match Subject::build(case, args, &cache, false) {

@@ -8,10 +8,10 @@ use anyhow::Result;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files with one case on each line. Cases in other languages are passed over
+    /// Files with one case on each line. Cases in other languages are skipped
     #[arg(required = true, value_name = "CASES")]
     pub(super) lists: Vec<PathBuf>,
-    /// A directory with a clone for each case, named by its id. Each has the case's fix too
+    /// A directory with a clone for each case, named by its id. Each clone must contain the case's fix
     #[arg(long, value_name = "DIR")]
     pub(super) clones: PathBuf,
     /// Only the cases whose ids start with one of these
@@ -20,17 +20,17 @@ pub(crate) struct Args {
     /// The time for each search
     #[arg(long, default_value = "120s", value_parser = humantime::parse_duration)]
     pub(super) budget: Duration,
-    /// Also runs AFL++ on each case
+    /// Also run AFL++ on each case
     #[arg(long, conflicts_with = "ablate")]
     pub(super) peer: bool,
-    /// Only searches: once with the whole engine, and once without each of these parts. Join parts with `+` to
-    /// switch them off together
+    /// Run only the search: once with the whole engine, and once without each of these parts. Join parts with `+` to
+    /// disable them together
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     pub(super) ablate: Vec<String>,
-    /// How many cases to work on at once, each on a core of its own
+    /// How many cases to run at once, each on its own core
     #[arg(long, default_value_t = 1, value_name = "N")]
     pub(super) jobs: usize,
-    /// Keeps each case's answer, progress and reproducer in this directory
+    /// Save each case's answer, progress and reproducer in this directory
     #[arg(long, value_name = "DIR")]
     pub(super) out: PathBuf,
     /// The binary to measure [default: the one beside this program]

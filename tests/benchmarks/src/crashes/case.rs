@@ -1,4 +1,4 @@
-//! A real regression, and what `git blame` says of it.
+//! Reads the real regressions, and runs `git blame` on their traces.
 
 use std::fs;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub(super) struct Case {
     pub trace: Trace,
     #[serde(skip)]
     pub clone: PathBuf,
-    /// The name of the file that lists it.
+    /// The name of the file that lists the case.
     #[serde(skip)]
     pub set: String,
 }

@@ -20,7 +20,7 @@ use crate::tools;
 
 pub(super) struct Score {
     set: String,
-    /// The input crashes as reported, and no longer does at the fix.
+    /// Whether the input crashes as reported, and no longer crashes after the fix.
     is_reproduced: bool,
     is_verified: bool,
     is_innocent_verified: bool,
@@ -28,11 +28,11 @@ pub(super) struct Score {
     is_blamed: bool,
     peer: Option<peer::PeerOutcome>,
     time: Duration,
-    /// How long the search took, and when the stages of the input and of the ranked commits ended.
+    /// The duration of the search, the time when the `input` stage ended, and the time when the `commits` stage ended.
     stage_times: [Duration; 3],
 }
 
-/// Every case starts with an empty cache, as a first attempt does.
+/// Investigates one case. It starts with an empty cache, like a user's first run.
 pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
     let (out, cache) = (std::path::absolute(args.out.join(&case.id))?, tempfile::tempdir()?);
     fs::create_dir_all(&out)?;
@@ -76,7 +76,7 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
     };
     let input = match (is_reproduced, reproducer["match"].as_str()) {
         (true, _) => format!("reproduced in {:.1} s", stage_times[0].as_secs_f64()),
-        (_, Some("same")) => "not mended by the fix".to_owned(),
+        (_, Some("same")) => "crashes after the fix".to_owned(),
         _ => "missed".to_owned(),
     };
     let commit =
@@ -86,7 +86,8 @@ pub(super) fn measure(case: &Case, args: &Args) -> Result<Score> {
     Ok(score)
 }
 
-/// Runs the command, and keeps its answer and its progress with the time of each line.
+/// Runs the command, and saves its answer and its timestamped progress in `out`. Returns the answer, the total time and
+/// the stage times.
 fn follow(command: &mut Command, out: &Path) -> Result<(Value, Duration, [Duration; 3])> {
     let (started, mut stage_times, mut log) = (Instant::now(), [Duration::ZERO; 3], String::new());
     let answer = out.join("answer.json");
@@ -136,8 +137,8 @@ pub(super) fn print(scores: &[Score]) {
     let median =
         |part: fn(&Score) -> Duration| median_seconds(scores.iter().filter(|it| it.is_reproduced).map(part));
     println!(
-        "\nMedians of those reproduced: search {:.1} s; build, shrinking and neighbours {:.1} s; spectra and ranking \
-         {:.1} s; proof {:.1} s.",
+        "\nMedians of the reproduced cases: search {:.1} s; build, shrinking and neighbours {:.1} s; spectra and ranking \
+         {:.1} s; verification {:.1} s.",
         median(|score| score.stage_times[0]),
         median(|score| score.stage_times[1].saturating_sub(score.stage_times[0])),
         median(|score| score.stage_times[2].saturating_sub(score.stage_times[1])),

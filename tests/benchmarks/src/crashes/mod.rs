@@ -1,4 +1,5 @@
-//! Reproduces real crashes of C and C++ projects from their traces alone, beside AFL++ and `git blame`.
+//! Reproduces real crashes of C and C++ projects from their traces alone, and compares Inquest with AFL++ and
+//! `git blame`.
 
 mod ablation;
 mod args;
@@ -25,7 +26,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Each thread stays on a core of its own, with all that it starts.
+/// Measures all cases on `jobs` threads. Each thread is pinned to its own core, together with its child processes.
 fn for_each<T: Send>(
     cases: &[Case],
     jobs: usize,

@@ -1,7 +1,8 @@
-//! AFL++ with CmpLog on a case, from the inputs that Inquest's search starts with.
+//! Runs AFL++ with CmpLog on a case, from the same seed corpus as Inquest's search.
 //!
-//! AFL++ mutates one string of bytes, so an input is written as records with a mark between them. The first letter of
-//! a record says whether it is an argument, standard input, a file or a variable. `records.c` reads them in the target.
+//! AFL++ mutates a single byte string, so an input is encoded as records with a separator byte between them. The first
+//! letter of a record says whether it is an argument, standard input, a file or an environment variable. `records.c`
+//! decodes the records in the target.
 
 use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
@@ -25,12 +26,12 @@ use crate::tools::{self, Shim};
 const RECORDS: Shim = ("afl-records.c", include_str!("records.c"));
 const RECORD_MARK: u8 = 0x1e;
 const NAME_END: u8 = 0x1f;
-/// As much as Inquest lets an input grow.
+/// The size limit for an input, which is the same as Inquest's.
 const MAX_BYTES: usize = 100 << 10;
 const POLL: Duration = Duration::from_secs(1);
 
 pub(super) enum PeerOutcome {
-    /// One of the seeds that both tools get crashes as reported.
+    /// One of the seeds that both tools share already crashes as reported.
     BySeeds,
     Reproduced(Duration),
     NotFixed,
@@ -53,7 +54,7 @@ pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<PeerOut
     let target =
         Target { binary: plain.path().into(), cmplog: Some(cmplog.path().into()), readable: Vec::new() };
     let mut session = Session::new(&target, seeds.iter().map(join), MAX_BYTES, args.budget)?;
-    // Interpreters may take long on some seeds, and AFL++ would then give up.
+    // An interpreter may be slow on some seeds, and with its default timeout AFL++ would abort.
     session.options.extend(["-t", "1000+"].map(String::from));
     let mut command = session.command(&["AFL_FAST_CAL", "SPLIT_RECORDS"])?;
     afl::set_up_working_directory(&mut command, session.scratch())?;
@@ -83,7 +84,8 @@ pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<PeerOut
     })
 }
 
-/// The examples that add coverage, in the forms that Inquest has learnt, and one that crashes as reported.
+/// Returns Inquest's seed corpus, which is the example inputs that add coverage. Also returns a seed that crashes as
+/// reported, if there is one.
 fn seeds(subject: &Subject, budget: Duration) -> Result<(Vec<Input>, Option<Input>)> {
     let (seeds, has_begun, cancel) = (Mutex::new(Vec::new()), AtomicBool::new(false), AtomicBool::new(false));
     let progress = |now: &Progress| {
@@ -102,7 +104,7 @@ fn seeds(subject: &Subject, budget: Duration) -> Result<(Vec<Input>, Option<Inpu
     Ok((seeds.into_inner()?, crashing))
 }
 
-/// Builds the program as the project does, with AFL++'s compiler. `variable` is set while it compiles.
+/// Builds the program with the project's build system and AFL++'s compiler. `variable` is set during compilation.
 fn build(subject: &Subject, directory: &Path, variable: Option<&str>) -> Result<Executable> {
     let words = tools::wrap_main(directory, &[afl::SEGMENTS, RECORDS])?.join(" ");
     let script = format!(
@@ -125,7 +127,7 @@ fn build(subject: &Subject, directory: &Path, variable: Option<&str>) -> Result<
     subject.build_with(&Builder::with_other_compiler(compiler).on(Host::server(vec![directory.to_owned()])))
 }
 
-/// Replays AFL++'s crashes as they come, until one is the reported one or AFL++ has ended.
+/// Replays each new crash of AFL++, until one matches the report or AFL++ exits.
 fn watch(subject: &Subject, session: &Session, has_ended: impl Fn() -> bool) -> Result<Option<Input>> {
     let (mut replayer, mut seen) = (subject.replayer()?, HashSet::new());
     loop {
@@ -172,7 +174,7 @@ fn split(bytes: &[u8]) -> Input {
             (b'f', Some((path, content))) if !path.contains('/') => changed.set_file(&path, content.to_vec()),
             _ => {}
         }
-        // A record that no test can hold, such as a file without a name, is of no use to the program either.
+        // Skip a record that is invalid in a test, such as a file without a name. The program cannot use it either.
         if changed.check().is_ok() {
             input = changed;
         }
@@ -191,7 +193,7 @@ impl fmt::Display for PeerOutcome {
         match self {
             Self::BySeeds => f.write_str("reproduced by a seed"),
             Self::Reproduced(time) => write!(f, "reproduced in {:.0} s", time.as_secs_f64()),
-            Self::NotFixed => f.write_str("not mended by the fix"),
+            Self::NotFixed => f.write_str("crashes after the fix"),
             Self::Missed { runs } => write!(f, "missed in {runs} runs"),
             Self::Failed(cause) => write!(f, "COULD NOT RUN: {cause}"),
         }

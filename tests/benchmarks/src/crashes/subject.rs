@@ -1,4 +1,4 @@
-//! A case's program, built and set up for a search as an investigation does it.
+//! Builds a case's program, and sets up a search in the same way as an investigation.
 
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -25,7 +25,8 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// `cache` keeps what has been compiled. `needs_sanitizer` says that an investigation has turned to one.
+    /// Builds the bad revision, with compiled files cached in `cache`. `needs_sanitizer` is true if the investigation
+    /// switched to a sanitizer.
     pub(super) fn build(case: &'a Case, args: &Args, cache: &Path, needs_sanitizer: bool) -> Result<Self> {
         std::fs::create_dir_all(cache)?;
         let builder = Builder::new(cache, Some(args.inquest()?.with_file_name("inquest-cc")));
@@ -41,7 +42,7 @@ impl<'a> Subject<'a> {
         Ok(Self { case, executable, options, builder, sanitizer })
     }
 
-    /// The same program from another compiler.
+    /// Builds the same program with another compiler.
     pub(super) fn build_with(&self, builder: &Builder) -> Result<Executable> {
         let binary = if self.options.invents_invocations { self.executable.binary() } else { "" };
         build_at(self.case, &self.case.bad, builder, self.sanitizer, Caller::OwnOrLifted, binary)
@@ -58,7 +59,7 @@ impl<'a> Subject<'a> {
             .is_some_and(|it| replayer.compare(&self.case.trace, it, Build::Reported).level == Match::Same))
     }
 
-    /// Whether the program exits on an input once the maintainers' fix is in.
+    /// Whether the program exits normally on an input after the maintainers' fix.
     pub(super) fn is_fixed(&self, input: &Input) -> Result<bool> {
         let driver = self.executable.driver_for(input, &self.replayer()?.outcome(input)?);
         let fixed = build_at(

@@ -1,7 +1,8 @@
 //! Flips one bit in a copy of a data directory, and starts a server on it.
 //!
-//! The directory has counted reports, reports that still wait on the bus, tokens, revocations and decisions. Half of
-//! the flips hit a directory that a kill has left, and half one whose server was shut down in good order.
+//! The directory contains counted reports, reports that are still queued on the bus, tokens, revocations and triage
+//! decisions. Half of the flips use a directory whose server was killed, and half use a directory whose server shut
+//! down gracefully.
 
 use std::{
     collections::BTreeMap,
@@ -29,15 +30,15 @@ struct Original {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum FlipResult {
-    /// Nothing that was compared differs, and there is no note: the bit was not in use, or has not been read yet.
+    /// No data differs and no damage is reported: the bit was unused, or has not been read yet.
     Unharmed,
-    /// There is a note, and nothing that was compared differs.
+    /// The server reports damage, and no data differs.
     Saved,
-    /// A note says that data was lost, and some was.
+    /// Data was lost, and the server reports the loss.
     LostWithNote,
     /// The server did not start, and named the damaged directory.
     Refused,
-    /// Data was lost without a note, a report was doubled, or a revoked token works.
+    /// Data was lost silently, a report was counted twice, or a revoked token works.
     Wrong,
 }
 
@@ -94,13 +95,13 @@ impl Original {
                 copy(&data.join("bucket"), &earlier_buckets)?;
             }
         }
-        // With the buckets as they were before the last start, that start's reports wait on the bus.
+        // Roll the buckets back to before the last start, so that the reports of that start are queued on the bus.
         copy(&earlier_buckets, &data.join("bucket"))?;
 
         let mut files = Vec::new();
         for entry in walkdir::WalkDir::new(data).sort_by_file_name() {
             let path = entry?.into_path();
-            // The operator's own copy of the administrator's token is no data of the server.
+            // `credentials.json` is the operator's copy of the admin token, not the server's data.
             if path.is_file() && !path.ends_with("credentials.json") {
                 let last = fs::read(&path)?.iter().rposition(|byte| *byte != 0);
                 files.extend(
@@ -111,7 +112,8 @@ impl Original {
         Ok(Self { data: data.to_owned(), ledger, files })
     }
 
-    /// Half of the time every file is as likely, so that the small ones are hit too. Otherwise every byte is.
+    /// Picks a random bit. Half of the time all files are equally likely, so that small files are hit too. Otherwise
+    /// all bytes are equally likely.
     fn choose_bit(&self, random: &mut Rng) -> (PathBuf, u64) {
         let by_file = random.bool();
         let weight = |length: u64| if by_file { 1 } else { length };

@@ -1,4 +1,4 @@
-//! What a server has acknowledged: reports, tokens, revocations and decisions on buckets.
+//! Records what a server has acknowledged: reports, tokens, revocations and triage decisions.
 
 use std::collections::BTreeSet;
 
@@ -31,11 +31,11 @@ pub(super) struct Ledger {
 #[derive(Default)]
 pub(super) struct Reports {
     acknowledged: Vec<Failure>,
-    /// These were sent and got no answer, so they may or may not be stored.
+    /// The reports that were sent but not acknowledged. They may or may not be stored.
     in_doubt: Vec<Failure>,
 }
 
-/// The secrets of the tokens that must work, and of those that must not.
+/// The secrets of the valid tokens and of the revoked tokens.
 #[derive(Default)]
 pub(super) struct Tokens {
     valid: Vec<String>,
@@ -61,7 +61,7 @@ impl Reports {
         self.acknowledged.len()
     }
 
-    /// Sends what is in doubt again, as a client that retries does, and otherwise a new batch.
+    /// Resends the unacknowledged reports, as a client would. If there are none, sends a new batch.
     pub(super) async fn send(&mut self, connection: &Connection) -> Result<()> {
         if self.in_doubt.is_empty() {
             self.in_doubt =
@@ -74,7 +74,7 @@ impl Reports {
 }
 
 impl Tokens {
-    /// Makes two tokens, and revokes the second.
+    /// Creates two tokens, and revokes the second.
     pub(super) async fn change(&mut self, connection: &Connection) -> Result<()> {
         let mut projects = ProjectServiceClient::new(connection.clone());
         let token = Some(Token { scopes: vec![Scope::Read.into()], ..Token::default() });
@@ -102,7 +102,7 @@ impl Tickets {
 }
 
 impl Ledger {
-    /// Waits until the server has counted all that it has, and compares.
+    /// Waits until the server has counted all its reports, and compares its data with the ledger.
     pub(super) async fn compare(&mut self, server: &Server) -> Result<Differences> {
         let connection = server.connect()?;
         if !self.reports.in_doubt.is_empty() {
@@ -130,7 +130,7 @@ impl Ledger {
     }
 }
 
-/// The notes of damage that `doctor` would show.
+/// Returns the damage that `inquest doctor` would show.
 pub(super) async fn damage(server: &Server) -> Result<Vec<Damage>> {
     let listed =
         OperationsServiceClient::new(server.connect()?).list_services(ListServicesRequest {}).await?;
@@ -146,7 +146,8 @@ async fn buckets(connection: &Connection) -> Result<Vec<Bucket>> {
     Ok(page.buckets)
 }
 
-/// Work is handled in order, so once a new report of another project is counted, all earlier ones are.
+/// Waits until all reports so far are counted. The server handles work in order, so it is enough to send a report to
+/// another project and wait for that report.
 pub(super) async fn wait_for_earlier_reports(connection: &Connection) -> Result<()> {
     let request =
         CreateProjectRequest { project_id: MARKER_PROJECT.into(), request_id: "once".into(), project: None };

@@ -1,4 +1,4 @@
-//! Harms a server's disk, and compares what it then holds with what it had acknowledged.
+//! Damages a server's disk, and compares the server's data with what it had acknowledged.
 
 mod bit_flips;
 mod ledger;
@@ -13,21 +13,21 @@ use fastrand::Rng;
 pub(crate) struct Args {
     #[arg(value_enum)]
     fault: Fault,
-    /// How often it happens
+    /// How many times to inject the fault
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The program to test [default: the one beside this]
+    /// The binary to test [default: the one beside this program]
     #[arg(long)]
     inquest: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Fault {
-    /// Everything that was not synced is lost, while the server is busy. This needs root
+    /// Lose all data that was not synced, while the server is busy. This needs root
     PowerCuts,
-    /// One bit of the data directory changes, while the server is down
+    /// Flip one bit of the data directory, while the server is stopped
     BitFlips,
 }
 

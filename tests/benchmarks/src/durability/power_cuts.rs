@@ -1,7 +1,8 @@
-//! Cuts the power of a busy server.
+//! Simulates power cuts on a busy server.
 //!
-//! Its data lies on ext4 in an image file. The server is frozen, and the image is copied: the copy has what was
-//! synced, and lacks what the kernel only held in memory. The server is then started on the copy.
+//! The server's data is on ext4 in an image file. The server is frozen, and the image is copied. The copy has the data
+//! that was synced, and lacks the data that was only in the kernel's page cache. The server is then restarted on the
+//! copy.
 
 use std::{
     env, fs,
@@ -17,10 +18,10 @@ use tokio::time::sleep;
 use super::ledger::{self, Differences, Ledger};
 use crate::{server::Server, tools};
 
-/// Marks the run that has a mount namespace of its own.
+/// The environment variable that is set once the benchmark runs in its own mount namespace.
 const IN_NAMESPACE_VARIABLE: &str = "POWER_CUTS_INSIDE_NAMESPACE";
 const IMAGE_BYTES: u64 = 1 << 30;
-/// A new disk is taken after this many cuts, which keeps the copies small.
+/// A new disk is created after this many cuts, to keep the copies small.
 const CUTS_PER_DISK: u32 = 20;
 const MAX_MILLISECONDS_BEFORE_CUT: u64 = 600;
 
@@ -57,7 +58,7 @@ pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
     Ok(())
 }
 
-/// Gives the number of acknowledged reports, and that of the repairs.
+/// Cuts the power `cuts` times on one disk. Returns the number of acknowledged reports and the number of repairs.
 async fn cut_repeatedly(
     inquest: &Path,
     directory: &Path,
@@ -76,7 +77,7 @@ async fn cut_repeatedly(
                 repeat(async || tickets.link(&connection).await),
             )
         };
-        // Answers that are on their way when the server is frozen still count.
+        // The last sleep receives acknowledgements that were already in flight when the server was frozen.
         let cut_power = async {
             sleep(Duration::from_millis(random.u64(..MAX_MILLISECONDS_BEFORE_CUT))).await;
             server.signal("STOP")?;
@@ -107,7 +108,7 @@ async fn repeat(mut step: impl AsyncFnMut() -> Result<()>) -> Result<()> {
     }
 }
 
-/// A thread that is inside a sync stops only once that has ended.
+/// Whether all threads of the server have stopped. A thread that is in a sync call stops only when the call returns.
 fn is_frozen(server: &Server) -> Result<bool> {
     let mut threads = fs::read_dir(format!("/proc/{}/task", server.process_id()))?.flatten();
     Ok(threads.all(|it| {
@@ -124,7 +125,7 @@ impl Disk {
         disk.mount().map(|()| disk)
     }
 
-    /// ext4's own commits are put off, so that it writes nothing while the image is copied.
+    /// Mounts the image with a long commit interval, so that ext4 writes nothing while the image is copied.
     fn mount(&self) -> Result<()> {
         tools::output(
             Command::new("mount").args(["-o", "loop,commit=600"]).arg(&self.image).arg(&self.mount_point),

@@ -11,7 +11,7 @@ use crate::tools::activate_environment;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The directory with `cases.jsonl` and `events`. Cases in other languages are passed over
+    /// The directory with `cases.jsonl` and `events`. Cases in other languages are skipped
     pub(super) data: PathBuf,
     /// A directory with a clone for each case, named by its id, with its dependencies in `.venv` or `node_modules`
     #[arg(long, value_name = "DIR")]
@@ -28,27 +28,28 @@ pub(crate) struct Args {
     /// The time for each search
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
     pub(super) budget: Duration,
-    /// Only searches, from the traceback, without each of these parts in turn: nothing, examples, mutation or solving
+    /// Run only the search, from the traceback, without each of these parts in turn: nothing, examples, mutation or
+    /// solving
     #[arg(long, value_name = "PART", value_delimiter = ',', value_parser = ["nothing", "examples", "mutation", "solving"])]
     pub(super) ablate: Vec<String>,
-    /// Only searches, with CrossHair and Pynguin, which `pip install --target` has put into this directory
+    /// Run only the search, with CrossHair and Pynguin, which `pip install --target` has installed in this directory
     #[arg(long, value_name = "DIR")]
     pub(super) peers: Option<PathBuf>,
-    /// Only searches, with Go's fuzzer or Jazzer.js. This directory has a harness `ID_test.go` or `ID.js` for each case that
-    /// is tried, seeds in `ID.seeds`, Jazzer.js in `node_modules`, and the `node` that runs it
+    /// Run only the search, with Go's fuzzer or Jazzer.js. This directory has a harness `ID_test.go` or `ID.js` for
+    /// each case to try, seeds in `ID.seeds`, Jazzer.js in `node_modules`, and the `node` that runs it
     #[arg(long, value_name = "DIR")]
     pub(super) fuzzers: Option<PathBuf>,
-    /// Looks for no patches
+    /// Do not search for patches
     #[arg(long)]
     pub(super) no_fix: bool,
-    /// Runs nothing, and fits the weights of lines to what an earlier run has left in --out
+    /// Run nothing, and fit the weights for ranking lines to the results of an earlier run in --out
     #[arg(long)]
     pub(super) fit: bool,
-    /// Checks each case's real fix against what an earlier run has left in --out, and the patches `ID/*.patch` of this
+    /// Using the results of an earlier run in --out, check each case's real fix, and the patches `ID/*.patch` in this
     /// directory, which only hide the failure
     #[arg(long, value_name = "DIR")]
     pub(super) check_fixes: Option<PathBuf>,
-    /// Keeps each case's answer, progress and reproducer in this directory
+    /// Save each case's answer, progress and reproducer in this directory
     #[arg(long, value_name = "DIR")]
     pub(super) out: PathBuf,
     /// The binary to measure [default: the one beside this program]
@@ -58,17 +59,17 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub(super) enum Evidence {
-    /// What Sentry's SDK sends
+    /// The event that Sentry's SDK sends
     Event,
-    /// The same without the frames of the application, which often hold the whole input
+    /// The event without the application's frames, which often contain the whole input
     BareEvent,
     Traceback,
-    /// The traceback, with the case's own program as the test. It is for Python
+    /// The traceback, with the case's own program as the test. Only for Python
     Test,
 }
 
 impl Args {
-    /// The binary, to be run in a case's clone and environment.
+    /// Creates an `inquest` command that runs in a case's clone and virtual environment.
     pub(super) fn inquest(&self, case: &Case, cache: &Path) -> Result<Command> {
         let clone = std::path::absolute(self.clones.join(&case.id))?;
         let beside = || std::env::current_exe().map(|own| own.with_file_name("inquest"));

@@ -14,7 +14,7 @@ pub(super) struct Case {
     pub(super) reproducer: String,
     pub(super) good: Option<String>,
     pub(super) bad: String,
-    /// None for a feature that never worked, so that no commit may be verified.
+    /// `None` for a feature that never worked. Verifying any commit is then an error.
     pub(super) culprit: Option<String>,
     pub(super) trace: String,
     #[serde(default)]

@@ -19,11 +19,12 @@ struct Score {
     with_culprit: usize,
     verified: usize,
     innocent: usize,
-    /// Of those verified: how many have a line of the fix first and among the first five, and how many get a patch.
+    /// The number of verified cases in which a line of the fix ranks first. The next two fields also count only
+    /// verified cases.
     first: usize,
     in_top_five: usize,
     patched: usize,
-    /// The times to the verdict, of those reproduced.
+    /// The time to the verdict for each reproduced case.
     times: Vec<Duration>,
 }
 
@@ -32,7 +33,7 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     for (evidence, case) in
         args.from.iter().flat_map(|evidence| cases.iter().map(move |case| (*evidence, case)))
     {
-        // A report that is refused counts as a miss.
+        // A report that Inquest cannot parse counts as a miss.
         let refused = inquest_stacktrace::parse(&case.trace)
             .err()
             .map(|_| (serde_json::json!({ "finding": "refused" }), Duration::ZERO));
@@ -89,7 +90,7 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Every case starts with an empty cache, as a first attempt does.
+/// Investigates one case. It starts with an empty cache, like a user's first run.
 fn investigate(case: &Case, evidence: Evidence, args: &Args) -> Result<Answer> {
     let (out, cache) = (args.directory(case, evidence)?, tempfile::tempdir()?);
     fs::create_dir_all(&out)?;

@@ -1,4 +1,4 @@
-//! Gives `check-fix` each case's real fix, and patches that only hide its failure.
+//! Runs `check-fix` on each case's real fix, and on patches that only hide the failure.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -12,7 +12,7 @@ use super::case::Case;
 use crate::answer::Answer;
 
 pub(super) fn run(cases: &[Case], hiding: &Path, args: &Args) -> Result<()> {
-    // For real fixes and then for hiding patches: how many were accepted, and how many were checked.
+    // The numbers of accepted and of checked patches, first for the real fixes and then for the hiding patches.
     let mut counts = [[0; 2]; 2];
     for (case, evidence) in
         cases.iter().flat_map(|case| args.from.iter().map(move |evidence| (case, *evidence)))

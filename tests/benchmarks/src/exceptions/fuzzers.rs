@@ -1,6 +1,6 @@
 //! The commands that run Go's fuzzer and Jazzer.js on a harness that was written for a case.
 //!
-//! A harness passes over every failure but the reported one, so that another bug does not end its run.
+//! A harness ignores every failure except the reported one, so that another bug does not end the run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,8 @@ pub(super) fn harness_of(case: &Case, directory: &Path) -> PathBuf {
     directory.join(format!("{}{}", case.id, if is_go(case) { "_test.go" } else { ".js" }))
 }
 
-/// A harness of Go lies beside `entry`, the file of the report's outermost frame. One of Node lies at the root.
+/// Returns the command that runs the fuzzer. A Go harness is written next to `entry`, the file of the report's
+/// outermost frame. A Node harness is written to the repository's root.
 pub(super) fn command(case: &Case, directory: &Path, entry: &str, budget: Duration) -> Result<TestCommand> {
     let (harness, seconds) = (fs::read(harness_of(case, directory))?, budget.as_secs());
     let (path, command) = match is_go(case) {
@@ -45,7 +46,7 @@ pub(super) fn command(case: &Case, directory: &Path, entry: &str, budget: Durati
             let [node, jazzer, seeds] =
                 ["node", "node_modules/@jazzer.js/core/dist/cli.js", &format!("{}.seeds", case.id)]
                     .map(|it| quote(directory.join(it)));
-            // With a project's own settings for Babel, Jazzer.js may instrument nothing.
+            // With a project's own Babel settings, Jazzer.js may instrument nothing, so `.babelrc` is deleted.
             let options =
                 format!("--sync --disableBugDetectors='.*' -- -max_total_time={seconds} -verbosity=0");
             (

@@ -1,4 +1,5 @@
-//! Fits the weights of a crash's clues to the lines of real fixes, and measures them on each project when it is left out.
+//! Fits the weights that rank the lines of a crash to the lines of real fixes, and cross-validates them by leaving out
+//! one project at a time.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,7 +11,8 @@ use super::args::Args;
 use super::case::Case;
 use crate::line_weights::{Sample, Suspect, fit};
 
-/// The cases are few, so the fit starts from weights that were chosen by reason, and is drawn toward them.
+/// The initial weights, which were chosen without fitting. There are few cases, so the fit is regularized toward these
+/// weights.
 const START: CrashClues = [3.0, 0.5, 1.0, 0.8, 1.5, 0.5, -2.5, 4.0, 2.0, -0.7, 1.0];
 const PENALTY: f64 = 0.05;
 

@@ -1,4 +1,4 @@
-//! Reproduces real exceptions and panics from their reports alone, and proves their commits.
+//! Reproduces real exceptions and panics from their reports alone, and verifies their culprits.
 
 mod args;
 mod case;

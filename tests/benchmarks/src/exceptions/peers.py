@@ -1,4 +1,4 @@
-"""Aims CrossHair or Pynguin at the code that a report came in by, and saves each test that it writes as a file's text."""
+"""Runs CrossHair or Pynguin on a report's entry function, and saves the tests as a JSON list of sources."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-# A peer has this long beyond its search, to start and to write its tests.
+# The extra time that a tool gets to start and to write its tests.
 GRACE_SECONDS = 30
 
 
@@ -24,7 +24,7 @@ def module_of(file: Path) -> str:
 
 
 def names_at(statements: list[ast.stmt], line: int) -> Iterator[str]:
-    """The classes and the function that hold a line."""
+    """Yields the names of the classes and the function that contain a line, outermost first."""
     for node in statements:
         if isinstance(node, DEFINITIONS) and node.lineno <= line <= (node.end_lineno or 0):
             yield node.name
@@ -58,13 +58,13 @@ def generate(peer: str, file: Path, line: int, seconds: int) -> str:
 
 
 def unguarded(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Without `pytest.raises`, so that an exception comes out."""
+    """Unwraps `with` blocks such as `pytest.raises`, so that exceptions propagate."""
     for node in statements:
         yield from unguarded(node.body) if isinstance(node, ast.With) else [node]
 
 
 def separate(text: str) -> Iterator[str]:
-    """One test may hold a value that cannot be written, so each is parsed by itself."""
+    """Yields each test as its own module. Tests are parsed separately, since one may have invalid syntax."""
     header, *tests = text.split("\ndef test_")
     imports = "".join(it for it in header.splitlines(keepends=True) if it.startswith(("import ", "from ")))
     for test in tests:

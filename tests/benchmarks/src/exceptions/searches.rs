@@ -1,4 +1,4 @@
-//! Only searches for each case's exception: with parts of Inquest switched off, and with its peers.
+//! Runs only the search for each case's exception: with parts of Inquest disabled, and with other tools.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -37,7 +37,7 @@ struct Subject<'a> {
 pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     let peers = args.peers.as_ref().map(path::absolute).transpose()?;
     let harnesses = args.fuzzers.as_ref().map(path::absolute).transpose()?;
-    // For each search: the cases that it reproduced, and those on which it could not run.
+    // For each kind of search, the number of cases that it reproduced and the number on which it could not run.
     let mut counts: BTreeMap<String, (usize, usize)> = BTreeMap::new();
     for case in cases {
         let subject = Subject::open(case, args, peers.as_deref().or(harnesses.as_deref()))
@@ -88,7 +88,7 @@ impl<'a> Subject<'a> {
             } else {
                 Host::shell(readable, &clone)
             },
-            runtime: scripting_for(&report).context("the trace is no traceback")?,
+            runtime: scripting_for(&report).context("the trace is not a traceback")?,
             manifest: Manifest::default(),
             report,
             budget: args.budget,
@@ -135,7 +135,8 @@ impl<'a> Subject<'a> {
         Ok(found.is_ok_and(|it| it.comparison.level == Match::Same && it.standing != Standing::FailsAlike))
     }
 
-    /// A peer's tests are judged as Inquest's are: one must raise the reported exception, and not so at the good revision.
+    /// Whether another tool reproduces the failure. The rule is the same as for Inquest: a test must raise the reported
+    /// exception at the bad revision, and not at the good revision.
     fn search_with(&self, peer: &str, site: &Path) -> Result<bool> {
         let aim = self.aim()?;
         let tests = self.tests_of(peer, site, &aim)?;
@@ -159,7 +160,7 @@ impl<'a> Subject<'a> {
         Ok(false)
     }
 
-    /// A fuzzer counts as having reproduced the failure if its harness fails through the report's innermost file.
+    /// Whether a fuzzer reproduces the failure. Its harness must fail with the report's innermost file in the output.
     fn fuzz(&self, directory: &Path) -> Result<bool> {
         let aim = self.aim()?;
         let test = fuzzers::command(self.case, directory, &aim.entry().file, self.budget)?;

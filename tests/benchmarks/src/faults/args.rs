@@ -10,13 +10,13 @@ pub(crate) struct Args {
     pub(super) seed: u64,
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1000..=1_000_000))]
     pub(super) reports: u64,
-    /// How often each fault happens
+    /// How many times to inject each fault
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=20))]
     pub(super) rounds: u8,
-    /// Of each service, on NATS
+    /// The number of replicas of each service, with NATS
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=8))]
     pub(super) replicas: u16,
-    /// The program to test [default: the one beside this]
+    /// The binary to test [default: the one beside this program]
     #[arg(long)]
     pub(super) inquest: Option<PathBuf>,
 }
@@ -25,6 +25,6 @@ pub(crate) struct Args {
 pub(super) enum Bus {
     /// `inquest up`
     Embedded,
-    /// The five services, on a cluster of three servers
+    /// The five services, with a cluster of three NATS servers
     Nats,
 }

@@ -1,4 +1,4 @@
-//! What must hold once the faults are over.
+//! Checks the server's state after all faults have been injected.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ use inquest_proto::v1::{
 
 use crate::load::{fleet::Failure, send};
 
-/// Gives the number of investigations.
+/// Runs all checks, and returns the number of investigations.
 pub(super) async fn all(connection: &Connection, failures: &[Failure], unreadable: usize) -> Result<usize> {
     send::wait_until_counted(connection, failures.len()).await?;
     send::check_counts(connection, failures.iter()).await?;
@@ -40,7 +40,8 @@ pub(super) async fn all(connection: &Connection, failures: &[Failure], unreadabl
     Ok(investigations.len())
 }
 
-/// Fails unless so many resources each have one event of a type. It may be delivered again, with its id.
+/// Checks that `count` resources each have exactly one event of type `kind`. A redelivered event has the same id, and
+/// counts once.
 async fn check_one_event_each(connection: &Connection, kind: &str, count: usize) -> Result<()> {
     let request = WatchEventsRequest {
         parent: send::ALL_PROGRAMS.into(),
@@ -57,6 +58,6 @@ async fn check_one_event_each(connection: &Connection, kind: &str, count: usize)
         let first = ids.entry(event.subject.clone()).or_insert(event.id.clone());
         ensure!(*first == event.id, "{} has two events {kind}", event.subject);
     }
-    ensure!(ids.len() == count, "{kind} was told of {} resources, and not of {count}", ids.len());
+    ensure!(ids.len() == count, "{kind} was published for {} resources instead of {count}", ids.len());
     Ok(())
 }

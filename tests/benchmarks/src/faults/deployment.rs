@@ -1,5 +1,5 @@
-//! The processes under test. They have a network of their own, so their ports are fixed, and each is reached
-//! through a relay.
+//! Starts and supervises the processes under test. They run in their own network namespace, so their ports are fixed.
+//! All connections to them go through proxies.
 
 use std::{
     fs::{self, File},
@@ -19,15 +19,16 @@ use crate::server::command;
 const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
 const NATS_PORTS: [u16; 3] = [4222, 4223, 4224];
 const FIRST_PORT: u16 = 7000;
-/// From a port to that of its relay, and to that of its routes or its HTTP.
+/// The offset from a process's port to the port of its proxy.
 const PROXY_PORT_OFFSET: u16 = 10_000;
+/// The offset from a process's port to its second port: HTTP for Inquest, and cluster routes for NATS.
 const SECOND_PORT_OFFSET: u16 = 2000;
 const TOKEN: &str = "the-administrator-of-this-run";
 const RESTART_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Deployment {
     pub(super) proxies: Proxies,
-    /// Inquest's data lies on a small file system of its own.
+    /// The mount point of a small file system for Inquest's data.
     disk: PathBuf,
     directory: PathBuf,
     inquest: PathBuf,
@@ -125,13 +126,14 @@ impl Deployment {
         Ok(credentials["token"].as_str().context("there is no token")?.into())
     }
 
-    /// One to each replica of ingest.
+    /// Returns a connection to each replica of ingest.
     pub(super) fn connections(&self) -> Result<Vec<Connection>> {
         let connect = |port| Ok(inquest_platform::connect(&format!("127.0.0.1:{port}"), &self.token()?)?);
         self.ingest_ports.iter().map(connect).collect()
     }
 
-    /// The standard output of a client's command. It runs on another thread, since the relays must go on.
+    /// Runs a client command, and returns its standard output. It uses another thread, so that the proxies keep
+    /// running.
     pub(super) async fn call(&self, words: &[&str]) -> Result<String> {
         let mut call = command(&self.inquest);
         call.args(words).env("INQUEST_SERVER", format!("127.0.0.1:{}", self.ingest_ports[0]));
@@ -139,7 +141,7 @@ impl Deployment {
         inquest_platform::blocking(move || run(&mut call)).await
     }
 
-    /// Ends a process with SIGKILL, and keeps it down.
+    /// Kills a process with SIGKILL. It is not restarted until [`Self::recover`] is called.
     pub(super) fn kill(&self, name: &str) {
         for node in lock(&self.nodes).iter_mut().filter(|node| node.name == name) {
             node.is_held_down = true;
@@ -162,7 +164,8 @@ impl Deployment {
         lock(&self.nodes).iter_mut().for_each(|node| node.is_held_down = false);
     }
 
-    /// A process of the harness's own on the same bus. The embedded bus takes only one, so its server is killed.
+    /// Connects the benchmark itself to the bus. The embedded bus allows only one process, so its server is killed
+    /// first.
     pub(super) async fn join_bus(&self) -> Result<Server> {
         self.kill("all");
         let data = self.disk.join(if self.nats.is_some() { "intruder" } else { "all" });
@@ -175,7 +178,7 @@ impl Deployment {
         self.nats.as_deref()
     }
 
-    /// Each process's name and resident memory in MiB.
+    /// Returns each process's name and resident memory in MiB.
     pub(super) fn memory(&self) -> Vec<(String, u64)> {
         let measure = |node: &Node| crate::load::usage::memory(node.child.as_ref()?.id(), "VmRSS").ok();
         lock(&self.nodes).iter().filter_map(|node| Some((node.name.clone(), measure(node)?))).collect()
@@ -198,7 +201,7 @@ impl Node {
     }
 }
 
-/// Starts again whatever has ended, as a kubelet would.
+/// Restarts every process that has exited, as a kubelet would.
 async fn supervise(nodes: Arc<Mutex<Vec<Node>>>) {
     loop {
         tokio::time::sleep(RESTART_INTERVAL).await;

@@ -1,7 +1,7 @@
-//! Sends numbered reports and labels while processes are killed, connections are cut, deliveries are repeated, the
-//! disk fills and a message comes that nobody can read. Then every count must be exact.
+//! Sends numbered reports and crash keys while it injects faults, and then checks that every count is exact.
 //!
-//! All of it runs in mount, network and process namespaces of its own. The seed fixes the faults and their order.
+//! The faults are killed processes, cut connections, repeated deliveries, a full disk and an unreadable message. The
+//! seed determines the faults and their order. Everything runs in its own mount, network and process namespaces.
 
 mod args;
 mod checks;
@@ -29,15 +29,15 @@ use crate::load::{
     send,
 };
 
-/// Marks the run that is inside the namespaces.
+/// The environment variable that is set once the benchmark runs inside the namespaces.
 const IN_NAMESPACE_VARIABLE: &str = "FAULTS_INSIDE_NAMESPACES";
 const REPORTS_PER_BUG: u64 = 50;
-/// One failure in this many, besides the reports, is sent as a label.
+/// One failure in this many is sent as a crash key, in addition to the `--reports` whole reports.
 const FAILURES_PER_CRASH_KEY: usize = 5;
 const BATCH: usize = 50;
 const REPEATED_SHARE: f64 = 0.1;
 const REPEATED_EVENTS: u64 = 20;
-/// A fault's share of the traffic is spread over this time, and the fault begins within its first half.
+/// The traffic for each fault is spread over this time, and the fault begins in the first half.
 const SLICE_MILLISECONDS: u64 = 2000;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
@@ -102,7 +102,7 @@ async fn test(args: &Args, inquest: &Path, directory: &Path) -> Result<()> {
     let unreadable = faults.iter().filter(|fault| **fault == Fault::UnreadableMessage).count();
     let investigations = retry(|| checks::all(&connections[0], &failures, unreadable)).await?;
     println!(
-        "{total} failures, a fifth of them sent as labels, are each counted once after {} faults in {:.0?}. \
+        "{total} failures, a fifth of them sent as crash keys, are each counted once after {} faults in {:.0?}. \
          All {investigations} investigations have ended.",
         faults.len(),
         started.elapsed()
@@ -117,7 +117,7 @@ fn print_memory(title: &str, deployment: &Deployment) {
     println!("{title}, in MiB: {}", all.join(", "));
 }
 
-/// So that each new bucket opens an investigation.
+/// Registers a build for each program and version, so that each new bucket opens an investigation.
 async fn register_builds(deployment: &Deployment, directory: &Path) -> Result<()> {
     let script = "git init -q source && cd source && for name in a b; do echo $name >$name && git add . && \
                   git -c user.name=Harness -c user.email=harness@example.com commit -qm $name; done";
@@ -140,7 +140,7 @@ async fn register_builds(deployment: &Deployment, directory: &Path) -> Result<()
     Ok(())
 }
 
-/// Tries until it succeeds, as a client that is told to retry does.
+/// Retries until the attempt succeeds or [`RETRY_TIMEOUT`] has passed.
 async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
     let started = Instant::now();
     loop {
@@ -151,7 +151,7 @@ async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F)
     }
 }
 
-/// Returns once each failure is acknowledged. Some batches are sent again even so.
+/// Sends a batch until every failure is acknowledged. Some batches are then sent a second time.
 async fn deliver(connections: &[Connection], batch: &[Failure], mut random: Rng) -> Result<()> {
     sleep(Duration::from_millis(random.u64(..SLICE_MILLISECONDS))).await;
     let (labelled, whole) = batch.split_at(batch.len() / FAILURES_PER_CRASH_KEY);
@@ -194,14 +194,14 @@ async fn inject(deployment: &Deployment, fault: &Fault, number: usize, mut rando
     }
     sleep(Duration::from_millis(SLICE_MILLISECONDS / 2 + random.u64(..SLICE_MILLISECONDS))).await;
     deployment.recover();
-    // The next fault must not take a second server of NATS while this one is still catching up.
+    // The next fault must not kill a second NATS server while this one is still catching up.
     if matches!(fault, Fault::Kill(name) if name.starts_with("nats")) {
         sleep(Duration::from_secs(5)).await;
     }
     Ok(())
 }
 
-/// Publishes the latest events again, without the ids by which NATS would know them.
+/// Publishes the latest events again, without the message ids that NATS uses to drop duplicates.
 async fn repeat_events(deployment: &Deployment) -> Result<()> {
     let servers: Vec<&str> = deployment.nats_urls().unwrap_or_default().split(',').collect();
     let context = async_nats::jetstream::new(async_nats::connect(servers).await?);

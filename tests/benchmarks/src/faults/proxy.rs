@@ -1,4 +1,4 @@
-//! A TCP relay on loopback whose connections can be cut.
+//! A TCP proxy on loopback whose connections can be cut.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use inquest_platform::{CancellationToken, lock};
 use tokio::net::{TcpListener, TcpStream};
 
-/// Holds the connections of any number of relays.
+/// Controls the connections of any number of proxies.
 #[derive(Clone, Default)]
 pub(super) struct Proxies(Arc<Mutex<CancellationToken>>);
 

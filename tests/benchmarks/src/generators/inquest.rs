@@ -1,4 +1,4 @@
-//! Runs `inquest explore`, which has a sandbox of its own.
+//! Runs `inquest explore`, which sets up its own sandbox.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,13 +24,13 @@ struct Crash {
     path: PathBuf,
 }
 
-/// The full path of the binary that `--inquest` names.
+/// Returns the full path of the binary that `--inquest` names.
 pub(crate) fn find(inquest: &Path) -> anyhow::Result<PathBuf> {
     let advice = || format!("cannot find {}: run `make build`, or give --inquest", inquest.display());
     inquest.canonicalize().with_context(advice)
 }
 
-/// Explores from nothing, and leaves the tests in `out/found` and the summary in `out/explore.json`.
+/// Explores without seeds. Writes the tests to `out/found` and the summary to `out/explore.json`.
 pub(crate) fn explore(
     inquest: &Path,
     binary: &Path,

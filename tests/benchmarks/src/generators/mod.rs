@@ -1,4 +1,4 @@
-//! The test generators that are compared. Each gets the same bounds and the same time, and no seeds.
+//! The test generators that are compared. Each gets the same input limits and time, and no program-specific seeds.
 
 pub(crate) mod afl;
 pub(crate) mod inquest;
@@ -10,7 +10,7 @@ use anyhow::Context;
 use inquest_symex_runner::Input;
 use serde::{Deserialize, Serialize};
 
-/// The largest input. The defaults come to about 256 bytes.
+/// The size limits of an input. The defaults add up to about 256 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args, Deserialize, Serialize)]
 pub(crate) struct Shape {
     /// At most this many arguments
@@ -22,7 +22,7 @@ pub(crate) struct Shape {
     /// At most this many bytes of standard input
     #[arg(long, default_value_t = Self::DEFAULT.stdin_bytes, value_name = "N")]
     pub(crate) stdin_bytes: u16,
-    /// Above 0, a file named A in the working directory, of at most this many bytes
+    /// If above 0, add a file named A of at most this many bytes to the working directory
     #[arg(long, default_value_t = Self::DEFAULT.file_bytes, value_name = "N")]
     pub(crate) file_bytes: u16,
 }
@@ -35,7 +35,7 @@ impl Shape {
     }
 }
 
-/// What a generator made of its time.
+/// The results of one run of a generator.
 pub(crate) struct Findings {
     pub(crate) tests: Vec<Input>,
     pub(crate) crashes: Vec<Input>,
@@ -49,24 +49,24 @@ impl Findings {
     }
 }
 
-/// Makes `out/found` anew, since a search would go on from the tests of an earlier one.
+/// Creates an empty `out/found`. Otherwise a search would resume from the tests of an earlier search.
 pub(crate) fn fresh_test_directory(out: &Path) -> anyhow::Result<PathBuf> {
     let found = out.join("found");
     if found.exists() {
         fs::remove_dir_all(&found)?;
     }
-    fs::create_dir_all(&found).with_context(|| format!("cannot make {}", found.display()))?;
+    fs::create_dir_all(&found).with_context(|| format!("cannot create {}", found.display()))?;
     Ok(found)
 }
 
-/// Keeps this thread, and all that it starts, on the core where it is now. `taskset` chooses which that is.
+/// Pins this thread and its future children to the current core. Use `taskset` to choose that core.
 #[allow(unsafe_code)]
 pub(crate) fn pin_to_current_core() -> io::Result<()> {
-    // SAFETY: the call takes nothing, and touches no memory.
+    // SAFETY: the call has no arguments, and accesses no memory.
     pin_to_core(usize::try_from(unsafe { libc::sched_getcpu() }).map_err(|_| io::Error::last_os_error())?)
 }
 
-/// The numbers of the cores that this thread may run on.
+/// Returns the numbers of the cores that this thread may run on.
 #[allow(unsafe_code)]
 pub(crate) fn allowed_cores() -> Vec<usize> {
     // SAFETY: a zeroed set is the empty set, and it outlives the calls.
@@ -77,7 +77,7 @@ pub(crate) fn allowed_cores() -> Vec<usize> {
     }
 }
 
-/// Keeps this thread, and all that it starts, on the core with this number.
+/// Pins this thread and its future children to the core with this number.
 #[allow(unsafe_code)]
 pub(crate) fn pin_to_core(core: usize) -> io::Result<()> {
     // SAFETY: a zeroed set is the empty set, and it outlives the calls.

@@ -1,4 +1,5 @@
-//! Makes the reports of a fleet. Each follows from its number alone, so a refused one can be made again.
+//! Generates the reports of a fleet. Each report depends only on its number, so a refused report can be generated
+//! again.
 
 use std::fmt::Write;
 
@@ -6,11 +7,11 @@ use fastrand::Rng;
 use inquest_proto::v1::{Hit, Label, Report, report::Content};
 
 pub(crate) const REPORT_BYTES: usize = 5000;
-/// Each writes its traces in another form.
+/// The programs. Each prints its traces in a different format.
 pub(crate) const PROGRAMS: [&str; 4] = ["ledger", "viewer", "gateway", "importer"];
 pub(crate) const VERSIONS: [&str; 5] = ["4.2.1", "4.2.0", "4.1.7", "4.3.0-rc1", "3.9.12"];
 const REPORTS_PER_USER: u64 = 5;
-/// The share of reports that reach their bug by one of a few other ways, and so are near duplicates.
+/// The share of reports that reach their bug through a slightly different stack, and so are near duplicates.
 const DETOUR_SHARE: f64 = 0.1;
 const DETOURS: u64 = 3;
 
@@ -23,7 +24,7 @@ const NOUNS: [&str; 32] = [
     "chunk", "index", "entry", "batch", "field", "layer", "range", "queue", "route", "shard", "table",
     "block", "label", "image", "query", "event", "lease", "quota", "patch", "track",
 ];
-/// The callers' own verbs, so that no caller has the name of a blamed function.
+/// Separate verbs for the names of callers, so that no caller has the name of a blamed function.
 const CALLER_VERBS: [&str; 8] =
     ["handle", "process", "visit", "update", "render", "dispatch", "serve", "apply"];
 const ATTRIBUTES: [(&str, &[&str]); 5] = [
@@ -49,17 +50,18 @@ pub(crate) struct Failure {
     user: u64,
 }
 
-/// A number below `limit`, where the chance of `n` is about proportional to `1 / (n + 1)`.
+/// Returns a number below `limit`, where the probability of `n` is roughly proportional to `1 / (n + 1)`.
 fn skewed(rng: &mut Rng, limit: u64) -> u64 {
     (((limit + 1) as f64).powf(rng.f64()) as u64 - 1).min(limit - 1)
 }
 
-/// A generator for one purpose and number. Neighbouring seeds must not give related values.
+/// Returns a random generator for one purpose and number. The seed is scrambled, so that consecutive numbers give
+/// unrelated values.
 fn rng(purpose: u64, number: u64) -> Rng {
     Rng::with_seed(Rng::with_seed(number ^ purpose << 56).u64(..))
 }
 
-/// The function that is to blame for a bug. No two have the same.
+/// Returns the name of the function that is blamed for a bug. Each bug has a different function.
 pub(crate) fn function(bug: u64) -> String {
     let (mut name, mut rest) = (VERBS[(bug % 16) as usize].to_owned(), bug / 16);
     loop {
@@ -72,7 +74,8 @@ pub(crate) fn function(bug: u64) -> String {
 }
 
 impl Fleet {
-    /// New bugs come evenly throughout. The other reports follow Zipf's law over the bugs so far.
+    /// Returns the failure with this number. New bugs appear at a constant rate, and the other failures follow Zipf's
+    /// law over the bugs so far.
     pub(crate) fn failure(self, number: u64) -> Failure {
         let known = |number: u64| (number * self.bugs).div_ceil(self.reports);
         let first = (known(number + 1) > known(number)).then(|| known(number));
@@ -80,7 +83,7 @@ impl Fleet {
         Failure { bug: first.unwrap_or(failure.bug), ..failure }
     }
 
-    /// A failure by one of the first `bugs`.
+    /// Returns a failure of one of the first `bugs` bugs.
     pub(crate) fn failure_among(self, number: u64, bugs: u64) -> Failure {
         let rng = &mut rng(1, number);
         let (bug, version) = (skewed(rng, bugs), skewed(rng, VERSIONS.len() as u64) as usize);
@@ -107,7 +110,7 @@ impl Failure {
         }
     }
 
-    /// The report that follows the label of [`Failure::hit`].
+    /// Returns the report that is sent after the crash key of [`Failure::hit`].
     pub(crate) fn labelled_report(self) -> Report {
         Report { label: self.hit().label, ..self.report() }
     }
@@ -134,7 +137,7 @@ impl Failure {
         }
     }
 
-    /// The failure as Sentry's SDK for Python would send it, with breadcrumbs up to the size of a report.
+    /// Returns the envelope that Sentry's Python SDK would send, padded with breadcrumbs to the size of a report.
     pub(crate) fn envelope(self) -> String {
         let (run, id) = (&mut rng(6, self.number), self.number + 1);
         let (program, version) = (PROGRAMS[self.bug as usize % PROGRAMS.len()], VERSIONS[self.version]);
@@ -166,7 +169,7 @@ impl Failure {
         text + "]}\n"
     }
 
-    /// Innermost first: each call's function, its file's stem and its line.
+    /// Returns the function, file stem and line of each frame, innermost first.
     fn stack(self, run: &mut Rng) -> Vec<(String, &'static str, u64)> {
         let code = &mut rng(4, self.bug);
         let caller = |code: &mut Rng| {
@@ -182,7 +185,7 @@ impl Failure {
         stack
     }
 
-    /// A trace at the end of the program's log.
+    /// Returns a log that ends with the failure's trace.
     fn text(self) -> String {
         let run = &mut rng(6, self.number);
         let (stack, pid) = (self.stack(run), run.u32(300..4_000_000));

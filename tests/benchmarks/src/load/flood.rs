@@ -1,7 +1,7 @@
-//! One project floods the HTTP port in every way at once, while another sends a few events.
+//! One project floods the HTTP port with several kinds of request at once, while another project sends a few events.
 //!
-//! The flooding project may store no uploads. So its dumps are read, unpacked and scrubbed, and then their events are
-//! counted without them. That bounds the disk, and keeps the bucket service's work on dumps out of the figure.
+//! The flooding project has an upload quota of zero. Its dumps are read, decompressed and scrubbed, but its events are
+//! then counted without them. This limits disk use, and excludes the bucket service's work on dumps from the results.
 
 use std::{
     cell::RefCell,
@@ -30,13 +30,13 @@ use super::{
 use crate::server::Server;
 
 const FLEET: Fleet = Fleet { reports: 1_000_000, bugs: 100 };
-/// The connections of each kind. Together they need fewer than 1,024 open files.
+/// The number of connections of each kind. Together they need fewer than 1,024 open files.
 const EVENT_SENDERS: usize = 600;
 const DUMP_SENDERS: usize = 12;
 const GZIP_DUMP_SENDERS: usize = 12;
 const TRICKLES: usize = 4;
 const UNFINISHED_HEADERS: usize = 300;
-/// A dump or a trickling body has one part in this many of the budget.
+/// The size of a dump or a slow request body is the memory budget divided by this number.
 const DUMPS_PER_BUDGET: usize = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const QUIET_INTERVAL: Duration = Duration::from_millis(50);
@@ -48,7 +48,7 @@ struct Flood {
     dsn: Dsn,
     end: Instant,
     sent: RefCell<Vec<Failure>>,
-    /// By the kind of request and the answer's status, which is 0 where the connection was closed.
+    /// The number of responses for each kind of request and HTTP status. Status 0 means that the connection was closed.
     answers: RefCell<BTreeMap<(&'static str, u16), usize>>,
 }
 
@@ -76,7 +76,7 @@ pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Re
     tokio::try_join!(
         try_join_all((0..EVENT_SENDERS).map(|_| flood.send("events", &[]))),
         try_join_all((0..DUMP_SENDERS).map(|_| flood.send("dumps", &dump))),
-        try_join_all((0..GZIP_DUMP_SENDERS).map(|_| flood.send("packed dumps", &gzip_dump))),
+        try_join_all((0..GZIP_DUMP_SENDERS).map(|_| flood.send("gzipped dumps", &gzip_dump))),
         try_join_all((0..TRICKLES).map(|_| flood.trickle(flood.dsn.head(2 * dump_bytes), &dump))),
         try_join_all(
             (0..UNFINISHED_HEADERS)
@@ -98,21 +98,21 @@ pub(super) async fn run(inquest: &Path, time: Duration, budget_mib: usize) -> Re
         peak.saturating_sub(idle)
     );
     println!("The quiet project during it: {}", during.await??);
-    println!("{recovery:.1?} after it, all {} reports were taken and counted exactly", sent.len());
+    println!("{recovery:.1?} after it, all {} reports were accepted and counted exactly", sent.len());
     println!("The quiet project after: {}", send_quietly(quiet, 2, QUIET_TIME).await??);
     println!("Memory after: {} MiB", usage::memory(process, "VmRSS")?);
     Ok(())
 }
 
 impl Flood {
-    /// Sends events with `item` after each, and sends each again until it is taken.
+    /// Sends events, each followed by `item`, and retries each event until it is accepted.
     async fn send(&self, kind: &'static str, item: &[u8]) -> Result<()> {
         let mut client = Client::new(&self.dsn);
         while Instant::now() < self.end {
             let failure = FLEET.failure_among(self.sent.borrow().len() as u64, FLEET.bugs);
             self.sent.borrow_mut().push(failure);
             let mut start = failure.envelope().into_bytes();
-            // Members of gzip can be joined.
+            // Concatenated gzip members form a valid gzip stream.
             if item.starts_with(b"\x1f\x8b") {
                 let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
                 encoder.write_all(&start)?;
@@ -132,7 +132,7 @@ impl Flood {
         Ok(())
     }
 
-    /// Sends the start of a request, and then a byte each second. It starts anew if the server hangs up.
+    /// Sends the start of a request, and then one byte per second. Reconnects if the server closes the connection.
     async fn trickle(&self, head: String, start: &[u8]) -> Result<()> {
         let forever = async {
             loop {
@@ -149,7 +149,7 @@ impl Flood {
     }
 }
 
-/// An envelope's item with a minidump that is all zeros after its header and its directory of two streams.
+/// Returns an envelope item with a minidump that has a header, a directory of two streams, and then only zeros.
 fn dump_item(bytes: usize) -> Vec<u8> {
     let header = format!(r#"{{"type":"attachment","attachment_type":"event.minidump","length":{bytes}}}"#);
     let words = [0x504d_444d_u32, 0xa793, 2, 32, 0, 0, 0, 0, 7, 56, 56, 6, 168, 112].map(u32::to_le_bytes);
@@ -171,8 +171,8 @@ async fn quiet_project(subject: &Subject, flooding: &Dsn) -> Result<Dsn> {
     Ok(Dsn { key, project: "quiet".into(), address: flooding.address.clone() })
 }
 
-/// Sends events one at a time, each on a new connection, and describes their latency. It has a thread of its own,
-/// so that the flood's generator does not delay it.
+/// Sends events one at a time, each on a new connection, and returns a summary of their latency. It runs on its own
+/// thread, so that generating the flood does not delay it.
 fn send_quietly(dsn: Dsn, round: u64, time: Duration) -> tokio::task::JoinHandle<Result<String>> {
     let send = async move {
         let (end, mut times, mut refused) = (Instant::now() + time, Vec::new(), 0);

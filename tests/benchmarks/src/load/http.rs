@@ -12,10 +12,10 @@ use tokio::{
 
 use super::fleet::Failure;
 
-/// Each has one envelope under way, as an SDK has.
+/// Each connection has one envelope in flight, like an SDK.
 const CONNECTIONS: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// How long one envelope may be refused.
+/// How long one envelope is retried.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The parts of `http://KEY@ADDRESS/PROJECT`.
@@ -26,7 +26,7 @@ pub(super) struct Dsn {
     pub(super) project: String,
 }
 
-/// A connection that is kept, and made again when the server closes it.
+/// A persistent connection that reconnects when the server closes it.
 pub(super) struct Client {
     dsn: Dsn,
     stream: Option<BufReader<TcpStream>>,
@@ -37,11 +37,11 @@ impl Dsn {
         let parts = text.strip_prefix("http://").and_then(|rest| rest.split_once('@'));
         let (key, (address, project)) = parts
             .and_then(|(key, rest)| Some((key, rest.split_once('/')?)))
-            .context("the DSN has another form")?;
+            .context("the DSN is not http://KEY@ADDRESS/PROJECT")?;
         Ok(Self { key: key.into(), address: address.into(), project: project.into() })
     }
 
-    /// A request's line and headers.
+    /// Returns the request line and the headers.
     pub(super) fn head(&self, body_bytes: usize) -> String {
         let Self { key, address, project } = self;
         format!(
@@ -56,7 +56,7 @@ impl Client {
         Self { dsn: dsn.clone(), stream: None }
     }
 
-    /// Posts a body that is `start` and then `rest`, and gives the answer's status.
+    /// Posts `start` followed by `rest`, and returns the response's status.
     pub(super) async fn post(&mut self, start: &[u8], rest: &[u8]) -> Result<u16> {
         let mut stream = match self.stream.take() {
             Some(stream) => stream,
@@ -79,7 +79,7 @@ impl Client {
     }
 }
 
-/// Returns once each is acknowledged, with the number of times that one was told to retry.
+/// Sends the failures until each is acknowledged, and returns the number of retries.
 pub(super) async fn envelopes(dsn: &Dsn, failures: &[Failure]) -> Result<usize> {
     let (next, retries) = (Cell::new(0), Cell::new(0));
     let send = async |_| {

@@ -1,4 +1,5 @@
-//! The peer: the same bytes through a file-backed work queue, with message ids and double acks, and no more.
+//! The baseline for NATS: sends the same bytes through a plain file-backed JetStream work queue, with message ids and
+//! double acks.
 
 use anyhow::{Result, anyhow};
 use async_nats::jetstream::{self, consumer::pull, message::PublishMessage, stream};
@@ -8,7 +9,7 @@ use prost::Message;
 use super::{fleet::Failure, send};
 
 const SUBJECT: &str = "bare";
-/// How many publications, and how many acknowledgements, may be under way.
+/// The most publications in flight, and the most acknowledgements in flight.
 const WINDOW: usize = 512;
 
 pub(super) async fn pass_through(url: &str, failures: &[Failure]) -> Result<()> {

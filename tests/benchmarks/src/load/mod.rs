@@ -1,4 +1,4 @@
-//! Loads a fresh `inquest up` on loopback with a fleet's failures, until all are in their buckets.
+//! Sends a fleet's failures to a new `inquest up` on loopback, and measures the time until all are in their buckets.
 
 pub(crate) mod fleet;
 mod flood;
@@ -27,7 +27,7 @@ const PAGE_TIMINGS: usize = 21;
 pub(crate) struct Args {
     #[arg(value_enum)]
     scenario: Scenario,
-    /// How many reports or labels to send [default: 1000000, but 100000 for `reports`, `envelopes` and `nats`]
+    /// How many reports or crash keys to send [default: 1000000, but 100000 for `reports`, `envelopes` and `nats`]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1000..=20_000_000))]
     count: Option<u64>,
     /// How long `flood` lasts, in seconds
@@ -36,29 +36,29 @@ pub(crate) struct Args {
     /// The server's `--max-request-mib` for `flood`
     #[arg(long, default_value_t = 640, value_parser = clap::value_parser!(u16).range(32..=2048))]
     budget_mib: u16,
-    /// What keeps the buckets in `scale`: fjall or sled
+    /// The storage engine for the buckets in `scale`: fjall or sled
     #[arg(long, default_value_t = Engine::Fjall)]
     engine: Engine,
-    /// The program to measure [default: the one beside this]
+    /// The binary to measure [default: the one beside this program]
     #[arg(long)]
     inquest: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Scenario {
-    /// 5 kB reports, of a tenth as many bugs
+    /// Reports of 5 kB, with one bug for every ten reports
     Reports,
     /// The same failures as 5 kB Sentry envelopes, over HTTP
     Envelopes,
     /// One project floods the HTTP port with events, dumps and slow requests, while another sends a few events
     Flood,
-    /// Labels, and the reports that are asked for
+    /// Crash keys, and the reports that the server requests
     Labels,
-    /// The reports over NATS, and through bare JetStream
+    /// The reports over NATS, compared with plain JetStream
     Nats,
-    /// The reports, after a run of a tenth of the size; then pages of buckets, and a restart
+    /// The reports, compared with a run a tenth of the size; then the time to list buckets and to restart
     Scale,
-    /// Ten times the reports that a slowed server can take, over NATS too
+    /// Ten times as many reports as a throttled server can accept, on both buses
     Overload,
     /// The cost of `stats programs`, at 8,000 programs and at four times as many
     Programs,
@@ -114,7 +114,7 @@ async fn scale(inquest: &Path, count: u64, engine: Engine) -> Result<()> {
     let ready = started.elapsed();
     println!("Empty: ready in {ready:.1?}, and idle in {} MiB", subject.idle_memory().await?);
     let rate = subject.measure_reports(count).await?;
-    println!("The rate is {:.0}% of that at a tenth of the size.", 100.0 * rate / small);
+    println!("The rate is {:.0}% of the rate at a tenth of the size.", 100.0 * rate / small);
 
     let all = BucketFilter::default;
     let hour_ago =

@@ -1,5 +1,5 @@
-//! Offers a server ten times what it can take. The generator shares its machine, so the server is slowed
-//! down, by being stopped for most of each tenth of a second.
+//! Sends a server ten times the load that it can handle. The load generator runs on the same machine, so the server is
+//! throttled: it is stopped for 95 ms of every 100 ms.
 
 use std::{
     error::Error,
@@ -68,7 +68,7 @@ async fn flood(subject: &Subject) -> Result<()> {
     for outcome in join_all(calls).await {
         match outcome? {
             (_, Ok(Ok(()))) => {}
-            // A connection ends when its ping is not answered in time.
+            // A transport error: the connection closes when its ping is not answered in time.
             (failure, Ok(Err(status))) if status.source().is_some() => unsent.push(failure),
             (failure, Ok(Err(status))) => {
                 ensure!(matches!(status.code(), Code::ResourceExhausted | Code::Unavailable), "{status}");
@@ -79,7 +79,7 @@ async fn flood(subject: &Subject) -> Result<()> {
         }
     }
     println!(
-        "  sustains {sustained:.0} a second; of {offered} in {FLOOD_TIME:?}, {} were taken, {refused} told to retry and {} timed out",
+        "  sustains {sustained:.0} a second; of {offered} in {FLOOD_TIME:?}, {} were accepted, {refused} told to retry and {} timed out",
         offered - unsent.len(),
         unsent.len() - refused
     );

@@ -1,4 +1,4 @@
-//! How the server's cost of listing all programs grows with their number.
+//! Measures how the server's cost of listing all programs grows with their number.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::tools;
 
 const SIZES: [u64; 2] = [8_000, 32_000];
 const LISTINGS: u32 = 20;
-/// The server finishes its own work on the new programs meanwhile.
+/// The time for the server to finish its background work on the new programs.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(subject: &Subject) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Sends a fleet's failures as a client would, and checks what the server makes of them.
+//! Sends a fleet's failures as a client would, and checks the server's counts.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -37,7 +37,7 @@ pub(crate) fn request(failure: Failure, report: fn(Failure) -> Report) -> Submit
     }
 }
 
-/// Returns once each is acknowledged, with the number of times that one was told to retry.
+/// Sends the reports until each is acknowledged, and returns the number of retries.
 pub(crate) async fn reports(
     connection: &Connection,
     mut failures: Vec<Failure>,
@@ -53,7 +53,7 @@ pub(crate) async fn reports(
         if refused.len() < failures.len() {
             last_progress = Instant::now();
         }
-        ensure!(last_progress.elapsed() < STALL_TIMEOUT, "the server takes no more reports");
+        ensure!(last_progress.elapsed() < STALL_TIMEOUT, "the server accepts no more reports");
         (retries, failures) = (retries + refused.len(), refused);
         if !failures.is_empty() {
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -62,7 +62,7 @@ pub(crate) async fn reports(
     Ok(retries)
 }
 
-/// Gives those that are to be sent again.
+/// Sends the reports on one stream, and returns the failures that must be retried.
 pub(crate) async fn stream_reports(
     connection: &Connection,
     failures: Vec<Failure>,
@@ -82,7 +82,7 @@ pub(crate) async fn stream_reports(
     Ok(refused)
 }
 
-/// Sends each failure's label, and its report if that is asked for. Gives the number of those.
+/// Sends each failure's crash key, and its report if the server requests it. Returns the number of requested reports.
 pub(crate) async fn labels(connection: &Connection, failures: &[Failure]) -> Result<usize> {
     let batches = stream::iter(failures.chunks(LABELS_PER_BATCH)).map(|batch| label_batch(connection, batch));
     let wanted: Vec<Failure> = batches.buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
@@ -103,7 +103,7 @@ pub(crate) async fn label_batch(connection: &Connection, failures: &[Failure]) -
             answered => break answered?.into_inner().answers,
         }
     };
-    ensure!(answers.iter().all(|answer| answer.refusal.is_none()), "a label was refused");
+    ensure!(answers.iter().all(|answer| answer.refusal.is_none()), "a crash key was refused");
     Ok(failures
         .iter()
         .zip(answers)
@@ -112,7 +112,7 @@ pub(crate) async fn label_batch(connection: &Connection, failures: &[Failure]) -
         .collect())
 }
 
-/// Returns once the server's programs have this many hits.
+/// Waits until the server has counted this many hits.
 pub(crate) async fn wait_until_counted(connection: &Connection, hits: usize) -> Result<()> {
     let (mut known, mut last_progress) = (0, Instant::now());
     loop {
@@ -130,14 +130,14 @@ pub(crate) async fn wait_until_counted(connection: &Connection, hits: usize) -> 
     }
 }
 
-/// The hits of each bug, by the function that its bucket blames.
+/// Returns the number of hits of each bug, keyed by the function that its bucket blames.
 pub(crate) fn expected_counts<'f>(failures: impl Iterator<Item = &'f Failure>) -> HashMap<String, u64> {
     let mut by_bug: HashMap<u64, u64> = HashMap::new();
     failures.for_each(|failure| *by_bug.entry(failure.bug).or_default() += 1);
     by_bug.into_iter().map(|(bug, count)| (fleet::function(bug), count)).collect()
 }
 
-/// Fails unless each bug has one bucket, with exactly its hits.
+/// Checks that each bug has exactly one bucket, with the right number of hits.
 pub(crate) async fn check_counts(
     connection: &Connection,
     failures: impl Iterator<Item = &Failure>,

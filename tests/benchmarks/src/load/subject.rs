@@ -14,7 +14,7 @@ use crate::server::Server;
 
 const REPORTS_PER_BUG: u64 = 10;
 const SETTLING_TIME: Duration = Duration::from_secs(15);
-/// Labels come from this many of the top bugs, which have had their samples after as many failures.
+/// Crash keys come from this many of the most frequent bugs. After the warm-up, their buckets have enough samples.
 const CRASH_KEY_BUGS: u64 = 1000;
 const WARM_UP_FAILURES: u64 = 100_000;
 const WARM_UP_ROUNDS: u64 = 10;
@@ -23,7 +23,7 @@ const WARM_UP_ROUNDS: u64 = 10;
 pub(super) struct Subject {
     pub(super) server: Server,
     pub(super) connection: Connection,
-    /// Whose CPU time is measured.
+    /// The name and id of each process whose CPU time is measured.
     processes: Vec<(&'static str, u32)>,
 }
 
@@ -43,7 +43,7 @@ impl Subject {
         usage::memory(self.server.process_id(), "VmRSS")
     }
 
-    /// Gives the rate.
+    /// Sends `count` reports, prints the measurements, and returns the reports per second.
     pub(super) async fn measure_reports(&self, count: u64) -> Result<f64> {
         let failures = failures(count);
         let work = async {
@@ -99,7 +99,7 @@ impl Subject {
             send::wait_until_counted(&self.connection, failures.len()).await.map(|()| asked)
         };
         let (_, asked) =
-            measure(&format!("labels of {CRASH_KEY_BUGS} buckets"), count, &self.processes, work).await?;
+            measure(&format!("crash keys of {CRASH_KEY_BUGS} buckets"), count, &self.processes, work).await?;
         send::check_counts(&self.connection, failures.iter()).await?;
         println!(
             "  every bucket's count is exact; {asked} were asked for their reports, and sent them in that time"
@@ -126,7 +126,8 @@ pub(super) fn failures(reports: u64) -> Vec<Failure> {
     (0..reports).map(|number| fleet.failure(number)).collect()
 }
 
-/// Prints and gives the rate of `work`, with the CPU time that each of `count` things took.
+/// Runs `work`, and prints its rate and the CPU time for each of its `count` items. Returns the rate and the result of
+/// `work`.
 pub(super) async fn measure<T>(
     what: &str,
     count: u64,
@@ -144,7 +145,7 @@ pub(super) async fn measure<T>(
         .collect();
     let rate = count as f64 / elapsed.as_secs_f64();
     println!(
-        "{count} {what}: {rate:.0} a second, for {elapsed:.1?}\n  CPU time for each: {}",
+        "{count} {what}: {rate:.0} per second, for {elapsed:.1?}\n  CPU time for each: {}",
         each.join(", ")
     );
     Ok((rate, value))

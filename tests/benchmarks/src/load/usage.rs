@@ -1,4 +1,4 @@
-//! What processes use, as Linux tells it.
+//! Reads the CPU time, memory and disk space that processes use on Linux.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-/// Linux gives programs this tick on every architecture in use.
+/// The clock tick of `/proc`, which is the same on all current architectures.
 const TICK: Duration = Duration::from_millis(10);
 
-/// User and system time so far.
+/// Returns the process's user and system time so far.
 pub(super) fn cpu_time(process: u32) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
     let after_name = stat.rsplit_once(')').context("a process's stat has no name")?.1;
@@ -18,7 +18,7 @@ pub(super) fn cpu_time(process: u32) -> Result<Duration> {
     Ok(TICK * ticks.sum::<Result<u32, _>>()?)
 }
 
-/// A figure such as `VmHWM`, in MiB.
+/// Returns a field of `/proc/PID/status`, such as `VmHWM`, in MiB.
 pub(crate) fn memory(process: u32, figure: &str) -> Result<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
     let line = status.lines().find(|line| line.starts_with(figure));
@@ -27,7 +27,7 @@ pub(crate) fn memory(process: u32, figure: &str) -> Result<u64> {
     Ok(kib >> 10)
 }
 
-/// In bytes. A file that goes meanwhile counts as empty.
+/// Returns the disk usage below `path` in bytes. A file that is deleted during the scan counts as empty.
 pub(super) fn disk(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| disk(&entry.path())).sum(),

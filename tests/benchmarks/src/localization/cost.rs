@@ -1,4 +1,4 @@
-//! How much of a program each method has a user inspect.
+//! Measures how much of a program a user must inspect with each method.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ const METHODS: [(&str, Method); 3] = [
     ("talk", Method::Talk(Rules::BOTH)),
     ("evidence", Method::Evidence),
 ];
-/// A wrong label stands for this many rounds.
+/// A wrong label is corrected after this many rounds.
 const MISLED_ROUNDS: usize = 5;
-/// One inspection more or less in spectra this small moves a whole set's mean.
+/// Spectra with fewer elements count as tiny. One inspection more or less in them shifts the mean of a whole set.
 const TINY_ELEMENTS: usize = 10;
 
 pub(super) fn run(faults: &[Fault]) -> Result<()> {
@@ -47,7 +47,8 @@ pub(super) fn run(faults: &[Fault]) -> Result<()> {
     Ok(())
 }
 
-/// The user takes the first element for the fault when it is not, and puts that right some rounds later.
+/// Counts the inspections of a user who wrongly labels the first element as faulty, and corrects the label some rounds
+/// later.
 fn inspections_with_wrong_label(mut session: Session, fault: &[u32]) -> Result<usize> {
     let element = session.top(1)[0].element;
     if !fault.contains(&element) {
@@ -63,8 +64,11 @@ fn inspections_with_wrong_label(mut session: Session, fault: &[u32]) -> Result<u
     inspections(&mut session, &[fault])
 }
 
-/// Spectra with the faults of two versions that have the same elements and tests, if each fault fails a test that
-/// the other does not. A test fails if it does in either, and covers what it did there. Its elements are the first's.
+/// Combines two faulty versions of a program into spectra with both faults.
+///
+/// The versions must have the same elements and tests, and each fault must fail a test that the other does not. A test
+/// fails if it fails in either version, and has the coverage of that version. The result's `elements` are those of
+/// `first`.
 fn joined(first: &Fault, second: &Fault) -> Option<Fault> {
     let (a, b) = (&first.spectra, &second.spectra);
     let is_same_program = a.names() == b.names() && a.tests().len() == b.tests().len();

@@ -1,4 +1,4 @@
-//! The spectra with known faults, and a user who looks for them.
+//! Loads spectra with known faults, and simulates a user who looks for the faults.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,15 +12,15 @@ pub(super) struct Fault {
     pub(super) set: String,
     pub(super) name: String,
     pub(super) spectra: Arc<Spectra>,
-    /// Reaching any one finds the fault.
+    /// The faulty elements. The fault is found when any one of them is inspected.
     pub(super) elements: Vec<u32>,
 }
 
-/// By set, each fault's inspections and its share of the elements in percent.
+/// For each set, the number of inspections for each fault, and that number as a percentage of the elements.
 #[derive(Default)]
 pub(super) struct Costs(BTreeMap<String, Vec<(usize, f64)>>);
 
-/// Those with no failing test are left out.
+/// Loads all faults that have a failing test.
 pub(super) fn load(directory: &Path) -> Result<Vec<Fault>> {
     let mut faults = Vec::new();
     for set in directories(directory)? {
@@ -45,7 +45,7 @@ fn directories(parent: &Path) -> Result<Vec<PathBuf>> {
     Ok(directories)
 }
 
-/// A user who labels the top element each round, never errs, and stops when each fault has an element labelled.
+/// Counts the inspections of a user who labels the top element correctly in each round, until every fault is found.
 pub(super) fn inspections(session: &mut Session, faults: &[&[u32]]) -> Result<usize> {
     let is_found =
         |session: &Session, fault: &[u32]| session.faults().iter().any(|row| fault.contains(&row.element));
@@ -55,10 +55,10 @@ pub(super) fn inspections(session: &mut Session, faults: &[&[u32]]) -> Result<us
     Ok(session.labels().len())
 }
 
-/// Labels the top element rightly.
+/// Labels the top element correctly.
 pub(super) fn inspect(session: &mut Session, faults: &[&[u32]]) -> Result<Label> {
     let Some(element) = session.top(1).pop().map(|row| row.element) else {
-        bail!("a fault is no element of its spectra")
+        bail!("a fault is not an element of its spectra")
     };
     let is_faulty = faults.iter().any(|fault| fault.contains(&element));
     let label = Label { element, verdict: if is_faulty { Verdict::Faulty } else { Verdict::Clean } };

@@ -1,4 +1,4 @@
-//! Fits the weights of the spectra's clues, and measures them on each program when it is left out.
+//! Fits the weights of the spectrum features, and cross-validates them by leaving out one program at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use inquest_localize_engine::{CLUE_NAMES, Clues, Formula, WEIGHTS, clues};
 use super::faults::{Costs, Fault};
 use crate::line_weights::{Sample, Suspect, fit};
 
-/// Draws the weights toward 0.
+/// The strength of the L2 regularization.
 const PENALTY: f64 = 0.01;
 
 pub(super) fn run(faults: &[Fault]) -> Result<()> {
@@ -18,7 +18,7 @@ pub(super) fn run(faults: &[Fault]) -> Result<()> {
         let suspect =
             |(element, clues)| Suspect { clues, offset: 0.0, is_faulty: fault.elements.contains(&element) };
         let suspects = clues(&fault.spectra, Formula::Ochiai).into_iter().map(suspect).collect();
-        // Each set of faults counts alike, so that the largest does not decide everything.
+        // All sets of faults have equal weight, so that the largest set does not dominate.
         Sample { suspects, weight: 1.0 / (sets[&*fault.set] * sets.len()) as f64 }
     };
     let samples: Vec<_> = faults.iter().map(|fault| (fault, sample(fault))).collect();

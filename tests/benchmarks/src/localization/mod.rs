@@ -1,4 +1,4 @@
-//! Fault localization on spectra with known faults, and its speed.
+//! Measures the accuracy of fault localization on spectra with known faults, and its speed.
 
 mod cost;
 mod faults;
@@ -18,13 +18,13 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Measure {
-    /// Replays TALK, and compares each run with `reference.csv`
+    /// Replay TALK, and compare each run with `reference.csv`
     Reference(Data),
-    /// The inspections of each method: for one fault, for two, and for a user who errs once
+    /// Count each method's inspections: for one fault, for two faults, and for a user who makes one mistake
     Cost(Data),
-    /// Fits the default method's weights, and measures them on each program when it is left out
+    /// Fit the default method's weights, and cross-validate them by leaving out one program at a time
     Fit(Data),
-    /// Times whole processes on the largest matrices, beside FLITSR
+    /// Compare the run time with FLITSR's on the largest matrices
     Flitsr {
         #[command(flatten)]
         data: Data,
@@ -35,7 +35,7 @@ enum Measure {
         #[arg(long, default_value_t = 3)]
         count: usize,
     },
-    /// Times the first list and each round on 10,000 tests of 500,000 lines
+    /// Time the first ranking and each round on 10,000 tests of 500,000 lines
     Large,
 }
 

@@ -62,7 +62,7 @@ pub(super) fn run(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the rows whose tie rule is `order`, which is the product's.
+/// Reads the rows whose tie-breaking rule is `order`, which is the rule that Inquest uses.
 fn read_reference(path: &Path) -> Result<Reference> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut lines = text.lines();

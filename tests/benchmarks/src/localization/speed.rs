@@ -1,4 +1,4 @@
-//! How long ranking takes: whole processes beside FLITSR's, and rounds on a very large matrix.
+//! Measures the speed of ranking: the run time compared with FLITSR, and rounds on a very large matrix.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -22,7 +22,7 @@ const TESTS: usize = 10_000;
 const LINES: u32 = 500_000;
 const FUNCTION_LINES: u32 = 20;
 const FILE_LINES: u32 = 500;
-/// Each covers ten lines on average, which makes 1% of all.
+/// The number of functions that each test calls. A call covers ten lines on average, so a test covers 1% of all lines.
 const CALLED_FUNCTIONS: usize = 500;
 const FAILING_TESTS: usize = 100;
 const ROUNDS: usize = 20;
@@ -54,7 +54,7 @@ pub(super) fn compare_with_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: 
     Ok(())
 }
 
-/// Uncompressed and with a list of tests, as FLITSR needs them.
+/// Writes spectra in GZoltar's format, uncompressed and with a list of tests, as FLITSR requires.
 fn write_gzoltar(spectra: &Spectra, directory: &Path) -> Result<()> {
     fs::write(directory.join("spectra.csv"), format!("name\n{}\n", spectra.names().join("\n")))?;
     let mut tests = String::from("name,outcome,runtime,stacktrace\n");
@@ -99,7 +99,7 @@ pub(super) fn large() -> Result<()> {
     Ok(())
 }
 
-/// Each test runs the first lines of some functions.
+/// Generates spectra in which each test covers the first lines of some random functions.
 fn generate() -> Result<Spectra> {
     let mut rng = fastrand::Rng::with_seed(1);
     let name = |line| format!("src/file{}.c:{}", line / FILE_LINES, 1 + line % FILE_LINES);

@@ -1,4 +1,4 @@
-//! Runs `inquest suspects --test` on seeded histories whose bug shows only in some runs.
+//! Runs `inquest suspects --test` on generated histories whose bug appears only in some runs.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,10 +18,10 @@ const TEST: &str = "python3 -S -c 'import pool; pool.take()'";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// How many histories to make
+    /// How many histories to generate
     #[arg(long, default_value_t = 100)]
     histories: u64,
-    /// The share of runs that fail from the culprit on
+    /// The share of runs that fail at the culprit and later commits
     #[arg(long, default_value_t = 0.5)]
     rate: f64,
 }
@@ -45,12 +45,12 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         times.push(answer.time);
     }
     counts.iter().for_each(|(result, count)| println!("{count:>4} {result}"));
-    println!("The median proof took {:.1} s.", median_seconds(times.into_iter()));
+    println!("The median verification took {:.1} s.", median_seconds(times.into_iter()));
     Ok(())
 }
 
-/// Makes 10 to 60 commits that all edit the failing function alike, so that a ranking cannot tell them apart.
-/// Returns the one that brings the bug in.
+/// Creates 10 to 60 commits that all edit the failing function in the same way, so that a ranking cannot distinguish
+/// them. Returns the culprit.
 fn make_history(repository: &Path, rate: f64, rng: &mut Rng) -> Result<String> {
     fs::create_dir(repository)?;
     let git = |args: &[&str]| {

@@ -1,4 +1,4 @@
-//! Measures how often a proof verifies the culprit, and whether it ever verifies another commit.
+//! Measures how often verification confirms the culprit, and whether it ever confirms another commit.
 
 mod flaky;
 mod real;
@@ -20,7 +20,7 @@ pub(crate) struct Args {
 enum Cases {
     /// Real regressions, each with its own reproducer as the test or its own input.
     Real(real::Args),
-    /// Seeded histories with a test that fails only in some of its runs.
+    /// Generated histories with a test that fails only in some runs.
     Flaky(flaky::Args),
 }
 

@@ -25,10 +25,10 @@ pub(super) struct Args {
     /// Only the cases whose ids start with one of these
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     only: Vec<String>,
-    /// Names no good revision, so that Inquest has to find one
+    /// Pass no good revision, so that Inquest has to find one
     #[arg(long)]
     without_good: bool,
-    /// Keeps each case's answer and progress in this directory
+    /// Save each case's answer and progress in this directory
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -39,7 +39,7 @@ struct Case {
     language: String,
     good: Option<String>,
     bad: String,
-    /// None for a feature that never worked, so that no commit may be verified.
+    /// `None` for a feature that never worked. Verifying any commit is then an error.
     culprit: Option<String>,
     trace: String,
     reproducer: Option<String>,
@@ -75,7 +75,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         score.with_culprit += usize::from(case.culprit.is_some());
         score.times.push(answer.time);
         let result = match (answer::verified(&answer.json), case.culprit.as_deref()) {
-            (None, None) => "rightly none",
+            (None, None) => "no culprit",
             (None, Some(_)) => "missed",
             (verified, culprit) if verified == culprit => {
                 score.verified += 1;
@@ -108,7 +108,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Every case starts with an empty cache, as a first attempt does.
+/// Investigates one case. It starts with an empty cache, like a user's first run.
 fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
     let (clone, work) = (std::path::absolute(args.clones.join(&case.id))?, tempfile::tempdir()?);
     let head = tools::output(tools::command("git", &clone).args(["rev-parse", "HEAD"]))?;
@@ -142,7 +142,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
     }
 }
 
-/// Where a developer would save this source in the clone, and the command that runs it.
+/// Returns the path where a developer would save this source in the clone, and the command that runs it.
 fn default_test(language: &str, source: &str) -> Result<(String, String)> {
     let (file, command) = match language {
         "python" => ("check.py", "python check.py"),
@@ -156,7 +156,7 @@ fn default_test(language: &str, source: &str) -> Result<(String, String)> {
             let file = format!("{}.java", class.context("the reproducer has no public class")?);
             return Ok((file.clone(), format!("java {file}")));
         }
-        other => bail!("there is no usual way to run a reproducer in {other}"),
+        other => bail!("there is no default way to run a reproducer in {other}"),
     };
     Ok((file.to_owned(), command.to_owned()))
 }

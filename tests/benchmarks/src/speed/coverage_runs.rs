@@ -1,4 +1,4 @@
-//! Runs a second of Inquest's mutation loop and of AFL++, one after the other on each program.
+//! Compares the runs per second of Inquest's mutation loop and of AFL++ on each program.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,9 +9,9 @@ use crate::statistics::geometric_mean;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The directory that `coreutils prepare` made
+    /// The directory that `coreutils prepare` created
     builds: PathBuf,
-    /// These programs in place of the ten
+    /// Measure these programs instead of the default ten
     #[arg(long, value_delimiter = ',', value_name = "PROGRAMS")]
     only: Vec<String>,
     /// The time for each tool on each program
@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest", value_name = "BINARY")]
     inquest: PathBuf,
-    /// Switch off these parts of Inquest's engine too, such as `rewinding`
+    /// Also disable these parts of Inquest's engine, such as `rewinding`
     #[arg(long, value_delimiter = ',', value_name = "PARTS")]
     disable: Vec<String>,
 }

@@ -1,4 +1,5 @@
-//! How fast instrumented programs run: for coverage beside AFL++, and traced beside a plain build.
+//! Measures the speed of instrumented programs: coverage runs compared with AFL++, and traced runs compared with a
+//! plain build.
 
 mod coverage_runs;
 pub(crate) mod stopwatch;
@@ -15,9 +16,9 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Measure {
-    /// Coverage runs a second, beside AFL++'s fork server
+    /// Coverage runs per second, compared with AFL++'s fork server
     Coverage(coverage_runs::Args),
-    /// The time of a traced run over a native one
+    /// The time of a traced run divided by the time of a native run
     Traced(traced_runs::Args),
 }
 

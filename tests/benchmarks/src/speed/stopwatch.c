@@ -1,5 +1,5 @@
 /* Times a plain build as a fork server would run it. It is linked with --wrap=main.
- * With STOPWATCH_RUNS set, it forks that many runs and prints the nanoseconds of the quickest. */
+ * With STOPWATCH_RUNS set, it forks that many runs and prints the nanoseconds of the fastest. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>

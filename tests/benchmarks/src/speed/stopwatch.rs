@@ -1,4 +1,4 @@
-//! Times a plain build's runs from the fork to the end, without the loading of the program.
+//! Times the runs of a plain build from fork to exit, which excludes loading the program.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,16 +8,16 @@ use inquest_sandbox::Command;
 
 use crate::tools;
 
-/// Compiles the shim in `directory`, and gives what must be added to the command that links the program.
+/// Compiles the shim in `directory`, and returns the extra arguments for linking the program.
 pub(crate) fn link_args(directory: &Path) -> anyhow::Result<Vec<String>> {
     tools::wrap_main(directory, &[("stopwatch.c", include_str!("stopwatch.c"))])
 }
 
-/// The quickest of `runs` runs, all of which must succeed.
+/// Returns the time of the fastest of `runs` runs, all of which must succeed.
 pub(super) fn fastest(binary: &Path, args: &[&str], stdin: &[u8], runs: u32) -> anyhow::Result<Duration> {
     let scratch = tempfile::tempdir()?;
     let mut command = Command::new(binary, scratch.path());
-    // The runner also binds library functions once, before the first fork.
+    // `LD_BIND_NOW` binds library functions once, before the first fork, as Inquest's runner does.
     command.args(args).env("STOPWATCH_RUNS", runs.to_string()).env("LD_BIND_NOW", "1");
     let output = command.run(stdin)?;
     let errors = String::from_utf8_lossy(&output.stderr);

@@ -1,4 +1,4 @@
-//! The time of a traced run, with all of standard input symbolic, over that of a plain clang build.
+//! Compares the time of a traced run, in which all of standard input is symbolic, with a plain clang build.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,14 +13,15 @@ use crate::coreutils::{Build, Builds};
 use crate::statistics::geometric_mean;
 use crate::{crash_to_commit, tools};
 
-/// The builds take turns this often, so that a busy moment of the machine does not fall on one alone.
+/// The two builds alternate this many times, so that a short burst of load on the machine does not affect only one of
+/// them.
 const ROUNDS: u32 = 5;
 const NATIVE_RUNS_PER_ROUND: u32 = 60;
 const TRACED_RUNS_PER_ROUND: u32 = 6;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The directory that `coreutils prepare` made
+    /// The directory that `coreutils prepare` created
     builds: PathBuf,
     /// The directory with the unpacked packages of cjson, expat and libyaml
     sources: PathBuf,
@@ -30,12 +31,12 @@ pub(super) struct Args {
     /// The size of each input
     #[arg(long, default_value_t = 8192, value_parser = 256..=MAX_INPUT_BYTES as i64, value_name = "N")]
     input_bytes: i64,
-    /// Trace in one process that is rewound, as the search does; the native runs still fork
+    /// Reuse one process for the traced runs, as the search does; the native runs still fork
     #[arg(long)]
     rewind: bool,
 }
 
-/// The quickest runs on one input, in seconds.
+/// The times of the fastest runs on one input, in seconds.
 struct Times {
     native: f64,
     traced: f64,
@@ -81,7 +82,7 @@ fn make(directory: &Path, compiler: &str, level: &str, link_args: &[String]) -> 
     tools::output(tools::command("make", directory).args(settings)).map(drop)
 }
 
-/// Prints the workload's row, and gives its whole and net ratios.
+/// Prints the workload's row, and returns its ratios with and without the start-up time.
 fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> anyhow::Result<[f64; 2]> {
     let fixed_args = workload.args.iter().map(|arg| arg.as_bytes().to_vec()).collect();
     let config = RunnerConfig { fixed_args, rewinds: args.rewind, ..RunnerConfig::default() };
@@ -90,7 +91,10 @@ fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> any
         .map(|bytes| Input { stdin: workload.input(bytes), ..Input::default() });
     let start = time(&mut runner, plain, workload.args, &least)?;
     let full = time(&mut runner, plain, workload.args, &input)?;
-    ensure!(full.native > start.native, "its work is too short to tell from its start: raise --input-bytes");
+    ensure!(
+        full.native > start.native,
+        "its run time is too close to its start-up time: raise --input-bytes"
+    );
 
     let Trace { nodes, records, truncated, .. } = runner.trace(&input)?;
     let whole = full.traced / full.native;
@@ -108,7 +112,7 @@ fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> any
     Ok([whole, net])
 }
 
-/// A traced run's time includes reading the trace.
+/// Times both builds on one input. A traced run's time includes reading the execution trace.
 fn time(runner: &mut Runner, plain: &Path, args: &[&str], input: &Input) -> anyhow::Result<Times> {
     let (mut native, mut traced) = (Duration::MAX, Duration::MAX);
     for _ in 0..ROUNDS {

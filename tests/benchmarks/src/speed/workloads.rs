@@ -1,6 +1,6 @@
 //! Programs that do real work on each byte of standard input, and valid inputs for them.
 
-/// The driver of cjson reads no more.
+/// The most bytes that the cjson driver reads.
 const MAX_JSON_BYTES: usize = 4096;
 
 pub(super) enum Origin {
@@ -13,7 +13,7 @@ pub(super) struct Workload {
     pub(super) name: &'static str,
     pub(super) origin: Origin,
     pub(super) args: &'static [&'static str],
-    /// What comes first, what makes the record with a given number, and what comes last.
+    /// The document's header, a function that generates the record with a given number, and the footer.
     document: (&'static str, fn(usize) -> String, &'static str),
     max_bytes: usize,
 }
@@ -38,7 +38,7 @@ const fn parser(name: &'static str, document: (&'static str, fn(usize) -> String
 }
 
 impl Workload {
-    /// A document with as many records as fit in `bytes`, which may be none.
+    /// Returns a document with as many records as fit in `bytes`, which may be none.
     pub(super) fn input(&self, bytes: usize) -> Vec<u8> {
         let (head, record, tail) = self.document;
         let mut text = head.to_owned();

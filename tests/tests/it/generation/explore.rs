@@ -1,3 +1,5 @@
+//! Tests `inquest explore`.
+
 use std::path::Path;
 use std::process::Command;
 
@@ -26,7 +28,7 @@ fn a_kill_loses_nothing_and_resuming_does_not_duplicate_a_crash() {
         (&json!("crashed"), &json!("share"))
     );
 
-    // With no input to vary, only the directory can give the crash. Its line has moved.
+    // There is no input to vary, so the crash can only come from the output directory. The crashing line has moved.
     project.compile(&wrapper(), "share", &format!("\n\n\n\n\n\n{SOURCE}"), &[]);
     let (found, log) =
         Exploration::start(project.call(&SHARE).arg("--stdin-bytes=0")).until("Found", 1).finish();

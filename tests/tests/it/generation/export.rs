@@ -1,4 +1,4 @@
-//! Tests that are exported as shell scripts.
+//! Tests `inquest export`, which writes tests as shell scripts.
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Project, READER, READER_REPORT};
 
-/// Prints every byte that it is given.
+/// A program that prints every byte of its input.
 const MIRROR: &str = r#"#include <stdio.h>
 #include <time.h>
 static void copy(FILE *in) {
@@ -58,7 +58,7 @@ fn an_exported_crash_fails_on_the_faulty_build_and_passes_on_the_fixed_build() {
         project.write("crash/stdin", phrase);
         project.write("crash/trace.txt", READER_REPORT);
         let timeout = if failure == "hangs" { "--timeout=2s" } else { "--timeout=60s" };
-        // There is no repository here: a crash needs no build to be exported.
+        // There is no repository here, because exporting a crash needs no build.
         let ran = project.call(&["export", "crash", "--out=my tests/crash.sh", timeout]).run();
         assert!(ran.code == Some(0) && !ran.stderr.contains("-fsanitize"), "{ran:?}");
         check(&project, ["my tests/crash.sh", faulty], 1, failure);

@@ -1,4 +1,4 @@
-//! An input that the user has takes an investigation where its search could not go.
+//! Tests that an input from the user leads an investigation to a crash that the search could not find.
 
 use inquest_tests::Server;
 use serde_json::Value;

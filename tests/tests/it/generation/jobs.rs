@@ -1,3 +1,5 @@
+//! Tests `inquest jobs`, which generates and runs tests on a server.
+
 use inquest_tests::Server;
 use serde_json::{Value, json};
 
@@ -55,7 +57,7 @@ fn a_job_resumes_after_a_kill_and_keeps_its_tests_when_cancelled() {
     let before = server.await_json(&["jobs", "show", name], |job| seconds(job) > 3.0);
     server.processes[0].restart();
 
-    // A job that began again would first have a checkpoint with less time.
+    // If the job had started from scratch, its first checkpoint would show less elapsed time.
     server.await_json(&["jobs", "show", name], |job| {
         assert!(seconds(job) >= seconds(&before), "{job}");
         seconds(job) > seconds(&before) + 3.0
@@ -94,7 +96,7 @@ fn crashes_that_jobs_find_are_reported_once_and_open_no_investigation() {
         project.at("HEAD", client(&[&["jobs", "generate", "--version=2"], args].concat())).json()
     };
 
-    // The seed's crash comes first, and is met on the way to the report's.
+    // The search finds the other crash first, before the reported crash.
     project.write("inputs/1", padded("broken promise"));
     project.write("inputs/2", padded("lost pointer"));
     let aimed = generate(&["--reproduce=report.txt", "--input=inputs", "--out=aimed"]);

@@ -1,4 +1,4 @@
-//! `inquest explore`, `replay`, `export` and `jobs`, and the inputs that users give them.
+//! Tests `inquest explore`, `replay`, `export` and `jobs`, and the inputs that users give them.
 
 mod explore;
 mod export;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use inquest_tests::{Call, Repo, inquest};
 use serde_json::Value;
 
-/// Long enough for a machine that is busy with other tests.
+/// The longest wait for an exploration. It allows for a machine that is busy with other tests.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 const MANIFEST: &str = "program = \"share\"\nbuild = \"$CC src/share.c -o share\"\nbinary = \"share\"\n\
@@ -33,7 +33,8 @@ const REPORT: &str = "Program received signal SIGFPE, Arithmetic exception.\n\
                       #0  0x0000555555555161 in share (total=0, people=0) at src/share.c:3\n\
                       #1  0x00005555555551e2 in main (argc=2, argv=0x7ffe) at src/share.c:8\n";
 
-/// Every fault needs more bytes than its manifest allows, so only a given input can lead to one.
+/// A program whose faults all need more bytes than its manifest allows, so only an input from the user can trigger
+/// them.
 const READER: &str = r#"#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,8 @@ const READER_MANIFEST: &str = "program = \"reader\"\nbuild = \"$CC reader.c -o r
 const READER_REPORT: &str = "Program received signal SIGSEGV, Segmentation fault.\n\
                              #0  follow (pointer=0x0) at reader.c:6\n#1  main (argc=1) at reader.c:13\n";
 
-/// A repository whose last commit mends the crash, and a place for a test's own files.
+/// A repository, and a working directory for the test's own files. With [`Project::new`], the last commit fixes the
+/// crash.
 struct Project {
     repo: Repo,
     work: tempfile::TempDir,
@@ -79,7 +81,7 @@ impl Project {
         Self { repo, work }
     }
 
-    /// Its last commit, `v2`, lets `reader` lose a pointer.
+    /// Creates a project whose last commit, `v2`, makes `reader` dereference a null pointer.
     fn reader() -> Self {
         let repo = Repo::init();
         let careful = READER.replace("follow(NULL)", "3");
@@ -105,7 +107,7 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// What a directory holds, without drafts.
+    /// Returns the sorted paths in a directory, without hidden temporary files.
     fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).into_iter().flatten();
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
@@ -139,12 +141,12 @@ fn wrapper() -> PathBuf {
     Path::new(inquest(["--version"]).command.get_program()).with_file_name("inquest-cc")
 }
 
-/// A phrase amid more bytes than any manifest allows.
+/// Pads a phrase with more bytes than any manifest allows.
 fn padded(phrase: &str) -> String {
     format!("{}{phrase}{}", "before ".repeat(20_000), " after".repeat(20_000))
 }
 
-/// An exploration with more time than a test needs, which is killed when it is dropped.
+/// A running `inquest explore` with more time than any test needs. It is killed when this value is dropped.
 struct Exploration {
     child: Child,
     log: tempfile::NamedTempFile,
@@ -161,7 +163,7 @@ impl Exploration {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// Waits until standard error holds `text` this often.
+    /// Waits until standard error contains `text` this many times.
     #[track_caller]
     fn until(mut self, text: &str, times: usize) -> Self {
         let started = Instant::now();
@@ -176,7 +178,7 @@ impl Exploration {
         self
     }
 
-    /// Interrupts it as a user would, and gives its summary and its standard error.
+    /// Stops the exploration with SIGTERM, and returns its summary and its standard error.
     #[track_caller]
     fn finish(mut self) -> (Value, String) {
         let line = format!("kill -TERM {}", self.child.id());
@@ -194,7 +196,7 @@ impl Drop for Exploration {
     }
 }
 
-/// The values of one key in a list of objects, sorted.
+/// Returns the sorted values of one key in a list of objects.
 fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
     let mut values: Vec<_> = list.as_array().unwrap().iter().map(|it| it[key].as_str().unwrap()).collect();
     values.sort_unstable();

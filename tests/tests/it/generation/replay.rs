@@ -1,3 +1,5 @@
+//! Tests `inquest replay`.
+
 use std::path::Path;
 
 use inquest_tests::inquest;

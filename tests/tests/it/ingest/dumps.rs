@@ -1,4 +1,4 @@
-//! Minidumps of a process that really crashed, posted as each uploader posts them.
+//! Tests uploads of a real minidump, in the format of each uploader.
 
 use std::{fs, path::Path, process::Command};
 
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{assert_scrubbed, await_buckets, dsn, first_sample, named, run};
 
-/// The body of the answer to a POST, which must succeed.
+/// Sends a POST request that must succeed, and returns the response's body.
 #[track_caller]
 fn curl(server: &Server, directory: &Path, route: &str, options: &[&str]) -> String {
     let dsn = dsn(server);
@@ -63,7 +63,7 @@ fn every_uploader_reaches_one_bucket_and_a_retry_counts_once() {
     );
     curl(&server, directory, "envelope", &["--data-binary", "@envelope"]);
     assert_eq!(await_buckets(&server, "game", 3).len(), 1);
-    // A bare dump names its program itself.
+    // Without other fields, the program's name comes from the dump.
     curl(&server, directory, "minidump", &["--data-binary", "@dump"]);
     named(&await_buckets(&server, "crasher", 1), "store");
     assert_scrubbed(&server, "CITY=***", &["Ouagadougou", "0pen5esame", "machine-4711"]);

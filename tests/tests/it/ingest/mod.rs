@@ -1,4 +1,4 @@
-//! Other systems' real clients, the two phases, and what is left of secrets.
+//! Tests ingestion: real third-party clients, the two-phase protocol, and the scrubbing of secrets.
 
 mod dumps;
 mod phases;
@@ -26,14 +26,14 @@ fn dsn(server: &Server) -> Dsn<'_> {
     Dsn { whole, key, host: place.split_once('/').unwrap().0 }
 }
 
-/// Runs a client with no setting of the caller's, such as a proxy or another endpoint.
+/// Runs a client without the caller's environment, which might set a proxy or another endpoint.
 fn run(client: &mut Command) -> Output {
     client.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     client.env("NODE_PATH", in_repository("target/tools/node/node_modules"));
     client.output().expect("the client runs; `scripts/install-tools test` installs it")
 }
 
-/// A program's buckets, most hits first, once they have this many hits in all.
+/// Waits until a program's buckets have this many hits in total, and returns them, most hits first.
 #[track_caller]
 fn await_buckets(server: &Server, program: &str, hits: u64) -> Vec<Value> {
     let count = |bucket: &Value| bucket["count"].as_u64().unwrap();
@@ -54,7 +54,7 @@ fn first_sample(server: &Server, bucket: &Value) -> Value {
     samples["samples"][0].clone()
 }
 
-/// Whether any file below the directory holds the text.
+/// Whether any file below the directory contains the text.
 fn contains_text(directory: &Path, text: &str) -> bool {
     fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).any(|path| match fs::read(&path) {
         Ok(bytes) => memchr::memmem::find(&bytes, text.as_bytes()).is_some(),

@@ -1,4 +1,4 @@
-//! `inquest report` as the client of the two phases.
+//! Tests `inquest report` as a client of the two-phase protocol, which sends a crash key before the report.
 
 use std::{fs, os::unix::fs::symlink};
 
@@ -13,7 +13,7 @@ fn report(server: &Server, text: &str, options: &[&str]) -> Call {
     server.client(["report", "-", "--program", "cart"].iter().chain(options)).stdin(text)
 }
 
-/// Reports again and again until the receipt is as wanted, since advice takes a moment to reach ingest.
+/// Repeats a report until the receipt satisfies `wanted`. The bucket service's advice takes a moment to reach ingest.
 #[track_caller]
 fn report_until(sent: &mut u64, call: impl Fn() -> Call, wanted: impl Fn(&Value) -> bool) -> Value {
     let mut receipts = (0..500).inspect(|_| *sent += 1).map(|_| call().json());
@@ -35,7 +35,7 @@ fn a_known_failure_is_only_counted_and_its_solution_is_returned() {
         report(&server, TRACE, &[]).text(),
         "-: counted\n  There is a solution:\n    Update\\u{1b}[2J to 2.0.\n"
     );
-    // Another failure at the same place is not mistaken for it.
+    // A different failure at the same location is not mistaken for the known failure.
     let other = report(&server, &TRACE.replace("ZeroDivision", "Overflow"), &[]).json();
     assert!(other["reportId"].is_string() && other["solution"].is_null(), "{other}");
     assert_eq!(await_buckets(&server, "cart", sent + 2)[0]["count"], sent + 1);

@@ -1,4 +1,4 @@
-//! The real SDKs of Sentry and OpenTelemetry, which are told nothing but where to send.
+//! Tests the real Sentry and OpenTelemetry SDKs, configured with only the server's address.
 
 use std::process::Command;
 
@@ -35,7 +35,7 @@ fn sentry_for_python() {
     assert_eq!(sample["report"]["attachments"][0]["name"], "db.yml");
     assert_scrubbed(&server, "password: [secret]", &["0pen5esame", "ada@example.com"]);
 
-    // The same crash as Python printed it.
+    // Report the same crash again, as the traceback that Python printed.
     server.client(["report", "-", "--program", "cart"]).stdin(ran.stderr).text();
     assert_eq!(named(&await_buckets(&server, "cart", 5), "unit_price")["count"], 2);
 }

@@ -1,4 +1,4 @@
-//! Backups of a running server, and restores.
+//! Tests backups of a running server, and restores.
 
 use std::fs;
 
@@ -102,7 +102,7 @@ fn a_restore_revives_no_token_that_was_revoked_or_rotated() {
     server.client(["restore", "before", "--replace"]).dir(&directory).text();
     assert_eq!([0, 1, 2].map(|token| works(&server, token)), [false, false, true]);
 
-    // A new installation learns of the revocations from the later backup, whichever comes first.
+    // A new installation gets the revocations from the later backup, in whichever order the backups are restored.
     let new = Server::up(&[]);
     for (backup, expected) in
         [("before", [true; 3]), ("after", [false, false, true]), ("before", [false, false, true])]

@@ -1,4 +1,4 @@
-//! Many open connections under a low limit on open files.
+//! Tests many open connections under a low limit on open files.
 
 use std::{
     io::{Read, Write},
@@ -7,8 +7,8 @@ use std::{
 
 use inquest_tests::{Process, tool};
 
-/// Starts a server under `SOFT:HARD` limits, and leaves 400 connections open that have each made a request.
-/// Gives how many of them still work at the end.
+/// Starts a server with the `SOFT:HARD` limits, and opens 400 connections that each send a request. Returns how many of
+/// them still work at the end.
 fn connections_kept_under(limits: &str) -> usize {
     let mut call = tool("prlimit", [&format!("--nofile={limits}"), "inquest", "up"]);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("INQUEST_")) {

@@ -1,4 +1,4 @@
-//! Damaged files: what is saved, and how an operator hears of them.
+//! Tests damaged files: which data survives, and how the damage is reported to the operator.
 
 use std::{fs, path::PathBuf};
 
@@ -6,16 +6,16 @@ use inquest_tests::{Server, inquest, tool};
 
 use super::{buckets, column, send, token};
 
-/// The one file below a part of the data directory that has this name and holds this text.
+/// Returns the only file below `part` of the data directory that matches `name` and contains `text`.
 fn file_with(server: &Server, part: &str, name: &str, text: &str) -> PathBuf {
     let search = tool("grep", ["-rlF", "--include", name, text]).arg(server.processes[0].data().join(part));
-    // A running server may remove a file during the search, so the status tells nothing.
+    // A running server may delete a file during the search, so grep's exit status is ignored.
     let found = search.run().stdout;
     assert_eq!(found.lines().count(), 1, "{found}");
     found.trim().into()
 }
 
-/// Flips a bit of the first place where a file holds this text.
+/// Flips a bit in the first occurrence of `text` in a file.
 fn flip(file: &PathBuf, text: &str) {
     let mut bytes = fs::read(file).unwrap();
     let at = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
@@ -23,7 +23,7 @@ fn flip(file: &PathBuf, text: &str) {
     fs::write(file, bytes).unwrap();
 }
 
-/// Checks that `doctor` and the metric tell of damage, clears it, and gives what `doctor` said.
+/// Checks that `doctor` and the metric report damage, clears the damage, and returns the output of `doctor`.
 #[track_caller]
 fn diagnosis(server: &Server, outcome: &str) -> String {
     let metric = |count| format!("inquest_damaged_files{{outcome=\"{outcome}\"}} {count}");
@@ -86,7 +86,7 @@ fn rolled_back_buckets_recount_their_reports_from_the_bus() {
         send(&server, "cart", function);
         buckets(&server, hits);
     }
-    // A decision waits for the disk, and so does everything before it.
+    // A triage decision is synced to disk, together with all earlier writes.
     server.client(["buckets", "link", &column(&buckets(&server, 3), "id")[0], "SHOP-1"]).text();
     server.processes[0].kill();
     flip(&file_with(&server, "bucket", "*.jnl", "check_ship"), "check_ship");

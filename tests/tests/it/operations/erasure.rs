@@ -1,4 +1,5 @@
-//! Erased data is gone from the API, from every file and from later backups, and all other data stays.
+//! Tests that erased data is gone from the API, from every file and from later backups, and that all other data
+//! remains.
 
 use std::{fs, path::Path};
 
@@ -12,7 +13,8 @@ use crate::{
     subject::Subject,
 };
 
-/// Sends a crash in `function` whose message, attribute and attachment hold the marker. It returns the report's id.
+/// Sends a crash in `function` whose message, attribute and attachment contain `marker`. `place` is `PROJECT/PROGRAM`.
+/// Returns the report's id.
 fn send(server: &Server, place: &str, function: &str, user: &str, marker: &str) -> String {
     let (directory, (project, program)) = (tempfile::tempdir().unwrap(), place.split_once('/').unwrap());
     fs::write(directory.path().join("log.txt"), format!("{marker} was here\n")).unwrap();
@@ -33,7 +35,7 @@ fn erase(server: &Server, words: &[&str]) -> Value {
     erasure
 }
 
-/// The files that hold a text, in the data directories and in these others.
+/// Returns the files that contain `text`, in the data directories and in `others`.
 fn files_with(server: &Server, others: &[&Path], text: &str) -> String {
     files_containing(
         text,
@@ -46,7 +48,7 @@ fn assert_gone(server: &Server, others: &[&Path], text: &str) {
     assert_eq!(files_with(server, others, text), "", "{text}");
 }
 
-/// All samples of a project's buckets, as JSON text.
+/// Returns all samples of a project's buckets, as JSON text.
 fn samples(server: &Server, project: &str) -> String {
     let list = server.client(["buckets", "list", "--project", project]).json();
     let of_bucket = |name: &String| server.client(["buckets", "samples", name]).json().to_string();
@@ -76,7 +78,7 @@ fn announcement(server: &Server, project: &str) -> Value {
 fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restore() {
     let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     server.client(["projects", "create", "other"]).text();
-    // Alice gives two buckets their traces, and her last reports are too many to be kept as samples.
+    // Two buckets get their traces from Alice, and her last reports exceed the limit on samples.
     send(&server, "default/cart", "pay", "alice", "heron");
     send(&server, "default/cart", "pay", "bob", "walrus");
     (0..6).for_each(|number| drop(send(&server, "default/cart", "pay", "alice", &format!("heron{number}"))));
@@ -112,7 +114,7 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
     let new = Server::up(&[]);
     new.client(["restore", "after"]).dir(&directory).text();
     check(&new);
-    // The new installation has heard of the erasure only through that backup.
+    // The new installation knows about the erasure only from the later backup.
     for server in [&server, &new] {
         server.client(["restore", "before", "--replace"]).dir(&directory).text();
         server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
@@ -221,7 +223,7 @@ fn erasing_an_input_erases_its_investigation_and_erasing_a_program_erases_its_so
     let words = ["--program", "tally", "--version", "1.1", "--user", "alice", "--input", "input"];
     server.client(["report", subject.report_path()].into_iter().chain(words)).dir(&subject.scratch).text();
     let events = Value::from(assert_solved(&server, &subject)).to_string();
-    // Another user of the same bucket has given the investigation nothing.
+    // The investigation used no data of this other user in the same bucket.
     server
         .client([
             "report",
@@ -272,7 +274,7 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
     let reader = token(&server, "shop", "read");
     fs::write(directory.path().join("rules"), "[[frames]]\nrole = 'trusted'\nfunctions = ['otter_.*']\n")
         .unwrap();
-    // These fall to both replicas.
+    // These programs are spread over both replicas.
     for program in ["cart", "till", "search", "billing"] {
         send(&server, &format!("default/{program}"), "pay", "bob", "walrus");
         send(&server, &format!("shop/{program}"), "pay", "bob", "otter");
@@ -291,7 +293,7 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
     server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
     assert_gone(&server, &[nats.directory()], "heron");
     assert!(samples(&server, "shop").contains("otter"));
-    // A watch and a backup both read across the gaps.
+    // A watch and a backup both skip the gaps that the erasure left in the stream.
     assert_eq!(announcement(&server, "default")["type"], "inquest.data.erased");
     server.client(["backup", "between"]).dir(&directory).text();
 
@@ -342,7 +344,7 @@ fn a_cluster_on_three_servers_erases_a_program_and_keeps_working() {
 
     erase(&server, &["program", "cart"]);
     assert_gone(&server, &[], "heron");
-    // Only the Raft logs may still have it, until NATS compacts them.
+    // Only the Raft logs may still contain the marker, until NATS compacts them.
     let directories = nats.each_ref().map(NatsServer::directory);
     eventually(|| files_with(&server, &directories, "heron").lines().all(|file| file.contains("/_js_/")));
     send(&server, "default/cart", "pay", "alice", "badger");
@@ -354,7 +356,7 @@ fn a_cluster_on_three_servers_erases_a_program_and_keeps_working() {
 fn an_investigation_that_still_runs_is_stopped_and_leaves_nothing() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     register(&server, &subject);
-    // This input does not fail, so the search is still at work when the erasure comes.
+    // This input does not crash, so the search is still running during the erasure.
     fs::write(subject.scratch.path().join("input"), "add heron\n").unwrap();
     let words = ["--program", "tally", "--version", "1.1", "--user", "alice", "--input", "input"];
     server.client(["report", subject.report_path()].into_iter().chain(words)).dir(&subject.scratch).text();

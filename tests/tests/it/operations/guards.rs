@@ -1,4 +1,4 @@
-//! Every call and every route checks its token.
+//! Tests that every gRPC method and every HTTP route checks its token.
 
 use std::process::Stdio;
 
@@ -14,7 +14,8 @@ const COLLECTIONS: [&str; 8] =
     ["releases", "buckets", "investigations", "builds", "alerts", "jobs", "sessions", "spectraSets"];
 const READING_VERBS: [&str; 8] = ["Get", "Read", "List", "Watch", "Download", "Search", "Rank", "Try"];
 
-/// The start of any request. The first field is a name, or a resource that starts with its name.
+/// A message that decodes as the start of any request. The first field is a name, or a resource that starts with its
+/// name.
 #[derive(Clone, PartialEq, Message)]
 struct Probe {
     #[prost(bytes = "vec", tag = "1")]
@@ -23,7 +24,7 @@ struct Probe {
     id: Option<String>,
 }
 
-/// Requests for every kind of resource of the project `default`.
+/// Returns a request for every kind of resource in the project `default`.
 fn probes(method: &Method) -> Vec<Probe> {
     let mut names = [
         "",
@@ -52,7 +53,7 @@ fn probes(method: &Method) -> Vec<Probe> {
     }
 }
 
-/// The scope that a method needs, if a project's token can have it.
+/// Returns the scope that a method needs, or `None` if no project token may call it.
 fn needed_scope(Method { service, name, .. }: &Method) -> Option<&'static str> {
     let reads = READING_VERBS.iter().any(|verb| name.starts_with(verb));
     match service.strip_prefix("inquest.v1.")? {
@@ -84,14 +85,15 @@ async fn every_method_needs_a_token_of_its_project_with_its_scope() {
         (server.processes[0].address("grpc"), token(&server, "other", "ingest,read,write"));
     let own = ["ingest", "read", "write"].map(|scope| (scope, token(&server, "default", scope)));
     assert!(methods().len() > 80);
-    // Runners call a port of their own, which tests/cluster/check-jobs tries.
+    // Runners use a separate port, which tests/cluster/check-jobs tests.
     for method in methods().into_iter().filter(|method| !method.service.ends_with(".RunnerService")) {
         let path = method.path();
         assert!(
             codes(address, "guess", &method).await.iter().all(|code| *code == Code::Unauthenticated),
             "{path}"
         );
-        // The first answers with a refusal for each report, and the second with the projects that a token may read.
+        // `StreamReports` refuses each report separately, and `ListProjects` returns the projects that the token may
+        // read.
         if ["StreamReports", "ListProjects"].contains(&method.name.as_str()) {
             continue;
         }
@@ -104,7 +106,7 @@ async fn every_method_needs_a_token_of_its_project_with_its_scope() {
         assert!(is_refused(&of_stranger), "{path}: {of_stranger:?}");
         for (scope, secret) in &own {
             let codes = codes(address, secret, &method).await;
-            // Whoever may ask for an erasure may wait for its end.
+            // A token that may request an erasure may also wait for it to finish.
             match needed_scope(&method) == Some(scope) || (method.name == "GetErasure" && *scope == "write") {
                 true => assert!(!codes.contains(&Code::PermissionDenied), "{path} with {scope}"),
                 false => assert!(is_refused(&codes), "{path} with {scope}: {codes:?}"),

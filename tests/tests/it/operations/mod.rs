@@ -1,4 +1,4 @@
-//! Running in production: replicas, backups, access, TLS, telemetry, settings and pipelines.
+//! Tests production use: replicas, backups, access control, TLS, telemetry, settings and pipelines.
 
 mod backups;
 mod connections;
@@ -18,7 +18,7 @@ mod tls;
 use inquest_tests::Server;
 use serde_json::Value;
 
-/// Sends a crash in `function`, which a helper calls.
+/// Sends a crash in the helper `check_FUNCTION`, which `function` calls.
 fn send(server: &Server, program: &str, function: &str) {
     let text = format!(
         "Program received signal SIGSEGV, Fault.\n#0  check () at check.c:2\n#1  {function} () at a.c:7\n"
@@ -27,13 +27,13 @@ fn send(server: &Server, program: &str, function: &str) {
     call.stdin(text.replace("check", &format!("check_{function}"))).text();
 }
 
-/// A key of each item of a list, as text.
+/// Returns the value of one key in each item of a list, as text.
 fn column(list: &Value, key: &str) -> Vec<String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     list.as_array().into_iter().flatten().map(|item| text(&item[key])).collect()
 }
 
-/// All buckets, once they have this many hits.
+/// Waits until the buckets have this many hits in total, and returns them.
 #[track_caller]
 fn buckets(server: &Server, hits: u64) -> Value {
     let sum = |list: &Value| {
@@ -44,7 +44,7 @@ fn buckets(server: &Server, hits: u64) -> Value {
     list["buckets"].clone()
 }
 
-/// The secret of a new token.
+/// Creates a token, and returns its secret.
 fn token(server: &Server, project: &str, scopes: &str) -> String {
     let made = server.client(["tokens", "create", "--project", project, "--scope", scopes]).json();
     made["secret"].as_str().unwrap().to_owned()

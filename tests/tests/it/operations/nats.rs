@@ -1,4 +1,4 @@
-//! What NATS lets a service do, and what happens when NATS is out of room.
+//! Tests the NATS permissions of the services, and what happens when NATS runs out of space.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Notifications from the command line, and across replicas, backups and erasures.
+//! Tests notifications from the command line, and across replicas, backups and erasures.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::{buckets, column, send};
 
 const KEY: &str = "a-key-that-the-operator-keeps";
-/// They fall to both of two replicas.
+/// These programs are spread over both of two replicas.
 const PROGRAMS: [&str; 7] = ["cart", "till", "search", "billing", "mail", "feed", "chat"];
 
-/// A stand-in that refuses every message until the flag is set.
+/// Starts a webhook receiver that rejects every message until the flag is set.
 fn receiver() -> (Listener, Arc<AtomicBool>) {
     let accepts = Arc::new(AtomicBool::new(false));
     let shared = accepts.clone();
@@ -86,7 +86,7 @@ fn notifications_restore_into_a_cluster_reach_every_replica_and_are_erased_with_
     let restored = create(&old, &receiver)["name"].as_str().unwrap().to_owned();
     send(&old, "cart", "early");
     await_status(&old, "failedCount", "1");
-    // The operator's key comes later, and takes the place of the installation's own.
+    // The operator's key is set later, and replaces the key that the installation generated.
     old.processes[0].set_env("INQUEST_SECRETS_KEY", KEY);
     old.processes[0].restart();
     accepts.store(true, Ordering::SeqCst);

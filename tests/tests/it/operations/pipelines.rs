@@ -1,4 +1,4 @@
-//! The examples, as their readers would run them.
+//! Runs the programs in `examples` as a user would.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ fn example(name: &str, args: &[&str]) -> Call {
     tool(PYTHON, [in_repository("examples").join(name).to_str().unwrap()].iter().chain(args))
 }
 
-/// Each ticket's state and its number of comments.
+/// Runs the ticket example, and returns each ticket's state and number of comments.
 fn tickets(nats: &NatsServer, project: &str, file: &Path) -> Vec<(String, usize)> {
     let call = example("tickets.py", &[&nats.url, project, file.to_str().unwrap(), "--until-idle"]);
     let listing = call.env("NATS_PASSWORD", NATS_PASSWORD).text();
@@ -42,7 +42,7 @@ fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
     send(&server, "till", "get");
     until(&[("open", 3), ("duplicate", 1)]);
 
-    // A new consumer is given every event again.
+    // Once the consumer is deleted, a new consumer receives every event again.
     let probe = |user, action| {
         tool(
             PYTHON,

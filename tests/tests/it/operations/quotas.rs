@@ -1,4 +1,4 @@
-//! Each project's limits.
+//! Tests the quotas of projects.
 
 use inquest_tests::{Server, curl};
 

@@ -1,4 +1,4 @@
-//! Several replicas of each service answer as one.
+//! Tests that several replicas of each service behave like one server.
 
 use std::collections::BTreeSet;
 
@@ -14,12 +14,12 @@ use crate::{
     subject::Subject,
 };
 
-/// They fall to every replica, of two and of three.
+/// These programs are spread over all replicas, whether there are two or three.
 const PROGRAMS: [&str; 7] = ["cart", "till", "search", "billing", "mail", "feed", "chat"];
 const HITS: u64 = 28;
 const RULES: &str = "[[frames]]\nrole = 'trusted'\nfunctions = ['check_.*']\n";
 
-/// The programs get 1 to 7 hits of one bug each.
+/// Sends one bug for each program, with 1 to 7 hits, and returns the buckets.
 fn fill(server: &Server) -> Value {
     for (hits, program) in (1..).zip(PROGRAMS) {
         (0..hits).for_each(|_| send(server, program, program));
@@ -58,7 +58,8 @@ fn three_replicas_of_each_service_on_three_servers_answer_as_one() {
     assert_solved(&server, &subject);
     an_alert_reaches_the_owner_of_its_program(&server);
 
-    // Without the first replica of bucket, a list would mislead, but the others' programs can be read.
+    // While the first replica of bucket is down, a full list would be incomplete, so it fails. The programs on the
+    // other replicas can still be listed.
     server.processes[3].kill();
     assert!(server.client(["buckets", "list"]).fails_with(1).contains("replica 0 of bucket"));
     let codes = PROGRAMS.map(|program| server.client(["buckets", "list", "--program", program]).run().code);

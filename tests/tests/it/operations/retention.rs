@@ -1,4 +1,4 @@
-//! What must outlast its usual lifetime because it is still in use.
+//! Tests expiry, and that data outlives its normal lifetime while it is still in use.
 
 use std::fs;
 
@@ -16,7 +16,7 @@ fn restart_days_later(server: &mut Server, days: u32) {
     process.restart();
 }
 
-/// The expiry of each blob, the earliest first.
+/// Returns the expiry time of each blob, earliest first.
 fn expiries(server: &Server) -> Vec<String> {
     let files =
         fs::read_dir(server.processes[0].data().join("blobs")).unwrap().map(|entry| entry.unwrap().path());
@@ -30,7 +30,7 @@ fn expiries(server: &Server) -> Vec<String> {
 fn an_attachment_waits_with_its_report_for_as_long_as_the_service_is_paused() {
     let (mut server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     server.client(["services", "pause", "bucket"]).text();
-    // A bucket keeps its first five reports, so nothing needs the attachment of the sixth once it is counted.
+    // A bucket stores its first five reports, so the sixth attachment is not needed once its report is counted.
     for number in 0..6 {
         fs::write(directory.path().join("log.txt"), format!("line {number}\n").repeat(50_000)).unwrap();
         let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nValueError: x\n";

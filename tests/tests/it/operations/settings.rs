@@ -1,4 +1,4 @@
-//! Settings from a file, a declared set-up, the doctor, draining, and dead letters.
+//! Tests configuration files, `inquest apply`, `inquest doctor`, graceful shutdown and dead letters.
 
 use std::{fs, io::Write, net::TcpStream};
 

@@ -1,4 +1,4 @@
-//! Traces, metrics and logs.
+//! Tests OpenTelemetry traces, metrics and logs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +23,7 @@ use crate::{
     subject::Subject,
 };
 
-/// For each trace's id, the services that have a span in it.
+/// An OTLP collector that records, for each trace id, the services that have a span in the trace.
 #[derive(Clone, Default)]
 struct Collector(Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>);
 

@@ -1,4 +1,4 @@
-//! TLS and mutual TLS for gRPC, and TLS and credentials for NATS.
+//! Tests TLS and mutual TLS for gRPC, and TLS and credentials for NATS.
 
 use std::{fs, path::Path};
 
@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 use super::send;
 
-/// A directory with an authority `ca.crt`, and `tls.crt` and `tls.key` that it has signed.
+/// Creates a directory with a CA certificate `ca.crt`, a certificate `tls.crt` that the CA has signed, and its
+/// `tls.key`.
 pub(super) fn certificates() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     tool("tests/cluster/certificates", ["DNS:inquest,IP:127.0.0.1"]).dir(&directory).text();

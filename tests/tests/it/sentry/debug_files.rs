@@ -1,4 +1,4 @@
-//! ProGuard mappings and native files, through sentry-cli and through `inquest symbols`.
+//! Tests uploads of ProGuard mappings and native debug files, with sentry-cli and with `inquest symbols`.
 
 use std::{fs, path::Path};
 
@@ -14,7 +14,7 @@ use super::{
 
 const RETRACED: &str = "EmptyCart in com.shop.Main$Cart.divisor";
 
-/// The event that Sentry's SDK for Android would send for the failure that the program has printed.
+/// Returns the event that Sentry's Android SDK would send for the failure that the program printed.
 fn android_event(program: &Obfuscated, uuid: &str) -> Value {
     let exception = |text: &str| {
         let (heading, stack) = text.split_once('\n').unwrap();
@@ -55,7 +55,7 @@ fn obfuscated_builds_share_a_bucket_by_their_uuid_or_their_version() {
     server.client(["symbols", "upload"]).arg(&builds[0].mapping).text();
     await_buckets(&server, &[(RETRACED, 1)]);
 
-    // The Gradle plug-in chooses a UUID of its own.
+    // The Gradle plug-in chooses its own UUID.
     for (number, version, command) in [
         (1, VERSION_2, "upload-proguard"),
         (2, VERSION_3, "proguard upload"),
@@ -167,7 +167,7 @@ fn chunks_can_be_uploaded_to_any_replica() {
             .contains("does not have that SHA-1")
     );
 
-    // A file of several chunks, and a release whose program may lie on either replica.
+    // Upload a file of several chunks, and create releases whose programs are spread over both replicas.
     let large = Program::of_c(&format!("{NULL_WRITE}char filler[20 << 20] = {{1}};\n"));
     first.cli(VERSION_3, large.path.parent().unwrap(), "debug-files upload --wait .").text();
     assert_eq!(listed(&server, &["symbols", "list"], "symbolFiles", "fileName"), ["crasher"; 2]);

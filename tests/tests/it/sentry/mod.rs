@@ -1,4 +1,5 @@
-//! Moving from Sentry: the real sentry-cli in three major versions, its SDK, esbuild, ProGuard and Apple's formats.
+//! Tests migration from Sentry, with three major versions of the real sentry-cli, Sentry's SDK, esbuild, ProGuard and
+//! Apple's formats.
 
 mod debug_files;
 mod releases;
@@ -16,7 +17,7 @@ const VERSION_2: &str = "sentry-cli-2/bin/sentry-cli";
 const VERSION_3: &str = "@sentry/cli/bin/sentry-cli";
 const VERSION_4: &str = "sentry-cli-4/dist/bin.cjs";
 
-/// What a release pipeline has: an address and a token.
+/// The settings of a release pipeline: a server address, a token and a project.
 struct Pipeline {
     url: String,
     token: String,
@@ -25,7 +26,7 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    /// With a token of the project `default` that may read and write.
+    /// Creates a pipeline whose token may read and write the project `default`.
     fn of(server: &Server) -> Self {
         Self::with_token(server, "default", "read,write")
     }
@@ -40,7 +41,7 @@ impl Pipeline {
         }
     }
 
-    /// Node with the pipeline's settings and no others. Sentry's tools then call nobody but the server.
+    /// Creates a Node call with only the pipeline's settings, so that Sentry's tools contact only the test's server.
     fn node(&self, directory: &Path, script: &Path) -> Call {
         let mut call = tool("node", [script]).dir(directory);
         call.command.env_clear().env("PATH", env::var_os("PATH").unwrap()).envs([
@@ -55,7 +56,7 @@ impl Pipeline {
         call.env("HOME", self.home.path()).env("NODE_PATH", in_repository("target/tools/node/node_modules"))
     }
 
-    /// `line` is split at its blanks.
+    /// Creates a sentry-cli call. `line` is split at spaces.
     fn cli(&self, version: &str, directory: &Path, line: &str) -> Call {
         let script = in_repository("target/tools/node/node_modules").join(version);
         line.split(' ').fold(self.node(directory, &script), Call::arg)
@@ -97,7 +98,7 @@ fn await_buckets(server: &Server, wanted: &[(&str, u64)]) -> Vec<Value> {
     list["buckets"].as_array().unwrap().clone()
 }
 
-/// Waits until this many reports are counted, in whichever buckets.
+/// Waits until this many reports are counted in total.
 #[track_caller]
 fn await_reports(server: &Server, count: u64) -> Value {
     let sum = |list: &Value| {
@@ -106,7 +107,7 @@ fn await_reports(server: &Server, count: u64) -> Value {
     server.await_json(&["buckets", "list"], |list| sum(list) == count)
 }
 
-/// One key of each item of a list that a command prints.
+/// Runs a command that prints a list, and returns the value of one key in each item.
 #[track_caller]
 fn listed(server: &Server, command: &[&str], list: &str, key: &str) -> Vec<String> {
     let items = server.client(command).json()[list].as_array().cloned().unwrap_or_default();
@@ -121,7 +122,7 @@ fn formats(server: &Server) -> Vec<String> {
     listed(server, &["symbols", "list"], "symbolFiles", "format")
 }
 
-/// `function file:line` for each frame of a trace in JSON.
+/// Returns `function file:line` for each frame of a trace in JSON.
 fn frames(trace: &Value) -> Vec<String> {
     let frame = |frame: &Value| {
         let [function, file] = ["function", "file"].map(|key| frame[key].as_str().unwrap_or_default());

@@ -1,4 +1,4 @@
-//! Releases become builds, and deploys become rings.
+//! Tests that Sentry releases become builds, and deploys become rings.
 
 use inquest_tests::{Repo, Server};
 use serde_json::Value;
@@ -12,7 +12,7 @@ fn shop(server: &Server) -> Repo {
     repo
 }
 
-/// A build's commit, and its rings.
+/// Returns a build's commit and its rings.
 #[track_caller]
 fn build(server: &Server, version: &str) -> (String, Vec<String>) {
     let build = server.client(["builds", "show", version, "--program", "shop"]).json();
@@ -73,7 +73,7 @@ fn a_release_becomes_a_build_once_its_commit_and_its_program_are_known() {
     server.client(["programs", "register", "shop", "--repo"]).arg(repo.path()).text();
     assert_eq!((build(&server, "1.0"), notes()), ((first.clone(), vec!["canary".to_owned()]), String::new()));
 
-    // A second release of the same commit, and releases that a tag or a commit names.
+    // Create a second release of the same commit, and releases that are named after a tag or a commit.
     cli("releases set-commits shop@1.0.1 --local").text();
     assert_eq!(build(&server, "1.0.1").0, first);
     let second = repo.commit("Change the cart", &[]);
@@ -97,7 +97,7 @@ fn a_release_becomes_a_build_once_its_commit_and_its_program_are_known() {
     cli("releases delete shop@1.2").text();
     cli("releases archive shop@1.1").text();
 
-    // A build of `inquest` is a release too.
+    // A build that `inquest` registers is also a release.
     server.client(["builds", "register", "--program", "shop", "--version", "2.0"]).text();
     cli("deploys new -r shop@2.0 -e world").text();
     assert_eq!(build(&server, "2.0").1, ["world"]);
@@ -130,7 +130,7 @@ fn a_token_works_within_its_scopes_and_its_project() {
             .contains("the token is unknown")
     );
 
-    // A project of Sentry may be a program here.
+    // A Sentry project may correspond to an Inquest program.
     writer.cli(VERSION_2, repo.path(), "releases set-commits -p shop 1.0 --local").text();
     assert_eq!(listed(&server, &["builds", "list", "--program", "shop"], "builds", "version"), ["1.0"]);
     let stranger = Pipeline::with_token(&server, "other", "read,write");

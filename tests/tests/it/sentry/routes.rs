@@ -1,4 +1,4 @@
-//! The DSNs that shipped programs have, old clients, and routes that Inquest does not serve.
+//! Tests the existing DSNs of shipped programs, old clients, and routes that Inquest does not serve.
 
 use inquest_tests::{Server, curl, tool};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ fn a_token_keeps_the_key_and_the_project_number_of_a_dsn() {
     server.client(["projects", "create", "other"]).text();
     let create = |dsn: &str| server.client(["tokens", "create", "--dsn", dsn]);
     let host = server.processes[0].address("http");
-    // The second number is also that of the project `other`.
+    // The second number is also the number of the project `other`.
     for (key, number) in [(KEY, "4508123456789012"), (&KEY.replace('0', "f"), "2")] {
         let made = create(&format!("https://{key}@o1.ingest.sentry.test/{number}")).json();
         assert_eq!(made["dsn"], format!("http://{key}@{host}/{number}"));

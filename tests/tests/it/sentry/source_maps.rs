@@ -1,4 +1,4 @@
-//! Source maps, from a bundler to a bucket.
+//! Tests source maps, from the bundler to the bucket.
 
 use std::fs;
 
@@ -17,7 +17,7 @@ fn one_bug_keeps_one_bucket_across_builds_whether_their_maps_come_early_or_late(
     let pipeline = Pipeline::of(&server);
     let cli = |version, line| pipeline.cli(version, app.path(), line).text();
 
-    // By debug id, late.
+    // The map is matched by debug id, and is uploaded after the crash.
     app.build(0);
     cli(VERSION_3, "sourcemaps inject dist");
     app.crash(&pipeline, &[dsn(&server), "web@1.0"]);
@@ -27,7 +27,8 @@ fn one_bug_keeps_one_bucket_across_builds_whether_their_maps_come_early_or_late(
     await_buckets(&server, &[(SIGNATURE, 1)]);
     assert_eq!(missing(&server), [""; 0]);
 
-    // By release and URL, early. The other dist has other code under the same URL.
+    // The map is matched by release and URL, and is uploaded before the crash. The other dist has different code at the
+    // same URL.
     app.build(1);
     cli(VERSION_2, "sourcemaps upload --release web@1.1 --dist 7 --url-prefix ~/dist dist");
     let seven = fs::read(app.path().join("dist/main.js")).unwrap();
@@ -82,7 +83,7 @@ fn a_pasted_trace_is_mapped_with_or_without_a_server() {
     client("report - --program api --version 1.0").stdin(printed.clone()).text();
     await_reports(&server, 2);
     client("symbols upload dist --program web --version 1.0").text();
-    // What the client has mapped, the server leaves as it is.
+    // The server does not change a trace that the client has already mapped.
     client("report - --program web --version 1.0 --symbols dist").stdin(printed.clone()).text();
     await_buckets(&server, &[(SIGNATURE, 2), ("TypeError in main.", 1)]);
     assert_eq!(listed(&server, &["symbols", "missing"], "missingSymbols", "program"), ["api"]);

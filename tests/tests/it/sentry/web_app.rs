@@ -30,7 +30,7 @@ export class Cart {
 }
 "#;
 const EACH: &str = "export function each(list, visit) { for (const item of list) visit(item); }\n";
-/// Builds with the bundler that its argument names, and with Sentry's plug-in for that.
+/// A build script that runs the bundler named by its argument, with Sentry's plug-in for that bundler.
 const WITH_PLUGIN: &str = r#"const bundler = process.argv[2];
 const release = { name: `web@${bundler}`, setCommits: { auto: true }, deploy: { env: "production" } };
 const options = { telemetry: false, release, errorHandler: (error) => { console.error(error); process.exit(1); } };
@@ -68,7 +68,7 @@ impl WebApp {
         self.0.path()
     }
 
-    /// Leaves `dist/main.js` and its map. Each number gives other names and positions.
+    /// Builds `dist/main.js` and its source map. Each `number` gives different minified names and positions.
     pub(super) fn build(&self, number: usize) {
         let padding =
             (0..7 * number).map(|it| format!("function pad{it}() {{}} globalThis.pad = [pad{it}, pad{it}];"));
@@ -78,7 +78,7 @@ impl WebApp {
         tool("target/tools/node/node_modules/.bin/esbuild", options.split(' ')).dir(self.path()).text();
     }
 
-    /// Runs the build, and gives what it prints. `arguments` are the DSN, the release and the dist.
+    /// Runs the built program, and returns its standard error. `arguments` are the DSN, the release and the dist.
     pub(super) fn crash(&self, pipeline: &Pipeline, arguments: &[&str]) -> String {
         let call = pipeline.node(self.path(), &self.path().join("dist/main.js"));
         arguments.iter().fold(call, |call, argument| call.arg(argument)).fails_with(0)

@@ -1,4 +1,4 @@
-//! `--download`, from registries that the tests serve on the loopback interface.
+//! Tests `--download` with package registries that the tests serve on loopback.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -10,7 +10,7 @@ use inquest_tests::{Call, Process, Server, in_repository, inquest, tool};
 
 use super::{Case, assert_explains, go, jvm, node, path_with, python, write};
 
-/// Serves the files of some directories, and notes what is asked for.
+/// An HTTP server for the files of some directories. It records the requested paths.
 struct Registry {
     address: String,
     requests: Arc<Mutex<Vec<String>>>,
@@ -38,7 +38,7 @@ impl Registry {
                     body.len()
                 );
                 requests.lock().unwrap().push(path);
-                // A client may hang up once it has the status.
+                // A client may close the connection once it has the status.
                 let _ = client.write_all(&[head.as_bytes(), &body].concat());
             }
         });
@@ -54,7 +54,7 @@ impl Registry {
     }
 }
 
-/// The call has none of the caller's settings for package managers, so it knows only the test's registry.
+/// Removes the caller's package manager settings from a call, so that it uses only the test's registry.
 fn isolated(case: &Case, mut call: Call) -> Call {
     let is_setting = |name: &str| {
         ["PIP_", "NPM_", "YARN_", "GO"].iter().any(|it| name.starts_with(it)) || name.ends_with("_PROXY")

@@ -1,11 +1,12 @@
-//! From a Python traceback or an SDK's event to a pytest test and a verified commit, with no test from the user.
+//! Tests the path from a Python traceback or an SDK event to a pytest test and a verified commit, with no test from the
+//! user.
 
 use inquest_tests::{Call, in_repository, inquest, tool};
 use serde_json::Value;
 
 use super::{Case, answer_of, path_with, reproduce, write};
 
-/// Prints the event that Sentry's SDK would send, and sends nothing.
+/// Python code that prints the event that Sentry's SDK would send, and sends nothing.
 const SDK: &str = "import json, os, sentry_sdk\n\
     def keep(event, hint):\n    print(json.dumps(event, default=str), flush=True)\n    os._exit(0)\n\
     sentry_sdk.init(dsn='http://key@127.0.0.1:9/1', before_send=keep)\n";
@@ -19,7 +20,7 @@ pub(super) fn in_environment(call: Call) -> Call {
     call.env("PATH", path_with(&environment.join("bin"))).env("VIRTUAL_ENV", environment)
 }
 
-/// Runs an application of the developer's against the repository's head, and gives all that it prints.
+/// Runs an application against the repository's `HEAD`, and returns everything that it prints.
 pub(super) fn output_of(case: &Case, application: &str) -> String {
     write(case.outside.path(), &[("field.py", application)]);
     let python = tool("python3", ["-B"]).arg(case.outside("field.py")).env("PYTHONPATH", case.repo.path());
@@ -132,7 +133,7 @@ fn a_unittest_example_includes_the_set_up_and_helpers_of_its_base_classes() {
 
 #[test]
 fn an_example_that_only_creates_the_object_gets_the_reported_call_whatever_ran_before() {
-    // Only the manual knows the key. The test leaves its thread without an event loop.
+    // Only the README has the key. The project's test leaves its thread without an event loop.
     let reader = "import asyncio, zlib\nclass Reader:\n    def __init__(self, key=''):\n\
         \x20       self.is_open = zlib.crc32(key.encode()) == 3528476397\n\
         \x20   def read(self, text):\n        asyncio.get_event_loop()\n\
@@ -296,7 +297,7 @@ fn a_report_cannot_put_its_own_code_into_a_test() {
         serde_json::from_str(&event_of(&case, "import shop.prices\nshop.prices.total([], 'exempt')\n"))
             .unwrap();
     let frames = &mut event["exception"]["values"][0]["stacktrace"]["frames"];
-    // Each would give the failure if it were run, and could not be shrunk away.
+    // Each of these expressions would cause the failure if it ran, and shrinking could not remove it.
     frames[0]["context_line"] = "shop.prices.total([], eval('\"smuggled\"'))".into();
     frames[1]["vars"]["kind"] = "__import__('os').environ.get('NOTHING', 'smuggled')".into();
     let (_, test) = investigate(&case, &event.to_string());

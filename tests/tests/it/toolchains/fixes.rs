@@ -1,4 +1,4 @@
-//! From a verified commit to its hunk and a checked patch, and `check-fix` on other people's patches.
+//! Tests narrowing a verified commit to a hunk, proposing a checked patch, and `check-fix` on users' patches.
 
 use std::fs;
 
@@ -39,7 +39,7 @@ const TESTS: &str = "from shop import receipt, weight\n\n\n\
 const LOOKUP: &str = "    return rates[kind]\n";
 const APPLICATION: &str = "import shop\nshop.receipt('pen', 10, 'luxury')\n";
 
-/// The culprit has four hunks, of which one breaks the look-up, and a later commit moves that down.
+/// Creates a case whose culprit has four hunks. One hunk breaks the lookup, and a later commit moves that line down.
 fn shop() -> Case {
     let mut case =
         Case::new(&[("shop.py", SHOP), ("tests/test_shop.py", TESTS), ("pytest.ini", "[pytest]\n")]);
@@ -62,7 +62,7 @@ fn investigate(case: &Case, report: &str, flags: &[&str], environment: fn(Call) 
     answer
 }
 
-/// Checks that the patch applies, and that its regression test fails without its change to `source` and passes with it.
+/// Checks that the patch applies, and that its regression test fails without the change to `source` and passes with it.
 #[track_caller]
 fn assert_patched(case: &Case, answer: &Value, source: &str, test: impl Fn() -> Call) {
     let patch = answer["fix"]["path"].as_str().unwrap_or_else(|| panic!("{answer:#}"));
@@ -74,7 +74,7 @@ fn assert_patched(case: &Case, answer: &Value, source: &str, test: impl Fn() -> 
     assert_eq!(ran.code, Some(0), "{ran:#?}");
 }
 
-/// Checks the files as they are after some edits of `shop.py`.
+/// Edits `shop.py`, runs `check-fix` on the work tree, and reverts the edits.
 fn check(case: &Case, answer: &Value, edits: &[(&str, &str)]) -> Value {
     let text = fs::read_to_string(case.repo.path().join("shop.py")).unwrap();
     write(
@@ -186,7 +186,7 @@ fn a_patch_that_hides_the_failure_or_fixes_too_little_or_breaks_something_is_rej
         "tests/test_shop.py::test_weight",
     );
 
-    // A handler that gives the old result is a fix, and one elsewhere does no harm.
+    // An exception handler that returns the old result is a valid fix, and an unrelated handler is allowed.
     let handler = (LOOKUP, "    try:\n        return rates[kind]\n    except KeyError:\n        return 1\n");
     let elsewhere = (
         "def weight(grams):\n",

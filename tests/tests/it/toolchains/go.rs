@@ -1,3 +1,5 @@
+//! Tests verification with `--test` in Go projects.
+
 use std::path::Path;
 
 use inquest_tests::tool;
@@ -12,7 +14,7 @@ pub(super) const TEST: (&str, &str) = (
     "package shop\n\nimport \"testing\"\n\nfunc TestRepro(t *testing.T) { Price([]int{1}) }\n",
 );
 
-/// The module file comes only after the culprit, and the project's own test does not compile.
+/// Creates a case in which `go.mod` is added only after the culprit, and the project's own test does not compile.
 pub(super) fn shop() -> Case {
     let other_test = ("shop_test.go", "package shop\n\nvar stale = NoLongerThere()\n");
     let case = Case::new(&[("shop.go", SHOP), other_test]).broken_by("shop.go", "items[0]", "items[1]");
@@ -20,7 +22,7 @@ pub(super) fn shop() -> Case {
     case
 }
 
-/// Lays out the module `tax` as a proxy serves it, and as a module cache keeps it.
+/// Writes the module `tax` in the layout of a module proxy, which is also the layout of the module cache.
 pub(super) fn publish_tax(proxy: &Path) {
     let (versions, module) = (proxy.join("example.invalid/tax/@v"), "module example.invalid/tax\n");
     write(

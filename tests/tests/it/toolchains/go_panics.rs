@@ -1,4 +1,4 @@
-//! From a panic of Go to a test for `go test` and a verified commit.
+//! Tests the path from a Go panic to a test for `go test` and a verified commit.
 
 use inquest_tests::{inquest, tool};
 use serde_json::Value;
@@ -8,7 +8,8 @@ use super::{Case, answer_of, reproduce, write};
 const MODULE: (&str, &str) = ("go.mod", "module example.invalid/shop\n\ngo 1.16\n");
 const GUARD: (&str, &str) = ("len(parts) > 1 && ", "");
 
-/// What a program prints that imports the repository's head from where a module cache would have it.
+/// Runs a program that imports the repository's `HEAD` from a path like the module cache's, and returns its standard
+/// error.
 pub(super) fn output_of(case: &Case, imports: &str, body: &str) -> String {
     let cached = "pkg/mod/example.invalid/shop@v1.2.0";
     let module = format!(

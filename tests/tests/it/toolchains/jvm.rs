@@ -1,3 +1,5 @@
+//! Tests verification with `--test` in projects that javac, Maven or Gradle builds.
+
 use super::Case;
 
 pub(super) const SOURCE: &str = "core/src/main/java/shop/Shop.java";
@@ -47,7 +49,7 @@ fn javac_builds_what_maven_cannot_build_offline() {
     assert!(log.contains("at shop.Shop.price(Shop.java:7)"), "{log}");
 }
 
-/// Debian's packages are the only repository, so the project asks for their versions of the plug-ins.
+/// Returns a POM that uses Debian's versions of the plug-ins, because Debian's packages are the only Maven repository.
 pub(super) fn maven_project(dependencies: &str) -> String {
     let plugin = |name: &str| {
         let versions =

@@ -1,4 +1,4 @@
-//! From an exception of the JVM to a JUnit test and a verified commit.
+//! Tests the path from a JVM exception to a JUnit test and a verified commit.
 
 use inquest_tests::{inquest, tool};
 use serde_json::Value;
@@ -10,7 +10,7 @@ const CART: &str = "core/src/main/java/shop/Cart.java";
 const TEST_FILE: &str = "ReproducerTest.java";
 const GUARD: (&str, &str) = ("parts.length > 1 && ", "");
 
-/// What an application prints that makes a call with the repository's head on its class path.
+/// Runs `call` in an application that has the repository's `HEAD` on its class path, and returns its standard error.
 pub(super) fn output_of(case: &Case, call: &str) -> String {
     let application = format!(
         "public class App {{\n    public static void main(String[] words) throws Exception {{ {call} }}\n}}\n"
@@ -27,7 +27,7 @@ pub(super) fn output_of(case: &Case, call: &str) -> String {
         .stderr
 }
 
-/// Where no build tool can run the test, the verdict stands all the same.
+/// Checks that the culprit is verified although no build tool can run the generated test.
 #[track_caller]
 fn without_framework(case: &Case, report: &str) -> (Value, String) {
     let (answer, test) = investigation(case, report, TEST_FILE, |call| call);

@@ -1,3 +1,5 @@
+//! Tests `inquest init`, `inquest doctor project` and the settings of a manifest.
+
 use inquest_tests::inquest;
 
 use super::Case;

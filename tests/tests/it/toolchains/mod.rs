@@ -1,4 +1,5 @@
-//! `--test` and `--input` with each language's real toolchain and each build system, with no manifest.
+//! Tests `--test`, `--input` and test generation with each language's real toolchain and each build system, mostly
+//! without a manifest.
 
 mod download;
 mod exceptions;
@@ -24,7 +25,7 @@ use inquest_tests::{Call, Repo, inquest};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A repository whose first commit, `v1`, works, and a directory for what a developer has outside it.
+/// A repository whose first commit, `v1`, works, and a directory for the developer's files outside the repository.
 struct Case {
     repo: Repo,
     outside: TempDir,
@@ -50,7 +51,8 @@ impl Case {
         self.outside.path().join(path)
     }
 
-    /// `suspects` in the clone, with a symptom in words and a test of which `files` are not committed.
+    /// Creates a `suspects` call in the clone, with a symptom in prose and a test command. The test's `files` are
+    /// written but not committed.
     fn suspects(&self, test: &str, files: &[(&str, &str)]) -> Call {
         write(self.repo.path(), files);
         let call = inquest(["suspects", "-", "--good", "v1", "--test", test]);
@@ -62,7 +64,7 @@ impl Case {
         call.env("INQUEST_CACHE", self.outside("cache")).dir(self.repo.path())
     }
 
-    /// Checks that the call verifies the culprit, and gives the test's output there.
+    /// Checks that the call verifies the culprit, and returns the test's output at the culprit.
     #[track_caller]
     fn verified_by(&self, call: Call) -> String {
         let answer = answer_of(call);
@@ -72,8 +74,8 @@ impl Case {
     }
 }
 
-/// Checks that an investigation of a report verifies the culprit, and that the project's framework shows the failure
-/// with the generated test. Gives the answer and that test.
+/// Checks that investigating a report verifies the culprit, and that the generated test shows the failure in the
+/// project's test framework. Returns the JSON output and the test.
 #[track_caller]
 fn reproduce(case: &Case, report: &str, test_file: &str, environment: fn(Call) -> Call) -> (Value, String) {
     let (answer, test) = investigation(case, report, test_file, environment);
@@ -81,7 +83,7 @@ fn reproduce(case: &Case, report: &str, test_file: &str, environment: fn(Call) -
     (answer, test)
 }
 
-/// As [`reproduce`], whatever the framework does.
+/// Like [`reproduce`], but does not check the result in the project's test framework.
 #[track_caller]
 fn investigation(
     case: &Case,
@@ -99,14 +101,14 @@ fn investigation(
     (answer, test.unwrap())
 }
 
-/// What a call prints with `--json`, whatever its status is.
+/// Returns what a call prints with `--json`, regardless of its exit status.
 #[track_caller]
 fn answer_of(call: Call) -> Value {
     let ran = call.arg("--json").run();
     ran.json_lines().pop().unwrap_or_else(|| panic!("{ran:#?}"))
 }
 
-/// Checks that no commit is verified, and that the answer says this.
+/// Checks that no commit is verified, and that the output contains `expected`.
 #[track_caller]
 fn assert_explains(call: Call, expected: &str) {
     let answer = answer_of(call);
@@ -121,7 +123,7 @@ fn write(directory: &Path, files: &[(&str, &str)]) {
     }
 }
 
-/// The caller's `PATH` with a directory in front, as activating an environment leaves it.
+/// Returns the caller's `PATH` with a directory prepended, as after activating an environment.
 fn path_with(directory: &Path) -> String {
     format!("{}:{}", directory.display(), std::env::var("PATH").unwrap())
 }

@@ -1,8 +1,10 @@
+//! Tests verification with `--test` and `--input` with each build system for C.
+
 use inquest_tests::inquest;
 
 use super::{Case, assert_explains, write};
 
-/// Old code: a function is not declared, a variable is defined twice, and another is not used.
+/// Legacy code, with an undeclared function, a variable that is defined twice, and an unused variable.
 const MAIN: &str = "#include <stdio.h>\nint total;\nint main(void) {\n    int unused;\n    return price(getchar()) < 0;\n}\n";
 const PRICE: &str = "#include <stdlib.h>\nint total;\nint price(int code) {\n    char *table = calloc(4, 1);\n    \
                      total = table[code == 'x' ? 3 : 0];\n    free(table);\n    return 0;\n}\n";
@@ -27,7 +29,7 @@ const AUTOMAKE: &str =
     "bin_PROGRAMS = other shop\nshop_SOURCES = main.c price.c\nother_SOURCES = other.c price.c\n";
 const CONFIGURE_PY: &str = "open('build.ninja', 'w').write('rule cc\\n command = cc $in -o $out\\nbuild shop: cc main.c price.c\\n')\n";
 
-/// Only a sanitizer sees the bug.
+/// Creates a case whose bug only a sanitizer detects.
 fn shop(build_files: &[(&str, &str)]) -> Case {
     let files = [&[("main.c", MAIN), ("price.c", PRICE), ("other.c", OTHER)], build_files].concat();
     Case::new(&files).broken_by("price.c", "? 3", "? 4")

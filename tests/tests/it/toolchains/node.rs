@@ -1,3 +1,5 @@
+//! Tests verification with `--test` in JavaScript and TypeScript projects.
+
 use std::fs;
 use std::os::unix::fs::symlink;
 

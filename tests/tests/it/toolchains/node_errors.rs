@@ -1,4 +1,4 @@
-//! From a stack trace of Node or an SDK's event to a test in the project's framework and a verified commit.
+//! Tests the path from a Node stack trace or an SDK event to a test in the project's framework and a verified commit.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -14,13 +14,14 @@ const TOTAL: &str = "function total(items, options = {}) {\n  let sum = items.le
     \x20 return sum;\n}\nconst rates = { SALE10: { off: 10 } };\n";
 const GUARD: (&str, &str) = ("(rates[options.coupon] ?? { off: 0 })", "rates[options.coupon]");
 
-/// The clone gets the packages that the tests of Inquest itself have.
+/// Links the Node packages of Inquest's own tests into the clone.
 fn installed(case: Case) -> Case {
     symlink(in_repository("target/tools/node/node_modules"), case.repo.path().join("node_modules")).unwrap();
     case
 }
 
-/// What an application prints that has the repository's head, as it is built, as the package `shop`.
+/// Runs an application that has the repository's `HEAD` installed as the package `shop`, and returns everything that it
+/// prints.
 pub(super) fn output_of(case: &Case, application: &str, options: &[&str]) -> String {
     write(case.outside.path(), &[("field/index.mjs", application), ("field/node_modules/.keep", "")]);
     tool("cp", ["-R"]).arg(case.repo.path()).arg(case.outside("field/node_modules/shop")).text();
@@ -186,7 +187,7 @@ fn the_variables_of_an_event_are_replayed() {
     let code = format!("{TOTAL}exports.total = total;\n");
     let case = Case::new(&[("package.json", "{}"), ("shop.js", &code), IGNORE]);
     let case = installed(case.broken_by("shop.js", GUARD.0, GUARD.1));
-    // The SDK's debugger starts in a thread of its own, and must be there before the error.
+    // The SDK's debugger starts on its own thread, and must be attached before the error, so the error is repeated.
     let service = "const Sentry = require('@sentry/node');\n\
         Sentry.init({ dsn: 'http://key@127.0.0.1:9/1', includeLocalVariables: true, beforeSend(event) {\n\
           if (!JSON.stringify(event).includes('\"vars\"')) return null;\n  console.log(JSON.stringify(event)); process.exit(0); } });\n\

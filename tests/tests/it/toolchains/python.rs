@@ -1,3 +1,5 @@
+//! Tests verification with `--test` in Python projects.
+
 use std::path::PathBuf;
 
 use inquest_tests::{Call, in_repository, tool};
@@ -17,7 +19,7 @@ pub(super) fn shop(project: &str) -> Case {
     Case::new(&files).broken_by("src/shop/__init__.py", "item['price']", "item['cost']")
 }
 
-/// Makes a virtual environment in the clone with the package `tax`, and gives its `site-packages`.
+/// Creates a virtual environment with the package `tax` in the clone, and returns its `site-packages`.
 fn environment(case: &Case) -> PathBuf {
     tool("python3", ["-m", "venv", "--without-pip", ".venv"]).dir(case.repo.path()).text();
     let library = case.repo.path().join(".venv/lib").read_dir().unwrap().next().unwrap().unwrap();

@@ -1,4 +1,4 @@
-//! From a C or C++ trace to a verified commit, with no manifest and no input.
+//! Tests the path from a C or C++ trace to a verified commit, with no manifest and no input.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Case, answer_of};
 
-/// Mutation cannot guess the word that this takes, and no solver can invert it.
+/// A hash function in C. Mutation cannot guess its input, and no solver can invert it.
 const HASH: &str = "static unsigned long hash(const char *text) { unsigned long h = 14695981039346656037UL; \
                     while (*text > ' ') h = (h ^ *text++) * 1099511628211UL; return h; }\n";
 const WORD: &str = "rebate-for-members";
@@ -18,7 +18,7 @@ fn hash(word: &str) -> u64 {
     word.bytes().fold(14695981039346656037, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(1099511628211))
 }
 
-/// A program on one line, after a function `price` on line 5 that the culprit makes divide by zero.
+/// Creates a case with `main` on line 6, and a function `price` on line 5 that divides by zero after the culprit.
 fn shop(main: &str, others: &[(&str, &str)]) -> Case {
     let source = format!(
         "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n{HASH}\
@@ -35,7 +35,7 @@ fn division_report(arguments: &str) -> String {
     )
 }
 
-/// Checks that the culprit is verified, and gives the answer and the reproducer's directory.
+/// Checks that the culprit is verified, and returns the JSON output and the reproducer's directory.
 #[track_caller]
 fn investigate(case: &Case, report: &str) -> (Value, PathBuf) {
     let call = inquest(["investigate", "-", "--good", "v1", "--budget", "10m", "--no-fix", "--out"])
@@ -121,7 +121,7 @@ const CMAKE: &str = "cmake_minimum_required(VERSION 3.5)\nproject(shop C)\nadd_l
 const CALLERS_REPORT: &str = "Program received signal SIGFPE, Arithmetic exception.\n\
                               #0  shop_price () at /build/shop/src/shop.c:3\n#1  0x4011 in main () at /build/till/till.c:40\n";
 
-/// The file that calls the library comes only after the culprit.
+/// Checks the investigation of a library whose caller is added only after the culprit.
 #[track_caller]
 fn check_library(path: &str, caller: &str) {
     let files = [("CMakeLists.txt", CMAKE), ("src/shop.c", LIBRARY), ("include/shop.h", HEADER)];

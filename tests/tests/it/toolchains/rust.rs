@@ -1,3 +1,5 @@
+//! Tests verification with `--test` in Rust projects.
+
 use super::{Case, assert_explains};
 
 const MANIFEST: &str = "[package]\nname = 'shop'\nversion = '0.1.0'\nedition = '2021'\n\

@@ -1,4 +1,4 @@
-//! From a panic of Rust to a test for `cargo test` and a verified commit.
+//! Tests the path from a Rust panic to a test for `cargo test` and a verified commit.
 
 use inquest_tests::{inquest, tool};
 use serde_json::Value;
@@ -9,7 +9,8 @@ const MANIFEST: (&str, &str) =
     ("Cargo.toml", "[package]\nname = 'shop'\nversion = '0.1.0'\nedition = '2021'\n[features]\ngifts = []\n");
 const GUARD: (&str, &str) = ("parts.len() > 1 && ", "");
 
-/// What an application prints that has the repository's head where Cargo's registry would.
+/// Runs `call` in an application that depends on the repository's `HEAD` at a path like Cargo's registry, and returns
+/// its standard error.
 pub(super) fn output_of(case: &Case, call: &str, options: &[&str]) -> String {
     let cached = ".cargo/registry/src/index.example-0123456789abcdef";
     let manifest = format!(
@@ -24,7 +25,7 @@ pub(super) fn output_of(case: &Case, call: &str, options: &[&str]) -> String {
     run(case, options)
 }
 
-/// What the repository's own program prints.
+/// Runs the repository's own program, and returns its standard error.
 fn deployed(case: &Case, arguments: &[&str]) -> String {
     tool("cp", ["-R"]).arg(case.repo.path()).arg(case.outside("field")).text();
     run(case, arguments)
@@ -96,7 +97,7 @@ fn a_program_is_reproduced_through_its_arguments_and_input() {
         \x20   if std::env::args().any(|word| word == \"--strict\") {\n        println!(\"{}\", parts.len() > 1 && parts[1].is_empty());\n    }\n}\n";
     let case = Case::new(&[MANIFEST, ("src/main.rs", code)]).broken_by("src/main.rs", GUARD.0, GUARD.1);
     let (answer, test) = investigate(&case, &deployed(&case, &["--", "--strict"]));
-    // A commit that does not know the option has not shown that it lacks the bug.
+    // A commit that rejects the option does not count as passing.
     case.repo.commit("Refuse", &[("src/main.rs", "fn main() { std::process::exit(2) }\n")]);
     let refused = inquest(["replay", answer["reproducer"]["path"].as_str().unwrap(), "--rev", "HEAD"]);
     assert_eq!(answer_of(case.in_clone(refused))["stderr"], "the program does not take these arguments");
@@ -121,7 +122,7 @@ fn a_private_handler_gets_a_unit_test_and_waiting_for_its_thread_is_not_blamed()
     );
 }
 
-/// Otherwise a commit that renames a feature or shortens a wait would be blamed.
+/// If such a test passed, a commit that renames a feature or shortens a wait would be blamed.
 #[test]
 fn a_test_that_is_not_compiled_or_leaves_a_waiting_thread_does_not_pass() {
     let program = "#[cfg(feature = \"old\")]\nmod cart;\nfn main() {\n}\n";
@@ -158,7 +159,7 @@ fn a_commit_that_renames_a_key_and_rewrites_the_failing_line_is_not_verified() {
     assert!(answer["stages"].to_string().contains(&case.culprit[..10]), "{answer:#}");
 }
 
-/// No comparison shows the count, and no mutation finds one of four billion.
+/// No comparison reveals the count, and mutation cannot find one value in four billion.
 #[test]
 fn the_concolic_engine_solves_a_checksum() {
     let code = "pub fn price(code: &str, count: u32) -> bool {\n    let parts: Vec<&str> = code.split(':').collect();\n\

@@ -1,4 +1,4 @@
-//! The request of an SDK's event is replayed on real Flask, Django and FastAPI applications.
+//! Tests replaying the request of an SDK event on real Flask, Django and FastAPI applications.
 
 use super::Case;
 use super::exceptions::{event_of, investigate, output_of};

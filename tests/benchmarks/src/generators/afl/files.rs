@@ -8,7 +8,7 @@ use inquest_sandbox::Command;
 
 const STDIN_COPY_FD: i32 = 101;
 
-/// Gives the targets that split their input a directory to work in, and a file for their standard input.
+/// Creates a working directory, and a file for standard input, for a target that splits its input.
 pub(crate) fn set_up_working_directory(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
     fs::create_dir(scratch.join("work"))?;
     command.pass_fd(memory_file()?, STDIN_COPY_FD);
@@ -16,5 +16,5 @@ pub(crate) fn set_up_working_directory(command: &mut Command, scratch: &Path) ->
 }
 
 pub(super) fn memory_file() -> anyhow::Result<File> {
-    tempfile::tempfile_in("/dev/shm").context("cannot make a file in /dev/shm")
+    tempfile::tempfile_in("/dev/shm").context("cannot create a file in /dev/shm")
 }

@@ -21,19 +21,20 @@ use super::{Findings, Shape};
 use crate::tools::{self, Shim};
 
 pub(crate) const COMPILER: &str = "afl-clang-fast";
-/// Set while compiling, this makes the build that records the operands of comparisons.
+/// The environment variable that makes the compiler create a CmpLog build, which records the operands of comparisons.
 pub(crate) const CMPLOG_VARIABLE: &str = "AFL_LLVM_CMPLOG";
 
 pub(crate) const SEGMENTS: Shim = ("afl-segments.c", include_str!("segments.c"));
 const SPLIT: Shim = ("afl-split.c", include_str!("split.c"));
 const FINDINGS: &str = "findings/default";
 const SEGMENTS_FD: i32 = 100;
-/// Room for all of `segments.c`'s segments. Only the pages that are touched take memory.
+/// The total size of the segments in `segments.c`. Only the pages that are touched use memory.
 const SEGMENTS_BYTES: u64 = 4 << 30;
-/// How long `afl-fuzz` may take to start and to notice that its time is up.
+/// The extra time that `afl-fuzz` gets to start and to stop.
 const GRACE: Duration = Duration::from_secs(20);
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// The sandbox hides the kernel's settings that AFL++ would check, and the caller chooses the core.
+/// The variables that are always set for AFL++. The sandbox hides the kernel settings that AFL++ would check, and the
+/// caller chooses the core.
 const SETTINGS: [&str; 4] =
     ["AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES", "AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ"];
 
@@ -42,12 +43,12 @@ pub(crate) struct Target {
     pub(crate) binary: PathBuf,
     /// The same program built with [`CMPLOG_VARIABLE`].
     pub(crate) cmplog: Option<PathBuf>,
-    /// What it may read besides the system's directories, such as its shared libraries.
+    /// The paths that the program may read besides the system directories, such as its shared libraries.
     pub(crate) readable: Vec<PathBuf>,
 }
 
 impl Target {
-    /// Makes both builds in `directory`. `words` are the compiler's sources, options and libraries.
+    /// Creates both builds in `directory`. `words` are the compiler's arguments: sources, options and libraries.
     pub(crate) fn compile(directory: &Path, words: &[impl AsRef<OsStr>]) -> anyhow::Result<Self> {
         let link_args = link_args(directory)?;
         let compile = |name: &str, variable: Option<&str>| {
@@ -60,12 +61,12 @@ impl Target {
         Ok(Self { binary, cmplog: Some(cmplog), readable: Vec::new() })
     }
 
-    /// Fuzzes for `budget`, and leaves AFL++'s output in `out/afl.log`.
+    /// Fuzzes for `budget`, and writes AFL++'s output to `out/afl.log`.
     pub(crate) fn fuzz(&self, shape: Shape, budget: Duration, out: &Path) -> anyhow::Result<Findings> {
         self.fuzz_with(&[], shape, budget, out)
     }
 
-    /// As [`Self::fuzz`], but ends soon after the first crash.
+    /// Like [`Self::fuzz`], but stops soon after the first crash.
     pub(crate) fn fuzz_until_crash(
         &self,
         shape: Shape,
@@ -88,7 +89,7 @@ impl Target {
         let output = command.run(&[])?;
 
         let log = out.join("afl.log");
-        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+        fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
         fs::write(&log, &output.stdout)?;
         ensure!(output.exit.success(), "afl-fuzz {}: see {}", output.exit, log.display());
         read_findings(&session, shape)
@@ -99,7 +100,7 @@ impl Target {
 /// One run of `afl-fuzz`, with its directories.
 pub(crate) struct Session<'a> {
     target: &'a Target,
-    /// Those of `afl-fuzz`.
+    /// The command-line options of `afl-fuzz`.
     pub(crate) options: Vec<String>,
     budget: Duration,
     library_directory: TempDir,
@@ -135,7 +136,7 @@ impl<'a> Session<'a> {
         self.scratch.path()
     }
 
-    /// Each of the `settings` is a variable that is set to 1.
+    /// Creates the `afl-fuzz` command. Each of `settings` is an environment variable that is set to 1.
     pub(crate) fn command(&self, settings: &[&str]) -> anyhow::Result<Command> {
         let Target { binary, cmplog, readable } = self.target;
         let library = tools::compile_shim(self.library_directory.path(), SEGMENTS, "-shared")?;
@@ -160,7 +161,7 @@ impl<'a> Session<'a> {
         Ok(command)
     }
 
-    /// The files that it has put into `queue` or `crashes` so far.
+    /// Returns the files that `afl-fuzz` has saved so far. `kind` is `queue` or `crashes`.
     pub(crate) fn findings(&self, kind: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.scratch().join(FINDINGS).join(kind)).into_iter().flatten().flatten();
         let is_input = |entry: &fs::DirEntry| {
@@ -177,12 +178,13 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Compiles the shims in `directory`, and gives what must be added to the command that links a target.
+/// Compiles the shims in `directory`, and returns the extra arguments for linking a target.
 pub(crate) fn link_args(directory: &Path) -> anyhow::Result<Vec<String>> {
     tools::wrap_main(directory, &[SEGMENTS, SPLIT])
 }
 
-/// AFL++ starts from inputs like Inquest's first ones, and from the longest, in which CmpLog has room to write.
+/// Returns AFL++'s seed corpus: inputs like Inquest's initial inputs, and one of the maximum length, so that CmpLog has
+/// room to write.
 fn seeds(shape: Shape) -> Vec<Vec<u8>> {
     const TEXT: &[u8] = b"abcdefgh 12345678\n";
     let mut argument_lists: Vec<Vec<&[u8]>> = vec![Vec::new()];
@@ -198,7 +200,7 @@ fn read_findings(session: &Session, shape: Shape) -> anyhow::Result<Findings> {
         session.findings(kind).iter().map(|path| Ok(split::split(&fs::read(path)?, shape))).collect()
     };
     let runs = session.figure("execs_done")?;
-    // Its own figure for the time is cut to whole seconds.
+    // The run time that AFL++ reports is truncated to whole seconds.
     let seconds = runs / session.figure("execs_per_sec")?;
     Ok(Findings { tests: inputs("queue")?, crashes: inputs("crashes")?, runs: runs as u64, seconds })
 }

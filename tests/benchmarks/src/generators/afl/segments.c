@@ -1,4 +1,4 @@
-/* System V shared memory, which the sandbox refuses, as parts of one file in memory that it was given.
+/* Emulates System V shared memory, which the sandbox blocks, with parts of one inherited in-memory file.
  * afl-fuzz gets these functions by LD_PRELOAD, and its targets are linked with them. */
 #include <errno.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 
 enum { SEGMENTS_FD = 100, SEGMENT_BYTES = 128 << 20, MAX_SEGMENTS = 32 };
 
-/* One more library would slow each fork of the target. */
+/* Keeps this library out of the targets, where it would slow each fork. */
 __attribute__((constructor)) static void stop_preloading(void) { unsetenv("LD_PRELOAD"); }
 
 int shmget(key_t key, size_t size, int flags) {
@@ -28,7 +28,7 @@ void *shmat(int id, const void *address, int flags) {
 
 int shmdt(const void *address) { return munmap((void *)address, SEGMENT_BYTES); }
 
-/* AFL++ only removes segments with this, and they all go with the file. */
+/* AFL++ calls this only to remove segments, and they are all freed with the file. */
 int shmctl(int id, int command, struct shmid_ds *status) {
     (void)id, (void)command, (void)status;
     return 0;

@@ -1,8 +1,8 @@
-//! How AFL++'s one string of bytes becomes a program's input. `split.c` does the same inside the target.
+//! Splits AFL++'s single byte string into a program's input. `split.c` does the same inside the target.
 //!
-//! In order: a byte for the number of arguments; each argument, up to a NUL or its bound; two bytes for
-//! the size of the file, and the file; standard input. Numbers wrap at their bound, and missing bytes are
-//! zero. A part whose bound is zero takes no bytes.
+//! The parts are, in order: one byte for the number of arguments; each argument, up to a NUL or its size limit; two
+//! bytes for the size of the file; the file; and standard input. Numbers wrap around at their limit, and missing bytes
+//! are zero. A part whose limit is zero takes no bytes.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use inquest_symex_runner::Input;
 use super::files::set_up_working_directory;
 use crate::generators::Shape;
 
-/// Has the targets that `command` starts in `scratch` split their input.
+/// Enables splitting in the targets that `command` starts in `scratch`.
 pub(super) fn enable(command: &mut Command, shape: Shape, scratch: &Path) -> anyhow::Result<()> {
     let Shape { args, arg_bytes, stdin_bytes, file_bytes } = shape;
     if args > 0 || file_bytes > 0 {
@@ -22,14 +22,15 @@ pub(super) fn enable(command: &mut Command, shape: Shape, scratch: &Path) -> any
     Ok(())
 }
 
-/// The most bytes that can matter.
+/// Returns the largest number of bytes that can affect the input.
 pub(super) fn max_bytes(shape: Shape) -> usize {
     let counts = usize::from(shape.args > 0) + 2 * usize::from(shape.file_bytes > 0);
     let args = usize::from(shape.args) * usize::from(shape.arg_bytes);
     counts + args + usize::from(shape.file_bytes) + usize::from(shape.stdin_bytes)
 }
 
-/// The bytes that split into these arguments, with `text` as both the file and standard input, as far as they fit.
+/// Returns bytes that split into these arguments, with `text` as both the file and standard input. Each part is
+/// truncated to its limit.
 pub(super) fn join(args: &[&[u8]], text: &[u8], shape: Shape) -> Vec<u8> {
     let mut bytes = Vec::from_iter((shape.args > 0).then_some(args.len() as u8));
     for arg in args {

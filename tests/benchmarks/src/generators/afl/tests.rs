@@ -1,3 +1,5 @@
+//! Tests the splitting of inputs, and running AFL++ in the sandbox.
+
 use super::*;
 
 const SHAPE: Shape = Shape { args: 2, arg_bytes: 4, stdin_bytes: 5, file_bytes: 3 };
