@@ -98,10 +98,10 @@ impl Score {
 
 /// Formats the summary table. `scores` must not be empty.
 pub(super) fn totals(scores: &[Score]) -> String {
-    let share = |name: &str, target: &str, holds: fn(&Score) -> bool| {
+    let share = |name: &str, holds: fn(&Score) -> bool| {
         let count = scores.iter().filter(|score| holds(score)).count();
         let percent = 100.0 * count as f64 / scores.len() as f64;
-        format!("{name:<46}{count:>3}/{} {percent:>4.0}%  {target}", scores.len()).trim_end().to_owned()
+        format!("{name:<46}{count:>3}/{} {percent:>4.0}%", scores.len())
     };
     let mut times: Vec<_> = scores.iter().map(|score| score.time).collect();
     times.sort();
@@ -112,16 +112,16 @@ pub(super) fn totals(scores: &[Score]) -> String {
         cases => format!("{:.1}", f64::from(builds.iter().sum::<u32>()) / cases as f64),
     };
     [
-        share("Reproduced", "target 80%", |score| score.reproduced),
-        share("Faulty line in the top five", "target 75%", |score| is_top(score.line)),
-        share("  from the spectra alone", "", |score| is_top(score.spectrum_line)),
-        share("  baseline: plain Ochiai on the same tests", "", |score| is_top(score.plain_line)),
-        share("  baseline: among the top five own frames", "", |score| is_top(score.frame)),
-        share("Culprit first", "target 90%", |score| score.commit == Some(1)),
-        share("  before verification", "", |score| score.commit_before_verification == Some(1)),
-        share("  baseline: git blame of the top own frame", "", |score| score.blame_is_right),
-        share("Culprit verified", "", |score| score.verified),
-        share("An innocent commit called verified", "", |score| score.innocent_verified),
+        share("Reproduced", |score| score.reproduced),
+        share("Faulty line in the top five", |score| is_top(score.line)),
+        share("  from the spectra alone", |score| is_top(score.spectrum_line)),
+        share("  baseline: plain Ochiai on the same tests", |score| is_top(score.plain_line)),
+        share("  baseline: among the top five own frames", |score| is_top(score.frame)),
+        share("Culprit first", |score| score.commit == Some(1)),
+        share("  before verification", |score| score.commit_before_verification == Some(1)),
+        share("  baseline: git blame of the top own frame", |score| score.blame_is_right),
+        share("Culprit verified", |score| score.verified),
+        share("An innocent commit called verified", |score| score.innocent_verified),
         format!("{:<46}{mean_builds:>6}", "Mean builds for a verified culprit"),
         format!("{:<46}{:>6.1} s", "Median time", median.as_secs_f64()),
     ]
@@ -186,12 +186,12 @@ mod tests {
         assert_eq!(
             rows,
             [
-                "Reproduced 3/4 75% target 80%",
-                "Faulty line in the top five 3/4 75% target 75%",
+                "Reproduced 3/4 75%",
+                "Faulty line in the top five 3/4 75%",
                 "from the spectra alone 0/4 0%",
                 "baseline: plain Ochiai on the same tests 3/4 75%",
                 "baseline: among the top five own frames 4/4 100%",
-                "Culprit first 3/4 75% target 90%",
+                "Culprit first 3/4 75%",
                 "before verification 0/4 0%",
                 "baseline: git blame of the top own frame 0/4 0%",
                 "Culprit verified 2/4 50%",
