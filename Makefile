@@ -69,6 +69,7 @@ lint:
 	scripts/lint-clients
 	scripts/lint-console
 	scripts/lint-hooks
+	scripts/lint-imports
 	cargo deny --locked check --hide-inclusion-graph licenses sources
 	shellcheck --external-sources $$(grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' .ci examples scripts tests)
 	shellcheck --shell=sh local/src/export/*.sh svc-symex/src/*.sh svc-symex/runtimes/src/languages/native/*.sh
