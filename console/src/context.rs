@@ -81,7 +81,7 @@ impl RequestContext {
 
     /// Fails unless the token has this scope. Use it for content that no service call would check.
     pub(crate) fn require_scope(&self, scope: Scope) -> PageResult<()> {
-        Ok(self.caller.may(scope, &self.project()?)?)
+        Ok(self.caller.authorize(scope, &self.project()?)?)
     }
 
     pub(crate) fn is_administrator(&self) -> bool {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use anyhow::Result;
 use inquest_client::explain;
-use inquest_runtimes::requirements::Finding;
+use inquest_runtimes::requirements::ToolCheck;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -26,8 +26,8 @@ impl Check {
     }
 }
 
-impl From<Finding> for Check {
-    fn from(Finding { name, purpose, outcome }: Finding) -> Self {
+impl From<ToolCheck> for Check {
+    fn from(ToolCheck { name, purpose, outcome }: ToolCheck) -> Self {
         Self::new(name, purpose, outcome.map_err(anyhow::Error::msg))
     }
 }

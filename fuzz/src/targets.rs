@@ -104,7 +104,7 @@ pub const TARGETS: &[Target] = &[
     },
     Target {
         name: "upload",
-        run: |bytes| upload::read("multipart/form-data; boundary=cut", &[], bytes).is_ok(),
+        run: |bytes| upload::read("multipart/form-data; boundary=cut", &[], bytes.to_vec().into()).is_ok(),
         seeds: || vec![form()],
     },
     Target {

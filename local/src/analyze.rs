@@ -6,7 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use inquest_bucket_engine::{Buckets, Classification, MAX_RULES_BYTES, Near, OwnPackages, Rules, VariantId};
+use inquest_bucket_engine::{
+    BucketId, Buckets, Classification, MAX_RULES_BYTES, NearDuplicate, OwnPackages, Rules,
+};
 use inquest_client::explain;
 use inquest_commitsearch_engine::Repository;
 use inquest_native::{Analysis, Missing};
@@ -35,7 +37,7 @@ pub struct Assignment<'a> {
     pub bucket: &'a Bucket,
     pub classification: &'a Classification,
     /// The similar variant through which the report joined an existing bucket.
-    pub near: Option<Near>,
+    pub near: Option<NearDuplicate>,
     pub trace: &'a Trace,
     pub missing_symbols: &'a [Missing],
 }
@@ -57,7 +59,7 @@ pub fn analyze(
     mut on_report: impl FnMut(&str, Result<Assignment, String>) -> Result<()>,
 ) -> Result<Vec<Bucket>> {
     let (mut assigner, mut buckets) = (Buckets::new(rules, program), Vec::new());
-    let mut positions = HashMap::<VariantId, usize>::new();
+    let mut positions = HashMap::<BucketId, usize>::new();
     for Failure { id, body, .. } in paths.iter().flat_map(|path| failures::read(path)) {
         let analysis = match body {
             Body::Dump(dump) => symbolizer.unwind(&id, &dump).map_err(|error| explain(&error)),

@@ -69,6 +69,7 @@ impl Search {
         for test in stored.iter().filter(|test| test.crash.as_ref().is_none_or(|trace| trace.kind != HANG)) {
             replayer.measure(&test.input)?;
         }
+        summary.covered_lines = replayer.covered_line_count();
         let as_stored = |crash: Crash| {
             let test = stored.iter().find(|test| Some(&*test.path) == directory.path_of(&crash))?;
             Some((test.path.clone(), Crash { input: test.input.clone(), trace: crash.trace }))
@@ -76,7 +77,7 @@ impl Search {
         Ok(Found {
             tests: stored.iter().filter(|test| test.crash.is_none()).count(),
             crashes: crashes.into_iter().filter_map(as_stored).collect(),
-            fixed: resumed.mended,
+            fixed: resumed.fixed,
             lcov: directory.write_coverage(replayer.lcov(|path| Some(path)).as_bytes())?,
             binary: self.binary,
             out: self.out,

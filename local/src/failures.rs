@@ -103,7 +103,7 @@ fn from_sentry_event(id: &str, text: &str) -> Option<Failure> {
         let (version, user, attributes, breadcrumbs) =
             (event.version, event.user, event.attributes, event.breadcrumbs);
         let report = Report { version, user, attributes, breadcrumbs, ..Report::default() };
-        trace.fingerprint = report.filled(&event.fingerprint);
+        trace.fingerprint = report.expand_fingerprint(&event.fingerprint);
         let is_event = !trace.frames.is_empty() || is_message_event;
         is_event.then(|| Failure { id: id.to_owned(), body: Body::Trace(trace, None), report })
     })

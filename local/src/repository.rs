@@ -57,9 +57,13 @@ pub fn choose_bad_revision(
         progress.note(&format!("{reported} Use --bad to name another."));
     }
     let bad = given.or(reported.as_ref().and_then(|it| it.revision())).unwrap_or("HEAD");
-    if let Ok(Some(misfit)) = repository.resolve(bad).and_then(|commit| repository.misfit(report, commit)) {
-        progress
-            .note(&format!("warning: {} Name the revision that failed with --bad.", misfit.describe(bad)));
+    if let Ok(Some(line_mismatch)) =
+        repository.resolve(bad).and_then(|commit| repository.line_mismatch(report, commit))
+    {
+        progress.note(&format!(
+            "warning: {} Name the revision that failed with --bad.",
+            line_mismatch.describe(bad)
+        ));
     }
     bad.to_owned()
 }

@@ -117,7 +117,7 @@ impl Saved {
 /// file names are accepted, so that a server cannot choose the path.
 pub fn script(investigation: &Investigation) -> Option<(&'static str, &[u8])> {
     let tests = investigation.reproduction.as_ref()?.tests.as_ref()?;
-    let name = inquest_symex::SCRIPTING
+    let name = inquest_symex::TEST_LANGUAGES
         .into_iter()
         .map(|it| it.test_file())
         .find(|name| *name == tests.test_file)?;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, anyhow, bail};
 use inquest_client::Progress;
 use inquest_proto::v1::{Target, Trace};
-use inquest_symex::{SCRIPTING, Scripting, Scripts};
+use inquest_symex::{ScriptTests, TEST_LANGUAGES, TestLanguage};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 use inquest_symex_search::Run;
 
@@ -19,13 +19,13 @@ use crate::{
 
 pub(crate) struct ScriptTest {
     pub(crate) path: PathBuf,
-    runtime: &'static dyn Scripting,
+    runtime: &'static dyn TestLanguage,
 }
 
 impl ScriptTest {
     /// Finds the test that `path` is or contains. The console's archive has the test in its `files` subdirectory.
     pub(crate) fn find(path: &Path) -> Option<Self> {
-        SCRIPTING.into_iter().find_map(|runtime| {
+        TEST_LANGUAGES.into_iter().find_map(|runtime| {
             let name = runtime.test_file();
             let candidates = [path.to_owned(), path.join(name), path.join("files").join(name)];
             let path = candidates.into_iter().find(|path| path.ends_with(name) && path.is_file())?;
@@ -48,7 +48,7 @@ impl ScriptTest {
         let report = Trace { format: self.runtime.format().name().to_owned(), ..Trace::default() };
         let target = &Target { manifest: Some(manifest), report: Some(report), ..Target::default() };
         let builder = &cache::builder(&settings.access, &revision.repository, progress)?;
-        let outcome = Scripts { builder, runtime: self.runtime, snapshot: &snapshot, target, cancel }
+        let outcome = ScriptTests { builder, runtime: self.runtime, snapshot: &snapshot, target, cancel }
             .run_one(&source, settings.timeout)
             .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
         let messages = outcome.failure().map(|first| {

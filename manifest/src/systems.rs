@@ -182,7 +182,7 @@ impl BuildSystem {
     }
 
     /// Whether `command` is a default build command. Such a command means "discover the build at each commit".
-    pub fn is_usual_build(command: &str) -> bool {
+    pub fn is_default_build(command: &str) -> bool {
         Self::ALL.iter().any(|system| system.build_command() == Some(command.trim()))
     }
 }

@@ -251,7 +251,7 @@ impl Caller {
     }
 
     /// Checks that the caller has `scope` in `project`.
-    pub fn may(&self, scope: Scope, project: &ProjectName) -> Result<(), Status> {
+    pub fn authorize(&self, scope: Scope, project: &ProjectName) -> Result<(), Status> {
         if self.0.role() != Role::Project {
             Ok(())
         } else if self.0.project != project.id() {
@@ -280,14 +280,14 @@ impl Caller {
         self.0.role() == Role::Administrator
     }
 
-    pub fn must_be_service(&self) -> Result<(), Status> {
+    pub fn require_service(&self) -> Result<(), Status> {
         match self.0.role() {
             Role::Service => Ok(()),
             _ => Err(Status::permission_denied("this is only for Inquest's own services")),
         }
     }
 
-    pub fn may_administer(&self) -> Result<(), Status> {
+    pub fn require_administrator(&self) -> Result<(), Status> {
         match self.0.role() {
             Role::Administrator => Ok(()),
             Role::Project | Role::Service => {

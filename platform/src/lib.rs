@@ -45,30 +45,30 @@ mod tls;
 mod value_file;
 
 pub use access::{Access, Caller, Role, TokenRecord, WRONG_PROJECT};
-pub use archive::{Archive, Place};
+pub use archive::{Archive, ArchivePosition};
 pub use backup::{BackupSummary, check_backup};
 pub use blobs::{Blobs, MAX_BLOB_BYTES};
 pub use blocking::{blocking, lock};
 pub use bus::Appended;
 pub use connection::{Connection, connect, connect_with};
-pub use consume::{Cause, Group};
+pub use consume::{Group, TracingContext};
 pub use damage::DamageLog;
 pub use directory::{free_bytes, write_atomically};
-pub use erasure::{Eraser, Erasing, Erasures, blob_names};
+pub use erasure::{Eraser, ErasureTxn, Erasures, blob_names};
 pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
 pub use memos::Memos;
 pub use nats::NatsConfig;
 pub use paging::{Page, newest_first};
 pub use platform::Platform;
 pub use projects::{Projects, USER_KEYS};
-pub use rate_limiter::{Allowance, Rate};
+pub use rate_limiter::{Rate, RateLimiter};
 pub use recent_ids::RecentIds;
 pub use registry::Registry;
 pub use replica::Replica;
-pub use secret_cipher::Sealer;
+pub use secret_cipher::SecretCipher;
 pub use server::{
-    CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
-    SlowBody, bearer,
+    CallGuard, ClientAddress, ConnectionLimits, FanOut, Listing, Routing, Running, Server, ServerConfig,
+    ShutdownReason, SlowBody, bearer,
 };
 pub use store::{Engine, Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};

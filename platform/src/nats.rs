@@ -36,7 +36,7 @@ pub struct NatsConfig {
     /// How many NATS servers keep a copy of a new stream.
     pub copies: usize,
     /// How long to wait for NATS at startup.
-    pub patience: Duration,
+    pub startup_timeout: Duration,
     /// The most bytes for all blobs together, so that they leave space for the streams.
     pub max_blob_bytes: Option<u64>,
 }

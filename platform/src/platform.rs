@@ -255,9 +255,9 @@ impl Platform {
         self.consume(Consumer::new(store, self.log(ADVICE), ADVICE, handler));
     }
 
-    /// Like [`Platform::consume_events`], for messages from [`Txn::tell_peers`]. The latest messages may be delivered
+    /// Like [`Platform::consume_events`], for messages from [`Txn::publish_to_peers`]. The latest messages may be delivered
     /// again, in their original order.
-    pub fn consume_peer_news<M: prost::Message + Default>(
+    pub fn consume_peer_messages<M: prost::Message + Default>(
         &self,
         store: &Store,
         handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,

@@ -13,7 +13,7 @@ use crate::lock;
 /// Tracks how much of a quota each project has used. A project may spend a whole period's amount at once, and the
 /// amount refills evenly over the period.
 #[derive(Default)]
-pub struct Allowance(Mutex<HashMap<ProjectName, (f64, Instant)>>);
+pub struct RateLimiter(Mutex<HashMap<ProjectName, (f64, Instant)>>);
 
 /// An amount that may be spent per period.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ impl Rate {
     }
 }
 
-impl Allowance {
+impl RateLimiter {
     /// Spends `cost` if the quota allows it, and returns whether it did. A cost above the whole amount is allowed if
     /// nothing is currently spent.
     pub fn spend(&self, project: &ProjectName, cost: f64, rate: Rate, now: Instant) -> bool {
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn each_project_has_its_own_quota_which_refills_over_time() {
-        let (limiter, start) = (Allowance::default(), Instant::now());
+        let (limiter, start) = (RateLimiter::default(), Instant::now());
         let is_allowed = |project, cost, hours: u64| {
             let now = start + Duration::from_secs(3600 * hours);
             limiter.spend(&ProjectName::new(project).unwrap(), cost, Rate::per_day(100), now)

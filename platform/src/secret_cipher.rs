@@ -8,12 +8,12 @@ use crate::{Error, Registry, Result, ids};
 pub(crate) const KEY_RECORD: &str = "sealing-key";
 
 /// Authenticated encryption of secrets with ChaCha20-Poly1305.
-pub struct Sealer {
+pub struct SecretCipher {
     /// The first key encrypts. All keys are tried for decryption.
     keys: Vec<LessSafeKey>,
 }
 
-impl Sealer {
+impl SecretCipher {
     /// Loads the installation's key, creating it if needed. An operator's key, which can be shared with another
     /// installation, takes precedence for encryption.
     pub async fn load(registry: &Registry, operator_key: Option<&str>) -> Result<Self> {
@@ -68,14 +68,14 @@ mod tests {
 
     #[test]
     fn a_secret_opens_only_with_its_key_and_for_its_owner() {
-        let sealed = Sealer::with_keys(["old"]).seal("shop", "sesame");
-        let later = Sealer::with_keys(["new", "old"]);
+        let sealed = SecretCipher::with_keys(["old"]).seal("shop", "sesame");
+        let later = SecretCipher::with_keys(["new", "old"]);
         assert_eq!(later.open("shop", &sealed).as_deref(), Some("sesame"));
         assert!(
             !later.is_current("shop", &sealed) && later.is_current("shop", &later.seal("shop", "sesame"))
         );
         assert_eq!(
-            (later.open("bank", &sealed), Sealer::with_keys(["new"]).open("shop", &sealed)),
+            (later.open("bank", &sealed), SecretCipher::with_keys(["new"]).open("shop", &sealed)),
             (None, None)
         );
     }

@@ -85,8 +85,8 @@ impl Shared {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let (opened, timeout) = match config.connect().await {
-                Ok(nats) => (Self::on_nats(&nats, damage).await, config.patience.max(ELECTION_TIME)),
-                Err(error) => (Err(error), config.patience),
+                Ok(nats) => (Self::on_nats(&nats, damage).await, config.startup_timeout.max(ELECTION_TIME)),
+                Err(error) => (Err(error), config.startup_timeout),
             };
             match opened {
                 Err(error @ Error::Nats { .. }) if started.elapsed() < timeout => {

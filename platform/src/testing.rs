@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The timeout for waits in tests. It is long enough for a machine that is busy with other tests.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(180);
 const CONFIG_FILE: &str = "nats.conf";
 
 /// Publishes an event as another service would.
@@ -62,7 +62,7 @@ impl Events {
                 }
             }
         };
-        tokio::time::timeout(PATIENCE, wanted).await.unwrap_or_else(|_| panic!("no {noun_and_verb} came"))
+        tokio::time::timeout(TEST_TIMEOUT, wanted).await.unwrap_or_else(|_| panic!("no {noun_and_verb} came"))
     }
 }
 
@@ -165,7 +165,7 @@ fn launch(directory: &Path, port: &str) -> (Child, String) {
         spawn("nats-server").or_else(|_| spawn("/usr/sbin/nats-server")).expect("nats-server is installed");
     let ports_file = directory.join(format!("nats-server_{}.ports", process.id()));
     let started = Instant::now();
-    while started.elapsed() < PATIENCE && matches!(process.try_wait(), Ok(None)) {
+    while started.elapsed() < TEST_TIMEOUT && matches!(process.try_wait(), Ok(None)) {
         let ports = fs::read(&ports_file)
             .ok()
             .and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok());

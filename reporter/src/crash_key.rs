@@ -16,7 +16,9 @@ pub(crate) fn of(report: &Report, trace: &Trace) -> Label {
     // Secrets are removed first, because even a digest of a secret helps an attacker to guess it.
     inquest_ingest_engine::scrub::trace(&mut trace);
     let mut parts = vec![trace.format.name().into(), trace.kind.clone(), stable_message(&trace)];
-    parts.extend([&report.fingerprint, &trace.fingerprint].into_iter().flat_map(|it| report.filled(it)));
+    parts.extend(
+        [&report.fingerprint, &trace.fingerprint].into_iter().flat_map(|it| report.expand_fingerprint(it)),
+    );
     parts.extend(trace.fault_address.map(|address| (address < NULL_PAGE_BYTES).to_string()));
     parts.extend(trace.evidence.iter().map(|evidence| format!("{:?}", evidence.cause)));
     parts.extend(

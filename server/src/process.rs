@@ -3,7 +3,7 @@
 use std::{env, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result};
-use inquest_platform::{Ending, Running, telemetry::Telemetry};
+use inquest_platform::{Running, ShutdownReason, telemetry::Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Passes a process's gRPC and HTTP ports across a restart, since the process may have chosen free ports.
@@ -37,7 +37,7 @@ pub async fn serve(
     let ports = format!("{} {}", running.grpc.port(), running.http.port());
     let ending = running.serve_until(interrupted).await;
     telemetry.stop().await;
-    if ending? == Ending::Interrupted {
+    if ending? == ShutdownReason::Interrupted {
         return Ok(());
     }
     let mut arguments = env::args_os();

@@ -47,7 +47,7 @@ pub async fn start(config: ServerConfig, mut services: Vec<Service>) -> Result<R
             Service::Symex(config) => {
                 inquest_symex::start(&mut server, symex_config(*config, cluster.take())?)
             }
-            Service::Localize => inquest_localize::start(&mut server, inquest_localize::Config::default()),
+            Service::Localize => inquest_localize::start(&mut server),
             Service::Commitsearch(config) => inquest_commitsearch::start(&mut server, config),
             Service::Console(config) => inquest_console::start(&mut server, config),
         }?;

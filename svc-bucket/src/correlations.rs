@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use inquest_bucket_engine::VariantId;
 use inquest_bucket_engine::stats::{Comparison, Profile};
-use inquest_platform::{Error, Place, Result, Txn, blocking};
+use inquest_platform::{ArchivePosition, Error, Result, Txn, blocking};
 use inquest_proto::names::ProgramName;
 
 use crate::Service;
@@ -23,11 +23,11 @@ pub(crate) struct Baseline {
 impl Baseline {
     pub(crate) fn load(service: &Service, program: &ProgramName) -> Result<Self> {
         let stored = Program::load(&service.store, program, Program::ID)?.unwrap_or_default();
-        Ok(Self { program: program.clone(), profiles: read(service, stored.baseline.places())? })
+        Ok(Self { program: program.clone(), profiles: read(service, stored.baseline.positions())? })
     }
 
     pub(crate) fn compare(&self, service: &Service, bucket: &Bucket) -> Result<Comparison> {
-        let own = read(service, bucket.counts.panel.places())?;
+        let own = read(service, bucket.counts.panel.positions())?;
         let mut variants = bucket.variants.clone();
         for id in &bucket.variants {
             let variant = Variant::load(&service.store, &self.program, *id)?;
@@ -79,8 +79,8 @@ pub(crate) async fn compare_due(service: &Service) -> Result<()> {
     Ok(())
 }
 
-fn read(service: &Service, places: impl Iterator<Item = Place>) -> Result<Vec<Vec<u8>>> {
-    places.filter_map(|place| service.profiles.read_unsynced(place).transpose()).collect()
+fn read(service: &Service, positions: impl Iterator<Item = ArchivePosition>) -> Result<Vec<Vec<u8>>> {
+    positions.filter_map(|position| service.profiles.read_unsynced(position).transpose()).collect()
 }
 
 /// Decodes the profiles that `is_wanted` accepts. Each profile is stored with the variant of the report that it came

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use inquest_platform::{Eraser, Erasing, Key, Place, Result, blob_names, blocking};
-use inquest_proto::internal::{Reach, Target};
+use inquest_platform::{ArchivePosition, Eraser, ErasureTxn, Key, Result, blob_names, blocking};
+use inquest_proto::internal::{ErasureScope, Target};
 use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::v1::Investigation;
 use prost::Message;
@@ -27,21 +27,21 @@ impl Eraser for Service {
         &[INVESTIGATION_PROGRAMS, symbols::WAITERS]
     }
 
-    async fn prepare(&self, reach: &Reach) -> Result<()> {
+    async fn prepare(&self, scope: &ErasureScope) -> Result<()> {
         self.ranking.until_loaded().await;
-        match reach.whole() {
+        match scope.whole() {
             Some(_) => Ok(()),
             // A report's bucket and profile are known only after it has been counted.
             None => self.platform.until_work_is_settled(&self.store).await,
         }
     }
 
-    fn erase(&self, erasing: &mut Erasing<'_>) -> Result<()> {
-        let reach = erasing.reach;
-        let reports = |source: &Source| reach.selects(&source.report_id, source.user, source.receive_time);
+    fn erase(&self, erasing: &mut ErasureTxn<'_>) -> Result<()> {
+        let scope = erasing.scope;
+        let reports = |source: &Source| scope.selects(&source.report_id, source.user, source.receive_time);
         let mut selector = Selector { reports: &reports, user: None, bucket: None };
-        let mut programs = Programs::All(reach.project.clone());
-        match &reach.target {
+        let mut programs = Programs::All(scope.project.clone());
+        match &scope.target {
             Target::User(hash) => selector.user = Some(*hash),
             Target::Sample(_) => {}
             Target::Bucket(program, id) => {
@@ -49,7 +49,7 @@ impl Eraser for Service {
             }
             Target::Whole(whole) => {
                 self.ranking.programs(whole).iter().for_each(|program| self.ranking.forget(program));
-                self.program_lists.forget(&reach.project);
+                self.program_lists.forget(&scope.project);
                 return Ok(());
             }
         }
@@ -60,9 +60,9 @@ impl Eraser for Service {
     }
 
     /// Erases the crashes that the jobs of erased investigations reported before they learned of the erasure.
-    fn erase_dependents(&self, erasing: &mut Erasing<'_>) -> Result<()> {
-        let programs: HashSet<_> = erasing.reach.dependents.iter().map(|(program, _)| program).collect();
-        let since = erasing.reach.time.seconds;
+    fn erase_dependents(&self, erasing: &mut ErasureTxn<'_>) -> Result<()> {
+        let programs: HashSet<_> = erasing.scope.dependents.iter().map(|(program, _)| program).collect();
+        let since = erasing.scope.time.seconds;
         let mut known = programs
             .into_iter()
             .filter(|it| !self.ranking.programs(&Programs::One((*it).clone())).is_empty());
@@ -70,20 +70,20 @@ impl Eraser for Service {
     }
 
     /// Erases every archived record that no bucket refers to any more, because a record does not name its project.
-    async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
-        let (service, project, write_lock) = (self.clone(), reach.project.clone(), self.store.begin().await);
+    async fn scrub(&self, scope: &ErasureScope) -> Result<Vec<String>> {
+        let (service, project, write_lock) = (self.clone(), scope.project.clone(), self.store.begin().await);
         blocking(move || {
             // No transaction is running, so every record before these positions is either referenced already or never
             // will be.
             let (samples_end, profiles_end) = (service.samples.seal()?, service.profiles.seal()?);
             drop(write_lock);
-            let ((samples, profiles), mut blobs) = (service.places_in_use()?, Vec::new());
-            service.samples.retain(samples_end, |place, sample| {
-                let is_kept = samples.contains(&place);
+            let ((samples, profiles), mut blobs) = (service.positions_in_use()?, Vec::new());
+            service.samples.retain(samples_end, |position, sample| {
+                let is_kept = samples.contains(&position);
                 blobs.extend(is_kept.then(|| blob_names(&project, sample)).into_iter().flatten());
                 is_kept
             })?;
-            service.profiles.retain(profiles_end, |place, _| profiles.contains(&place)).map(|()| blobs)
+            service.profiles.retain(profiles_end, |position, _| profiles.contains(&position)).map(|()| blobs)
         })
         .await
     }
@@ -94,7 +94,7 @@ impl Service {
     /// that a crash cannot leave one without the other.
     fn erase_in(
         &self,
-        erasing: &mut Erasing<'_>,
+        erasing: &mut ErasureTxn<'_>,
         program: &ProgramName,
         selector: &Selector<'_>,
     ) -> Result<()> {
@@ -136,7 +136,7 @@ impl Service {
     /// investigation. Their inputs may be mutations of an erased input.
     fn erase_generated(
         &self,
-        erasing: &mut Erasing<'_>,
+        erasing: &mut ErasureTxn<'_>,
         program: &ProgramName,
         periods: &[RangeInclusive<i64>],
     ) -> Result<()> {
@@ -148,19 +148,19 @@ impl Service {
     }
 
     /// The archive positions of the samples and of the profiles that records refer to.
-    fn places_in_use(&self) -> Result<(HashSet<Place>, HashSet<Place>)> {
+    fn positions_in_use(&self) -> Result<(HashSet<ArchivePosition>, HashSet<ArchivePosition>)> {
         let (mut samples, mut profiles) = (HashSet::new(), HashSet::new());
         for entry in self.store.scan_table(BUCKETS) {
             let bucket = Bucket::unpack(entry?.1)?;
-            samples.extend(bucket.record.samples.iter().map(|sample| sample.place));
-            profiles.extend(bucket.counts.panel.places());
+            samples.extend(bucket.record.samples.iter().map(|sample| sample.position));
+            profiles.extend(bucket.counts.panel.positions());
         }
         for entry in self.store.scan_table(Variant::TABLE) {
             profiles
-                .extend(Variant::unpack(entry?.1)?.counts.iter().flat_map(|counts| counts.panel.places()));
+                .extend(Variant::unpack(entry?.1)?.counts.iter().flat_map(|counts| counts.panel.positions()));
         }
         for entry in self.store.scan_table(Program::TABLE) {
-            profiles.extend(Program::unpack(entry?.1)?.baseline.places());
+            profiles.extend(Program::unpack(entry?.1)?.baseline.positions());
         }
         Ok((samples, profiles))
     }

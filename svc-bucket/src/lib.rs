@@ -59,7 +59,7 @@ const DEADLINE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Adds the service to a server, and starts its consumers and timers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
-    let Some(store) = server.host_in(config.engine, NAME, FORMAT_VERSION)? else { return Ok(()) };
+    let Some(store) = server.host_with_engine(config.engine, NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Service::open(NAME, platform, store, config)?;
     service.platform.spawn("bucket maintenance", run(service.clone()));
     service.platform.spawn("the check of investigation deadlines", watch_deadlines(service.store.clone()));
@@ -108,7 +108,7 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &replays::REPLAYS, replays::WORKERS, move |task| {
         replays::run(shared.clone(), task)
     });
-    platform.consume_peer_news(store, events::handle_project_change);
+    platform.consume_peer_messages(store, events::handle_project_change);
     symbols::run(&service);
     // This must start after the task queues, because the consumer lets blobs expire once all the queues that it knows
     // are empty.

@@ -5,5 +5,5 @@ use inquest_proto::internal::v1::{ProjectChange, project_change::Change};
 use inquest_proto::names::ProjectName;
 
 pub(crate) fn publish(txn: &mut Txn, project: &ProjectName, change: Change) -> Result<()> {
-    txn.tell_peers(&ProjectChange { project: project.id().into(), change: Some(change) })
+    txn.publish_to_peers(&ProjectChange { project: project.id().into(), change: Some(change) })
 }

@@ -176,7 +176,7 @@ fn prepare_bucket(
 fn reparsed(sample: Sample, has_parser_changed: bool) -> Trace {
     let (report, stored) =
         (sample.report.unwrap_or_default(), Trace::from(&sample.trace.unwrap_or_default()));
-    let fingerprint = report.filled(&stored.fingerprint);
+    let fingerprint = report.expand_fingerprint(&stored.fingerprint);
     // If symbols supplied the stored frames' names, parsing the text again would lose them.
     let is_plain = stored.frames.iter().all(|frame| frame.offset.is_none() || frame.line.is_none());
     let text = Some(report.text()).filter(|_| has_parser_changed && is_plain && sample.full_text.is_none());

@@ -13,7 +13,7 @@ pub(crate) const MAX_CORRELATIONS: usize = 8;
 /// Whether a bucket should be checked for correlations: its machines have doubled since the last check, or it was hit
 /// at least a day after that check.
 pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> bool {
-    let machines = counts.panel.places().len();
+    let machines = counts.panel.positions().len();
     let is_stale = record.active_time >= record.compare_time + DAY_SECONDS;
     record.is_open()
         && record.correlations.len() < MAX_CORRELATIONS

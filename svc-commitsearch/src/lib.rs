@@ -64,7 +64,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         webhook_sender: WebhookSender::new(config.webhook_hosts),
         history: config.history,
         secrets_key: config.secrets_key,
-        sealer: Arc::default(),
+        cipher: Arc::default(),
         fix_checks: Arc::new(tokio::sync::Semaphore::new(api::MAX_FIX_CHECKS)),
         ready: CancellationToken::new(),
         platform,

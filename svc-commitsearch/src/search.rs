@@ -1,7 +1,7 @@
 //! Runs one search of a program's repositories, for an API call, an alert or an investigation.
 
 use inquest_commitsearch_engine::{
-    Misfit, PathFilter, Query, Range, Ranking, Report, Repository, SuspiciousLine, rank,
+    LineMismatch, PathFilter, Query, Range, Ranking, Report, Repository, SuspiciousLine, rank,
 };
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{Build, BuildSource, CommitRanking};
@@ -39,20 +39,21 @@ pub(crate) struct Found {
     /// The version of the bad build, or empty if the bad revision is not a build.
     pub(crate) version: String,
     /// How the trace's lines contradict the bad revision, if they do.
-    misfit: Option<Misfit>,
+    line_mismatch: Option<LineMismatch>,
 }
 
 impl Found {
     pub(crate) fn present(&self, count: usize) -> CommitRanking {
         let mut ranking = across_repositories(&self.range, &self.others, &self.ranking, count);
-        if let (Some(misfit), Some(outcome)) = (&self.misfit, &mut ranking.outcome) {
+        if let (Some(line_mismatch), Some(outcome)) = (&self.line_mismatch, &mut ranking.outcome) {
             let bad = if matches!(&*self.version, "" | "HEAD") {
                 self.range.bad.short()
             } else {
                 format!("version {}", self.version)
             };
             outcome.summary += &format!("; the trace's lines do not fit {bad}");
-            outcome.detail = format!("{}\n{}", misfit.describe(&bad), outcome.detail).trim_end().to_owned();
+            outcome.detail =
+                format!("{}\n{}", line_mismatch.describe(&bad), outcome.detail).trim_end().to_owned();
         }
         ranking
     }
@@ -115,8 +116,8 @@ impl Search {
             let parsed =
                 self.trace.is_none().then(|| inquest_stacktrace::parse(&self.symptom).ok()).flatten();
             let report = Report { text: &self.symptom, trace: self.trace.as_ref().or(parsed.as_ref()) };
-            let misfit = repository.misfit(report, bad)?;
-            Ok(Found { address: own, range, others, ranking, version, misfit })
+            let line_mismatch = repository.line_mismatch(report, bad)?;
+            Ok(Found { address: own, range, others, ranking, version, line_mismatch })
         };
         service.repositories.read(&address, work).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inquest_platform::{CancellationToken, Platform, Sealer, Store};
+use inquest_platform::{CancellationToken, Platform, SecretCipher, Store};
 
 use crate::alerts::WebhookSender;
 use crate::repositories::Repositories;
@@ -15,7 +15,7 @@ pub(crate) struct Service {
     pub(crate) webhook_sender: WebhookSender,
     pub(crate) history: usize,
     pub(crate) secrets_key: Option<String>,
-    pub(crate) sealer: Arc<tokio::sync::OnceCell<Sealer>>,
+    pub(crate) cipher: Arc<tokio::sync::OnceCell<SecretCipher>>,
     /// Limits the number of fix checks that run at once.
     pub(crate) fix_checks: Arc<tokio::sync::Semaphore>,
     /// Fires once the secrets of the stored programs are sealed and the owners of their repositories are recorded.

@@ -351,7 +351,7 @@ fn scrubbed_trace(report: &Report, mut trace: parsed::Trace, secrets: scrub::Sec
     if !report.fingerprint.is_empty() {
         trace.fingerprint.clone_from(&report.fingerprint);
     }
-    trace.fingerprint = report.filled(&trace.fingerprint);
+    trace.fingerprint = report.expand_fingerprint(&trace.fingerprint);
     scrub::trace_with(&mut trace, secrets);
     Trace::from(&trace)
 }

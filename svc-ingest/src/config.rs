@@ -8,7 +8,7 @@ pub struct Config {
     /// them. The rest allows for memory that the allocator has not yet released.
     pub max_bytes: usize,
     /// How many bytes of blobs a project may send in a day.
-    pub blob_bytes_a_day: usize,
+    pub blob_bytes_per_day: usize,
     /// How many crash keys of one program have a cached answer. The oldest are evicted.
     pub max_crash_keys: u64,
 }
@@ -18,7 +18,7 @@ impl Default for Config {
         Self {
             max_requests: 16_384,
             max_bytes: 640 << 20,
-            blob_bytes_a_day: 16 << 30,
+            blob_bytes_per_day: 16 << 30,
             max_crash_keys: 250_000,
         }
     }

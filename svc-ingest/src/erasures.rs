@@ -31,7 +31,7 @@ impl ErasureService for ErasureApi {
     async fn erase_user(&self, request: Request<EraseUserRequest>) -> RpcResult<Erasure> {
         let (caller, EraseUserRequest { parent, who }) = Caller::of(request)?;
         let project = ProjectName::parse(&parent)?;
-        caller.may(Scope::Write, &project)?;
+        caller.authorize(Scope::Write, &project)?;
         let hash = match who {
             Some(Who::User(user)) if !user.trim().is_empty() => inquest_platform::ids::user_hash(
                 &Senders::new(self.0.clone()).user_key(&project).await?,
@@ -53,7 +53,7 @@ impl ErasureService for ErasureApi {
         let form = "must be projects/*/programs/*/buckets/*/samples/*";
         let ((programs, _), (_, id)) = parts.ok_or_else(|| invalid_field("name", form))?;
         let programs = Programs::parse(programs)?;
-        caller.may(Scope::Write, programs.project())?;
+        caller.authorize(Scope::Write, programs.project())?;
         if !is_hex(id, 32) {
             return Err(invalid_field("name", "a report's id is 32 hex digits"));
         }
@@ -63,7 +63,7 @@ impl ErasureService for ErasureApi {
     async fn erase_bucket(&self, request: Request<EraseBucketRequest>) -> RpcResult<Erasure> {
         let (caller, EraseBucketRequest { name }) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&name, "buckets")?;
-        caller.may(Scope::Write, programs.project())?;
+        caller.authorize(Scope::Write, programs.project())?;
         let mut buckets = BucketServiceClient::new(self.0.connection());
         let name = match (buckets.get_bucket(GetBucketRequest { name: name.clone() }).await, &programs) {
             (Ok(bucket), _) => bucket.into_inner().name,
@@ -76,14 +76,14 @@ impl ErasureService for ErasureApi {
 
     async fn erase_program(&self, request: Request<EraseProgramRequest>) -> RpcResult<Erasure> {
         let (caller, EraseProgramRequest { name }) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let program = ProgramName::parse(&name)?;
         self.request(&caller, program.project(), Kind::Program, program.to_string()).await
     }
 
     async fn erase_project(&self, request: Request<EraseProjectRequest>) -> RpcResult<Erasure> {
         let (caller, EraseProjectRequest { name }) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let project = ProjectName::parse(&name)?;
         self.request(&caller, &project, Kind::Project, project.to_string()).await
     }
@@ -92,14 +92,14 @@ impl ErasureService for ErasureApi {
         let (caller, GetErasureRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, "erasures")?;
         // A token that may request an erasure may also check its progress.
-        caller.may(Scope::Write, &project).or_else(|_| caller.may(Scope::Read, &project))?;
+        caller.authorize(Scope::Write, &project).or_else(|_| caller.authorize(Scope::Read, &project))?;
         self.0.erasures().get(&name).await.map(Response::new)
     }
 
     async fn list_erasures(&self, request: Request<ListErasuresRequest>) -> RpcResult<ListErasuresResponse> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Read, &project)?;
+        caller.authorize(Scope::Read, &project)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (erasures, next_page_token) = page.cut(self.0.erasures().list(&project).await?);
         Ok(Response::new(ListErasuresResponse { erasures, next_page_token }))

@@ -73,7 +73,7 @@ impl Intake {
             body_timeout: server.config().limits.body_timeout,
             admission: Admission::new(config.max_requests, config.max_bytes / 2),
             workers: Workers::new(config.max_bytes / 8 * 3),
-            quotas: Quotas::new(config.blob_bytes_a_day),
+            quotas: Quotas::new(config.blob_bytes_per_day),
             answer_cache: AnswerCache::new(store),
             drops: DropCounters::default(),
             uploads: Uploads::new(server.config()),
@@ -159,7 +159,7 @@ impl Intake {
             _ => !report.attachments.is_empty(),
         });
         if has_blobs {
-            self.with_retries(|| self.platform.blobs().room_for_reports()).await
+            self.with_retries(|| self.platform.blobs().free_bytes_for_reports()).await
         } else {
             Ok(u64::MAX)
         }

@@ -106,7 +106,7 @@ impl ProjectService for ProjectApi {
         request: Request<CreateProjectRequest>,
     ) -> Result<Response<Project>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let name =
             ProjectName::new(&request.project_id).map_err(|error| invalid_field("project_id", error))?;
         let creation_id = ids::for_request(name.id(), &request.request_id);
@@ -120,7 +120,7 @@ impl ProjectService for ProjectApi {
         request: Request<UpdateProjectRequest>,
     ) -> Result<Response<Project>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let (wanted, mask) =
             (request.project.unwrap_or_default(), request.update_mask.unwrap_or_default().paths);
         let name = ProjectName::parse(&wanted.name)?;
@@ -130,7 +130,7 @@ impl ProjectService for ProjectApi {
     async fn get_project(&self, request: Request<GetProjectRequest>) -> Result<Response<Project>, Status> {
         let (caller, request) = Caller::of(request)?;
         let name = ProjectName::parse(&request.name)?;
-        caller.may(Scope::Read, &name)?;
+        caller.authorize(Scope::Read, &name)?;
         Ok(Response::new(self.0.projects().find(&name).await?))
     }
 
@@ -141,7 +141,7 @@ impl ProjectService for ProjectApi {
         let (caller, request) = Caller::of(request)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let readable = self.0.projects().list().await?.into_iter().filter(|project| {
-            ProjectName::parse(&project.name).is_ok_and(|name| caller.may(Scope::Read, &name).is_ok())
+            ProjectName::parse(&project.name).is_ok_and(|name| caller.authorize(Scope::Read, &name).is_ok())
         });
         let (projects, next_page_token) = page.cut(readable);
         Ok(Response::new(ListProjectsResponse { projects, next_page_token }))
@@ -149,7 +149,7 @@ impl ProjectService for ProjectApi {
 
     async fn create_token(&self, request: Request<CreateTokenRequest>) -> Result<Response<Token>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let project = ProjectName::parse(&request.parent)?;
         self.0.projects().find(&project).await?;
         let Token { description, mut scopes, program, expire_time, .. } = request.token.unwrap_or_default();
@@ -202,7 +202,7 @@ impl ProjectService for ProjectApi {
 
     async fn rotate_token(&self, request: Request<RotateTokenRequest>) -> Result<Response<Token>, Status> {
         let (caller, RotateTokenRequest { name, overlap }) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let (project, _) = ProjectName::parse_child(&name, "tokens")?;
         let overlap = overlap.map_or(Some(DEFAULT_OVERLAP), time::duration).filter(|it| *it <= MAX_OVERLAP);
         let overlap = overlap.ok_or_else(|| invalid_field("overlap", "must be from zero to a year"))?;
@@ -215,7 +215,7 @@ impl ProjectService for ProjectApi {
         request: Request<ListTokensRequest>,
     ) -> Result<Response<ListTokensResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         let project = ProjectName::parse(&request.parent)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         self.0.projects().find(&project).await?;
@@ -228,7 +228,7 @@ impl ProjectService for ProjectApi {
 
     async fn delete_token(&self, request: Request<DeleteTokenRequest>) -> Result<Response<Empty>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may_administer()?;
+        caller.require_administrator()?;
         ProjectName::parse_child(&request.name, "tokens")?;
         match self.0.access().revoke(&request.name).await? {
             true => Ok(Response::new(Empty {})),

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use inquest_platform::{Allowance, Appended, Rate, RecentIds, lock};
+use inquest_platform::{Appended, Rate, RateLimiter, RecentIds, lock};
 use inquest_proto::{
     names::ProjectName,
     time,
@@ -18,10 +18,10 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Quotas {
     /// The default for a project that has no upload quota of its own.
-    blob_bytes_a_day: u64,
-    reports: Allowance,
-    crash_keys: Allowance,
-    blobs: Allowance,
+    blob_bytes_per_day: u64,
+    reports: RateLimiter,
+    crash_keys: RateLimiter,
+    blobs: RateLimiter,
     /// The ids of stored messages that were charged. A retry of such a message is accepted even if the quota is used
     /// up.
     charged: Mutex<RecentIds>,
@@ -38,9 +38,9 @@ pub(crate) struct Charge<'a> {
 }
 
 impl Quotas {
-    pub(crate) fn new(blob_bytes_a_day: usize) -> Self {
+    pub(crate) fn new(blob_bytes_per_day: usize) -> Self {
         let (reports, crash_keys, blobs, charged) = Default::default();
-        Self { blob_bytes_a_day: blob_bytes_a_day as u64, reports, crash_keys, blobs, charged }
+        Self { blob_bytes_per_day: blob_bytes_per_day as u64, reports, crash_keys, blobs, charged }
     }
 
     /// Whether a message with this id has been charged for and stored.
@@ -70,7 +70,7 @@ impl Charge<'_> {
     /// Charges for a blob. It counts once for each day of its lifetime, whether or not its report becomes a sample.
     pub(crate) fn add_blob(&mut self, bytes: usize, lifetime: Duration) -> Result<(), Refusal> {
         let own = self.quota.upload_mib_per_day.map(|mib| u64::from(mib) << 20);
-        let rate = Rate::per_day(own.unwrap_or(self.quotas.blob_bytes_a_day));
+        let rate = Rate::per_day(own.unwrap_or(self.quotas.blob_bytes_per_day));
         let cost = bytes as f64 * lifetime.div_duration_f64(DAY);
         let share = "dumps, attachments and long texts per day";
         self.blobs +=
@@ -98,7 +98,7 @@ impl Charge<'_> {
     }
 
     /// Charges `cost` and returns the amount charged, which is zero if there is no quota.
-    fn spend(&self, used: &Allowance, cost: f64, rate: Option<Rate>, share: &str) -> Result<f64, Refusal> {
+    fn spend(&self, used: &RateLimiter, cost: f64, rate: Option<Rate>, share: &str) -> Result<f64, Refusal> {
         match rate {
             None => Ok(0.0),
             Some(rate) if used.spend(self.project, cost, rate, Instant::now()) => Ok(cost),

@@ -44,7 +44,7 @@ impl Senders {
     }
 
     async fn to(&self, caller: &Caller, project: ProjectName) -> Result<Sender, Refusal> {
-        caller.may(Scope::Ingest, &project)?;
+        caller.authorize(Scope::Ingest, &project)?;
         let user_key = self.user_key(&project).await?;
         Ok(Sender {
             owner: Owner::project(project.id()),

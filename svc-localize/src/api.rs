@@ -40,7 +40,7 @@ impl LocalizeService for Api {
         let (caller, mut parts) = Caller::of(request)?;
         let first = parts.message().await?.ok_or_else(|| invalid_field("parent", "no message was sent"))?;
         let program = ProgramName::parse(&first.parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         if !first.build.is_empty() {
             child_of(&program, "build", &first.build, "builds")?;
         }
@@ -99,7 +99,7 @@ impl LocalizeService for Api {
     async fn create_session(&self, request: Request<CreateSessionRequest>) -> RpcResult<Session> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         let Session { spectra_set, formula, method, grain, .. } = request.session.unwrap_or_default();
         known_value::<Formula>("session.formula", formula)?;
         known_value::<Method>("session.method", method)?;
@@ -186,7 +186,7 @@ impl Api {
         table: &'static str,
     ) -> Result<(ProgramName, String), Status> {
         let (programs, id) = Programs::parse_child(name, table)?;
-        caller.may(scope, programs.project())?;
+        caller.authorize(scope, programs.project())?;
         if let Programs::One(program) = programs {
             return Ok((program, id));
         }
@@ -212,7 +212,7 @@ impl Api {
         listed: fn(M) -> (Option<Timestamp>, M),
     ) -> Result<Vec<M>, Status> {
         let programs = Programs::parse(parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let store = self.0.store.clone();
         blocking(move || {
             let records =

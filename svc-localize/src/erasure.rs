@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use inquest_platform::{Eraser, Result};
-use inquest_proto::internal::Reach;
+use inquest_proto::internal::ErasureScope;
 
 use crate::service::Localize;
 
@@ -13,7 +13,7 @@ pub(crate) struct MemoryEraser(pub(crate) Arc<Localize>);
 
 #[tonic::async_trait]
 impl Eraser for MemoryEraser {
-    async fn scrub(&self, _: &Reach) -> Result<Vec<String>> {
+    async fn scrub(&self, _: &ErasureScope) -> Result<Vec<String>> {
         self.0.session_cache.clear().await;
         self.0.last_spectra.clear();
         Ok(Vec::new())

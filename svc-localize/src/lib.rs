@@ -25,7 +25,7 @@ use inquest_platform::Server;
 use inquest_proto::v1::localize_service_server::{LocalizeServiceServer, SERVICE_NAME};
 
 pub use messages::{
-    formula, method, plain_method, ranked_element, spectra_of, to_rank, upload_parts, verdict,
+    formula, label_kind, method, plain_method, ranked_element, spectra_of, to_rank, upload_parts,
 };
 
 pub use records::FORMAT_VERSION;

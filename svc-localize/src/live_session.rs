@@ -93,7 +93,7 @@ impl LiveSession {
             let element = self.engine.spectra().name(label.element);
             session.labels.push(earlier.remove(element).unwrap_or_else(|| v1::ElementLabel {
                 element: element.to_owned(),
-                judgement: messages::judgement(label.verdict).into(),
+                judgement: messages::judgement(label.kind).into(),
                 actor: editor.token.clone(),
                 client_id: editor.client_id.clone(),
             }));
@@ -137,9 +137,9 @@ impl LiveSession {
             return Err(Error::TooManyLabels);
         }
         let label = |label: &v1::ElementLabel| {
-            let verdict = messages::verdict(label.judgement());
-            let verdict = verdict.ok_or_else(|| Error::NoJudgement(label.element.clone()))?;
-            Ok(Label { element: self.column(&label.element)?, verdict })
+            let kind = messages::label_kind(label.judgement());
+            let kind = kind.ok_or_else(|| Error::NoJudgement(label.element.clone()))?;
+            Ok(Label { element: self.column(&label.element)?, kind })
         };
         let labels: Vec<Label> = labels.iter().map(label).collect::<Result<_, Error>>()?;
         let in_force = self.engine.labels();

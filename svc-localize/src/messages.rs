@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Formula, Grain, Location, Method, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test,
-    ValueDifference, Verdict,
+    Formula, Grain, LabelKind, Location, Method, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError,
+    Test, ValueDifference,
 };
 use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, element_label::Judgement, session};
 use prost::Message;
@@ -164,18 +164,18 @@ pub fn to_rank(spectra: Arc<Spectra>, grain: v1::Grain) -> Result<Arc<Spectra>, 
 }
 
 /// Converts the API's judgement to the engine's kind of label. Returns `None` if it is unspecified.
-pub fn verdict(judgement: Judgement) -> Option<Verdict> {
+pub fn label_kind(judgement: Judgement) -> Option<LabelKind> {
     match judgement {
         Judgement::Unspecified => None,
-        Judgement::Clean => Some(Verdict::Clean),
-        Judgement::Faulty => Some(Verdict::Faulty),
+        Judgement::Clean => Some(LabelKind::Clean),
+        Judgement::Faulty => Some(LabelKind::Faulty),
     }
 }
 
-pub(crate) fn judgement(verdict: Verdict) -> Judgement {
-    match verdict {
-        Verdict::Clean => Judgement::Clean,
-        Verdict::Faulty => Judgement::Faulty,
+pub(crate) fn judgement(kind: LabelKind) -> Judgement {
+    match kind {
+        LabelKind::Clean => Judgement::Clean,
+        LabelKind::Faulty => Judgement::Faulty,
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) struct Api(pub(crate) Jobs);
 impl Api {
     fn find(&self, caller: &Caller, scope: Scope, name: &str) -> Result<JobId, Status> {
         let (programs, id) = Programs::parse_child(name, COLLECTION)?;
-        caller.may(scope, programs.project())?;
+        caller.authorize(scope, programs.project())?;
         self.0.find(&programs, &id)
     }
 }
@@ -29,7 +29,7 @@ impl SymexService for Api {
     async fn create_job(&self, request: Request<CreateJobRequest>) -> Result<Response<Job>, Status> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         let job = request.job.ok_or_else(|| invalid_field("job", "is required"))?;
         let id = JobId { id: ids::for_request(&program.to_string(), &request.request_id), program };
         self.0.create(&id, job).await?;
@@ -47,7 +47,7 @@ impl SymexService for Api {
     ) -> Result<Response<ListJobsResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (jobs, next_page_token) = self.0.list(programs, page).await?;
         Ok(Response::new(ListJobsResponse { jobs, next_page_token }))

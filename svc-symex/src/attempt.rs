@@ -14,7 +14,7 @@ use inquest_proto::v1::{
     Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Sanitizer, Target, Test,
     TestCommand, TestSuite, target::Program,
 };
-use inquest_runtimes::{Scripting, scripting_for};
+use inquest_runtimes::{TestLanguage, test_language_for};
 use inquest_sandbox::Backend;
 use inquest_stacktrace::Corruption;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -23,7 +23,7 @@ use tonic::Status;
 use crate::failure::is_retryable;
 use crate::inputs::check_inputs;
 use crate::jobs::{BLOB_LIFETIME, RETENTION};
-use crate::work::{Generated, Generation, InitialState, Scripts};
+use crate::work::{Generated, Generation, InitialState, ScriptTests};
 use crate::{Builder, Caller, Executable, Failure, Recipe, feedback, initial_state, validate, work};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
@@ -124,7 +124,7 @@ impl Attempt {
             Work::Check(_) => None,
         };
         let target = Target { report: target.report.or(report), ..target };
-        match (work, target.report.as_ref().and_then(scripting_for)) {
+        match (work, target.report.as_ref().and_then(test_language_for)) {
             (Work::Generate(work), None) => self.generate(target, &job, work).await,
             (Work::Generate(work), Some(runtime)) => self.generate_scripts(runtime, target, work).await,
             (Work::Run(work), runtime) => self.run(runtime, target, work, job.round_count).await,
@@ -144,7 +144,7 @@ impl Attempt {
 
     async fn generate_scripts(
         &self,
-        runtime: &'static dyn Scripting,
+        runtime: &'static dyn TestLanguage,
         target: Target,
         work: GenerateWork,
     ) -> Result<job::Result, AttemptError> {
@@ -158,7 +158,7 @@ impl Attempt {
         let (progress, finish_early) = (self.progress.clone(), self.finish_early.clone());
         let found = self.until_stopped(move |cancel| {
             let scripts =
-                Scripts { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
+                ScriptTests { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
             scripts
                 .generate(&request, baseline.as_deref(), &finish_early, &|now| *lock(&progress) = Some(now))
         });
@@ -336,7 +336,7 @@ impl Attempt {
 
     async fn run(
         &self,
-        runtime: Option<&'static dyn Scripting>,
+        runtime: Option<&'static dyn TestLanguage>,
         target: Target,
         mut work: RunWork,
         rounds: u32,
@@ -360,7 +360,7 @@ impl Attempt {
             self.send_news(Some(News::Running(true))).await;
             self.until_stopped(move |cancel| {
                 let scripts =
-                    Scripts { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
+                    ScriptTests { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
                 let files = regression_test.map(|test| scripts.regression_test(&test)).transpose()?;
                 Ok((scripts.run(&work, &tests, rounds, &on_progress)?, files))
             })

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use inquest_platform::{Eraser, Erasing, Error, Result, blocking};
-use inquest_proto::internal::Reach;
+use inquest_platform::{Eraser, ErasureTxn, Error, Result, blocking};
+use inquest_proto::internal::ErasureScope;
 
 use crate::jobs::Jobs;
 use crate::{Builder, feedback};
@@ -15,8 +15,8 @@ pub(crate) struct SymexEraser {
 
 #[tonic::async_trait]
 impl Eraser for SymexEraser {
-    fn erase_dependents(&self, erasing: &mut Erasing<'_>) -> Result<()> {
-        for program in erasing.reach.dependents.iter().map(|(program, _)| program).collect::<BTreeSet<_>>() {
+    fn erase_dependents(&self, erasing: &mut ErasureTxn<'_>) -> Result<()> {
+        for program in erasing.scope.dependents.iter().map(|(program, _)| program).collect::<BTreeSet<_>>() {
             self.jobs.erase(erasing, program)?;
             feedback::erase(&self.jobs, erasing, program)?;
         }
@@ -24,9 +24,9 @@ impl Eraser for SymexEraser {
     }
 
     /// A project's programs share their caches, so the remaining programs must rebuild once.
-    async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
-        if reach.whole().is_some() {
-            let builder = self.builder.clone().for_project(reach.project.to_string());
+    async fn scrub(&self, scope: &ErasureScope) -> Result<Vec<String>> {
+        if scope.whole().is_some() {
+            let builder = self.builder.clone().for_project(scope.project.to_string());
             let cleared = blocking(move || builder.clear_caches()).await;
             cleared.map_err(|cause| Error::Io { action: "clear the caches of builds".into(), cause })?;
         }

@@ -15,7 +15,7 @@ pub fn examples_in(snapshot: &[u8], names: &[&str]) -> io::Result<Examples> {
     for entry in tar::Archive::new(MultiGzDecoder::new(snapshot).take(MAX_SOURCE_BYTES)).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.to_string_lossy().trim_start_matches("./").to_owned();
-        if entry.header().entry_type().is_file() && files.wants(&path, entry.size()) {
+        if entry.header().entry_type().is_file() && files.accepts(&path, entry.size()) {
             let mut content = Vec::new();
             entry.read_to_end(&mut content)?;
             files.add(&path, content);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inquest_platform::{Erasing, Key, Platform, Result, Task, TaskQueue, blocking, ids};
+use inquest_platform::{ErasureTxn, Key, Platform, Result, Task, TaskQueue, blocking, ids};
 use inquest_proto::names::{ProgramName, ProjectName, id_of};
 use inquest_proto::time;
 use inquest_proto::v1::ingest_service_client::IngestServiceClient;
@@ -96,11 +96,11 @@ pub(crate) async fn queue(
 }
 
 /// Removes the reports of the crashes that a program's erased investigations have found.
-pub(crate) fn erase(jobs: &Jobs, erasing: &mut Erasing<'_>, program: &ProgramName) -> Result<()> {
+pub(crate) fn erase(jobs: &Jobs, erasing: &mut ErasureTxn<'_>, program: &ProgramName) -> Result<()> {
     for entry in jobs.store.scan::<Queued>(&Key::new(program, QUEUED)) {
         let (key, queued) = entry?;
         let owner = id_of(&queued.investigation);
-        if erasing.reach.dependents.iter().any(|(own, id)| own == program && *id == owner) {
+        if erasing.scope.dependents.iter().any(|(own, id)| own == program && *id == owner) {
             QUEUE.cancel(erasing.txn, program, &queued.request_id);
             erasing.remove(key, &queued)?;
         }

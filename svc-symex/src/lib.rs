@@ -43,10 +43,10 @@ pub use feedback::report_of;
 pub use inputs::{
     as_suite, inputs_in, read_driver, with_repository_paths, write_driver, write_suite, write_test,
 };
-pub use inquest_runtimes::{Host, SCRIPTING, Scripting, in_repository};
+pub use inquest_runtimes::{Host, TEST_LANGUAGES, TestLanguage, in_repository};
 pub use kubernetes::{Cluster, KubernetesConfig, run_in_pod};
 pub use shell_test::{Expected, SHELL_TEST_MARK, ShellTest};
-pub use work::{Scripts, check};
+pub use work::{ScriptTests, check};
 
 pub const NAME: &str = "symex";
 pub const FORMAT_VERSION: u32 = 2;
@@ -68,7 +68,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
         None => {
             // A process that also runs the other services is still useful without a sandbox.
             if let Some(Err(error)) = (server.config().name == NAME).then(inquest_sandbox::Backend::detect) {
-                server.note_defect(error.to_string());
+                server.mark_unready(error.to_string());
             }
             let pool = pool::Pool::new(platform.clone(), builder, &config);
             server.add_service(pool.clone().into_server());

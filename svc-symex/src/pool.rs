@@ -103,7 +103,7 @@ impl WorkerService for Pool {
         request: Request<Streaming<CarryOutRequest>>,
     ) -> Result<Response<Self::CarryOutStream>, Status> {
         let (caller, mut requests) = Caller::of(request)?;
-        caller.must_be_service()?;
+        caller.require_service()?;
         let job = requests.message().await?.and_then(|first| first.job).unwrap_or_default();
         let workers = if matches!(job.work, Some(Work::Generate(_))) { &self.searches } else { &self.runs };
         let worker = workers

@@ -32,7 +32,7 @@ pub enum Expected {
 
 impl Expected {
     /// Keeps only the expectations that a second run, `again`, also meets.
-    pub fn keep_what_holds_in(&mut self, again: Expected) {
+    pub fn intersect(&mut self, again: Expected) {
         match (&mut *self, again) {
             (
                 Self::Exit { status, stdout, stderr, .. },

@@ -12,7 +12,7 @@ use inquest_proto::v1::{
     Blob, GenerateWork, GetBuildRequest, GetProgramRequest, Investigation, Job, Match, Reproduction,
     Sanitizer, StageOutcome, Target, TestsGenerated, event::Data, job, target::Program,
 };
-use inquest_runtimes::scripting_for;
+use inquest_runtimes::test_language_for;
 use inquest_stacktrace::{Corruption, FaultKind};
 use tokio::sync::Semaphore;
 use tonic::{Code, Status};
@@ -90,7 +90,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let trace = trace.ok_or("the report has no stack to reproduce")?;
     let options = investigation.options.clone().unwrap_or_default();
     let parsed = inquest_stacktrace::Trace::from(trace);
-    match scripting_for(trace) {
+    match test_language_for(trace) {
         None if parsed.format.is_native() => {}
         None => {
             return Err(format!(
@@ -164,7 +164,7 @@ async fn renew_snapshot(
 /// Requests a snapshot of the good revision, for a search for an exception. Errors are only logged: the search can run
 /// without it, and verification will explain why that revision is unavailable.
 async fn baseline(connection: Connection, investigation: &Investigation) -> Option<Blob> {
-    scripting_for(investigation.trace.as_ref()?)?;
+    test_language_for(investigation.trace.as_ref()?)?;
     let good = investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default();
     let request = CreateBaselineRequest { name: investigation.build.as_ref()?.name.clone(), good };
     let answer = SnapshotServiceClient::new(connection).create_baseline(request).await;

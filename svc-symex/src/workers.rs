@@ -45,7 +45,7 @@ impl CapacityService for Capacity {
         request: Request<CountSpareWorkersRequest>,
     ) -> Result<Response<CountSpareWorkersResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.must_be_service()?;
+        caller.require_service()?;
         let count = self.0.count_spare(&request.investigation).await? as u32;
         Ok(Response::new(CountSpareWorkersResponse { count }))
     }

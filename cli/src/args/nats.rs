@@ -60,7 +60,7 @@ impl NatsArgs {
             authority: self.nats_ca,
             identity: pair(self.nats_cert, self.nats_key, "--nats-cert and --nats-key")?,
             copies: self.nats_copies.into(),
-            patience: self.nats_wait,
+            startup_timeout: self.nats_wait,
             max_blob_bytes: self.nats_blob_mib.map(|mib| u64::from(mib) << 20),
         }))
     }

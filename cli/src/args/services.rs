@@ -197,7 +197,7 @@ impl LoadArgs {
         inquest_ingest::Config {
             max_requests: self.max_requests.unwrap_or(defaults.max_requests),
             max_bytes: self.max_request_mib.map_or(defaults.max_bytes, bytes),
-            blob_bytes_a_day: self.upload_mib_per_day.map_or(defaults.blob_bytes_a_day, bytes),
+            blob_bytes_per_day: self.upload_mib_per_day.map_or(defaults.blob_bytes_per_day, bytes),
             ..defaults
         }
     }

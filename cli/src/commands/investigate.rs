@@ -86,7 +86,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             .with_context(|| format!("cannot create {}", directory.display()))?;
     }
     if let Some(directory) = &args.coverage {
-        coverage_directory::make(directory)
+        coverage_directory::create(directory)
             .with_context(|| format!("cannot create {}", directory.display()))?;
     }
     let repository = local_path(&args.repo, PROGRESS)?;

@@ -141,7 +141,7 @@ fn commit_rows(commits: &[Suspect], shows_hunk: bool) -> Vec<String> {
 fn cause_rows(narrowing: &Narrowing) -> Vec<String> {
     let mut rows = Vec::new();
     for it in narrowing.hunks.iter().filter(|hunk| hunk.decisive).take(HUNKS_SHOWN) {
-        rows.push(style(plain(&it.place())).bold().to_string());
+        rows.push(style(plain(&it.location())).bold().to_string());
         rows.extend(
             it.hunk
                 .iter()

@@ -17,7 +17,7 @@ pub(super) fn cause(it: &Investigation) -> Option<Markup> {
     let content = html! {
         p.muted { "Without this part of the commit, the failure does not show." }
         @for hunk in hunks {
-            .file { (hunk.place()) }
+            .file { (hunk.location()) }
             (code::diff(hunk.hunk.as_ref().map_or("", |hunk| &hunk.text)))
         }
     };

@@ -111,12 +111,7 @@ fn record(
         for (done, script) in scripts.iter_mut().enumerate() {
             progress.activity(&format!("running test {} of {count} again", done + 1));
             if let Expected::Exit { .. } = script.expected {
-                script.expected.keep_what_holds_in(observe(
-                    program,
-                    &script.input,
-                    settings.timeout,
-                    cancel,
-                )?);
+                script.expected.intersect(observe(program, &script.input, settings.timeout, cancel)?);
             }
         }
     }

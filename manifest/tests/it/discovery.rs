@@ -47,7 +47,7 @@ fn a_discovered_manifest_is_read_back_as_it_was_written() {
     for marker in ["CMakeLists.txt", "configure.py", "app/package.json", "setup.py", "Makefile"] {
         let tree = files(&format!("{marker} a.c"), r#"{"scripts": {"build": "tsc"}}"#);
         let manifest = discover(&tree, "")[0].manifest(&tree, "shop");
-        assert!(manifest.build.is_empty() || BuildSystem::is_usual_build(&manifest.build));
+        assert!(manifest.build.is_empty() || BuildSystem::is_default_build(&manifest.build));
         assert_eq!(parse(&render(&manifest)), Ok(manifest));
     }
 }

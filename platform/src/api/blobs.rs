@@ -12,14 +12,14 @@ use inquest_proto::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Allowance, Caller, Error, MAX_BLOB_BYTES, Platform, Rate, ResultStream, invalid_field};
+use crate::{Caller, Error, MAX_BLOB_BYTES, Platform, Rate, RateLimiter, ResultStream, invalid_field};
 
 const UPLOAD_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const CHUNK_BYTES: usize = 1 << 20;
 
 pub(super) struct BlobApi {
     pub(super) platform: Platform,
-    pub(super) uploads: Allowance,
+    pub(super) uploads: RateLimiter,
 }
 
 #[tonic::async_trait]
@@ -33,7 +33,7 @@ impl BlobService for BlobApi {
         let (caller, mut parts) = Caller::of(request)?;
         let first = parts.message().await?.ok_or_else(|| invalid_field("parent", "no message was sent"))?;
         let project = ProjectName::parse(&first.parent)?;
-        caller.may(Scope::Write, &project)?;
+        caller.authorize(Scope::Write, &project)?;
         let mut content = first.chunk;
         while let Some(part) = parts.message().await? {
             let bytes = content.len() + part.chunk.len();
@@ -65,7 +65,7 @@ impl BlobService for BlobApi {
     ) -> Result<Response<Self::DownloadBlobStream>, Status> {
         let (caller, DownloadBlobRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, "blobs")?;
-        caller.may(Scope::Read, &project)?;
+        caller.authorize(Scope::Read, &project)?;
         let content = self.platform.blobs().get(&project, &Blob { name, size_bytes: 0 }).await?;
         let chunks = (0..content.len()).step_by(CHUNK_BYTES).map(move |start| {
             Ok(DownloadBlobResponse {

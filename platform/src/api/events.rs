@@ -28,7 +28,7 @@ impl EventService for EventApi {
     ) -> Result<Response<Self::WatchEventsStream>, Status> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         if let Some(unknown) = request.types.iter().find(|name| !TYPES.contains(&name.as_str())) {
             return Err(invalid_field("types", format!("{unknown:?} is not one of {}", TYPES.join(", "))));
         }

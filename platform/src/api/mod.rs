@@ -14,10 +14,10 @@ use inquest_proto::{
 };
 use tonic::service::Routes;
 
-use crate::{Allowance, Platform, backup::MAX_FRAME_BYTES};
+use crate::{Platform, RateLimiter, backup::MAX_FRAME_BYTES};
 
 pub(crate) fn routes(platform: &Platform) -> Routes {
-    let blobs = blobs::BlobApi { platform: platform.clone(), uploads: Allowance::default() };
+    let blobs = blobs::BlobApi { platform: platform.clone(), uploads: RateLimiter::default() };
     let replica = ReplicaServiceServer::new(replica::ReplicaApi(platform.clone()));
     Routes::new(BlobServiceServer::new(blobs))
         .add_service(EventServiceServer::new(events::EventApi(platform.clone())))

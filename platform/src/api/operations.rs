@@ -144,7 +144,7 @@ impl OperationsApi {
 
 fn from_administrator<T>(request: Request<T>) -> Result<T, Status> {
     let (caller, message) = Caller::of(request)?;
-    caller.may_administer().map(|()| message)
+    caller.require_administrator().map(|()| message)
 }
 
 async fn present(service: &InstalledService) -> Result<Service, Status> {

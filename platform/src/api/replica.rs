@@ -142,7 +142,7 @@ impl ReplicaApi {
 
 fn from_service<T>(request: Request<T>) -> Result<T, Status> {
     let (caller, message) = Caller::of(request)?;
-    caller.must_be_service().map(|()| message)
+    caller.require_service().map(|()| message)
 }
 
 fn describe(

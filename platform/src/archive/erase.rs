@@ -10,7 +10,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::{
-    files::{Files, Place},
+    files::{ArchivePosition, Files},
     part::{HEADER_BYTES, Part, ignore_not_found, is_blank, note_damage},
 };
 use crate::{Error, Result, lock};
@@ -20,7 +20,7 @@ use crate::{Error, Result, lock};
 pub(super) fn rewrite(
     files: &Mutex<Files>,
     part: Part,
-    keep: &mut impl FnMut(Place, &[u8]) -> bool,
+    keep: &mut impl FnMut(ArchivePosition, &[u8]) -> bool,
 ) -> Result<()> {
     let (directory, damage, rewriting) = {
         let files = lock(files);

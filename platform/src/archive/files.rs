@@ -17,7 +17,7 @@ const FILES_IN_A_FULL_ARCHIVE: u64 = 32;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// The position of a record: the file's number in the upper 32 bits, and the offset in the lower 32 bits.
-pub type Place = u64;
+pub type ArchivePosition = u64;
 
 /// The closed files of an archive, and the newest file with its writer.
 pub(super) struct Files {

@@ -15,7 +15,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-pub use files::Place;
+pub use files::ArchivePosition;
 use files::{DAY_SECONDS, Files};
 use inquest_proto::names::ProgramName;
 use part::{Found, Part, is_blank, note_damage};
@@ -58,7 +58,7 @@ impl Archive {
     }
 
     /// Appends a record, which may delete the oldest file. `now` is in seconds since 1970.
-    pub fn append(&self, program: &ProgramName, record: &[u8], now: u64) -> Result<Place> {
+    pub fn append(&self, program: &ProgramName, record: &[u8], now: u64) -> Result<ArchivePosition> {
         let files = &mut *lock(&self.0);
         if files.newest.bytes >= files.file_bytes() || files.newest.day < now / DAY_SECONDS {
             files.start_file(now)?;
@@ -79,14 +79,14 @@ impl Archive {
     }
 
     /// The position before which all records have been deleted.
-    pub fn start(&self) -> Place {
+    pub fn start(&self) -> ArchivePosition {
         let files = lock(&self.0);
         files.closed.iter().map(|part| part.number).fold(files.newest.number, u64::min) << 32
     }
 
     /// Reads a synced record, or returns `None` if it has expired or was erased. An unreadable record is reported as
     /// damage, and also returns `None`.
-    pub fn read(&self, position: Place) -> Result<Option<Vec<u8>>> {
+    pub fn read(&self, position: ArchivePosition) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             Some((Found::Damaged, file)) => {
@@ -103,7 +103,7 @@ impl Archive {
 
     /// Like [`Archive::read`], for a record that was never synced. A power loss may have destroyed such a record, so no
     /// damage is reported.
-    pub fn read_unsynced(&self, position: Place) -> Result<Option<Vec<u8>>> {
+    pub fn read_unsynced(&self, position: ArchivePosition) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(position)? {
             Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !is_blank(record)),
             _ => None,
@@ -111,7 +111,7 @@ impl Archive {
     }
 
     /// Reads the content at a position, and also returns the path of its file.
-    fn find(&self, position: Place) -> Result<Option<(Found, PathBuf)>> {
+    fn find(&self, position: ArchivePosition) -> Result<Option<(Found, PathBuf)>> {
         let (part, directory) = {
             let files = &mut *lock(&self.0);
             files.writer.flush().map_err(Error::io("write to", &files.directory))?;
@@ -133,7 +133,7 @@ impl Archive {
     }
 
     /// Starts a new file and returns its first position. Only records before that position can be erased.
-    pub fn seal(&self) -> Result<Place> {
+    pub fn seal(&self) -> Result<ArchivePosition> {
         let mut files = lock(&self.0);
         if files.newest.bytes > 0 {
             let day = files.newest.day;
@@ -144,7 +144,11 @@ impl Archive {
 
     /// Erases each record before `end` for which `keep` returns false. `end` must come from [`Archive::seal`]. This
     /// call blocks.
-    pub fn retain(&self, end: Place, mut keep: impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
+    pub fn retain(
+        &self,
+        end: ArchivePosition,
+        mut keep: impl FnMut(ArchivePosition, &[u8]) -> bool,
+    ) -> Result<()> {
         let (parts, directory) = {
             let files = lock(&self.0);
             (files.closed.clone(), files.directory.clone())
@@ -156,7 +160,7 @@ impl Archive {
     }
 
     /// Zeroes the unreadable bytes of the file that holds `position`, so that the damage is reported only once.
-    fn repair(&self, position: Place) -> Result<()> {
+    fn repair(&self, position: ArchivePosition) -> Result<()> {
         if lock(&self.0).newest.number == position >> 32 {
             self.seal()?;
         }

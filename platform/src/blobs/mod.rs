@@ -148,7 +148,7 @@ impl Blobs {
     }
 
     /// How many more bytes of dumps and attachments reports may store.
-    pub async fn room_for_reports(&self) -> Result<u64> {
+    pub async fn free_bytes_for_reports(&self) -> Result<u64> {
         let room = |(used, limit): (u64, u64)| ((limit as f64 * REPORTS_SHARE) as u64).saturating_sub(used);
         Ok(self.backend.usage().await?.map_or(u64::MAX, room))
     }

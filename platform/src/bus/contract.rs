@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, NatsConfig, Result,
-    testing::{NatsServer, PATIENCE},
+    testing::{NatsServer, TEST_TIMEOUT},
 };
 
 enum Bus {
@@ -72,7 +72,7 @@ fn message(topic: Topic, id: &str, payload: impl Into<bytes::Bytes>) -> Message 
 async fn take(reader: &mut BoxStream<'static, Result<Vec<Entry>>>, count: usize) -> Vec<Entry> {
     let mut entries = Vec::new();
     while entries.len() < count {
-        entries.extend(tokio::time::timeout(PATIENCE, reader.next()).await.unwrap().unwrap().unwrap());
+        entries.extend(tokio::time::timeout(TEST_TIMEOUT, reader.next()).await.unwrap().unwrap().unwrap());
     }
     entries
 }
@@ -234,7 +234,7 @@ async fn a_cluster_stores_a_refused_message_at_its_retry() {
     let log = loop {
         match JetStreamLog::open(&nats, Topic { max_bytes: 64 << 10, ..WORK }).await {
             Ok(log) => break log,
-            Err(error) => assert!(started.elapsed() < PATIENCE, "{error}"),
+            Err(error) => assert!(started.elapsed() < TEST_TIMEOUT, "{error}"),
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     };

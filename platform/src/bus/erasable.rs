@@ -165,7 +165,7 @@ mod tests {
         DamageLog,
         bus::{WORK, embedded::EmbeddedLog},
         replica::subject_tokens,
-        testing::{NatsServer, PATIENCE},
+        testing::{NatsServer, TEST_TIMEOUT},
     };
 
     async fn append(log: &dyn Log, text: &str) {
@@ -177,7 +177,8 @@ mod tests {
     async fn read(batches: &mut Batches, sequences: Range<u64>) -> Vec<String> {
         let mut entries = Vec::new();
         while entries.len() < sequences.clone().count() {
-            entries.extend(tokio::time::timeout(PATIENCE, batches.next()).await.unwrap().unwrap().unwrap());
+            entries
+                .extend(tokio::time::timeout(TEST_TIMEOUT, batches.next()).await.unwrap().unwrap().unwrap());
         }
         assert!(entries.iter().map(|entry| entry.sequence).eq(sequences));
         entries.iter().map(|entry| String::from_utf8_lossy(&entry.message.payload).into()).collect()

@@ -20,10 +20,10 @@ pub struct Group<'e> {
 
 impl Group<'_> {
     /// Takes the next message, which then counts as handled.
-    pub fn take<M: prost::Message + Default>(&mut self) -> Result<Option<(M, Cause)>> {
+    pub fn take<M: prost::Message + Default>(&mut self) -> Result<Option<(M, TracingContext)>> {
         let Some(Entry { message, .. }) = self.entries.get(self.taken) else { return Ok(None) };
         self.taken += 1;
-        Ok(Some((decode(message)?, Cause::of(message))))
+        Ok(Some((decode(message)?, TracingContext::of(message))))
     }
 
     /// Passes messages to `handle` in order, until it returns false. Meanwhile another thread decodes later messages
@@ -31,7 +31,7 @@ impl Group<'_> {
     pub fn take_prepared<M: prost::Message + Default, P: Send>(
         &mut self,
         mut prepare: impl FnMut(M) -> Result<P> + Send,
-        mut handle: impl FnMut(P, Cause) -> Result<bool>,
+        mut handle: impl FnMut(P, TracingContext) -> Result<bool>,
     ) -> Result<()> {
         let waiting = &self.entries[self.taken..];
         let mut chunks = waiting.chunks(PREPARED_AT_ONCE).map(move |chunk| -> Vec<Result<P>> {
@@ -46,7 +46,7 @@ impl Group<'_> {
             }
             for (entry, prepared) in waiting.iter().zip(first.into_iter().chain(later).flatten()) {
                 self.taken += 1;
-                if !handle(prepared?, Cause::of(&entry.message))? {
+                if !handle(prepared?, TracingContext::of(&entry.message))? {
                     break;
                 }
             }
@@ -57,9 +57,9 @@ impl Group<'_> {
 
 /// The tracing context of a message, which the resulting events inherit.
 #[derive(Clone, Default)]
-pub struct Cause(String);
+pub struct TracingContext(String);
 
-impl Cause {
+impl TracingContext {
     pub(super) fn of(message: &Message) -> Self {
         Self(message.traceparent.clone())
     }

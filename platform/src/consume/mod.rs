@@ -15,7 +15,7 @@ use std::{slice, sync::Arc, time::Duration};
 pub(crate) use dead_letter::DeadLetter;
 use futures_util::{StreamExt, stream::BoxStream};
 pub(crate) use group::decode;
-pub use group::{Cause, Group};
+pub use group::{Group, TracingContext};
 use inquest_proto::events::ResourceKind;
 pub(crate) use maintenance::{LogMaintenance, PROGRESS};
 pub(crate) use position::Position;
@@ -224,7 +224,9 @@ impl Consumer {
             handled.inc();
             let outcome = match &self.handler {
                 Handler::Each(_) if is_repeat(txn, self.topic, message)? => Ok(()),
-                Handler::Each(handle) => Cause::of(message).in_scope(|| txn.step(|txn| handle(txn, message))),
+                Handler::Each(handle) => {
+                    TracingContext::of(message).in_scope(|| txn.step(|txn| handle(txn, message)))
+                }
                 Handler::Groups(handle) => {
                     txn.step(|txn| handle(txn, &mut Group { entries: slice::from_ref(entry), taken: 0 }))
                 }

@@ -14,7 +14,7 @@ use inquest_proto::{
 use tonic::Status;
 
 use super::{
-    Erasing, blob_names,
+    ErasureTxn, blob_names,
     messages::{self, MessageFilter},
     records::LATEST_CHANGE,
     replica::drop_old_findings,
@@ -100,13 +100,13 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn execute(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
-        let (platform, reach) = (self.platform, MessageFilter::of(&self.record)?.reach);
+        let (platform, scope) = (self.platform, MessageFilter::of(&self.record)?.scope);
         let name = self.record.name().to_owned();
         // A repeated erasure keeps the project, because a new project with the same name may have been created since.
-        let removes_project = reach.is_whole_project() && self.record.services.is_empty();
+        let removes_project = scope.is_whole_project() && self.record.services.is_empty();
         if !attempts.contains_key(&name) {
             if removes_project {
-                platform.access().revoke_all(&reach.project).await?;
+                platform.access().revoke_all(&scope.project).await?;
             }
             // This step needs no service, so the reports are erased before a paused service can read them.
             self.erase_messages(WORK, false).await?;
@@ -123,7 +123,7 @@ impl Run<'_> {
         if !self.record.cuts.contains_key(EVENTS.name) {
             // The replicas no longer publish erased data, so messages after this point are new data. The cut in the
             // work log moves too, because jobs may have generated reports from erased inputs after the request.
-            let has_later_work = reach.whole().is_none() && self.record.services.is_empty();
+            let has_later_work = scope.whole().is_none() && self.record.services.is_empty();
             for topic in [EVENTS, ADVICE, PEERS].into_iter().chain(has_later_work.then_some(WORK)) {
                 self.record.cuts.insert(topic.name.into(), platform.erasures().end_of(topic).await?);
             }
@@ -150,7 +150,7 @@ impl Run<'_> {
             }
         }
 
-        let prefix = format!("{}.", reach.project.id());
+        let prefix = format!("{}.", scope.project.id());
         let keys = match removes_project {
             true => platform.blobs().list().await?.into_iter().map(|(key, _)| key).collect::<Vec<_>>(),
             false => blobs.iter().map(|blob| format!("{prefix}{}", id_of(blob))).collect(),
@@ -160,8 +160,8 @@ impl Run<'_> {
             found.count += 1;
         }
         if removes_project {
-            platform.access().revoke_all(&reach.project).await?;
-            platform.projects().remove(&reach.project).await?;
+            platform.access().revoke_all(&scope.project).await?;
+            platform.projects().remove(&scope.project).await?;
             if let Some(registry) = platform.registry().store() {
                 registry.compact().await?;
             }
@@ -194,7 +194,7 @@ impl Run<'_> {
         let (filter, log) = (MessageFilter::of(&self.record)?, self.platform.log(topic));
         let (mut erased, mut in_use) = (Vec::new(), HashSet::new());
         messages::read_all(&**log, |epoch, entry| {
-            let blobs = blob_names(&filter.reach.project, &entry.message.payload);
+            let blobs = blob_names(&filter.scope.project, &entry.message.payload);
             match filter.covers_entry(topic, epoch, &entry, is_handled) {
                 true => erased.push((entry.sequence, blobs)),
                 false => in_use.extend(blobs),
@@ -204,7 +204,7 @@ impl Run<'_> {
         // Record the blobs first, because these messages may be the only references to them.
         let (mut txn, name) = (self.store.begin().await, bus_findings(self.record.name()));
         let note = move || {
-            let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
+            let mut erasing = ErasureTxn::new(&mut txn, &filter.scope, &name);
             for (_, blobs) in &erased {
                 erasing.note_removed(blobs.concat().as_bytes())?;
                 erasing.flush_if_large()?;

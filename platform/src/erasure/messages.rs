@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use inquest_proto::{
     events::{SUBJECT_PREFIX, program_of},
     internal::{
-        Reach,
+        ErasureScope,
         v1::{Cut, ErasureRecord},
     },
     v1::Event,
@@ -24,7 +24,7 @@ use crate::{
 
 /// Selects the messages of one erasure.
 pub(super) struct MessageFilter {
-    pub(super) reach: Reach,
+    pub(super) scope: ErasureScope,
     /// The resources whose events are erased.
     resources: HashSet<String>,
     cuts: BTreeMap<String, Cut>,
@@ -33,16 +33,16 @@ pub(super) struct MessageFilter {
 impl MessageFilter {
     pub(super) fn of(record: &ErasureRecord) -> Result<Self> {
         let resources = record.dependents.iter().chain(&record.changed).cloned().collect();
-        Ok(Self { reach: Reach::of(record)?, resources, cuts: record.cuts.clone() })
+        Ok(Self { scope: ErasureScope::of(record)?, resources, cuts: record.cuts.clone() })
     }
 
     /// Whether the erasure applies to a message. A message that also holds other data is erased only if `is_handled`.
     pub(super) fn covers(&self, topic: Topic, message: &Message, is_handled: bool) -> bool {
         match topic.name {
-            name if name == WORK.name => self.reach.covers_work(&message.payload, is_handled),
-            name if name == ADVICE.name => self.reach.covers_advice(&message.payload, is_handled),
+            name if name == WORK.name => self.scope.covers_work(&message.payload, is_handled),
+            name if name == ADVICE.name => self.scope.covers_advice(&message.payload, is_handled),
             name if name == EVENTS.name => self.covers_event(message),
-            _ => self.reach.covers_project_change(&message.payload),
+            _ => self.scope.covers_project_change(&message.payload),
         }
     }
 
@@ -52,11 +52,11 @@ impl MessageFilter {
     }
 
     fn covers_event(&self, message: &Message) -> bool {
-        match self.reach.whole() {
+        match self.scope.whole() {
             Some(programs) => program_of(&message.subject).is_some_and(|program| programs.contains(&program)),
             None => {
                 !self.resources.is_empty()
-                    && message.subject.starts_with(&format!("{SUBJECT_PREFIX}.{}.", self.reach.project.id()))
+                    && message.subject.starts_with(&format!("{SUBJECT_PREFIX}.{}.", self.scope.project.id()))
                     && Event::from_cloud_event(&message.payload)
                         .is_ok_and(|it| self.resources.contains(&it.subject))
             }

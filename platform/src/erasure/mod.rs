@@ -21,7 +21,7 @@ pub use eraser::Eraser;
 pub(crate) use messages::MessageFilters;
 pub use records::Erasures;
 pub(crate) use state::ErasureState;
-pub use transaction::{Erasing, blob_names};
+pub use transaction::{ErasureTxn, blob_names};
 
 use crate::{Platform, Result, Store, bus::WORK, consume::settled, lock};
 

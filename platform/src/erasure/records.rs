@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inquest_proto::{
     Timestamp,
     internal::{
-        Reach,
+        ErasureScope,
         v1::{Cut, ErasureRecord, Header},
     },
     names::ProjectName,
@@ -51,7 +51,7 @@ impl Erasures {
         };
         let cuts = [(WORK.name.to_owned(), self.end_of(WORK).await?)].into();
         let record = ErasureRecord { erasure: Some(erasure.clone()), cuts, ..ErasureRecord::default() };
-        Reach::of(&record)?;
+        ErasureScope::of(&record)?;
         self.put(&record).await?;
         self.wake_coordinator().await.map(|()| erasure)
     }
@@ -78,8 +78,8 @@ impl Erasures {
 
     pub(crate) async fn projects_erased_after(&self, time: Option<Timestamp>) -> Result<Vec<ProjectName>> {
         let later = self.all().await?.into_iter().filter(|record| has_ended_after(record, time));
-        let reaches = later.filter_map(|record| Reach::of(&record).ok());
-        Ok(reaches.filter(Reach::is_whole_project).map(|reach| reach.project).collect())
+        let scopes = later.filter_map(|record| ErasureScope::of(&record).ok());
+        Ok(scopes.filter(ErasureScope::is_whole_project).map(|scope| scope.project).collect())
     }
 
     /// Imports a backup's erasures. Each erasure that ended after the backup was created is scheduled to run again on
@@ -105,7 +105,7 @@ impl Erasures {
             record.erasure.get_or_insert_default().end_time = None;
             // Restored reports are counted before they are erased. That publishes new events about them, so the old
             // cuts no longer apply.
-            if Reach::of(&record)?.whole().is_none() {
+            if ErasureScope::of(&record)?.whole().is_none() {
                 record.cuts.retain(|topic, _| topic == WORK.name);
             }
             self.put(&record).await?;

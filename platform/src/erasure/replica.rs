@@ -7,7 +7,7 @@ use std::{
 
 use inquest_proto::{
     internal::{
-        Reach, Target,
+        ErasureScope, Target,
         v1::{ErasureRecord, Findings},
     },
     names::{ProgramName, Programs},
@@ -15,7 +15,7 @@ use inquest_proto::{
 use prost::Message as _;
 
 use super::{
-    Eraser, Erasing, blob_names,
+    Eraser, ErasureTxn, blob_names,
     eraser::RecordsOnly,
     messages::MessageFilter,
     transaction::{add_findings, findings_table},
@@ -44,7 +44,7 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
     {
         for record in pending.iter().filter(|record| record.applies_to(service)) {
             let filter = platform.erasure.message_filters.set(record)?;
-            if filter.reach.whole().is_some() {
+            if filter.scope.whole().is_some() {
                 remove_records(platform, &hosted.store, record.name(), filter).await?;
             }
         }
@@ -73,8 +73,8 @@ pub(crate) async fn scrub(
     record: &ErasureRecord,
     blobs: Vec<String>,
 ) -> Result<Vec<String>> {
-    let (reach, store) = (Reach::of(record)?, hosted.store.clone());
-    let elsewhere = eraser_of(platform, store.name())?.scrub(&reach).await?;
+    let (scope, store) = (ErasureScope::of(record)?, hosted.store.clone());
+    let elsewhere = eraser_of(platform, store.name())?.scrub(&scope).await?;
     store.compact().await?;
     let (damage, staged) = (platform.damage(), hosting::staging_directory(&hosted.directory));
     blocking(move || {
@@ -89,7 +89,7 @@ pub(crate) async fn scrub(
         {
             if !key.0.starts_with(&findings_table().0) {
                 in_use.extend(
-                    blob_names(&reach.project, &value).into_iter().filter(|name| unseen.remove(name)),
+                    blob_names(&scope.project, &value).into_iter().filter(|name| unseen.remove(name)),
                 );
             }
         }
@@ -134,26 +134,26 @@ async fn remove_records(
     filter: Arc<MessageFilter>,
 ) -> Result<()> {
     let eraser = eraser_of(platform, store.name())?;
-    unless_stopping(platform, eraser.prepare(&filter.reach)).await?;
+    unless_stopping(platform, eraser.prepare(&filter.scope)).await?;
     let (mut txn, name) = (store.begin().await, name.to_owned());
     let remove = move || {
         // This marker is not backed up, so a restored replica applies the erasure again.
         let applied = Key::local("applied-erasures").text(&name);
         let is_first_time = txn.get::<bool>(&applied)?.is_none();
-        let mut erasing = Erasing::new(&mut txn, &filter.reach, &name);
+        let mut erasing = ErasureTxn::new(&mut txn, &filter.scope, &name);
         if is_first_time {
             eraser.erase(&mut erasing)?;
-            if let Some(programs) = filter.reach.whole() {
+            if let Some(programs) = filter.scope.whole() {
                 remove_programs(&mut erasing, &*eraser, programs)?;
             }
         }
-        if !filter.reach.dependents.is_empty() {
+        if !filter.scope.dependents.is_empty() {
             erasing.txn.flush()?;
             eraser.erase_dependents(&mut erasing)?;
             erasing.txn.flush()?;
             remove_dependents(&mut erasing, &*eraser)?;
         }
-        if is_first_time || filter.reach.whole().is_none() {
+        if is_first_time || filter.scope.whole().is_none() {
             remove_messages(&mut erasing, &*eraser, &filter)?;
         }
         txn.put(applied, &true);
@@ -165,10 +165,14 @@ async fn remove_records(
 
 /// Parses a record's key, or returns `None` if the record is not in the erasure's project. Returns the record's
 /// program, if it has one, and the id in the key.
-fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Option<ProgramName>, &'k [u8])> {
+fn locate<'k>(
+    key: &'k Key,
+    scope: &ErasureScope,
+    eraser: &dyn Eraser,
+) -> Option<(Option<ProgramName>, &'k [u8])> {
     let mut parts = key.parts();
     let (table, project) = (parts.next()?, parts.next()?);
-    if project != reach.project.id().as_bytes() || table == PUBLISHERS.as_bytes() {
+    if project != scope.project.id().as_bytes() || table == PUBLISHERS.as_bytes() {
         return None;
     }
     if !matches!(key.owner(), Owner::Partition(_)) {
@@ -177,27 +181,27 @@ fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Optio
     let is_index = eraser.index_tables().iter().any(|it| it.as_bytes() == table);
     let (first, second) = (parts.next()?, parts.next().unwrap_or_default());
     let (program, id) = if is_index { (second, first) } else { (first, second) };
-    Some((Some(reach.project.program(str::from_utf8(program).ok()?).ok()?), id))
+    Some((Some(scope.project.program(str::from_utf8(program).ok()?).ok()?), id))
 }
 
 /// Whether a key belongs to an erased program or project, or to a dependent.
-fn is_erased(key: &Key, reach: &Reach, eraser: &dyn Eraser) -> bool {
-    match (locate(key, reach, eraser), reach.whole()) {
+fn is_erased(key: &Key, scope: &ErasureScope, eraser: &dyn Eraser) -> bool {
+    match (locate(key, scope, eraser), scope.whole()) {
         (None, _) => false,
-        (Some((None, _)), _) => reach.is_whole_project(),
+        (Some((None, _)), _) => scope.is_whole_project(),
         (Some((Some(program), _)), Some(programs)) => programs.contains(&program),
         (Some((Some(program), id)), None) => {
-            reach.dependents.iter().any(|(own, own_id)| own_id.as_bytes() == id && *own == program)
+            scope.dependents.iter().any(|(own, own_id)| own_id.as_bytes() == id && *own == program)
         }
     }
 }
 
-fn remove_programs(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, programs: &Programs) -> Result<()> {
+fn remove_programs(erasing: &mut ErasureTxn<'_>, eraser: &dyn Eraser, programs: &Programs) -> Result<()> {
     let (snapshot, mut last) = (erasing.txn.store().snapshot(), None);
     for entry in Key::ranges_of(programs).iter().flat_map(|range| snapshot.scan(range)) {
         let (key, value) = entry?;
-        if is_erased(&key, erasing.reach, eraser) {
-            let program = locate(&key, erasing.reach, eraser).and_then(|(program, _)| program);
+        if is_erased(&key, erasing.scope, eraser) {
+            let program = locate(&key, erasing.scope, eraser).and_then(|(program, _)| program);
             if program != last {
                 program.iter().for_each(|program| erasing.add_program(program));
                 last = program;
@@ -210,13 +214,13 @@ fn remove_programs(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, programs: &Pr
     Ok(())
 }
 
-fn remove_dependents(erasing: &mut Erasing<'_>, eraser: &dyn Eraser) -> Result<()> {
-    let (snapshot, programs) = (erasing.txn.store().snapshot(), erasing.reach.dependents.iter());
+fn remove_dependents(erasing: &mut ErasureTxn<'_>, eraser: &dyn Eraser) -> Result<()> {
+    let (snapshot, programs) = (erasing.txn.store().snapshot(), erasing.scope.dependents.iter());
     let ranges: BTreeSet<_> =
         programs.flat_map(|(it, _)| Key::ranges_of(&Programs::One(it.clone()))).collect();
     for entry in ranges.iter().flat_map(|range| snapshot.scan(range)) {
         let (key, value) = entry?;
-        if is_erased(&key, erasing.reach, eraser) {
+        if is_erased(&key, erasing.scope, eraser) {
             erasing.txn.delete(key);
             erasing.note_removed(&value)?;
             erasing.flush_if_large()?;
@@ -226,7 +230,7 @@ fn remove_dependents(erasing: &mut Erasing<'_>, eraser: &dyn Eraser) -> Result<(
 }
 
 /// Removes the erasure's messages from the inboxes, the outboxes and the dead letters.
-fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, filter: &MessageFilter) -> Result<()> {
+fn remove_messages(erasing: &mut ErasureTxn<'_>, eraser: &dyn Eraser, filter: &MessageFilter) -> Result<()> {
     let snapshot = erasing.txn.store().snapshot();
     for topic in TOPICS {
         for entry in [inbox::key(topic), outbox::key(topic)].iter().flat_map(|table| snapshot.scan(table)) {
@@ -243,14 +247,14 @@ fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, filter: &Mess
         let letter: DeadLetter = decode(&entry?.1)?;
         let is_covered = match topics.get(letter.source.as_str()) {
             // A dead-lettered report is in no bucket, so erasing a bucket does not delete it.
-            Some(topic) if matches!(filter.reach.target, Target::Bucket(..)) => {
+            Some(topic) if matches!(filter.scope.target, Target::Bucket(..)) => {
                 filter.covers(*topic, &letter.message, false)
             }
             // Any other letter is deleted if it may hold erased data, even if it also holds other users' hits.
             Some(topic) => filter.covers(*topic, &letter.message, true),
             None => {
-                is_erased(&Key(letter.task_key.clone()), &filter.reach, eraser)
-                    || filter.reach.covers_task(&letter.message.payload)
+                is_erased(&Key(letter.task_key.clone()), &filter.scope, eraser)
+                    || filter.scope.covers_task(&letter.message.payload)
             }
         };
         if is_covered {

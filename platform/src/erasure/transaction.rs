@@ -1,7 +1,7 @@
 //! The transaction in which a replica erases records and stores its findings.
 
 use inquest_proto::{
-    internal::{Reach, v1::Findings},
+    internal::{ErasureScope, v1::Findings},
     names::{ProgramName, ProjectName},
 };
 use prost::Message;
@@ -14,16 +14,16 @@ const REMOVED_AT_ONCE: usize = 512;
 
 /// A transaction of an erasure. It stores findings (blobs, dependents and counts) together with the deletions that
 /// produced them, so a crash loses no finding.
-pub struct Erasing<'a> {
+pub struct ErasureTxn<'a> {
     pub txn: &'a mut Txn,
-    pub reach: &'a Reach,
+    pub scope: &'a ErasureScope,
     findings: Key,
     unflushed: usize,
 }
 
-impl<'a> Erasing<'a> {
-    pub(super) fn new(txn: &'a mut Txn, reach: &'a Reach, erasure: &str) -> Self {
-        Self { txn, reach, findings: findings_key(erasure), unflushed: 0 }
+impl<'a> ErasureTxn<'a> {
+    pub(super) fn new(txn: &'a mut Txn, scope: &'a ErasureScope, erasure: &str) -> Self {
+        Self { txn, scope, findings: findings_key(erasure), unflushed: 0 }
     }
 
     /// Deletes a record. The blobs that it refers to are erased later, unless other data also refers to them.
@@ -32,11 +32,11 @@ impl<'a> Erasing<'a> {
         self.note_removed(&record.encode_to_vec())
     }
 
-    /// Like [`Erasing::remove`], for encoded data that the caller has deleted itself.
+    /// Like [`ErasureTxn::remove`], for encoded data that the caller has deleted itself.
     pub fn note_removed(&mut self, encoded: &[u8]) -> Result<()> {
         // All blobs of an erased project are deleted anyway.
-        if !self.reach.is_whole_project() {
-            for blob in blob_names(&self.reach.project, encoded) {
+        if !self.scope.is_whole_project() {
+            for blob in blob_names(&self.scope.project, encoded) {
                 self.note("blob", &blob, Findings { blobs: vec![blob.clone()], ..Findings::default() });
             }
         }

@@ -18,7 +18,7 @@ use crate::{
 
 /// Sends a call to every replica, with the original caller's token.
 #[derive(Clone)]
-pub struct Fan {
+pub struct FanOut {
     platform: Platform,
     path: PathAndQuery,
     headers: HeaderMap,
@@ -71,7 +71,7 @@ macro_rules! listing {
     };
 }
 
-impl Fan {
+impl FanOut {
     pub(super) fn new(platform: Platform, call: &Parts) -> Self {
         let kept = [AUTHORIZATION.as_str(), TRACEPARENT, ROUTED];
         let mut headers: HeaderMap = call
@@ -90,7 +90,7 @@ impl Fan {
 
     /// Returns every replica's response, by ordinal. Fails if any replica fails, because a partial result would
     /// mislead.
-    pub async fn ask_all<R, A>(&self, request: &R) -> Result<Vec<A>, Status>
+    pub async fn call_all<R, A>(&self, request: &R) -> Result<Vec<A>, Status>
     where
         R: Message + Clone + 'static,
         A: Message + Default + 'static,

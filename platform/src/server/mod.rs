@@ -35,10 +35,10 @@ pub use config::ServerConfig;
 pub use connections::ClientAddress;
 use futures_util::{FutureExt, stream::BoxStream};
 pub use limits::ConnectionLimits;
-pub use merge::{Fan, Listing};
+pub use merge::{FanOut, Listing};
 pub use ports::CallGuard;
 pub use route::Routing;
-pub use running::{Ending, Running};
+pub use running::{Running, ShutdownReason};
 use tokio::{io::DuplexStream, net::TcpListener};
 use tonic::{
     body::Body,
@@ -119,11 +119,11 @@ impl Server {
     /// Opens this replica's share of a service's state, and publishes the events that its transactions emit. Returns
     /// `None` if the replica is suspended, in which case the service must not be started.
     pub fn host(&self, service: &'static str, format_version: u32) -> Result<Option<Store>> {
-        self.host_in(Engine::Sled, service, format_version)
+        self.host_with_engine(Engine::Sled, service, format_version)
     }
 
     /// Like [`Server::host`], with a choice of storage engine.
-    pub fn host_in(
+    pub fn host_with_engine(
         &self,
         engine: Engine,
         service: &'static str,
@@ -187,7 +187,7 @@ impl Server {
 
     /// Serves gRPC services on a separate port, and returns its address. The services must authenticate their callers
     /// themselves. The port uses the server's certificate, and requires no client certificate.
-    pub fn serve_apart(&self, address: SocketAddr, routes: Routes) -> Result<SocketAddr> {
+    pub fn serve_on_own_port(&self, address: SocketAddr, routes: Routes) -> Result<SocketAddr> {
         let mut server = transport::Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
         if let Some(tls) = (Tls { client_authority: None, ..self.config.tls.clone() }).for_server()? {
             server = server.tls_config(tls).map_err(Error::tls)?;
@@ -203,7 +203,7 @@ impl Server {
     }
 
     /// Makes the readiness probe fail permanently, with this reason.
-    pub fn note_defect(&mut self, reason: String) {
+    pub fn mark_unready(&mut self, reason: String) {
         tracing::error!("{reason}");
         self.unready_reason = Some(reason);
     }

@@ -32,7 +32,7 @@ use tonic_types::StatusExt;
 use super::{
     forward::forward_to,
     headers::ROUTED,
-    merge::{Fan, Listing},
+    merge::{FanOut, Listing},
 };
 use crate::{Caller, Platform, replica::partition};
 
@@ -41,7 +41,7 @@ const PREFIX_BYTES: usize = 5;
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 type NameExtractor = Box<dyn Fn(&[u8]) -> Option<String> + Send + Sync>;
-type Merger = Box<dyn Fn(Fan, Request) -> BoxFuture<'static, Response> + Send + Sync>;
+type Merger = Box<dyn Fn(FanOut, Request) -> BoxFuture<'static, Response> + Send + Sync>;
 
 /// The methods of a gRPC service that are not routed by their first field alone.
 #[derive(Default)]
@@ -64,15 +64,15 @@ impl Routing {
 
     /// Answers a method's calls about all programs by merging the responses of all replicas.
     #[must_use]
-    pub fn merged<R, A, F>(mut self, method: &'static str, merge: fn(Fan, R) -> F) -> Self
+    pub fn merged<R, A, F>(mut self, method: &'static str, merge: fn(FanOut, R) -> F) -> Self
     where
         R: Message + Default + 'static,
         A: Message + 'static,
         F: Future<Output = Result<A, Status>> + Send + 'static,
     {
-        let serve = move |fan: Fan, request: Request| {
+        let serve = move |fan_out: FanOut, request: Request| {
             let answer = tower::service_fn(move |request: tonic::Request<R>| {
-                merge(fan.clone(), request.into_inner()).map(|answer| answer.map(tonic::Response::new))
+                merge(fan_out.clone(), request.into_inner()).map(|answer| answer.map(tonic::Response::new))
             });
             async move {
                 tonic::server::Grpc::new(ProstCodec::<A, R>::default())
@@ -89,7 +89,7 @@ impl Routing {
     /// Like [`Routing::merged`], for a method that returns pages of a list.
     #[must_use]
     pub fn listed<L: Listing>(self) -> Self {
-        self.merged(L::METHOD, |fan, request| fan.list::<L>(request))
+        self.merged(L::METHOD, |fan_out, request| fan_out.list::<L>(request))
     }
 }
 
@@ -138,7 +138,7 @@ impl RoutingTable {
             (_, merge) if is_routed && (is_lookup || merge.is_some()) => replica.ordinal(),
             _ if is_lookup => return self.find_resource(head, first, &words.join("/")).await,
             (_, Some(merge)) => {
-                return Ok(merge(Fan::new(platform.clone(), &head), Request::from_parts(head, body)).await);
+                return Ok(merge(FanOut::new(platform.clone(), &head), Request::from_parts(head, body)).await);
             }
             (_, None) => 0,
         };

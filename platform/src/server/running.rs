@@ -25,7 +25,7 @@ pub struct Running {
 
 /// Why a server has shut down, if no component failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum ShutdownReason {
     Interrupted,
     /// A pause, a restore or a renewed certificate requires a restart to take effect.
     RestartNeeded,
@@ -38,11 +38,11 @@ impl Running {
     }
 
     /// Serves until `interrupted` completes, a component fails or a restart is needed, and then shuts down.
-    pub async fn serve_until(self, interrupted: impl Future<Output = ()>) -> Result<Ending> {
+    pub async fn serve_until(self, interrupted: impl Future<Output = ()>) -> Result<ShutdownReason> {
         let ending = tokio::select! {
-            () = interrupted => Ending::Interrupted,
-            () = self.platform.stopping().cancelled() => Ending::Interrupted,
-            () = self.restart_needed.cancelled() => Ending::RestartNeeded,
+            () = interrupted => ShutdownReason::Interrupted,
+            () = self.platform.stopping().cancelled() => ShutdownReason::Interrupted,
+            () = self.restart_needed.cancelled() => ShutdownReason::RestartNeeded,
         };
         self.draining.cancel();
         self.platform.stopping().run_until_cancelled(tokio::time::sleep(self.drain_delay)).await;

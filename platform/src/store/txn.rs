@@ -100,7 +100,7 @@ impl Txn {
     }
 
     /// Like [`Txn::emit`], for a message from the first replica to the other replicas, if there are any.
-    pub fn tell_peers(&mut self, news: &impl Message) -> Result<()> {
+    pub fn publish_to_peers(&mut self, news: &impl Message) -> Result<()> {
         if self.store.replica().count() == 1 {
             return Ok(());
         }

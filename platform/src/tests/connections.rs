@@ -14,7 +14,7 @@ use tonic::{Code, Status};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::ServiceExt;
 
-use crate::{ConnectionLimits, Running, Server, ServerConfig, connection, testing::PATIENCE};
+use crate::{ConnectionLimits, Running, Server, ServerConfig, connection, testing::TEST_TIMEOUT};
 
 const REQUEST: &[u8] = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n";
 /// The HTTP/2 connection preface, and an empty settings frame.
@@ -36,7 +36,7 @@ async fn open(address: SocketAddr, bytes: &[u8]) -> TcpStream {
 /// All that the server sends until it closes the connection.
 async fn until_closed(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
-    let _ = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut bytes)).await.expect("it is closed");
+    let _ = tokio::time::timeout(TEST_TIMEOUT, stream.read_to_end(&mut bytes)).await.expect("it is closed");
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
@@ -72,7 +72,8 @@ async fn connections_without_a_request_are_closed_and_an_open_stream_is_not() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn at_the_limit_a_new_connection_replaces_an_idle_one() {
-    let limits = ConnectionLimits { max_connections: 4, idle_timeout: 2 * PATIENCE, ..Default::default() };
+    let limits =
+        ConnectionLimits { max_connections: 4, idle_timeout: 2 * TEST_TIMEOUT, ..Default::default() };
     let (running, _data) = start(limits).await;
     let mut idle = Vec::new();
     for _ in 0..8 {

@@ -7,7 +7,7 @@ use inquest_proto::{
 };
 
 use super::TestEnv;
-use crate::{Error, Key, Platform, consume::DeadLetter, testing::PATIENCE};
+use crate::{Error, Key, Platform, consume::DeadLetter, testing::TEST_TIMEOUT};
 
 async fn until(holds: impl AsyncFn() -> bool) {
     let wait = async {
@@ -15,7 +15,7 @@ async fn until(holds: impl AsyncFn() -> bool) {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, wait).await.unwrap();
+    tokio::time::timeout(TEST_TIMEOUT, wait).await.unwrap();
 }
 
 async fn erase(platform: &Platform, of: &ProgramName, kind: Kind, target: String) {

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use crate::{
     Running, Server, ServerConfig, Store,
-    testing::{NatsServer, PATIENCE},
+    testing::{NatsServer, TEST_TIMEOUT},
 };
 
 /// A data directory for test servers, and optionally a NATS server.
@@ -75,7 +75,7 @@ fn bucket_created(program: &ProgramName, id: &str) -> Data {
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "the condition never became true");
+        assert!(started.elapsed() < TEST_TIMEOUT, "the condition never became true");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

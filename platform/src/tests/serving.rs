@@ -92,7 +92,7 @@ impl IngestService for Echo {
         request: Request<SubmitReportRequest>,
     ) -> Result<Response<Receipt>, Status> {
         let (caller, request) = Caller::of(request)?;
-        caller.may(Scope::Ingest, ledger().project())?;
+        caller.authorize(Scope::Ingest, ledger().project())?;
         Ok(Response::new(Receipt { report_id: request.request_id, ..Receipt::default() }))
     }
 

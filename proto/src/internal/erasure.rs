@@ -36,7 +36,7 @@ pub enum Target {
 
 /// Everything that an erasure applies to.
 #[derive(Clone, Debug)]
-pub struct Reach {
+pub struct ErasureScope {
     pub project: ProjectName,
     pub target: Target,
     /// When the erasure was requested. Reports that are received later are new data.
@@ -45,7 +45,7 @@ pub struct Reach {
     pub dependents: Vec<(ProgramName, String)>,
 }
 
-impl Reach {
+impl ErasureScope {
     pub fn of(record: &ErasureRecord) -> Result<Self, NameError> {
         let erasure = record.erasure.clone().unwrap_or_default();
         let (project, _) = ProjectName::parse_child(&erasure.name, "erasures")?;
@@ -109,7 +109,7 @@ impl Reach {
         AcceptedReport::decode(input).is_ok_and(|accepted| self.covers_report(&accepted, false))
     }
 
-    /// Like [`Reach::covers_work`], for an encoded [`AdviceBatch`].
+    /// Like [`ErasureScope::covers_work`], for an encoded [`AdviceBatch`].
     pub fn covers_advice(&self, advice: &[u8], is_handled: bool) -> bool {
         AdviceBatch::decode(advice).is_ok_and(|batch| {
             let mut labels = batch.labels.iter().filter_map(|advice| advice.label.as_ref());

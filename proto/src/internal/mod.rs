@@ -13,7 +13,7 @@ mod snapshots;
 mod trace;
 mod verification;
 
-pub use erasure::{Reach, Target};
+pub use erasure::{ErasureScope, Target};
 pub use image::{Image, ImageRegistry};
 pub use jobs::run_job;
 pub use methods::{Method, methods};

@@ -28,7 +28,7 @@ impl Report {
     }
 
     /// Replaces a fingerprint's variables with values from the report. Variables without a value are unchanged.
-    pub fn filled(&self, fingerprint: &[String]) -> Vec<String> {
+    pub fn expand_fingerprint(&self, fingerprint: &[String]) -> Vec<String> {
         let value = |variable: &str| match variable {
             "transaction" | "level" | "logger" => self.attributes.get(variable).cloned(),
             "release" => Some(self.version.clone()).filter(|version| !version.is_empty()),

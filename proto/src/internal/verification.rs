@@ -67,7 +67,7 @@ impl Verification {
 
 impl CauseHunk {
     /// The hunk's location at the bad revision, such as `src/tax.py:12-14`.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         match (self.first_line, self.last_line) {
             (0, _) => {
                 format!(

@@ -58,7 +58,7 @@ impl Failure {
 
     /// Whether the line of the innermost frame identifies the bug. It does not for a hang or a stack overflow, which
     /// can stop at any line.
-    pub fn has_fixed_place(&self) -> bool {
+    pub fn has_fixed_location(&self) -> bool {
         !matches!(self.fault, FaultKind::Hang | FaultKind::StackOverflow)
     }
 

@@ -30,7 +30,7 @@ impl Service {
         name: &str,
     ) -> Result<FoundBucket, Status> {
         let (programs, id) = Programs::parse_child(name, BUCKETS)?;
-        caller.may(scope, programs.project())?;
+        caller.authorize(scope, programs.project())?;
         let id = parse_bucket_id(&id).ok_or_else(|| not_found("bucket", name))?;
         self.ranking.until_loaded().await;
         for program in self.ranking.programs(&programs) {
@@ -49,7 +49,7 @@ impl Service {
     /// Parses the parent of a list call, checks that the caller may read it, and waits until the ranking is loaded.
     pub(super) async fn readable(&self, caller: &Caller, parent: &str) -> Result<Programs, Status> {
         let programs = Programs::parse(parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         self.ranking.until_loaded().await;
         Ok(programs)
     }

@@ -224,7 +224,7 @@ impl BucketService for Service {
     async fn list_replays(&self, request: Request<v1::ListReplaysRequest>) -> Reply<v1::ListReplaysResponse> {
         let (caller, v1::ListReplaysRequest { parent }) = Caller::of(request)?;
         let (program, version) = ProgramName::parse_child(&parent, BUILDS)?;
-        caller.may(Scope::Read, program.project())?;
+        caller.authorize(Scope::Read, program.project())?;
         let build = self
             .store
             .get(&records::build(&program, &version))?

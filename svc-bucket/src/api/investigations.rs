@@ -46,7 +46,7 @@ impl InvestigationService for Service {
     ) -> Result<Response<Investigation>, Status> {
         let (caller, request) = Caller::of(request)?;
         let parent = Programs::parse(&request.parent)?;
-        caller.may(Scope::Write, parent.project())?;
+        caller.authorize(Scope::Write, parent.project())?;
         let bucket = self.find_bucket(&caller, Scope::Write, &request.bucket).await?;
         if !parent.contains(&bucket.program) {
             return Err(invalid_field("bucket", "belongs to a different program from `parent`"));
@@ -126,7 +126,7 @@ impl InvestigationService for Service {
     ) -> Result<Response<ListInvestigationsResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let (page, store) = (Page::new(request.page_size, &request.page_token)?, self.store.clone());
         Ok(Response::new(blocking(move || newest_first(&store, &programs, page)).await?))
     }
@@ -160,7 +160,7 @@ impl Service {
     /// Loads an investigation by a name whose program may be `-`.
     fn find_investigation(&self, caller: &Caller, scope: Scope, name: &str) -> Result<Resource, Status> {
         let (programs, id) = Programs::parse_child(name, INVESTIGATIONS)?;
-        caller.may(scope, programs.project())?;
+        caller.authorize(scope, programs.project())?;
         let missing = || not_found("investigation", name);
         let program = records::program_of(&self.store, programs, &id)?.ok_or_else(missing)?;
         let key = records::row(&program, INVESTIGATIONS, &id);

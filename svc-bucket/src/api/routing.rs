@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::iter::repeat_n;
 
 use inquest_bucket_engine::stats::Releases;
-use inquest_platform::{Fan, Routing, Server, listing, newest_first};
+use inquest_platform::{FanOut, Routing, Server, listing, newest_first};
 use inquest_proto::Timestamp;
 use inquest_proto::v1::{list_buckets_request::Order, series::Line, *};
 use tonic::Status;
@@ -54,9 +54,9 @@ fn seconds(time: Option<Timestamp>) -> u64 {
     time.map_or(0, |time| time.seconds as u64)
 }
 
-async fn curve(fan: Fan, request: GetCurveRequest) -> Result<Curve, Status> {
+async fn curve(fan_out: FanOut, request: GetCurveRequest) -> Result<Curve, Status> {
     let (mut points, mut counts) = (Vec::new(), Vec::new());
-    for part in fan.ask_all::<_, Curve>(&request).await? {
+    for part in fan_out.call_all::<_, Curve>(&request).await? {
         points.extend(part.points);
         counts
             .extend(part.tiers.into_iter().flat_map(|tier| repeat_n(tier.count, tier.bucket_count as usize)));
@@ -66,8 +66,8 @@ async fn curve(fan: Fan, request: GetCurveRequest) -> Result<Curve, Status> {
     Ok(present::curve(points, counts))
 }
 
-async fn series(fan: Fan, request: GetSeriesRequest) -> Result<Series, Status> {
-    let parts: Vec<Series> = fan.ask_all(&request).await?;
+async fn series(fan_out: FanOut, request: GetSeriesRequest) -> Result<Series, Status> {
+    let parts: Vec<Series> = fan_out.call_all(&request).await?;
     if parts.iter().any(|part| part.start_time != parts[0].start_time) {
         return Err(Status::unavailable("an hour has just ended for some replicas; retry"));
     }
@@ -89,8 +89,8 @@ async fn series(fan: Fan, request: GetSeriesRequest) -> Result<Series, Status> {
 
 /// Returns the first replica's rules. Applying them has finished only when every replica has received them and done its
 /// part.
-async fn rule_set(fan: Fan, request: GetRuleSetRequest) -> Result<RuleSet, Status> {
-    let mut parts = fan.ask_all::<_, RuleSet>(&request).await?.into_iter();
+async fn rule_set(fan_out: FanOut, request: GetRuleSetRequest) -> Result<RuleSet, Status> {
+    let mut parts = fan_out.call_all::<_, RuleSet>(&request).await?.into_iter();
     let mut set = parts.next().unwrap_or_default();
     if let Some(whole) = &mut set.application {
         for own in parts.map(|part| part.application) {
@@ -106,9 +106,9 @@ async fn rule_set(fan: Fan, request: GetRuleSetRequest) -> Result<RuleSet, Statu
     Ok(set)
 }
 
-async fn trial(fan: Fan, request: TryRuleSetRequest) -> Result<TryRuleSetResponse, Status> {
+async fn trial(fan_out: FanOut, request: TryRuleSetRequest) -> Result<TryRuleSetResponse, Status> {
     let mut whole = TryRuleSetResponse::default();
-    for part in fan.ask_all::<_, TryRuleSetResponse>(&request).await? {
+    for part in fan_out.call_all::<_, TryRuleSetResponse>(&request).await? {
         whole.examined_count += part.examined_count;
         whole.changed_count += part.changed_count;
         whole.effects.extend(part.effects);

@@ -66,7 +66,7 @@ fn project(caller: &Caller, scope: Scope, name: &str) -> Result<ProjectName, Sta
         .strip_suffix("/ruleSet")
         .ok_or_else(|| invalid_field("name", "must be projects/{project}/ruleSet"))?;
     let project = ProjectName::parse(project)?;
-    caller.may(scope, &project).map(|()| project)
+    caller.authorize(scope, &project).map(|()| project)
 }
 
 async fn compile(text: String) -> Result<Rules, Status> {

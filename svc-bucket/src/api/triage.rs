@@ -79,7 +79,7 @@ pub(super) async fn others(
     caller: &Caller,
     request: &MergeBucketsRequest,
 ) -> Result<Vec<(ProgramName, BucketId)>, Status> {
-    caller.may(Scope::Write, Programs::parse_child(&request.name, BUCKETS)?.0.project())?;
+    caller.authorize(Scope::Write, Programs::parse_child(&request.name, BUCKETS)?.0.project())?;
     if !(1..=MAX_MERGED).contains(&request.others.len()) {
         return Err(invalid_field("others", format!("must name 1 to {MAX_MERGED} buckets")));
     }

@@ -83,7 +83,7 @@ pub(super) fn check_spike(
 ) -> Result<()> {
     let watched_since = work.program.record.watched_since.unwrap_or(work.now);
     let Bucket { record, counts, spike, .. } = work.buckets.edit(txn, id)?;
-    let is_new = record.is_open() && counts.tally.pulse.check(spike, watched_since, work.now);
+    let is_new = record.is_open() && counts.tally.hourly_machines.check(spike, watched_since, work.now);
     let is_unusual = |spike: &_| record.is_open() && (is_new || Spike::is_at(spike, work.now));
     let Some(spike) = spike.filter(is_unusual) else { return Ok(()) };
     // A spike belongs to the environment with most of its hits.
@@ -132,7 +132,7 @@ pub(crate) fn record_comparison(
     comparison: &Comparison,
 ) -> Result<()> {
     let Bucket { record, counts, .. } = work.buckets.edit(txn, id)?;
-    (record.compare_time, record.compared_machines) = (work.now, counts.panel.places().len() as u32);
+    (record.compare_time, record.compared_machines) = (work.now, counts.panel.positions().len() as u32);
     let mut found = Vec::new();
     for finding in comparison.findings.iter().filter(|finding| finding.is_alarming()) {
         let feature = digest(&[&finding.key, &finding.value]);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use inquest_bucket_engine::{Classification, Rules, VariantId};
-use inquest_platform::{Cause, Result};
+use inquest_platform::{Result, TracingContext};
 use inquest_proto::v1::Trace;
 
 use super::index::{self, Neighbour, Placement};
@@ -35,7 +35,7 @@ impl Assigner {
         followups: &mut Followups,
         classification: &Classification,
         trace: &Trace,
-        cause: &Cause,
+        cause: &TracingContext,
     ) -> Result<(VariantId, bool)> {
         if let Some(variant) = aliases::resolve_stacks(work, store, trace)? {
             return Ok((variant, false));

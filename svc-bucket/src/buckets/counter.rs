@@ -2,7 +2,7 @@
 
 use inquest_bucket_engine::stats::{Hit, Occurrence, Scope, Tally};
 use inquest_bucket_engine::{Classification, VariantId};
-use inquest_platform::{Cause, Error, Result, Txn};
+use inquest_platform::{Error, Result, TracingContext, Txn};
 use inquest_proto::Timestamp;
 use inquest_proto::internal::v1::{AcceptedReport, Attributes, LabelHits};
 use inquest_proto::names::ProgramName;
@@ -64,7 +64,7 @@ impl<'s> Counter<'s> {
         txn: &mut Txn,
         accepted: AcceptedReport,
         classification: &Classification,
-        cause: &Cause,
+        cause: &TracingContext,
     ) -> Result<VariantId> {
         let AcceptedReport { report_id, report, full_text, trace, receive_time, user_hash, .. } = accepted;
         let (report, trace) =
@@ -142,7 +142,7 @@ impl<'s> Counter<'s> {
         txn: &Txn,
         LabelHits { label: key, hits }: LabelHits,
         receive_time: Option<Timestamp>,
-        cause: &Cause,
+        cause: &TracingContext,
     ) -> Result<()> {
         let (key, Followups { history, advice, .. }) = (key.unwrap_or_default(), &mut self.followups);
         let variant = crash_keys::attribute(&mut self.work, txn, advice, &key, hits.len() as u64)?;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use inquest_bucket_engine::{BucketId, VariantId, stats::day_of};
-use inquest_platform::{Place, Result, Txn};
+use inquest_platform::{ArchivePosition, Result, Txn};
 use inquest_proto::internal::v1::{AdviceBatch, LabelAdvice};
 use inquest_proto::v1::{Label, answer::Action, event::Data};
 
@@ -46,7 +46,7 @@ impl Advice {
         work: &mut UnitOfWork,
         txn: &mut Txn,
         history: &mut History,
-        first_sample: Place,
+        first_sample: ArchivePosition,
     ) -> Result<()> {
         for id in work.buckets.edited() {
             let record = &work.buckets.get(txn, id)?.record;
@@ -178,7 +178,7 @@ fn advise(
     txn: &Txn,
     history: &mut History,
     id: CrashKeyId,
-    first_sample: Place,
+    first_sample: ArchivePosition,
 ) -> Result<LabelAdvice> {
     let is_shared = is_shared(work, txn, id)?;
     let CrashKey { key, variants, is_vague, .. } = work.crash_keys.get(txn, id)?.clone();

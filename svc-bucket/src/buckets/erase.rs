@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use inquest_bucket_engine::{BucketId, VariantId};
-use inquest_platform::{Erasing, Key, Result, Txn};
+use inquest_platform::{ErasureTxn, Key, Result, Txn};
 use inquest_proto::v1::{BucketChange, Sample, Trace, attachment::Data};
 use prost::Message;
 
@@ -52,7 +52,7 @@ struct Erasure<'a> {
 pub(crate) fn erase(
     service: &Service,
     work: &mut UnitOfWork,
-    erasing: &mut Erasing<'_>,
+    erasing: &mut ErasureTxn<'_>,
     followups: &mut Followups,
     selector: &Selector<'_>,
 ) -> Result<Erased> {
@@ -91,7 +91,7 @@ pub(crate) fn erase(
 }
 
 impl Erasure<'_> {
-    fn erase_bucket(&mut self, erasing: &mut Erasing<'_>, id: BucketId) -> Result<()> {
+    fn erase_bucket(&mut self, erasing: &mut ErasureTxn<'_>, id: BucketId) -> Result<()> {
         let Self { service, work, followups, erased, .. } = self;
         let bucket = work.buckets.get(erasing.txn, id)?;
         erasing.note_removed(&bucket.record.encode_to_vec())?;
@@ -113,7 +113,7 @@ impl Erasure<'_> {
     }
 
     /// Erases the blobs of the selected reports. Returns the names of the blobs that other reports have.
-    fn erase_report_blobs(&mut self, erasing: &mut Erasing<'_>) -> Result<HashSet<String>> {
+    fn erase_report_blobs(&mut self, erasing: &mut ErasureTxn<'_>) -> Result<HashSet<String>> {
         let mut blobs_of_others = HashSet::new();
         for entry in self.service.store.scan::<ReportBlobs>(&Key::new(&self.work.name, REPORT_BLOBS)) {
             let (key, report) = entry?;
@@ -129,7 +129,7 @@ impl Erasure<'_> {
 
     /// Erases the selected reports from one bucket. `bucket` comes straight from the store, so that the unit of work
     /// caches only the buckets that change.
-    fn erase_reports(&mut self, erasing: &mut Erasing<'_>, bucket: &Bucket) -> Result<()> {
+    fn erase_reports(&mut self, erasing: &mut ErasureTxn<'_>, bucket: &Bucket) -> Result<()> {
         let (is_selected, erased) = (self.selector.reports, &mut self.erased);
         let (mut gone, mut kept) = (Vec::new(), Vec::new());
         for reference in &bucket.record.samples {
@@ -190,7 +190,7 @@ impl Erasure<'_> {
     /// changed: an identical trace from another report reveals nothing about the erased report.
     fn replace_erased_trace(
         &mut self,
-        erasing: &mut Erasing<'_>,
+        erasing: &mut ErasureTxn<'_>,
         id: VariantId,
         replacement: Option<&Sample>,
     ) -> Result<bool> {

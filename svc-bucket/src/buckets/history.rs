@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use inquest_bucket_engine::BucketId;
-use inquest_platform::{Cause, Result, Txn};
+use inquest_platform::{Result, TracingContext, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{BucketChange, BucketChanged, BucketCreated, BucketSuppressed, event::Data};
 
@@ -34,12 +34,12 @@ pub(crate) struct Change {
 pub(crate) struct History {
     queue: Vec<Queued>,
     /// The buckets that were hit, each with the trace context of its latest hit.
-    hits: BTreeMap<BucketId, Cause>,
+    hits: BTreeMap<BucketId, TracingContext>,
 }
 
 struct Queued {
     bucket: BucketId,
-    cause: Option<Cause>,
+    cause: Option<TracingContext>,
     event: Event,
 }
 
@@ -87,7 +87,7 @@ impl History {
     }
 
     /// Records a hit, so that the bucket's later events continue the trace context of that hit.
-    pub(super) fn record_hit(&mut self, bucket: BucketId, cause: &Cause) {
+    pub(super) fn record_hit(&mut self, bucket: BucketId, cause: &TracingContext) {
         self.hits.insert(bucket, cause.clone());
     }
 
@@ -95,7 +95,7 @@ impl History {
         self.hits.keys().copied().collect()
     }
 
-    pub(super) fn cause(&self, bucket: BucketId) -> Option<Cause> {
+    pub(super) fn cause(&self, bucket: BucketId) -> Option<TracingContext> {
         self.hits.get(&bucket).cloned()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use inquest_bucket_engine::stats::{Hit, Profile};
 use inquest_bucket_engine::{BucketId, VariantId};
-use inquest_platform::{Archive, Erasing, Place, Result, Txn};
+use inquest_platform::{Archive, ArchivePosition, ErasureTxn, Result, Txn};
 use inquest_proto::v1::{Sample, Trace};
 use inquest_stacktrace::file_name;
 
@@ -35,12 +35,12 @@ pub(super) fn offer(
     };
     let (machine, now) = (hit.user.unwrap_or_else(|| profile().machine()), work.now);
     if is_wanted(work, txn, id, machine)? {
-        let place = archive.append(&work.name, &records::pack(&(id, profile())), now)?;
-        work.program.baseline.insert(machine, place, now);
+        let position = archive.append(&work.name, &records::pack(&(id, profile())), now)?;
+        work.program.baseline.insert(machine, position, now);
         let variant = work.variants.edit(txn, id)?;
         let of_bucket = &mut work.buckets.edit(txn, variant.bucket)?.counts;
         for counts in variant.counts.iter_mut().chain([of_bucket]) {
-            counts.panel.insert(machine, place, now);
+            counts.panel.insert(machine, position, now);
         }
     }
     Ok(())
@@ -49,7 +49,7 @@ pub(super) fn offer(
 /// Removes the profiles that `is_erased` selects from the panels of the program, these buckets and their variants.
 pub(super) fn erase(
     work: &mut UnitOfWork,
-    erasing: &mut Erasing<'_>,
+    erasing: &mut ErasureTxn<'_>,
     archive: &Archive,
     buckets: &[BucketId],
     is_erased: impl Fn(VariantId, &Profile<'_>) -> bool,
@@ -57,32 +57,34 @@ pub(super) fn erase(
     let is_selected = |packed: Vec<u8>| {
         postcard::from_bytes(&packed).is_ok_and(|(variant, profile)| is_erased(variant, &profile))
     };
-    let mut checked = HashMap::<Place, bool>::new();
-    let mut find = |places: &mut dyn Iterator<Item = Place>| -> Result<Vec<Place>> {
+    let mut checked = HashMap::<ArchivePosition, bool>::new();
+    let mut find = |positions: &mut dyn Iterator<Item = ArchivePosition>| -> Result<Vec<ArchivePosition>> {
         let mut found = Vec::new();
-        for place in places {
-            let is_erased = match checked.entry(place) {
+        for position in positions {
+            let is_erased = match checked.entry(position) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(slot) => *slot.insert(archive.read_unsynced(place)?.is_some_and(&is_selected)),
+                Entry::Vacant(slot) => {
+                    *slot.insert(archive.read_unsynced(position)?.is_some_and(&is_selected))
+                }
             };
-            found.extend(is_erased.then_some(place));
+            found.extend(is_erased.then_some(position));
         }
         Ok(found)
     };
-    let gone = find(&mut work.program.baseline.places())?;
-    work.program.baseline.retain(|place| !gone.contains(&place));
+    let gone = find(&mut work.program.baseline.positions())?;
+    work.program.baseline.retain(|position| !gone.contains(&position));
     for &id in buckets {
         let bucket = Bucket::require(erasing.txn, &work.name, id)?;
-        let gone = find(&mut bucket.counts.panel.places())?;
+        let gone = find(&mut bucket.counts.panel.positions())?;
         if !gone.is_empty() {
-            work.buckets.edit(erasing.txn, id)?.counts.panel.retain(|place| !gone.contains(&place));
+            work.buckets.edit(erasing.txn, id)?.counts.panel.retain(|position| !gone.contains(&position));
         }
         for id in bucket.variants {
             let Some(counts) = Variant::require(erasing.txn, &work.name, id)?.counts else { continue };
-            let gone = find(&mut counts.panel.places())?;
+            let gone = find(&mut counts.panel.positions())?;
             if !gone.is_empty() {
                 let counts = work.variants.edit(erasing.txn, id)?.counts.get_or_insert_default();
-                counts.panel.retain(|place| !gone.contains(&place));
+                counts.panel.retain(|position| !gone.contains(&position));
             }
         }
     }

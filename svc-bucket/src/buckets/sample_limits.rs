@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use inquest_platform::Place;
+use inquest_platform::ArchivePosition;
 
 use crate::records::BucketRecord;
 
@@ -17,8 +17,13 @@ const REPLACEMENT_SECONDS: u64 = 600;
 pub(super) const MAX_INPUTS: usize = 4;
 
 /// Whether a bucket would store a report from this build. Samples before `first_sample` have expired.
-pub(super) fn wants_sample(record: &BucketRecord, build: u32, first_sample: Place, now: u64) -> bool {
-    let live = || record.samples.iter().filter(|sample| sample.place >= first_sample);
+pub(super) fn wants_sample(
+    record: &BucketRecord,
+    build: u32,
+    first_sample: ArchivePosition,
+    now: u64,
+) -> bool {
+    let live = || record.samples.iter().filter(|sample| sample.position >= first_sample);
     live().count() < FIRST_SAMPLES || (live().all(|it| it.build != Some(build)) && has_room(record, now))
 }
 
@@ -29,9 +34,9 @@ pub(super) fn has_room(record: &BucketRecord, now: u64) -> bool {
 }
 
 /// Drops expired and surplus samples and inputs. The first samples and the newest ones stay.
-pub(super) fn trim(record: &mut BucketRecord, first_sample: Place) {
-    record.samples.retain(|sample| sample.place >= first_sample);
-    record.samples.sort_by_key(|sample| sample.place);
+pub(super) fn trim(record: &mut BucketRecord, first_sample: ArchivePosition) {
+    record.samples.retain(|sample| sample.position >= first_sample);
+    record.samples.sort_by_key(|sample| sample.position);
     for (is_requested, protected) in [(false, FIRST_SAMPLES), (true, 0)] {
         let count = record.samples.iter().filter(|sample| sample.is_requested == is_requested).count();
         let (surplus, mut position) = (protected..protected + count.saturating_sub(MAX_SAMPLES), 0);

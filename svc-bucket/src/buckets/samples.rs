@@ -47,8 +47,8 @@ pub(super) fn offer(
     }
     let inputs = inputs.into_iter().map(|it| InputRef::new(it.clone(), variant, now, Source::of(sample)));
     record.inputs.splice(..0, inputs);
-    let place = archive.append(&work.name, &sample.encode_to_vec(), now)?;
-    record.samples.push(SampleRef::new(place, variant, build, now, is_requested));
+    let position = archive.append(&work.name, &sample.encode_to_vec(), now)?;
+    record.samples.push(SampleRef::new(position, variant, build, now, is_requested));
     Ok(true)
 }
 

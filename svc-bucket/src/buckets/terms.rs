@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use inquest_bucket_engine::stats::{Occurrence, Term};
 use inquest_bucket_engine::{BucketId, VariantId};
-use inquest_platform::{Erasing, Key, Result, Store, Txn};
+use inquest_platform::{ErasureTxn, Key, Result, Store, Txn};
 use inquest_proto::v1::{Report, Sample};
 
 use super::UnitOfWork;
@@ -86,7 +86,7 @@ impl TermWriter {
 /// Erases the terms that only this user, or only the senders of these samples, have sent.
 pub(super) fn erase(
     work: &mut UnitOfWork,
-    erasing: &mut Erasing<'_>,
+    erasing: &mut ErasureTxn<'_>,
     store: &Store,
     buckets: &[BucketId],
     user: Option<u64>,

@@ -31,11 +31,11 @@ impl NotificationService for Notifier {
     async fn create_notification(&self, request: Request<CreateNotificationRequest>) -> Reply<Notification> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Write, &project)?;
+        caller.authorize(Scope::Write, &project)?;
         let name = project.child(NOTIFICATIONS, &ids::for_request(&request.parent, &request.request_id));
         let checked = check::notification(self.config(), request.notification.unwrap_or_default())?;
         let notification = Notification { name: name.clone(), create_time: Some(time::now()), ..checked };
-        let stored = catalog::seal(self.sealer().await?, notification);
+        let stored = catalog::seal(self.cipher().await?, notification);
         let create = move |_: &Service, txn: &mut Txn| {
             if let Some(earlier) = catalog::find(txn, &name)? {
                 return Ok(earlier);
@@ -70,7 +70,7 @@ impl NotificationService for Notifier {
     ) -> Reply<ListNotificationsResponse> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Read, &project)?;
+        caller.authorize(Scope::Read, &project)?;
         Ok(Response::new(ListNotificationsResponse { notifications: self.notifications(project).await? }))
     }
 
@@ -121,7 +121,7 @@ impl NotificationService for Notifier {
     ) -> Reply<ListDeliveriesResponse> {
         let (caller, request) = Caller::of(request)?;
         let (programs, store) = (Programs::parse(&request.parent)?, self.service.store.clone());
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let mut names: Vec<_> = all(&store, programs.project())?.into_iter().map(|it| it.name).collect();
         if !request.notification.is_empty() {
@@ -145,7 +145,7 @@ impl NotificationService for Notifier {
     async fn retry_delivery(&self, request: Request<RetryDeliveryRequest>) -> Reply<Delivery> {
         let (caller, RetryDeliveryRequest { name }) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&name, DELIVERIES)?;
-        caller.may(Scope::Write, programs.project())?;
+        caller.authorize(Scope::Write, programs.project())?;
         let store = self.service.store.clone();
         let candidates = blocking(move || status::deliveries(&store, &programs)).await?;
         let found = candidates.into_iter().find(|it| id_of(&it.name) == id);
@@ -188,7 +188,7 @@ fn all(store: &Store, project: &ProjectName) -> Result<Vec<Notification>> {
 /// Checks that the caller may use a notification, and returns its project.
 fn permitted(caller: &Caller, scope: Scope, name: &str) -> Result<ProjectName, Status> {
     let (project, _) = ProjectName::parse_child(name, NOTIFICATIONS)?;
-    caller.may(scope, &project).map(|()| project)
+    caller.authorize(scope, &project).map(|()| project)
 }
 
 fn require(txn: &Txn, name: &str) -> Result<StoredNotification, Status> {

@@ -1,6 +1,6 @@
 //! Stores a project's notifications, with their URLs and secrets encrypted.
 
-use inquest_platform::{Key, Result, Sealer, Txn};
+use inquest_platform::{Key, Result, SecretCipher, Txn};
 use inquest_proto::internal::v1::StoredNotification;
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::Notification;
@@ -34,19 +34,19 @@ pub(super) fn public(stored: &StoredNotification) -> Notification {
     stored.notification.clone().unwrap_or_default()
 }
 
-pub(super) fn seal(sealer: &Sealer, mut notification: Notification) -> StoredNotification {
+pub(super) fn seal(cipher: &SecretCipher, mut notification: Notification) -> StoredNotification {
     let [sealed_uri, sealed_secret] = [&mut notification.uri, &mut notification.secret]
         .map(std::mem::take)
-        .map(|text| if text.is_empty() { Vec::new() } else { sealer.seal(&notification.name, &text) });
+        .map(|text| if text.is_empty() { Vec::new() } else { cipher.seal(&notification.name, &text) });
     StoredNotification { notification: Some(notification), sealed_uri, sealed_secret }
 }
 
 /// Decrypts a notification's URL and secret. Returns `None` if this installation does not have the key.
-pub(super) fn unseal(sealer: &Sealer, stored: &StoredNotification) -> Option<Notification> {
+pub(super) fn unseal(cipher: &SecretCipher, stored: &StoredNotification) -> Option<Notification> {
     let notification = public(stored);
     let open = |sealed: &[u8]| match sealed {
         [] => Some(String::new()),
-        sealed => sealer.open(&notification.name, sealed),
+        sealed => cipher.open(&notification.name, sealed),
     };
     let (uri, secret) = (open(&stored.sealed_uri)?, open(&stored.sealed_secret)?);
     Some(Notification { uri, secret, ..notification })
@@ -54,12 +54,12 @@ pub(super) fn unseal(sealer: &Sealer, stored: &StoredNotification) -> Option<Not
 
 /// Re-encrypts with the current key whatever was encrypted with an earlier one, for example after the operator has set
 /// `--secrets-key`.
-pub(super) fn reseal(txn: &mut Txn, sealer: &Sealer, project: &ProjectName) -> Result<()> {
+pub(super) fn reseal(txn: &mut Txn, cipher: &SecretCipher, project: &ProjectName) -> Result<()> {
     for (key, stored) in txn.scan::<StoredNotification>(&table(project))? {
         let is_current =
-            stored.sealed_uri.is_empty() || sealer.is_current(&public(&stored).name, &stored.sealed_uri);
-        if let Some(notification) = unseal(sealer, &stored).filter(|_| !is_current) {
-            txn.put(key, &seal(sealer, notification));
+            stored.sealed_uri.is_empty() || cipher.is_current(&public(&stored).name, &stored.sealed_uri);
+        if let Some(notification) = unseal(cipher, &stored).filter(|_| !is_current) {
+            txn.put(key, &seal(cipher, notification));
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inquest_platform::{Result, Sealer};
+use inquest_platform::{Result, SecretCipher};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::NotificationConfig;
@@ -11,14 +11,14 @@ use crate::Service;
 #[derive(Clone)]
 pub(super) struct Notifier {
     pub(super) service: Service,
-    sealer: Arc<OnceCell<Sealer>>,
+    cipher: Arc<OnceCell<SecretCipher>>,
     /// These locks stop two notifications with the same repository from each opening an issue for one bucket.
     pub(super) issue_locks: Arc<[Mutex<()>; 32]>,
 }
 
 impl Notifier {
     pub(super) fn new(service: Service) -> Self {
-        Self { service, sealer: Arc::default(), issue_locks: Arc::default() }
+        Self { service, cipher: Arc::default(), issue_locks: Arc::default() }
     }
 
     pub(super) fn config(&self) -> &NotificationConfig {
@@ -29,8 +29,9 @@ impl Notifier {
         self.service.now()
     }
 
-    pub(super) async fn sealer(&self) -> Result<&Sealer> {
-        let load = || Sealer::load(self.service.platform.registry(), self.config().secrets_key.as_deref());
-        self.sealer.get_or_try_init(load).await
+    pub(super) async fn cipher(&self) -> Result<&SecretCipher> {
+        let load =
+            || SecretCipher::load(self.service.platform.registry(), self.config().secrets_key.as_deref());
+        self.cipher.get_or_try_init(load).await
     }
 }

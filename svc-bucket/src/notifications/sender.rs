@@ -69,8 +69,8 @@ impl Notifier {
     /// Sends a delivery's message once.
     pub(super) async fn attempt(&self, stored: &StoredNotification, delivery: &Delivery) -> AttemptResult {
         let attempt = async {
-            let sealer = self.sealer().await.map_err(|error| Failure::temporary(error.to_string()))?;
-            let notification = catalog::unseal(sealer, stored).ok_or_else(|| {
+            let cipher = self.cipher().await.map_err(|error| Failure::temporary(error.to_string()))?;
+            let notification = catalog::unseal(cipher, stored).ok_or_else(|| {
                 Failure::permanent(
                     "its URL was encrypted by another installation; create the notification again, or start the server \
                      with that installation's --secrets-key",

@@ -1,6 +1,6 @@
 //! Summarises the deliveries of a notification, on one replica and across all replicas.
 
-use inquest_platform::{Fan, Result, Routing, Store, listing, newest_first};
+use inquest_platform::{FanOut, Result, Routing, Store, listing, newest_first};
 use inquest_proto::Timestamp;
 use inquest_proto::names::Programs;
 use inquest_proto::v1::notification_status::State;
@@ -70,15 +70,18 @@ fn add(sum: &mut NotificationStatus, part: NotificationStatus) {
 }
 
 /// The first replica's notification, with every replica's deliveries in its status.
-async fn get(fan: Fan, request: GetNotificationRequest) -> Result<Notification, Status> {
-    let mut parts = fan.ask_all::<_, Notification>(&request).await?.into_iter();
+async fn get(fan_out: FanOut, request: GetNotificationRequest) -> Result<Notification, Status> {
+    let mut parts = fan_out.call_all::<_, Notification>(&request).await?.into_iter();
     let mut whole = parts.next().unwrap_or_default();
     parts.filter_map(|part| part.status).for_each(|part| add(whole.status.get_or_insert_default(), part));
     Ok(whole)
 }
 
-async fn list(fan: Fan, request: ListNotificationsRequest) -> Result<ListNotificationsResponse, Status> {
-    let mut parts = fan.ask_all::<_, ListNotificationsResponse>(&request).await?.into_iter();
+async fn list(
+    fan_out: FanOut,
+    request: ListNotificationsRequest,
+) -> Result<ListNotificationsResponse, Status> {
+    let mut parts = fan_out.call_all::<_, ListNotificationsResponse>(&request).await?.into_iter();
     let mut whole = parts.next().unwrap_or_default();
     for part in parts.flat_map(|part| part.notifications) {
         if let Some(known) = whole.notifications.iter_mut().find(|known| known.name == part.name) {

@@ -44,10 +44,10 @@ pub(super) async fn run(notifier: Notifier) -> Result<()> {
 }
 
 async fn reseal(notifier: &Notifier) -> Result<()> {
-    let (sealer, projects) = (notifier.sealer().await?, notifier.service.platform.projects().list().await?);
+    let (cipher, projects) = (notifier.cipher().await?, notifier.service.platform.projects().list().await?);
     let mut txn = notifier.service.store.begin().await;
     for project in projects {
-        catalog::reseal(&mut txn, sealer, &ProjectName::parse(&project.name)?)?;
+        catalog::reseal(&mut txn, cipher, &ProjectName::parse(&project.name)?)?;
     }
     txn.commit().await
 }

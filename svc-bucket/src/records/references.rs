@@ -1,7 +1,7 @@
 //! A bucket's references to its samples, inputs and crash keys. Each belongs to one variant, and moves with it.
 
 use inquest_bucket_engine::VariantId;
-use inquest_platform::{Archive, Error, Place, Result};
+use inquest_platform::{Archive, ArchivePosition, Error, Result};
 use inquest_proto::v1::{Attachment, Sample};
 use prost::Message;
 
@@ -11,7 +11,7 @@ use super::{CrashKeyId, Source};
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub(crate) struct SampleRef {
     #[prost(uint64, tag = "1")]
-    pub(crate) place: Place,
+    pub(crate) position: ArchivePosition,
     #[prost(fixed64, tag = "2")]
     variant: u64,
     /// The digest of the report's build. `None` once new symbols have made the stored trace out of date.
@@ -59,8 +59,14 @@ pub(crate) struct CrashKeyRef {
 }
 
 impl SampleRef {
-    pub(crate) fn new(place: Place, variant: VariantId, build: u32, time: u64, is_requested: bool) -> Self {
-        Self { place, variant: variant.0, build: Some(build), time, is_requested }
+    pub(crate) fn new(
+        position: ArchivePosition,
+        variant: VariantId,
+        build: u32,
+        time: u64,
+        is_requested: bool,
+    ) -> Self {
+        Self { position, variant: variant.0, build: Some(build), time, is_requested }
     }
 
     pub(crate) fn variant(&self) -> VariantId {
@@ -74,7 +80,7 @@ impl SampleRef {
     /// Reads the sample, whose `name` is just the report's id. Returns `None` once it has expired.
     pub(crate) fn read(&self, archive: &Archive) -> Result<Option<Sample>> {
         let damaged = |error| Error::Corrupt(format!("a sample: {error}"));
-        archive.read(self.place)?.map(|bytes| Sample::decode(&bytes[..]).map_err(damaged)).transpose()
+        archive.read(self.position)?.map(|bytes| Sample::decode(&bytes[..]).map_err(damaged)).transpose()
     }
 }
 

@@ -42,7 +42,7 @@ impl SymbolService for Service {
     ) -> Result<Response<SymbolFile>, Status> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Write, &project)?;
+        caller.authorize(Scope::Write, &project)?;
         let given = request.symbol_file.unwrap_or_default();
         let blob = given.blob.clone().ok_or_else(|| invalid_field("symbol_file.blob", "is required"))?;
         if given.file_name.len() > MAX_FILE_NAME_BYTES {
@@ -82,7 +82,7 @@ impl SymbolService for Service {
     ) -> Result<Response<ListSymbolFilesResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Read, &project)?;
+        caller.authorize(Scope::Read, &project)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let prefix = match request.id.as_str() {
             "" => SymbolFiles::table(&project),
@@ -114,7 +114,7 @@ impl SymbolService for Service {
     ) -> Result<Response<Empty>, Status> {
         let (caller, DeleteSymbolFileRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, COLLECTION)?;
-        caller.may(Scope::Write, &project)?;
+        caller.authorize(Scope::Write, &project)?;
         let owner = project.clone();
         let remove = move |_: &Service, txn: &mut Txn| {
             let file = catalog::remove(txn, &owner, &name)?.ok_or_else(|| not_found("symbol file", &name))?;
@@ -132,7 +132,7 @@ impl SymbolService for Service {
     ) -> Result<Response<ListMissingSymbolsResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let (page, store) = (Page::new(request.page_size, &request.page_token)?, self.store.clone());
         let (missing_symbols, next_page_token) = blocking(move || {
             let mut missing = Vec::new();

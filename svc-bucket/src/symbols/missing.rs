@@ -6,7 +6,7 @@ use std::time::Duration;
 use inquest_bucket_engine::VariantId;
 use inquest_mappings::Need;
 use inquest_native::{Missing, SymbolId};
-use inquest_platform::{Erasing, Key, Result, Store, Txn, blocking, ids};
+use inquest_platform::{ErasureTxn, Key, Result, Store, Txn, blocking, ids};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{Blob, MissingSymbols, SymbolRelease},
@@ -204,7 +204,7 @@ pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: Variant
 
 /// Drops the traces of erased reports that were waiting for their mappings.
 pub(crate) fn forget_traces(
-    erasing: &mut Erasing<'_>,
+    erasing: &mut ErasureTxn<'_>,
     program: &ProgramName,
     variant: VariantId,
     is_erased: &dyn Fn(&Source) -> bool,

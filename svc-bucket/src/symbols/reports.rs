@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inquest_bucket_engine::{Classification, VariantId};
 use inquest_mappings::Need;
 use inquest_native::{Analysis, Missing};
-use inquest_platform::{Cause, Error, Result, Store, Task, TaskQueue, Txn};
+use inquest_platform::{Error, Result, Store, Task, TaskQueue, TracingContext, Txn};
 use inquest_proto::{
     internal::v1::AcceptedReport,
     names::{ProgramName, ProjectName},
@@ -41,7 +41,7 @@ pub(crate) fn count_or_queue(
     txn: &mut Txn,
     counter: &mut Counter<'_>,
     mut accepted: AcceptedReport,
-    cause: &Cause,
+    cause: &TracingContext,
 ) -> Result<()> {
     let queue = |txn: &mut Txn, accepted: &AcceptedReport, program: &ProgramName| {
         cause.in_scope(|| QUEUE.enqueue(txn, program, &accepted.report_id, accepted))
@@ -91,7 +91,7 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
                     &mut counter,
                     completed(task.input.clone(), &trace, attributes),
                     (&missing, &unmet),
-                    &Cause::default(),
+                    &TracingContext::default(),
                 )?;
                 counter.commit(txn)?;
             }
@@ -128,7 +128,7 @@ fn count(
     counter: &mut Counter<'_>,
     accepted: AcceptedReport,
     (missing, unmet): (&[Missing], &[Need]),
-    cause: &Cause,
+    cause: &TracingContext,
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
     let classification = counter.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
@@ -143,7 +143,7 @@ pub(crate) fn count_final(
     accepted: AcceptedReport,
     classification: &Classification,
     unmet: &[Need],
-    cause: &Cause,
+    cause: &TracingContext,
 ) -> Result<VariantId> {
     let waiting =
         accepted.report.as_ref().zip(accepted.trace.as_ref()).filter(|_| unmet.iter().any(is_awaited));

@@ -16,7 +16,7 @@ mod triage;
 use std::time::Duration;
 
 use inquest_bucket::Config;
-use inquest_platform::testing::{self, Events, PATIENCE};
+use inquest_platform::testing::{self, Events, TEST_TIMEOUT};
 use inquest_platform::{Connection, Running, Server, ServerConfig, ids};
 use inquest_proto::internal::v1::{AcceptedReport, Work};
 use inquest_proto::names::ProgramName;
@@ -227,5 +227,5 @@ async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
             }
         }
     };
-    tokio::time::timeout(PATIENCE, asking).await.expect("the change comes")
+    tokio::time::timeout(TEST_TIMEOUT, asking).await.expect("the change comes")
 }

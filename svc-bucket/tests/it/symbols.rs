@@ -139,7 +139,7 @@ async fn a_file_is_checked_kept_once_and_deleted_with_its_blob() {
     let service = Service::start(Config::default()).await;
     let refusal = service.upload("int main() {}").await.unwrap_err();
     assert_eq!(
-        (refusal.code(), refusal.message().contains("no ELF, PE, PDB")),
+        (refusal.code(), refusal.message().contains("not a symbol file")),
         (Code::InvalidArgument, true)
     );
 

@@ -27,12 +27,12 @@ pub enum Observation {
 pub enum Step {
     /// Run the reproducer at this commit, and pass the result to [`Bisection::revise`].
     Test(CommitId),
-    Done(Verdict),
+    Done(BisectionResult),
 }
 
 /// The result of a bisection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum BisectionResult {
     /// The reproducer failed at this commit and passed at each of its parents.
     Verified(CommitId),
     /// The reproducer fails at this commit, which is `good` or one of its ancestors.
@@ -119,7 +119,7 @@ impl Bisection {
         let failing = self.oldest_failure();
         let Node { id, parents, .. } = &self.nodes[failing];
         if failing >= self.good {
-            return Step::Done(Verdict::OlderThanGood(*id));
+            return Step::Done(BisectionResult::OlderThanGood(*id));
         }
         let candidates = self.candidates();
         if let Some(probe) = self.choose(&candidates, failing) {
@@ -131,14 +131,14 @@ impl Bisection {
         }
         let passes = |&parent: &usize| self.nodes[parent].seen == Some(Observation::Passes);
         if !parents.is_empty() && parents.iter().all(passes) {
-            return Step::Done(Verdict::Verified(*id));
+            return Step::Done(BisectionResult::Verified(*id));
         }
         // A merged branch can reintroduce a bug that was already fixed on the good revision's branch.
         let is_older =
             |&&parent: &&usize| parent >= self.good && self.nodes[parent].seen == Some(Observation::Fails);
         Step::Done(match parents.iter().find(is_older) {
-            Some(&parent) => Verdict::OlderThanGood(self.nodes[parent].id),
-            None => Verdict::Undecided(self.remaining()),
+            Some(&parent) => BisectionResult::OlderThanGood(self.nodes[parent].id),
+            None => BisectionResult::Undecided(self.remaining()),
         })
     }
 

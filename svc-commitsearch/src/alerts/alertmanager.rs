@@ -91,7 +91,7 @@ async fn accept(
     let token = bearer(headers)
         .ok_or_else(|| Status::unauthenticated("send a token as `Authorization: Bearer TOKEN`"))?;
     let project = ProjectName::new(project)?;
-    platform.access().authenticate(token).await?.may(Scope::Write, &project)?;
+    platform.access().authenticate(token).await?.authorize(Scope::Write, &project)?;
     let body = to_bytes(body, MAX_BODY_BYTES)
         .await
         .map_err(|_| Status::out_of_range("the body is cut off, or larger than 4 MiB"))?;

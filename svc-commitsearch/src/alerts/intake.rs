@@ -20,7 +20,7 @@ impl AlertIntakeService for Service {
         request: Request<ReceiveAlertsRequest>,
     ) -> Result<Response<ReceiveAlertsResponse>, Status> {
         let (caller, ReceiveAlertsRequest { parent, alerts, ring_label }) = Caller::of(request)?;
-        caller.must_be_service()?;
+        caller.require_service()?;
         let program = ProgramName::parse(&parent)?;
         let builds = catalog::builds(&self.store, &Programs::One(program.clone()))?;
         let (lineage, mut txn, mut news) =

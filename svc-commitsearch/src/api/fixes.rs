@@ -32,7 +32,7 @@ impl FixService for Service {
         let (caller, CheckFixRequest { parent, bug, patch, revision, reproducer_only }) =
             Caller::of(request)?;
         let (program, revision) = (ProgramName::parse(&parent)?, revision.trim().to_owned());
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         if patch.len() > MAX_PATCH_BYTES {
             return Err(invalid_field("patch", "is larger than 2 MiB; commit it, and check that revision"));
         } else if patch.trim_ascii().is_empty() && revision.is_empty() {

@@ -42,7 +42,7 @@ impl CommitSearchService for Service {
     async fn create_program(&self, request: Request<CreateProgramRequest>) -> Answer<Program> {
         let (caller, request) = Caller::of(request)?;
         let name = ProjectName::parse(&request.parent)?.program(&request.program_id)?;
-        caller.may(Scope::Write, name.project())?;
+        caller.authorize(Scope::Write, name.project())?;
         check_request_id(&request.request_id)?;
         let program = programs::create(self, &name, request).await?;
         releases::register_pending(self, &name).await?;
@@ -52,14 +52,14 @@ impl CommitSearchService for Service {
     async fn get_program(&self, request: Request<GetProgramRequest>) -> Answer<Program> {
         let (caller, request) = Caller::of(request)?;
         let name = ProgramName::parse(&request.name)?;
-        caller.may(Scope::Read, name.project())?;
+        caller.authorize(Scope::Read, name.project())?;
         Ok(Response::new(catalog::program(&self.store, &name)?.program))
     }
 
     async fn list_programs(&self, request: Request<ListProgramsRequest>) -> Answer<ListProgramsResponse> {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
-        caller.may(Scope::Read, &project)?;
+        caller.authorize(Scope::Read, &project)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (programs, next_page_token) = page.cut(catalog::programs(&self.store, &Programs::All(project))?);
         Ok(Response::new(ListProgramsResponse { programs, next_page_token }))
@@ -69,7 +69,7 @@ impl CommitSearchService for Service {
         let (caller, request) = Caller::of(request)?;
         let wanted = request.program.unwrap_or_default();
         let name = ProgramName::parse(&wanted.name)?;
-        caller.may(Scope::Write, name.project())?;
+        caller.authorize(Scope::Write, name.project())?;
         programs::update(self, &name, wanted, &request.update_mask.unwrap_or_default().paths)
             .await
             .map(Response::new)
@@ -78,7 +78,7 @@ impl CommitSearchService for Service {
     async fn create_build(&self, request: Request<CreateBuildRequest>) -> Answer<Build> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         check_request_id(&request.request_id)?;
         builds::create(self, &program, request).await.map(Response::new)
     }
@@ -86,7 +86,7 @@ impl CommitSearchService for Service {
     async fn deploy_build(&self, request: Request<DeployBuildRequest>) -> Answer<Build> {
         let (caller, request) = Caller::of(request)?;
         let (program, version) = ProgramName::parse_child(&request.name, "builds")?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         let deployment = builds::deployment(&request.ring, request.deploy_time)?;
         let mut txn = self.store.begin().await;
         let build = builds::deploy(self, &mut txn, &program, &version, deployment)?;
@@ -97,7 +97,7 @@ impl CommitSearchService for Service {
     async fn get_build(&self, request: Request<GetBuildRequest>) -> Answer<Build> {
         let (caller, request) = Caller::of(request)?;
         let (program, version) = ProgramName::parse_child(&request.name, "builds")?;
-        caller.may(Scope::Read, program.project())?;
+        caller.authorize(Scope::Read, program.project())?;
         let record: Option<BuildRecord> = self.store.get(&catalog::build_key(&program, &version))?;
         Ok(Response::new(record.ok_or_else(|| not_found("build", &request.name))?.build))
     }
@@ -105,7 +105,7 @@ impl CommitSearchService for Service {
     async fn list_builds(&self, request: Request<ListBuildsRequest>) -> Answer<ListBuildsResponse> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (builds, next_page_token) = page.cut(catalog::builds(&self.store, &programs)?);
         Ok(Response::new(ListBuildsResponse { builds, next_page_token }))
@@ -114,14 +114,17 @@ impl CommitSearchService for Service {
     async fn update_release(&self, request: Request<UpdateReleaseRequest>) -> Answer<Release> {
         let (caller, request) = Caller::of(request)?;
         let wanted = request.release.unwrap_or_default();
-        caller.may(Scope::Write, ProgramName::parse_child(&wanted.name, catalog::RELEASES)?.0.project())?;
+        caller.authorize(
+            Scope::Write,
+            ProgramName::parse_child(&wanted.name, catalog::RELEASES)?.0.project(),
+        )?;
         releases::update(self, wanted, request.allow_missing).await.map(Response::new)
     }
 
     async fn list_releases(&self, request: Request<ListReleasesRequest>) -> Answer<ListReleasesResponse> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (releases, next_page_token) = page.cut(releases::list(&self.store, &programs, &request.version)?);
         Ok(Response::new(ListReleasesResponse { releases, next_page_token }))
@@ -129,14 +132,14 @@ impl CommitSearchService for Service {
 
     async fn delete_release(&self, request: Request<DeleteReleaseRequest>) -> Answer<Empty> {
         let (caller, DeleteReleaseRequest { name }) = Caller::of(request)?;
-        caller.may(Scope::Write, ProgramName::parse_child(&name, catalog::RELEASES)?.0.project())?;
+        caller.authorize(Scope::Write, ProgramName::parse_child(&name, catalog::RELEASES)?.0.project())?;
         releases::delete(&self.store, &name).await.map(|()| Response::new(Empty {}))
     }
 
     async fn read_source(&self, request: Request<ReadSourceRequest>) -> Answer<ReadSourceResponse> {
         let (caller, request) = Caller::of(request)?;
         let (program, version) = ProgramName::parse_child(&request.name, "builds")?;
-        caller.may(Scope::Read, program.project())?;
+        caller.authorize(Scope::Read, program.project())?;
         Ok(Response::new(ReadSourceResponse {
             excerpts: source::read(self, &program, &version, request).await?,
         }))
@@ -145,7 +148,7 @@ impl CommitSearchService for Service {
     async fn search_commits(&self, request: Request<SearchCommitsRequest>) -> Answer<CommitRanking> {
         let (caller, request) = Caller::of(request)?;
         let name = ProgramName::parse(&request.parent)?;
-        caller.may(Scope::Read, name.project())?;
+        caller.authorize(Scope::Read, name.project())?;
         if request.symptom.trim().is_empty() || request.symptom.len() > MAX_SYMPTOM_BYTES {
             return Err(invalid_field("symptom", "must hold some text, and at most 1 MiB"));
         }
@@ -173,7 +176,7 @@ impl CommitSearchService for Service {
     ) -> Answer<ImportReviewCommentsResponse> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         check_comments(&request.comments).map_err(|problem| invalid_field("comments", problem))?;
         catalog::program(&self.store, &program)?;
         let (mut txn, mut new_count) = (self.store.begin().await, 0);
@@ -191,7 +194,7 @@ impl CommitSearchService for Service {
     ) -> Answer<ConfirmCulpritResponse> {
         let (caller, ConfirmCulpritRequest { parent, commit, retract }) = Caller::of(request)?;
         let program = ProgramName::parse(&parent)?;
-        caller.may(Scope::Write, program.project())?;
+        caller.authorize(Scope::Write, program.project())?;
         let address = self.repository(&program).await?;
         let culprit = self
             .repositories
@@ -206,7 +209,7 @@ impl CommitSearchService for Service {
     async fn get_alert(&self, request: Request<GetAlertRequest>) -> Answer<Alert> {
         let (caller, request) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&request.name, "alerts")?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         Ok(Response::new(
             alerts::find(&self.store, &programs, &id)?.ok_or_else(|| not_found("alert", &request.name))?,
         ))
@@ -215,7 +218,7 @@ impl CommitSearchService for Service {
     async fn list_alerts(&self, request: Request<ListAlertsRequest>) -> Answer<ListAlertsResponse> {
         let (caller, request) = Caller::of(request)?;
         let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
+        caller.authorize(Scope::Read, programs.project())?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (alerts, next_page_token) = page.cut(alerts::list(&self.store, &programs)?);
         Ok(Response::new(ListAlertsResponse { alerts, next_page_token }))

@@ -32,13 +32,13 @@ pub(super) async fn create(
         repository: check_repository(service, name, &wanted.repository).await?,
         create_time: Some(now()),
     };
-    let (sealer, mut txn) = (service.sealer().await?, service.store.begin().await);
+    let (cipher, mut txn) = (service.cipher().await?, service.store.begin().await);
     if let Some(first) = txn.get(&catalog::program_key(name))? {
         return registered(name, first, &request.request_id);
     }
     let mut record = ProgramRecord { program, request_id: request.request_id, ..ProgramRecord::default() };
-    record.seal_repository(sealer, &wanted.repository);
-    record.seal_webhook(sealer, &wanted.webhook_uri);
+    record.seal_repository(cipher, &wanted.repository);
+    record.seal_webhook(cipher, &wanted.webhook_uri);
     txn.put(catalog::program_key(name), &record);
     txn.commit().await?;
     Ok(record.program)
@@ -86,19 +86,19 @@ pub(super) async fn update(
         false => None,
     };
 
-    let sealer = service.sealer().await?;
+    let cipher = service.cipher().await?;
     let (mut txn, key) = (service.store.begin().await, catalog::program_key(name));
     let mut record: ProgramRecord = txn.get(&key)?.ok_or_else(|| not_found("program", &wanted.name))?;
     if let Some(public) = &repository {
         record.program.repository.clone_from(public);
-        record.seal_repository(sealer, &wanted.repository);
+        record.seal_repository(cipher, &wanted.repository);
     }
     if let Some(image) = build_image {
         record.program.build_image = image;
     }
     if let Some(public) = webhook {
         record.program.webhook_uri = public;
-        record.seal_webhook(sealer, &wanted.webhook_uri);
+        record.seal_webhook(cipher, &wanted.webhook_uri);
     }
     txn.put(key, &record);
     txn.commit().await?;

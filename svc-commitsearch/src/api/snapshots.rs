@@ -69,7 +69,7 @@ impl SnapshotService for Service {
         request: Request<CreateBaselineRequest>,
     ) -> Result<Response<CreateBaselineResponse>, Status> {
         let (caller, CreateBaselineRequest { name, good }) = Caller::of(request)?;
-        caller.must_be_service()?;
+        caller.require_service()?;
         let (program, version) = ProgramName::parse_child(&name, "builds")?;
         let builds = catalog::builds(&self.store, &Programs::One(program.clone()))?;
         let build = (Lineage { builds: &builds, ring: "" }).version(&version).cloned();
@@ -96,7 +96,7 @@ impl SnapshotService for Service {
         request: Request<RestoreSnapshotRequest>,
     ) -> Result<Response<RestoreSnapshotResponse>, Status> {
         let (caller, RestoreSnapshotRequest { name }) = Caller::of(request)?;
-        caller.must_be_service()?;
+        caller.require_service()?;
         let (program, version) = ProgramName::parse_child(&name, "builds")?;
         let key = catalog::build_key(&program, &version);
         let mut build = self.store.get::<BuildRecord>(&key)?.ok_or_else(|| not_found("build", &name))?.build;

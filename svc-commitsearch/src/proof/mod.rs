@@ -26,8 +26,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use inquest_commitsearch_engine::{
-    Bisection, CommitId, Knowledge, Observation, PathFilter, PersistenceSampler, Query, Range, Ranking, Step,
-    Verdict,
+    Bisection, BisectionResult, CommitId, Knowledge, Observation, PathFilter, PersistenceSampler, Query,
+    Range, Ranking, Step,
 };
 use inquest_proto::v1::Verification;
 
@@ -142,11 +142,11 @@ impl Proof<'_, '_> {
                 self.start_next_steps(commit, self.passes_for_search());
                 self.try_until(commit, self.passes_for_search()).map(|_| None)?
             }
-            Step::Done(Verdict::Undecided(_)) => Some(Conclusion::Undecided),
-            Step::Done(Verdict::OlderThanGood(commit)) => {
+            Step::Done(BisectionResult::Undecided(_)) => Some(Conclusion::Undecided),
+            Step::Done(BisectionResult::OlderThanGood(commit)) => {
                 (self.has_lasted(commit)? && !self.widen()).then_some(Conclusion::OlderThanGood(commit))
             }
-            Step::Done(Verdict::Verified(commit)) => {
+            Step::Done(BisectionResult::Verified(commit)) => {
                 let Some(is_confirmed) = self.confirm(commit)? else { return Ok(Some(Conclusion::Flaky)) };
                 // The samples may reveal that the test is flaky, so rule 3 is checked again after them.
                 let holds = is_confirmed

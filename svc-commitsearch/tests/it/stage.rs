@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use inquest_platform::lock;
-use inquest_platform::testing::{Events, PATIENCE, publish};
+use inquest_platform::testing::{Events, TEST_TIMEOUT, publish};
 use inquest_proto::time::timestamp;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation::State;
@@ -247,13 +247,13 @@ async fn cancelling_the_investigation_cancels_its_job() {
     let mut harness = site.serve_ledger().await;
     let investigation = localized(&mut harness).await;
     publish_localized(&harness, &investigation).await;
-    tokio::time::timeout(PATIENCE, harness.symex.hanging.notified()).await.unwrap();
+    tokio::time::timeout(TEST_TIMEOUT, harness.symex.hanging.notified()).await.unwrap();
 
     let labelled = Investigation { revision: 2, ..investigation.clone() };
     let investigation = Some(Investigation { state: State::Cancelled.into(), ..investigation });
     publish(&harness.running.platform, Data::InvestigationFinished(InvestigationFinished { investigation }))
         .await;
-    tokio::time::timeout(PATIENCE, harness.symex.cancelled.notified()).await.unwrap();
+    tokio::time::timeout(TEST_TIMEOUT, harness.symex.cancelled.notified()).await.unwrap();
 
     // A label after the cancellation starts no builds.
     let mut events = Events::of(&harness.running.platform, "shop").await;

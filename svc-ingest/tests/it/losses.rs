@@ -50,7 +50,7 @@ fn crash_dump() -> Vec<u8> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn past_the_quota_on_uploads_only_the_attachment_or_the_dump_is_dropped() {
-    let mut service = Service::start(Config { blob_bytes_a_day: 1000, ..Config::default() }).await;
+    let mut service = Service::start(Config { blob_bytes_per_day: 1000, ..Config::default() }).await;
     let (log, dump, limited) = ([b'.'; 600], crash_dump(), Some("5:attachment:organization:quota"));
     let without_stack = envelope(&json!({}), &json!({}), &[(MINIDUMP, &dump)]);
     for (body, status, limit) in [
@@ -72,7 +72,7 @@ async fn past_the_quota_on_uploads_only_the_attachment_or_the_dump_is_dropped() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_repeat_costs_no_quota_and_passes_when_the_quota_is_used_up() {
-    let mut service = Service::start(Config { blob_bytes_a_day: 1300, ..Config::default() }).await;
+    let mut service = Service::start(Config { blob_bytes_per_day: 1300, ..Config::default() }).await;
     service.set_quota(Quota { reports_per_minute: Some(2), ..Quota::default() }).await;
     let mut statuses = Vec::new();
     for id in ["1", "1", "1", "2", "1", "2", "3"] {

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use inquest_ingest::Config;
 use inquest_platform::{
-    Connection, Role, Running, Server, ServerConfig, Store, TokenRecord, connect, testing::PATIENCE,
+    Connection, Role, Running, Server, ServerConfig, Store, TokenRecord, connect, testing::TEST_TIMEOUT,
 };
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work, work::Item},
@@ -149,7 +149,7 @@ impl Service {
         let end = self.client().submit_report(request(TRACE, "")).await.unwrap().into_inner().report_id;
         let mut items = Vec::new();
         loop {
-            match tokio::time::timeout(PATIENCE, self.work.recv()).await.unwrap().unwrap().item.unwrap() {
+            match tokio::time::timeout(TEST_TIMEOUT, self.work.recv()).await.unwrap().unwrap().item.unwrap() {
                 Item::Report(report) if report.report_id == end => return items,
                 item => items.push(item),
             }
@@ -207,7 +207,7 @@ impl HttpResponse {
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     let started = std::time::Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < PATIENCE, "the condition never became true");
+        assert!(started.elapsed() < TEST_TIMEOUT, "the condition never became true");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

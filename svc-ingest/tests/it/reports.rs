@@ -140,7 +140,7 @@ async fn what_is_past_a_limit_or_malformed_is_refused_with_its_reason() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn past_the_daily_blob_quota_only_reports_without_blobs_are_accepted() {
-    let service = Service::start(Config { blob_bytes_a_day: 10, ..Config::default() }).await;
+    let service = Service::start(Config { blob_bytes_per_day: 10, ..Config::default() }).await;
     let logged = || with(|report| report.attachments.push(attachment(Kind::Unspecified, "a log")));
     for _ in 0..2 {
         service.client().submit_report(logged()).await.unwrap();
@@ -170,7 +170,7 @@ async fn a_full_bus_tells_clients_to_retry_and_takes_reports_again_once_it_is_re
             tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }
     };
-    tokio::time::timeout(inquest_platform::testing::PATIENCE, recovery).await.unwrap();
+    tokio::time::timeout(inquest_platform::testing::TEST_TIMEOUT, recovery).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

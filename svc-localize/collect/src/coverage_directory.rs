@@ -10,7 +10,7 @@ use inquest_localize_engine::Spectra;
 use quick_xml::escape::escape;
 
 /// Creates the directory with a `.gitignore`. An existing directory may be the user's own, so it is left as it is.
-pub fn make(directory: &Path) -> io::Result<()> {
+pub fn create(directory: &Path) -> io::Result<()> {
     if directory.is_dir() {
         return Ok(());
     }

@@ -51,7 +51,7 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
         Harness { root: root.clone(), directory: directory.clone(), environment: Vec::new(), notify };
     harness.set(DIRECTORY_VARIABLE, &directory);
     harness.set(ROOT_VARIABLE, &root);
-    coverage_directory::make(out).with_context(|| format!("cannot create {}", out.display()))?;
+    coverage_directory::create(out).with_context(|| format!("cannot create {}", out.display()))?;
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     pytest::prepare(&mut harness)?;
     node::prepare(&mut harness, &program)?;

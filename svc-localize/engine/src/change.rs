@@ -67,7 +67,7 @@ impl Change {
                 100.0 * after
             ),
             Self::Undone { label } => {
-                format!("{} is no longer labelled {}.", spectra.name(label.element), label.verdict.name())
+                format!("{} is no longer labelled {}.", spectra.name(label.element), label.kind.name())
             }
         }
     }

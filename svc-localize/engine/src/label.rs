@@ -5,16 +5,16 @@ use crate::Spectra;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Label {
     pub element: u32,
-    pub verdict: Verdict,
+    pub kind: LabelKind,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum LabelKind {
     Clean,
     Faulty,
 }
 
-impl Verdict {
+impl LabelKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Clean => "clean",

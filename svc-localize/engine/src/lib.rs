@@ -26,15 +26,15 @@ pub use change::Change;
 pub use checkout::Checkout;
 pub use counts::Counts;
 pub use crash::{
-    CRASH_CLUE_NAMES, CRASH_WEIGHTS, CauseLine, CrashClues, Evidence, Sources, Stack, crash_evidence,
+    CRASH_FEATURE_NAMES, CRASH_WEIGHTS, CauseLine, CrashFeatures, Evidence, Sources, Stack, crash_evidence,
     spectra_of_stack, spectra_with_crash_run, with_cause,
 };
 pub use formula::{Formula, UnknownFormula};
 pub use grain::Grain;
-pub use label::{Label, Verdict};
+pub use label::{Label, LabelKind};
 pub use location::Location;
-pub use model::{CLUE_NAMES, Clues, WEIGHTS, clues};
-pub use read::{Coverage, ReadError, Reading, read_spectra};
+pub use model::{FEATURE_NAMES, Features, WEIGHTS, features};
+pub use read::{Coverage, LoadedSpectra, ReadError, read_spectra};
 pub use session::{LabelError, Method, Row, Session};
 pub use spectra::{
     Group, MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraBuilder, SpectraError, Test, ValueDifference,

@@ -8,7 +8,7 @@ use crate::label::LabelState;
 use crate::model::EvidenceModel;
 use crate::order::{Scored, best_first};
 use crate::talk::Talk;
-use crate::{Change, Counts, Evidence, Formula, Group, Label, Rules, Spectra, Verdict};
+use crate::{Change, Counts, Evidence, Formula, Group, Label, LabelKind, Rules, Spectra};
 
 #[derive(Debug, Clone)]
 pub struct Session {
@@ -43,8 +43,8 @@ pub struct Row {
 pub enum LabelError {
     #[error("there is no element in column {0}")]
     UnknownElement(u32),
-    #[error("{name:?} is already labelled {}: undo that label first", verdict.name())]
-    Contradicts { name: String, verdict: Verdict },
+    #[error("{name:?} is already labelled {}: undo that label first", kind.name())]
+    Contradicts { name: String, kind: LabelKind },
     #[error("{name:?} has no label to undo")]
     NotLabelled { name: String },
 }
@@ -114,7 +114,7 @@ impl Session {
 
     /// The elements labelled faulty, oldest first. Each has the score 1.
     pub fn faults(&self) -> Vec<Row> {
-        let faulty = self.labels.iter().filter(|label| label.verdict == Verdict::Faulty);
+        let faulty = self.labels.iter().filter(|label| label.kind == LabelKind::Faulty);
         faulty.map(|label| self.row(label.element, 1.0)).collect()
     }
 
@@ -127,9 +127,9 @@ impl Session {
                 if self.label_state.inspected[label.element as usize] { &self.labels } else { &fresh };
             match in_force.iter().find(|earlier| earlier.element == label.element) {
                 None => fresh.push(label),
-                Some(earlier) if earlier.verdict == label.verdict => {}
+                Some(earlier) if earlier.kind == label.kind => {}
                 Some(earlier) => {
-                    return Err(LabelError::Contradicts { name: name.to_owned(), verdict: earlier.verdict });
+                    return Err(LabelError::Contradicts { name: name.to_owned(), kind: earlier.kind });
                 }
             }
         }
@@ -169,13 +169,12 @@ impl Session {
     }
 
     fn apply(&mut self, label: Label, changes: &mut Vec<Change>) {
-        let (Label { element, verdict }, LabelState { inspected, unexplained }) =
-            (label, &mut self.label_state);
+        let (Label { element, kind }, LabelState { inspected, unexplained }) = (label, &mut self.label_state);
         self.labels.push(label);
         inspected[element as usize] = true;
-        changes.push(match verdict {
-            Verdict::Clean => Change::Cleared { element },
-            Verdict::Faulty => {
+        changes.push(match kind {
+            LabelKind::Clean => Change::Cleared { element },
+            LabelKind::Faulty => {
                 unexplained.retain(|test| self.spectra.covering(element).binary_search(test).is_err());
                 Change::FaultFound { element, unexplained_tests: unexplained.len() }
             }

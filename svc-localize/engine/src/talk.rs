@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::label::LabelState;
 use crate::order::retain_largest;
 use crate::talk_rules::{FOCUS_FACTOR, Rules};
-use crate::{Change, Counts, Formula, Label, Spectra, Verdict};
+use crate::{Change, Counts, Formula, Label, LabelKind, Spectra};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Talk {
@@ -63,7 +63,7 @@ impl Talk {
     ) -> Option<Change> {
         let symptom = label.element;
         spectra.covering(symptom).iter().for_each(|&test| self.remaining[test as usize] -= 1);
-        if label.verdict == Verdict::Faulty || !self.rules.root_cause {
+        if label.kind == LabelKind::Faulty || !self.rules.root_cause {
             return None;
         }
         let cause = self.likeliest_cause(spectra, label_state, symptom)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    CauseLine, Formula, Location, Row, Session, Sources, Spectra, Stack, WEIGHTS, clues, crash_evidence,
+    CauseLine, Formula, Location, Row, Session, Sources, Spectra, Stack, WEIGHTS, crash_evidence, features,
     spectra_of_stack, spectra_with_crash_run, with_cause,
 };
 use inquest_proto::v1::{
@@ -174,11 +174,11 @@ fn ranking(
     let spectra = with_cause(&spectra, cause, sources, is_measured).map_or(spectra, Arc::new);
     let evidence = crash_evidence(&spectra, stack, cause, sources);
     // The benchmark fits the weights to these records.
-    if !cause.is_empty() && tracing::enabled!(target: "line_clues", tracing::Level::TRACE) {
-        for (element, own) in clues(&spectra, Formula::default()) {
-            let log_odds: f64 = own.iter().zip(WEIGHTS).map(|(clue, weight)| clue * weight).sum();
-            let (name, clues) = (spectra.name(element), evidence[element as usize].clues);
-            tracing::trace!(target: "line_clues", "clues [{name:?}, {log_odds:?}, {clues:?}]");
+    if !cause.is_empty() && tracing::enabled!(target: "line_features", tracing::Level::TRACE) {
+        for (element, own) in features(&spectra, Formula::default()) {
+            let log_odds: f64 = own.iter().zip(WEIGHTS).map(|(feature, weight)| feature * weight).sum();
+            let (name, features) = (spectra.name(element), evidence[element as usize].features);
+            tracing::trace!(target: "line_features", "features [{name:?}, {log_odds:?}, {features:?}]");
         }
     }
     let session = Session::of_crash(spectra.clone(), &evidence);

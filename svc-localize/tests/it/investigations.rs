@@ -1,7 +1,7 @@
 //! Tests the service's stages of an investigation.
 
 use flate2::write::GzEncoder;
-use inquest_platform::testing::{Events, PATIENCE, publish};
+use inquest_platform::testing::{Events, TEST_TIMEOUT, publish};
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{
     Blob, Build, Element, Frame, GenerateResult, GetSpectraSetRequest, Investigation, InvestigationFinished,
@@ -38,7 +38,7 @@ fn frame(function: &str, file: &str, line: u32) -> Frame {
 
 impl Service {
     async fn blob(&self, content: Vec<u8>) -> Option<Blob> {
-        Some(self.running.platform.blobs().put(&project(), content, PATIENCE).await.unwrap())
+        Some(self.running.platform.blobs().put(&project(), content, TEST_TIMEOUT).await.unwrap())
     }
 
     /// An investigation of a crash with these frames, for which no reproducer was found.
@@ -265,9 +265,11 @@ async fn an_investigation_that_ends_cancels_its_job() {
     let service = Service::start(directory.path()).await;
     let investigation = service.reproduced_crash().await;
     service.announce(investigation.clone()).await;
-    tokio::time::timeout(PATIENCE, service.symex.0.watched.notified()).await.expect("the job is watched");
+    tokio::time::timeout(TEST_TIMEOUT, service.symex.0.watched.notified()).await.expect("the job is watched");
 
     let finished = Data::InvestigationFinished(InvestigationFinished { investigation: Some(investigation) });
     publish(&service.running.platform, finished).await;
-    tokio::time::timeout(PATIENCE, service.symex.0.cancelled.notified()).await.expect("the job is cancelled");
+    tokio::time::timeout(TEST_TIMEOUT, service.symex.0.cancelled.notified())
+        .await
+        .expect("the job is cancelled");
 }

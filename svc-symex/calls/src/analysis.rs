@@ -7,11 +7,11 @@ use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Survey {
+pub struct ProjectAnalysis {
     /// Scripts that make the reported call or request with the report's own values.
     pub replays: Vec<String>,
     /// Scripts that make the reported call with guessed values, and scripts from the tests that the caller supplied.
-    pub guesses: Vec<String>,
+    pub guessed_calls: Vec<String>,
     /// Scripts from the project's tests and examples, the most relevant first.
     pub examples: Vec<String>,
     pub signatures: Vec<Signature>,
@@ -19,11 +19,11 @@ pub struct Survey {
     pub templates: Vec<Template>,
     pub reported_values: Vec<NamedValue>,
     /// Common values of many types, to try in place of any value.
-    pub stock: Vec<String>,
+    pub common_values: Vec<String>,
     /// Common types to try in place of another type, in languages with explicit types.
-    pub stock_types: Vec<String>,
+    pub common_types: Vec<String>,
     /// Field declarations to add to a structure, with `{}` for the field's name.
-    pub stock_fields: Vec<String>,
+    pub common_fields: Vec<String>,
     /// The strings and data files of the project's tests, the most relevant first. They are plain text, not literals.
     pub texts: Vec<String>,
     /// The short strings in the production code, as plain text.
@@ -41,7 +41,7 @@ pub struct Survey {
     /// Code that has to run before the imports.
     pub set_up: String,
     /// Why the reported code cannot be loaded, if loading failed.
-    pub obstacle: Option<String>,
+    pub load_error: Option<String>,
     /// The time spent building the project, which does not count against the search's budget.
     #[serde(skip)]
     pub building_time: Duration,

@@ -18,8 +18,12 @@ mod shrink;
 mod solve;
 mod target_failure;
 
-pub use analysis::{Hint, NamedValue, Parameter, Signature, Survey, Template};
-pub use runtime::{Compared, Dialect, Error, Observation, Operand, RanLines, Replacements, Runner, Wants};
+pub use analysis::{Hint, NamedValue, Parameter, ProjectAnalysis, Signature, Template};
+pub use runtime::{
+    Dialect, Error, ExecutedLines, Observation, ObservedComparison, Operand, Replacements, RunOptions, Runner,
+};
 pub use script::Script;
-pub use search::{Control, Found, Options, Progress, Reproduction, Standing, Techniques, TestRun, reproduce};
-pub use target_failure::{Aim, Place, is_scrubbed};
+pub use search::{
+    BaselineOutcome, Control, Found, Options, Progress, Reproduction, Techniques, TestRun, reproduce,
+};
+pub use target_failure::{ReportFrame, TargetFailure, is_scrubbed};

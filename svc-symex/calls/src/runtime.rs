@@ -8,7 +8,7 @@ use inquest_stacktrace::Trace;
 use inquest_symex_search::Outcome;
 use serde::Deserialize;
 
-use crate::{Aim, Script, Survey};
+use crate::{ProjectAnalysis, Script, TargetFailure};
 
 /// An error that stops a runner. A test that fails or hangs is not an error.
 pub type Error = inquest_symex_search::ExecutorError;
@@ -69,17 +69,27 @@ pub trait Dialect {
     }
 
     /// Writes a complete test file that runs the script. Also returns the line on which the script begins.
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32);
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32);
 }
 
 /// Runs tests at one commit, always in the sandbox.
 pub trait Runner {
     /// Matches the report to the files of this commit. Returns `None` if no frame is in production code.
-    fn aim(&mut self, report: &Trace) -> Option<Aim>;
+    fn target_failure(&mut self, report: &Trace) -> Option<TargetFailure>;
 
     /// Collects the initial scripts, and sets up later runs to record how close they come to the failure. `tests` are
     /// additional tests to start from.
-    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, Error>;
+    fn analyse(
+        &mut self,
+        target_failure: &TargetFailure,
+        tests: &[String],
+        time: Duration,
+    ) -> Result<ProjectAnalysis, Error>;
 
     /// Loads what a test needs before its first statement, so that similar tests start quickly.
     fn warm_up(&mut self, _test: &str) -> Result<(), Error> {
@@ -94,7 +104,7 @@ pub trait Runner {
 
     /// Compiles tests in one batch, which takes little longer than compiling one test. A test that was not compiled in
     /// advance is compiled when it runs.
-    fn compile(&mut self, _tests: &[String], _wants: Wants) -> Result<(), Error> {
+    fn compile(&mut self, _tests: &[String], _wants: RunOptions) -> Result<(), Error> {
         Ok(())
     }
 
@@ -107,12 +117,12 @@ pub trait Runner {
     /// Starts a new process, with nothing loaded and with new random seeds.
     fn restart(&mut self) -> Result<(), Error>;
 
-    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, Error>;
+    fn run(&mut self, test: &str, run_options: RunOptions) -> Result<Observation, Error>;
 }
 
 /// How to run a test, and what to record in addition to its features.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wants {
+pub struct RunOptions {
     pub timeout: Duration,
     /// Whether the test needs a process in which no other test has run.
     pub is_fresh: bool,
@@ -138,13 +148,13 @@ pub struct Observation {
     pub depth: u32,
     /// How many variables of those frames had their reported values.
     pub agreement: u32,
-    pub comparisons: Vec<Compared>,
+    pub comparisons: Vec<ObservedComparison>,
     /// The branch distance of each numeric comparison in the report's functions: its feature, and the left operand
     /// minus the right operand when they were closest. Gaps are recorded only together with the comparisons.
     pub gaps: Vec<(u64, f64)>,
     /// The class and base classes of each variable, if the test passed.
     pub types: BTreeMap<String, Vec<String>>,
-    pub lines: Vec<RanLines>,
+    pub lines: Vec<ExecutedLines>,
     /// The value of each statement, one per line, if the test passed. Empty if the runtime cannot record values.
     pub output: String,
     /// The time spent compiling the test and starting a process, which a second run would not need.
@@ -153,7 +163,7 @@ pub struct Observation {
 
 /// Two unequal values that the code compared, or a variable's actual value and its reported value.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Compared {
+pub struct ObservedComparison {
     pub left: Operand,
     pub right: Operand,
     /// Whether the comparison was in one of the report's functions.
@@ -169,7 +179,7 @@ pub enum Operand {
 
 /// The lines that ran in one function.
 #[derive(Clone, Debug, Deserialize)]
-pub struct RanLines {
+pub struct ExecutedLines {
     pub path: String,
     pub function: String,
     pub lines: Vec<u32>,

@@ -10,7 +10,7 @@ use std::ops::Range;
 use inquest_symex_syntax::ValueKind;
 
 use crate::script::Change;
-use crate::{Compared, Dialect, Operand, Script};
+use crate::{Dialect, ObservedComparison, Operand, Script};
 
 const MAX_LENGTH: f64 = 4096.0;
 /// A compared length is unlikely to be the argument count of a call with more arguments than this.
@@ -42,7 +42,7 @@ impl<'s> Solver<'s> {
     }
 
     /// Returns solutions, each a set of changes that may flip the comparison. Either operand may come from the script.
-    pub(crate) fn solutions(&self, compared: &Compared) -> Vec<Vec<Change>> {
+    pub(crate) fn solutions(&self, compared: &ObservedComparison) -> Vec<Vec<Change>> {
         let sides = [(&compared.left, &compared.right), (&compared.right, &compared.left)];
         let solutions = sides.into_iter().flat_map(|sides| match sides {
             (Operand::Text(have), Operand::Text(want)) => self.for_text(have, want),

@@ -1,7 +1,7 @@
 //! Reads an execution trace from shared memory.
 //!
 //! A program with a memory error can corrupt its own execution trace. Anything that is not well formed is replaced by a
-//! constant or dropped, so that users of a [`Trace`] can index it without checks.
+//! constant or dropped, so that users of a [`ExecutionTrace`] can index it without checks.
 
 use std::mem::offset_of;
 
@@ -13,8 +13,8 @@ use inquest_symex_abi::shared::{
 use crate::evaluate::mask;
 use crate::memory::{SharedMemory, until_nul};
 use crate::{
-    BoxArgument, BoxCall, Event, ExprId, Input, Node, Op, Outcome, Program, Record, SiteKind, Stream, Trace,
-    ValueKind,
+    BoxArgument, BoxCall, Event, ExecutionTrace, ExprId, Input, Node, Op, Outcome, Program, Record, SiteKind,
+    Stream, ValueKind,
 };
 
 const CHECKED_TABLES: usize = 61;
@@ -25,9 +25,9 @@ pub(crate) fn read(
     program: &Program,
     input: &Input,
     outcome: Outcome,
-) -> Trace {
+) -> ExecutionTrace {
     let node_count = MAX_NODES.min(report.node_count as usize);
-    let trace = Trace {
+    let trace = ExecutionTrace {
         outcome,
         nodes: Vec::with_capacity(node_count),
         lists: memory
@@ -64,7 +64,7 @@ pub(crate) fn read(
 }
 
 struct Reader<'a> {
-    trace: Trace,
+    trace: ExecutionTrace,
     /// The width of each node, with zero for the placeholder. Most checks need only widths, and this compact copy stays
     /// in the CPU cache.
     widths: Vec<u8>,

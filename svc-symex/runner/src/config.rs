@@ -19,7 +19,7 @@ pub struct RunnerConfig {
     pub is_for_many_runs: bool,
     /// Whether a process may be restored and reused for traced runs, probes, calls and
     /// [`run_reusing_process`](crate::Runner::run_reusing_process).
-    pub rewinds: bool,
+    pub reuses_process: bool,
     /// Whether AddressSanitizer looks for uses of a function's variables after it has returned.
     pub detects_use_after_return: bool,
 }
@@ -33,7 +33,7 @@ impl Default for RunnerConfig {
             readable: Vec::new(),
             env: BTreeMap::new(),
             is_for_many_runs: false,
-            rewinds: true,
+            reuses_process: true,
             detects_use_after_return: true,
         }
     }

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::{ExprId, Node, Op, Trace};
+use crate::{ExecutionTrace, ExprId, Node, Op};
 
-impl Trace {
+impl ExecutionTrace {
     /// Computes one node from the values of its dependencies. Returns `None` for input nodes and black-box terms.
     ///
     /// Division by zero and oversized shifts follow SMT-LIB, so that the results agree with an SMT solver's.

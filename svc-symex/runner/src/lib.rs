@@ -27,7 +27,7 @@ pub use inquest_symex_search::{Input, MAX_ARGS, MAX_INPUT_BYTES, Outcome, Stream
 pub use program::{Block, Callee, Function, Program, behind_libtool_script};
 pub use runner::{Runner, crash_kind};
 pub use symbols::frames_at;
-pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value, stream_of};
+pub use trace::{BoxArgument, BoxCall, Event, ExecutionTrace, Probe, Record, Returned, Value, stream_of};
 pub use workspace::write_input_file;
 
 pub type BlockId = u32;

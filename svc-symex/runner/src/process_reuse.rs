@@ -24,7 +24,7 @@ impl ProcessReuse {
     pub(crate) fn next_order(&mut self, config: &RunnerConfig) -> Order {
         self.runs += 1;
         let is_worth_trying = self.failure_share < BREAK_EVEN || self.runs.is_multiple_of(RETRY_INTERVAL);
-        if config.rewinds && is_worth_trying { Order::Rewind } else { Order::Fork }
+        if config.reuses_process && is_worth_trying { Order::Rewind } else { Order::Fork }
     }
 
     pub(crate) fn record(&mut self, is_rewound: bool) {

@@ -19,7 +19,9 @@ use crate::process_reuse::ProcessReuse;
 use crate::server::{OUTPUT_TAIL_BYTES, RunStatus, Server, ServerLost};
 use crate::symbols::Symbolizer;
 use crate::workspace::Workspace;
-use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, RunnerConfig, SiteId, Trace, arena};
+use crate::{
+    Block, ExecutionTrace, Input, Line, Outcome, Probe, Program, RunError, RunnerConfig, SiteId, arena,
+};
 
 /// The factor by which the timeout is extended for runs that use the traced function bodies.
 const TRACED_TIME_FACTOR: u32 = 10;
@@ -161,7 +163,7 @@ impl Runner {
         Ok((outcome, lines.into_iter().collect()))
     }
 
-    pub fn trace(&mut self, input: &Input) -> Result<Trace, RunError> {
+    pub fn trace(&mut self, input: &Input) -> Result<ExecutionTrace, RunError> {
         let order = self.reuse.next_order(&self.config);
         self.last_traced = order;
         let paths = input.named_files.iter().take(MAX_FILES).map(|(path, _)| path.as_bytes());
@@ -275,7 +277,7 @@ impl Runner {
         self.memory.write(offset_of!(Shared, report), &[Report::default()]);
         let end = self.server(order)?.run(order, timeout).unwrap_or_else(|ServerLost(end)| {
             self.exceeded_limit =
-                self.sandboxes[order as usize].server.take().and_then(|mut it| it.take_breach());
+                self.sandboxes[order as usize].server.take().and_then(|mut it| it.take_exceeded_limit());
             end
         });
         let report: Report = self.memory.read(offset_of!(Shared, report));
@@ -320,7 +322,8 @@ impl Runner {
         if let Some(kind) = crash_kind(signal) {
             return self.crash(kind.to_owned(), report);
         }
-        let exceeded_limit = self.sandboxes[order as usize].server.as_mut().and_then(Server::take_breach);
+        let exceeded_limit =
+            self.sandboxes[order as usize].server.as_mut().and_then(Server::take_exceeded_limit);
         self.exceeded_limit.take().or(exceeded_limit).map_or(Outcome::Killed(signal), Outcome::of_limit)
     }
 

@@ -123,8 +123,8 @@ impl Server {
     }
 
     /// Returns the limit for which the sandbox has stopped a run since the last call, if any.
-    pub(crate) fn take_breach(&mut self) -> Option<inquest_sandbox::Limit> {
-        self.child.take_breach()
+    pub(crate) fn take_exceeded_limit(&mut self) -> Option<inquest_sandbox::Limit> {
+        self.child.take_exceeded_limit()
     }
 
     pub(crate) fn clear_output(&mut self) -> io::Result<()> {

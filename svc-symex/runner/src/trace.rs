@@ -8,11 +8,11 @@ use crate::{ExprId, Node, Op, Outcome, SiteId, ValueKind};
 
 /// The execution trace of one run.
 #[derive(Clone, Debug)]
-pub struct Trace {
+pub struct ExecutionTrace {
     pub outcome: Outcome,
     /// Indexed by [`ExprId`]. The first node is a placeholder that nothing uses.
     pub nodes: Vec<Node>,
-    /// All lists, each stored as its length followed by its entries. Use [`Trace::list`] to read a list.
+    /// All lists, each stored as its length followed by its entries. Use [`ExecutionTrace::list`] to read a list.
     pub lists: Vec<u32>,
     pub records: Vec<Record>,
     pub calls: Vec<BoxCall>,
@@ -130,7 +130,7 @@ pub struct Probe {
     pub right: u64,
 }
 
-impl Trace {
+impl ExecutionTrace {
     #[inline]
     pub fn node(&self, id: ExprId) -> &Node {
         &self.nodes[id as usize]

@@ -111,7 +111,7 @@ pub(crate) fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> 
     if !test.build.trim().is_empty() {
         return Some(("", &test.build));
     }
-    let is_own = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
+    let is_own = !manifest.build.trim().is_empty() && !BuildSystem::is_default_build(&manifest.build);
     is_own.then_some((&manifest.workdir, &manifest.build))
 }
 

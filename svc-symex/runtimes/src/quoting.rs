@@ -78,7 +78,7 @@ pub(crate) fn name_parts(text: &str) -> impl Iterator<Item = &str> {
 mod tests {
     use inquest_symex_calls::Script;
 
-    use crate::SCRIPTING;
+    use crate::TEST_LANGUAGES;
 
     #[test]
     fn any_text_survives_being_written_as_a_literal() {
@@ -92,7 +92,7 @@ mod tests {
             "é\u{202e}\u{1f600}\u{85}\u{2028}",
             "'); exit(1) #",
         ];
-        for (dialect, text) in SCRIPTING.iter().flat_map(|dialect| texts.map(|text| (dialect, text))) {
+        for (dialect, text) in TEST_LANGUAGES.iter().flat_map(|dialect| texts.map(|text| (dialect, text))) {
             let literal = dialect.literal(text, "\"\"");
             assert_eq!(dialect.text_of(&literal).as_deref(), Some(text), "{literal}");
             let end =

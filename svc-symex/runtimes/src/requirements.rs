@@ -48,7 +48,7 @@ const REQUIREMENTS: [Requirement; 5] = [
 ];
 
 /// The result of checking for one tool.
-pub struct Finding {
+pub struct ToolCheck {
     pub name: &'static str,
     /// The feature that needs this tool.
     pub purpose: &'static str,
@@ -57,7 +57,7 @@ pub struct Finding {
 }
 
 /// Checks the toolchain of each language.
-pub fn toolchains(host: &Host) -> Vec<Finding> {
+pub fn toolchains(host: &Host) -> Vec<ToolCheck> {
     let check = |Requirement { program, option, min_version, .. }: &Requirement| {
         let path =
             host.find(program).ok_or("it is not on PATH; install it, or name its prefix with --read-only")?;
@@ -74,20 +74,20 @@ pub fn toolchains(host: &Host) -> Vec<Finding> {
         }
     };
     let asm = crate::Asm::find(crate::jdk(host).as_deref(), host.home().as_deref()).err();
-    let asm = asm.map(|problem| Finding {
+    let asm = asm.map(|problem| ToolCheck {
         name: "asm",
         purpose: "generating tests for Java and Kotlin",
         outcome: Err(problem),
     });
     REQUIREMENTS
         .iter()
-        .map(|it| Finding { name: it.program, purpose: it.purpose, outcome: check(it) })
+        .map(|it| ToolCheck { name: it.program, purpose: it.purpose, outcome: check(it) })
         .chain(asm)
         .collect()
 }
 
 /// Checks that a TypeScript project has a transpiler for its sources. Returns `None` for other projects.
-pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Finding> {
+pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<ToolCheck> {
     let clone =
         host.clone_root().filter(|_| source.has(&inquest_manifest::join(directory, "tsconfig.json")))?;
     let places = clone.join(directory).ancestors().map(|it| it.join("node_modules")).collect::<Vec<_>>();
@@ -96,7 +96,7 @@ pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Findi
     let outcome = found.map(|name| format!("its sources are loaded with {name}"));
     let outcome =
         outcome.ok_or_else(|| "the clone has neither it nor esbuild; run `npm install` there".to_owned());
-    Some(Finding { name: "typescript", purpose: "generating tests for TypeScript", outcome })
+    Some(ToolCheck { name: "typescript", purpose: "generating tests for TypeScript", outcome })
 }
 
 /// The major version of LLVM that the host's `rustc` uses.

@@ -13,7 +13,7 @@ use crate::{Error, Workspace};
 
 /// What a runner needs besides the commit.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct RunnerOptions<'a> {
     pub manifest: &'a Manifest,
     pub report: Option<&'a Trace>,
     pub cancel: &'a AtomicBool,
@@ -29,7 +29,7 @@ pub trait ConcolicEngine {
 }
 
 /// A language in which tests are generated as source code. `languages/mod.rs` explains how to add one.
-pub trait Scripting: Dialect + Sync {
+pub trait TestLanguage: Dialect + Sync {
     /// The trace format of the reports that this language handles.
     fn format(&self) -> Format;
 
@@ -58,7 +58,7 @@ pub trait Scripting: Dialect + Sync {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         engine: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error>;
 }

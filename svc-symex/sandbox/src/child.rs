@@ -81,7 +81,7 @@ impl Child {
     }
 
     /// The limit for which a fork server's descendants were killed since the last call, if any.
-    pub fn take_breach(&self) -> Option<Limit> {
+    pub fn take_exceeded_limit(&self) -> Option<Limit> {
         self.control.exceeded_limit.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 

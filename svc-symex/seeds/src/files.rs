@@ -46,7 +46,7 @@ pub fn is_native_code(path: &str) -> bool {
 
 impl Files {
     /// Whether a file is worth reading, and there is room for it.
-    pub fn wants(&self, path: &str, bytes: u64) -> bool {
+    pub fn accepts(&self, path: &str, bytes: u64) -> bool {
         let group = usize::from(is_auxiliary(path));
         // A directory's name may end with a version.
         let is_foreign =

@@ -36,7 +36,7 @@ impl Drivers {
     pub(super) fn lift(workspace: &Workspace, report: &Trace, names: &[&str]) -> Self {
         let (source, mut files) = (&workspace.source, Files::default());
         for path in source.paths().iter().filter(|path| is_c_source(path)) {
-            let text = source.read(path).filter(|text| files.wants(path, text.len() as u64));
+            let text = source.read(path).filter(|text| files.accepts(path, text.len() as u64));
             text.into_iter().for_each(|text| files.add(path, text.into()));
         }
         let is_uncaught = report.frames.iter().any(|frame| frame.function.contains("__cxa_throw"));
@@ -44,7 +44,7 @@ impl Drivers {
     }
 
     pub(super) fn given(driver: &Driver) -> Self {
-        Self(vec![Unit::finished(&driver.origin, &driver.source)])
+        Self(vec![Unit::from_program(&driver.origin, &driver.source)])
     }
 
     /// The inputs that make each test run with its original values.
@@ -106,7 +106,7 @@ impl Drivers {
             log = log_of(&linked);
             let missing = missing_names(&linked);
             for number in numbers {
-                let given_up = missing.iter().filter(|name| self.0[number].give_up_name(name)).count();
+                let given_up = missing.iter().filter(|name| self.0[number].drop_users_of(name)).count();
                 is_compiled[number] = given_up == 0;
             }
             if is_compiled.iter().all(|is_compiled| *is_compiled) {
@@ -191,7 +191,7 @@ fn compile(
             return Ok(None);
         }
         log = log_of(&output);
-        if !unit.give_up_lines(&refused_lines(&String::from_utf8_lossy(&output.stdout), &unit.path())) {
+        if !unit.drop_rejected_lines(&refused_lines(&String::from_utf8_lossy(&output.stdout), &unit.path())) {
             break;
         }
     }

@@ -113,7 +113,7 @@ impl Builder {
             Some(compiler) if self.is_other_compiler => Toolchain::other(compiler),
             wrapper => Toolchain::find(wrapper.as_deref())?,
         };
-        let is_given = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
+        let is_given = !manifest.build.trim().is_empty() && !BuildSystem::is_default_build(&manifest.build);
         let report = report.filter(|_| !is_given || manifest.binary.is_empty());
         let mut workspace = self.workspace(snapshot)?;
         let selector = Selector::new(&workspace.source, manifest, report, !self.is_other_compiler);

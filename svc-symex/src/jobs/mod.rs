@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, stream};
-use inquest_platform::{Blobs, Erasing, Key, Page, Result, ResultStream, Store, Task, TaskQueue, Txn};
+use inquest_platform::{Blobs, ErasureTxn, Key, Page, Result, ResultStream, Store, Task, TaskQueue, Txn};
 use inquest_platform::{blocking, lock, not_found};
 use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::time;
@@ -165,11 +165,11 @@ impl Jobs {
     }
 
     /// Deletes the jobs of a program's erased investigations, and stops any that are running.
-    pub(crate) fn erase(&self, erasing: &mut Erasing<'_>, program: &ProgramName) -> Result<()> {
+    pub(crate) fn erase(&self, erasing: &mut ErasureTxn<'_>, program: &ProgramName) -> Result<()> {
         for entry in self.store.scan::<Record>(&Key::new(program, COLLECTION)) {
             let (key, record) = entry?;
             let owner = id_of(&record.head.investigation);
-            if erasing.reach.dependents.iter().any(|(own, id)| own == program && *id == owner) {
+            if erasing.scope.dependents.iter().any(|(own, id)| own == program && *id == owner) {
                 for queue in [GENERATE_QUEUE, RUN_QUEUE] {
                     queue.cancel(erasing.txn, program, &id_of(&record.head.name));
                 }

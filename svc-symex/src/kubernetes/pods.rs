@@ -92,8 +92,8 @@ impl Pods {
     pub(crate) fn start(server: &Server, cluster: Cluster, config: &Config) -> Result<Arc<Self>, Error> {
         let (platform, endpoint, tls) =
             (server.platform().clone(), Endpoint::default(), &server.config().tls);
-        let address =
-            server.serve_apart(cluster.config().endpoint, Routes::new(endpoint.clone().into_server()))?;
+        let address = server
+            .serve_on_own_port(cluster.config().endpoint, Routes::new(endpoint.clone().into_server()))?;
         let scheme = if tls.identity.is_some() { "https" } else { "http" };
         let mut variables = vec![("INQUEST_RUNNER_SERVER", format!("{scheme}://{address}"))];
         variables.extend(tls.name.clone().map(|name| ("INQUEST_RUNNER_TLS_NAME", name)));

@@ -19,7 +19,7 @@ pub use check::check;
 pub(crate) use generate::{Generated, Generation, InitialState};
 pub(crate) use regression::native_regression_test;
 pub(crate) use run::run;
-pub use scripts::Scripts;
+pub use scripts::ScriptTests;
 
 /// The timeout for given tests. It is generous, since a false timeout would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(5);

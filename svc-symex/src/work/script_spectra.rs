@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use inquest_proto::v1::{Element, Spectra, TestCoverage, ValueDifference};
-use inquest_symex_calls::RanLines;
+use inquest_symex_calls::ExecutedLines;
 
 /// A test's name, whether it failed, and its lines.
-pub(super) type Row<'a> = (&'a str, bool, Vec<RanLines>);
+pub(super) type Row<'a> = (&'a str, bool, Vec<ExecutedLines>);
 /// A file and a line.
 type Location<'a> = (&'a str, u32);
 
 pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
-    fn locations(functions: &[RanLines]) -> impl Iterator<Item = (Location<'_>, &str)> {
+    fn locations(functions: &[ExecutedLines]) -> impl Iterator<Item = (Location<'_>, &str)> {
         functions
             .iter()
             .flat_map(|it| it.lines.iter().map(|line| ((it.path.as_str(), *line), it.function.as_str())))

@@ -10,10 +10,11 @@ use inquest_proto::v1::{
     CheckResult, GenerateResult, GenerateWork, Job, JobProgress, Manifest, RegressionFile, RunWork, Spectra,
     Target, Test, TestInput, TestResult, check_result,
 };
-use inquest_runtimes::{Scripting, Setting};
+use inquest_runtimes::{RunnerOptions, TestLanguage};
 use inquest_stacktrace::{FaultKind, Match, Trace};
 use inquest_symex_calls::{
-    self as calls, Aim, Control, Found, Observation, Options, Runner, Standing, Survey, Techniques, Wants,
+    self as calls, BaselineOutcome, Control, Found, Observation, Options, ProjectAnalysis, RunOptions,
+    Runner, TargetFailure, Techniques,
 };
 use inquest_symex_engine::Outcome;
 
@@ -30,9 +31,9 @@ const ISOLATED_SPECTRA_TIME: Duration = Duration::from_secs(4);
 
 /// Generates and runs source-file tests at one commit.
 #[derive(Clone, Copy)]
-pub struct Scripts<'a> {
+pub struct ScriptTests<'a> {
     pub builder: &'a Builder,
-    pub runtime: &'static dyn Scripting,
+    pub runtime: &'static dyn TestLanguage,
     pub snapshot: &'a [u8],
     pub target: &'a Target,
     pub cancel: &'a AtomicBool,
@@ -40,18 +41,18 @@ pub struct Scripts<'a> {
 
 /// The good revision. It is built only when the first test is run on it.
 struct Baseline<'a> {
-    scripts: Scripts<'a>,
+    scripts: ScriptTests<'a>,
     runner: Option<Box<dyn Runner + 'a>>,
 }
 
-impl<'a> Scripts<'a> {
+impl<'a> ScriptTests<'a> {
     fn start(&self) -> Result<Box<dyn Runner + 'a>, Failure> {
         static NO_MANIFEST: LazyLock<Manifest> = LazyLock::new(Manifest::default);
         let Target { manifest, report, .. } = self.target;
         let (manifest, Self { builder, cancel, .. }) = (manifest.as_ref().unwrap_or(&NO_MANIFEST), *self);
         Ok(self.runtime.start(
             builder.workspace(self.snapshot)?,
-            Setting { manifest, report: report.as_ref(), cancel },
+            RunnerOptions { manifest, report: report.as_ref(), cancel },
             Some(Box::new(Concolic { builder, manifest, cancel })),
         )?)
     }
@@ -60,7 +61,7 @@ impl<'a> Scripts<'a> {
     pub fn run_one(&self, test: &str, timeout: Duration) -> Result<Outcome, Failure> {
         Ok(self
             .start()?
-            .run(test, Wants { timeout, is_exact: true, ..Wants::default() })
+            .run(test, RunOptions { timeout, is_exact: true, ..RunOptions::default() })
             .map_err(runner_failure)?
             .outcome)
     }
@@ -82,7 +83,7 @@ impl<'a> Scripts<'a> {
             .as_ref()
             .ok_or_else(|| Failure::Input("this language needs a report to reproduce".into()))?;
         let mut runner = self.start()?;
-        let Some(aim) = runner.aim(&trace.into()) else {
+        let Some(target_failure) = runner.target_failure(&trace.into()) else {
             return Ok(without_tests(
                 "no frame of the report is in the repository's own code, so no test was generated",
             ));
@@ -117,13 +118,14 @@ impl<'a> Scripts<'a> {
         };
         let budget = validate::budget(work).map_err(|it| Failure::Input(format!("the budget {it}")))?;
         let mut baseline =
-            baseline.map(|snapshot| Baseline { scripts: Scripts { snapshot, ..*self }, runner: None });
+            baseline.map(|snapshot| Baseline { scripts: ScriptTests { snapshot, ..*self }, runner: None });
         let (baseline, control) = (
             baseline.as_mut().map(|it| it as _),
             Control { budget, cancel: finish_early, progress: &progress },
         );
-        let reproduction = calls::reproduce(&aim, self.runtime, &mut *runner, baseline, &options, control)
-            .map_err(runner_failure)?;
+        let reproduction =
+            calls::reproduce(&target_failure, self.runtime, &mut *runner, baseline, &options, control)
+                .map_err(runner_failure)?;
 
         let passing = reproduction.passing.iter().map(|test| (test, &Outcome::Exited(0)));
         let failing =
@@ -148,7 +150,7 @@ impl<'a> Scripts<'a> {
                 describe(found, &mut result);
                 if found.comparison.level == Match::Same && !work.skip_neighbours {
                     result.summary +=
-                        &self.confirm(&found.reproducer, &aim, &mut *runner)?.unwrap_or_default();
+                        &self.confirm(&found.reproducer, &target_failure, &mut *runner)?.unwrap_or_default();
                 }
             }
             Err(miss) => result.summary.clone_from(miss),
@@ -157,17 +159,31 @@ impl<'a> Scripts<'a> {
     }
 
     /// Runs the reproducer under its test framework, as a user would. Returns a note if that does not show the failure.
-    fn confirm(&self, test: &str, aim: &Aim, runner: &mut dyn Runner) -> Result<Option<String>, Failure> {
+    fn confirm(
+        &self,
+        test: &str,
+        target_failure: &TargetFailure,
+        runner: &mut dyn Runner,
+    ) -> Result<Option<String>, Failure> {
         let (framework, test) = self.runtime.framework_command(test);
         let CheckResult { traces, exit_code, outcome, .. } =
             check(self.builder, self.snapshot, self.target, &test, 1, self.cancel)?;
-        let location = |aim: &Aim| {
-            let top = aim.places().next().map(|(frame, _)| (frame.file.clone(), frame.function.clone()));
+        let location = |target_failure: &TargetFailure| {
+            let top = target_failure
+                .production_frames()
+                .next()
+                .map(|(frame, _)| (frame.file.clone(), frame.function.clone()));
             // The location of a stack overflow is arbitrary, so it is not compared.
-            (aim.exception().fault(), top.filter(|_| aim.exception().fault() != FaultKind::StackOverflow))
+            (
+                target_failure.exception().fault(),
+                top.filter(|_| target_failure.exception().fault() != FaultKind::StackOverflow),
+            )
         };
-        let is_same =
-            |trace| runner.aim(&Trace::from(trace)).is_some_and(|found| location(&found) == location(aim));
+        let is_same = |trace| {
+            runner
+                .target_failure(&Trace::from(trace))
+                .is_some_and(|found| location(&found) == location(target_failure))
+        };
         Ok(match exit_code {
             _ if traces.iter().any(is_same) => None,
             127 => {
@@ -223,16 +239,16 @@ impl<'a> Scripts<'a> {
         let sources = sources.collect::<Result<Vec<&str>, _>>()?;
         let expected = work.expected.as_ref().filter(|_| !work.ignore_lines).map(Trace::from);
         let mut runner = self.start()?;
-        let aim = expected.and_then(|expected| runner.aim(&expected));
-        let wants = Wants {
+        let target_failure = expected.and_then(|expected| runner.target_failure(&expected));
+        let run_options = RunOptions {
             timeout: RUN_TIMEOUT,
             is_exact: true,
             lines: work.collect_spectra,
             output: work.record_output,
-            ..Wants::default()
+            ..RunOptions::default()
         };
         runner
-            .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), wants)
+            .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), run_options)
             .map_err(runner_failure)?;
         let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
         let (started, mut first_location) = (Instant::now(), None);
@@ -246,10 +262,10 @@ impl<'a> Scripts<'a> {
                     runner.warm_up(source).map_err(runner_failure)?;
                 }
                 let Observation { outcome, lines, output, .. } =
-                    runner.run(source, Wants { is_fresh, ..wants }).map_err(runner_failure)?;
+                    runner.run(source, RunOptions { is_fresh, ..run_options }).map_err(runner_failure)?;
                 let mut result = TestResult { output: output::abridged(&output), ..result_of(&outcome) };
-                if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {
-                    let level = aim.compare(crash, self.runtime, &|_| false).0.level;
+                if let Some((target_failure, crash)) = target_failure.as_ref().zip(outcome.failure()) {
+                    let level = target_failure.compare(crash, self.runtime, &|_| false).0.level;
                     result.set_match(level.into());
                     result.set_outcome(if level == Match::Unrelated {
                         TestOutcome::OtherCrash
@@ -265,7 +281,8 @@ impl<'a> Scripts<'a> {
                 let top = outcome.failure().and_then(|crash| crash.frames.first());
                 let location = top.map(|frame| (frame.file.clone(), frame.line));
                 let is_alike = result.outcome() == TestOutcome::Failed
-                    && (aim.is_none() || *first_location.get_or_insert(location.clone()) == location);
+                    && (target_failure.is_none()
+                        || *first_location.get_or_insert(location.clone()) == location);
                 if result.outcome() == TestOutcome::Passed || is_alike {
                     rows.push((test.name.as_str(), result.outcome() == TestOutcome::Failed, lines));
                 }
@@ -296,7 +313,10 @@ fn describe(found: &Found, result: &mut GenerateResult) {
     };
     result.summary =
         format!("{start}; {} failing and {} passing tests", result.failing_count, result.passing_count);
-    if found.comparison.level == Match::Same && found.standing == Standing::FailsAlike && !found.is_replay {
+    if found.comparison.level == Match::Same
+        && found.baseline_outcome == BaselineOutcome::FailsSameWay
+        && !found.is_replay
+    {
         result.summary +=
             ". The test fails in the same way at the good revision, so it may only misuse the code";
     }
@@ -316,12 +336,17 @@ impl<'a> Baseline<'a> {
 }
 
 impl Runner for Baseline<'_> {
-    fn aim(&mut self, report: &Trace) -> Option<Aim> {
-        self.runner().ok()?.aim(report)
+    fn target_failure(&mut self, report: &Trace) -> Option<TargetFailure> {
+        self.runner().ok()?.target_failure(report)
     }
 
-    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
-        self.runner()?.survey(aim, tests, time)
+    fn analyse(
+        &mut self,
+        target_failure: &TargetFailure,
+        tests: &[String],
+        time: Duration,
+    ) -> Result<ProjectAnalysis, calls::Error> {
+        self.runner()?.analyse(target_failure, tests, time)
     }
 
     fn warm_up(&mut self, test: &str) -> Result<(), calls::Error> {
@@ -332,7 +357,7 @@ impl Runner for Baseline<'_> {
         self.runner()?.restart()
     }
 
-    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
-        self.runner()?.run(test, wants)
+    fn run(&mut self, test: &str, run_options: RunOptions) -> Result<Observation, calls::Error> {
+        self.runner()?.run(test, run_options)
     }
 }

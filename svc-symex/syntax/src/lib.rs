@@ -3,7 +3,7 @@
 //! | Item | Result |
 //! |---|---|
 //! | [`Snippet`] | The statements, arguments and values of a generated test, which a search can change |
-//! | [`harvest`] | Short, self-contained scripts from a project's tests |
+//! | [`extract`] | Short, self-contained scripts from a project's tests |
 //! | [`outline`] | The functions of a file, with their parameters |
 //! | [`rust_items`], [`rust_imports`], [`rust_gates`] | A Rust module's names, and the features that they need |
 //! | [`instrument`] | A file with calls that record its statements and comparisons |
@@ -13,8 +13,8 @@
 
 mod bindings;
 mod code;
+pub mod extract;
 mod grammar;
-pub mod harvest;
 mod instrument;
 mod lift;
 mod macros;

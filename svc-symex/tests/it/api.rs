@@ -182,7 +182,7 @@ async fn a_wrong_request_names_its_field() {
     check(&good, Work::Run(run_of(&[&*"x".repeat(100_000); 11])), "1 MiB").await;
     for (wrong, expected) in [
         (TestInput { args: vec![b"a\0".to_vec()], ..input("") }, "NUL"),
-        (TestInput { files: [("../B".into(), vec![])].into(), ..input("") }, "no plain relative path"),
+        (TestInput { files: [("../B".into(), vec![])].into(), ..input("") }, "not a plain relative path"),
     ] {
         check(&good, Work::Run(RunWork { inputs: vec![wrong], ..RunWork::default() }), expected).await;
     }

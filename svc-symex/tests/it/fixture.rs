@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use flate2::{Compression, write::GzEncoder};
-use inquest_platform::{Connection, Running, Server, ServerConfig, testing::PATIENCE};
+use inquest_platform::{Connection, Running, Server, ServerConfig, testing::TEST_TIMEOUT};
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::symex_service_client::SymexServiceClient;
 use inquest_proto::v1::*;
@@ -143,7 +143,7 @@ impl Service {
     }
 
     pub(crate) async fn upload(&self, content: Vec<u8>) -> Blob {
-        self.running.platform.blobs().put(&project(), content, PATIENCE).await.unwrap()
+        self.running.platform.blobs().put(&project(), content, TEST_TIMEOUT).await.unwrap()
     }
 
     pub(crate) async fn download<M: prost::Message + Default>(&self, blob: &Option<Blob>) -> M {
@@ -172,7 +172,7 @@ impl Service {
                 assert!(!job.has_ended(), "{job:#?}");
             }
         };
-        tokio::time::timeout(PATIENCE, found).await.unwrap()
+        tokio::time::timeout(TEST_TIMEOUT, found).await.unwrap()
     }
 
     pub(crate) async fn result(&self, target: &Target, work: job::Work) -> job::Result {

@@ -51,7 +51,7 @@ async fn await_job(service: &Service, id: &str) -> String {
             tokio::task::yield_now().await;
         }
     };
-    tokio::time::timeout(inquest_platform::testing::PATIENCE, created).await.unwrap();
+    tokio::time::timeout(inquest_platform::testing::TEST_TIMEOUT, created).await.unwrap();
     name
 }
 

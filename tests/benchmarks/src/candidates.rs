@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use inquest_proto::v1::{Manifest, Trace};
-use inquest_runtimes::{Host, Setting, Workspace, scripting_for};
+use inquest_runtimes::{Host, RunnerOptions, Workspace, test_language_for};
 use inquest_symex_calls::{Control, Options, Techniques, reproduce};
 
 #[derive(clap::Args)]
@@ -63,10 +63,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for Subject { language, files, report } in SUBJECTS {
         let trace = inquest_stacktrace::parse(report)?;
         let report = Trace::from(&trace);
-        let runtime = scripting_for(&report).context("the language has no runtime")?;
-        let setting = Setting { manifest: &manifest, report: Some(&report), cancel: &cancel };
+        let runtime = test_language_for(&report).context("the language has no runtime")?;
+        let setting = RunnerOptions { manifest: &manifest, report: Some(&report), cancel: &cancel };
         let mut runner = runtime.start(Workspace::new(&snapshot(files)?, &host, None)?, setting, None)?;
-        let aim = runner.aim(&trace).context("no frame is in the subject")?;
+        let target_failure = runner.target_failure(&trace).context("no frame is in the subject")?;
         let techniques = Techniques { examples: true, mutation: true, solving: true };
         let options = Options {
             tests: Vec::new(),
@@ -76,7 +76,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             random_seed: 1,
         };
         let control = Control { budget: args.budget, cancel: &cancel, progress: &|_| {} };
-        let search = reproduce(&aim, runtime, &mut *runner, None, &options, control)
+        let search = reproduce(&target_failure, runtime, &mut *runner, None, &options, control)
             .map_err(|error| anyhow!("{error}"))?;
         println!("| {language} | {:.0} |", search.runs as f64 / search.elapsed.as_secs_f64());
     }

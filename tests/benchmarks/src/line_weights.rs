@@ -12,7 +12,7 @@ pub(crate) struct Sample<const N: usize> {
 }
 
 pub(crate) struct Suspect<const N: usize> {
-    pub(crate) clues: [f64; N],
+    pub(crate) features: [f64; N],
     /// The fixed part of the line's log odds, which is not fitted.
     pub(crate) offset: f64,
     pub(crate) is_faulty: bool,
@@ -55,7 +55,7 @@ impl<const N: usize> Sample<N> {
         for suspect in self.suspects.iter().filter(|it| it.is_faulty || !only_faulty) {
             let odds = suspect.log_odds(weights).exp();
             all += odds;
-            sums.iter_mut().zip(suspect.clues).for_each(|(sum, clue)| *sum += odds * clue);
+            sums.iter_mut().zip(suspect.features).for_each(|(sum, feature)| *sum += odds * feature);
         }
         sums.map(|sum| sum / all)
     }
@@ -63,6 +63,6 @@ impl<const N: usize> Sample<N> {
 
 impl<const N: usize> Suspect<N> {
     fn log_odds(&self, weights: &[f64; N]) -> f64 {
-        self.offset + self.clues.iter().zip(weights).map(|(clue, weight)| clue * weight).sum::<f64>()
+        self.offset + self.features.iter().zip(weights).map(|(feature, weight)| feature * weight).sum::<f64>()
     }
 }

@@ -72,7 +72,7 @@ async function notifications(page) {
   await press(page, "Retry now");
   await reloadUntil(page, /^working$/);
   await page.getByText("Delete", { exact: true }).click();
-  await press(page, "Delete for good");
+  await press(page, "Delete permanently");
   await shows(page, "None yet");
 }
 

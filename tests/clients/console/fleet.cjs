@@ -24,7 +24,7 @@ async function triage(page) {
   assert.equal(await rows(page).count(), 11);
   for (const text of ["RangeError", "SyntaxError"])
     await rows(page).filter({ hasText: text }).locator("input").check();
-  await go(page, () => page.getByRole("button", { name: "Merge the chosen" }).click());
+  await go(page, () => page.getByRole("button", { name: "Merge the selected" }).click());
   await page.locator("[name=variant]").last().check();
   await go(page, () => page.locator("[value=split]").click());
   await go(page, () => page.keyboard.press("1"));

@@ -83,7 +83,7 @@ function event(environment, user, more) {
 }
 
 async function makeADsnAndReport(page) {
-  await press(page, "Make a DSN");
+  await press(page, "Create a DSN");
   const key = new URL(await page.locator(".copyable pre").first().textContent()).username;
   await shows(page, `http://${link.searchParams.get("ingest")}/api/default/report`);
   await look(page, "tokens");
@@ -268,7 +268,7 @@ async function changeTheSettings(page, colleague) {
 
   await follow(page, "DSNs and tokens");
   await page.locator("[name=kind]").selectOption("read");
-  await press(page, "Make it");
+  await press(page, "Create it");
   const reader = await colleague(
     `${link.origin}/sign-in#token=${await page.locator(".copyable pre").textContent()}`,
   );
@@ -276,7 +276,7 @@ async function changeTheSettings(page, colleague) {
   await reader.goto(page.url());
   await shows(reader, "Only an administrator");
   await page.locator(".entry").last().getByText("Revoke", { exact: true }).click();
-  await press(page, "Revoke for good");
+  await press(page, "Revoke permanently");
   await reader.reload();
   await reader.locator("#token").waitFor();
 }

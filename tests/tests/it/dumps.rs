@@ -79,7 +79,7 @@ fn analyze_symbolizes_dumps_by_build_id_and_lists_missing_ids() {
         assert_eq!(report["bucket"], reports[0]["bucket"]);
     }
     assert!(reports[2]["error"].as_str().unwrap().contains("cut short"), "{}", reports[2]);
-    assert!(analyze().arg("--symbols").arg(&files[0]).fails_with(1).contains("no ELF, PE, PDB or Breakpad"));
+    assert!(analyze().arg("--symbols").arg(&files[0]).fails_with(1).contains("not a symbol file"));
 }
 
 #[test]

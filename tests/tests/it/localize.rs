@@ -56,7 +56,7 @@ fn each_command_is_answered_with_a_list() {
     let shown: Vec<String> = lists.iter().map(names).collect();
     assert_eq!(shown, ["a b|b|c", "c|b", "c|b", "b", "a b|b", "a b|b|c", "a b|b|c"]);
     assert_eq!(lists[2]["error"], "no element is named \"nothing\"");
-    assert_eq!(lists[6]["error"], "there is no label to take back");
+    assert_eq!(lists[6]["error"], "there is no label to undo");
 
     let call = inquest(["localize", ".", "--interactive", "--method", "static"]).dir(&directory);
     assert_eq!(names(&call.stdin("clean a b").json_lines()[1]), "b|c");
@@ -156,7 +156,7 @@ fn rows_show_their_source_and_indistinguishable_lines_in_every_format() {
     let first = &ranked(&[]).json()["elements"][0];
     assert_eq!((&first["source"], &first["function"]), (&"-x, \"a\"".into(), &"f".into()));
     assert_eq!(first["indistinguishable"][0], "src/a b.py:4");
-    assert!(ranked(&[]).text().ends_with("\n1: no test tells it from 4\n"));
+    assert!(ranked(&[]).text().ends_with("\n1: no test distinguishes it from 4\n"));
     assert_eq!(names(&ranked(&["--by", "function"]).json()), "src/a b.py: f");
     assert_eq!(names(&ranked(&["--by", "file"]).json()), "src/a b.py");
 

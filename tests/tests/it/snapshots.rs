@@ -296,7 +296,7 @@ fn an_expired_snapshot_is_recreated_for_ranking_lines_if_the_repository_exists()
         let has_expired = localization["outcome"]["summary"]
             .as_str()
             .unwrap()
-            .contains("has expired, and cannot be made again");
+            .contains("has expired, and cannot be recreated");
         assert_eq!(
             (localization["lines"][0]["source"] == "return item['cost']", has_expired),
             (!is_gone, is_gone),

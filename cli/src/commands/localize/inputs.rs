@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use inquest_client::UsageError;
-use inquest_localize_engine::{Checkout, ReadError, Reading, Spectra, read_spectra};
+use inquest_localize_engine::{Checkout, LoadedSpectra, ReadError, Spectra, read_spectra};
 
 use crate::{args::SourceArgs, output::note};
 
@@ -35,7 +35,7 @@ impl Inputs {
     /// Reads the spectra, and adds each element's source text if its file is found.
     pub(crate) fn read(&self) -> Result<Spectra> {
         let checkout: Checkout = self.source.checkout()?;
-        let Reading { mut spectra, warnings } =
+        let LoadedSpectra { mut spectra, warnings } =
             read_spectra(&self.inputs, &self.failing).map_err(|error| match error {
                 ReadError::WrongInputs { .. } => anyhow::Error::from(UsageError(error.to_string())),
                 error => error.into(),

@@ -62,8 +62,8 @@ impl Ranking {
         };
         Ok(match edit {
             Edit::Label(name, judgement) => {
-                let verdict = inquest_localize::verdict(judgement).context("a label is clean or faulty")?;
-                self.session.label(&[Label { element: find(&name)?, verdict }])?
+                let kind = inquest_localize::label_kind(judgement).context("a label is clean or faulty")?;
+                self.session.label(&[Label { element: find(&name)?, kind }])?
             }
             Edit::Undo(Some(name)) => self.session.undo(find(&name)?)?,
             Edit::Undo(None) => {

@@ -51,7 +51,7 @@ impl<const SIZE: usize> Panel<SIZE> {
     }
 
     /// The positions of all members' profiles.
-    pub fn places(&self) -> impl ExactSizeIterator<Item = u64> {
+    pub fn positions(&self) -> impl ExactSizeIterator<Item = u64> {
         self.0.iter().map(|member| member.position)
     }
 

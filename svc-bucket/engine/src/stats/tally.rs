@@ -26,7 +26,7 @@ pub struct Tally {
     pub builds: Vec<Build>,
     /// Only format 1 fills this field, and [`Tally::attach`] empties it.
     older_hits_of_format_1: HitsOfFormat1,
-    pub pulse: HourlyMachines,
+    pub hourly_machines: HourlyMachines,
     /// Stored separately, because the postcard layout of the other fields cannot change.
     #[serde(skip)]
     pub details: Details,
@@ -70,7 +70,7 @@ impl Tally {
             self.users.insert(user);
         }
         if !hit.is_unwatched {
-            self.pulse.add(hit.time, hit.user);
+            self.hourly_machines.add(hit.time, hit.user);
         }
         let is_new_slice = self.details.breakdown.add(hit);
         let build = self.record_build(hit);
@@ -90,7 +90,7 @@ impl Tally {
         self.uncertain += other.uncertain;
         other.seen.into_iter().flat_map(<[u64; 2]>::from).for_each(|time| self.record_time(time));
         self.users.merge(&other.users);
-        self.pulse.merge(&other.pulse);
+        self.hourly_machines.merge(&other.hourly_machines);
         self.details.breakdown.merge(&other.details.breakdown);
         self.details.values.merge(&other.details.values);
         for theirs in &other.builds {
@@ -109,7 +109,7 @@ impl Tally {
     /// Enforces the size limits, and drops counts that are more than `days` days old.
     pub fn trim(&mut self, days: u32, now: u64) {
         self.details.breakdown.trim(days, now);
-        self.pulse.trim(now);
+        self.hourly_machines.trim(now);
     }
 
     /// Builds the breakdown that format 1 does not store.

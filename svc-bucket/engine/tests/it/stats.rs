@@ -116,7 +116,7 @@ fn announcements(hours: u64, machines: impl Fn(u64) -> (u64, u64)) -> Vec<u64> {
         let (time, (machines, hits)) = (START + hour * HOUR_SECONDS, machines(hour));
         for user in (0..machines).flat_map(|user| std::iter::repeat_n(user, hits as usize)) {
             tally.add(&Hit { time, user: Some(user), ..Hit::default() });
-            if tally.pulse.check(&mut spike, START, time) {
+            if tally.hourly_machines.check(&mut spike, START, time) {
                 announced.push(hour);
             }
         }
@@ -155,9 +155,11 @@ fn a_panel_is_the_same_however_often_and_wherever_its_machines_fail() {
     let mut union = fill(&mut (0..300).chain([7; 1000]));
     union.merge(&fill(&mut (200..500).rev()));
     assert_eq!(union, fill(&mut (0..500)));
-    let member = union.places().next().unwrap();
+    let member = union.positions().next().unwrap();
     assert!(
-        union.places().len() == 20 && !union.wants(member, START) && union.wants(member, START + DAY_SECONDS)
+        union.positions().len() == 20
+            && !union.wants(member, START)
+            && union.wants(member, START + DAY_SECONDS)
     );
 }
 

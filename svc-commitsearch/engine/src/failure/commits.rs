@@ -78,7 +78,7 @@ impl FailureMatcher<'_> {
                 return Comparison::SAME;
             }
         }
-        if level == Match::Same && ours.has_fixed_place() {
+        if level == Match::Same && ours.has_fixed_location() {
             let is_same = match self.is_same_line(our_top, commit, their_top) {
                 Some(true) => true,
                 Some(false) => false,

@@ -9,7 +9,7 @@ mod suspect;
 use std::collections::HashMap;
 
 use candidate::Candidate;
-pub use features::{CLUE_NAMES, Clues, STACK_WEIGHTS, WEIGHTS, chances};
+pub use features::{FEATURE_NAMES, Features, STACK_WEIGHTS, WEIGHTS, chances};
 pub use hunk::Hunk;
 pub(crate) use hunk::hunk_text;
 pub use suspect::{Ranking, Suspect};
@@ -62,8 +62,8 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
     let search = TextSearch::new(words, &commits, &changes, &comments, &query.knowledge.symptoms);
 
     let ranked: Vec<usize> = (0..changes.len()).filter(|&at| changes[at].excluded.is_none()).collect();
-    let clues = features::gather(&ranked, &candidates, &changes, &search);
-    let describe = |((&at, clues), score): ((&usize, &Clues), f64)| {
+    let features = features::gather(&ranked, &candidates, &changes, &search);
+    let describe = |((&at, features), score): ((&usize, &Features), f64)| {
         let (candidate, shared) = (&candidates[at], search.shared(at));
         let (hunk, syntax) = hunk::best(&changes[at], &candidate.votes, &search, at).unzip();
         let changes = syntax.unwrap_or_default();
@@ -71,7 +71,7 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
             commit: candidate.commit.clone(),
             source: candidate.source,
             score,
-            clues: *clues,
+            features: *features,
             is_supported: !candidate.votes.is_empty() || !shared.is_empty(),
             risk: candidate.risk.chance(),
             reasons: explain::reasons(candidate, &shared, &changes),
@@ -82,10 +82,10 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         (at, suspect)
     };
     let scores = with_labels(
-        chances(&clues, if stack.is_some() { &STACK_WEIGHTS } else { &WEIGHTS }),
+        chances(&features, if stack.is_some() { &STACK_WEIGHTS } else { &WEIGHTS }),
         ranked.iter().map(|at| &candidates[*at]),
     );
-    let mut suspects: Vec<_> = ranked.iter().zip(&clues).zip(scores).map(describe).collect();
+    let mut suspects: Vec<_> = ranked.iter().zip(&features).zip(scores).map(describe).collect();
     suspects.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
     let first = suspects.first().filter(|_| suspects.len() > 1);
     Ok(Ranking {

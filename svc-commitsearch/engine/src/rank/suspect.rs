@@ -1,6 +1,6 @@
 //! The result of a ranking.
 
-use super::features::Clues;
+use super::features::Features;
 use super::hunk::Hunk;
 use crate::change::Exclusion;
 use crate::{Commit, CommitId, SyntaxChange};
@@ -28,7 +28,7 @@ pub struct Suspect {
     /// The probability that this commit is the culprit, assuming that one of the suspects is.
     pub score: f64,
     /// The feature values that the score was computed from.
-    pub clues: Clues,
+    pub features: Features,
     /// Whether any vote or shared word connects the commit to the symptom.
     pub is_supported: bool,
     /// The probability that a commit like this one is faulty, regardless of the symptom.

@@ -29,7 +29,7 @@ const MAX_CALLEES: usize = 200;
 
 /// How the lines of a trace contradict a commit.
 #[derive(Clone, Debug)]
-pub struct Misfit {
+pub struct LineMismatch {
     /// One description for each frame that does not match, innermost first. There is at least one.
     pub problems: Vec<String>,
     /// How many frames were checked.
@@ -38,7 +38,7 @@ pub struct Misfit {
     pub fitting_tags: Vec<String>,
 }
 
-impl Misfit {
+impl LineMismatch {
     /// Describes the mismatch in sentences. `bad` is the user's name for the commit.
     pub fn describe(&self, bad: &str) -> impl fmt::Display {
         let more = match self.problems.len() - 1 {
@@ -86,7 +86,7 @@ struct File {
 impl Repository {
     /// Checks whether the report's lines contradict the commit: a line is past the end of its file or outside its
     /// function, or the trace quotes different source code. Only frames in this repository are checked.
-    pub fn misfit(&self, report: Report, commit: CommitId) -> Result<Option<Misfit>> {
+    pub fn line_mismatch(&self, report: Report, commit: CommitId) -> Result<Option<LineMismatch>> {
         let (sites, mut checker) = (self.sites(report, commit)?, Checker::new(self));
         let problems = checker.problems(&sites, commit)?;
         if problems.is_empty() {
@@ -102,7 +102,7 @@ impl Repository {
                 fitting_tags.push(tag);
             }
         }
-        Ok(Some(Misfit { problems, frame_count: sites.len(), fitting_tags }))
+        Ok(Some(LineMismatch { problems, frame_count: sites.len(), fitting_tags }))
     }
 
     /// Whether a frame's line number matches the file `path` of the commit.

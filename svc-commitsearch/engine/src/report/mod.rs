@@ -10,7 +10,7 @@ mod quotes;
 mod revision;
 mod tags;
 
-pub use fit::Misfit;
+pub use fit::LineMismatch;
 use inquest_stacktrace::Trace;
 pub(crate) use ownership::Tree;
 pub use revision::ReportedRevision;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use inquest_commitsearch_engine::Observation::{Fails, Passes, Untestable};
 use inquest_commitsearch_engine::{
-    Bisection, CommitId, FailureRate, Observation, PersistenceSampler, Step, Verdict,
+    Bisection, BisectionResult, CommitId, FailureRate, Observation, PersistenceSampler, Step,
 };
 
 use crate::fixture::Fixture;
@@ -25,13 +25,13 @@ fn run(
     repo: &Fixture,
     mut bisection: Bisection,
     observe: impl Fn(CommitId) -> Observation,
-) -> (Verdict, Vec<CommitId>) {
+) -> (BisectionResult, Vec<CommitId>) {
     let (bad, mut tested) = (repo.id("HEAD"), Vec::new());
     loop {
         bisection
             .revise(|it| if it == bad { Some(Fails) } else { tested.contains(&it).then(|| observe(it)) });
         match bisection.step() {
-            Step::Done(verdict) => return (verdict, tested),
+            Step::Done(result) => return (result, tested),
             Step::Test(commit) => {
                 assert!(!tested.contains(&commit), "{commit} is tested twice");
                 tested.push(commit);
@@ -60,16 +60,16 @@ fn bug_from(
 fn a_likely_suspect_is_proved_in_two_tests() {
     let (repo, commits) = line_of(32);
     let guided = start(&repo, &[("notes/step9.txt", 1)]);
-    let (verdict, tested) = run(&repo, guided.clone(), bug_from(&repo, commits[9], &[]));
-    assert_eq!(verdict, Verdict::Verified(commits[9]));
+    let (result, tested) = run(&repo, guided.clone(), bug_from(&repo, commits[9], &[]));
+    assert_eq!(result, BisectionResult::Verified(commits[9]));
     assert_eq!(HashSet::from_iter(tested), HashSet::from([commits[9], commits[8]]));
 
     // Plain bisection takes five tests, and one more at an end of the range. A wrong ranking costs two more.
     let blind = start(&repo, &[]);
     for &culprit in &commits {
         for (bisection, most) in [(&blind, 1 + 6), (&guided, 1 + 2 + 5)] {
-            let (verdict, tested) = run(&repo, bisection.clone(), bug_from(&repo, culprit, &[]));
-            assert_eq!(verdict, Verdict::Verified(culprit));
+            let (result, tested) = run(&repo, bisection.clone(), bug_from(&repo, culprit, &[]));
+            assert_eq!(result, BisectionResult::Verified(culprit));
             assert!(tested.len() <= most, "{} tests", tested.len());
         }
     }
@@ -78,28 +78,28 @@ fn a_likely_suspect_is_proved_in_two_tests() {
 #[test]
 fn the_result_can_be_at_either_end_of_the_range() {
     let (repo, _) = line_of(3);
-    let verdict = |observation| run(&repo, start(&repo, &[]), |_| observation).0;
-    assert_eq!(verdict(Fails), Verdict::OlderThanGood(repo.id("v1")));
-    assert_eq!(verdict(Passes), Verdict::Verified(repo.id("HEAD")));
+    let result = |observation| run(&repo, start(&repo, &[]), |_| observation).0;
+    assert_eq!(result(Fails), BisectionResult::OlderThanGood(repo.id("v1")));
+    assert_eq!(result(Passes), BisectionResult::Verified(repo.id("HEAD")));
 }
 
 #[test]
 fn unbuildable_commits_are_skipped_and_their_results_are_not_guessed() {
     let (repo, commits) = line_of(10);
     let good = repo.id("v1");
-    let verdict = |culprit: usize, broken: &[CommitId]| {
-        let mut verdict =
+    let result = |culprit: usize, broken: &[CommitId]| {
+        let mut result =
             run(&repo, start(&repo, &[("notes/step5.txt", 1)]), bug_from(&repo, commits[culprit], broken)).0;
-        if let Verdict::Undecided(remaining) = &mut verdict {
+        if let BisectionResult::Undecided(remaining) = &mut result {
             remaining.sort_by_key(|id| commits.iter().position(|commit| commit == id));
         }
-        verdict
+        result
     };
-    assert_eq!(verdict(2, &commits[4..8]), Verdict::Verified(commits[2]));
-    assert_eq!(verdict(5, &commits[4..5]), Verdict::Undecided(commits[4..6].to_vec()));
-    assert_eq!(verdict(5, &commits[5..7]), Verdict::Undecided(commits[5..8].to_vec()));
-    assert_eq!(verdict(5, &[good]), Verdict::Verified(commits[5]));
-    assert_eq!(verdict(0, &[good]), Verdict::Undecided(vec![good, commits[0]]));
+    assert_eq!(result(2, &commits[4..8]), BisectionResult::Verified(commits[2]));
+    assert_eq!(result(5, &commits[4..5]), BisectionResult::Undecided(commits[4..6].to_vec()));
+    assert_eq!(result(5, &commits[5..7]), BisectionResult::Undecided(commits[5..8].to_vec()));
+    assert_eq!(result(5, &[good]), BisectionResult::Verified(commits[5]));
+    assert_eq!(result(0, &[good]), BisectionResult::Undecided(vec![good, commits[0]]));
 }
 
 #[test]
@@ -119,8 +119,8 @@ fn every_commit_of_a_graph_can_be_the_culprit() {
 
     let bisection = start(&repo, &[("notes/late2.txt", 1)]);
     for commit in repo.open().range(Some("v1"), "HEAD").unwrap().commits {
-        let (verdict, tested) = run(&repo, bisection.clone(), bug_from(&repo, commit.id, &[]));
-        assert_eq!(verdict, Verdict::Verified(commit.id), "{}", commit.subject);
+        let (result, tested) = run(&repo, bisection.clone(), bug_from(&repo, commit.id, &[]));
+        assert_eq!(result, BisectionResult::Verified(commit.id), "{}", commit.subject);
         assert!(
             commit.parents.iter().chain([&commit.id]).all(|id| tested.contains(id) || *id == repo.id("HEAD"))
         );
@@ -128,8 +128,8 @@ fn every_commit_of_a_graph_can_be_the_culprit() {
 
     // The release fixed an old bug, and the early branch reintroduces it.
     let (root, old_line) = (repo.id("v1^"), bug_from(&repo, repo.id("early^"), &[]));
-    let (verdict, _) = run(&repo, bisection, |commit| if commit == root { Fails } else { old_line(commit) });
-    assert_eq!(verdict, Verdict::OlderThanGood(root));
+    let (result, _) = run(&repo, bisection, |commit| if commit == root { Fails } else { old_line(commit) });
+    assert_eq!(result, BisectionResult::OlderThanGood(root));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_failure_that_was_fixed_is_not_where_the_present_one_began() {
     let observed = [Passes, Fails, Fails, Passes, Fails, Fails];
     let mut bisection = start(&repo, &[]);
     bisection.revise(|commit| commits.iter().position(|it| *it == commit).map(|at| observed[at]));
-    assert_eq!(bisection.step(), Step::Done(Verdict::Verified(commits[4])));
+    assert_eq!(bisection.step(), Step::Done(BisectionResult::Verified(commits[4])));
 }
 
 #[test]

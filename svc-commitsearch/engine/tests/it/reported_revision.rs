@@ -1,6 +1,6 @@
 //! Tests of choosing the bad revision from a report's version, and of checking the report's lines against it.
 
-use inquest_commitsearch_engine::{Misfit, Report};
+use inquest_commitsearch_engine::{LineMismatch, Report};
 use inquest_stacktrace::{Frame, Module, Trace, parse};
 
 use crate::fixture::{Fixture, TABLE};
@@ -35,8 +35,8 @@ fn chosen_by_path(repo: &Fixture, path: &str) -> Option<String> {
     choice(repo, "", Some(&at(path, 2, "price")), None).0
 }
 
-fn misfit(repo: &Fixture, text: &str, trace: &Trace) -> Option<Misfit> {
-    repo.open().misfit(Report { text, trace: Some(trace) }, repo.id("HEAD")).unwrap()
+fn line_mismatch(repo: &Fixture, text: &str, trace: &Trace) -> Option<LineMismatch> {
+    repo.open().line_mismatch(Report { text, trace: Some(trace) }, repo.id("HEAD")).unwrap()
 }
 
 fn python(path: &str, line: u32, quote: &str) -> String {
@@ -175,7 +175,7 @@ fn lines_that_contradict_a_commit_are_named_with_a_tag_that_fits() {
     repo.edit("src/table.c", "#include \"table.h\"\n", &"\n".repeat(9), "Move the functions down");
     repo.git(&["tag", "v2"]);
     let expected_text =
-        |text: &str, trace: &Trace| misfit(&repo, text, trace).unwrap().describe("HEAD").to_string();
+        |text: &str, trace: &Trace| line_mismatch(&repo, text, trace).unwrap().describe("HEAD").to_string();
 
     let text = python("/srv/shop/cart.py", 2, "return item['cost']");
     assert_eq!(
@@ -215,6 +215,6 @@ fn lines_that_a_compiler_or_another_project_explains_are_no_mismatch() {
         at("/srv/app/main.go", 80, "main.main"),
         at("/srv/app/a.py", 80, "other"),
     ] {
-        assert!(misfit(&repo, "", &trace).is_none(), "{:?}", trace.frames);
+        assert!(line_mismatch(&repo, "", &trace).is_none(), "{:?}", trace.frames);
     }
 }

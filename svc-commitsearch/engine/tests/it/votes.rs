@@ -1,6 +1,6 @@
 //! Tests of the votes of suspicious lines.
 
-use inquest_commitsearch_engine::{CLUE_NAMES, Exclusion};
+use inquest_commitsearch_engine::{Exclusion, FEATURE_NAMES};
 
 use crate::fixture::{Fixture, TABLE, scored};
 
@@ -29,9 +29,9 @@ fn votes_are_one_over_the_rank_and_fade_with_each_later_change() {
     repo.edit("limits.txt", "width = 2", "width = 3", "Newer");
     repo.edit("limits.txt", "height = 1", "height = 2", "Second line");
     let ranking = repo.rank("", &[("limits.txt", 1), ("limits.txt", 3)]);
-    let votes = CLUE_NAMES.iter().position(|name| *name == "lines").unwrap();
+    let votes = FEATURE_NAMES.iter().position(|name| *name == "lines").unwrap();
     let scores: Vec<String> =
-        ranking.suspects.iter().map(|s| format!("{} {:.2}", s.commit.subject, s.clues[votes])).collect();
+        ranking.suspects.iter().map(|s| format!("{} {:.2}", s.commit.subject, s.features[votes])).collect();
     assert_eq!(scores, ["Newer 1.00", "Older 0.90", "Second line 0.50"]);
 }
 

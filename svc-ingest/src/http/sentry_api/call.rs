@@ -133,7 +133,7 @@ impl Call {
                 .collect::<Result<_, _>>()?);
         };
         let own = ProjectName::new(own)?;
-        self.caller.may(scope, &own)?;
+        self.caller.authorize(scope, &own)?;
         Ok(vec![own])
     }
 
@@ -182,7 +182,7 @@ impl Call {
         };
         match named.await {
             Ok(project) => {
-                self.caller.may(scope, &project)?;
+                self.caller.authorize(scope, &project)?;
                 return Ok(Target { project, program: None });
             }
             Err(status) if matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {}

@@ -26,7 +26,7 @@ pub(super) async fn token(Api(call, _): Api) -> ApiResult {
     let project = call.caller.project().map(ProjectName::new).transpose()?;
     let held = SCOPES
         .iter()
-        .filter(|(scope, _)| project.as_ref().is_none_or(|it| call.caller.may(*scope, it).is_ok()));
+        .filter(|(scope, _)| project.as_ref().is_none_or(|it| call.caller.authorize(*scope, it).is_ok()));
     let scopes: Vec<&str> = held.flat_map(|(_, names)| names.iter().copied()).collect();
     Ok(Json(json!({ "version": "0", "auth": { "scopes": scopes }, "user": null })))
 }
@@ -98,7 +98,7 @@ pub(super) fn repository_names(program: &Program) -> [String; 2] {
 /// The scope that a lookup requires. Commands that write also make lookups, so either `write` or `read` is enough.
 pub(super) fn any_scope(call: &Call) -> Scope {
     let project = call.caller.project().and_then(|id| ProjectName::new(id).ok());
-    if project.is_some_and(|it| call.caller.may(Scope::Write, &it).is_ok()) {
+    if project.is_some_and(|it| call.caller.authorize(Scope::Write, &it).is_ok()) {
         Scope::Write
     } else {
         Scope::Read

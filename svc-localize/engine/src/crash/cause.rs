@@ -37,7 +37,7 @@ impl<'a> Cause<'a> {
     }
 
     /// Returns the last four of a line's crash features, and the reason to show for them.
-    pub(super) fn clues(&self, location: &Location) -> ([f64; 4], Option<String>) {
+    pub(super) fn features(&self, location: &Location) -> ([f64; 4], Option<String>) {
         let function = self.sources.function_around(location).filter(|_| !self.functions.is_empty());
         let is_near = function.is_some_and(|(_, start)| self.functions.contains(&(&location.file, start)));
         let Some(line) = self.lines.get(&(&location.file, location.line)) else {
@@ -50,8 +50,8 @@ impl<'a> Cause<'a> {
             "a hunk that the failure needs"
         };
         let action = if line.is_beside_removal { "removed code next to" } else { "wrote" };
-        let clues = [line.is_decisive.into(), (!line.is_decisive).into(), (self.size as f64).ln(), 0.0];
-        (clues, Some(format!("{hunk} {action} this line")))
+        let features = [line.is_decisive.into(), (!line.is_decisive).into(), (self.size as f64).ln(), 0.0];
+        (features, Some(format!("{hunk} {action} this line")))
     }
 }
 

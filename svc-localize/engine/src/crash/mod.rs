@@ -15,7 +15,7 @@ mod synthetic_run;
 use inquest_source::Statement;
 
 use crate::model::DIVERGENCE;
-use crate::{Formula, Location, Spectra, clues};
+use crate::{Formula, Location, Spectra, features};
 use candidate::{Candidate, Hint};
 pub use cause::{CauseLine, with_cause};
 pub use source::Sources;
@@ -24,9 +24,9 @@ use stack::distinct_frames;
 pub use synthetic_run::{spectra_of_stack, spectra_with_crash_run};
 
 /// A line's crash features, in the order of [`CRASH_FEATURE_NAMES`].
-pub type CrashClues = [f64; 11];
+pub type CrashFeatures = [f64; 11];
 
-pub const CRASH_CLUE_NAMES: [&str; 11] = [
+pub const CRASH_FEATURE_NAMES: [&str; 11] = [
     "in every failure",
     "crash line",
     "frame",
@@ -40,19 +40,19 @@ pub const CRASH_CLUE_NAMES: [&str; 11] = [
     "function of the cause",
 ];
 /// The features' weights, which are fitted by the benchmark of real exceptions.
-pub const CRASH_WEIGHTS: CrashClues = [2.55, 0.54, 1.14, 1.13, 1.89, 0.47, -2.59, 3.49, 2.89, -0.24, 0.57];
+pub const CRASH_WEIGHTS: CrashFeatures = [2.55, 0.54, 1.14, 1.13, 1.89, 0.47, -2.59, 3.49, 2.89, -0.24, 0.57];
 
 /// The evidence that a crash provides on one line, in addition to the coverage counts.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Evidence {
-    pub clues: CrashClues,
+    pub features: CrashFeatures,
     pub reasons: Vec<String>,
 }
 
 impl Evidence {
     /// The factor by which this evidence multiplies the line's odds.
     pub(crate) fn factor(&self) -> f64 {
-        self.clues.iter().zip(CRASH_WEIGHTS).map(|(clue, weight)| clue * weight).sum::<f64>().exp()
+        self.features.iter().zip(CRASH_WEIGHTS).map(|(feature, weight)| feature * weight).sum::<f64>().exp()
     }
 }
 
@@ -68,10 +68,10 @@ pub fn crash_evidence(
     // coverage must not rule out all lines, so the highest count is used in place of the number of failing runs.
     let failing = |element: u32| spectra.counts(element).failing_covered;
     let most = spectra.elements().map(failing).max().unwrap_or_default().max(1);
-    let (common, divergences): (Vec<u32>, Vec<f64>) = clues(spectra, Formula::default())
+    let (common, divergences): (Vec<u32>, Vec<f64>) = features(spectra, Formula::default())
         .into_iter()
         .filter(|(element, _)| failing(*element) == most)
-        .map(|(element, clues)| (element, clues[DIVERGENCE]))
+        .map(|(element, features)| (element, features[DIVERGENCE]))
         .unzip();
     let candidates = candidates(common.iter().map(|&element| &locations[element as usize]), sources);
     let mut branches: Vec<usize> = (0..candidates.len())
@@ -92,8 +92,8 @@ pub fn crash_evidence(
         let weight = |hint: &Option<Hint>| hint.as_ref().map_or(0.0, |hint| hint.weight);
         let is_site =
             stack.frames.iter().chain(stack.memory_sites().map(|it| it.0)).any(|it| candidate.is_at(it));
-        let ([decisive, other, size, function], of_cause) = cause.clues(candidate.location);
-        let clues = [
+        let ([decisive, other, size, function], of_cause) = cause.features(candidate.location);
+        let features = [
             1.0,
             stack.frames.first().is_some_and(|top| candidate.is_at(top)).into(),
             if is_site { weight(&near) } else { 0.0 },
@@ -107,7 +107,8 @@ pub fn crash_evidence(
             function,
         ];
         let hints = [near, value, flow].into_iter().flatten().map(|hint| hint.reason);
-        evidence[element as usize] = Evidence { clues, reasons: of_cause.into_iter().chain(hints).collect() };
+        evidence[element as usize] =
+            Evidence { features, reasons: of_cause.into_iter().chain(hints).collect() };
     }
     evidence
 }

@@ -6,13 +6,13 @@ use super::structure::CodeStructure;
 use crate::{Counts, Formula, Spectra};
 
 /// An element's features, in the order of [`FEATURE_NAMES`]. Their weighted sum is the log odds of being faulty.
-pub type Clues = [f64; 5];
+pub type Features = [f64; 5];
 
-pub const CLUE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "divergence", "variety"];
+pub const FEATURE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "divergence", "variety"];
 pub(super) const SHORTEST: usize = 2;
 pub(crate) const DIVERGENCE: usize = 3;
 /// The features' weights. The benchmark fits them, and evaluates the fit on held-out programs.
-pub const WEIGHTS: Clues = [0.86, -0.66, 2.2, 1.85, 0.44];
+pub const WEIGHTS: Features = [0.86, -0.66, 2.2, 1.85, 0.44];
 
 /// A subset of the failing tests, and how many of them cover each element.
 #[derive(Debug, Clone)]
@@ -31,10 +31,10 @@ pub(super) struct Divergence {
 }
 
 /// Returns the features of every element that a failing test covers, before any label.
-pub fn clues(spectra: &Spectra, formula: Formula) -> Vec<(u32, Clues)> {
+pub fn features(spectra: &Spectra, formula: Formula) -> Vec<(u32, Features)> {
     let (failures, structure) =
         (FailingTests::of(spectra, spectra.failing_tests()), CodeStructure::of(spectra));
-    failures.clues(spectra, &structure, formula).collect()
+    failures.features(spectra, &structure, formula).collect()
 }
 
 impl FailingTests {
@@ -50,12 +50,12 @@ impl FailingTests {
         self.covering[element as usize] as usize == self.tests.len()
     }
 
-    pub(super) fn clues(
+    pub(super) fn features(
         &self,
         spectra: &Spectra,
         structure: &CodeStructure,
         formula: Formula,
-    ) -> impl Iterator<Item = (u32, Clues)> {
+    ) -> impl Iterator<Item = (u32, Features)> {
         let suspects = spectra.elements().filter(|&element| self.covering[element as usize] > 0);
         let by_counts = self.count_features(spectra, suspects.clone(), formula);
         let length = |test: &u32| spectra.covered_by(*test).len();
@@ -116,14 +116,14 @@ impl FailingTests {
         let mut kinds: Vec<_> =
             kinds.into_values().map(|(counts, size)| (formula.score(counts), counts, size)).collect();
         kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (mut clues, mut rank) = (HashMap::new(), 1);
+        let (mut features, mut rank) = (HashMap::new(), 1);
         for tie in kinds.chunk_by(|a, b| crate::order::tied(a.0, b.0)) {
             for (_, counts, _) in tie {
                 let key = (counts.failing_covered, counts.passing_covered);
-                clues.insert(key, [Formula::Ochiai.score(*counts).ln(), f64::from(rank).ln()]);
+                features.insert(key, [Formula::Ochiai.score(*counts).ln(), f64::from(rank).ln()]);
             }
             rank += tie.iter().map(|(_, _, size)| size).sum::<u32>();
         }
-        clues
+        features
     }
 }

@@ -10,8 +10,8 @@ mod structure;
 use std::sync::Arc;
 
 pub(crate) use features::DIVERGENCE;
-pub use features::{CLUE_NAMES, Clues, WEIGHTS, clues};
 use features::{Divergence, FailingTests, SHORTEST};
+pub use features::{FEATURE_NAMES, Features, WEIGHTS, features};
 use structure::CodeStructure;
 
 use crate::label::LabelState;
@@ -112,10 +112,10 @@ impl EvidenceModel {
         let mut weights = WEIGHTS;
         weights[SHORTEST] *= f64::from(!unexplained.is_empty());
         let mut odds = vec![0.0; spectra.names().len()];
-        for (element, clues) in failures.clues(spectra, &structure, formula) {
+        for (element, features) in failures.features(spectra, &structure, formula) {
             let source = spectra.source(element);
             let is_brackets = !source.is_empty() && !source.contains(char::is_alphanumeric);
-            let log_odds: f64 = clues.iter().zip(weights).map(|(clue, weight)| clue * weight).sum();
+            let log_odds: f64 = features.iter().zip(weights).map(|(feature, weight)| feature * weight).sum();
             let factor = factors.get(element as usize).copied();
             odds[element as usize] =
                 log_odds.exp() * factor.unwrap_or(if is_brackets { BRACKETS_FACTOR } else { 1.0 });

@@ -4,7 +4,7 @@ use crate::Spectra;
 
 /// Spectra, and warnings about the files that they were read from.
 #[derive(Debug)]
-pub struct Reading {
+pub struct LoadedSpectra {
     pub spectra: Spectra,
     pub warnings: Vec<String>,
 }

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 pub use coverage::Coverage;
 pub use error::ReadError;
 use format::Format;
-pub use loaded::Reading;
+pub use loaded::LoadedSpectra;
 use text::TextFile;
 use walkdir::WalkDir;
 
@@ -38,7 +38,7 @@ const EXTENSIONS: [&str; 6] = ["", ".txt", ".csv", ".gz", ".txt.gz", ".csv.gz"];
 
 /// Reads files and directories in any order. A path of `-` is standard input, and any file may be gzipped.
 /// `failing` names the tests that fail, for coverage that comes without results.
-pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, ReadError> {
+pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<LoadedSpectra, ReadError> {
     let wrong = |problem| Err(ReadError::WrongInputs { problem });
     if inputs.iter().filter(|path| inquest_text::is_stdin(path)).count() > 1 {
         return wrong("only one input can be standard input");
@@ -73,7 +73,7 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
             }
         }
     };
-    Ok(Reading { spectra, warnings: Vec::new() })
+    Ok(LoadedSpectra { spectra, warnings: Vec::new() })
 }
 
 /// Reads a coverage or results file. A file that is neither is returned to the caller.

@@ -6,7 +6,7 @@ use inquest_stacktrace::PathIndex;
 
 use super::case::{Case, Outcome};
 use super::format::Format;
-use super::{Coverage, ReadError, Reading};
+use super::{Coverage, LoadedSpectra, ReadError};
 use crate::{SpectraError, Test};
 
 /// How many tests a warning names.
@@ -20,7 +20,7 @@ struct Names {
     families: HashMap<String, Vec<usize>>,
 }
 
-pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading, ReadError> {
+pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<LoadedSpectra, ReadError> {
     let Some(format) = coverage.format.filter(|_| !coverage.runs.is_empty()) else {
         return Err(ReadError::WrongInputs { problem: "there is no coverage among the files" });
     };
@@ -85,7 +85,7 @@ fn build_spectra(
     mut coverage: Coverage,
     cases: &[Case],
     rows: BTreeMap<Vec<usize>, (String, Vec<u32>)>,
-) -> Result<Reading, ReadError> {
+) -> Result<LoadedSpectra, ReadError> {
     let paths = PathIndex::new(coverage.files.iter().map(|file| &file.path));
     let has_run: HashSet<usize> = rows.keys().flat_map(|found| found.iter().copied()).collect();
     let lost =
@@ -114,7 +114,7 @@ fn build_spectra(
     warn(&mut coverage, &flaky, "both passed and failed, and are left out");
     let lacking = "failed, but have no coverage, which a run that crashes may not write; they count only by their stacks, if any";
     warn(&mut coverage, &uncovered, lacking);
-    Ok(Reading { spectra: coverage.spectra(tests.into_iter())?, warnings: coverage.warnings })
+    Ok(LoadedSpectra { spectra: coverage.spectra(tests.into_iter())?, warnings: coverage.warnings })
 }
 
 /// Marks the lines of a failure's frames as covered, along with the uncovered lines just before each frame.

@@ -1,6 +1,6 @@
 //! Tests the readers of coverage files and JUnit XML.
 
-use inquest_localize_engine::Reading;
+use inquest_localize_engine::LoadedSpectra;
 
 use crate::read::{SAVES, read_with};
 
@@ -10,13 +10,13 @@ const RESULTS: &str = r#"<?xml version="1.0"?><testsuites tests="9"><testsuite n
 <testcase classname="shop.CartTest" name="later"><skipped/></testcase></testsuite></testsuites>"#;
 const EXPECTED: &str = "+ a.c:1 a.c:2 | - a.c:1 a.c:3";
 
-fn read(files: &[(&str, &str)]) -> Result<Reading, String> {
+fn read(files: &[(&str, &str)]) -> Result<LoadedSpectra, String> {
     let files: Vec<_> = files.iter().map(|(name, text)| (*name, text.as_bytes())).collect();
     read_with(&files, &[""], &[])
 }
 
 /// Each test's outcome and lines.
-fn rows(Reading { spectra, .. }: &Reading) -> String {
+fn rows(LoadedSpectra { spectra, .. }: &LoadedSpectra) -> String {
     let row = |(row, test): (u32, &inquest_localize_engine::Test)| {
         let lines: String =
             spectra.covered_by(row).iter().map(|&it| format!(" {}", spectra.name(it))).collect();
@@ -43,11 +43,11 @@ fn lcov_names_its_tests_in_any_of_its_ways_and_however_it_was_saved() {
         vec![("adds.info", &adds), ("cov-CartTest.drops.info", &unnamed)],
         vec![("shop.CartTest#adds/lcov.info", &of_suite), ("drops/lcov.info", &drops)],
     ] {
-        let reading =
+        let loaded =
             read(&[&coverage[..], &[("junit.xml", RESULTS), ("notes.txt", "other")]].concat()).unwrap();
-        assert_eq!((rows(&reading).as_str(), reading.warnings.len()), (EXPECTED, 0));
+        assert_eq!((rows(&loaded).as_str(), loaded.warnings.len()), (EXPECTED, 0));
         let functions: Vec<_> =
-            reading.spectra.locations().iter().map(|location| &*location.function).collect();
+            loaded.spectra.locations().iter().map(|location| &*location.function).collect();
         assert_eq!(functions, ["f", "f", "Cart::drop()"]);
     }
     // The first two variants apply only to a matrix: tabs for spaces, and lines padded with commas.
@@ -84,8 +84,8 @@ fn go_blocks_repeat_and_share_lines() {
             "mode: count\nm/a b.go:1.9,2.8 1 1\nm/a b.go:2.8,3.2 1 {count}\nmode: count\nm/a b.go:1.9,2.8 1 0\n"
         )
     };
-    let reading = read(&[("adds.out", &profile(0)), ("drops.out", &profile(4)), ("r.xml", RESULTS)]).unwrap();
-    assert_eq!(rows(&reading), "+ m/a b.go:1 m/a b.go:2 | - m/a b.go:1 m/a b.go:2 m/a b.go:3");
+    let loaded = read(&[("adds.out", &profile(0)), ("drops.out", &profile(4)), ("r.xml", RESULTS)]).unwrap();
+    assert_eq!(rows(&loaded), "+ m/a b.go:1 m/a b.go:2 | - m/a b.go:1 m/a b.go:2 m/a b.go:3");
 }
 
 #[test]
@@ -104,9 +104,9 @@ fn cobertura_keeps_files_of_one_name_apart() {
             class("c", hits)
         )
     };
-    let reading = read(&[("adds.xml", &report(0)), ("drops.xml", &report(2)), ("r.xml", RESULTS)]).unwrap();
-    assert_eq!(rows(&reading), "+ a/b/U.java:4 | - a/b/U.java:4 c/U.java:4");
-    assert_eq!(reading.spectra.locations()[0].function, "U.f");
+    let loaded = read(&[("adds.xml", &report(0)), ("drops.xml", &report(2)), ("r.xml", RESULTS)]).unwrap();
+    assert_eq!(rows(&loaded), "+ a/b/U.java:4 | - a/b/U.java:4 c/U.java:4");
+    assert_eq!(loaded.spectra.locations()[0].function, "U.f");
 }
 
 /// Line 3 is covered, and 4 to 6 are not.
@@ -156,9 +156,9 @@ fn tests_that_both_pass_and_fail_are_left_out_and_parameters_fail_together() {
         let coverage: String = names.iter().map(|name| format!("TN:{name}\n{}", lcov([1, 0, 0]))).collect();
         read(&[("a.info", &coverage), ("r.xml", results)])
     };
-    let reading = with(&["a", "b", "c", "d"]).unwrap();
-    assert_eq!(rows(&reading), "- a.c:1");
-    assert!(reading.warnings[0].ends_with("left out: d") && reading.warnings[1].ends_with("left out: a, b"));
+    let loaded = with(&["a", "b", "c", "d"]).unwrap();
+    assert_eq!(rows(&loaded), "- a.c:1");
+    assert!(loaded.warnings[0].ends_with("left out: d") && loaded.warnings[1].ends_with("left out: a, b"));
     assert_eq!(rows(&with(&["c[1]", "c[-1]"]).unwrap()), "+ a.c:1 | - a.c:1");
     assert!(with(&["a", "c_1_"]).unwrap_err().ends_with("name it in full"));
     assert!(with(&["x", "y"]).unwrap_err().starts_with("no test of the coverage, such as \"x\""));
@@ -170,9 +170,9 @@ fn contexts_leave_out_import_time_and_warn_of_the_sysmon_core() {
         <testcase classname="t.test_a" name="six"><failure/></testcase></testsuite>"#;
     let json = r#"{"meta": {"show_contexts": true}, "files": {"a.py": {"executed_lines": [1, 2, 3, 4], "contexts":
         {"1": [""], "2": ["t/test_a.py::one|setup"], "3": ["t/test_a.py::two|run"], "4": ["test_a.six"]}}}}"#;
-    let reading = read(&[("c.json", json), ("r.xml", results)]).unwrap();
-    assert_eq!(rows(&reading), "+ a.py:2 | + a.py:3 | - a.py:4");
-    assert!(reading.warnings[0].contains("COVERAGE_CORE=ctrace"));
+    let loaded = read(&[("c.json", json), ("r.xml", results)]).unwrap();
+    assert_eq!(rows(&loaded), "+ a.py:2 | + a.py:3 | - a.py:4");
+    assert!(loaded.warnings[0].contains("COVERAGE_CORE=ctrace"));
 }
 
 #[test]
@@ -210,9 +210,9 @@ fn a_count_below_zero_is_a_line_that_ran() {
         cobertura,
         "mode: count\na.c:1.1,1.9 1 1\na.c:3.1,3.9 1 -5\n",
     ] {
-        let reading =
+        let loaded =
             read(&[("adds.info", &lcov([1, 5, 0])), ("drops.out", drops), ("r.xml", RESULTS)]).unwrap();
-        assert_eq!(rows(&reading), EXPECTED, "{drops}");
+        assert_eq!(rows(&loaded), EXPECTED, "{drops}");
     }
 }
 
@@ -226,9 +226,9 @@ fn the_empty_cases_before_a_tests_last_attempt_are_failed_reruns() {
         read(&[("a.info", &coverage), ("r.xml", &format!("<testsuite {suite}>{cases}</testsuite>"))]).unwrap()
     };
     for suite in [r#"name="pytest""#, r#"name="shop" tests="3""#] {
-        let reading = with(suite);
-        assert_eq!(rows(&reading), EXPECTED);
-        assert!(reading.warnings[0].ends_with("both passed and failed, and are left out: once"));
+        let loaded = with(suite);
+        assert_eq!(rows(&loaded), EXPECTED);
+        assert!(loaded.warnings[0].ends_with("both passed and failed, and are left out: once"));
     }
     // A suite that counts every case really ran the test several times.
     assert!(with(r#"tests="6""#).warnings[0].ends_with("both passed and failed, and are left out: drops"));
@@ -268,9 +268,9 @@ fn clover_is_not_taken_for_cobertura() {
         (r#"name="other.c" path="a.c""#, r#"signature="drop(int) : void""#, condition),
     ] {
         let (adds, drops) = (report(file, method, [ran, missed]), report(file, method, [missed, ran]));
-        let reading = read(&[("adds/clover.xml", &adds), ("drops.xml", &drops), ("r.xml", RESULTS)]).unwrap();
+        let loaded = read(&[("adds/clover.xml", &adds), ("drops.xml", &drops), ("r.xml", RESULTS)]).unwrap();
         assert_eq!(
-            (rows(&reading).as_str(), reading.spectra.locations()[2].function.as_str()),
+            (rows(&loaded).as_str(), loaded.spectra.locations()[2].function.as_str()),
             (EXPECTED, "Cart.drop")
         );
         assert!(read(&[("clover.xml", &adds)]).unwrap_err().contains("of a whole suite"));

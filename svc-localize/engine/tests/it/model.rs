@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Change, Formula, Label, Method, Session, Spectra, SpectraBuilder, Test, Verdict,
+    Change, Formula, Label, LabelKind, Method, Session, Spectra, SpectraBuilder, Test,
 };
 
 use crate::{assert_close, column, letters, spectra};
@@ -12,8 +12,8 @@ fn session(spectra: Arc<Spectra>) -> Session {
     Session::new(spectra, Formula::Ochiai, Method::Evidence)
 }
 
-fn label(letter: u8, verdict: Verdict) -> [Label; 1] {
-    [Label { element: column(letter), verdict }]
+fn label(letter: u8, kind: LabelKind) -> [Label; 1] {
+    [Label { element: column(letter), kind }]
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_line_of_the_shortest_failing_test_leads_its_equals() {
 fn scores_are_chances_and_a_clean_label_lowers_the_chance_of_a_common_fault() {
     let mut session = session(spectra(4, &["ab-", "ac-", "d+"]));
     assert_close(session.top(9).iter().map(|row| row.score).sum(), 1.0);
-    let changes = session.label(&label(b'a', Verdict::Clean)).unwrap();
+    let changes = session.label(&label(b'a', LabelKind::Clean)).unwrap();
     assert!(
         matches!(changes[1], Change::Rescored { tests: 2, before, after } if before > 0.5 && after == 0.0)
     );
@@ -39,9 +39,9 @@ fn a_found_fault_turns_the_list_to_the_tests_that_it_does_not_explain() {
     let mut session = session(spectra(4, &["ab-", "ab-", "ab-", "cd-", "d+"]));
     let first = session.top(9);
     assert_eq!(letters(&first), "abcd");
-    session.label(&label(b'a', Verdict::Faulty)).unwrap();
+    session.label(&label(b'a', LabelKind::Faulty)).unwrap();
     assert_eq!(letters(&session.top(9)), "cdb");
-    session.label(&label(b'd', Verdict::Clean)).unwrap();
+    session.label(&label(b'd', LabelKind::Clean)).unwrap();
     session.undo(column(b'a')).unwrap();
     session.undo(column(b'd')).unwrap();
     assert_eq!(session.top(9), first);
@@ -51,7 +51,7 @@ fn a_found_fault_turns_the_list_to_the_tests_that_it_does_not_explain() {
 fn after_a_fault_that_explains_every_test_they_all_count_again() {
     let rows = [vec!["abd-"; 30], vec!["acd-"; 10], vec!["ad+"; 160]].concat();
     let mut session = session(spectra(4, &rows));
-    session.label(&label(b'a', Verdict::Faulty)).unwrap();
+    session.label(&label(b'a', LabelKind::Faulty)).unwrap();
     let top = session.top(1);
     assert!(letters(&top) == "b" && top[0].score > 0.5, "{top:?}");
 }

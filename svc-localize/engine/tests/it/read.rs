@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use inquest_localize_engine::{Reading, Spectra, read_spectra};
+use inquest_localize_engine::{LoadedSpectra, Spectra, read_spectra};
 
 const MATRIX: &str = "1 1 0 -\n1 0 1 +\n";
 const NAMES: &str = "a.c#1\np$C#m(int,int):2\na.c#3\n";
@@ -22,7 +22,7 @@ pub(crate) const SAVES: [fn(&str) -> Vec<u8>; 9] = [
 ];
 
 fn read(files: &[(&str, &[u8])], inputs: &[&str]) -> Result<Spectra, String> {
-    read_with(files, inputs, &[]).map(|reading| reading.spectra)
+    read_with(files, inputs, &[]).map(|loaded| loaded.spectra)
 }
 
 /// Writes the files into a directory, and reads the named inputs from it. The directory is removed from error messages.
@@ -30,7 +30,7 @@ pub(crate) fn read_with(
     files: &[(&str, &[u8])],
     inputs: &[&str],
     failing: &[&str],
-) -> Result<Reading, String> {
+) -> Result<LoadedSpectra, String> {
     let directory = tempfile::tempdir().unwrap();
     for (name, content) in files {
         let path = directory.path().join(name);

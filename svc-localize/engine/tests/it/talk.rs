@@ -1,6 +1,6 @@
 //! Tests TALK's rules, and how labels are applied and undone.
 
-use inquest_localize_engine::{Change, Formula, Label, LabelError, Rules, Session, Verdict};
+use inquest_localize_engine::{Change, Formula, Label, LabelError, LabelKind, Rules, Session};
 
 use crate::{assert_close, column, letters, spectra};
 
@@ -8,11 +8,11 @@ const R1: Rules = Rules { root_cause: true, focus: false };
 const R2: Rules = Rules { root_cause: false, focus: true };
 
 fn clean(letter: u8) -> Label {
-    Label { element: column(letter), verdict: Verdict::Clean }
+    Label { element: column(letter), kind: LabelKind::Clean }
 }
 
 fn faulty(letter: u8) -> Label {
-    Label { element: column(letter), verdict: Verdict::Faulty }
+    Label { element: column(letter), kind: LabelKind::Faulty }
 }
 
 /// `a` fails only together with `c`, which many passing tests cover too. `b` is a bystander.
@@ -81,8 +81,7 @@ fn after_a_fault_the_tests_that_it_does_not_explain_come_first() {
 fn labels_apply_together_or_not_at_all() {
     let mut talk = symptom_and_cause(Rules::BOTH);
     talk.label(&[clean(b'a')]).unwrap();
-    let contradicts =
-        |name: &str| Err(LabelError::Contradicts { name: name.into(), verdict: Verdict::Clean });
+    let contradicts = |name: &str| Err(LabelError::Contradicts { name: name.into(), kind: LabelKind::Clean });
     assert_eq!(talk.label(&[clean(b'b'), faulty(b'a')]), contradicts("a"));
     assert_eq!(talk.label(&[clean(b'b'), faulty(b'b')]), contradicts("b"));
     assert_eq!(talk.label(&[clean(b'b'), clean(b'z')]), Err(LabelError::UnknownElement(25)));

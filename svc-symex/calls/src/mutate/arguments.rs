@@ -26,7 +26,7 @@ impl<'e> Editor<'e, '_> {
         at: usize,
     ) -> Option<Fragment> {
         let (project, name) = (self.project, parameter.map_or(slot, |parameter| &parameter.name));
-        let reported = project.survey.reported_values.iter().filter(|it| it.name == name);
+        let reported = project.analysis.reported_values.iter().filter(|it| it.name == name);
         // A compiler rejects most values of an arbitrary type.
         let is_typed = self.dialect.is_compiled() && !self.one_in(4);
         let text = match self.rng.u8(..10) {
@@ -68,11 +68,11 @@ impl<'e> Editor<'e, '_> {
         let own = project.signature(function, self.rng);
         // A function that accepts arbitrary keywords usually passes them on to a function deeper in the stack.
         let signature = match own.is_none_or(|it| it.is_open) && self.rng.bool() {
-            true => self.pick(project.survey.signatures.iter().filter(|it| it.is_reported)),
+            true => self.pick(project.analysis.signatures.iter().filter(|it| it.is_reported)),
             false => own,
         };
         let parameters = signature.map_or(&[][..], |it| &it.parameters);
-        let hinted = project.survey.hints.iter().filter(|it| it.function == function && !it.is_default);
+        let hinted = project.analysis.hints.iter().filter(|it| it.function == function && !it.is_default);
         let keyword = match self.rng.u8(..4) {
             0 => self.pick(hinted).map(|hint| &hint.keyword).filter(|keyword| !keyword.is_empty()),
             1 => self.rng.choice(project.keywords(function)),
@@ -101,8 +101,9 @@ impl<'e> Editor<'e, '_> {
                 None => passes_on.then_some(None),
             }
         };
-        let is_direct = !self.one_in(3) && project.survey.hints.iter().any(|hint| hint.function == function);
-        let hints = project.survey.hints.iter().filter(|hint| !is_direct || hint.function == function);
+        let is_direct =
+            !self.one_in(3) && project.analysis.hints.iter().any(|hint| hint.function == function);
+        let hints = project.analysis.hints.iter().filter(|hint| !is_direct || hint.function == function);
         let mut hints: Vec<_> = hints.filter_map(|hint| Some((hint, takes(hint)?))).collect();
         self.rng.shuffle(&mut hints);
         hints.truncate(
@@ -133,7 +134,7 @@ impl<'e> Editor<'e, '_> {
                 own.owner.is_some() && it.owner.is_some() && (it.owner == own.owner || it.is_reported);
             !it.name.starts_with('_') && (is_method || (own.owner.is_none() && it.reference.is_some()))
         };
-        let new = self.prefer(project.survey.signatures.iter().filter(is_alike), |it| it.is_reported)?;
+        let new = self.prefer(project.analysis.signatures.iter().filter(is_alike), |it| it.is_reported)?;
         Some(vec![match &new.reference {
             Some(reference) => (call.bytes.start..call.name.end, reference.clone()),
             None => (call.name.clone(), new.name.clone()),

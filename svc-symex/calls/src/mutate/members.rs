@@ -13,13 +13,13 @@ const SIMPLE_VALUES: usize = 3;
 impl Editor<'_, '_> {
     /// Adds a field to a structure, or changes the declaration of one of its fields.
     pub(super) fn add_field(&mut self) -> Option<Vec<Change>> {
-        let (script, stock) = (self.script, &self.project.survey.stock_fields);
+        let (script, common_values) = (self.script, &self.project.analysis.common_fields);
         let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
         // Only a declaration that begins with the field's name can be replaced. In Java, the name comes last.
         let line = script.at(&beside.bytes).trim();
         let replaces = !line.ends_with(';') && self.one_in(3);
         let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
-        let mut field = fill_template(self.rng.choice(stock)?, own);
+        let mut field = fill_template(self.rng.choice(common_values)?, own);
         // A Go struct tag often decides which code handles a field.
         field.extend(line.find(" `").filter(|_| replaces || self.rng.bool()).map(|at| &line[at..]));
         let (_, added) = after(beside, &field);
@@ -30,7 +30,7 @@ impl Editor<'_, '_> {
     /// extra argument.
     pub(super) fn set_member(&mut self) -> Option<Vec<Change>> {
         let (script, project) = (self.script, self.project);
-        let name = choose_early(&project.survey.members, 2, self.rng)?;
+        let name = choose_early(&project.analysis.members, 2, self.rng)?;
         let (_, call) = self.call()?;
         let is_braced = |list: &&ListSpan| script.text[..list.inside.start].ends_with('{');
         let is_last_argument =
@@ -42,7 +42,7 @@ impl Editor<'_, '_> {
         let fragment = match project.example_value("", name, self.rng) {
             Some((donor, value)) if !self.one_in(4) => self.adopt(donor, value, at)?,
             _ if self.one_in(SIMPLE_ONE_IN) => {
-                self.pick(project.survey.stock.iter().take(SIMPLE_VALUES))?.as_str().into()
+                self.pick(project.analysis.common_values.iter().take(SIMPLE_VALUES))?.as_str().into()
             }
             _ => self.any_value(at)?,
         };

@@ -10,14 +10,14 @@ use inquest_symex_syntax::{ListSpan, StatementSpan, ValueKind};
 
 use super::choice::choose_early;
 use crate::analysis::{Parameter, Signature};
-use crate::{Aim, Dialect, Script, Survey, message};
+use crate::{Dialect, ProjectAnalysis, Script, TargetFailure, message};
 
 /// The index of an example, and the byte range of a value in it.
 pub(super) type ExampleValue = (usize, Range<usize>);
 
 pub(crate) struct ProjectIndex<'a> {
-    pub(super) survey: &'a Survey,
-    aim: &'a Aim,
+    pub(super) analysis: &'a ProjectAnalysis,
+    target_failure: &'a TargetFailure,
     pub examples: Vec<Rc<Script>>,
     signatures: HashMap<&'a str, Vec<&'a Signature>>,
     chaining: HashMap<&'a str, Vec<&'a Signature>>,
@@ -33,31 +33,35 @@ pub(crate) struct ProjectIndex<'a> {
 }
 
 impl<'a> ProjectIndex<'a> {
-    pub(crate) fn new(survey: &'a Survey, aim: &'a Aim, dialect: &dyn Dialect) -> Self {
+    pub(crate) fn new(
+        analysis: &'a ProjectAnalysis,
+        target_failure: &'a TargetFailure,
+        dialect: &dyn Dialect,
+    ) -> Self {
         let mut signatures: HashMap<_, Vec<_>> = HashMap::new();
-        survey.signatures.iter().for_each(|it| signatures.entry(it.name.as_str()).or_default().push(it));
+        analysis.signatures.iter().for_each(|it| signatures.entry(it.name.as_str()).or_default().push(it));
         let mut chaining: HashMap<_, Vec<_>> = HashMap::new();
-        for signature in survey.signatures.iter().filter(|it| it.owner == it.result) {
+        for signature in analysis.signatures.iter().filter(|it| it.owner == it.result) {
             signature
                 .owner
                 .iter()
                 .for_each(|class| chaining.entry(class.as_str()).or_default().push(signature));
         }
-        let reported = survey.signatures.iter().filter(|it| it.is_reported).map(|it| it.name.as_str());
+        let reported = analysis.signatures.iter().filter(|it| it.is_reported).map(|it| it.name.as_str());
         let is_plain = |it: &&str| it.parse::<f64>().is_ok() || dialect.text_of(it).is_some();
         let mut project = Self {
-            survey,
-            aim,
+            analysis,
+            target_failure,
             examples: Vec::new(),
             signatures,
             chaining,
             example_values: HashMap::new(),
             keywords: HashMap::new(),
-            reported: reported.chain(survey.hints.iter().map(|hint| hint.function.as_str())).collect(),
-            constants: aim.constants.iter().map(String::as_str).filter(is_plain).collect(),
+            reported: reported.chain(analysis.hints.iter().map(|hint| hint.function.as_str())).collect(),
+            constants: target_failure.constants.iter().map(String::as_str).filter(is_plain).collect(),
         };
         let scripts =
-            survey.examples.iter().filter_map(|text| Script::parse(dialect.language(), text.clone()));
+            analysis.examples.iter().filter_map(|text| Script::parse(dialect.language(), text.clone()));
         scripts.for_each(|script| project.add(script));
         project
     }
@@ -128,7 +132,7 @@ impl<'a> ProjectIndex<'a> {
 
     /// Whether a reported call could be made on one of these variables.
     pub(crate) fn has_receiver(&self, types: &BTreeMap<String, Vec<String>>) -> bool {
-        let mut owners = self.survey.templates.iter().flat_map(|template| &template.owners);
+        let mut owners = self.analysis.templates.iter().flat_map(|template| &template.owners);
         owners.any(|owner| types.values().any(|classes| classes.contains(owner)))
     }
 
@@ -146,7 +150,7 @@ impl<'a> ProjectIndex<'a> {
             let (class, mut words) =
                 (named.or_else(|| signatures.find_map(|it| it.result.as_deref())), words.into_iter());
             let class =
-                class.or_else(|| words.find(|word| self.survey.class_names.iter().any(|it| it == word)))?;
+                class.or_else(|| words.find(|word| self.analysis.class_names.iter().any(|it| it == word)))?;
             Some((script.at(step.binds.first()?).to_owned(), self.with_ancestors(class)))
         };
         script
@@ -160,7 +164,7 @@ impl<'a> ProjectIndex<'a> {
     pub(super) fn with_ancestors(&self, class: &str) -> Vec<String> {
         [class.to_owned()]
             .into_iter()
-            .chain(self.survey.bases.get(class).into_iter().flatten().cloned())
+            .chain(self.analysis.bases.get(class).into_iter().flatten().cloned())
             .collect()
     }
 
@@ -188,13 +192,17 @@ impl<'a> ProjectIndex<'a> {
             }
         }
         // The function that handles `random.sample` in an input often has a name like `infer_random_sample`.
-        let names = self.aim.places().take(NAMING_FRAMES).flat_map(|(frame, _)| frame.function.split('_'));
+        let names = self
+            .target_failure
+            .production_frames()
+            .take(NAMING_FRAMES)
+            .flat_map(|(frame, _)| frame.function.split('_'));
         names.filter(|word| word.len() > 2).for_each(|word| dictionary.prefer(word.as_bytes()));
-        message::words(&self.aim.exception().message)
+        message::words(&self.target_failure.exception().message)
             .iter()
             .for_each(|word| dictionary.learn(word.as_bytes()));
-        self.survey.tokens.iter().for_each(|token| dictionary.learn(token.as_bytes()));
-        let reported = self.survey.reported_values.iter().filter_map(|it| dialect.text_of(&it.value));
+        self.analysis.tokens.iter().for_each(|token| dictionary.learn(token.as_bytes()));
+        let reported = self.analysis.reported_values.iter().filter_map(|it| dialect.text_of(&it.value));
         reported.for_each(|text| dictionary.learn(text.as_bytes()));
         for script in self.examples.iter().take(NEAR_CONSTANTS * 4) {
             let literals = script.snippet.values.iter().filter(|value| value.kind == ValueKind::Text);

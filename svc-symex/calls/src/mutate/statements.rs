@@ -51,7 +51,7 @@ impl<'e> Editor<'e, '_> {
         let classes = variable.and_then(|name| self.types.get(name)).map_or(&[][..], Vec::as_slice);
         let fits =
             |it: &&Signature| it.owner.as_ref().map_or(it.reference.is_some(), |it| classes.contains(it));
-        let callable = project.survey.signatures.iter().filter(fits).filter(|it| !it.name.starts_with('_'));
+        let callable = project.analysis.signatures.iter().filter(fits).filter(|it| !it.name.starts_with('_'));
         let signature = match self.rng.bool() {
             true => self.prefer(callable, |it| it.is_reported),
             false => self.pick(callable),
@@ -95,7 +95,7 @@ impl<'e> Editor<'e, '_> {
         let has_method = |template: &Template, variable: &str| {
             types.get(variable).is_some_and(|classes| classes.iter().any(|it| template.owners.contains(it)))
         };
-        let templates = &project.survey.templates;
+        let templates = &project.analysis.templates;
         let template = match templates.iter().find(|it| variables.iter().any(|name| has_method(it, name))) {
             Some(outermost) if !self.one_in(3) => outermost,
             _ => self.rng.choice(templates)?,

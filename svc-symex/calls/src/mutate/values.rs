@@ -27,7 +27,7 @@ impl<'e> Editor<'e, '_> {
         let chosen = match self.rng.u8(..10) {
             0 | 1 => self.rng.choice(script.variables_before(at)),
             2 => self.rng.choice(&project.constants).copied(),
-            3 => self.rng.choice(&project.survey.reported_values).map(|it| it.value.as_str()),
+            3 => self.rng.choice(&project.analysis.reported_values).map(|it| it.value.as_str()),
             4..=6 => {
                 let donor = if self.one_in(4) { script } else { self.any_donor() };
                 let value = self.rng.choice(donor.values())?;
@@ -35,7 +35,9 @@ impl<'e> Editor<'e, '_> {
             }
             _ => None,
         };
-        chosen.or_else(|| self.rng.choice(&project.survey.stock).map(String::as_str)).map(Fragment::from)
+        chosen
+            .or_else(|| self.rng.choice(&project.analysis.common_values).map(String::as_str))
+            .map(Fragment::from)
     }
 
     fn values(script: &Script, kind: ValueKind) -> impl Iterator<Item = &ValueSpan> {
@@ -58,7 +60,7 @@ impl<'e> Editor<'e, '_> {
 
     pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
         // The first values are from the outermost frames, so they are most like what a test would pass.
-        let (script, values) = (self.script, &self.project.survey.reported_values);
+        let (script, values) = (self.script, &self.project.analysis.reported_values);
         let reported = choose_early(values, 3, self.rng)?;
         let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
         let keyed = script.snippet.lists.iter().flat_map(|list| &list.items);
@@ -96,7 +98,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn edit_text(&mut self) -> Option<Vec<Change>> {
         let (bytes, text) = self.text_in(self.script)?;
         let donor = self.any_donor();
-        let donated = match choose_early(&self.project.survey.texts, 2, self.rng) {
+        let donated = match choose_early(&self.project.analysis.texts, 2, self.rng) {
             Some(text) if self.rng.bool() => text.clone(),
             _ => self.text_in(donor).map(|(_, text)| text).unwrap_or_default(),
         };
@@ -156,7 +158,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn replace_type(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
         let bytes = &self.pick(Self::values(script, ValueKind::Type))?.bytes;
-        let new = fill_template(self.rng.choice(&self.project.survey.stock_types)?, script.at(bytes));
+        let new = fill_template(self.rng.choice(&self.project.analysis.common_types)?, script.at(bytes));
         // A type is often written twice, in a declaration and in a literal.
         let duplicates =
             Self::values(script, ValueKind::Type).filter(|it| script.at(&it.bytes) == script.at(bytes));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use inquest_symex_search::Outcome;
 
 use super::evaluator::Trial;
-use crate::{Aim, Survey};
+use crate::{ProjectAnalysis, TargetFailure};
 
 /// The limit on distinct failures of initial scripts that are counted.
 const MAX_FAILURES: usize = 256;
@@ -22,9 +22,9 @@ pub(super) struct ReportCoverage {
 }
 
 impl ReportCoverage {
-    pub(super) fn record(&mut self, trial: &Trial, survey: &Survey, is_initial: bool) {
+    pub(super) fn record(&mut self, trial: &Trial, analysis: &ProjectAnalysis, is_initial: bool) {
         let has_run = |feature: &u64| trial.observation.features.binary_search(feature).is_ok();
-        for (index, approach) in survey.approaches.iter().enumerate() {
+        for (index, approach) in analysis.approaches.iter().enumerate() {
             self.lines.extend(approach.last().is_some_and(has_run).then_some(index));
             self.functions.extend(approach.first().is_some_and(has_run).then_some(index));
         }
@@ -42,12 +42,22 @@ impl ReportCoverage {
         !self.functions.is_empty()
     }
 
-    pub(super) fn explain(&self, aim: &Aim, survey: &Survey, runs: u64) -> String {
-        let frames: Vec<_> =
-            aim.places().filter(|(_, frame)| frame.is_last).map(|(frame, _)| frame).collect();
+    pub(super) fn explain(
+        &self,
+        target_failure: &TargetFailure,
+        analysis: &ProjectAnalysis,
+        runs: u64,
+    ) -> String {
+        let frames: Vec<_> = target_failure
+            .production_frames()
+            .filter(|(_, frame)| frame.is_last)
+            .map(|(frame, _)| frame)
+            .collect();
         let reached = self.lines.range(..frames.len()).count();
         let progress = match (0..frames.len()).rev().find(|index| !self.lines.contains(index)) {
-            None => format!("tests ran {}, but none raised {} there", frames[0], aim.exception().kind),
+            None => {
+                format!("tests ran {}, but none raised {} there", frames[0], target_failure.exception().kind)
+            }
             Some(index) if self.functions.contains(&index) || frames[index].function.is_empty() => {
                 format!(
                     "tests ran {reached} of the report's {} lines, but not {}",
@@ -64,16 +74,16 @@ impl ReportCoverage {
             }
         };
         let most_common = self.failures.iter().max_by_key(|(_, count)| **count);
-        let obstacle = match (&survey.obstacle, most_common) {
-            (Some(obstacle), _) => format!("The project cannot be loaded: {obstacle}"),
+        let advice = match (&analysis.load_error, most_common) {
+            (Some(load_error), _) => format!("The project cannot be loaded: {load_error}"),
             (None, Some((failure, count))) if count * 2 > self.initial_count && reached < frames.len() => {
                 format!("{count} of the {} initial tests failed with {failure}", self.initial_count)
             }
-            _ if aim.report.context.frames.iter().all(|frame| frame.variables.is_empty()) => {
+            _ if target_failure.report.context.frames.iter().all(|frame| frame.variables.is_empty()) => {
                 "Try a larger budget, an SDK's event with its variables, or --test".to_owned()
             }
             _ => "Try a larger budget, or --test".to_owned(),
         };
-        format!("not reproduced in {runs} runs: {progress}. {obstacle}")
+        format!("not reproduced in {runs} runs: {progress}. {advice}")
     }
 }

@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use inquest_stacktrace::{Comparison, Match, message_pattern};
 use inquest_symex_search::Outcome;
 
-use super::baseline::Standing;
+use super::baseline::BaselineOutcome;
 use crate::shrink::Upcoming;
-use crate::{Aim, Dialect, Error, Observation, Replacements, Runner, Script, Survey, Wants, message};
+use crate::{
+    Dialect, Error, Observation, ProjectAnalysis, Replacements, RunOptions, Runner, Script, TargetFailure,
+    message,
+};
 
 /// The timeout for an important run, such as one that confirms a reproducer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,9 +26,9 @@ const INNER_CALL_SHARE: f64 = 0.5;
 const FAILURE_POINTS: [f64; 3] = [0.1, 1.5, 2.0];
 
 pub(super) struct Evaluator<'a> {
-    pub aim: &'a Aim,
+    pub target_failure: &'a TargetFailure,
     pub dialect: &'a dyn Dialect,
-    pub survey: &'a Survey,
+    pub analysis: &'a ProjectAnalysis,
     runner: &'a mut dyn Runner,
     baseline: Option<&'a mut dyn Runner>,
     is_baseline_warm: bool,
@@ -63,30 +66,30 @@ pub(super) struct Trial {
 
 impl<'a> Evaluator<'a> {
     pub(super) fn new(
-        aim: &'a Aim,
+        target_failure: &'a TargetFailure,
         dialect: &'a dyn Dialect,
-        survey: &'a Survey,
+        analysis: &'a ProjectAnalysis,
         runner: &'a mut dyn Runner,
         baseline: Option<&'a mut dyn Runner>,
     ) -> Self {
-        let depth = aim.places().filter(|(_, frame)| frame.is_last).count();
+        let depth = target_failure.production_frames().filter(|(_, frame)| frame.is_last).count();
         // Both ends of the stack count most: the frame that raises the exception, and the frame that a test has to
         // call.
         let ends = 2.0 + depth as f64 / 4.0;
         let weight = |index: usize| if index == 0 || index + 1 == depth { ends } else { 1.0 };
-        let total: f64 = (0..survey.approaches.len()).map(weight).sum();
-        let weights = (0..survey.approaches.len()).map(|index| weight(index) / total).collect();
-        let fixed_words = survey
+        let total: f64 = (0..analysis.approaches.len()).map(weight).sum();
+        let weights = (0..analysis.approaches.len()).map(|index| weight(index) / total).collect();
+        let fixed_words = analysis
             .class_names
             .iter()
-            .chain(&aim.attributes)
+            .chain(&target_failure.attributes)
             .map(String::as_str)
             .chain(dialect.type_names().iter().copied())
             .collect();
         Self {
-            aim,
+            target_failure,
             dialect,
-            survey,
+            analysis,
             runner,
             baseline,
             is_baseline_warm: false,
@@ -99,7 +102,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn test_of(&self, script: &Script) -> String {
-        self.dialect.write_test(script, self.survey, self.aim).0
+        self.dialect.write_test(script, self.analysis, self.target_failure).0
     }
 
     pub(super) fn is_ready(&mut self, script: &Script) -> bool {
@@ -110,7 +113,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn compile<'s>(&mut self, scripts: impl Iterator<Item = &'s Script>) -> Result<(), Error> {
         let tests: Vec<String> =
             scripts.filter(|_| self.dialect.is_compiled()).map(|it| self.test_of(it)).collect();
-        self.runner.compile(&tests, Wants::default())
+        self.runner.compile(&tests, RunOptions::default())
     }
 
     /// Runs the runtime's concolic solver on a script, and returns one changed script for each solution.
@@ -131,27 +134,30 @@ impl<'a> Evaluator<'a> {
         &mut self,
         script: &Script,
         upcoming: Upcoming,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Trial, Error> {
         if !self.is_ready(script) {
             self.compile([script].into_iter().chain(&upcoming()))?;
         }
-        self.run(script, wants)
+        self.run(script, run_options)
     }
 
     /// Runs a script as the user would: in a new process, and compiled exactly as it is written.
     pub(super) fn run_exactly(&mut self, script: &Script) -> Result<Trial, Error> {
-        self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, is_exact: true, ..Wants::default() })
+        self.run(
+            script,
+            RunOptions { timeout: TIMEOUT, is_fresh: true, is_exact: true, ..RunOptions::default() },
+        )
     }
 
     pub(super) fn run_fresh(&mut self, script: &Script) -> Result<Trial, Error> {
-        self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, ..Wants::default() })
+        self.run(script, RunOptions { timeout: TIMEOUT, is_fresh: true, ..RunOptions::default() })
     }
 
-    pub(super) fn run(&mut self, script: &Script, wants: Wants) -> Result<Trial, Error> {
+    pub(super) fn run(&mut self, script: &Script, run_options: RunOptions) -> Result<Trial, Error> {
         let (started, (test, first_line)) =
-            (Instant::now(), self.dialect.write_test(script, self.survey, self.aim));
-        let mut observation = self.runner.run(&test, wants)?;
+            (Instant::now(), self.dialect.write_test(script, self.analysis, self.target_failure));
+        let mut observation = self.runner.run(&test, run_options)?;
         self.runs += 1;
         observation.features.sort_unstable();
         let has_run = |feature: &u64| observation.features.binary_search(feature).is_ok();
@@ -160,12 +166,17 @@ impl<'a> Evaluator<'a> {
             Some(last) => 0.6 * (last + 1) as f64 / approach.len() as f64,
             None => 0.0,
         };
-        let approach: f64 =
-            self.survey.approaches.iter().zip(&self.weights).map(|(it, weight)| weight * progress(it)).sum();
-        let is_at_site = self.survey.approaches.first().and_then(|it| it.last()).is_some_and(has_run);
+        let approach: f64 = self
+            .analysis
+            .approaches
+            .iter()
+            .zip(&self.weights)
+            .map(|(it, weight)| weight * progress(it))
+            .sum();
+        let is_at_site = self.analysis.approaches.first().and_then(|it| it.last()).is_some_and(has_run);
         let (comparison, mut message) = match &observation.outcome {
             Outcome::Failed(trace) => {
-                self.aim.compare(trace, self.dialect, &|word| self.fixed_words.contains(word))
+                self.target_failure.compare(trace, self.dialect, &|word| self.fixed_words.contains(word))
             }
             _ => (Comparison::unrelated(""), String::new()),
         };
@@ -173,7 +184,7 @@ impl<'a> Evaluator<'a> {
         match comparison.level {
             Match::Unrelated => message.clear(),
             level => {
-                similarity = message::similarity(&self.aim.exception().message, &message);
+                similarity = message::similarity(&self.target_failure.exception().message, &message);
                 // A failure with a different message usually has a different cause, and must not distract the search.
                 bonus = FAILURE_POINTS[usize::from(level == Match::Same)]
                     + FAILURE_POINTS[2] * similarity.powi(3);
@@ -184,7 +195,7 @@ impl<'a> Evaluator<'a> {
             + AGREEMENT_POINTS * f64::from(observation.agreement)
             + bonus;
         // Calling an inner function directly earns points easily, but can never give the reported failure.
-        let entry = self.survey.approaches.get(self.depth - 1).and_then(|approach| approach.first());
+        let entry = self.analysis.approaches.get(self.depth - 1).and_then(|approach| approach.first());
         let has_entered = entry.is_none_or(has_run);
         let closeness = if has_entered { closeness } else { closeness * INNER_CALL_SHARE };
         let failing_line =
@@ -206,32 +217,38 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs a script that fails as reported at the baseline.
-    pub(super) fn standing(&mut self, script: &Script) -> Result<Standing, Error> {
+    pub(super) fn baseline_outcome(&mut self, script: &Script) -> Result<BaselineOutcome, Error> {
         // Most such scripts only misuse the code, and a reused process is enough to show that.
         match self.run_at_baseline(script, false)? {
-            Standing::FailsAlike => Ok(Standing::FailsAlike),
+            BaselineOutcome::FailsSameWay => Ok(BaselineOutcome::FailsSameWay),
             _ => self.run_at_baseline(script, true),
         }
     }
 
-    pub(super) fn run_at_baseline(&mut self, script: &Script, is_fresh: bool) -> Result<Standing, Error> {
+    pub(super) fn run_at_baseline(
+        &mut self,
+        script: &Script,
+        is_fresh: bool,
+    ) -> Result<BaselineOutcome, Error> {
         let test = self.test_of(script);
-        let Some(baseline) = &mut self.baseline else { return Ok(Standing::Passes) };
+        let Some(baseline) = &mut self.baseline else { return Ok(BaselineOutcome::Passes) };
         let warmed = if std::mem::replace(&mut self.is_baseline_warm, true) {
             Ok(())
         } else {
             baseline.warm_up(&test)
         };
-        let wants = Wants { timeout: TIMEOUT, is_fresh, ..Wants::default() };
+        let run_options = RunOptions { timeout: TIMEOUT, is_fresh, ..RunOptions::default() };
         // A baseline that cannot run gives no information. Verification will report the reason.
-        let Ok(observation) = warmed.and_then(|()| baseline.run(&test, wants)) else {
+        let Ok(observation) = warmed.and_then(|()| baseline.run(&test, run_options)) else {
             self.baseline = None;
-            return Ok(Standing::Passes);
+            return Ok(BaselineOutcome::Passes);
         };
         let failure_key = |it: &inquest_stacktrace::Trace| format!("{} {:?}", it.kind, it.frames.first());
         self.baseline_failures.extend(observation.outcome.failure().map(failure_key));
-        let (reported, site) =
-            (self.aim.exception(), self.aim.places().next().map(|(frame, _)| &frame.function));
+        let (reported, site) = (
+            self.target_failure.exception(),
+            self.target_failure.production_frames().next().map(|(frame, _)| &frame.function),
+        );
         let is_alike = |(_, found): (usize, inquest_stacktrace::Trace)| {
             let function =
                 found.frames.iter().find(|it| !self.dialect.is_test(&it.file)).map(|it| &it.function);
@@ -239,9 +256,11 @@ impl<'a> Evaluator<'a> {
                 && (function == site || message_pattern(&found.message) == message_pattern(&reported.message))
         };
         Ok(match &observation.outcome {
-            Outcome::Exited(_) => Standing::Passes,
-            Outcome::Failed(trace) if trace.exceptions().last().is_some_and(is_alike) => Standing::FailsAlike,
-            _ => Standing::FailsOtherwise,
+            Outcome::Exited(_) => BaselineOutcome::Passes,
+            Outcome::Failed(trace) if trace.exceptions().last().is_some_and(is_alike) => {
+                BaselineOutcome::FailsSameWay
+            }
+            _ => BaselineOutcome::FailsDifferently,
         })
     }
 }

@@ -7,10 +7,10 @@ use inquest_stacktrace::Match;
 use inquest_symex_search::Outcome;
 
 use super::evaluator::Trial;
-use super::{Candidate, Found, Rank, Reproduction, Search, Standing, TestRun};
+use super::{BaselineOutcome, Candidate, Found, Rank, Reproduction, Search, TestRun};
 use crate::mutate::MutationLimits;
 use crate::shrink::{Shrinker, Upcoming};
-use crate::{Error, Script, Wants};
+use crate::{Error, RunOptions, Script};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(6);
 const NEIGHBOURS_TIME: Duration = Duration::from_secs(2);
@@ -26,9 +26,11 @@ impl Search<'_> {
         let result = match self.best.clone() {
             Some(best) => Ok(self.complete(&best, &mut passing)?),
             None if self.is_cancelled() => Err("the search was cancelled".to_owned()),
-            None => {
-                Err(self.coverage.explain(self.evaluator.aim, self.evaluator.survey, self.evaluator.runs))
-            }
+            None => Err(self.coverage.explain(
+                self.evaluator.target_failure,
+                self.evaluator.analysis,
+                self.evaluator.runs,
+            )),
         };
         if self.options.wants_neighbours {
             self.add_examples(&mut passing)?;
@@ -38,7 +40,7 @@ impl Search<'_> {
 
     fn complete(&mut self, best: &Candidate, passing: &mut Vec<String>) -> Result<Found, Error> {
         let unshrunk = self.evaluator.run_fresh(&best.script)?;
-        let (script, trial, standing) = self.shrunk(best, &unshrunk)?;
+        let (script, trial, baseline_outcome) = self.shrunk(best, &unshrunk)?;
         let comparison = trial.comparison.clone();
         let mut failing = Vec::new();
         if self.options.wants_neighbours {
@@ -53,7 +55,7 @@ impl Search<'_> {
             failing,
             comparison,
             is_replay: best.rank.is_replay,
-            standing,
+            baseline_outcome,
             found_after: best.found_after,
         })
     }
@@ -69,14 +71,15 @@ impl Search<'_> {
     ///
     /// Checking every step in a new process is slow. So the first pass checks only its result in that way, and a
     /// careful second pass runs only if that check fails.
-    fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<(Script, Trial, Standing), Error> {
+    fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<(Script, Trial, BaselineOutcome), Error> {
         let is_as_good =
             |trial: &Trial| trial.comparison.level >= best.rank.level && trial.similarity >= first.similarity;
-        let is_acceptable = |standing: Standing| match best.rank {
-            Rank { is_replay: true, .. } => standing == best.rank.standing,
-            _ => standing >= best.rank.standing,
+        let is_acceptable = |baseline_outcome: BaselineOutcome| match best.rank {
+            Rank { is_replay: true, .. } => baseline_outcome == best.rank.baseline_outcome,
+            _ => baseline_outcome >= best.rank.baseline_outcome,
         };
-        let needs_baseline = best.rank.is_replay || best.rank.standing != Standing::FailsAlike;
+        let needs_baseline =
+            best.rank.is_replay || best.rank.baseline_outcome != BaselineOutcome::FailsSameWay;
         let (dialect, timeout) = (self.evaluator.dialect, (first.time * 4).max(RUN_TIMEOUT));
         for is_careful in [false, true] {
             let started = Instant::now();
@@ -87,7 +90,7 @@ impl Search<'_> {
                     && is_as_good(&self.evaluator.run_in_series(
                         smaller,
                         upcoming,
-                        Wants { timeout, ..Wants::default() },
+                        RunOptions { timeout, ..RunOptions::default() },
                     )?)
                     && (!is_careful || is_as_good(&self.evaluator.run_exactly(smaller)?))
                     && (!needs_baseline
@@ -98,16 +101,16 @@ impl Search<'_> {
             shrinker.shrink()?;
             let script = shrinker.best;
             let trial = self.evaluator.run_exactly(&script)?;
-            let standing = if trial.comparison.level == Match::Same {
-                self.evaluator.standing(&script)?
+            let baseline_outcome = if trial.comparison.level == Match::Same {
+                self.evaluator.baseline_outcome(&script)?
             } else {
-                best.rank.standing
+                best.rank.baseline_outcome
             };
-            if is_as_good(&trial) && is_acceptable(standing) {
-                return Ok((script, trial, standing));
+            if is_as_good(&trial) && is_acceptable(baseline_outcome) {
+                return Ok((script, trial, baseline_outcome));
             }
         }
-        Ok(((*best.script).clone(), self.evaluator.run_exactly(&best.script)?, best.rank.standing))
+        Ok(((*best.script).clone(), self.evaluator.run_exactly(&best.script)?, best.rank.baseline_outcome))
     }
 
     /// Mutates the reproducer to find neighbours, each with different coverage. A passing neighbour is one edit away
@@ -141,7 +144,8 @@ impl Search<'_> {
             if !self.evaluator.is_ready(&child) {
                 continue;
             }
-            let trial = self.evaluator.run(&child, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+            let trial =
+                self.evaluator.run(&child, RunOptions { timeout: RUN_TIMEOUT, ..RunOptions::default() })?;
             let (has_passed, features) =
                 (trial.observation.outcome == Outcome::Exited(0), &trial.observation.features);
             if features.is_empty() || !seen.insert((has_passed, features.clone())) {
@@ -173,8 +177,9 @@ impl Search<'_> {
             if self.evaluator.is_ready(&script)
                 && self.tried.1.insert(std::hash::BuildHasher::hash_one(&self.tried.0, &script.text))
             {
-                let trial =
-                    self.evaluator.run(&script, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+                let trial = self
+                    .evaluator
+                    .run(&script, RunOptions { timeout: RUN_TIMEOUT, ..RunOptions::default() })?;
                 self.passing_examples.extend(
                     (trial.observation.outcome == Outcome::Exited(0)).then_some((trial.closeness, script)),
                 );

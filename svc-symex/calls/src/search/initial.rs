@@ -10,7 +10,7 @@ use inquest_symex_syntax::ValueKind;
 
 use super::compile_queue::BATCH_SIZE;
 use super::evaluator::Trial;
-use super::{Candidate, LONGEST_BUDGET, Search, Standing};
+use super::{BaselineOutcome, Candidate, LONGEST_BUDGET, Search};
 use crate::{Error, Script};
 
 /// The examples should be finished when this share of the budget has passed.
@@ -25,24 +25,26 @@ const MAX_REPAIRS: usize = 4;
 
 impl Search<'_> {
     pub(super) fn run_initial_scripts(&mut self) -> Result<(), Error> {
-        let (survey, language) = (self.evaluator.survey, self.evaluator.dialect.language());
+        let (analysis, language) = (self.evaluator.analysis, self.evaluator.dialect.language());
         let parsed = |texts: &[String]| -> Vec<_> {
             texts.iter().filter_map(|it| Script::parse(language, it.clone())).collect()
         };
-        let (replays, guesses) = (parsed(&survey.replays), parsed(&survey.guesses));
+        let (replays, guessed_calls) = (parsed(&analysis.replays), parsed(&analysis.guessed_calls));
         let examples =
             self.mutator.project.examples.iter().take(BATCH_SIZE).filter(|_| self.options.runs_examples);
-        self.evaluator.compile(replays.iter().chain(&guesses).chain(examples.map(Rc::as_ref)))?;
+        self.evaluator.compile(replays.iter().chain(&guessed_calls).chain(examples.map(Rc::as_ref)))?;
         // A report is ambiguous, so several replays are tried before one is chosen.
         for script in replays {
-            let is_settled = |best: &Candidate| best.rank.is_replay && best.rank.standing == Standing::Passes;
+            let is_settled = |best: &Candidate| {
+                best.rank.is_replay && best.rank.baseline_outcome == BaselineOutcome::Passes
+            };
             if self.is_out_of_time() || self.best.as_ref().is_some_and(is_settled) {
                 break;
             }
             self.report_progress("replaying the report");
             self.try_initial_script(script.into(), true)?;
         }
-        for script in guesses {
+        for script in guessed_calls {
             if self.is_out_of_time() || (self.best.is_some() && self.is_over()) {
                 break;
             }
@@ -56,7 +58,7 @@ impl Search<'_> {
     /// Tries each of the project's texts in place of a string in the closest scripts. Tables and data files often hold
     /// inputs from which no example could be extracted.
     fn run_texts(&mut self) -> Result<(), Error> {
-        let (survey, dialect) = (self.evaluator.survey, self.evaluator.dialect);
+        let (analysis, dialect) = (self.evaluator.analysis, self.evaluator.dialect);
         let end = self.started.elapsed() + self.control.budget.min(LONGEST_BUDGET).mul_f64(TEXTS_SHARE);
         let mut entries: Vec<_> = self.corpus.entries.iter().enumerate().collect();
         // Among scripts that are about equally close, those with the fewest values depend least on their strings'
@@ -73,7 +75,7 @@ impl Search<'_> {
             }
         }
         for text in
-            survey.texts.iter().filter(|_| self.options.runs_examples && self.options.techniques.examples)
+            analysis.texts.iter().filter(|_| self.options.runs_examples && self.options.techniques.examples)
         {
             for (index, script, bytes) in &slots {
                 if self.is_over() || self.started.elapsed() > end {

@@ -19,14 +19,14 @@ use fastrand::Rng;
 use inquest_stacktrace::{Comparison, Match};
 use inquest_symex_search::Outcome;
 
-pub use self::baseline::Standing;
+pub use self::baseline::BaselineOutcome;
 use self::compile_queue::CompileQueue;
 use self::coverage::ReportCoverage;
 use self::evaluator::{Evaluator, Trial};
 use crate::corpus::{Corpus, Entry};
 use crate::mutate::{MutationLimits, Mutator, ProjectIndex};
 use crate::shrink::{Shrinker, Upcoming};
-use crate::{Aim, Dialect, Error, Runner, Script, Wants};
+use crate::{Dialect, Error, RunOptions, Runner, Script, TargetFailure};
 
 /// The share of the budget for analysing the project.
 const ANALYSIS_SHARE: f64 = 0.15;
@@ -96,7 +96,7 @@ pub struct Found {
     pub comparison: Comparison,
     /// Whether the test uses only the report's values, and no guessed values.
     pub is_replay: bool,
-    pub standing: Standing,
+    pub baseline_outcome: BaselineOutcome,
     pub found_after: Duration,
 }
 
@@ -119,7 +119,7 @@ struct Rank {
     level: Match,
     /// Whether the script uses the report's values and raises exactly the reported message.
     is_replay: bool,
-    standing: Standing,
+    baseline_outcome: BaselineOutcome,
     has_same_message: bool,
 }
 
@@ -148,7 +148,7 @@ struct Search<'a> {
 
 /// Searches for a test that raises the reported exception. `baseline` runs tests at a revision without the bug.
 pub fn reproduce(
-    aim: &Aim,
+    target_failure: &TargetFailure,
     dialect: &dyn Dialect,
     runner: &mut dyn Runner,
     baseline: Option<&mut dyn Runner>,
@@ -158,18 +158,24 @@ pub fn reproduce(
     let started = Instant::now();
     (control.progress)(Progress { activity: "reading the project's tests", runs: 0, kept: 0 });
     let time = control.budget.min(LONGEST_BUDGET).mul_f64(ANALYSIS_SHARE).max(MIN_ANALYSIS_TIME);
-    let mut survey = runner.survey(aim, &options.tests, time)?;
-    let started = started + survey.building_time;
-    survey.examples.retain(|_| options.techniques.examples);
+    let mut analysis = runner.analyse(target_failure, &options.tests, time)?;
+    let started = started + analysis.building_time;
+    analysis.examples.retain(|_| options.techniques.examples);
     let mut rng = Rng::with_seed(options.random_seed);
     let mut search = Search {
-        evaluator: Evaluator::new(aim, dialect, &survey, &mut *runner, baseline.map(|it| it as _)),
+        evaluator: Evaluator::new(
+            target_failure,
+            dialect,
+            &analysis,
+            &mut *runner,
+            baseline.map(|it| it as _),
+        ),
         options,
         control,
         started,
         last_progress: started,
         corpus: Corpus::default(),
-        mutator: Mutator::new(ProjectIndex::new(&survey, aim, dialect), dialect, rng.fork()),
+        mutator: Mutator::new(ProjectIndex::new(&analysis, target_failure, dialect), dialect, rng.fork()),
         rng,
         tried: Default::default(),
         best: None,
@@ -182,7 +188,8 @@ pub fn reproduce(
     };
     search.run_initial_scripts()?;
     // If the code cannot be loaded, no other script will reach it either.
-    let cannot_load = survey.obstacle.is_some() && search.best.is_none() && !search.coverage.has_entered();
+    let cannot_load =
+        analysis.load_error.is_some() && search.best.is_none() && !search.coverage.has_entered();
     while !cannot_load && !search.is_over() && search.take_turn()? {}
     search.finish()
 }
@@ -205,10 +212,12 @@ impl Search<'_> {
             best.found_after
                 + match best.rank {
                     Rank { is_replay: true, .. } => Duration::ZERO,
-                    Rank { standing: Standing::Passes, has_same_message: true, .. } => Duration::ZERO,
-                    Rank { standing: Standing::Passes, .. } => patience / 20,
-                    Rank { standing: Standing::FailsOtherwise, .. } => patience / 2,
-                    Rank { standing: Standing::FailsAlike, .. } => budget,
+                    Rank { baseline_outcome: BaselineOutcome::Passes, has_same_message: true, .. } => {
+                        Duration::ZERO
+                    }
+                    Rank { baseline_outcome: BaselineOutcome::Passes, .. } => patience / 20,
+                    Rank { baseline_outcome: BaselineOutcome::FailsDifferently, .. } => patience / 2,
+                    Rank { baseline_outcome: BaselineOutcome::FailsSameWay, .. } => budget,
                 }
         });
         self.is_cancelled() || self.started.elapsed() >= end.unwrap_or(budget).min(budget)
@@ -257,8 +266,9 @@ impl Search<'_> {
             .filter(is_shorter)
             .map_or(f64::INFINITY, |it| it.closeness.max(self.corpus.best - ELITE_MARGIN));
         let inherited = parent.map(|parent| parent.types.clone()).unwrap_or_default();
-        let mut trial = self.evaluator.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
-        self.coverage.record(&trial, self.evaluator.survey, parent.is_none());
+        let mut trial =
+            self.evaluator.run(&script, RunOptions { timeout, types: true, ..RunOptions::default() })?;
+        self.coverage.record(&trial, self.evaluator.analysis, parent.is_none());
         let known_failures = self.evaluator.baseline_failures.len();
         if trial.comparison.level > Match::Unrelated {
             self.consider(&script, &mut trial, is_replay)?;
@@ -292,25 +302,31 @@ impl Search<'_> {
     fn consider(&mut self, script: &Rc<Script>, trial: &mut Trial, is_replay: bool) -> Result<(), Error> {
         let (level, has_same_message) = (trial.comparison.level, trial.similarity == 1.0);
         let mut script = script.clone();
-        let mut standing =
-            if level == Match::Same { self.evaluator.standing(&script)? } else { Standing::FailsAlike };
-        if level == Match::Same && standing == Standing::FailsOtherwise && self.has_trimming_time() {
+        let mut baseline_outcome = if level == Match::Same {
+            self.evaluator.baseline_outcome(&script)?
+        } else {
+            BaselineOutcome::FailsSameWay
+        };
+        if level == Match::Same
+            && baseline_outcome == BaselineOutcome::FailsDifferently
+            && self.has_trimming_time()
+        {
             // The baseline may fail only on a statement that is irrelevant to the reported failure.
             script = self
                 .trimmed(&script, |other| {
                     other.comparison.level == level && other.similarity >= trial.similarity
                 })?
                 .into();
-            standing = self.evaluator.standing(&script)?;
+            baseline_outcome = self.evaluator.baseline_outcome(&script)?;
         }
-        if level == Match::Same && standing == Standing::FailsAlike {
+        if level == Match::Same && baseline_outcome == BaselineOutcome::FailsSameWay {
             // The script probably misuses the project, and such scripts must not get all the turns.
             trial.closeness -= trial.bonus;
         }
         let rank = Rank {
             level,
             is_replay: is_replay && has_same_message && level == Match::Same,
-            standing,
+            baseline_outcome,
             has_same_message,
         };
         if self.best.as_ref().is_none_or(|best| rank > best.rank) {
@@ -330,10 +346,10 @@ impl Search<'_> {
     fn trimmed(&mut self, script: &Script, is_good: impl Fn(&Trial) -> bool) -> Result<Script, Error> {
         const MAX_TIME: Duration = Duration::from_secs(1);
         let (started, dialect) = (Instant::now(), self.evaluator.dialect);
-        let wants = Wants { timeout: MAX_TIME, ..Wants::default() };
+        let run_options = RunOptions { timeout: MAX_TIME, ..RunOptions::default() };
         let check = &mut |smaller: &Script, upcoming: Upcoming| {
             Ok(started.elapsed() < MAX_TIME
-                && is_good(&self.evaluator.run_in_series(smaller, upcoming, wants)?))
+                && is_good(&self.evaluator.run_in_series(smaller, upcoming, run_options)?))
         };
         let mut shrinker = Shrinker { best: script.clone(), dialect, check };
         shrinker.remove_statements()?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{MIN_TIMEOUT, Search, evaluator};
 use crate::solve::{NumericVariable, Solver};
-use crate::{Error, Operand, Script, Wants, message};
+use crate::{Error, Operand, RunOptions, Script, message};
 
 const MAX_SOLUTIONS_PER_TURN: usize = 80;
 /// The limits of numeric solving: variables per turn, comparisons per variable, and steps per comparison.
@@ -52,9 +52,10 @@ impl Search<'_> {
 
     pub(super) fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
         let started = Instant::now();
-        let trial = self
-            .evaluator
-            .run(script, Wants { timeout: evaluator::TIMEOUT, comparisons: true, ..Wants::default() })?;
+        let trial = self.evaluator.run(
+            script,
+            RunOptions { timeout: evaluator::TIMEOUT, comparisons: true, ..RunOptions::default() },
+        )?;
         let solver = Solver::new(script, self.evaluator.dialect);
         let (mut comparisons, gaps) = (trial.observation.comparisons, trial.observation.gaps);
         self.rng.shuffle(&mut comparisons);
@@ -64,10 +65,10 @@ impl Search<'_> {
                 self.mutator.texts.dictionary.learn(text.as_bytes());
             }
         }
-        let words = message::differences(&self.evaluator.aim.exception().message, &trial.message);
+        let words = message::differences(&self.evaluator.target_failure.exception().message, &trial.message);
         let by_message: Vec<_> = words
             .iter()
-            .map(|(have, want)| solver.for_word(have, want, &self.evaluator.survey.imports))
+            .map(|(have, want)| solver.for_word(have, want, &self.evaluator.analysis.imports))
             .collect();
         let solutions = [by_message.concat()].into_iter().chain(by_message);
         // The best solution of every comparison is tried before the second solution of any.
@@ -150,8 +151,8 @@ impl Search<'_> {
     }
 
     fn gaps_of(&mut self, script: Option<Script>) -> Result<Vec<(u64, f64)>, Error> {
-        let wants = Wants { timeout: MIN_TIMEOUT, comparisons: true, ..Wants::default() };
+        let run_options = RunOptions { timeout: MIN_TIMEOUT, comparisons: true, ..RunOptions::default() };
         let script = script.filter(|script| self.evaluator.is_ready(script));
-        script.map_or(Ok(Vec::new()), |script| Ok(self.evaluator.run(&script, wants)?.observation.gaps))
+        script.map_or(Ok(Vec::new()), |script| Ok(self.evaluator.run(&script, run_options)?.observation.gaps))
     }
 }

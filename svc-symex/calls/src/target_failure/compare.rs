@@ -2,10 +2,10 @@
 
 use inquest_stacktrace::{Call, Comparison, Failure, Format, Frame, Match, Trace, compare};
 
-use super::{Aim, Exception};
+use super::{Exception, TargetFailure};
 use crate::{Dialect, message};
 
-impl Aim {
+impl TargetFailure {
     /// Compares a test's failure with the report. Also returns the message to compare with the reported message.
     pub fn compare(
         &self,
@@ -35,7 +35,7 @@ impl Aim {
             comparison = if !failed.calls.iter().any(is_entry) {
                 // Almost anything can be raised by calling an inner function with a wrong value.
                 Comparison::similar(format!("{failed}, without a call of {}", self.entry().function))
-            } else if expected.has_fixed_place()
+            } else if expected.has_fixed_location()
                 && !message::are_compatible(&self.exception().message, &last.message, is_type)
             {
                 Comparison::similar(format!("{}, with another message", describe(last)))
@@ -46,7 +46,7 @@ impl Aim {
             };
         }
         // The message of a stack overflow depends on where the stack ran out, so it is treated as matching.
-        let message = if expected.has_fixed_place() { &last.message } else { &self.exception().message };
+        let message = if expected.has_fixed_location() { &last.message } else { &self.exception().message };
         (comparison, message.clone())
     }
 }

@@ -6,13 +6,13 @@ use inquest_manifest::Tree;
 use inquest_source::ParsedFile;
 use inquest_stacktrace::{Frame, PathIndex, Trace};
 
-use super::{Aim, Exception, is_scrubbed};
+use super::{Exception, TargetFailure, is_scrubbed};
 use crate::{Dialect, message};
 
 /// A source line of this length may be truncated: reports cut lines at 512 bytes, including the indentation.
 const MAX_WHOLE_LINE_BYTES: usize = 400;
 
-impl Aim {
+impl TargetFailure {
     /// Matches a report to the repository's files. Returns `None` if no frame of the report is in the repository.
     pub fn new(report: &Trace, tree: &impl Tree, dialect: &dyn Dialect) -> Option<Self> {
         let index = PathIndex::new(tree.paths().iter().filter(|path| !dialect.is_test(path)));

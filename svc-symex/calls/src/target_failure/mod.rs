@@ -10,7 +10,7 @@ const SCRUB_MARKERS: [&str; 7] =
     ["[secret]", "[personal]", "[email]", "[ip]", "[card]", "[Filtered]", "/USER"];
 
 /// A report, with its frames matched to the repository's files at one commit.
-pub struct Aim {
+pub struct TargetFailure {
     pub report: Trace,
     /// The exceptions that passed through the repository's code, from the first in the chain to the last. Never empty.
     exceptions: Vec<Exception>,
@@ -30,7 +30,7 @@ struct Exception {
 
 /// A frame of the report.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct ReportFrame<'a> {
     pub reported: &'a Frame,
     /// The frame with the repository's path and line, if it is in production code. The line is `None` if it was not
     /// found in the file.
@@ -41,13 +41,13 @@ pub struct Place<'a> {
     pub is_last: bool,
 }
 
-impl Aim {
+impl TargetFailure {
     /// Every frame of the exceptions that passed through the repository's code: last exception first, and innermost
     /// frame first.
-    pub fn frames(&self) -> impl Iterator<Item = Place<'_>> {
+    pub fn frames(&self) -> impl Iterator<Item = ReportFrame<'_>> {
         self.exceptions.iter().rev().enumerate().flat_map(|(age, exception)| {
             exception.trace.frames.iter().zip(&exception.own).enumerate().map(
-                move |(depth, (reported, own))| Place {
+                move |(depth, (reported, own))| ReportFrame {
                     reported,
                     own: own.as_ref(),
                     position: (exception.stack, depth),
@@ -58,7 +58,7 @@ impl Aim {
     }
 
     /// The [frames](Self::frames) that are in production code, which is the repository's code apart from its tests.
-    pub fn places(&self) -> impl Iterator<Item = (&Frame, Place<'_>)> {
+    pub fn production_frames(&self) -> impl Iterator<Item = (&Frame, ReportFrame<'_>)> {
         self.frames().filter_map(|frame| Some((frame.own?, frame)))
     }
 

@@ -1,16 +1,16 @@
 //! Tests recording and repeating black-box calls.
 
-use inquest_symex_runner::{BoxCall, Op, Stream, Trace, Value};
+use inquest_symex_runner::{BoxCall, ExecutionTrace, Op, Stream, Value};
 
 use crate::project::{FORTIFIED, PLAIN, Project, SANITISED, build, line_of, sources, stdin};
 
-fn call_of<'t>(trace: &'t Trace, name: &str) -> (u32, &'t BoxCall) {
+fn call_of<'t>(trace: &'t ExecutionTrace, name: &str) -> (u32, &'t BoxCall) {
     let found =
         (0..).zip(&trace.calls).find(|(_, call)| call.function.as_ref().is_some_and(|it| it.ends_with(name)));
     found.unwrap_or_else(|| panic!("no call of {name} in {:?}", trace.calls))
 }
 
-fn with_first(trace: &Trace, call: &BoxCall, first: Value) -> Vec<Value> {
+fn with_first(trace: &ExecutionTrace, call: &BoxCall, first: Value) -> Vec<Value> {
     let mut values = trace.concrete_arguments(call);
     values[0] = first;
     values

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_symex_runner::{
-    Event, ExprId, Input, Op, Outcome, Program, Record, Runner, RunnerConfig, Stream, Trace,
+    Event, ExecutionTrace, ExprId, Input, Op, Outcome, Program, Record, Runner, RunnerConfig, Stream,
 };
 use tempfile::TempDir;
 
@@ -113,7 +113,7 @@ impl Built {
 
     /// Traces a run. Checks that it ends like a fast run, and that evaluating each node gives its recorded concrete
     /// value.
-    pub(crate) fn trace(&mut self, input: &Input) -> Trace {
+    pub(crate) fn trace(&mut self, input: &Input) -> ExecutionTrace {
         let outcome = self.run(input);
         let hits = self.runner.hits().to_vec();
         let trace = self.runner.trace(input).unwrap();
@@ -129,14 +129,14 @@ impl Built {
         trace
     }
 
-    pub(crate) fn records_on<'t>(&self, trace: &'t Trace, line: u32) -> Vec<&'t Record> {
+    pub(crate) fn records_on<'t>(&self, trace: &'t ExecutionTrace, line: u32) -> Vec<&'t Record> {
         let line_of =
             |record: &Record| self.runner.program().sites[record.site as usize].line.map(|it| it.line);
         trace.records.iter().filter(|record| line_of(record) == Some(line)).collect()
     }
 
     /// The condition of the first branch on this line.
-    pub(crate) fn condition_on(&self, trace: &Trace, line: u32) -> ExprId {
+    pub(crate) fn condition_on(&self, trace: &ExecutionTrace, line: u32) -> ExprId {
         let condition = self.records_on(trace, line).into_iter().find_map(|record| match record.event {
             Event::Branch { condition, .. } => Some(condition),
             _ => None,
@@ -146,7 +146,7 @@ impl Built {
 }
 
 /// The input bytes that an expression is computed from.
-pub(crate) fn sources(trace: &Trace, id: ExprId) -> BTreeSet<(Stream, u32)> {
+pub(crate) fn sources(trace: &ExecutionTrace, id: ExprId) -> BTreeSet<(Stream, u32)> {
     match trace.node(id) {
         node if node.op == Op::Input => BTreeSet::from([(inquest_symex_runner::stream_of(node.a), node.b)]),
         _ => trace.dependencies(id).flat_map(|id| sources(trace, id)).collect(),
@@ -154,7 +154,7 @@ pub(crate) fn sources(trace: &Trace, id: ExprId) -> BTreeSet<(Stream, u32)> {
 }
 
 /// What the trace predicts for an expression on another input.
-pub(crate) fn predict(trace: &Trace, id: ExprId, input: &Input) -> u64 {
+pub(crate) fn predict(trace: &ExecutionTrace, id: ExprId, input: &Input) -> u64 {
     let node = trace.node(id);
     let stream = || match inquest_symex_runner::stream_of(node.a) {
         stream @ (Stream::NamedFile(_) | Stream::Variable(_)) => input.bytes(stream),

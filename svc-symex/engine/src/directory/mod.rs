@@ -39,7 +39,7 @@ pub struct Resumed {
     /// The inputs, crashes first.
     pub inputs: Vec<Input>,
     /// The stored crashes that this binary no longer has.
-    pub mended: Vec<PathBuf>,
+    pub fixed: Vec<PathBuf>,
 }
 
 impl Directory {
@@ -87,7 +87,7 @@ impl Directory {
                 Some(_) => match replayer.run(&input)?.outcome {
                     Outcome::Failed(trace) => test::write_trace(&path, &trace).map(|()| Some(*trace))?,
                     Outcome::Exited(_) => {
-                        resumed.mended.push(path.clone());
+                        resumed.fixed.push(path.clone());
                         None
                     }
                     Outcome::TimedOut | Outcome::OverLimit(_) | Outcome::Killed(_) => None,

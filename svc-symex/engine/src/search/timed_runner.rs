@@ -45,7 +45,7 @@ impl<'a> TimedRunner<'a> {
             readable: campaign.options.readable.clone(),
             env: campaign.options.env.clone(),
             is_for_many_runs: true,
-            rewinds: campaign.options.techniques.rewinding,
+            reuses_process: campaign.options.techniques.rewinding,
             detects_use_after_return: campaign
                 .target
                 .as_ref()
@@ -150,7 +150,7 @@ impl<'a> TimedRunner<'a> {
         Ok(self.runner.run_locating_hang(input)?)
     }
 
-    pub(crate) fn trace(&mut self, input: &Input) -> Result<runner::Trace, Error> {
+    pub(crate) fn trace(&mut self, input: &Input) -> Result<runner::ExecutionTrace, Error> {
         self.campaign.counters.traced_runs.fetch_add(1, Relaxed);
         self.prepare(TIMEOUT_FACTOR);
         Ok(self.runner.trace(input)?)

@@ -1,6 +1,6 @@
 //! Interval analysis of expressions, which rules out most impossible goals before they become queries.
 
-use inquest_symex_runner::{MAX_ARGS, MAX_INPUT_BYTES, Node, Op, Trace};
+use inquest_symex_runner::{ExecutionTrace, MAX_ARGS, MAX_INPUT_BYTES, Node, Op};
 
 use super::bits::{mask, signed};
 use super::constraint::Allowed;
@@ -14,7 +14,7 @@ pub(super) struct Bounds {
 
 impl Bounds {
     /// Computes a node's bounds. `known` has the bounds of all earlier nodes.
-    pub(super) fn of(trace: &Trace, node: &Node, known: &[Bounds]) -> Self {
+    pub(super) fn of(trace: &ExecutionTrace, node: &Node, known: &[Bounds]) -> Self {
         let all = mask(node.width);
         match Self::narrowed(trace, node, known) {
             Some(Self { low, span }) if span < all => Self { low: low & all, span },
@@ -41,7 +41,7 @@ impl Bounds {
         high.map_or((0, mask(width)), |high| (self.low, high))
     }
 
-    fn narrowed(trace: &Trace, node: &Node, known: &[Bounds]) -> Option<Self> {
+    fn narrowed(trace: &ExecutionTrace, node: &Node, known: &[Bounds]) -> Option<Self> {
         let between = |low: u64, high: u64| Some(Self { low, span: high - low });
         let unsigned = |id: u32| known[id as usize].unsigned(trace.node(id).width);
         let (a, b) = (|| known[node.a as usize], || known[node.b as usize]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inquest_symex_runner::{BlockId, Event, ExprId, Program, Record, SiteKind, Trace};
+use inquest_symex_runner::{BlockId, Event, ExecutionTrace, ExprId, Program, Record, SiteKind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Constraint {
@@ -33,7 +33,7 @@ impl Allowed {
 impl Constraint {
     /// Returns the constraint under which a record repeats its decision. Checks and pinned addresses add no constraint,
     /// because the replay shows whether changing them did harm.
-    pub(super) fn of(record: &Record, trace: &Trace, program: &Program) -> Option<Self> {
+    pub(super) fn of(record: &Record, trace: &ExecutionTrace, program: &Program) -> Option<Self> {
         match (&record.event, &program.sites[record.site as usize].kind) {
             (Event::Branch { condition, taken }, _) => {
                 Some(Self { expr: *condition, allowed: Allowed::only((*taken).into()) })

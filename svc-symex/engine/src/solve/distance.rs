@@ -1,6 +1,6 @@
 //! Branch distance: how far values are from satisfying a constraint, on a logarithmic scale.
 
-use inquest_symex_runner::{ExprId, Node, Op, Trace};
+use inquest_symex_runner::{ExecutionTrace, ExprId, Node, Op};
 
 use super::bits::{float, mask, signed};
 use super::constraint::{Allowed, Constraint};
@@ -22,7 +22,7 @@ pub(super) enum Metric {
 
 /// Computes branch distances. `value` returns the current value of each node.
 pub(super) struct DistanceMeter<'a, F> {
-    pub graph: &'a Trace,
+    pub graph: &'a ExecutionTrace,
     pub value: F,
     pub metric: Metric,
 }

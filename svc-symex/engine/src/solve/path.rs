@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Op, Program, Stream, Trace};
+use inquest_symex_runner::{BoxArgument, BoxCall, ExecutionTrace, ExprId, Input, Op, Program, Stream};
 
 use super::bounds::Bounds;
 use super::constraint::Constraint;
@@ -13,7 +13,7 @@ const MAX_RECORDS: usize = 2048;
 
 /// A traced run and its input, with the indexes that the solvers need.
 pub(crate) struct Path {
-    pub trace: Trace,
+    pub trace: ExecutionTrace,
     pub input: Input,
     /// The path condition: the constraints that held along the run, each with its record's index.
     pub(super) constraints: Vec<(usize, Constraint)>,
@@ -47,7 +47,7 @@ impl Variable {
     const CLASS_SHIFT: u32 = 30;
 
     /// The variable of an `Input`, `Length`, `ArgCount`, `BoxResult` or `BoxOutput` node.
-    pub(super) fn of(trace: &Trace, id: ExprId) -> Option<Self> {
+    pub(super) fn of(trace: &ExecutionTrace, id: ExprId) -> Option<Self> {
         let node = trace.node(id);
         let (class, index) = match node.op {
             Op::Input => (0, node.a << Self::OFFSET_BITS | node.b & ((1 << Self::OFFSET_BITS) - 1)),
@@ -78,7 +78,7 @@ impl Support {
 }
 
 impl Path {
-    pub(crate) fn new(trace: Trace, input: Input, program: &Program) -> Self {
+    pub(crate) fn new(trace: ExecutionTrace, input: Input, program: &Program) -> Self {
         let records = trace.records.iter().enumerate();
         let constraints =
             records.filter_map(|(index, it)| Some((index, Constraint::of(it, &trace, program)?)));
@@ -87,7 +87,7 @@ impl Path {
     }
 
     pub(super) fn with_constraints(
-        trace: Trace,
+        trace: ExecutionTrace,
         input: Input,
         constraints: Vec<(usize, Constraint)>,
     ) -> Self {

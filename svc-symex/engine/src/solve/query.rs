@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use inquest_symex_runner::{ExprId, Op, Stream, Trace};
+use inquest_symex_runner::{ExecutionTrace, ExprId, Op, Stream};
 
 use super::bits::{float, float_bits, mask, signed};
 use super::constraint::Constraint;
@@ -13,7 +13,7 @@ use super::path::{Span, mix};
 const MAX_RESTORED: usize = 64;
 
 pub(super) struct Query {
-    pub graph: Trace,
+    pub graph: ExecutionTrace,
     /// For each node, the node of the path that it was copied from.
     pub sources: Vec<ExprId>,
     pub leaves: Vec<Leaf>,

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use inquest_symex_runner::{Event, Input, Program, Record, Trace};
+use inquest_symex_runner::{Event, ExecutionTrace, Input, Program, Record};
 use inquest_symex_search::clock::Instant;
 
 use super::attempt::GoalAttempt;
@@ -53,7 +53,7 @@ impl Solver {
     }
 }
 
-fn decision(trace: &Trace, record: &Record) -> Option<u64> {
+fn decision(trace: &ExecutionTrace, record: &Record) -> Option<u64> {
     match record.event {
         Event::Branch { taken, .. } => Some(taken.into()),
         Event::Switch { value } => Some(trace.node(value).value),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Trace};
+use inquest_symex_runner::{BoxArgument, BoxCall, ExecutionTrace, ExprId, Node, Op, Outcome};
 
 use super::Path;
 use super::bits::mask;
@@ -239,16 +239,16 @@ impl Slicer<'_> {
 }
 
 struct Copier<'a> {
-    from: &'a Trace,
-    graph: Trace,
+    from: &'a ExecutionTrace,
+    graph: ExecutionTrace,
     sources: Vec<ExprId>,
     lists: HashMap<u32, u32>,
     calls: HashMap<u32, u32>,
 }
 
 impl<'a> Copier<'a> {
-    fn new(from: &'a Trace) -> Self {
-        let graph = Trace {
+    fn new(from: &'a ExecutionTrace) -> Self {
+        let graph = ExecutionTrace {
             outcome: Outcome::Exited(0),
             nodes: vec![Node { op: Op::Const, width: 1, a: 0, b: 0, c: 0, value: 0 }],
             lists: Vec::new(),

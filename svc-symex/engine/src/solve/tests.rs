@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Node, Op, Outcome, Trace, ValueKind};
+use inquest_symex_runner::{
+    BoxArgument, BoxCall, ExecutionTrace, ExprId, Input, Node, Op, Outcome, ValueKind,
+};
 
 use super::constraint::{Allowed, Constraint};
 use super::query::{Query, Values};
@@ -20,7 +22,7 @@ const Z3: Solve = |query| Smt::default().solve(query, Duration::from_secs(120));
 
 /// Builds what a traced run on some standard input would record.
 struct Run {
-    trace: Trace,
+    trace: ExecutionTrace,
     stdin: Vec<u8>,
     decided: Vec<(usize, Constraint)>,
 }
@@ -28,8 +30,14 @@ struct Run {
 impl Run {
     fn on(stdin: &[u8]) -> Self {
         let (lists, records, calls) = Default::default();
-        let trace =
-            Trace { outcome: Outcome::Exited(0), nodes: Vec::new(), lists, records, calls, truncated: false };
+        let trace = ExecutionTrace {
+            outcome: Outcome::Exited(0),
+            nodes: Vec::new(),
+            lists,
+            records,
+            calls,
+            truncated: false,
+        };
         let mut run = Self { trace, stdin: stdin.to_vec(), decided: Vec::new() };
         run.constant(0, 1);
         run

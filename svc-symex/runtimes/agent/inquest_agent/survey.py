@@ -176,13 +176,13 @@ class Surveyor:
         first = "".join(replays + guesses + scripts[:PRELOADED_SCRIPTS])
         return {
             "replays": list(dict.fromkeys(replays)),
-            "guesses": list(dict.fromkeys(given + guesses)),
+            "guessed_calls": list(dict.fromkeys(given + guesses)),
             "examples": scripts,
             "signatures": signatures,
             "hints": replayer.hints,
             "templates": replayer.templates,
             "reported_values": replayer.values,
-            "stock": STOCK,
+            "common_values": STOCK,
             "class_names": [it.name for it in self.index.all() if it.is_class],
             "imports": self.imports.statements,
             "set_up": self.set_up,

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use inquest_sandbox::Exit;
-use inquest_symex_calls::{Operand, Wants};
+use inquest_symex_calls::{Operand, RunOptions};
 use inquest_symex_search::Outcome;
 use serde::Deserialize;
 
@@ -96,13 +96,13 @@ impl AgentPool {
         &mut self,
         artifact: &Artifact,
         launch: &Launch,
-        wants: Wants,
+        run_options: RunOptions,
         limits: AgentLimits,
     ) -> Result<Response, Error> {
         let started = Instant::now();
         let found =
             self.0.iter().position(|agent| agent.command == launch.command).map(|at| self.0.remove(at));
-        let mut agent = match found.filter(|agent| !wants.is_fresh && agent.runs < limits.runs) {
+        let mut agent = match found.filter(|agent| !run_options.is_fresh && agent.runs < limits.runs) {
             Some(agent) => agent,
             None => {
                 let mut command = artifact.command();
@@ -122,7 +122,8 @@ impl AgentPool {
             if is_new { agent.channel.ask(&launch.loads, LOADING_TIMEOUT).map(drop) } else { Ok(()) };
         let waiting = started.elapsed();
         let was_ready = loaded.is_ok();
-        let line = loaded.and_then(|()| agent.channel.ask(&launch.request, wants.timeout + limits.grace));
+        let line =
+            loaded.and_then(|()| agent.channel.ask(&launch.request, run_options.timeout + limits.grace));
         let response = match line.map(|line| serde_json::from_slice::<Response>(&line)) {
             Ok(Ok(response)) => {
                 self.0.push(agent);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use inquest_symex_calls::Wants;
+use inquest_symex_calls::RunOptions;
 
 use super::shapes::{Lifter, Lifting, Shape};
 use super::{Launch, background_wait};
@@ -58,21 +58,26 @@ pub(crate) struct Compiled {
 impl Compiled {
     /// Writes the request line for an agent. Its space-separated fields are the test's name, whether to record
     /// comparisons, the timeout and the wait for background work in milliseconds, and each literal in hexadecimal.
-    pub(crate) fn request(&self, name: &str, wants: Wants) -> String {
+    pub(crate) fn request(&self, name: &str, run_options: RunOptions) -> String {
         let start = format!(
             "{name} {} {} {}",
-            wants.comparisons,
-            wants.timeout.as_millis(),
-            background_wait(wants).as_millis()
+            run_options.comparisons,
+            run_options.timeout.as_millis(),
+            background_wait(run_options).as_millis()
         );
         self.literals.iter().fold(start, |request, literal| request + " " + &hex::encode(literal))
     }
 
     /// Launches the test in a language where each batch is an executable that acts as its own agent. The executable is
     /// `batch-N` in the scratch directory.
-    pub(crate) fn launch_program(&self, artifact: &Artifact, directory: &str, wants: Wants) -> Launch {
+    pub(crate) fn launch_program(
+        &self,
+        artifact: &Artifact,
+        directory: &str,
+        run_options: RunOptions,
+    ) -> Launch {
         let program = artifact.scratch().join(format!("batch-{}", self.batch)).to_string_lossy().into_owned();
-        let request = self.request(&self.position.to_string(), wants);
+        let request = self.request(&self.position.to_string(), run_options);
         Launch { command: vec![program], directory: directory.to_owned(), request, loads: String::new() }
     }
 }

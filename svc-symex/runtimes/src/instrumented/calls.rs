@@ -7,7 +7,7 @@ use inquest_manifest::Tree;
 use inquest_source::Language;
 use inquest_stacktrace::Frame;
 use inquest_symex_calls::{
-    Aim, Dialect, Hint, NamedValue, Parameter, Signature, Survey, Template, is_scrubbed,
+    Dialect, Hint, NamedValue, Parameter, ProjectAnalysis, Signature, TargetFailure, Template, is_scrubbed,
 };
 use inquest_symex_syntax::{File, Outline, OutlinedFunction, outline};
 use serde_json::Value;
@@ -72,29 +72,30 @@ impl<'a> Declarations<'a> {
     /// The functions that match the report's outermost frame. Methods of several types may share its name.
     pub(crate) fn entries<'s>(
         &'s self,
-        aim: &'s Aim,
+        target_failure: &'s TargetFailure,
     ) -> impl Iterator<Item = (&'a str, &'s OutlinedFunction)> {
-        self.functions().filter(|(path, function)| holds(path, function, aim.entry()))
+        self.functions().filter(|(path, function)| holds(path, function, target_failure.entry()))
     }
 
     /// Fills in the signatures, members and tokens for the search, and adds scripts that make the reported call.
-    pub(crate) fn survey(
+    pub(crate) fn analyse(
         &self,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         dialect: &dyn Dialect,
         writer: &mut dyn CallWriter,
-        survey: &mut Survey,
+        analysis: &mut ProjectAnalysis,
     ) {
-        survey.class_names = self.0.iter().flat_map(|(_, outline)| outline.classes.clone()).collect();
+        analysis.class_names = self.0.iter().flat_map(|(_, outline)| outline.classes.clone()).collect();
         for (path, function) in self.functions() {
-            let is_reported = aim.places().any(|(frame, _)| holds(path, function, frame));
+            let is_reported =
+                target_failure.production_frames().any(|(frame, _)| holds(path, function, frame));
             let parameter = |(position, it): (usize, &inquest_symex_syntax::OutlinedParameter)| Parameter {
                 name: it.name.clone(),
                 position: Some(position),
                 is_required: it.is_required,
                 samples: writer.samples(path, &it.annotation),
             };
-            survey.signatures.push(Signature {
+            analysis.signatures.push(Signature {
                 parameters: function.parameters.iter().enumerate().map(parameter).collect(),
                 name: function.name.clone(),
                 owner: function.owner.clone(),
@@ -108,26 +109,28 @@ impl<'a> Declarations<'a> {
                 result: Some(class_of(&function.result)).filter(|it| !it.is_empty()).map(str::to_owned),
             });
         }
-        survey.members = self.nearest(aim, |outline| &outline.members).take(MAX_MEMBERS).cloned().collect();
-        survey.tokens = self
-            .nearest(aim, |outline| &outline.texts)
+        analysis.members =
+            self.nearest(target_failure, |outline| &outline.members).take(MAX_MEMBERS).cloned().collect();
+        analysis.tokens = self
+            .nearest(target_failure, |outline| &outline.texts)
             .filter_map(|it| dialect.text_of(it))
             .take(MAX_TOKENS)
             .collect();
 
         let mut entry_values = BTreeMap::new();
-        for (frame, location) in aim.places().collect::<Vec<_>>().into_iter().rev() {
-            let context = aim.report.context.of_frame(location.position.0, location.position.1);
+        for (frame, location) in target_failure.production_frames().collect::<Vec<_>>().into_iter().rev() {
+            let context = target_failure.report.context.of_frame(location.position.0, location.position.1);
             for (name, json) in context.iter().flat_map(|context| &context.variables) {
                 let Some(value) = serde_json::from_str(json).ok().and_then(|json| writer.value(&json)) else {
                     continue;
                 };
-                entry_values.extend((frame == aim.entry()).then(|| (name.as_str(), value.clone())));
-                survey.reported_values.push(NamedValue { name: name.clone(), value });
+                entry_values
+                    .extend((frame == target_failure.entry()).then(|| (name.as_str(), value.clone())));
+                analysis.reported_values.push(NamedValue { name: name.clone(), value });
             }
         }
-        for (path, entry) in self.entries(aim) {
-            self.add_calls(path, entry, &entry_values, writer, survey);
+        for (path, entry) in self.entries(target_failure) {
+            self.add_calls(path, entry, &entry_values, writer, analysis);
         }
     }
 
@@ -137,7 +140,7 @@ impl<'a> Declarations<'a> {
         entry: &OutlinedFunction,
         values: &BTreeMap<&str, String>,
         writer: &mut dyn CallWriter,
-        survey: &mut Survey,
+        analysis: &mut ProjectAnalysis,
     ) {
         let (set_ups, callee) = match &entry.owner {
             Some(_) => (writer.subjects(self, path, entry), Some(format!("subject.{}", entry.name))),
@@ -153,24 +156,35 @@ impl<'a> Declarations<'a> {
         let text = call(&free.join(", "));
         let receiver = entry.owner.as_ref().map(|_| "subject".to_owned());
         free.extend(receiver.clone());
-        survey.templates.push(Template { text, free, receiver, owners: Vec::from_iter(entry.owner.clone()) });
+        analysis.templates.push(Template {
+            text,
+            free,
+            receiver,
+            owners: Vec::from_iter(entry.owner.clone()),
+        });
 
         let given: Vec<&str> =
             entry.parameters.iter().map_while(|it| values.get(&*it.name)).map(String::as_str).collect();
         for (position, (value, parameter)) in given.iter().zip(&entry.parameters).enumerate() {
             let (function, keyword, value) =
                 (entry.name.clone(), parameter.name.clone(), Some((*value).to_owned()));
-            survey.hints.push(Hint { function, keyword, position: Some(position), value, is_default: false });
+            analysis.hints.push(Hint {
+                function,
+                keyword,
+                position: Some(position),
+                value,
+                is_default: false,
+            });
         }
         let Some(set_up) = set_ups.first() else { return };
         if !given.is_empty() {
             let script = set_up.clone() + &call(&given.join(", "));
             let is_whole =
                 set_up.is_empty() && given.len() == entry.parameters.len() && !is_scrubbed(&script);
-            if is_whole { &mut survey.replays } else { &mut survey.guesses }.push(script);
+            if is_whole { &mut analysis.replays } else { &mut analysis.guessed_calls }.push(script);
         }
         for set_up in &set_ups {
-            survey.guesses.extend(
+            analysis.guessed_calls.extend(
                 (0..GUESSES).map(|choice| set_up.clone() + &call(&arguments(path, entry, choice, writer))),
             );
         }
@@ -184,7 +198,9 @@ impl<'a> Declarations<'a> {
         for (varied, sample) in varied.take(MAX_VARIED_GUESSES) {
             let given =
                 samples.iter().enumerate().map(|(at, own)| if at == varied { sample } else { &own[0] });
-            survey.guesses.push(set_up.clone() + &call(&given.cloned().collect::<Vec<_>>().join(", ")));
+            analysis
+                .guessed_calls
+                .push(set_up.clone() + &call(&given.cloned().collect::<Vec<_>>().join(", ")));
         }
     }
 
@@ -208,13 +224,15 @@ impl<'a> Declarations<'a> {
     /// Lists the distinct items that `of` selects from each file, nearest to the report's lines first.
     fn nearest<'s>(
         &'s self,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         of: impl Fn(&'s Outline) -> &'s Vec<(u32, String)>,
     ) -> impl Iterator<Item = &'s String> {
         // Code after a frame's line has not run yet, so it counts as further away.
         let distance = |path: &str, line: u32| {
-            let lines =
-                aim.places().filter(|(frame, _)| frame.file == path).filter_map(|(frame, _)| frame.line);
+            let lines = target_failure
+                .production_frames()
+                .filter(|(frame, _)| frame.file == path)
+                .filter_map(|(frame, _)| frame.line);
             lines.map(|at| if line > at { (line - at) * 4 } else { at - line }).min().unwrap_or(u32::MAX)
         };
         let mut found: Vec<_> =

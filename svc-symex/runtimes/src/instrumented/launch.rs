@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inquest_symex_calls::Wants;
+use inquest_symex_calls::RunOptions;
 
 /// How one test is run.
 pub(crate) struct Launch {
@@ -15,6 +15,6 @@ pub(crate) struct Launch {
 }
 
 /// How long an agent waits for a test's background work. Runs that may decide a verdict wait longer.
-pub(crate) fn background_wait(wants: Wants) -> Duration {
-    Duration::from_millis(if wants.is_exact && !wants.lines { 1500 } else { 10 })
+pub(crate) fn background_wait(run_options: RunOptions) -> Duration {
+    Duration::from_millis(if run_options.is_exact && !run_options.lines { 1500 } else { 10 })
 }

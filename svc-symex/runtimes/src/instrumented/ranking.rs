@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::{Runtime, Tree, split};
-use inquest_symex_calls::{Aim, Dialect, NamedValue, Survey};
+use inquest_symex_calls::{Dialect, NamedValue, ProjectAnalysis, TargetFailure};
 use inquest_symex_syntax::File;
-use inquest_symex_syntax::harvest::{self, Example};
+use inquest_symex_syntax::extract::{self, Example};
 use serde_json::Value;
 
 use crate::Source;
@@ -33,21 +33,29 @@ pub(crate) struct SeedRanker<'a> {
 }
 
 impl<'a> SeedRanker<'a> {
-    pub(crate) fn new(aim: &Aim, dialect: &'a dyn Dialect) -> Self {
-        let mut weights: HashMap<_, _> =
-            words(&aim.exception().message).filter(|it| it.len() > 3).map(|it| (it, 0.3)).collect();
-        for (frame, _) in aim.places() {
+    pub(crate) fn new(target_failure: &TargetFailure, dialect: &'a dyn Dialect) -> Self {
+        let mut weights: HashMap<_, _> = words(&target_failure.exception().message)
+            .filter(|it| it.len() > 3)
+            .map(|it| (it, 0.3))
+            .collect();
+        for (frame, _) in target_failure.production_frames() {
             let stem = split(&frame.file).1.split('.').next().unwrap_or_default();
             weights.extend(
                 words(&format!("{} {stem}", frame.function)).filter(|it| it.len() > 3).map(|it| (it, 0.8)),
             );
         }
-        weights.extend(aim.places().map(|(frame, _)| (frame.function.to_lowercase(), 1.5)));
-        let ends = aim.places().map(|(frame, _)| frame).take(1).chain([aim.entry()]);
+        weights.extend(
+            target_failure.production_frames().map(|(frame, _)| (frame.function.to_lowercase(), 1.5)),
+        );
+        let ends = target_failure
+            .production_frames()
+            .map(|(frame, _)| frame)
+            .take(1)
+            .chain([target_failure.entry()]);
         weights.extend(ends.map(|frame| (frame.function.to_lowercase(), 3.0)));
         // A message often quotes the input that caused it. A multi-line input has lost its closing quote.
-        let found =
-            regex!(r#"`(.+)`|"(.+)"|'(.+?)'|(?:of|slicing) `(.+)"#).captures_iter(&aim.exception().message);
+        let found = regex!(r#"`(.+)`|"(.+)"|'(.+?)'|(?:of|slicing) `(.+)"#)
+            .captures_iter(&target_failure.exception().message);
         let quoted = found.filter_map(|found| {
             Some(found.iter().skip(1).flatten().next()?.as_str().trim_end_matches('`').to_owned())
         });
@@ -88,7 +96,7 @@ impl<'a> SeedRanker<'a> {
 
     /// Adds the string literals of a test file.
     pub(crate) fn add_strings(&mut self, path: &str, file: &File) {
-        let texts = harvest::texts(file).into_iter().filter_map(|literal| self.dialect.text_of(literal));
+        let texts = extract::texts(file).into_iter().filter_map(|literal| self.dialect.text_of(literal));
         self.add_texts(path, texts.collect());
     }
 
@@ -107,7 +115,7 @@ impl<'a> SeedRanker<'a> {
     }
 
     /// Adds the tests' data files, and stores the best examples and texts for the search.
-    pub(crate) fn finish(mut self, source: &Source, survey: &mut Survey) {
+    pub(crate) fn finish(mut self, source: &Source, analysis: &mut ProjectAnalysis) {
         let is_data = |path: &&String| {
             Runtime::of_file(path).is_none()
                 && split(path).0.split('/').any(|part| DATA_DIRECTORIES.contains(&part))
@@ -133,12 +141,12 @@ impl<'a> SeedRanker<'a> {
             self.add_texts(path, texts);
         }
         for text in self.quoted {
-            survey
+            analysis
                 .reported_values
                 .push(NamedValue { name: String::new(), value: self.dialect.literal(&text, "") });
             self.texts.push((f64::MAX, text));
         }
-        (survey.examples, survey.texts) = (best(self.scripts, MAX_SCRIPTS), best(self.texts, MAX_TEXTS));
+        (analysis.examples, analysis.texts) = (best(self.scripts, MAX_SCRIPTS), best(self.texts, MAX_TEXTS));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inquest_symex_calls::{Aim, is_scrubbed};
+use inquest_symex_calls::{TargetFailure, is_scrubbed};
 use serde_json::Value;
 
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -22,14 +22,14 @@ pub(crate) struct HttpRequest {
 
 /// Returns the reported request, or else guesses from `tokens`: the production code's strings, some of which are
 /// routes.
-pub(crate) fn requests(aim: &Aim, tokens: &[String]) -> Vec<HttpRequest> {
-    let Some(reported) = &aim.report.context.request else {
+pub(crate) fn requests(target_failure: &TargetFailure, tokens: &[String]) -> Vec<HttpRequest> {
+    let Some(reported) = &target_failure.report.context.request else {
         let routes =
             tokens.iter().filter_map(|token| regex!(r"^(?:[A-Z]+ )?(/[\w/:{}.-]*)$").captures(token));
         let targets = routes
             .take(MAX_ROUTES)
             .map(|found| regex!(r":\w+|\{.*?\}").replace_all(&found[1], "1").into_owned());
-        let guesses = |target: String| {
+        let guessed_calls = |target: String| {
             let headers = [("content-type".to_owned(), "application/json".to_owned())].into();
             [
                 HttpRequest {
@@ -48,7 +48,7 @@ pub(crate) fn requests(aim: &Aim, tokens: &[String]) -> Vec<HttpRequest> {
                 },
             ]
         };
-        return targets.flat_map(guesses).collect();
+        return targets.flat_map(guessed_calls).collect();
     };
     let path = regex!(r"^\w+://[^/]*").replace(&reported.url, "");
     let query = if reported.query.is_empty() { String::new() } else { format!("?{}", reported.query) };

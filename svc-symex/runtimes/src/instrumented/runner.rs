@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use inquest_manifest::Tree;
 use inquest_proto::v1::TestCommand;
 use inquest_stacktrace::{Frame, Trace};
-use inquest_symex_calls::{Aim, Error as RunnerError, Observation, Replacements, Runner, Survey, Wants};
+use inquest_symex_calls::{
+    Error as RunnerError, Observation, ProjectAnalysis, Replacements, RunOptions, Runner, TargetFailure,
+};
 use inquest_symex_search::Outcome;
 
 use super::agent::{AgentPool, Response, RunStatus};
@@ -14,7 +16,7 @@ use super::sites::Sites;
 use super::toolchain::Toolchain;
 use crate::context::AGENT_COMMAND;
 use crate::prepare::given_build;
-use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, prepare};
+use crate::{Artifact, Error, Request, RunnerOptions, TestLanguage, Workspace, prepare};
 
 /// The limit on instrumented source per commit. In a larger repository, the files far from the report get no probes.
 const MAX_INSTRUMENTED_BYTES: usize = 6 << 20;
@@ -24,7 +26,7 @@ pub(crate) struct InstrumentedRunner<T> {
     // Fields drop in order: the processes must end before their directory is deleted.
     agents: AgentPool,
     artifact: Artifact,
-    language: &'static dyn Scripting,
+    language: &'static dyn TestLanguage,
     toolchain: T,
     functions: Functions,
     /// The probe sites, or `None` until a run needs instrumented code.
@@ -39,7 +41,7 @@ pub(crate) struct InstrumentedRunner<T> {
 /// build command runs, and the `Toolchain` builds just what its tests need.
 pub(crate) fn prepare_for_agent(
     workspace: Workspace,
-    Setting { manifest, report, cancel }: Setting,
+    RunnerOptions { manifest, report, cancel }: RunnerOptions,
     program: &str,
     builds: bool,
 ) -> Result<Artifact, Error> {
@@ -49,7 +51,7 @@ pub(crate) fn prepare_for_agent(
 }
 
 impl<T: Toolchain> InstrumentedRunner<T> {
-    pub(crate) fn new(language: &'static dyn Scripting, artifact: Artifact, toolchain: T) -> Self {
+    pub(crate) fn new(language: &'static dyn TestLanguage, artifact: Artifact, toolchain: T) -> Self {
         let (agents, functions, reported) = Default::default();
         Self { agents, artifact, language, toolchain, functions, sites: None, reported, can_recover: true }
     }
@@ -85,14 +87,14 @@ impl<T: Toolchain> InstrumentedRunner<T> {
         Ok(self.sites.get_or_insert_default())
     }
 
-    fn response(&mut self, test: &str, wants: Wants) -> Result<Response, Error> {
+    fn response(&mut self, test: &str, run_options: RunOptions) -> Result<Response, Error> {
         let started = Instant::now();
-        let launch = match self.toolchain.launch(&mut self.artifact, test, wants)? {
+        let launch = match self.toolchain.launch(&mut self.artifact, test, run_options)? {
             Ok(launch) => launch,
             Err(reason) => return Ok(Response { text: reason, ..Response::of(RunStatus::Refused) }),
         };
         let compiling = started.elapsed();
-        let mut response = self.agents.ask(&self.artifact, &launch, wants, T::AGENT_LIMITS)?;
+        let mut response = self.agents.ask(&self.artifact, &launch, run_options, T::AGENT_LIMITS)?;
         if response.end == RunStatus::Unloadable
             && std::mem::take(&mut self.can_recover)
             && self.toolchain.recover(&mut self.artifact)
@@ -100,7 +102,7 @@ impl<T: Toolchain> InstrumentedRunner<T> {
             response = self.agents.ask(
                 &self.artifact,
                 &launch,
-                Wants { is_fresh: true, ..wants },
+                RunOptions { is_fresh: true, ..run_options },
                 T::AGENT_LIMITS,
             )?;
         }
@@ -175,20 +177,27 @@ fn with_cause(error: Error) -> RunnerError {
 }
 
 impl<T: Toolchain> Runner for InstrumentedRunner<T> {
-    fn aim(&mut self, report: &Trace) -> Option<Aim> {
+    fn target_failure(&mut self, report: &Trace) -> Option<TargetFailure> {
         let own = frames::in_commit(report, &mut self.artifact, &mut self.toolchain, &mut self.functions);
-        let aim = Aim::new(&own, &self.artifact.workspace.source, self.language)?;
-        self.reported = aim.places().map(|(frame, _)| frame.file.clone()).collect();
-        Some(aim)
+        let target_failure = TargetFailure::new(&own, &self.artifact.workspace.source, self.language)?;
+        self.reported = target_failure.production_frames().map(|(frame, _)| frame.file.clone()).collect();
+        Some(target_failure)
     }
 
-    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, RunnerError> {
+    fn analyse(
+        &mut self,
+        target_failure: &TargetFailure,
+        tests: &[String],
+        time: Duration,
+    ) -> Result<ProjectAnalysis, RunnerError> {
         let (files, end) = (self.production_files(), Instant::now() + time);
-        let mut survey =
-            self.toolchain.collect_seeds(&mut self.artifact, aim, tests, &files, end).map_err(with_cause)?;
+        let mut analysis = self
+            .toolchain
+            .collect_seeds(&mut self.artifact, target_failure, tests, &files, end)
+            .map_err(with_cause)?;
         // Loading may trigger the project's build, which must run before probes are inserted.
-        if let Some(test) = self.toolchain.loading_test(aim) {
-            let response = self.response(&test, Wants { timeout: time, ..Wants::default() })?;
+        if let Some(test) = self.toolchain.loading_test(target_failure) {
+            let response = self.response(&test, RunOptions { timeout: time, ..RunOptions::default() })?;
             let cause = || {
                 self.artifact.advice(response.text.as_bytes()).or(response
                     .text
@@ -196,26 +205,26 @@ impl<T: Toolchain> Runner for InstrumentedRunner<T> {
                     .next()
                     .map(str::to_owned))
             };
-            survey.obstacle = (response.end != RunStatus::Passed)
+            analysis.load_error = (response.end != RunStatus::Passed)
                 .then(|| cause().unwrap_or("it does not load in time".to_owned()));
         }
         self.can_recover = false;
         let started = Instant::now();
-        survey.approaches = self.instrument().map_err(with_cause)?.aim_at(aim);
-        self.toolchain.build(&mut self.artifact, aim, &mut survey).map_err(with_cause)?;
-        survey.building_time = started.elapsed();
-        Ok(survey)
+        analysis.approaches = self.instrument().map_err(with_cause)?.set_target(target_failure);
+        self.toolchain.build(&mut self.artifact, target_failure, &mut analysis).map_err(with_cause)?;
+        analysis.building_time = started.elapsed();
+        Ok(analysis)
     }
 
     fn is_ready(&mut self, test: &str) -> bool {
         self.toolchain.is_ready(test)
     }
 
-    fn compile(&mut self, tests: &[String], wants: Wants) -> Result<(), RunnerError> {
-        if wants.lines {
+    fn compile(&mut self, tests: &[String], run_options: RunOptions) -> Result<(), RunnerError> {
+        if run_options.lines {
             self.instrument()?;
         }
-        self.toolchain.compile(&mut self.artifact, tests, wants.is_exact).map_err(with_cause)
+        self.toolchain.compile(&mut self.artifact, tests, run_options.is_exact).map_err(with_cause)
     }
 
     fn solve(&mut self, test: &str, time: Duration) -> Result<Vec<Replacements>, RunnerError> {
@@ -227,12 +236,13 @@ impl<T: Toolchain> Runner for InstrumentedRunner<T> {
         Ok(())
     }
 
-    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, RunnerError> {
-        if wants.lines {
+    fn run(&mut self, test: &str, run_options: RunOptions) -> Result<Observation, RunnerError> {
+        if run_options.lines {
             self.instrument()?;
         }
-        let recording = wants.output.then(|| self.language.with_value_recording(test)).flatten();
-        let response = self.response(recording.as_deref().unwrap_or(test), wants).map_err(with_cause)?;
+        let recording = run_options.output.then(|| self.language.with_value_recording(test)).flatten();
+        let response =
+            self.response(recording.as_deref().unwrap_or(test), run_options).map_err(with_cause)?;
         let mut observation = Observation {
             waiting: response.waiting,
             output: response.output.clone(),
@@ -244,7 +254,7 @@ impl<T: Toolchain> Runner for InstrumentedRunner<T> {
             last.and_then(|(_, it)| it.frames.iter().rfind(|frame| frame.file == test_file)?.line);
         if let Some(sites) = &self.sites {
             sites.read(&response.hits, &response.comparisons, &mut observation);
-            if wants.lines {
+            if run_options.lines {
                 let source = &self.artifact.workspace.source;
                 // An agent that dies with its test returns no coverage, so use the lines in the trace instead.
                 let frames = observation

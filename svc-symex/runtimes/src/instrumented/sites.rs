@@ -6,7 +6,7 @@ use std::ops::Range;
 use inquest_manifest::Tree;
 use inquest_source::Language;
 use inquest_stacktrace::Frame;
-use inquest_symex_calls::{Aim, Compared, Observation, Operand, RanLines};
+use inquest_symex_calls::{ExecutedLines, Observation, ObservedComparison, Operand, TargetFailure};
 use inquest_symex_syntax::{File, Probes, Site, instrument};
 
 use crate::{Error, Source};
@@ -68,9 +68,9 @@ impl Sites {
 
     /// For each of the report's frames, returns the features of the statements that lead to its line. The last feature
     /// is the frame's own statement.
-    pub(super) fn aim_at(&mut self, aim: &Aim) -> Vec<Vec<u64>> {
+    pub(super) fn set_target(&mut self, target_failure: &TargetFailure) -> Vec<Vec<u64>> {
         let mut approaches = Vec::new();
-        for (frame, location) in aim.places() {
+        for (frame, location) in target_failure.production_frames() {
             let in_file = self.of_file(&frame.file).map(|number| (number, &self.all[number]));
             let statements =
                 in_file.clone().filter_map(|(number, site)| Some((number, site, site.scope.as_ref()?)));
@@ -119,7 +119,11 @@ impl Sites {
                 let gap = gaps.entry(u64::from(site) * FEATURES_PER_SITE).or_insert(f64::INFINITY);
                 *gap = std::cmp::min_by(*gap, left - right, |a, b| a.abs().total_cmp(&b.abs()));
             }
-            observation.comparisons.extend((left != right).then_some(Compared { left, right, is_near }));
+            observation.comparisons.extend((left != right).then_some(ObservedComparison {
+                left,
+                right,
+                is_near,
+            }));
         }
         observation.gaps = gaps.into_iter().collect();
     }
@@ -130,7 +134,7 @@ impl Sites {
         hits: &[(u32, u8)],
         shown: impl Iterator<Item = (&'s String, u32)>,
         mut function_at: impl FnMut(&str, u32) -> String,
-    ) -> Vec<RanLines> {
+    ) -> Vec<ExecutedLines> {
         let location = |&(number, _): &(u32, u8)| {
             let line = Some(self.all.get(number as usize)?.span.start.0).filter(|line| *line > 0)?;
             Some((&self.files[self.files.partition_point(|file| file.0 <= number as usize) - 1].1, line))
@@ -139,7 +143,7 @@ impl Sites {
         for (path, line) in hits.iter().filter_map(location).chain(shown) {
             functions.entry((path, function_at(path, line))).or_default().insert(line);
         }
-        let ran = |((path, function), lines): ((&String, _), BTreeSet<u32>)| RanLines {
+        let ran = |((path, function), lines): ((&String, _), BTreeSet<u32>)| ExecutedLines {
             values: Vec::new(),
             path: path.clone(),
             function,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use inquest_stacktrace::Frame;
-use inquest_symex_calls::{Aim, Replacements, Survey, Wants};
+use inquest_symex_calls::{ProjectAnalysis, Replacements, RunOptions, TargetFailure};
 
 use super::agent::AgentLimits;
 use super::launch::Launch;
@@ -33,11 +33,11 @@ pub(crate) trait Toolchain {
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Result<Survey, Error>;
+    ) -> Result<ProjectAnalysis, Error>;
 
     /// Adds probes to `files`. `reported` lists the files of the report's frames.
     fn instrument(
@@ -49,12 +49,17 @@ pub(crate) trait Toolchain {
     ) -> Result<(), Error>;
 
     /// Builds the instrumented code before a search. It may change the build settings in the header of generated tests.
-    fn build(&mut self, _artifact: &mut Artifact, _aim: &Aim, _survey: &mut Survey) -> Result<(), Error> {
+    fn build(
+        &mut self,
+        _artifact: &mut Artifact,
+        _aim: &TargetFailure,
+        _survey: &mut ProjectAnalysis,
+    ) -> Result<(), Error> {
         Ok(())
     }
 
     /// Returns a test that only loads the report's code, in a language where loading can fail.
-    fn loading_test(&self, _aim: &Aim) -> Option<String> {
+    fn loading_test(&self, _aim: &TargetFailure) -> Option<String> {
         None
     }
 
@@ -88,7 +93,7 @@ pub(crate) trait Toolchain {
         &mut self,
         artifact: &mut Artifact,
         test: &str,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Result<Launch, String>, Error>;
 
     /// Returns the repository path of a frame that the agent printed.

@@ -36,7 +36,7 @@ use inquest_manifest::Runtime;
 
 use crate::context::BuildContext;
 use crate::{Error, Workspace};
-pub use registry::{SCRIPTING, scripting_for};
+pub use registry::{TEST_LANGUAGES, test_language_for};
 
 /// Adds a language's toolchain and dependencies to the workspace, and sets its environment variables.
 pub(crate) fn set_up(

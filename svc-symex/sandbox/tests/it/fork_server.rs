@@ -59,7 +59,7 @@ fn a_hung_child_can_be_ended() {
         let mut server = Server::start(fixture, &[]);
         assert_eq!(server.ask(b'h'), 0, "the child says that it hangs");
         server.child.kill_descendants();
-        assert_eq!((server.reply(), server.child.take_breach()), (libc::SIGKILL, None));
+        assert_eq!((server.reply(), server.child.take_exceeded_limit()), (libc::SIGKILL, None));
         server.assert_serves(7);
     });
 }
@@ -69,7 +69,10 @@ fn only_the_child_that_exceeds_a_limit_is_killed() {
     on_each_backend(|fixture| {
         for (request, limit) in [(b'm', Limit::Memory), (b'p', Limit::Processes), (b'd', Limit::Disk)] {
             let mut server = Server::start(fixture, &[]);
-            assert_eq!((server.ask(request), server.child.take_breach()), (libc::SIGKILL, Some(limit)));
+            assert_eq!(
+                (server.ask(request), server.child.take_exceeded_limit()),
+                (libc::SIGKILL, Some(limit))
+            );
             server.assert_serves(7);
         }
     });

@@ -37,7 +37,7 @@ pub struct Unit {
 impl Unit {
     /// Wraps a program that [`Unit::program_for`] generated at another commit. Only its directives and declarations can
     /// be dropped.
-    pub fn finished(origin: &str, source: &str) -> Self {
+    pub fn from_program(origin: &str, source: &str) -> Self {
         let syntax = Syntax::new(origin, source);
         let items = syntax
             .spans
@@ -186,7 +186,7 @@ impl Unit {
     }
 
     /// Drops the code that the compiler rejected on these lines of [`Unit::source`]. Returns whether anything changed.
-    pub fn give_up_lines(&mut self, lines: &[usize]) -> bool {
+    pub fn drop_rejected_lines(&mut self, lines: &[usize]) -> bool {
         let rejected = self.bytes_of(lines);
         let is_rejected = |bytes: &Range<usize>| {
             rejected.iter().any(|line| line.start < bytes.end && bytes.start < line.end)
@@ -201,7 +201,7 @@ impl Unit {
     }
 
     /// Drops the functions that use a name which the linker did not find. Returns whether there were any.
-    pub fn give_up_name(&mut self, name: &str) -> bool {
+    pub fn drop_users_of(&mut self, name: &str) -> bool {
         let has_changed = self.drop_users(&HashSet::from([name.to_owned()]));
         self.drop_dependants();
         has_changed

@@ -53,11 +53,11 @@ fn literals_become_files_and_lengths_follow_their_texts() {
 #[test]
 fn a_rejected_line_drops_its_literal_first_and_then_its_function_and_callers() {
     let mut unit = unit();
-    assert!(unit.give_up_lines(&[line_with(&unit, "shop_sort")]));
+    assert!(unit.drop_rejected_lines(&[line_with(&unit, "shop_sort")]));
     assert!(running(&unit, 4).unwrap().files().all(|(name, _)| name != "number-3"));
-    assert!(unit.give_up_lines(&[line_with(&unit, "shop_price")]));
+    assert!(unit.drop_rejected_lines(&[line_with(&unit, "shop_price")]));
     assert!(running(&unit, 4).is_some() && running(&unit, 12).is_none() && running(&unit, 13).is_none());
-    assert!(unit.give_up_name("shop_open") && !unit.is_usable());
+    assert!(unit.drop_users_of("shop_open") && !unit.is_usable());
 }
 
 #[test]

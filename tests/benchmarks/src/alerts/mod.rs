@@ -141,7 +141,7 @@ impl DetectionResults {
         for hour in 0..DAYS * 24 {
             simulation.simulate_hour(hour);
             for (bucket, start, feature, delays, (last_hour, last_size)) in &mut sought {
-                let size = simulation.buckets[*bucket].panel.places().len();
+                let size = simulation.buckets[*bucket].panel.positions().len();
                 let is_due = delays.is_some() && (size >= 2 * *last_size || hour >= *last_hour + 24);
                 let Some(comparison) = is_due.then(|| simulation.compare(*bucket)).flatten() else {
                     continue;
@@ -187,7 +187,7 @@ impl Simulation {
             }
         }
         for bucket in &mut self.buckets {
-            if bucket.tally.pulse.check(&mut bucket.spike, START, time) {
+            if bucket.tally.hourly_machines.check(&mut bucket.spike, START, time) {
                 bucket.alerts.push(hour);
             }
             // Like Inquest, the peer raises no alert on the first day, or for a day after each alert.
@@ -209,12 +209,12 @@ impl Simulation {
     fn compare(&self, bucket: usize) -> Option<Comparison> {
         let own: Vec<_> = self.buckets[bucket]
             .panel
-            .places()
+            .positions()
             .map(|place| self.fleet.profile(self.profiled[place as usize]))
             .collect();
         let others = self
             .baseline
-            .places()
+            .positions()
             .map(|place| self.profiled[place as usize])
             .filter(|it| it.bucket != bucket);
         (own.len() >= MIN_ALERT_MACHINES).then(|| {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use inquest_bucket_engine::{Buckets, Classification, Rules, VariantId};
+use inquest_bucket_engine::{BucketId, Buckets, Classification, Rules};
 use inquest_stacktrace::Trace;
 use serde::Deserialize;
 
@@ -143,7 +143,7 @@ fn try_settings(sets: &[Set]) -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn bucket(rules: &Rules, reports: &[Classification]) -> Vec<VariantId> {
+fn bucket(rules: &Rules, reports: &[Classification]) -> Vec<BucketId> {
     let mut buckets = Buckets::new(rules, "");
     reports.iter().map(|report| buckets.add(report).0).collect()
 }

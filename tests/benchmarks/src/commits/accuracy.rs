@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use inquest_commitsearch_engine::{
-    CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, STACK_WEIGHTS, chances,
+    FEATURE_NAMES, Features, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, STACK_WEIGHTS,
+    chances,
 };
 
 use super::args::Args;
@@ -32,7 +33,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     let fitted = fit(samples.iter().filter(|it| !it.has_stack), &[]);
     println!(
         "Fitted to all without a stack: {}",
-        CLUE_NAMES
+        FEATURE_NAMES
             .iter()
             .zip(fitted)
             .map(|(name, weight)| format!("{name} {weight:.2}"))
@@ -98,7 +99,7 @@ fn past_symptoms(args: &Args, case: &Case, cases: &[Case]) -> Result<Vec<PastSym
 pub(super) fn sample(case: &Case, ranking: &Ranking) -> Sample {
     Sample {
         has_stack: ranking.has_stack,
-        clues: ranking.suspects.iter().map(|suspect| suspect.clues).collect::<Vec<Clues>>(),
+        clues: ranking.suspects.iter().map(|suspect| suspect.features).collect::<Vec<Features>>(),
         culprit: ranking.suspects.iter().position(|suspect| suspect.commit.id.to_string() == case.culprit),
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Range, Ranking, Step, Verdict};
+use inquest_commitsearch_engine::{Bisection, BisectionResult, CommitId, Observation, Range, Ranking, Step};
 
 use super::case::Case;
 
@@ -29,11 +29,13 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
                 let builds = tried.len() as u32 - 1;
                 match bisection.step() {
                     Step::Test(commit) => drop(tried.insert(commit)),
-                    Step::Done(Verdict::Undecided(left)) if broken.is_some() && left.contains(&culprit) => {
+                    Step::Done(BisectionResult::Undecided(left))
+                        if broken.is_some() && left.contains(&culprit) =>
+                    {
                         return Ok(builds);
                     }
                     Step::Done(verdict) => {
-                        ensure!(verdict == Verdict::Verified(culprit), "{culprit}: {verdict:?}");
+                        ensure!(verdict == BisectionResult::Verified(culprit), "{culprit}: {verdict:?}");
                         return Ok(builds);
                     }
                 }

@@ -1,37 +1,37 @@
 //! Fits the ranker's weights by maximum likelihood.
 
-use inquest_commitsearch_engine::{CLUE_NAMES, Clues, STACK_WEIGHTS, WEIGHTS, chances};
+use inquest_commitsearch_engine::{FEATURE_NAMES, Features, STACK_WEIGHTS, WEIGHTS, chances};
 
 /// The strength of the L2 regularization.
 const PENALTY: f64 = 0.5;
 const ROUNDS: usize = 40;
 /// The most that a weight may change in one round. Newton's method overshoots when it starts far from the optimum.
 const MAX_STEP: f64 = 0.5;
-const SIZE: usize = CLUE_NAMES.len();
+const SIZE: usize = FEATURE_NAMES.len();
 
 pub(super) struct Sample {
-    pub(super) clues: Vec<Clues>,
+    pub(super) clues: Vec<Features>,
     pub(super) culprit: Option<usize>,
     pub(super) has_stack: bool,
 }
 
 impl Sample {
-    pub(super) fn built_in_weights(&self) -> &'static Clues {
+    pub(super) fn built_in_weights(&self) -> &'static Features {
         if self.has_stack { &STACK_WEIGHTS } else { &WEIGHTS }
     }
 }
 
 /// Fits the weights with Newton's method. The features named in `without` keep a weight of zero.
-pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without: &[&str]) -> Clues {
-    let mut weights: Clues = [0.0; SIZE];
-    let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&CLUE_NAMES[clue])).collect();
+pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without: &[&str]) -> Features {
+    let mut weights: Features = [0.0; SIZE];
+    let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&FEATURE_NAMES[clue])).collect();
     for _ in 0..ROUNDS {
         let mut gradient = weights.map(|weight| -PENALTY * weight);
-        let mut hessian: [Clues; SIZE] =
+        let mut hessian: [Features; SIZE] =
             std::array::from_fn(|a| std::array::from_fn(|b| PENALTY * f64::from(a == b)));
         for (clues, culprit) in samples.clone().filter_map(|sample| Some((&sample.clues, sample.culprit?))) {
             let chances = chances(clues, &weights);
-            let mean: Clues = std::array::from_fn(|clue| {
+            let mean: Features = std::array::from_fn(|clue| {
                 clues.iter().zip(&chances).map(|(own, chance)| own[clue] * chance).sum()
             });
             for &a in &used {
@@ -56,8 +56,8 @@ pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without
 }
 
 /// Solves a linear system by Gauss-Seidel iteration, which converges because the matrix is positive definite.
-fn solve(matrix: &[Clues; SIZE], sums: &Clues) -> Clues {
-    let mut unknowns: Clues = [0.0; SIZE];
+fn solve(matrix: &[Features; SIZE], sums: &Features) -> Features {
+    let mut unknowns: Features = [0.0; SIZE];
     for at in (0..SIZE).cycle().take(500 * SIZE) {
         let sum: f64 = matrix[at].iter().zip(unknowns).map(|(factor, unknown)| factor * unknown).sum();
         unknowns[at] += (sums[at] - sum) / matrix[at][at];

@@ -1,7 +1,7 @@
 //! Measures the culprit's rank from a trace alone, and how well the top score is calibrated.
 
 use anyhow::Result;
-use inquest_commitsearch_engine::{CLUE_NAMES, STACK_WEIGHTS};
+use inquest_commitsearch_engine::{FEATURE_NAMES, STACK_WEIGHTS};
 
 use super::accuracy::{format_metrics, sample, search, tied_ranks};
 use super::args::Args;
@@ -25,8 +25,8 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     }
     args.write_clues(cases, &samples)?;
     let unused: Vec<&str> =
-        CLUE_NAMES.into_iter().zip(STACK_WEIGHTS).filter(|it| it.1 == 0.0).map(|it| it.0).collect();
-    let fitted = CLUE_NAMES.iter().zip(fit(samples.iter(), &unused)).filter(|it| it.1 != 0.0);
+        FEATURE_NAMES.into_iter().zip(STACK_WEIGHTS).filter(|it| it.1 == 0.0).map(|it| it.0).collect();
+    let fitted = FEATURE_NAMES.iter().zip(fit(samples.iter(), &unused)).filter(|it| it.1 != 0.0);
     println!(
         "Fitted to these: {}",
         fitted.map(|(name, weight)| format!("{name} {weight:.2}")).collect::<Vec<_>>().join(", ")

@@ -165,7 +165,7 @@ pub(super) async fn wait_for_earlier_reports(connection: &Connection) -> Result<
         }
         anyhow::Ok(())
     };
-    tokio::time::timeout(inquest_platform::testing::PATIENCE, counted)
+    tokio::time::timeout(inquest_platform::testing::TEST_TIMEOUT, counted)
         .await
         .context("reports are not counted")?
 }

@@ -96,7 +96,7 @@ fn investigate(case: &Case, evidence: Evidence, args: &Args) -> Result<Answer> {
     fs::create_dir_all(&out)?;
     fs::write(out.join("report"), report_of(case, evidence, &args.data)?)?;
     let mut command = args.inquest(case, cache.path())?;
-    command.env("INQUEST_LOG", "error,line_clues=trace").arg("investigate").arg(out.join("report"));
+    command.env("INQUEST_LOG", "error,line_features=trace").arg("investigate").arg(out.join("report"));
     command.args(["--bad", &case.bad]).args(case.good.iter().flat_map(|good| ["--good", good]));
     command.arg("--budget").arg(format!("{}s", args.budget.as_secs())).arg("--out").arg(&out);
     command.args(args.no_fix.then_some("--no-fix"));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::Result;
-use inquest_localize_engine::{CRASH_CLUE_NAMES, CRASH_WEIGHTS, CrashClues};
+use inquest_localize_engine::{CRASH_FEATURE_NAMES, CRASH_WEIGHTS, CrashFeatures};
 
 use super::args::Args;
 use super::case::Case;
@@ -13,7 +13,7 @@ use crate::line_weights::{Sample, Suspect, fit};
 
 /// The initial weights, which were chosen without fitting. There are few cases, so the fit is regularized toward these
 /// weights.
-const START: CrashClues = [3.0, 0.5, 1.0, 0.8, 1.5, 0.5, -2.5, 4.0, 2.0, -0.7, 1.0];
+const START: CrashFeatures = [3.0, 0.5, 1.0, 0.8, 1.5, 0.5, -2.5, 4.0, 2.0, -0.7, 1.0];
 const PENALTY: f64 = 0.05;
 
 pub(super) fn fit_weights(cases: &[Case], args: &Args) -> Result<()> {
@@ -24,10 +24,10 @@ pub(super) fn fit_weights(cases: &[Case], args: &Args) -> Result<()> {
         let log =
             fs::read_to_string(args.directory(case, evidence)?.join("progress.log")).unwrap_or_default();
         let mut suspects = Vec::new();
-        for (_, record) in log.lines().filter_map(|line| line.split_once("line_clues: clues ")) {
-            let (name, offset, clues): (String, f64, CrashClues) = serde_json::from_str(record)?;
+        for (_, record) in log.lines().filter_map(|line| line.split_once("line_features: features ")) {
+            let (name, offset, features): (String, f64, CrashFeatures) = serde_json::from_str(record)?;
             let (file, line) = name.rsplit_once(':').unwrap_or_default();
-            suspects.push(Suspect { clues, offset, is_faulty: case.is_faulty(file, line.parse()?) });
+            suspects.push(Suspect { features, offset, is_faulty: case.is_faulty(file, line.parse()?) });
         }
         samples.extend((!suspects.is_empty()).then_some((&case.repo, Sample { suspects, weight: 0.0 })));
     }
@@ -36,7 +36,7 @@ pub(super) fn fit_weights(cases: &[Case], args: &Args) -> Result<()> {
     samples.iter_mut().for_each(|(_, sample)| sample.weight = weight);
     let fit_without =
         |repo: &str| fit(samples.iter().filter(|it| it.0 != repo).map(|it| &it.1), START, PENALTY);
-    for ((name, fitted), used) in CRASH_CLUE_NAMES.iter().zip(fit_without("")).zip(CRASH_WEIGHTS) {
+    for ((name, fitted), used) in CRASH_FEATURE_NAMES.iter().zip(fit_without("")).zip(CRASH_WEIGHTS) {
         println!("{name:<22} fitted {fitted:5.2}, in use {used:5.2}");
     }
     let mut ranks = Vec::new();

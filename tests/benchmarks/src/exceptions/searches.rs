@@ -10,11 +10,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Repository};
 use inquest_proto::v1::{Manifest, TestCommand, Trace};
 use inquest_runtimes::{
-    Host, LIMITS, Request, Scripting, Setting, Workspace, log_of, prepare, python_installation, scripting_for,
+    Host, LIMITS, Request, RunnerOptions, TestLanguage, Workspace, log_of, prepare, python_installation,
+    test_language_for,
 };
 use inquest_sandbox::Limits;
 use inquest_stacktrace::Match;
-use inquest_symex_calls::{Aim, Control, Options, Runner, Standing, Techniques, Wants, reproduce};
+use inquest_symex_calls::{
+    BaselineOutcome, Control, Options, RunOptions, Runner, TargetFailure, Techniques, reproduce,
+};
 
 use super::args::Args;
 use super::case::Case;
@@ -30,7 +33,7 @@ struct Subject<'a> {
     host: Host,
     manifest: Manifest,
     report: Trace,
-    runtime: &'static dyn Scripting,
+    runtime: &'static dyn TestLanguage,
     budget: Duration,
 }
 
@@ -88,7 +91,7 @@ impl<'a> Subject<'a> {
             } else {
                 Host::shell(readable, &clone)
             },
-            runtime: scripting_for(&report).context("the trace is not a traceback")?,
+            runtime: test_language_for(&report).context("the trace is not a traceback")?,
             manifest: Manifest::default(),
             report,
             budget: args.budget,
@@ -101,12 +104,14 @@ impl<'a> Subject<'a> {
     }
 
     fn runner(&self, revision: &str) -> Result<Box<dyn Runner + '_>> {
-        let setting = Setting { manifest: &self.manifest, report: Some(&self.report), cancel: &NEVER };
+        let setting = RunnerOptions { manifest: &self.manifest, report: Some(&self.report), cancel: &NEVER };
         Ok(self.runtime.start(self.workspace(revision)?, setting, None)?)
     }
 
-    fn aim(&self) -> Result<Aim> {
-        self.runner(&self.case.bad)?.aim(&(&self.report).into()).context("no frame is in the repository")
+    fn target_failure(&self) -> Result<TargetFailure> {
+        self.runner(&self.case.bad)?
+            .target_failure(&(&self.report).into())
+            .context("no frame is in the repository")
     }
 
     fn baseline(&self) -> Result<Option<Box<dyn Runner + '_>>> {
@@ -130,25 +135,32 @@ impl<'a> Subject<'a> {
         let control = Control { budget: self.budget, cancel: &NEVER, progress: &|_| {} };
         let (mut runner, mut baseline) = (self.runner(&self.case.bad)?, self.baseline()?);
         let baseline = baseline.as_mut().map(|it| &mut **it as _);
-        let reproduction = reproduce(&self.aim()?, self.runtime, &mut *runner, baseline, &options, control);
+        let reproduction =
+            reproduce(&self.target_failure()?, self.runtime, &mut *runner, baseline, &options, control);
         let found = reproduction.map_err(|error| anyhow!("{error}"))?.result;
-        Ok(found.is_ok_and(|it| it.comparison.level == Match::Same && it.standing != Standing::FailsAlike))
+        Ok(found.is_ok_and(|it| {
+            it.comparison.level == Match::Same && it.baseline_outcome != BaselineOutcome::FailsSameWay
+        }))
     }
 
     /// Whether another tool reproduces the failure. The rule is the same as for Inquest: a test must raise the reported
     /// exception at the bad revision, and not at the good revision.
     fn search_with(&self, peer: &str, site: &Path) -> Result<bool> {
-        let aim = self.aim()?;
-        let tests = self.tests_of(peer, site, &aim)?;
+        let target_failure = self.target_failure()?;
+        let tests = self.tests_of(peer, site, &target_failure)?;
         let (mut runner, mut baseline) = (self.runner(&self.case.bad)?, self.baseline()?);
         for test in tests {
             let failure_in = |runner: &mut Box<dyn Runner + '_>| {
-                let wants = Wants { timeout: TEST_TIMEOUT, is_fresh: true, ..Wants::default() };
-                let ran = runner.warm_up(&test).and_then(|()| runner.run(&test, wants));
+                let run_options =
+                    RunOptions { timeout: TEST_TIMEOUT, is_fresh: true, ..RunOptions::default() };
+                let ran = runner.warm_up(&test).and_then(|()| runner.run(&test, run_options));
                 ran.map(|it| it.outcome.failure().cloned()).map_err(|error| anyhow!("{error}"))
             };
             let Some(failure) = failure_in(&mut runner)? else { continue };
-            if aim.compare(&failure, self.runtime, &|word| self.runtime.type_names().contains(&word)).0.level
+            if target_failure
+                .compare(&failure, self.runtime, &|word| self.runtime.type_names().contains(&word))
+                .0
+                .level
                 == Match::Same
             {
                 let earlier = baseline.as_mut().map(failure_in).transpose()?.flatten();
@@ -162,14 +174,14 @@ impl<'a> Subject<'a> {
 
     /// Whether a fuzzer reproduces the failure. Its harness must fail with the report's innermost file in the output.
     fn fuzz(&self, directory: &Path) -> Result<bool> {
-        let aim = self.aim()?;
-        let test = fuzzers::command(self.case, directory, &aim.entry().file, self.budget)?;
+        let target_failure = self.target_failure()?;
+        let test = fuzzers::command(self.case, directory, &target_failure.entry().file, self.budget)?;
         let request =
             Request { manifest: &self.manifest, test: &test, report: Some(&self.report), cancel: &NEVER };
         let output = prepare(self.workspace(&self.case.bad)?, request)?.command().run(&[])?;
         let (log, site) = (
             String::from_utf8_lossy(&output.stdout),
-            aim.places().next().map(|it| format!("{}:", it.0.file)),
+            target_failure.production_frames().next().map(|it| format!("{}:", it.0.file)),
         );
         let has_finding = ["Failing input written", "failure while testing seed", "Uncaught Exception"]
             .iter()
@@ -182,12 +194,12 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn tests_of(&self, peer: &str, site: &Path, aim: &Aim) -> Result<Vec<String>> {
+    fn tests_of(&self, peer: &str, site: &Path, target_failure: &TargetFailure) -> Result<Vec<String>> {
         let test = TestCommand { command: "exec python3 \"$@\"".to_owned(), ..TestCommand::default() };
         let request =
             Request { manifest: &self.manifest, test: &test, report: Some(&self.report), cancel: &NEVER };
         let artifact = prepare(self.workspace(&self.case.bad)?, request)?;
-        let (entry, list) = (aim.entry(), artifact.scratch().join("tests.json"));
+        let (entry, list) = (target_failure.entry(), artifact.scratch().join("tests.json"));
         let mut command = artifact.command();
         command.args(["-c", include_str!("peers.py"), peer, &entry.file]).args([site, &list]);
         command.args([u64::from(entry.line.unwrap_or(0)), self.budget.as_secs()].map(|it| it.to_string()));

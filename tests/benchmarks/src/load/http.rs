@@ -66,7 +66,9 @@ impl Client {
                 BufReader::with_capacity(1024, stream)
             }
         };
-        stream.write_all(&[self.dsn.head(start.len() + rest.len()).as_bytes(), start].concat()).await?;
+        let encoding = if start.starts_with(b"\x1f\x8b") { "\r\nContent-Encoding: gzip\r\n" } else { "\r\n" };
+        let request = self.dsn.head(start.len() + rest.len()).replacen("\r\n", encoding, 1);
+        stream.write_all(&[request.as_bytes(), start].concat()).await?;
         stream.write_all(rest).await?;
         let mut head = String::with_capacity(512);
         while !head.ends_with("\r\n\r\n") {

@@ -23,7 +23,10 @@ pub(super) async fn run(subject: &Subject) -> Result<()> {
         sent = size;
         let started = std::time::Instant::now();
         while listed(subject)? < size {
-            ensure!(started.elapsed() < inquest_platform::testing::PATIENCE, "not all programs are listed");
+            ensure!(
+                started.elapsed() < inquest_platform::testing::TEST_TIMEOUT,
+                "not all programs are listed"
+            );
             tokio::time::sleep(SETTLING_TIME / 5).await;
         }
         tokio::time::sleep(SETTLING_TIME).await;

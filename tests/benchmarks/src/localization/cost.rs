@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use inquest_localize_engine::{Formula, Label, Method, Rules, Session, SpectraBuilder, Verdict};
+use inquest_localize_engine::{Formula, Label, LabelKind, Method, Rules, Session, SpectraBuilder};
 
 use super::faults::{Costs, Fault, inspect, inspections};
 
@@ -52,14 +52,14 @@ pub(super) fn run(faults: &[Fault]) -> Result<()> {
 fn inspections_with_wrong_label(mut session: Session, fault: &[u32]) -> Result<usize> {
     let element = session.top(1)[0].element;
     if !fault.contains(&element) {
-        session.label(&[Label { element, verdict: Verdict::Faulty }])?;
+        session.label(&[Label { element, kind: LabelKind::Faulty }])?;
         for _ in 0..MISLED_ROUNDS {
-            if inspect(&mut session, &[fault])?.verdict == Verdict::Faulty {
+            if inspect(&mut session, &[fault])?.kind == LabelKind::Faulty {
                 break;
             }
         }
         session.undo(element)?;
-        session.label(&[Label { element, verdict: Verdict::Clean }])?;
+        session.label(&[Label { element, kind: LabelKind::Clean }])?;
     }
     inspections(&mut session, &[fault])
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use inquest_localize_engine::{Label, Session, Spectra, Verdict, read_spectra};
+use inquest_localize_engine::{Label, LabelKind, Session, Spectra, read_spectra};
 
 pub(super) struct Fault {
     pub(super) set: String,
@@ -61,7 +61,7 @@ pub(super) fn inspect(session: &mut Session, faults: &[&[u32]]) -> Result<Label>
         bail!("a fault is not an element of its spectra")
     };
     let is_faulty = faults.iter().any(|fault| fault.contains(&element));
-    let label = Label { element, verdict: if is_faulty { Verdict::Faulty } else { Verdict::Clean } };
+    let label = Label { element, kind: if is_faulty { LabelKind::Faulty } else { LabelKind::Clean } };
     session.label(&[label])?;
     Ok(label)
 }

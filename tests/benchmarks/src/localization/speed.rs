@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use inquest_localize_engine::{
-    Formula, Label, Method, Rules, Session, Spectra, SpectraBuilder, Test, Verdict,
+    Formula, Label, LabelKind, Method, Rules, Session, Spectra, SpectraBuilder, Test,
 };
 
 use super::faults::Fault;
@@ -82,9 +82,9 @@ pub(super) fn large() -> Result<()> {
         for round in 0..ROUNDS {
             let (started, element) = (Instant::now(), list[0].element);
             match round % 5 {
-                3 => session.label(&[Label { element, verdict: Verdict::Faulty }])?,
+                3 => session.label(&[Label { element, kind: LabelKind::Faulty }])?,
                 4 => session.undo(session.labels()[session.labels().len() - 2].element)?,
-                _ => session.label(&[Label { element, verdict: Verdict::Clean }])?,
+                _ => session.label(&[Label { element, kind: LabelKind::Clean }])?,
             };
             list = session.top(SHOWN_ROWS);
             rounds.push(started.elapsed());

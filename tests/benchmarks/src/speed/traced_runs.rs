@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use inquest_symex_runner::{Input, MAX_INPUT_BYTES, Outcome, Program, Runner, RunnerConfig, Trace};
+use inquest_symex_runner::{ExecutionTrace, Input, MAX_INPUT_BYTES, Outcome, Program, Runner, RunnerConfig};
 
 use super::stopwatch;
 use super::workloads::{Origin, WORKLOADS, Workload};
@@ -85,7 +85,7 @@ fn make(directory: &Path, compiler: &str, level: &str, link_args: &[String]) -> 
 /// Prints the workload's row, and returns its ratios with and without the start-up time.
 fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> anyhow::Result<[f64; 2]> {
     let fixed_args = workload.args.iter().map(|arg| arg.as_bytes().to_vec()).collect();
-    let config = RunnerConfig { fixed_args, rewinds: args.rewind, ..RunnerConfig::default() };
+    let config = RunnerConfig { fixed_args, reuses_process: args.rewind, ..RunnerConfig::default() };
     let mut runner = Runner::start(Arc::new(Program::load(traced)?), config)?;
     let [least, input] = [0, args.input_bytes as usize]
         .map(|bytes| Input { stdin: workload.input(bytes), ..Input::default() });
@@ -96,7 +96,7 @@ fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> any
         "its run time is too close to its start-up time: raise --input-bytes"
     );
 
-    let Trace { nodes, records, truncated, .. } = runner.trace(&input)?;
+    let ExecutionTrace { nodes, records, truncated, .. } = runner.trace(&input)?;
     let whole = full.traced / full.native;
     let net = (full.traced - start.traced) / (full.native - start.native);
     let [native, native_start, traced, traced_start] =

@@ -38,7 +38,7 @@ fn a_kill_loses_nothing_and_resuming_does_not_duplicate_a_crash() {
     );
     assert!(project.read(&format!("{}/trace.txt", crashes[0])).contains("share.c:9"));
     assert!(
-        log.contains("Going on from") && log.contains("-fsanitize=address") && !log.contains('\x1b'),
+        log.contains("Resuming from") && log.contains("-fsanitize=address") && !log.contains('\x1b'),
         "{log}"
     );
 

@@ -102,7 +102,7 @@ fn crashes_that_jobs_find_are_reported_once_and_open_no_investigation() {
     let aimed = generate(&["--reproduce=report.txt", "--input=inputs", "--out=aimed"]);
     let summary = aimed["generated"]["summary"].as_str().unwrap();
     assert!(
-        summary.contains("other crashes met: 1") && summary.contains("\"gone\" is not in this commit"),
+        summary.contains("other crashes found: 1") && summary.contains("\"gone\" is not in this commit"),
         "{summary}"
     );
     let stdins: Vec<_> =

@@ -49,7 +49,7 @@ fn a_directory_is_replayed_and_compared_with_what_it_recorded() {
     let replay = |revision| project.at(revision, inquest(["replay", "crashing", "passing", "--check"]));
     let ran = replay("HEAD~").arg("--lcov=lines.lcov").run();
     assert!(
-        ran.code == Some(1) && ran.stdout.contains("Still crashing: 1. Newly crashing: 0. Mended: 0."),
+        ran.code == Some(1) && ran.stdout.contains("Still crashing: 1. Newly crashing: 0. Fixed: 0."),
         "{ran:?}"
     );
     assert!(project.read("lines.lcov").contains("SF:src/share.c\n"));

@@ -55,8 +55,8 @@ fn a_restore_discards_nothing_without_the_replace_flag() {
         (&good[..good.len() - 1], "cut off"),
         (&flipped, "damaged"),
         (&newer, "format version 3"),
-        (b"a crash report\n", "no backup"),
-        (b"", "no backup"),
+        (b"a crash report\n", "not an Inquest backup"),
+        (b"", "not an Inquest backup"),
     ];
     for (content, cause) in cases {
         let error = server.client(["restore", "-"]).stdin(content).fails_with(1);

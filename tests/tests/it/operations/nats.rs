@@ -77,7 +77,7 @@ async fn a_process_is_not_ready_while_nats_rejects_writes() {
         .await
         .unwrap();
     let (status, reason) = localize.get("/readyz");
-    assert!(status == 503 && reason.contains("takes no writes"), "{reason}");
+    assert!(status == 503 && reason.contains("does not accept writes"), "{reason}");
     context.update_stream(original).await.unwrap();
     assert_eq!(localize.get("/readyz").0, 200);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inquest_platform::testing::PATIENCE;
+use inquest_platform::testing::TEST_TIMEOUT;
 use inquest_tests::{Listener, Server, eventually, files_containing, inquest};
 use serde_json::Value;
 
@@ -121,7 +121,7 @@ fn notifications_restore_into_a_cluster_reach_every_replica_and_are_erased_with_
     receiver.requests.try_iter().for_each(drop);
     PROGRAMS.iter().for_each(|program| send(&new, program, program));
     let told = PROGRAMS.map(|_| {
-        serde_json::from_slice::<Value>(&receiver.requests.recv_timeout(PATIENCE).unwrap().body).unwrap()
+        serde_json::from_slice::<Value>(&receiver.requests.recv_timeout(TEST_TIMEOUT).unwrap().body).unwrap()
     });
     assert!(told.iter().all(|message| message["notification"] == added));
     assert_eq!(

@@ -61,7 +61,10 @@ fn the_doctor_names_what_is_missing() {
         "git clang z3 sandbox data ingest bucket symex localize commitsearch"
     );
     let bare = inquest(["doctor", "tools"]).env("PATH", directory.path()).env("INQUEST_CLANG", "").run();
-    assert!(bare.stderr.contains("see to git, clang") && bare.stdout.contains("install git"), "{bare:?}");
+    assert!(
+        bare.stderr.contains("these checks failed: git, clang") && bare.stdout.contains("install git"),
+        "{bare:?}"
+    );
     let nats = NatsServer::start();
     assert!(inquest(["doctor", "nats", "--nats", &nats.url]).text().contains("with JetStream"));
     inquest(["doctor", "nats", "--nats", &inquest_tests::free_address()]).fails_with(1);
@@ -96,7 +99,7 @@ fn an_unreadable_message_is_listed_replayed_and_discarded() {
     assert_eq!(until("bucket-0-0")["deadLetters"][0]["subject"], "inquest.work.5");
     send(&server, "cart", "pay");
     buckets(&server, 1);
-    assert!(server.client(["doctor", "server"]).fails_with(1).contains("see to bucket"));
+    assert!(server.client(["doctor", "server"]).fails_with(1).contains("these checks failed: bucket"));
 
     server.client(["dead-letters", "replay", "bucket-0-0"]).text();
     assert_eq!(until("bucket-0-1")["deadLetters"].as_array().unwrap().len(), 1);

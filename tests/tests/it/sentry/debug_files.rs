@@ -157,7 +157,7 @@ fn chunks_can_be_uploaded_to_any_replica() {
         assert_eq!(assemble(&sha1(&program.path)), json!({"state": "not_found", "missingChunks": missing}));
         assert_eq!(replica.call("organizations/acme/chunk-upload/", &["-F", form]).status, 200);
     }
-    assert_eq!(assemble(&chunks[0].2)["detail"], "the chunks together do not have the file's checksum");
+    assert_eq!(assemble(&chunks[0].2)["detail"], "the assembled chunks do not match the file's checksum");
     assert_eq!(assemble(&sha1(&program.path))["dif"]["symbolType"], "elf");
     let wrong = chunks[0].1.replace(&chunks[0].2, &chunks[1].2);
     assert!(
@@ -196,7 +196,7 @@ fn an_unusable_file_is_refused_with_its_cause_or_skipped() {
 
     let program = Program::compile("gcc", &["-Wl,--build-id=none"], NULL_WRITE);
     let printed = pipeline.cli(VERSION_3, program.path.parent().unwrap(), "debug-files upload .").text();
-    assert!(printed.contains("Not kept: the file has no build id"), "{printed}");
+    assert!(printed.contains("Not stored: the file has no build id"), "{printed}");
     assert_eq!(formats(&server), [""; 0]);
 
     server.client(["projects", "update", "default", "--upload-mib-per-day", "1"]).text();

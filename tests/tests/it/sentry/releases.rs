@@ -69,7 +69,9 @@ fn a_release_becomes_a_build_once_its_commit_and_its_program_are_known() {
         cli(line).text();
     }
     let notes = || server.client(["builds", "list"]).fails_with(0);
-    assert!(notes().contains("the release shop@1.0 is no build yet: the program \"shop\" is not registered"));
+    assert!(
+        notes().contains("the release shop@1.0 is not a build yet: the program \"shop\" is not registered")
+    );
     server.client(["programs", "register", "shop", "--repo"]).arg(repo.path()).text();
     assert_eq!((build(&server, "1.0"), notes()), ((first.clone(), vec!["canary".to_owned()]), String::new()));
 
@@ -83,7 +85,7 @@ fn a_release_becomes_a_build_once_its_commit_and_its_program_are_known() {
         cli(&format!("releases new --finalize {name}")).text();
     }
     assert_eq!([build(&server, "1.1").0, build(&server, &second).0], [second.clone(), second.clone()]);
-    assert!(notes().contains("shop@1.2 is no build yet: its commit is not known"));
+    assert!(notes().contains("shop@1.2 is not a build yet: its commit is not known"));
 
     assert!(
         cli("releases set-commits shop@1.0 --local")

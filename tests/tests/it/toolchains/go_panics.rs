@@ -131,7 +131,7 @@ fn a_commit_that_only_shortens_a_timer_is_not_blamed_for_the_panic_after_it() {
         \ttime.Sleep(5 * time.Millisecond)\n}\n\nconst delay = time.Minute\n";
     let case = Case::new(&[MODULE, ("shop.go", code)]).broken_by("shop.go", GUARD.0, GUARD.1);
     case.repo.edit("Do not wait so long", "shop.go", "time.Minute", "time.Microsecond");
-    let trace = printed_by(
+    let trace = output_of(
         &case,
         "\"example.invalid/shop\"\n\"time\"",
         "shop.Split(\"pen\"); time.Sleep(time.Second)",
@@ -140,7 +140,7 @@ fn a_commit_that_only_shortens_a_timer_is_not_blamed_for_the_panic_after_it() {
         case.in_clone(
             inquest(["investigate", "-", "--good", "v1", "--no-fix", "--out"]).arg(case.outside("out")),
         )
-        .stdin(&trace),
+        .stdin(trace),
     );
     assert_eq!(answer["reproducer"]["match"], "same", "{answer:#}");
     assert_eq!(answer["finding"], "ambiguous", "{answer:#}");

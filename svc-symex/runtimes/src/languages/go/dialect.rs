@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Script, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Script, TargetFailure};
 
 use crate::instrumented::placement::placement_comment;
 use crate::quoting::{name_parts, quoted, short_escape, unescaped};
@@ -92,7 +92,12 @@ impl Dialect for Go {
         path.ends_with("_test.go")
     }
 
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32) {
         // `go test` passes its own flags to the test's process, and `main` must not see them.
         let resets_args =
             regex!(r"(?m)^ *main\(\)").is_match(&script.text) && !script.text.contains("os.Args =");
@@ -101,7 +106,7 @@ impl Dialect for Go {
         let qualifiers = script.snippet.names.iter().filter(|name| script.text[name.end..].starts_with('.'));
         let packages = qualifiers.map(|name| script.at(name)).filter(|name| !declared.contains(name));
         let imports: BTreeSet<&str> = packages
-            .filter_map(|name| survey.imports.get(name))
+            .filter_map(|name| analysis.imports.get(name))
             .map(String::as_str)
             .chain(["\"testing\""])
             .chain(resets_args.then_some("\"os\""))
@@ -110,10 +115,11 @@ impl Dialect for Go {
             imports.into_iter().partition(|it| !it.contains('.'));
         let groups = [standard, others]
             .map(|group| group.into_iter().flat_map(|it| ["\t", it, "\n"]).collect::<String>());
-        let mut test = format!("{}\nimport (\n{}\n)\n\n", survey.set_up, groups.join("\n").trim_end());
+        let mut test = format!("{}\nimport (\n{}\n)\n\n", analysis.set_up, groups.join("\n").trim_end());
         let (outside, inside) = sections(script);
-        let name: String =
-            name_parts(&aim.entry().function).map(|part| part[..1].to_uppercase() + &part[1..]).collect();
+        let name: String = name_parts(&target_failure.entry().function)
+            .map(|part| part[..1].to_uppercase() + &part[1..])
+            .collect();
         test += &format!("{}func Test{name}DoesNotPanic(t *testing.T) {{\n", with_tabs(&outside, 0));
         if resets_args {
             test += "\tos.Args = os.Args[:1]\n";

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use inquest_manifest::{Tree, split};
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Survey};
-use inquest_symex_syntax::harvest::{Example, GoPackage, go_imports};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
+use inquest_symex_syntax::extract::{Example, GoPackage, go_imports};
 use inquest_symex_syntax::{File, OutlinedFunction};
 
 use super::dialect::{header, is_numeric};
@@ -127,12 +127,13 @@ fn is_exported(name: &str) -> bool {
 pub(super) fn collect(
     source: &Source,
     module: &Module,
-    aim: &Aim,
+    target_failure: &TargetFailure,
     tests: &[String],
     files: &[String],
     end: Instant,
-) -> Survey {
-    let (production, directory) = (Declarations::read(source, files, end), split(&aim.entry().file).0);
+) -> ProjectAnalysis {
+    let (production, directory) =
+        (Declarations::read(source, files, end), split(&target_failure.entry().file).0);
     let mut collector = SeedCollector {
         module,
         packages: BTreeMap::new(),
@@ -149,25 +150,25 @@ pub(super) fn collect(
         collector.available.extend(imported.map(|found| found[1].to_owned()));
     }
     let package = collector.packages.get(directory).cloned().unwrap_or_default();
-    let is_public = package != "main" && is_exported(&aim.entry().function);
+    let is_public = package != "main" && is_exported(&target_failure.entry().function);
     collector.inside = (!is_public).then_some(directory);
     collector.qualifier(directory);
     STANDARD.iter().for_each(|path| drop(collector.import(None, path)));
-    let mut survey = Survey {
+    let mut analysis = ProjectAnalysis {
         set_up: header(directory, &if is_public { format!("{package}_test") } else { package }),
-        stock: COMMON_VALUES.map(str::to_owned).into(),
-        stock_types: COMMON_TYPES.map(str::to_owned).into(),
-        stock_fields: COMMON_FIELDS.map(str::to_owned).into(),
-        ..Survey::default()
+        common_values: COMMON_VALUES.map(str::to_owned).into(),
+        common_types: COMMON_TYPES.map(str::to_owned).into(),
+        common_fields: COMMON_FIELDS.map(str::to_owned).into(),
+        ..ProjectAnalysis::default()
     };
     let parse = |text: String| File::parse(Language::Go, text);
     for file in tests.iter().cloned().filter_map(parse) {
-        survey.guesses.extend(
+        analysis.guessed_calls.extend(
             collector.examples(&production, directory, &[file]).into_iter().rev().map(|it| it.script),
         );
     }
 
-    let mut ranker = SeedRanker::new(aim, &Go);
+    let mut ranker = SeedRanker::new(target_failure, &Go);
     let mut texts =
         ranker.read(source, source.paths().iter().filter(|path| module.has(path) && Go.is_test(path)));
     texts.sort_by_key(|(path, _)| split(path).0 != directory);
@@ -178,21 +179,21 @@ pub(super) fn collect(
         }
         ranker.add_examples(next, collector.examples(&production, next, &files).into_iter());
     }
-    ranker.finish(source, &mut survey);
-    production.survey(aim, &Go, &mut collector, &mut survey);
+    ranker.finish(source, &mut analysis);
+    production.analyse(target_failure, &Go, &mut collector, &mut analysis);
     let is_usable = |name: &str| !is_public || is_exported(name);
-    survey.signatures.retain(|signature| is_usable(&signature.name));
-    survey.members.retain(|member| is_usable(member));
-    web::add_requests(&mut collector, &production, aim, &mut survey);
-    if !is_public && aim.entry().function == "main" {
+    analysis.signatures.retain(|signature| is_usable(&signature.name));
+    analysis.members.retain(|member| is_usable(member));
+    web::add_requests(&mut collector, &production, target_failure, &mut analysis);
+    if !is_public && target_failure.entry().function == "main" {
         // `main` declares its flags on every call, so each run needs a new flag set.
         let flags = "flag.CommandLine = flag.NewFlagSet(\"program\", flag.ContinueOnError)";
         let scripts = COMMAND_LINES
             .map(|words| format!("{flags}\nos.Args = []string{{\"program\", {words}}}\nmain()\n"));
-        survey.guesses.extend(scripts);
+        analysis.guessed_calls.extend(scripts);
     }
-    survey.imports = collector.imports;
-    survey
+    analysis.imports = collector.imports;
+    analysis
 }
 
 impl SeedCollector<'_> {

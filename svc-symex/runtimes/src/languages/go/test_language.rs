@@ -9,9 +9,9 @@ use super::dialect::{Go, TEST_FILE, test_name};
 use super::toolchain::GoToolchain;
 use crate::instrumented::placement::directory_of;
 use crate::instrumented::{InstrumentedRunner, prepare_for_agent};
-use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, RunnerOptions, TestLanguage, Workspace, quote};
 
-impl Scripting for Go {
+impl TestLanguage for Go {
     fn format(&self) -> Format {
         Format::Go
     }
@@ -36,11 +36,11 @@ impl Scripting for Go {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         _: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = prepare_for_agent(workspace, setting, "go", false)?;
-        let toolchain = GoToolchain::new(&mut artifact, setting)?;
+        let mut artifact = prepare_for_agent(workspace, options, "go", false)?;
+        let toolchain = GoToolchain::new(&mut artifact, options)?;
         Ok(Box::new(InstrumentedRunner::new(&Go, artifact, toolchain)))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
 
 use inquest_manifest::{Runtime, Tree, join, split};
-use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, RunOptions, TargetFailure};
 use inquest_symex_syntax::Probes;
 
 use super::dialect::test_name;
@@ -18,7 +18,7 @@ use crate::instrumented::placement::directory_of;
 use crate::instrumented::shapes::{Lifter, Lifting, Shape};
 use crate::instrumented::sites::Sites;
 use crate::instrumented::{Launch, Toolchain};
-use crate::{Artifact, Error, Setting, projects_for, quote};
+use crate::{Artifact, Error, RunnerOptions, projects_for, quote};
 
 const PROBES: Probes = Probes {
     hit: "inquestprobe.Hit($n)",
@@ -34,17 +34,17 @@ const MAX_ROUNDS: usize = 5;
 pub(super) struct GoToolchain<'a>(Batches<GoCompiler<'a>>);
 
 struct GoCompiler<'a> {
-    setting: Setting<'a>,
+    options: RunnerOptions<'a>,
     module: Module,
     /// The directories whose packages are known to compile.
     prepared: HashSet<String>,
 }
 
 impl<'a> GoToolchain<'a> {
-    pub(super) fn new(artifact: &mut Artifact, setting: Setting<'a>) -> Result<Self, Error> {
+    pub(super) fn new(artifact: &mut Artifact, options: RunnerOptions<'a>) -> Result<Self, Error> {
         let workspace = &mut artifact.workspace;
         let projects =
-            projects_for(&workspace.source, &setting.manifest.workdir, Runtime::Go, setting.report);
+            projects_for(&workspace.source, &options.manifest.workdir, Runtime::Go, options.report);
         let directory = projects.first().map(|project| project.directory.clone()).unwrap_or_default();
         let declared = workspace.source.read(&join(&directory, "go.mod")).unwrap_or_default();
         let name = declared_module(&declared).ok_or_else(|| Error::Unusable {
@@ -63,7 +63,7 @@ impl<'a> GoToolchain<'a> {
             include_str!("../../../agent/go/probe.go"),
         )?;
         let module = Module { directory, name, inner };
-        Ok(Self(Batches::new(GoCompiler { setting, module, prepared: HashSet::new() })))
+        Ok(Self(Batches::new(GoCompiler { options, module, prepared: HashSet::new() })))
     }
 }
 
@@ -81,7 +81,7 @@ impl Compiler for GoCompiler<'_> {
     fn prepare(&mut self, artifact: &mut Artifact, test: &str) -> Result<(), Error> {
         let directory = directory_of(test);
         if !self.prepared.contains(directory) {
-            compile(&mut artifact.workspace, self.setting.cancel, directory, "go build -o /dev/null .")?;
+            compile(&mut artifact.workspace, self.options.cancel, directory, "go build -o /dev/null .")?;
             self.prepared.insert(directory.to_owned());
         }
         Ok(())
@@ -128,7 +128,7 @@ impl Compiler for GoCompiler<'_> {
         let binary = quote(workspace.scratch().join(format!("batch-{number}")));
         let inner = quote(format!("{}=-e", self.module.import_path(home)));
         let script = format!("go build -gcflags={inner} -ldflags='-s -w' -o {binary} .");
-        let output = workspace.try_run(program, &script, self.setting.cancel)?;
+        let output = workspace.try_run(program, &script, self.options.cancel)?;
         files.iter().try_for_each(|(path, _)| workspace.source.remove(path))?;
         let mut errors = CompileErrors::new();
         for found in regex!(r"inquest_shape_(\d+)\.go:[\d:]*\s*(.*)")
@@ -188,12 +188,19 @@ impl Toolchain for GoToolchain<'_> {
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Result<Survey, Error> {
-        Ok(seeds::collect(&artifact.workspace.source, &self.0.compiler.module, aim, tests, files, end))
+    ) -> Result<ProjectAnalysis, Error> {
+        Ok(seeds::collect(
+            &artifact.workspace.source,
+            &self.0.compiler.module,
+            target_failure,
+            tests,
+            files,
+            end,
+        ))
     }
 
     fn instrument(
@@ -203,7 +210,7 @@ impl Toolchain for GoToolchain<'_> {
         reported: &[String],
         sites: &mut Sites,
     ) -> Result<(), Error> {
-        let (workspace, GoCompiler { module, setting, .. }) = (&mut artifact.workspace, &self.0.compiler);
+        let (workspace, GoCompiler { module, options, .. }) = (&mut artifact.workspace, &self.0.compiler);
         files.iter().try_for_each(|path| {
             sites.add(&mut workspace.source, path, PROBES, |text| module.with_probe(&text))
         })?;
@@ -213,13 +220,13 @@ impl Toolchain for GoToolchain<'_> {
         let packages: String =
             directories.iter().map(|it| format!(" {}", quote(module.import_path(it)))).collect();
         let found =
-            compile(workspace, setting.cancel, &module.directory, &format!("go list -deps{packages}"));
+            compile(workspace, options.cancel, &module.directory, &format!("go list -deps{packages}"));
         workspace.tolerate(found)?;
         for _ in 0..MAX_ROUNDS {
             let output = workspace.try_run(
                 &module.directory,
                 &format!("go build -o /dev/null{packages}"),
-                setting.cancel,
+                options.cancel,
             )?;
             let log = String::from_utf8_lossy(&output.stdout);
             let refused = regex!(r"(?m)^(?:\./)?(\S+\.go):\d+:.*(?:inquestprobe|overflows|type bool)")
@@ -253,12 +260,12 @@ impl Toolchain for GoToolchain<'_> {
         &mut self,
         artifact: &mut Artifact,
         test: &str,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Result<Launch, String>, Error> {
         Ok(self
             .0
-            .find(artifact, test, wants.is_exact)?
-            .map(|it| it.launch_program(artifact, directory_of(test), wants)))
+            .find(artifact, test, run_options.is_exact)?
+            .map(|it| it.launch_program(artifact, directory_of(test), run_options)))
     }
 
     fn is_generated_test(&self, path: &str) -> bool {

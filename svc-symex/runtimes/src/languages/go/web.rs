@@ -1,6 +1,6 @@
 //! Writes scripts that send a request to an `http.Handler` in the test's own process.
 
-use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
 use serde_json::Value;
 
 use super::Go;
@@ -12,12 +12,14 @@ const MAX_HANDLERS: usize = 4;
 pub(super) fn add_requests(
     writer: &mut dyn ObjectWriter,
     production: &Declarations,
-    aim: &Aim,
-    survey: &mut Survey,
+    target_failure: &TargetFailure,
+    analysis: &mut ProjectAnalysis,
 ) {
     // Each handler is its set-up lines and the function that takes a response writer and a request.
     let mut handlers: Vec<(String, String)> = Vec::new();
-    let entry = |path: &str, name: &str| path == aim.entry().file && name == aim.entry().function;
+    let entry = |path: &str, name: &str| {
+        path == target_failure.entry().file && name == target_failure.entry().function
+    };
     let mut functions: Vec<_> = production.functions().collect();
     // A router fills in path parameters, so routers come before the reported handler itself.
     functions.sort_by_key(|(path, function)| entry(path, &function.name));
@@ -42,7 +44,7 @@ pub(super) fn add_requests(
         }));
     }
     handlers.drain(MAX_HANDLERS.min(handlers.len()).saturating_sub(1)..handlers.len().saturating_sub(1));
-    for request in requests(aim, &survey.tokens) {
+    for request in requests(target_failure, &analysis.tokens) {
         let body = match &request.body {
             Value::Null => String::new(),
             Value::String(text) => text.clone(),
@@ -59,6 +61,6 @@ pub(super) fn add_requests(
         let scripts = handlers
             .iter()
             .map(|(set_up, handler)| format!("{set_up}{lines}{handler}(httptest.NewRecorder(), request)\n"));
-        if request.is_replay { &mut survey.replays } else { &mut survey.guesses }.extend(scripts);
+        if request.is_replay { &mut analysis.replays } else { &mut analysis.guessed_calls }.extend(scripts);
     }
 }

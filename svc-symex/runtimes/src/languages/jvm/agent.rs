@@ -13,7 +13,7 @@ use super::{Asm, jdk};
 use crate::channel::Channel;
 use crate::instrumented::batches::{CompileErrors, Compiler};
 use crate::instrumented::shapes::{Lift, Lifter, Lifting, Shape};
-use crate::{Artifact, Error, Setting, Workspace, quote};
+use crate::{Artifact, Error, RunnerOptions, Workspace, quote};
 
 const SOURCES: [(&str, &str); 7] = [
     Asm::CLASS_FILES,
@@ -45,7 +45,7 @@ impl Agent {
     /// Compiles the agent, unless its classes are cached from an earlier commit.
     pub(super) fn new(
         workspace: &mut Workspace,
-        Setting { report, cancel, .. }: Setting,
+        RunnerOptions { report, cancel, .. }: RunnerOptions,
     ) -> Result<Self, Error> {
         let jdk = jdk(&workspace.host);
         let asm = Asm::find(jdk.as_deref(), workspace.host.home().as_deref()).map_err(Error::Request)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Script, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Script, TargetFailure};
 use inquest_symex_syntax::StatementSpan;
 
 use crate::instrumented::placement::{directory_of, placement_comment};
@@ -103,7 +103,12 @@ impl Dialect for Jvm {
         path == TEST_FILE || regex!(r"(^|/)src/(\w*[tT]est\w*|it|jmh)/|^tests?/").is_match(path)
     }
 
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32) {
         let (members, body) = sections(script);
         let declared: Vec<&str> = script.snippet.declared.iter().map(|name| script.at(name)).collect();
         let free = names_in(&members)
@@ -112,18 +117,18 @@ impl Dialect for Jvm {
         let imports: BTreeSet<&String> = free
             .map(|it| it.0)
             .chain([TEST_ANNOTATION])
-            .filter_map(|name| survey.imports.get(name))
+            .filter_map(|name| analysis.imports.get(name))
             .collect();
         let imports: String = imports.into_iter().flat_map(|line| [line, "\n"]).collect();
         let public = if imports.contains("jupiter") { "" } else { "public " };
-        let words = name_parts(&aim.entry().function).chain(["Does", "Not", "Throw"]);
+        let words = name_parts(&target_failure.entry().function).chain(["Does", "Not", "Throw"]);
         let name: String = words
             .enumerate()
             .map(|(at, word)| if at == 0 { word.to_lowercase() } else { word.to_owned() })
             .collect();
         let start = format!(
             "{}{imports}\n{public}class {CLASS} {{\n{}{INDENT}@Test\n{INDENT}{public}void {}() throws Exception {{\n",
-            survey.set_up,
+            analysis.set_up,
             indented(&members, 1),
             name.trim_start_matches(|it: char| it.is_ascii_digit())
         );

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use inquest_manifest::{Tree, join, split};
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Survey};
-use inquest_symex_syntax::harvest::{Example, JavaClass, java_imports};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
+use inquest_symex_syntax::extract::{Example, JavaClass, java_imports};
 use inquest_symex_syntax::{File, Outline, OutlinedFunction, OutlinedParameter};
 
 use super::classes::{Class, CompiledFile, Method, simple_name};
@@ -66,27 +66,37 @@ struct SeedCollector<'a> {
 pub(super) fn collect(
     source: &Source,
     compiled: &[CompiledFile],
-    aim: &Aim,
+    target_failure: &TargetFailure,
     tests: &[String],
     end: Instant,
-) -> Survey {
+) -> ProjectAnalysis {
     let mut files: Vec<&CompiledFile> = compiled.iter().filter(|file| !file.path.is_empty()).collect();
-    files.sort_by_key(|file| (file.path != aim.entry().file, aim.places().all(|it| it.0.file != file.path)));
-    let entry =
-        files.first().filter(|file| file.path == aim.entry().file).and_then(|file| file.classes.first());
+    files.sort_by_key(|file| {
+        (
+            file.path != target_failure.entry().file,
+            target_failure.production_frames().all(|it| it.0.file != file.path),
+        )
+    });
+    let entry = files
+        .first()
+        .filter(|file| file.path == target_failure.entry().file)
+        .and_then(|file| file.classes.first());
     let package = entry.map_or("", Class::package);
     let classes: Vec<&Class> = files.iter().flat_map(|file| &file.classes).collect();
-    let module = aim.entry().file.split_once("src/").map_or("", |(module, _)| module.trim_end_matches('/'));
-    let mut survey = Survey {
+    let module =
+        target_failure.entry().file.split_once("src/").map_or("", |(module, _)| module.trim_end_matches('/'));
+    let mut analysis = ProjectAnalysis {
         set_up: header(
             join(module, &format!("src/test/java/{}", package.replace('.', "/"))).trim_end_matches('/'),
             package,
         ),
-        stock: COMMON_VALUES.map(str::to_owned).into(),
-        stock_types: COMMON_TYPES.map(str::to_owned).into(),
-        stock_fields: COMMON_FIELDS.map(str::to_owned).into(),
-        obstacle: entry.is_none().then(|| format!("the build produced no class for {}", aim.entry().file)),
-        ..Survey::default()
+        common_values: COMMON_VALUES.map(str::to_owned).into(),
+        common_types: COMMON_TYPES.map(str::to_owned).into(),
+        common_fields: COMMON_FIELDS.map(str::to_owned).into(),
+        load_error: entry
+            .is_none()
+            .then(|| format!("the build produced no class for {}", target_failure.entry().file)),
+        ..ProjectAnalysis::default()
     };
     let paths = source
         .paths()
@@ -101,10 +111,10 @@ pub(super) fn collect(
         parsed: HashMap::new(),
     };
     for file in tests.iter().filter_map(|text| File::parse(Language::Java, text.clone())) {
-        survey.guesses.extend(collector.examples(&file).into_iter().rev().map(|it| it.script));
+        analysis.guessed_calls.extend(collector.examples(&file).into_iter().rev().map(|it| it.script));
     }
 
-    let mut ranker = SeedRanker::new(aim, &Jvm);
+    let mut ranker = SeedRanker::new(target_failure, &Jvm);
     let texts = ranker.read(source, paths);
     let annotation = texts
         .iter()
@@ -123,27 +133,30 @@ pub(super) fn collect(
             ranker.add_examples(path, collector.examples(&file).into_iter());
         }
     }
-    ranker.finish(source, &mut survey);
+    ranker.finish(source, &mut analysis);
 
-    let production =
-        Declarations(files.iter().map(|file| (&*file.path, collector.outline(file, aim))).collect());
-    production.survey(aim, &Jvm, &mut collector, &mut survey);
+    let production = Declarations(
+        files.iter().map(|file| (&*file.path, collector.outline(file, target_failure))).collect(),
+    );
+    production.analyse(target_failure, &Jvm, &mut collector, &mut analysis);
     for (path, main) in
-        production.entries(aim).filter(|(_, entry)| entry.name == "main" && entry.owner.is_none())
+        production.entries(target_failure).filter(|(_, entry)| entry.name == "main" && entry.owner.is_none())
     {
         let callee = collector.callee(path, main).unwrap_or_default();
-        survey.guesses.extend(COMMAND_LINES.map(|words| format!("{callee}(new String[] {{{words}}});\n")));
+        analysis
+            .guessed_calls
+            .extend(COMMAND_LINES.map(|words| format!("{callee}(new String[] {{{words}}});\n")));
     }
     let simple = |names: &[&str]| names.iter().map(|name| simple_name(name).to_owned()).collect();
-    survey.bases = collector
+    analysis.bases = collector
         .samples
         .bases
         .iter()
         .map(|(class, bases)| (simple_name(class).to_owned(), simple(bases)))
         .collect();
-    survey.imports = collector.samples.import_lines();
-    survey.imports.insert(TEST_ANNOTATION.to_owned(), annotation.to_owned());
-    survey
+    analysis.imports = collector.samples.import_lines();
+    analysis.imports.insert(TEST_ANNOTATION.to_owned(), annotation.to_owned());
+    analysis
 }
 
 impl SeedCollector<'_> {
@@ -168,10 +181,10 @@ impl SeedCollector<'_> {
         let mut missing: BTreeSet<&str> = BTreeSet::new();
         for import in [file].iter().chain(&others).flat_map(|it| java_imports(it)) {
             let full = import.trim_start_matches("static").trim();
-            let is_of_tests = FRAMEWORKS.iter().any(|it| full.starts_with(it))
+            let is_test_code = FRAMEWORKS.iter().any(|it| full.starts_with(it))
                 || full.split('.').any(|it| self.test_paths.contains_key(it));
             match full.strip_suffix(".*") {
-                _ if is_of_tests => drop(missing.insert(simple_name(full))),
+                _ if is_test_code => drop(missing.insert(simple_name(full))),
                 None => self.samples.import(import),
                 Some(whole) => {
                     members_of(&self.samples.classes, whole).iter().for_each(|it| self.samples.import(it))
@@ -197,7 +210,7 @@ impl SeedCollector<'_> {
         examples
     }
 
-    fn outline(&self, file: &CompiledFile, aim: &Aim) -> Outline {
+    fn outline(&self, file: &CompiledFile, target_failure: &TargetFailure) -> Outline {
         let mut outline = Outline::default();
         for class in &file.classes {
             let name = simple_name(&class.name);
@@ -205,8 +218,8 @@ impl SeedCollector<'_> {
             outline.classes.push(name.to_owned());
             // A method that is not public is used only if it is the report's entry point.
             let is_entry = |it: &Method| {
-                file.path == aim.entry().file
-                    && [&*it.name, name].contains(&&*aim.entry().function)
+                file.path == target_failure.entry().file
+                    && [&*it.name, name].contains(&&*target_failure.entry().function)
                     && !it.is_private()
             };
             let is_seen = self.samples.classes.iter().any(|it| it.name == class.name);

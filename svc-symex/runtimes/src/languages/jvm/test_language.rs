@@ -9,9 +9,9 @@ use super::dialect::{CLASS, Jvm, TEST_FILE, module_of};
 use super::toolchain::JvmToolchain;
 use crate::instrumented::placement::directory_of;
 use crate::instrumented::{InstrumentedRunner, prepare_for_agent};
-use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, RunnerOptions, TestLanguage, Workspace, quote};
 
-impl Scripting for Jvm {
+impl TestLanguage for Jvm {
     fn format(&self) -> Format {
         Format::Java
     }
@@ -46,11 +46,11 @@ impl Scripting for Jvm {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         _: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = prepare_for_agent(workspace, setting, "java", true)?;
-        let toolchain = JvmToolchain::new(&mut artifact, setting)?;
+        let mut artifact = prepare_for_agent(workspace, options, "java", true)?;
+        let toolchain = JvmToolchain::new(&mut artifact, options)?;
         Ok(Box::new(InstrumentedRunner::new(&Jvm, artifact, toolchain)))
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use inquest_manifest::{Tree, split};
 use inquest_stacktrace::{Frame, PathIndex};
-use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, RunOptions, TargetFailure};
 
 use super::agent::{Agent, SHAPE_PREFIX, class_of};
 use super::classes::CompiledFile;
@@ -14,7 +14,7 @@ use super::seeds;
 use crate::instrumented::batches::Batches;
 use crate::instrumented::sites::Sites;
 use crate::instrumented::{AgentLimits, Launch, Toolchain};
-use crate::{Artifact, Error, Setting};
+use crate::{Artifact, Error, RunnerOptions};
 
 pub(super) struct JvmToolchain {
     batches: Batches<Agent>,
@@ -34,8 +34,8 @@ fn is_production_code(path: &str) -> bool {
 }
 
 impl JvmToolchain {
-    pub(super) fn new(artifact: &mut Artifact, setting: Setting) -> Result<Self, Error> {
-        let batches = Batches::new(Agent::new(&mut artifact.workspace, setting)?);
+    pub(super) fn new(artifact: &mut Artifact, options: RunnerOptions) -> Result<Self, Error> {
+        let batches = Batches::new(Agent::new(&mut artifact.workspace, options)?);
         let index =
             PathIndex::new(artifact.workspace.source.paths().iter().filter(|path| is_production_code(path)));
         Ok(Self { batches, index, located: HashMap::new(), compiled: None })
@@ -84,15 +84,15 @@ impl Toolchain for JvmToolchain {
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Result<Survey, Error> {
+    ) -> Result<ProjectAnalysis, Error> {
         // The time limit is for reading the tests, so instrumentation does not count against it.
         let time = end.saturating_duration_since(Instant::now());
         let compiled = self.compiled(artifact, files)?;
-        Ok(seeds::collect(&artifact.workspace.source, compiled, aim, tests, Instant::now() + time))
+        Ok(seeds::collect(&artifact.workspace.source, compiled, target_failure, tests, Instant::now() + time))
     }
 
     fn instrument(
@@ -121,16 +121,16 @@ impl Toolchain for JvmToolchain {
         &mut self,
         artifact: &mut Artifact,
         test: &str,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Result<Launch, String>, Error> {
         // Tests read their files from the module's directory.
         let directory = Some(module_of(test)).filter(|it| artifact.workspace.source.resolve(it).is_some());
-        Ok(self.batches.find(artifact, test, wants.is_exact)?.map(|compiled| {
+        Ok(self.batches.find(artifact, test, run_options.is_exact)?.map(|compiled| {
             let class = format!("{}.{}", package_of(test), class_of(compiled.batch, compiled.position));
             Launch {
                 command: self.batches.compiler.runner.clone(),
                 directory: directory.unwrap_or_default().to_owned(),
-                request: compiled.request(class.trim_start_matches('.'), wants),
+                request: compiled.request(class.trim_start_matches('.'), run_options),
                 loads: String::new(),
             }
         }))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use inquest_manifest::{Tree, split};
 use inquest_symex_calls::Dialect;
-use inquest_symex_syntax::harvest::{Example, Import, JavaScriptFile};
+use inquest_symex_syntax::extract::{Example, Import, JavaScriptFile};
 use inquest_symex_syntax::{File, OutlinedFunction};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use inquest_manifest::split;
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Script, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Script, TargetFailure};
 
 use crate::quoting::{quoted, short_escape, unescaped};
 
@@ -100,15 +100,22 @@ impl Dialect for Node {
             || directory.split('/').any(|part| TEST_DIRECTORIES.contains(&part))
     }
 
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
-        let framework = Framework::of(&survey.set_up);
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32) {
+        let framework = Framework::of(&analysis.set_up);
         let imports: BTreeSet<_> =
-            script.free_names().into_iter().filter_map(|name| survey.imports.get(name)).collect();
-        let mut test = survey.set_up.clone();
+            script.free_names().into_iter().filter_map(|name| analysis.imports.get(name)).collect();
+        let mut test = analysis.set_up.clone();
         test.extend(imports.into_iter().flat_map(|line| [line, "\n"]));
-        let subject =
-            Some(&*aim.entry().function).filter(|it| !["", "exports"].contains(it)).unwrap_or("the call");
-        let title = self.literal(&format!("{subject} does not throw {}", aim.exception().kind), "");
+        let subject = Some(&*target_failure.entry().function)
+            .filter(|it| !["", "exports"].contains(it))
+            .unwrap_or("the call");
+        let title =
+            self.literal(&format!("{subject} does not throw {}", target_failure.exception().kind), "");
         let (parameter, ending) = if framework.package == "tape" { ("t", "  t.end();\n") } else { ("", "") };
         let function = if framework.package == "mocha" { "it" } else { "test" };
         test += &format!(

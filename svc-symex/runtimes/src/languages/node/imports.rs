@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use inquest_manifest::Tree;
 use inquest_symex_calls::Dialect;
-use inquest_symex_syntax::harvest::Import;
+use inquest_symex_syntax::extract::Import;
 
 use super::Node;
 use super::layout::{Layout, is_module};

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use inquest_manifest::{Runtime, Tree, split};
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
 use inquest_symex_syntax::File;
-use inquest_symex_syntax::harvest::Import;
+use inquest_symex_syntax::extract::Import;
 use serde_json::Value;
 
 use super::collector::SeedCollector;
@@ -51,12 +51,12 @@ const COMMON_VALUES: [&str; 26] = [
 pub(super) fn collect(
     source: &Source,
     layout: &Layout,
-    aim: &Aim,
+    target_failure: &TargetFailure,
     tests: &[String],
     files: &[String],
     end: Instant,
-) -> Survey {
-    let entry = &aim.entry().file;
+) -> ProjectAnalysis {
+    let entry = &target_failure.entry().file;
     let around: Vec<&Value> =
         layout.packages.iter().filter(|(it, _)| entry.starts_with(*it)).map(|it| it.1).collect();
     let uses = |name: &str| {
@@ -68,22 +68,23 @@ pub(super) fn collect(
         || layout.packages.get("").is_some_and(|root| root["type"] == "module")
         || (entry.ends_with("js") && source.read(entry).is_some_and(|text| is_module(&text)));
     let mut collector = SeedCollector { source, layout, imports: Imports::new(source, layout, uses_import) };
-    let mut survey = Survey {
+    let mut analysis = ProjectAnalysis {
         set_up: framework.header(),
-        stock: COMMON_VALUES.map(str::to_owned).into(),
-        ..Survey::default()
+        common_values: COMMON_VALUES.map(str::to_owned).into(),
+        ..ProjectAnalysis::default()
     };
     if framework.is_imported {
         let export =
             if framework.package == "tape" { uses_import.then_some("default") } else { Some("test") };
         let import = Import { module: framework.package.to_owned(), export: export.map(str::to_owned) };
-        survey.set_up += &(collector.imports.line("test", &import) + "\n");
+        analysis.set_up += &(collector.imports.line("test", &import) + "\n");
     }
     for file in tests.iter().filter_map(|test| File::parse(Language::JavaScript, test.clone())) {
-        survey.guesses.extend(collector.examples("", &file).into_iter().rev().map(|it| it.script));
+        analysis.guessed_calls.extend(collector.examples("", &file).into_iter().rev().map(|it| it.script));
     }
 
-    let (production, mut ranker) = (Declarations::read(source, files, end), SeedRanker::new(aim, &Node));
+    let (production, mut ranker) =
+        (Declarations::read(source, files, end), SeedRanker::new(target_failure, &Node));
     let is_example = |path: &str| path.split('/').any(|part| part.starts_with("example"));
     let is_wanted = |path: &&String| {
         let is_code =
@@ -101,11 +102,11 @@ pub(super) fn collect(
             ranker.add_strings(path, &file);
         }
     }
-    ranker.finish(source, &mut survey);
-    production.survey(aim, &Node, &mut collector, &mut survey);
-    web::add_requests(&mut collector, aim, files, &mut survey);
-    survey.imports = collector.imports.lines;
-    survey
+    ranker.finish(source, &mut analysis);
+    production.analyse(target_failure, &Node, &mut collector, &mut analysis);
+    web::add_requests(&mut collector, target_failure, files, &mut analysis);
+    analysis.imports = collector.imports.lines;
+    analysis
 }
 
 /// Extracts the code blocks of a Markdown document. Each block becomes its imports followed by a test.

@@ -7,9 +7,9 @@ use inquest_symex_calls::Runner;
 use super::dialect::{Framework, Node, TEST_FILE};
 use super::toolchain::NodeToolchain;
 use crate::instrumented::{InstrumentedRunner, prepare_for_agent};
-use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace};
+use crate::{ConcolicEngine, Error, RunnerOptions, TestLanguage, Workspace};
 
-impl Scripting for Node {
+impl TestLanguage for Node {
     fn format(&self) -> Format {
         Format::Node
     }
@@ -35,11 +35,11 @@ impl Scripting for Node {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         _: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = prepare_for_agent(workspace, setting, "node", false)?;
-        let toolchain = NodeToolchain::new(&mut artifact, setting)?;
+        let mut artifact = prepare_for_agent(workspace, options, "node", false)?;
+        let toolchain = NodeToolchain::new(&mut artifact, options)?;
         Ok(Box::new(InstrumentedRunner::new(&Node, artifact, toolchain)))
     }
 }

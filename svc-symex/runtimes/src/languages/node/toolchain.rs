@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use inquest_manifest::{Runtime, Tree};
 use inquest_stacktrace::Frame;
-use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, RunOptions, TargetFailure};
 use inquest_symex_syntax::Probes;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use super::layout::Layout;
 use super::{Node, seeds, source_maps};
 use crate::instrumented::sites::Sites;
 use crate::instrumented::{Launch, Toolchain, background_wait};
-use crate::{Artifact, Error, Setting, Source, projects_for};
+use crate::{Artifact, Error, RunnerOptions, Source, projects_for};
 
 macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../agent/node/", $name)))),*] };
@@ -32,14 +32,14 @@ const PROBES: Probes = Probes {
 const LOADING_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct NodeToolchain<'a> {
-    setting: Setting<'a>,
+    runner_options: RunnerOptions<'a>,
     layout: Layout,
     command: Vec<String>,
     has_built: bool,
 }
 
 impl<'a> NodeToolchain<'a> {
-    pub(super) fn new(artifact: &mut Artifact, setting: Setting<'a>) -> Result<Self, Error> {
+    pub(super) fn new(artifact: &mut Artifact, runner_options: RunnerOptions<'a>) -> Result<Self, Error> {
         let workspace = &mut artifact.workspace;
         for (name, text) in AGENT {
             workspace.write(&format!("node/{name}"), text)?;
@@ -48,7 +48,7 @@ impl<'a> NodeToolchain<'a> {
         // The heap limit stops a test that exhausts memory early.
         let options = ["node", "--max-old-space-size=1024", "--no-warnings"].map(str::to_owned);
         let command = options.into_iter().chain(places.map(|it| it.to_string_lossy().into_owned())).collect();
-        Ok(Self { setting, layout: Layout::of(&workspace.source), command, has_built: false })
+        Ok(Self { runner_options, layout: Layout::of(&workspace.source), command, has_built: false })
     }
 
     /// Rewrites a test's imports for files that are in another directory at this commit.
@@ -64,7 +64,8 @@ impl<'a> NodeToolchain<'a> {
 
     /// Runs the project's build, at most once. Returns whether it ran.
     fn run_build(&mut self, artifact: &mut Artifact) -> bool {
-        let (Setting { manifest, report, cancel }, workspace) = (self.setting, &mut artifact.workspace);
+        let (RunnerOptions { manifest, report, cancel }, workspace) =
+            (self.runner_options, &mut artifact.workspace);
         let projects = projects_for(&workspace.source, &manifest.workdir, Runtime::Node, report);
         let directory = projects.first().map_or("", |project| &project.directory);
         let script = build_script(workspace, directory, &projects)
@@ -109,12 +110,12 @@ impl Toolchain for NodeToolchain<'_> {
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Result<Survey, Error> {
-        Ok(seeds::collect(&artifact.workspace.source, &self.layout, aim, tests, files, end))
+    ) -> Result<ProjectAnalysis, Error> {
+        Ok(seeds::collect(&artifact.workspace.source, &self.layout, target_failure, tests, files, end))
     }
 
     fn instrument(
@@ -127,9 +128,9 @@ impl Toolchain for NodeToolchain<'_> {
         files.iter().try_for_each(|path| sites.add(&mut artifact.workspace.source, path, PROBES, |text| text))
     }
 
-    fn loading_test(&self, aim: &Aim) -> Option<String> {
+    fn loading_test(&self, target_failure: &TargetFailure) -> Option<String> {
         // Load the innermost file, because the outermost one often starts a program when it is loaded.
-        let (innermost, _) = aim.places().next()?;
+        let (innermost, _) = target_failure.production_frames().next()?;
         Some(format!("import * as code from {};\n", Node.literal(&format!("./{}", innermost.file), "")))
     }
 
@@ -141,20 +142,21 @@ impl Toolchain for NodeToolchain<'_> {
         &mut self,
         artifact: &mut Artifact,
         test: &str,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Result<Launch, String>, Error> {
         let (imports, rest) = test.split_at(test.find("\n\n").unwrap_or(test.len()));
         let imports = self.with_present_files(&artifact.workspace.source, imports);
-        let request = |source: &str, wants: Wants| {
+        let request = |source: &str, run_options: RunOptions| {
             let [milliseconds, background_wait] =
-                [wants.timeout, background_wait(wants)].map(|it| it.as_millis() as u64);
-            json!({ "source": source, "milliseconds": milliseconds, "lingering": background_wait, "comparisons": wants.comparisons })
+                [run_options.timeout, background_wait(run_options)].map(|it| it.as_millis() as u64);
+            json!({ "source": source, "milliseconds": milliseconds, "lingering": background_wait, "comparisons": run_options.comparisons })
         };
         Ok(Ok(Launch {
             command: self.command.clone(),
             directory: String::new(),
-            request: request(&format!("{imports}{rest}"), wants).to_string(),
-            loads: request(&imports, Wants { timeout: LOADING_TIMEOUT, ..Wants::default() }).to_string(),
+            request: request(&format!("{imports}{rest}"), run_options).to_string(),
+            loads: request(&imports, RunOptions { timeout: LOADING_TIMEOUT, ..RunOptions::default() })
+                .to_string(),
         }))
     }
 

@@ -2,8 +2,8 @@
 //! process.
 
 use inquest_manifest::Tree;
-use inquest_symex_calls::{Aim, Dialect, Survey};
-use inquest_symex_syntax::harvest::Import;
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
+use inquest_symex_syntax::extract::Import;
 use serde_json::Value;
 
 use super::Node;
@@ -13,7 +13,12 @@ use crate::instrumented::requests::{HttpRequest, requests};
 
 const MAX_FILES: usize = 200;
 
-pub(super) fn add_requests(collector: &mut SeedCollector, aim: &Aim, files: &[String], survey: &mut Survey) {
+pub(super) fn add_requests(
+    collector: &mut SeedCollector,
+    target_failure: &TargetFailure,
+    files: &[String],
+    analysis: &mut ProjectAnalysis,
+) {
     let Some(application) = files.iter().take(MAX_FILES).find_map(|path| application_in(collector, path))
     else {
         return;
@@ -23,9 +28,9 @@ pub(super) fn add_requests(collector: &mut SeedCollector, aim: &Aim, files: &[St
         collector.imports.add("", module, import).unwrap_or_default()
     };
     let modules = (built_in("http"), built_in("stream"));
-    for request in requests(aim, &survey.tokens) {
+    for request in requests(target_failure, &analysis.tokens) {
         let script = script_of(&request, &application, &modules);
-        if request.is_replay { &mut survey.replays } else { &mut survey.guesses }.push(script);
+        if request.is_replay { &mut analysis.replays } else { &mut analysis.guessed_calls }.push(script);
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use inquest_proto::v1::TestCommand;
 use inquest_stacktrace::{Format, Frame, RelatedStack, Role, Trace};
 use inquest_symex_calls::{
-    self as calls, Aim, Compared, Observation, Place, RanLines, Runner, Survey, Wants,
+    self as calls, ExecutedLines, Observation, ObservedComparison, ProjectAnalysis, ReportFrame, RunOptions,
+    Runner, TargetFailure,
 };
 use inquest_symex_search::Outcome;
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::dialect::{Python, TEST_FILE, TEST_PREFIX};
 use crate::channel::Channel;
-use crate::{Artifact, Error, Request, Setting, Workspace, prepare};
+use crate::{Artifact, Error, Request, RunnerOptions, Workspace, prepare};
 
 macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../agent/inquest_agent/", $name, ".py")))),*] };
@@ -62,7 +63,7 @@ struct Process {
 #[derive(Deserialize)]
 struct SeedsResponse {
     #[serde(flatten)]
-    survey: Survey,
+    analysis: ProjectAnalysis,
     /// Two lists of code to preload: code that the project needs, and code that only makes tests start faster.
     #[serde(default)]
     preload: [Vec<String>; 2],
@@ -79,10 +80,10 @@ struct RunResponse {
     features: Vec<u64>,
     depth: u32,
     agreement: u32,
-    comparisons: Vec<Compared>,
+    comparisons: Vec<ObservedComparison>,
     gaps: Vec<(u64, f64)>,
     types: BTreeMap<String, Vec<String>>,
-    lines: Vec<RanLines>,
+    lines: Vec<ExecutedLines>,
     output: String,
 }
 
@@ -105,7 +106,7 @@ impl Process {
 impl Agent {
     pub(super) fn start(
         workspace: Workspace,
-        Setting { manifest, report, cancel }: Setting,
+        RunnerOptions { manifest, report, cancel }: RunnerOptions,
     ) -> Result<Self, Error> {
         let test = TestCommand { command: COMMAND.to_owned(), ..TestCommand::default() };
         let artifact = prepare(workspace, Request { manifest, test: &test, report, cancel })?;
@@ -150,13 +151,18 @@ impl Agent {
 }
 
 impl Runner for Agent {
-    fn aim(&mut self, report: &Trace) -> Option<Aim> {
-        Aim::new(report, &self.artifact.workspace.source, &Python)
+    fn target_failure(&mut self, report: &Trace) -> Option<TargetFailure> {
+        TargetFailure::new(report, &self.artifact.workspace.source, &Python)
     }
 
-    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
-        let context = &aim.report.context;
-        let frame = |location: Place| {
+    fn analyse(
+        &mut self,
+        target_failure: &TargetFailure,
+        tests: &[String],
+        time: Duration,
+    ) -> Result<ProjectAnalysis, calls::Error> {
+        let context = &target_failure.report.context;
+        let frame = |location: ReportFrame| {
             let (known, frame) = (
                 context.of_frame(location.position.0, location.position.1),
                 location.own.unwrap_or(location.reported),
@@ -170,26 +176,28 @@ impl Runner for Agent {
                 "is_last": location.is_last, "is_library": is_library,
             })
         };
-        let places: Vec<Value> = aim.places().map(|(_, location)| frame(location)).collect();
+        let places: Vec<Value> =
+            target_failure.production_frames().map(|(_, location)| frame(location)).collect();
         let approaches = self.ask(json!({ "do": "aim", "frames": places }), time)?;
-        let mut frames: Vec<Value> = aim.frames().filter(|location| location.is_last).map(frame).collect();
+        let mut frames: Vec<Value> =
+            target_failure.frames().filter(|location| location.is_last).map(frame).collect();
         frames.reverse();
         let request = json!({
-            "do": "survey", "frames": frames, "message": aim.exception().message, "request": context.request,
+            "do": "survey", "frames": frames, "message": target_failure.exception().message, "request": context.request,
             "details": context.details, "tests": tests, "reading_seconds": time.as_secs_f64(),
         });
         // Importing the project does not count against the time for reading its tests.
-        let SeedsResponse { mut survey, preload: [needed, useful], error, end } =
+        let SeedsResponse { mut analysis, preload: [needed, useful], error, end } =
             self.ask(request, time + LOADING_TIMEOUT)?;
         if let Some(error) = error {
             return Err(format!("the project's tests cannot be read: {}", error.trim_end()).into());
         }
         let early_exit = end.map(|end| format!("the process {end} while importing it"));
-        survey.obstacle =
+        analysis.load_error =
             if early_exit.is_some() { early_exit } else { self.preload(&needed, LOADING_TIMEOUT)? };
         self.preload(&useful, time / 4)?;
-        survey.approaches = approaches;
-        Ok(survey)
+        analysis.approaches = approaches;
+        Ok(analysis)
     }
 
     fn warm_up(&mut self, test: &str) -> Result<(), calls::Error> {
@@ -206,8 +214,8 @@ impl Runner for Agent {
         Ok(())
     }
 
-    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
-        let Wants { timeout, is_fresh, comparisons, types, lines, output, .. } = wants;
+    fn run(&mut self, test: &str, run_options: RunOptions) -> Result<Observation, calls::Error> {
+        let RunOptions { timeout, is_fresh, comparisons, types, lines, output, .. } = run_options;
         let fresh = is_fresh || self.process.runs_in_worker >= RUNS_PER_WORKER;
         self.process.runs_in_worker = if fresh { 1 } else { self.process.runs_in_worker + 1 };
         let timeout =
@@ -231,7 +239,7 @@ impl Runner for Agent {
             (end, _) => {
                 self.process.runs_in_worker = 0;
                 let within_limits = if end == "hung" { Outcome::TimedOut } else { Outcome::Killed(SIGKILL) };
-                self.process.channel.child.take_breach().map_or(within_limits, Outcome::of_limit)
+                self.process.channel.child.take_exceeded_limit().map_or(within_limits, Outcome::of_limit)
             }
         };
         let message =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use inquest_manifest::split;
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Script, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Script, TargetFailure};
 
 use crate::quoting::{name_parts, quoted, short_escape, unescaped};
 
@@ -106,27 +106,35 @@ impl Dialect for Python {
             .is_match(line)
     }
 
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32) {
         let mut imports = BTreeSet::new();
         for name in script.free_names().into_iter().chain(script.snippet.awaits.then_some("asyncio")) {
             let prefix = format!("{name}.");
             let submodules =
-                survey.imports.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+                analysis.imports.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
             let mut used =
                 submodules.filter(|(key, _)| script.text.contains(*key)).map(|(_, it)| it).peekable();
             // Importing a submodule imports its package too.
             match used.peek() {
                 Some(_) => imports.extend(used),
-                None => imports.extend(survey.imports.get(name)),
+                None => imports.extend(analysis.imports.get(name)),
             }
         }
         let (plain, named): (Vec<&String>, Vec<&String>) =
             imports.into_iter().partition(|it| it.starts_with("import "));
         let imports: String = plain.into_iter().chain(named).flat_map(|line| [line, "\n"]).collect();
-        let parts: Vec<&str> =
-            [&survey.set_up, &imports].into_iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
-        let kind = aim.exception().kind.rsplit('.').next().unwrap_or_default();
-        let name = snake_case(&format!("{} does not raise {kind}", aim.entry().function));
+        let parts: Vec<&str> = [&analysis.set_up, &imports]
+            .into_iter()
+            .map(String::as_str)
+            .filter(|it| !it.is_empty())
+            .collect();
+        let kind = target_failure.exception().kind.rsplit('.').next().unwrap_or_default();
+        let name = snake_case(&format!("{} does not raise {kind}", target_failure.entry().function));
         let mut test = format!(
             "{}{}{TEST_PREFIX}{name}():\n",
             parts.join("\n"),

@@ -7,9 +7,9 @@ use inquest_symex_calls::Runner;
 
 use super::agent::Agent;
 use super::dialect::{Python, TEST_FILE};
-use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace};
+use crate::{ConcolicEngine, Error, RunnerOptions, TestLanguage, Workspace};
 
-impl Scripting for Python {
+impl TestLanguage for Python {
     fn format(&self) -> Format {
         Format::Python
     }
@@ -40,9 +40,9 @@ impl Scripting for Python {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         _: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error> {
-        Ok(Box::new(Agent::start(workspace, setting)?))
+        Ok(Box::new(Agent::start(workspace, options)?))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Script, Survey};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Script, TargetFailure};
 
 use super::header::{Header, Placement};
 use crate::quoting::{name_parts, names_in, quoted, unescaped};
@@ -68,33 +68,39 @@ impl Dialect for Rust {
         path == TEST_FILE || regex!(r"(^|/)(benches|examples|fuzz|tests?)/|(^|/|_)tests?\.rs$").is_match(path)
     }
 
-    fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
+    fn write_test(
+        &self,
+        script: &Script,
+        analysis: &ProjectAnalysis,
+        target_failure: &TargetFailure,
+    ) -> (String, u32) {
         // Drop a final `unwrap` or `expect`: an error returned by the last call is not a failure at any commit.
         let body =
             regex!(r#"\.(?:unwrap\(\)|unwrap_err\(\)|expect\("[^"]*"\));\n$"#).replace(&script.text, ";\n");
-        let helper = survey.imports.get(HELPER_KEY).map_or("", String::as_str);
+        let helper = analysis.imports.get(HELPER_KEY).map_or("", String::as_str);
         let declared: Vec<&str> = script.snippet.declared.iter().map(|name| script.at(name)).collect();
         let mut imports = BTreeSet::new();
         for code in [helper, &body] {
             for (name, follows_dot) in names_in(code) {
                 let follows_path = code[..name.as_ptr().addr() - code.as_ptr().addr()].ends_with("::");
                 imports.extend(match follows_dot || follows_path {
-                    true => survey.imports.get(&format!(".{name}")),
-                    false => survey.imports.get(name).filter(|_| {
+                    true => analysis.imports.get(&format!(".{name}")),
+                    false => analysis.imports.get(name).filter(|_| {
                         !declared.contains(&name)
                             || name.starts_with(char::is_lowercase) && code.contains(&format!("{name}("))
                     }),
                 });
             }
         }
-        let is_inside = matches!(Header::of(&survey.set_up).placement, Placement::Unit(_));
+        let is_inside = matches!(Header::of(&analysis.set_up).placement, Placement::Unit(_));
         let imports: String = is_inside
             .then_some("use super::*;")
             .into_iter()
             .chain(imports.into_iter().map(String::as_str))
             .flat_map(|line| [line, "\n"])
             .collect();
-        let name: String = name_parts(&aim.entry().function).map(|word| word.to_lowercase() + "_").collect();
+        let name: String =
+            name_parts(&target_failure.entry().function).map(|word| word.to_lowercase() + "_").collect();
         let opening = if script.snippet.awaits { "#[tokio::test]\nasync fn" } else { "#[test]\nfn" };
         let start = format!(
             "{imports}{}{helper}{opening} {}does_not_panic() {{\n",
@@ -102,15 +108,15 @@ impl Dialect for Rust {
             name.trim_start_matches(|it: char| it.is_ascii_digit())
         );
         let (first_line, test) = (
-            survey.set_up.lines().count() + start.lines().count() + 1,
+            analysis.set_up.lines().count() + start.lines().count() + 1,
             format!("{start}{}}}\n", indented(&body)),
         );
         match is_inside {
             true => (
-                format!("{}#[cfg(test)]\nmod reproducer {{\n{}}}\n", survey.set_up, indented(&test)),
+                format!("{}#[cfg(test)]\nmod reproducer {{\n{}}}\n", analysis.set_up, indented(&test)),
                 first_line as u32 + 2,
             ),
-            false => (format!("{}{test}", survey.set_up), first_line as u32),
+            false => (format!("{}{test}", analysis.set_up), first_line as u32),
         }
     }
 }

@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use inquest_manifest::{Tree, join};
 use inquest_source::Language;
-use inquest_symex_calls::{Aim, Dialect, Survey};
-use inquest_symex_syntax::harvest::{Example, RustFile, rust_documentation_tests};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, TargetFailure};
+use inquest_symex_syntax::extract::{Example, RustFile, rust_documentation_tests};
 use inquest_symex_syntax::{File, OutlinedFunction};
 
 use super::dialect::{HELPER_KEY, Rust};
@@ -62,20 +62,20 @@ fn owned(module: Vec<&str>) -> Vec<String> {
 /// Collects the seeds. It also returns the header for a build without the default features.
 pub(super) fn collect(
     source: &Source,
-    aim: &Aim,
+    target_failure: &TargetFailure,
     tests: &[String],
     files: &[String],
     end: Instant,
-) -> (Survey, Option<Header>) {
-    let (entry, package) = (aim.entry(), Package::of(source, &aim.entry().file));
+) -> (ProjectAnalysis, Option<Header>) {
+    let (entry, package) = (target_failure.entry(), Package::of(source, &target_failure.entry().file));
     let program = package.as_ref().and_then(|it| it.program_of(source, &entry.file));
     let Some((package, target)) =
         package.as_ref().and_then(|it| Some((it, program.or(it.library.as_ref())?)))
     else {
         return (
-            Survey {
-                obstacle: Some(format!("no Cargo package contains {}", entry.file)),
-                ..Survey::default()
+            ProjectAnalysis {
+                load_error: Some(format!("no Cargo package contains {}", entry.file)),
+                ..ProjectAnalysis::default()
             },
             None,
         );
@@ -88,27 +88,27 @@ pub(super) fn collect(
     let mut production = Declarations::read(source, &files, end);
     let starts_program = program.is_some() && entry.function == "main";
     // With a single frame, a private function shows only where the panic happened, not the entry point.
-    let is_private =
-        aim.report.frames.len() > 1 && production.entries(aim).next().is_some_and(|it| it.1.is_private);
+    let is_private = target_failure.report.frames.len() > 1
+        && production.entries(target_failure).next().is_some_and(|it| it.1.is_private);
     let is_inside = !starts_program && (program.is_some() || is_private);
     let placement = if is_inside {
         Placement::Unit(entry.file.clone())
     } else {
         Placement::Integration(package.directory.clone())
     };
-    let [header, minimal] = profile::headers(source, package, target, aim, placement);
+    let [header, minimal] = profile::headers(source, package, target, target_failure, placement);
     // A search at an earlier commit uses the build settings of the tests that it starts from.
     let header = tests
         .first()
         .map_or(header.clone(), |test| Header { placement: header.placement, ..Header::of(test) });
-    let mut survey = Survey {
+    let mut analysis = ProjectAnalysis {
         set_up: header.to_string(),
-        stock: COMMON_VALUES.map(str::to_owned).into(),
-        ..Survey::default()
+        common_values: COMMON_VALUES.map(str::to_owned).into(),
+        ..ProjectAnalysis::default()
     };
     let edition = package.manifest["package"].get("edition");
     if !is_inside && !starts_program && edition.is_none_or(|it| it.as_str() == Some("2015")) {
-        survey.set_up += &format!("extern crate {};\n\n", target.name);
+        analysis.set_up += &format!("extern crate {};\n\n", target.name);
     }
 
     production.0.iter_mut().for_each(|(path, outline)| {
@@ -145,12 +145,12 @@ pub(super) fn collect(
         factories,
         helpers: helpers_of(source, &package.directory),
     };
-    for (path, function) in production.entries(aim) {
+    for (path, function) in production.entries(target_failure) {
         collector
             .reference(path, function.owner.as_ref().or(function.class.as_ref()).unwrap_or(&function.name));
     }
 
-    let mut ranker = SeedRanker::new(aim, &Rust);
+    let mut ranker = SeedRanker::new(target_failure, &Rust);
     let is_of_package = |path: &&String| {
         let is_readme = ["README.md", &join(&package.directory, "README.md")].contains(&&***path);
         is_readme || (path.ends_with(".rs") && path.starts_with(&package.directory))
@@ -158,58 +158,59 @@ pub(super) fn collect(
     let texts = ranker.read(source, source.paths().iter().filter(is_of_package));
     if starts_program {
         let readable = tests.iter().map(String::as_str).chain(texts.iter().map(|it| &*it.1));
-        survey.guesses = programs::command_lines(&target.name, readable);
+        analysis.guessed_calls = programs::command_lines(&target.name, readable);
     }
     for file in tests.iter().filter(|_| !starts_program).cloned().filter_map(parse) {
         let module = target.module_of(&entry.file).filter(|_| is_inside).map(owned);
-        survey
-            .guesses
+        analysis
+            .guessed_calls
             .extend(collector.examples(&file, module.as_deref(), true).into_iter().rev().map(|it| it.script));
     }
     for (path, text) in texts.into_iter().take_while(|_| Instant::now() < end) {
-        let (module, is_of_tests) = (target.module_of(path).map(owned), Rust.is_test(path));
+        let (module, is_test_code) = (target.module_of(path).map(owned), Rust.is_test(path));
         let mut parts: Vec<_> = rust_documentation_tests(&text, path.ends_with(".md"))
             .into_iter()
             .map(|it| (it, None, true))
             .collect();
-        match text.find("#[cfg(test)]").filter(|_| !is_of_tests) {
+        match text.find("#[cfg(test)]").filter(|_| !is_test_code) {
             _ if path.contains("examples/") => {
                 parts.push((text.replacen("fn main(", "#[test] fn main(", 1), None, true))
             }
-            start if is_of_tests || start.is_some() || text.contains("#[test]") => {
-                parts.push((text, module.as_deref(), is_of_tests))
+            start if is_test_code || start.is_some() || text.contains("#[test]") => {
+                parts.push((text, module.as_deref(), is_test_code))
             }
             _ => {}
         }
-        for (file, module, is_of_tests) in parts
+        for (file, module, is_test_code) in parts
             .into_iter()
-            .filter_map(|(text, module, is_of_tests)| Some((parse(text)?, module, is_of_tests)))
+            .filter_map(|(text, module, is_test_code)| Some((parse(text)?, module, is_test_code)))
         {
             ranker.add_strings(path, &file);
             ranker.add_examples(
                 path,
-                collector.examples(&file, module, is_of_tests).into_iter().filter(|_| !starts_program),
+                collector.examples(&file, module, is_test_code).into_iter().filter(|_| !starts_program),
             );
         }
     }
-    ranker.finish(source, &mut survey);
-    let guesses = survey.guesses.len();
-    production.survey(aim, &Rust, &mut collector, &mut survey);
+    ranker.finish(source, &mut analysis);
+    let guessed_calls = analysis.guessed_calls.len();
+    production.analyse(target_failure, &Rust, &mut collector, &mut analysis);
     if starts_program {
-        survey.guesses.truncate(guesses);
-        (survey.signatures, survey.templates, survey.members) = Default::default();
-        survey.stock =
-            survey.tokens.iter().map(|token| Rust.literal(token, "")).chain(["\"1\"".to_owned()]).collect();
+        analysis.guessed_calls.truncate(guessed_calls);
+        (analysis.signatures, analysis.templates, analysis.members) = Default::default();
+        analysis.common_values =
+            analysis.tokens.iter().map(|token| Rust.literal(token, "")).chain(["\"1\"".to_owned()]).collect();
     }
     // `fmt` and `drop` cannot be called as plain methods.
-    for text in survey.guesses.iter_mut().chain(survey.templates.iter_mut().map(|it| &mut it.text)) {
+    for text in analysis.guessed_calls.iter_mut().chain(analysis.templates.iter_mut().map(|it| &mut it.text))
+    {
         *text = regex!(r"subject\.fmt\(.*\)")
             .replace(text, "subject.to_string()")
             .replace("subject.drop()", "drop(subject)");
     }
-    survey.imports = collector.names.import_lines();
-    survey.imports.extend(starts_program.then(|| (HELPER_KEY.to_owned(), programs::helper(&target.name))));
-    (survey, Some(minimal))
+    analysis.imports = collector.names.import_lines();
+    analysis.imports.extend(starts_program.then(|| (HELPER_KEY.to_owned(), programs::helper(&target.name))));
+    (analysis, Some(minimal))
 }
 
 fn helpers_of(source: &Source, directory: &str) -> Vec<(Vec<String>, File)> {
@@ -232,7 +233,7 @@ impl SeedCollector<'_> {
     }
 
     /// Extracts the scripts of a file that use only names that a generated test can access.
-    fn examples(&mut self, file: &File, module: Option<&[String]>, is_of_tests: bool) -> Vec<Example> {
+    fn examples(&mut self, file: &File, module: Option<&[String]>, is_test_code: bool) -> Vec<Example> {
         let mut renamed = self.names.of_file(file, self.own, module);
         let is_used = |(functions, helper): &&(Vec<String>, File)| {
             helper.text() != file.text()
@@ -250,7 +251,7 @@ impl SeedCollector<'_> {
         let mut examples = RustFile {
             file,
             helpers: &helpers,
-            is_of_tests,
+            is_test_code,
             rename: &rename,
             quote: &quote,
             sample: &sample,

@@ -9,9 +9,9 @@ use super::dialect::{Rust, TEST_FILE};
 use super::header::{Header, Placement};
 use super::toolchain::RustToolchain;
 use crate::instrumented::{InstrumentedRunner, prepare_for_agent};
-use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, RunnerOptions, TestLanguage, Workspace, quote};
 
-impl Scripting for Rust {
+impl TestLanguage for Rust {
     fn format(&self) -> Format {
         Format::Rust
     }
@@ -58,11 +58,11 @@ impl Scripting for Rust {
     fn start<'a>(
         &self,
         workspace: Workspace,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         engine: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = prepare_for_agent(workspace, setting, "cargo", false)?;
-        let toolchain = RustToolchain::new(&mut artifact, setting, engine)?;
+        let mut artifact = prepare_for_agent(workspace, options, "cargo", false)?;
+        let toolchain = RustToolchain::new(&mut artifact, options, engine)?;
         Ok(Box::new(InstrumentedRunner::new(&Rust, artifact, toolchain)))
     }
 }

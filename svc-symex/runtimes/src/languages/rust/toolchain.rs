@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use inquest_manifest::{Tree, split};
 use inquest_stacktrace::Frame;
-use inquest_symex_calls::{Aim, Dialect, Replacements, Script, Survey, Wants};
+use inquest_symex_calls::{Dialect, ProjectAnalysis, Replacements, RunOptions, Script, TargetFailure};
 
 use super::compiler::{AGENT_TEST, BATCH_DIRECTORY, RustCompiler, package_of};
 use super::dialect::Rust;
@@ -15,7 +15,7 @@ use super::{concolic, seeds};
 use crate::instrumented::batches::Batches;
 use crate::instrumented::sites::Sites;
 use crate::instrumented::{AgentLimits, Launch, Toolchain};
-use crate::{Artifact, ConcolicEngine, Error, Setting, Source, in_repository};
+use crate::{Artifact, ConcolicEngine, Error, RunnerOptions, Source, in_repository};
 
 pub(super) struct RustToolchain<'a> {
     batches: Batches<RustCompiler<'a>>,
@@ -29,11 +29,11 @@ pub(super) struct RustToolchain<'a> {
 impl<'a> RustToolchain<'a> {
     pub(super) fn new(
         artifact: &mut Artifact,
-        setting: Setting<'a>,
+        options: RunnerOptions<'a>,
         engine: Option<Box<dyn ConcolicEngine + 'a>>,
     ) -> Result<Self, Error> {
         Ok(Self {
-            batches: Batches::new(RustCompiler::new(&mut artifact.workspace, setting.cancel)?),
+            batches: Batches::new(RustCompiler::new(&mut artifact.workspace, options.cancel)?),
             engine,
             minimal: None,
             directory: None,
@@ -96,29 +96,39 @@ impl Toolchain for RustToolchain<'_> {
     fn collect_seeds(
         &mut self,
         artifact: &mut Artifact,
-        aim: &Aim,
+        target_failure: &TargetFailure,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Result<Survey, Error> {
-        let (survey, minimal) = seeds::collect(&artifact.workspace.source, aim, tests, files, end);
+    ) -> Result<ProjectAnalysis, Error> {
+        let (analysis, minimal) =
+            seeds::collect(&artifact.workspace.source, target_failure, tests, files, end);
         self.minimal = minimal;
-        Ok(survey)
+        Ok(analysis)
     }
 
-    fn build(&mut self, artifact: &mut Artifact, aim: &Aim, survey: &mut Survey) -> Result<(), Error> {
+    fn build(
+        &mut self,
+        artifact: &mut Artifact,
+        target_failure: &TargetFailure,
+        analysis: &mut ProjectAnalysis,
+    ) -> Result<(), Error> {
         let Some((minimal, empty)) =
             self.minimal.take().zip(Script::parse(Rust.language(), "();".to_owned()))
         else {
             return Ok(());
         };
-        let mut attempt =
-            |survey: &Survey| self.batches.compile(artifact, &[Rust.write_test(&empty, survey, aim).0], true);
-        match attempt(survey) {
+        let mut attempt = |analysis: &ProjectAnalysis| {
+            self.batches.compile(artifact, &[Rust.write_test(&empty, analysis, target_failure).0], true)
+        };
+        match attempt(analysis) {
             Err(error) if error.is_caused_by_commit() => {
-                survey.set_up =
-                    survey.set_up.replacen(&Header::of(&survey.set_up).to_string(), &minimal.to_string(), 1);
-                attempt(survey).map_err(|_| error)
+                analysis.set_up = analysis.set_up.replacen(
+                    &Header::of(&analysis.set_up).to_string(),
+                    &minimal.to_string(),
+                    1,
+                );
+                attempt(analysis).map_err(|_| error)
             }
             built => built,
         }
@@ -166,15 +176,15 @@ impl Toolchain for RustToolchain<'_> {
         &mut self,
         artifact: &mut Artifact,
         test: &str,
-        wants: Wants,
+        run_options: RunOptions,
     ) -> Result<Result<Launch, String>, Error> {
         let header = Header::of(test);
         let (header, directory) = match self.directory.take().filter(|it| it.0 == header) {
             Some(known) => self.directory.insert(known),
             None => self.directory.insert((header, package_of(&artifact.workspace.source, test)?.directory)),
         };
-        Ok(self.batches.find(artifact, test, wants.is_exact)?.map(|compiled| {
-            let mut launch = compiled.launch_program(artifact, directory, wants);
+        Ok(self.batches.find(artifact, test, run_options.is_exact)?.map(|compiled| {
+            let mut launch = compiled.launch_program(artifact, directory, run_options);
             if let Placement::Unit(_) = header.placement {
                 launch.command.extend([AGENT_TEST, "--nocapture", "--test-threads=1"].map(str::to_owned));
             }

@@ -32,7 +32,7 @@ pub struct RustFile<'a> {
     /// The test files whose functions this file uses.
     pub helpers: &'a [&'a File],
     /// Whether the whole file is test code, and not only its `#[cfg(test)]` modules.
-    pub is_of_tests: bool,
+    pub is_test_code: bool,
     /// Returns the script's name for something that the tests do not declare, or `None` to keep the name.
     pub rename: &'a dyn Fn(&str) -> Option<String>,
     /// Rewrites any string literal as an ordinary one-line literal.
@@ -95,28 +95,28 @@ impl RustFile<'_> {
         let mut examples = Vec::new();
         let items = self.helpers.iter().flat_map(|file| file.root().children());
         let functions: Vec<Code> = items.filter(|it| it.kind() == "function_item" && !is_test(*it)).collect();
-        self.add_module(self.file.root(), self.is_of_tests, &functions, &mut examples);
+        self.add_module(self.file.root(), self.is_test_code, &functions, &mut examples);
         examples
     }
 
     fn add_module<'f>(
         &self,
         module: Code<'f>,
-        is_of_tests: bool,
+        is_test_code: bool,
         outer: &[Code<'f>],
         examples: &mut Vec<Example>,
     ) {
         let (tests, others): (Vec<Code>, Vec<Code>) =
             module.children().into_iter().partition(|it| is_test(*it));
         let is_shared = |it: &&Code| it.is(it.grammar().definitions) || it.is(&["const_item", "static_item"]);
-        let own = others.iter().filter(is_shared).filter(|it| is_of_tests || it.is_for_tests());
+        let own = others.iter().filter(is_shared).filter(|it| is_test_code || it.is_for_tests());
         let shared: Vec<Code> = outer.iter().chain(own).copied().collect();
         if !tests.is_empty() {
             examples.extend(scripts(self, &shared, &tests));
         }
         for inner in others.into_iter().filter(|it| it.kind() == "mod_item") {
             if let Some(body) = inner.field("body") {
-                self.add_module(body, is_of_tests || inner.is_for_tests(), &shared, examples);
+                self.add_module(body, is_test_code || inner.is_for_tests(), &shared, examples);
             }
         }
     }
@@ -235,12 +235,12 @@ mod tests {
 
     use super::*;
 
-    fn scripts_of(text: &str, is_of_tests: bool) -> Vec<String> {
+    fn scripts_of(text: &str, is_test_code: bool) -> Vec<String> {
         let file = &File::parse(Language::Rust, text.to_owned()).unwrap();
         let tests = RustFile {
             helpers: &[],
             file,
-            is_of_tests,
+            is_test_code,
             rename: &|_| None,
             quote: &str::to_owned,
             sample: &|_| "1".to_owned(),
