@@ -64,6 +64,19 @@ impl Repository {
         Ok(changes)
     }
 
+    /// The edits that restore the test files which were changed or deleted between two commits.
+    pub fn edits_restoring_tests(&self, old: CommitId, new: CommitId) -> Result<Edits> {
+        let mut edits = Edits::new();
+        for change in self.changed_files(Some(self.commit(old)?.tree), self.commit(new)?.tree)? {
+            if Role::of(change.path()) == Role::Test
+                && let Some(text) = self.text_at(old, change.path())?
+            {
+                edits.insert(change.path().to_owned(), Some(text.into_bytes()));
+            }
+        }
+        Ok(edits)
+    }
+
     pub(crate) fn object(&self, kind: EntryKind, content: &[u8]) -> Result<(EntryKind, ObjectId)> {
         Ok((kind, self.git.write_blob(content)?.detach()))
     }

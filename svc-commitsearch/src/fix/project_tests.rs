@@ -13,15 +13,53 @@ const MAX_NAMED: usize = 3;
 
 impl Checker<'_, '_> {
     pub(super) fn check_project_tests(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
+        let result = self.compare_project_tests(fixed)?;
+        if result.outcome.status() != v1::stage_outcome::Status::Succeeded {
+            return Ok(result);
+        }
+        // A fix may rightly correct a test, so this weakens the result and does not reject the fix.
+        let names = self.tests_broken_unless_edited(fixed)?;
+        if names.is_empty() {
+            return Ok(result);
+        }
+        let summary = format!(
+            "it changes or deletes {} that would otherwise fail: {}",
+            counted(names.len(), "test"),
+            listed(&names)
+        );
+        Ok(StageOutcome::partial(summary).into())
+    }
+
+    /// The tests that the fix would break if it had left the project's test files as they were.
+    fn tests_broken_unless_edited(&mut self, fixed: CommitId) -> Result<Vec<String>, Halt> {
+        let (repository, bad) = (self.tester.bug.repository, self.tester.bug.bad);
+        let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
+        let edits = repository.edits_restoring_tests(bad, fixed).map_err(unreadable)?;
+        if edits.is_empty() {
+            return Ok(Vec::new());
+        }
+        let with_old_tests =
+            self.run_project_tests(repository.draft(fixed, &edits).map_err(unreadable)?, "first")?;
+        if with_old_tests.failed_tests.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(regressions(&self.project_tests_at_bad()?, &[with_old_tests]).unwrap_or_default())
+    }
+
+    fn project_tests_at_bad(&mut self) -> Result<CheckResult, Halt> {
+        let result = match self.tests_at_bad.take() {
+            Some(known) => known,
+            None => self.run_project_tests(self.tester.bug.bad, "first")?,
+        };
+        Ok(self.tests_at_bad.insert(result).clone())
+    }
+
+    fn compare_project_tests(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         let mut with_fix = vec![self.run_project_tests(fixed, "first")?];
         if with_fix[0].outcome() == Outcome::Passed {
             return Ok(StageOutcome::succeeded("the project's tests pass").into());
         }
-        let at_bad = match self.tests_at_bad.clone() {
-            Some(known) => known,
-            None => self.run_project_tests(self.tester.bug.bad, "first")?,
-        };
-        self.tests_at_bad = Some(at_bad.clone());
+        let at_bad = self.project_tests_at_bad()?;
         if regressions(&at_bad, &with_fix).is_some()
             && let Some(base) = self.later_base(fixed)?
             && regressions(&self.run_project_tests(base, "first")?, &with_fix).is_none()
@@ -43,12 +81,8 @@ impl Checker<'_, '_> {
                 StageOutcome::failed(format!("the project's tests do worse with it: {}", last.summary))
             }
             Some(names) => {
-                let more = if names.len() > MAX_NAMED { " and others" } else { "" };
-                let named = names[..names.len().min(MAX_NAMED)].join(", ");
-                StageOutcome::failed(format!(
-                    "it breaks {} of the project: {named}{more}",
-                    counted(names.len(), "test")
-                ))
+                let count = counted(names.len(), "test");
+                StageOutcome::failed(format!("it breaks {count} of the project: {}", listed(names)))
             }
             None if at_bad.outcome() == Outcome::Passed => {
                 StageOutcome::succeeded("the project's tests pass, though not every time")
@@ -104,4 +138,9 @@ fn regressions(at_bad: &CheckResult, with_fix: &[CheckResult]) -> Option<Vec<Str
     let works = |run: &CheckResult| has_passed(run) || !run.failed_tests.is_empty();
     let is_worse = !names.is_empty() || has_passed(at_bad) || !with_fix.iter().any(works);
     (is_worse && works(at_bad) && !with_fix.iter().any(has_passed)).then_some(names)
+}
+
+fn listed(names: &[String]) -> String {
+    let more = if names.len() > MAX_NAMED { " and others" } else { "" };
+    names[..names.len().min(MAX_NAMED)].join(", ") + more
 }

@@ -186,6 +186,13 @@ fn a_patch_that_hides_the_failure_or_fixes_too_little_or_breaks_something_is_rej
         "tests/test_shop.py::test_weight",
     );
 
+    // Deleting the test that it breaks does not let the same change pass unnoticed.
+    write(case.repo.path(), &[("tests/test_shop.py", TESTS.split("\n\ndef test_weight").next().unwrap())]);
+    let edited = check(&case, &answer, &[mended, ("/ 1000", "/ 100")]);
+    let tests = edited["checks"].as_array().unwrap().last().unwrap();
+    let names_it = tests["summary"].as_str().unwrap().contains("tests/test_shop.py::test_weight");
+    assert!(tests["status"] == "partial" && names_it, "{edited:#}");
+
     // An exception handler that returns the old result is a valid fix, and an unrelated handler is allowed.
     let handler = (LOOKUP, "    try:\n        return rates[kind]\n    except KeyError:\n        return 1\n");
     let elsewhere = (
