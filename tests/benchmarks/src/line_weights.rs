@@ -29,7 +29,8 @@ pub(crate) fn fit<'s, const N: usize>(
     for _ in 0..STEPS {
         let mut gradient: [f64; N] = std::array::from_fn(|at| penalty * (start[at] - weights[at]));
         for sample in samples.clone().filter(|sample| sample.suspects.iter().any(|it| it.is_faulty)) {
-            let (of_faulty, of_all) = (sample.mean_clues(&weights, true), sample.mean_clues(&weights, false));
+            let (of_faulty, of_all) =
+                (sample.mean_features(&weights, true), sample.mean_features(&weights, false));
             (0..N).for_each(|at| gradient[at] += sample.weight * (of_faulty[at] - of_all[at]));
         }
         for at in 0..N {
@@ -50,7 +51,7 @@ impl<const N: usize> Sample<N> {
     }
 
     /// Returns the mean of the lines' features, weighted by their odds.
-    fn mean_clues(&self, weights: &[f64; N], only_faulty: bool) -> [f64; N] {
+    fn mean_features(&self, weights: &[f64; N], only_faulty: bool) -> [f64; N] {
         let (mut sums, mut all) = ([0.0; N], 0.0);
         for suspect in self.suspects.iter().filter(|it| it.is_faulty || !only_faulty) {
             let odds = suspect.log_odds(weights).exp();

@@ -20,7 +20,7 @@ pub(crate) use runtime::Runtime;
 static BUILT_IN: LazyLock<(RuleLayer, Similarity)> =
     LazyLock::new(|| read::built_in(include_str!("built_in.toml")).expect("the built-in rules are valid"));
 
-/// Compiled rules. `docs/grouping.md` describes their syntax.
+/// Compiled rules. `docs/guides/grouping.md` describes their syntax.
 #[derive(Debug)]
 pub struct Rules {
     project: RuleLayer,

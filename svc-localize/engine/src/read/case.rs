@@ -5,13 +5,13 @@
 pub(super) struct Case {
     pub(super) class: String,
     pub(super) name: String,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: TestStatus,
     /// The text of the failure, which usually includes a stack.
     pub(super) failure: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Outcome {
+pub(super) enum TestStatus {
     #[default]
     Passed,
     Failed,

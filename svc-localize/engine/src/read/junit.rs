@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::case::{Case, Outcome};
+use super::case::{Case, TestStatus};
 use super::xml::{self, Node};
 use super::{Coverage, ReadError, TextFile};
 use crate::spectra::{MAX_TESTS, check_limit};
@@ -32,7 +32,7 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
             }
             (Node::Open("testcase", attributes), _) => {
                 let is_off = ["notrun", "disabled", "skipped"].contains(&attributes.text("status").as_str());
-                let outcome = if is_off { Outcome::Skipped } else { Outcome::Passed };
+                let outcome = if is_off { TestStatus::Skipped } else { TestStatus::Passed };
                 let (class, name) = (attributes.text("classname"), attributes.text("name"));
                 case = Some(Case {
                     class: class.trim().into(),
@@ -42,18 +42,18 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
                 });
             }
             (Node::Open("failure" | "error", _), Some(case)) => {
-                (case.outcome, is_in_failure) = (Outcome::Failed, true)
+                (case.outcome, is_in_failure) = (TestStatus::Failed, true)
             }
             (Node::Close("failure" | "error"), _) => is_in_failure = false,
             (Node::Text(text), Some(case)) if is_in_failure => {
                 let room = MAX_FAILURE_BYTES.saturating_sub(case.failure.len());
                 case.failure.push_str(&text[..text.floor_char_boundary(room)]);
             }
-            (Node::Open(name, _), Some(case)) if case.outcome != Outcome::Failed => match name {
+            (Node::Open(name, _), Some(case)) if case.outcome != TestStatus::Failed => match name {
                 "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun" => {
-                    case.outcome = Outcome::Flaky
+                    case.outcome = TestStatus::Flaky
                 }
-                "skipped" => case.outcome = Outcome::Skipped,
+                "skipped" => case.outcome = TestStatus::Skipped,
                 _ => {}
             },
             (Node::Close("testcase"), _) => {
@@ -75,8 +75,8 @@ pub(super) fn read(text: TextFile, coverage: &mut Coverage) -> Result<(), ReadEr
 fn fail_earlier_attempts(cases: &mut [Case], last_attempts: &HashMap<String, usize>) {
     for position in 0..cases.len() {
         let last = last_attempts[&cases[position].full_name()];
-        if position < last && cases[position].outcome == Outcome::Passed {
-            cases[position].outcome = Outcome::Failed;
+        if position < last && cases[position].outcome == TestStatus::Passed {
+            cases[position].outcome = TestStatus::Failed;
         }
     }
 }

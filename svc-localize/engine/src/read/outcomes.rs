@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use inquest_stacktrace::PathIndex;
 
-use super::case::{Case, Outcome};
+use super::case::{Case, TestStatus};
 use super::format::Format;
 use super::{Coverage, LoadedSpectra, ReadError};
 use crate::{SpectraError, Test};
@@ -41,7 +41,7 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<LoadedS
     for name in failing {
         let unknown = || ReadError::UnknownTest { name: name.clone(), example: cases[0].full_name() };
         let (found, _) = names.find(name, &cases).ok_or_else(unknown)?;
-        found.iter().for_each(|&case| cases[case].outcome = Outcome::Failed);
+        found.iter().for_each(|&case| cases[case].outcome = TestStatus::Failed);
     }
 
     // Runs of the same tests, such as runs from several shards, are merged into one row.
@@ -58,7 +58,8 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<LoadedS
             continue;
         };
         let with = |outcome| found.iter().map(|&case| &cases[case]).find(|case| case.outcome == outcome);
-        if let (false, Some(passed), Some(failed)) = (is_family, with(Outcome::Passed), with(Outcome::Failed))
+        if let (false, Some(passed), Some(failed)) =
+            (is_family, with(TestStatus::Passed), with(TestStatus::Failed))
         {
             return Err(ReadError::Ambiguous {
                 covered: name.clone(),
@@ -89,12 +90,12 @@ fn build_spectra(
     let paths = PathIndex::new(coverage.files.iter().map(|file| &file.path));
     let has_run: HashSet<usize> = rows.keys().flat_map(|found| found.iter().copied()).collect();
     let lost =
-        (0..cases.len()).filter(|case| cases[*case].outcome == Outcome::Failed && !has_run.contains(case));
+        (0..cases.len()).filter(|case| cases[*case].outcome == TestStatus::Failed && !has_run.contains(case));
     let lost = lost.map(|case| (vec![case], (cases[case].full_name(), Vec::new())));
     let (mut tests, mut flaky, mut uncovered) = (Vec::new(), Vec::new(), Vec::new());
     for (found, (name, mut covered)) in rows.into_iter().chain(lost) {
         let any = |outcome| found.iter().any(|&case| cases[case].outcome == outcome);
-        if any(Outcome::Failed) {
+        if any(TestStatus::Failed) {
             if covered.is_empty() {
                 uncovered.push(name.clone());
             }
@@ -105,9 +106,9 @@ fn build_spectra(
                 })?;
             }
             tests.extend((!covered.is_empty()).then_some((Test { name, failed: true }, covered)));
-        } else if any(Outcome::Flaky) {
+        } else if any(TestStatus::Flaky) {
             flaky.push(name);
-        } else if any(Outcome::Passed) {
+        } else if any(TestStatus::Passed) {
             tests.push((Test { name, failed: false }, covered));
         }
     }
@@ -145,10 +146,10 @@ fn distinct(all: impl Iterator<Item = Case>) -> Vec<Case> {
         let position = *positions.entry(case.full_name()).or_insert(cases.len());
         match cases.get_mut(position) {
             None => cases.push(case),
-            Some(earlier) if earlier.outcome == Outcome::Skipped => *earlier = case,
+            Some(earlier) if earlier.outcome == TestStatus::Skipped => *earlier = case,
             Some(earlier) if case.outcome == earlier.outcome && earlier.failure.is_empty() => *earlier = case,
-            Some(earlier) if case.outcome == Outcome::Skipped || case.outcome == earlier.outcome => {}
-            Some(earlier) => earlier.outcome = Outcome::Flaky,
+            Some(earlier) if case.outcome == TestStatus::Skipped || case.outcome == earlier.outcome => {}
+            Some(earlier) => earlier.outcome = TestStatus::Flaky,
         }
     }
     cases

@@ -9,7 +9,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from .harvest import Harvester, assemble
+from .extract import Extractor, assemble
 from .index import FUNCTIONS
 from .project import parse
 from .scopes import Scope
@@ -18,8 +18,8 @@ FENCED = re.compile(r"(?ms)^ *```+ *\{?(?:py|python|python3|pycon|code-block\} p
 DIRECTIVE = re.compile(r"(?m)(?:::|:: (?:python|pycon)\w*) *\n(?: +:.*\n)*\n((?:(?: {2,}.*)?\n)+)")
 
 
-def scripts_of(harvester: Harvester, path: str, is_example: bool) -> Iterator[str]:
-    text = harvester.index.project.read(path)
+def scripts_of(extractor: Extractor, path: str, is_example: bool) -> Iterator[str]:
+    text = extractor.index.project.read(path)
     if not path.endswith(".py"):
         blocks = [textwrap.dedent(it) for it in FENCED.findall(text) + DIRECTIVE.findall(text)]
         blocks = [it for it in blocks if ">>>" not in it] + [
@@ -28,13 +28,13 @@ def scripts_of(harvester: Harvester, path: str, is_example: bool) -> Iterator[st
     elif is_example:
         blocks = [text]
     else:
-        tree = harvester.index.project.tree(path) if ">>>" in text else None
+        tree = extractor.index.project.tree(path) if ">>>" in text else None
         holders = (it for it in ast.walk(tree) if isinstance(it, (*FUNCTIONS, ast.ClassDef))) if tree else ()
         blocks = [prompted(ast.get_docstring(it) or "") for it in (tree, *holders) if it]
     bodies = [unguarded(tree.body) for tree in map(parse, blocks) if tree]
     # A later block of a document may use what an earlier block imported or defined.
-    plain = harvester.scope(path, "").plain
-    scope = Scope(harvester.index, path, [it for body in reversed(bodies) for it in body], plain, None)
+    plain = extractor.scope(path, "").plain
+    scope = Scope(extractor.index, path, [it for body in reversed(bodies) for it in body], plain, None)
     scope.definitions = {name: nodes[-1:] for name, nodes in scope.definitions.items()}
     for body in bodies:
         if any(isinstance(it, ast.Call) for statement in body for it in ast.walk(statement)):

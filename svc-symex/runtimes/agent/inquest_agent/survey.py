@@ -12,7 +12,7 @@ from typing import Any
 from . import documents
 from .django_set_up import django_set_up
 from .execute import TEST_FILE, Executor
-from .harvest import Harvester, is_test_file
+from .extract import Extractor, is_test_file
 from .imports import Imports
 from .index import Definition, Index
 from .project import is_example, is_product, is_test
@@ -57,8 +57,8 @@ class Surveyor:
         self.executor.preload({"sources": self.needed, "seconds": request["seconds"]})
         self.started = time.monotonic()
         is_operator = re.fullmatch(r"__(eq|ne|lt|le|gt|ge|contains)__", self.own[0]["function"])
-        self.harvester = Harvester(self.index, bool(is_operator), self.evaluate)
-        self.web = Web(self.harvester, bool(self.set_up), self.evaluate)
+        self.extractor = Extractor(self.index, bool(is_operator), self.evaluate)
+        self.web = Web(self.extractor, bool(self.set_up), self.evaluate)
         found = (self.index.at(it["path"], it["function"], it["line"]) for it in self.own)
         self.definitions = list(dict.fromkeys(filter(None, [*self.refusing(), *found])))
         self.weights = self.weigh_words()
@@ -100,10 +100,10 @@ class Surveyor:
         return sorted(paths, key=lambda path: -(self.relevance(read(path)) + 3 * self.relevance(path)))
 
     def test_scripts(self, path: str, text: str | None = None) -> Iterator[tuple[float, str]]:
-        for test in self.harvester.tests(self.harvester.scope(path, text)):
+        for test in self.extractor.tests(self.extractor.scope(path, text)):
             with contextlib.suppress(*ODD_INPUT):
                 if text is not None or self.has_time(TIME_SHARES[0]):
-                    for case, script in enumerate(self.harvester.scripts(test)):
+                    for case, script in enumerate(self.extractor.scripts(test)):
                         # Rank the first case of every test above the later cases of any one test.
                         yield self.relevance(f"{path} {test.node.name} {script}") - 0.15 * case, script
 
@@ -118,7 +118,7 @@ class Surveyor:
         for path in self.by_relevance(list(self.index.modules) + manuals + examples):
             with contextlib.suppress(*ODD_INPUT):
                 if self.has_time(TIME_SHARES[1]):
-                    scripts = documents.scripts_of(self.harvester, path, path in examples)
+                    scripts = documents.scripts_of(self.extractor, path, path in examples)
                     found += [(self.relevance(f"{path} {script}"), script) for script in scripts]
         found.sort(key=lambda it: -it[0])
         return list(dict.fromkeys(script for _, script in found if len(script) <= MAX_SCRIPT_BYTES))[

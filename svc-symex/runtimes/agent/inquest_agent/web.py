@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .harvest import Harvester
+from .extract import Extractor
 from .index import Definition, Index, last_name, own_nodes
 from .project import parse
 from .reprs import load, restore
@@ -65,14 +65,14 @@ class Request:
 
 class Web:
     def __init__(
-        self, harvester: Harvester, is_django: bool, evaluate: Callable[[str], dict[str, Any]]
+        self, extractor: Extractor, is_django: bool, evaluate: Callable[[str], dict[str, Any]]
     ) -> None:
-        self.index, self.harvester, self.evaluate = harvester.index, harvester, evaluate
+        self.index, self.extractor, self.evaluate = extractor.index, extractor, evaluate
         self.index.imports.module("urllib.parse")
         self.framework, self.application = ("django", "") if is_django else self.find_application()
         if is_django:
-            harvester.offered["client"] = self.index.imports.attribute("django.test", "Client") + "()"
-            harvester.offered["rf"] = self.index.imports.attribute("django.test", "RequestFactory") + "()"
+            extractor.offered["client"] = self.index.imports.attribute("django.test", "Client") + "()"
+            extractor.offered["rf"] = self.index.imports.attribute("django.test", "RequestFactory") + "()"
 
     def find_application(self) -> tuple[str, str]:
         """Return the kind of framework and the expression for the application."""
@@ -97,7 +97,7 @@ class Web:
         for set_up, indentation in [*list(set_ups)[:MAX_SET_UPS], *list(wholes)[:MAX_SET_UPS]]:
             yield set_up + "".join(f"{indentation}{line}\n" for line in through_client)
         if self.framework in ("django", "flask"):
-            client = self.harvester.offered.get("client", f"{self.application}.test_client()")
+            client = self.extractor.offered.get("client", f"{self.application}.test_client()")
             yield f"client = {client}\n" + "".join(f"{line}\n" for line in through_client)
         elif self.framework:
             yield self.asgi_call(request) if self.framework == "asgi" else self.wsgi_call(request)

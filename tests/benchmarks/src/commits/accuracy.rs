@@ -29,7 +29,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     }
     let samples: Vec<Sample> =
         cases.iter().zip(&searches).map(|(case, (_, ranking))| sample(case, ranking)).collect();
-    args.write_clues(cases, &samples)?;
+    args.write_features(cases, &samples)?;
     let fitted = fit(samples.iter().filter(|it| !it.has_stack), &[]);
     println!(
         "Fitted to all without a stack: {}",
@@ -45,11 +45,11 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     let held_out = cross_validate(cases, &samples, &[]);
     print_row("each repository left out", cases, &samples, &held_out);
     print_row("without IQF", cases, &without_log, &cross_validate(cases, &without_log, &[]));
-    for (name, clues) in ABLATIONS {
-        print_row(name, cases, &samples, &cross_validate(cases, &samples, clues));
+    for (name, features) in ABLATIONS {
+        print_row(name, cases, &samples, &cross_validate(cases, &samples, features));
     }
     let built_in = |samples: &[Sample]| -> Vec<_> {
-        samples.iter().map(|it| chances(&it.clues, it.built_in_weights())).collect()
+        samples.iter().map(|it| chances(&it.features, it.built_in_weights())).collect()
     };
     print_row("the built-in weights", cases, &samples, &built_in(&samples));
     print_row("the same without IQF", cases, &without_log, &built_in(&without_log));
@@ -99,7 +99,7 @@ fn past_symptoms(args: &Args, case: &Case, cases: &[Case]) -> Result<Vec<PastSym
 pub(super) fn sample(case: &Case, ranking: &Ranking) -> Sample {
     Sample {
         has_stack: ranking.has_stack,
-        clues: ranking.suspects.iter().map(|suspect| suspect.features).collect::<Vec<Features>>(),
+        features: ranking.suspects.iter().map(|suspect| suspect.features).collect::<Vec<Features>>(),
         culprit: ranking.suspects.iter().position(|suspect| suspect.commit.id.to_string() == case.culprit),
     }
 }
@@ -121,7 +121,7 @@ fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<V
         );
         for at in (0..cases.len()).filter(|&at| cases[at].repo == repo) {
             let own = if samples[at].has_stack { &STACK_WEIGHTS } else { &weights };
-            scores[at] = chances(&samples[at].clues, own);
+            scores[at] = chances(&samples[at].features, own);
         }
     }
     scores

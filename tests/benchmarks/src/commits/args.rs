@@ -20,7 +20,7 @@ pub(crate) struct Args {
     pub(super) index: PathBuf,
     /// Write each case's features to this file, as a line of JSON
     #[arg(long, value_name = "FILE")]
-    pub(super) clues: Option<PathBuf>,
+    pub(super) features: Option<PathBuf>,
     /// Use only every Nth case
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     pub(super) every: u16,
@@ -51,12 +51,12 @@ impl Args {
         Ok((repository, range))
     }
 
-    pub(super) fn write_clues(&self, cases: &[Case], samples: &[fit::Sample]) -> Result<()> {
+    pub(super) fn write_features(&self, cases: &[Case], samples: &[fit::Sample]) -> Result<()> {
         let line = |(case, it): (&Case, &fit::Sample)| {
-            let json = serde_json::json!({"id": case.id, "repo": case.repo, "hasStack": it.has_stack, "culprit": it.culprit, "clues": it.clues});
+            let json = serde_json::json!({"id": case.id, "repo": case.repo, "hasStack": it.has_stack, "culprit": it.culprit, "features": it.features});
             format!("{json}\n")
         };
-        Ok(self.clues.iter().try_for_each(|path| {
+        Ok(self.features.iter().try_for_each(|path| {
             std::fs::write(path, cases.iter().zip(samples).map(line).collect::<String>())
         })?)
     }

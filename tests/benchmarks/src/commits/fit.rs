@@ -10,7 +10,7 @@ const MAX_STEP: f64 = 0.5;
 const SIZE: usize = FEATURE_NAMES.len();
 
 pub(super) struct Sample {
-    pub(super) clues: Vec<Features>,
+    pub(super) features: Vec<Features>,
     pub(super) culprit: Option<usize>,
     pub(super) has_stack: bool,
 }
@@ -24,19 +24,21 @@ impl Sample {
 /// Fits the weights with Newton's method. The features named in `without` keep a weight of zero.
 pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without: &[&str]) -> Features {
     let mut weights: Features = [0.0; SIZE];
-    let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&FEATURE_NAMES[clue])).collect();
+    let used: Vec<usize> = (0..SIZE).filter(|&feature| !without.contains(&FEATURE_NAMES[feature])).collect();
     for _ in 0..ROUNDS {
         let mut gradient = weights.map(|weight| -PENALTY * weight);
         let mut hessian: [Features; SIZE] =
             std::array::from_fn(|a| std::array::from_fn(|b| PENALTY * f64::from(a == b)));
-        for (clues, culprit) in samples.clone().filter_map(|sample| Some((&sample.clues, sample.culprit?))) {
-            let chances = chances(clues, &weights);
-            let mean: Features = std::array::from_fn(|clue| {
-                clues.iter().zip(&chances).map(|(own, chance)| own[clue] * chance).sum()
+        for (features, culprit) in
+            samples.clone().filter_map(|sample| Some((&sample.features, sample.culprit?)))
+        {
+            let chances = chances(features, &weights);
+            let mean: Features = std::array::from_fn(|feature| {
+                features.iter().zip(&chances).map(|(own, chance)| own[feature] * chance).sum()
             });
             for &a in &used {
-                gradient[a] += clues[culprit][a] - mean[a];
-                for (own, chance) in clues.iter().zip(&chances) {
+                gradient[a] += features[culprit][a] - mean[a];
+                for (own, chance) in features.iter().zip(&chances) {
                     used.iter()
                         .for_each(|&b| hessian[a][b] += chance * (own[a] - mean[a]) * (own[b] - mean[b]));
                 }

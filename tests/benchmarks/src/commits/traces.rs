@@ -23,7 +23,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
         scores.push(ranking.suspects.iter().map(|suspect| suspect.score).collect::<Vec<_>>());
         samples.push(sample(case, &ranking));
     }
-    args.write_clues(cases, &samples)?;
+    args.write_features(cases, &samples)?;
     let unused: Vec<&str> =
         FEATURE_NAMES.into_iter().zip(STACK_WEIGHTS).filter(|it| it.1 == 0.0).map(|it| it.0).collect();
     let fitted = FEATURE_NAMES.iter().zip(fit(samples.iter(), &unused)).filter(|it| it.1 != 0.0);

@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::case::{self, Case, Line};
 use super::history::GOOD;
-use super::score::{Score, Verdict, totals};
+use super::score::{CaseResult, Score, totals};
 
 const BUDGET: &str = "90s";
 /// A case whose investigation takes longer than this counts as missed.
@@ -88,13 +88,13 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     let time = started.elapsed();
 
     let (verdict, note) = match status {
-        None => (Verdict::default(), "  out of time".to_owned()),
-        Some(status) if !status.success() => (Verdict::default(), format!("  failed ({status})")),
+        None => (CaseResult::default(), "  out of time".to_owned()),
+        Some(status) if !status.success() => (CaseResult::default(), format!("  failed ({status})")),
         Some(_) => match serde_json::from_slice(&fs::read(&json)?) {
             Ok(verdict) => {
-                (Verdict { plain_lines: by_plain_ochiai(inquest, out)?, ..verdict }, String::new())
+                (CaseResult { plain_lines: by_plain_ochiai(inquest, out)?, ..verdict }, String::new())
             }
-            Err(error) => (Verdict::default(), format!("  unreadable output ({error})")),
+            Err(error) => (CaseResult::default(), format!("  unreadable output ({error})")),
         },
     };
     let score = Score::new(&case.answer, &verdict, time);

@@ -11,7 +11,7 @@ const TOP_LINES: usize = 5;
 /// The output of `inquest --json investigate`. The default value stands for a run without output.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Verdict {
+pub(super) struct CaseResult {
     pub(super) reproducer: Option<serde::de::IgnoredAny>,
     pub(super) lines: Vec<Line>,
     pub(super) spectrum_lines: Vec<Line>,
@@ -52,7 +52,7 @@ impl Score {
     pub(super) const HEADING: &str =
         "repro  line  spectra  ochiai  commit  before  verified  builds    time  blame  frame";
 
-    pub(super) fn new(answer: &Answer, verdict: &Verdict, time: Duration) -> Self {
+    pub(super) fn new(answer: &Answer, verdict: &CaseResult, time: Duration) -> Self {
         let rank = |lines: &[Line]| {
             (1..).zip(lines).find(|(_, line)| answer.faulty_lines.contains(line)).map(|at| at.0)
         };
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_case_with_no_verdict_counts_against_every_share_but_the_baselines() {
-        let missed = Score::new(&answer(), &Verdict::default(), Duration::from_secs(120));
+        let missed = Score::new(&answer(), &CaseResult::default(), Duration::from_secs(120));
         let table = totals(&[score("bad", 10), score("other", 20), score("bad", 40), missed]);
         let rows: Vec<_> =
             table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();

@@ -23,7 +23,7 @@ macro_rules! modules {
 }
 
 const MODULES: [(&str, &str); 24] = modules![
-    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument"
+    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "extract" "guard" "imports" "index" "instrument"
     "lines" "outputs" "plain"
     "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
 ];

@@ -39,7 +39,7 @@ class Test:
     classes: list[ast.ClassDef]
 
 
-class Harvester:
+class Extractor:
     """Extracts scripts from tests. `evaluate` runs a script and returns its variables."""
 
     def __init__(
