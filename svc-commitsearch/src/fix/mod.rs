@@ -201,7 +201,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         let summary = match weak.is_empty() {
             true => "The fix is accepted: it passes every check.".to_owned(),
             false => format!(
-                "The fix is accepted: it fails no check, but does not pass {} in full.",
+                "The fix is accepted: it fails no check, but some were skipped or have a weaker result ({}).",
                 weak.join(", ")
             ),
         };
