@@ -19,6 +19,7 @@ mod investigate;
 mod localize;
 mod manual;
 mod operations;
+mod output;
 mod own_test;
 mod provenance;
 mod release;
