@@ -15,7 +15,7 @@ use std::{
 
 use libc::siginfo_t;
 use rustix::process::{DumpableBehavior, Signal, set_dumpable_behavior};
-use signal_hook::low_level::{emulate_default_handler, pipe, raise, signal_name};
+use signal_hook::low_level::{pipe, raise, signal_name};
 
 use super::{
     process::Status,
@@ -91,11 +91,18 @@ pub fn exit_as(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // A core file of this process must not overwrite the program's core file.
         let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        let _ = emulate_default_handler(signal);
-        // The emulation does not cover real-time signals and a few others, for which no handler is installed.
-        let _ = raise(signal);
+        raise_with_default_action(signal);
     }
     std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+}
+
+/// Sends a signal to this process with its default effect. As process 1 of a container, this process ignores it.
+/// signal-hook's emulation would abort in that case.
+#[allow(unsafe_code, reason = "a foreign call")]
+fn raise_with_default_action(signal: c_int) {
+    // SAFETY: the call takes no pointer to a handler, and is async-signal-safe.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+    let _ = raise(signal);
 }
 
 /// The handler of every forwarded signal.
@@ -103,7 +110,7 @@ pub fn exit_as(status: ExitStatus) -> ! {
 fn forward(info: &siginfo_t) {
     let (signal, program) = (info.si_signo, PROGRAM.load(SeqCst));
     if program == 0 {
-        let _ = emulate_default_handler(signal);
+        raise_with_default_action(signal);
         return;
     }
     if STOPS.contains(&signal) || signal == libc::SIGCONT {
