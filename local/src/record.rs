@@ -63,14 +63,7 @@ impl Record {
 
     /// Reads the record in `directory`, or in its only `reproducer` subdirectory.
     pub fn read(directory: &Path) -> Result<Self> {
-        let inside = (1..).map(|number| numbered_directory(directory, number));
-        let saved = inside.take_while(|it| it.join(INVESTIGATION_FILE).exists()).collect::<Vec<_>>();
-        ensure!(
-            saved.len() < 2,
-            "{} holds several investigations; give the directory of one",
-            directory.display()
-        );
-        let directory = saved.first().map_or(directory, |it| it.as_path());
+        let directory = &single_investigation_in(directory)?;
         let path = directory.join(INVESTIGATION_FILE);
         ensure!(
             path.exists(),
@@ -104,4 +97,16 @@ fn suite_of(investigation: &mut Investigation) -> Option<&mut Option<Blob>> {
 /// Returns the directory for the investigation with this number, counted from 1, among those saved in `parent`.
 pub(crate) fn numbered_directory(parent: &Path, number: u32) -> PathBuf {
     parent.join(if number == 1 { "reproducer".into() } else { format!("reproducer-{number}") })
+}
+
+/// Returns the one investigation that is saved below `directory`, or `directory` itself if there is none.
+pub(crate) fn single_investigation_in(directory: &Path) -> Result<PathBuf> {
+    let inside = (1..).map(|number| numbered_directory(directory, number));
+    let mut saved: Vec<_> = inside.take_while(|it| it.join(INVESTIGATION_FILE).exists()).collect();
+    ensure!(
+        saved.len() < 2,
+        "{} holds several investigations; give the directory of one",
+        directory.display()
+    );
+    Ok(saved.pop().unwrap_or_else(|| directory.to_owned()))
 }

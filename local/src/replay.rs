@@ -14,7 +14,7 @@ use inquest_symex_engine::{self as engine, Replayer, directory::Stored};
 use inquest_symex_search::{Executor, Outcome, Run};
 use serde::Serialize;
 
-use crate::{inputs, program::RunSettings, script_test::ScriptTest};
+use crate::{inputs, program::RunSettings, record, script_test::ScriptTest};
 
 /// How long a hanging test is run again to find the location of the hang.
 const LOCATE_HANG_TIME: Duration = Duration::from_secs(1);
@@ -58,9 +58,11 @@ impl Tests {
     pub fn read(paths: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
         let (mut scripts, mut others) = (Vec::new(), Vec::new());
         for path in paths {
-            match ScriptTest::find(path) {
+            // The directory that was given to `investigate --out` stands for the reproducer in it.
+            let path = record::single_investigation_in(path)?;
+            match ScriptTest::find(&path) {
                 Some(script) => scripts.push(script),
-                None => others.push(path.clone()),
+                None => others.push(path),
             }
         }
         Ok(Self { inputs: inputs::read(&others, progress)?, scripts })

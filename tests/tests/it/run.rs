@@ -283,7 +283,14 @@ fn a_failed_assertion_is_the_message_of_its_dump() {
 fn as_process_1_of_a_container_it_exits_with_the_status_that_stands_for_the_signal() {
     let directory = tempfile::tempdir().unwrap();
     let namespaces = ["--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
-    let call = inquest_tests::tool("unshare", namespaces).args(["inquest", "run", "--", "sh", "-c", "kill -TERM $$"]);
+    let call = inquest_tests::tool("unshare", namespaces).args([
+        "inquest",
+        "run",
+        "--",
+        "sh",
+        "-c",
+        "kill -TERM $$",
+    ]);
     let output = call.env("INQUEST_UNSENT", directory.path()).env("INQUEST_DATA", directory.path()).run();
     assert_eq!(output.code, Some(128 + 15), "{output:#?}");
 }

@@ -72,6 +72,8 @@ fn an_event_is_replayed_from_its_variables_and_the_test_runs_at_any_revision() {
         let call = inquest(["replay", answer["reproducer"]["path"].as_str().unwrap(), "--rev", revision]);
         answer_of(in_environment(case.in_clone(call)))
     };
+    let from_out = inquest(["replay", "--rev", "HEAD"]).arg(case.outside("out"));
+    assert_eq!(answer_of(in_environment(case.in_clone(from_out)))["kind"], "TypeError");
     assert_eq!((&replay("HEAD")["kind"], &replay("v1")["outcome"]), (&"TypeError".into(), &"exited".into()));
 }
 
