@@ -15,7 +15,7 @@ use inquest_local::{
 use inquest_proto::{
     names::id_of,
     stages::Stage,
-    v1::{Investigation, Match, Narrowing, RankedElement, Suspect, TestInput},
+    v1::{Investigation, Match, Narrowing, RankedElement, Suspect, TestInput, stage_outcome::Status},
 };
 
 use super::sections::{SCRIPT_LINES_SHOWN, section, test_rows};
@@ -158,6 +158,10 @@ fn cause_rows(narrowing: &Narrowing) -> Vec<String> {
 
 fn fix_rows(it: &Investigation, saved: Option<&Saved>, download: &str) -> Vec<String> {
     let mut rows = Vec::new();
+    let without_patch = it.fix_proposal.iter().filter(|fix| fix.patch.is_empty());
+    if without_patch.filter_map(|fix| fix.outcome.as_ref()).any(|it| it.status() == Status::Partial) {
+        rows.push("No patch was found.".to_owned());
+    }
     if let Some(fix) = it.fix_proposal.as_ref().filter(|fix| !fix.patch.is_empty()) {
         rows.extend(
             [&fix.description, &fix.gives_up]

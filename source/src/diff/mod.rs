@@ -47,7 +47,9 @@ impl SyntaxChange {
 impl fmt::Display for SyntaxChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { action, construct, name, scope } = self;
-        write!(f, "{} ", format!("{action:?} {construct:?}").to_lowercase())?;
+        let kind =
+            if *construct == Construct::Reference { "a use of".into() } else { format!("{construct:?}") };
+        write!(f, "{} ", format!("{action:?} {kind}").to_lowercase())?;
         match (scope.is_empty(), construct.is_definition()) {
             (true, _) => write!(f, "{name}"),
             (false, true) => write!(f, "{scope}.{name}"),

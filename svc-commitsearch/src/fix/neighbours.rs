@@ -40,7 +40,8 @@ impl Checker<'_, '_> {
                 .and_then(|it| lost_value(test.past_failure(it), test.past_failure(&result.output)));
             let summary = match (judged_run.status, lost) {
                 (RunStatus::Pass, Some((was, is))) => {
-                    let summary = format!("a test that failed now gives {is}, and gave {was} before the bug");
+                    let summary =
+                        format!("a previously failing test now gives {is}, and gave {was} before the bug");
                     return Ok(step_result(StageOutcome::failed(summary)));
                 }
                 (RunStatus::Pass, None) => {
@@ -49,8 +50,9 @@ impl Checker<'_, '_> {
                     if let Some((was, is)) =
                         before.and_then(|it| first_difference(test.past_failure(it), now))
                     {
-                        let summary =
-                            format!("a test that failed now gives {is}, and gave {was} before the bug");
+                        let summary = format!(
+                            "a previously failing test now gives {is}, and gave {was} before the bug"
+                        );
                         doubtful.get_or_insert(step_result(StageOutcome::partial(summary)));
                     }
                     continue;
@@ -123,10 +125,15 @@ impl Checker<'_, '_> {
                 let judged_run = self.judge(fixed, result);
                 let summary = match first_difference(&test.at_bad.output, &result.output) {
                     Some((was, is)) if has_passed(result) => {
-                        format!("a test that passed now gives {is}, and gave {was}")
+                        format!("a previously passing test now gives {is} instead of {was}")
                     }
-                    _ if judged_run.shows_bug() => "a test that passed now fails as reported".to_owned(),
-                    _ => format!("a test that passed no longer does; {}", truncated(&judged_run.reason)),
+                    _ if judged_run.shows_bug() => {
+                        "a previously passing test now fails as reported".to_owned()
+                    }
+                    _ => format!(
+                        "a previously passing test no longer passes; {}",
+                        truncated(&judged_run.reason)
+                    ),
                 };
                 return Ok(StepResult {
                     outcome: StageOutcome::failed(summary),

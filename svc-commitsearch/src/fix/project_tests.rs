@@ -90,7 +90,7 @@ impl Checker<'_, '_> {
             None if at_bad.failed_tests.is_empty() => {
                 let cause = [&*at_bad.summary, &at_bad.advice].join(". ");
                 return Ok(StageOutcome::skipped(format!(
-                    "the project's tests do not work without the fix either: {}",
+                    "the project has no tests that run, even without the fix: {}",
                     truncated(cause.trim_end_matches(['.', ' ']))
                 ))
                 .into());

@@ -84,7 +84,7 @@ impl<'a> VoterSet<'a> {
             };
             let Some(file) = self.tracer.file(self.range.bad, &path)? else { continue };
             let location = Location { path, line: line.line as usize - 1 };
-            let title = format!("suspicious line {rank}");
+            let title = format!("line {rank} of the ranking before verification");
             if let Some(function) = file.source.function_at(location.line) {
                 let start = Location { line: function.lines.start, ..location.clone() };
                 let description = format!("{}, which holds {title}", function.name);

@@ -41,8 +41,8 @@ fn changed_methods_conditions_loops_and_references_are_listed_in_each_language()
         let expected = [
             format!("changed condition a > 1 in {scope}"),
             format!("changed loop {} b > 2 in {scope}", if *path == "a.go" { "for" } else { "while" }),
-            format!("removed reference charge in {scope}"),
-            format!("added reference refund in {scope}"),
+            format!("removed a use of charge in {scope}"),
+            format!("added a use of refund in {scope}"),
             format!("changed method {scope}"),
         ];
         assert_eq!(found, expected, "{path}");

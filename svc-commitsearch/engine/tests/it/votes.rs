@@ -17,7 +17,10 @@ fn a_change_to_the_line_beats_a_change_to_its_function() {
     repo.edit("table.c", "\"table.h\"\n", "\"table.h\"\n#include <stdio.h>\n", "Shift");
     let ranking = repo.rank("", &[("/tmp/build/table.c", 7)]);
     assert_eq!(scored(&ranking), ["Line", "Function"]);
-    let reasons = ["changed table.c:7, suspicious line 1", "changed lookup, which holds suspicious line 1"];
+    let reasons = [
+        "changed table.c:7, line 1 of the ranking before verification",
+        "changed lookup, which holds line 1 of the ranking before verification",
+    ];
     assert_eq!(ranking.suspects[0].reasons[..2], reasons);
     assert_eq!(ranking.guess, None);
 }
@@ -42,7 +45,10 @@ fn a_removed_check_is_blamed_through_the_line_beside_it() {
     repo.edit("table.c", "base + slot", "slot + base", "Reorder");
     let ranking = repo.rank("", &[("table.c", 6)]);
     assert_eq!(scored(&ranking), ["Drop the check", "Reorder"]);
-    assert_eq!(ranking.suspects[0].reasons[0], "removed code next to table.c:6, suspicious line 1");
+    assert_eq!(
+        ranking.suspects[0].reasons[0],
+        "removed code next to table.c:6, line 1 of the ranking before verification"
+    );
     assert!(ranking.suspects[0].hunk.as_ref().unwrap().text.contains("-    if (slot >="));
 }
 
@@ -56,7 +62,10 @@ fn reformatting_is_excluded_and_lines_are_followed_through_it() {
     let format = repo.edit("table.c", "    ", "\t", "Reformat");
     let ranking = repo.rank("", &[("table.c", 5)]);
     assert_eq!(ranking.excluded, [(format, Exclusion::Cosmetic)]);
-    assert_eq!(ranking.suspects[0].reasons[0], "changed table.c:5, suspicious line 1");
+    assert_eq!(
+        ranking.suspects[0].reasons[0],
+        "changed table.c:5, line 1 of the ranking before verification"
+    );
     assert!(ranking.suspects[0].score > 0.999);
 }
 

@@ -178,7 +178,7 @@ fn a_patch_that_hides_the_failure_or_fixes_too_little_or_breaks_something_is_rej
         "failing",
         "another input still fails",
     );
-    assert_rejected(&with("    return 1\n"), "passing", "a test that passed now gives");
+    assert_rejected(&with("    return 1\n"), "passing", "a previously passing test now gives");
     let mended = (LOOKUP, "    return rates.get(kind, 1)\n");
     assert_rejected(
         &check(&case, &answer, &[mended, ("/ 1000", "/ 100")]),
@@ -250,7 +250,7 @@ fn a_revision_is_checked_only_for_the_changes_of_its_own_branch() {
     case.repo.git(&["checkout", "--quiet", "-b", "work"]);
     let euros = case.repo.edit("Charge in euros", "shop.py", "SIGN = '$'", "SIGN = 'EUR '");
     case.repo.edit("Allow any kind", "shop.py", LOOKUP, "    return rates.get(kind, 1)\n");
-    assert_rejected(&check(), "passing", "a test that passed now gives");
+    assert_rejected(&check(), "passing", "a previously passing test now gives");
 
     case.repo.git(&["update-ref", "refs/remotes/origin/HEAD", &euros]);
     let accepted = check();
