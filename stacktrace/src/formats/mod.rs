@@ -4,10 +4,13 @@
 //!
 //! 1. Create a module here with a function `read` of the type [`Reader`], which documents what it must do. `klee` is a
 //!    short example, and [`crate::reader`] has the building blocks.
-//! 2. Add the function to [`READERS`]. A new runtime also needs a [`Format`].
+//! 2. Add the function to [`READERS`].
 //! 3. Add a pattern for the start of its frames to `frame_start.rs`, so that log prefixes are removed from them.
 //! 4. Add a sample to `tests/samples` and to `SAMPLES` in `tests/it/main.rs`, which runs it through all robustness
 //!    tests. Add it as a seed in `fuzz/src/targets.rs` too.
+//! 5. For a new language or tool, add a variant to [`Format`] and to its list `ALL`. Map it to a runtime in
+//!    `svc-bucket/engine/src/rules/runtime.rs`, and add rules for the runtime's own frames to `built_in.toml` there.
+//! 6. Name the format in `error.rs`, in `trace.proto` and in `docs/reference/trace-formats.md`.
 
 mod apple;
 mod backtrace;

@@ -6,11 +6,18 @@
 //!
 //! 1. Add a variant of `Runtime` and its build files to `inquest-manifest`, and a parser of its traces to
 //!    `inquest-stacktrace`. Map the trace format to the runtime in `prepare::runtime_of`.
-//! 2. Add a module here with the functions `set_up` and `build`, and call them from the two functions below.
-//!    `ruby.rs` is the smallest example.
+//! 2. Add a module here with the function `set_up`, and `build` if the language has a build step. Call them from the
+//!    two functions below. `ruby.rs` is the smallest example.
 //!
-//! To generate tests as well, implement `Dialect` and `TestLanguage`, and list the language in `registry`.
-//! `go` is a complete example. All languages use the same file names:
+//! To generate tests and propose fixes as well:
+//!
+//! 3. Add a variant of `Language` and its tree-sitter grammar to `inquest-source`, if it has none yet.
+//! 4. In `inquest-symex-syntax`, return a `Grammar` for it from `grammar`, and describe its test frameworks with
+//!    `Conventions` in `extract`.
+//! 5. Implement `Dialect` and `TestLanguage` here, and list the language in `registry`. `go` is a complete example.
+//! 6. Add its syntax to `repairs.rs` and `masking.rs` in `svc-commitsearch/src/fix`.
+//!
+//! The languages use the same file names. Python has no `toolchain.rs` or `seeds.rs`, since its agent does that work.
 //!
 //! | File | Contents |
 //! |---|---|
