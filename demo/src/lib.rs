@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use example::PROGRAM;
 pub use example::{BAD, GOOD, Language};
-use inquest_local::investigate::Case;
+use inquest_local::investigate::InvestigationInput;
 use inquest_proto::v1::report::Content;
 pub use serve::serve;
 
@@ -32,8 +32,8 @@ pub struct Example {
 
 impl Example {
     /// Returns the investigation that the demo runs.
-    pub fn into_case(self, budget: Duration) -> anyhow::Result<Case> {
-        Ok(Case {
+    pub fn into_case(self, budget: Duration) -> anyhow::Result<InvestigationInput> {
+        Ok(InvestigationInput {
             report: Content::Text(fs::read(&self.report)?),
             repository: self.repository,
             good: Some(GOOD.into()),

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::Path};
 use anyhow::Result;
 use inquest_client::{Client, DEFAULT_PROJECT, Progress, investigations};
 use inquest_local::{
-    investigate::{self, Case},
+    investigate::{self, InvestigationInput},
     private_server,
 };
 use inquest_platform::ServerConfig;
@@ -17,7 +17,7 @@ use crate::{example::PROGRAM, fleet};
 /// Serves from the data directory `data` until SIGINT or SIGTERM. Once the investigation has finished, `on_ready`
 /// receives it with a URL that signs in to the console.
 pub async fn serve(
-    case: &Case,
+    case: &InvestigationInput,
     data: &Path,
     http: Option<SocketAddr>,
     progress: &dyn Progress,

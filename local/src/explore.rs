@@ -86,7 +86,7 @@ impl Search {
     }
 
     fn replayer(&self, options: &Options) -> Result<Replayer, engine::Error> {
-        Replayer::open_reading(&self.binary, options.run_timeout, &options.readable, &options.env)
+        Replayer::open_with_access(&self.binary, options.run_timeout, &options.readable, &options.env)
     }
 
     /// Runs the engine, and stores each finding immediately. An error while storing ends the search.

@@ -39,7 +39,7 @@ use crate::{
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A report to investigate, and the options for investigating it.
-pub struct Case {
+pub struct InvestigationInput {
     pub report: Content,
     pub repository: PathBuf,
     pub good: Option<String>,
@@ -61,7 +61,7 @@ pub struct Case {
 
 /// Runs all stages and returns the finished investigation. After SIGINT or SIGTERM, it returns a cancelled
 /// investigation with everything that was found until then.
-pub async fn investigate(case: &Case, progress: &dyn Progress) -> Result<Record> {
+pub async fn investigate(case: &InvestigationInput, progress: &dyn Progress) -> Result<Record> {
     // Report the user's mistakes now, and not after the budget is spent.
     let program = check(case, progress)?;
     let mut interrupted = std::pin::pin!(process::interrupted()?);
@@ -125,7 +125,7 @@ async fn save_coverage(client: &Client, investigation: &Investigation, directory
 }
 
 /// Checks the repository, the range and the manifest, and returns the program's name.
-fn check(case: &Case, progress: &dyn Progress) -> Result<String> {
+fn check(case: &InvestigationInput, progress: &dyn Progress) -> Result<String> {
     let repository = Repository::open(&case.repository)?;
     let bad = repository.resolve(&case.bad)?;
     if case.good.is_some() {
@@ -150,7 +150,7 @@ fn check(case: &Case, progress: &dyn Progress) -> Result<String> {
 pub async fn open(
     client: &Client,
     program: &ProgramName,
-    case: &Case,
+    case: &InvestigationInput,
     progress: &dyn Progress,
 ) -> Result<String> {
     progress.activity("reading the repository");

@@ -96,7 +96,7 @@ fn replay_inputs(
     progress: &dyn Progress,
 ) -> Result<Vec<Replayed>> {
     let (program, timeout) = (settings.prepare(tests, cancel, progress)?, settings.timeout);
-    let open = || Replayer::open_reading(&program.path, timeout, &program.readable, &program.env);
+    let open = || Replayer::open_with_access(&program.path, timeout, &program.readable, &program.env);
     let mut measurer = lcov.map(|_| open()).transpose()?;
     // Only an instrumented binary reports its stack. Any other file is run directly, which fails if it is not
     // executable.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use inquest_client::Progress;
-use inquest_commitsearch::{Bug, Case, commit_ranking, manifest_at, prove};
+use inquest_commitsearch::{Bug, ProofInput, commit_ranking, manifest_at, prove};
 use inquest_commitsearch_engine::{
     Comment, Knowledge, PastSymptom, PathFilter, Query, Report, Repository, parse_reviews,
 };
@@ -70,8 +70,14 @@ pub fn search(repository: &Repository, search: Search, progress: &dyn Progress) 
         test: Some(test),
         reproducer: None,
     };
-    let case =
-        Case { bug, range, ranking, may_widen: good.is_none(), covered_files: Vec::new(), narrows: false };
+    let case = ProofInput {
+        bug,
+        range,
+        ranking,
+        may_widen: good.is_none(),
+        covered_files: Vec::new(),
+        narrows: false,
+    };
     let (verification, _) = prove(case, &mut jobs);
     verification.apply_to(&mut listed.suspects);
     listed.suspects.truncate(max_suspects);

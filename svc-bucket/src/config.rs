@@ -47,7 +47,7 @@ pub struct Retention {
     /// How long daily counts are stored.
     pub series_days: u32,
     /// A crash key that has not been received for this long is forgotten.
-    pub label_days: u32,
+    pub crash_key_days: u32,
     /// A bucket that has not been hit or changed for this long is deleted, and so is a finished investigation.
     pub bucket_days: u32,
     /// Beyond this many buckets, the ones that have been idle longest are deleted.
@@ -83,7 +83,7 @@ impl Default for Retention {
             sample_bytes: 4 << 30,
             attachment_bytes: 8 << 30,
             series_days: 90,
-            label_days: 30,
+            crash_key_days: 30,
             bucket_days: 90,
             max_buckets: 500_000,
         }

@@ -14,7 +14,7 @@ use crate::buckets::{Followups, UnitOfWork, commit};
 
 use crate::records::{
     self, BUCKETS, Bucket, INVESTIGATION_ENTRIES, INVESTIGATION_PROGRAMS, INVESTIGATIONS, InvestigationEntry,
-    Program, RUNNING, Source, Stored, Variant,
+    Program, RUNNING, ReportIdentity, Stored, Variant,
 };
 use crate::{Service, symbols};
 
@@ -38,7 +38,8 @@ impl Eraser for Service {
 
     fn erase(&self, erasing: &mut ErasureTxn<'_>) -> Result<()> {
         let scope = erasing.scope;
-        let reports = |source: &Source| scope.selects(&source.report_id, source.user, source.receive_time);
+        let reports =
+            |source: &ReportIdentity| scope.selects(&source.report_id, source.user, source.receive_time);
         let mut selector = Selector { reports: &reports, user: None, bucket: None };
         let mut programs = Programs::All(scope.project.clone());
         match &scope.target {
@@ -140,7 +141,7 @@ impl Service {
         program: &ProgramName,
         periods: &[RangeInclusive<i64>],
     ) -> Result<()> {
-        let reports = |source: &Source| {
+        let reports = |source: &ReportIdentity| {
             let time = source.receive_time.unwrap_or_default().seconds;
             source.is_generated && periods.iter().any(|period| period.contains(&time))
         };

@@ -16,7 +16,7 @@ use crate::{Service, symbols};
 pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>) -> Result<()> {
     let (mut counters, mut classifiers) = (HashMap::new(), HashMap::new());
     let prepare = move |work: Work| Ok((classify_ahead(service, &mut classifiers, &work)?, work));
-    group.take_prepared(prepare, |(classification, Work { item }), cause| {
+    group.take_prepared(prepare, |(classification, Work { item }), tracing_context| {
         let open = |program: &ProgramName| Counter::open(service, txn, program);
         match item {
             Some(Item::Report(accepted)) => {
@@ -24,15 +24,22 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
                 let counter = of_program(&mut counters, &accepted.project, program, open)?;
                 match classification {
                     Some((classification, unmet)) => {
-                        _ = symbols::count_final(txn, counter, accepted, &classification, &unmet, &cause)?;
+                        _ = symbols::count_final(
+                            txn,
+                            counter,
+                            accepted,
+                            &classification,
+                            &unmet,
+                            &tracing_context,
+                        )?;
                     }
-                    None => symbols::count_or_queue(service, txn, counter, accepted, &cause)?,
+                    None => symbols::count_or_queue(service, txn, counter, accepted, &tracing_context)?,
                 }
             }
             Some(Item::Hits(batch)) => {
                 let counter = of_program(&mut counters, &batch.project, &batch.program, open)?;
                 for hits in batch.labels {
-                    counter.count_crash_key(txn, hits, batch.receive_time, &cause)?;
+                    counter.count_crash_key(txn, hits, batch.receive_time, &tracing_context)?;
                 }
             }
             None => return Err(Error::Invalid("this kind of work is unknown".into())),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use inquest_bucket_engine::stats::{
-    self, Breakdown, Build, Comparison, DAY_SECONDS, Finding, Fix, HOUR_SECONDS, Scope, Spike, day_of,
+    self, Breakdown, Build, Comparison, DAY_SECONDS, Fix, HOUR_SECONDS, Scope, Spike, day_of,
 };
 use inquest_bucket_engine::{BucketId, VariantId};
 use inquest_platform::Result;
@@ -162,7 +162,7 @@ pub(crate) fn head(trace: &Trace) -> Trace {
     }
 }
 
-pub(crate) fn correlation(finding: &Finding, comparison: &Comparison) -> Correlation {
+pub(crate) fn correlation(finding: &stats::Correlation, comparison: &Comparison) -> Correlation {
     let stronger = finding.explained_by.map(|position| &comparison.findings[position]);
     Correlation {
         key: finding.key.clone(),

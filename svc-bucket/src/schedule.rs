@@ -24,7 +24,7 @@ pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> 
 /// The next time at which the bucket, its data request or one of its crash keys expires.
 pub(crate) fn next_expiry(record: &BucketRecord, retention: &Retention) -> u64 {
     let request = record.data_request.as_ref().and_then(|it| it.expire_time).map(|it| it.seconds as u64);
-    let crash_keys = record.crash_keys.iter().map(|it| days(it.last_day + retention.label_days + 1));
+    let crash_keys = record.crash_keys.iter().map(|it| days(it.last_day + retention.crash_key_days + 1));
     crash_keys.chain(request).fold(end_of_life(record, retention), u64::min)
 }
 

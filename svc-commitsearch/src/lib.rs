@@ -42,7 +42,7 @@ use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
 use inquest_proto::v1::fix_service_server::FixServiceServer;
 pub use manifest::manifest_at;
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
-pub use proof::{Bug, Case, Halt, ImageChoice, JobRunner, Reproducer, prove};
+pub use proof::{Bug, Halt, ImageChoice, JobRunner, ProofInput, Reproducer, prove};
 
 use crate::alerts::WebhookSender;
 use crate::repositories::Repositories;

@@ -24,8 +24,8 @@ pub(crate) struct RetentionArgs {
     #[arg(long, env = "INQUEST_SERIES_DAYS", value_name = "N", default_value_t = defaults().series_days, value_parser = days())]
     series_days: u32,
     /// How many days to remember a crash key after it was last received
-    #[arg(long, env = "INQUEST_LABEL_DAYS", value_name = "N", default_value_t = defaults().label_days, value_parser = days())]
-    label_days: u32,
+    #[arg(long = "label-days", env = "INQUEST_LABEL_DAYS", value_name = "N", default_value_t = defaults().crash_key_days, value_parser = days())]
+    crash_key_days: u32,
     /// How many days to keep a bucket after its last hit or change, and a finished investigation. A bucket that someone
     /// has triaged is kept four times as long
     #[arg(long, env = "INQUEST_BUCKET_DAYS", value_name = "N", default_value_t = defaults().bucket_days, value_parser = days())]
@@ -45,22 +45,31 @@ fn days() -> clap::builder::RangedI64ValueParser<u32> {
 
 impl From<Retention> for RetentionArgs {
     fn from(retention: Retention) -> Self {
-        let Retention { sample_days, series_days, label_days, bucket_days, max_buckets, .. } = retention;
+        let Retention { sample_days, series_days, crash_key_days, bucket_days, max_buckets, .. } = retention;
         let (sample_mib, attachment_mib) = (retention.sample_bytes >> 20, retention.attachment_bytes >> 20);
-        Self { sample_days, sample_mib, attachment_mib, series_days, label_days, bucket_days, max_buckets }
+        Self {
+            sample_days,
+            sample_mib,
+            attachment_mib,
+            series_days,
+            crash_key_days,
+            bucket_days,
+            max_buckets,
+        }
     }
 }
 
 impl From<RetentionArgs> for Retention {
     fn from(settings: RetentionArgs) -> Self {
-        let RetentionArgs { sample_days, series_days, label_days, bucket_days, max_buckets, .. } = settings;
+        let RetentionArgs { sample_days, series_days, crash_key_days, bucket_days, max_buckets, .. } =
+            settings;
         let (sample_bytes, attachment_bytes) = (settings.sample_mib << 20, settings.attachment_mib << 20);
         Self {
             sample_days,
             sample_bytes,
             attachment_bytes,
             series_days,
-            label_days,
+            crash_key_days,
             bucket_days,
             max_buckets,
         }

@@ -10,7 +10,7 @@ use inquest_commitsearch::MAX_MANIFEST_BYTES;
 use inquest_commitsearch_engine::{Report, Repository};
 use inquest_local::{
     files,
-    investigate::{Case, LoadedReport, read_report},
+    investigate::{InvestigationInput, LoadedReport, read_report},
     repository::{choose_bad_revision, local_path},
     saved::Saved,
 };
@@ -98,7 +98,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         good,
         PROGRESS,
     );
-    let case = Case {
+    let case = InvestigationInput {
         coverage: args.coverage,
         report: content,
         test: args.test.command(&args.repo)?,
@@ -117,7 +117,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 /// Runs the investigation, saves the reproducer under `directory`, and prints the verdict.
-pub(super) async fn investigate(case: &Case, directory: Option<&Path>, out: Output) -> Result<()> {
+pub(super) async fn investigate(
+    case: &InvestigationInput,
+    directory: Option<&Path>,
+    out: Output,
+) -> Result<()> {
     let read_only = case.access.readable_directories()?;
     let record = inquest_local::investigate::investigate(case, PROGRESS).await?;
     progress::print_line("");

@@ -22,7 +22,7 @@ use crate::{
 pub struct Txn {
     store: Store,
     writer_lock: OwnedMutexGuard<()>,
-    /// The writes from before the current step; see [`Txn::step`].
+    /// The writes from before the current [`Txn::step`], which is a part of the transaction that can fail alone.
     earlier_writes: Writes,
     writes: Writes,
     /// See [`Txn::on_apply`].

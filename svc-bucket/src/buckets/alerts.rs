@@ -10,7 +10,7 @@ use inquest_proto::v1::{bucket::State, event::Data, investigation::Trigger};
 
 use super::UnitOfWork;
 use super::history::{Change, Event, History};
-use crate::investigations::policy::Candidates;
+use crate::investigations::policy::BucketsToInvestigate;
 use crate::records::{Bucket, Read, digest};
 use crate::schedule::MAX_CORRELATIONS;
 use crate::{Config, Service, present};
@@ -31,7 +31,7 @@ pub(super) fn reopen_if_due(
     work: &mut UnitOfWork,
     store: &impl Read,
     history: &mut History,
-    candidates: &mut Candidates,
+    candidates: &mut BucketsToInvestigate,
     id: BucketId,
     hit: &Hit<'_>,
 ) -> Result<()> {
@@ -78,7 +78,7 @@ pub(super) fn check_spike(
     work: &mut UnitOfWork,
     txn: &Txn,
     history: &mut History,
-    candidates: &mut Candidates,
+    candidates: &mut BucketsToInvestigate,
     id: BucketId,
 ) -> Result<()> {
     let watched_since = work.program.record.watched_since.unwrap_or(work.now);

@@ -6,11 +6,11 @@ use inquest_bucket_engine::{Classification, Rules, VariantId};
 use inquest_platform::{Result, TracingContext};
 use inquest_proto::v1::Trace;
 
-use super::index::{self, Neighbour, Placement};
+use super::index::{self, Placement, SimilarVariant};
 use super::membership::{self, MembershipChanges};
 use super::{Followups, UnitOfWork, aliases};
 use crate::classifier::Classifier;
-use crate::records::{Counts, Read, Source, Title, Variant};
+use crate::records::{Counts, Read, ReportIdentity, Title, Variant};
 
 /// A bucket with this many variants gains no more automatically. Further near duplicates count for their neighbours.
 const MAX_VARIANTS: usize = 256;
@@ -35,7 +35,7 @@ impl Assigner {
         followups: &mut Followups,
         classification: &Classification,
         trace: &Trace,
-        cause: &TracingContext,
+        tracing_context: &TracingContext,
     ) -> Result<(VariantId, bool)> {
         if let Some(variant) = aliases::resolve_stacks(work, store, trace)? {
             return Ok((variant, false));
@@ -67,7 +67,7 @@ impl Assigner {
             variant.counts = Some(Counts::default());
         } else {
             let Followups { history, membership, .. } = followups;
-            history.record_hit(bucket, cause);
+            history.record_hit(bucket, tracing_context);
             membership.create_bucket(work, history, bucket, variant.record.title.clone());
         }
         work.buckets.edit(store, bucket)?.variants.push(id);
@@ -87,7 +87,7 @@ pub(super) fn adopt_trace(
     classifier: &Classifier,
     id: VariantId,
     trace: Trace,
-    source: Source,
+    source: ReportIdentity,
 ) -> Result<()> {
     let classification = classifier.classify(&trace);
     let old_nodes = work.variants.get(store, id)?.index_nodes.clone();
@@ -115,7 +115,7 @@ fn place_beside(
     earlier: VariantId,
 ) -> Result<Placement> {
     let found = work.variants.get(store, earlier)?;
-    let neighbour = Neighbour { variant: earlier, bucket: found.bucket };
+    let neighbour = SimilarVariant { variant: earlier, bucket: found.bucket };
     let mut variant = Variant { former_buckets: found.former_buckets.clone(), ..Variant::default() };
     variant.record.is_pinned = found.record.is_pinned;
     variant.record.reason =

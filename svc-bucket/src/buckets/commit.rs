@@ -6,7 +6,7 @@ use super::history::History;
 use super::membership::{self, MembershipChanges};
 use super::owners::OwnerFinder;
 use super::{Followups, UnitOfWork, alerts, expiry};
-use crate::investigations::policy::{self, Candidates};
+use crate::investigations::policy::{self, BucketsToInvestigate};
 use crate::ranking::Row;
 use crate::{Service, symbols};
 
@@ -69,13 +69,13 @@ fn open_investigations(
     work: &mut UnitOfWork,
     txn: &mut Txn,
     history: &History,
-    candidates: Candidates,
+    candidates: BucketsToInvestigate,
 ) -> Result<()> {
     for id in candidates {
         let bucket = work.buckets.edit(txn, id)?;
         let Some(plan) = policy::plan_for(service, txn, &work.name, bucket)? else { continue };
-        let cause = history.cause(id).unwrap_or_default();
-        cause.in_scope(|| policy::open(service, txn, &work.name, bucket, plan))?;
+        let tracing_context = history.tracing_context(id).unwrap_or_default();
+        tracing_context.in_scope(|| policy::open(service, txn, &work.name, bucket, plan))?;
     }
     Ok(())
 }

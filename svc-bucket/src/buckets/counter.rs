@@ -12,12 +12,12 @@ use prost::Message;
 use super::assign::{self, Assigner};
 use super::environments::Environments;
 use super::history::Change;
-use super::samples::{self, Candidate};
+use super::samples::{self, OfferedSample};
 use super::terms::TermWriter;
 use super::{Followups, UnitOfWork, alerts, commit, crash_keys, profiles, tallies};
 use crate::Service;
 use crate::classifier::Classifier;
-use crate::records::{ReportBlobs, Source, blobs_of, build_digest, report_term, user_term};
+use crate::records::{ReportBlobs, ReportIdentity, blobs_of, build_digest, report_term, user_term};
 use crate::sample_blobs::KeptBlobs;
 
 /// Bounds a transaction's memory, and the time for which it blocks other writers.
@@ -64,14 +64,15 @@ impl<'s> Counter<'s> {
         txn: &mut Txn,
         accepted: AcceptedReport,
         classification: &Classification,
-        cause: &TracingContext,
+        tracing_context: &TracingContext,
     ) -> Result<VariantId> {
         let AcceptedReport { report_id, report, full_text, trace, receive_time, user_hash, .. } = accepted;
         let (report, trace) =
             report.zip(trace).ok_or_else(|| Error::Invalid("a report has no trace".into()))?;
         let (work, followups) = (&mut self.work, &mut self.followups);
-        let (variant, is_new) = self.assigner.assign(work, txn, followups, classification, &trace, cause)?;
-        let source = || Source::new(&report_id, &report, receive_time);
+        let (variant, is_new) =
+            self.assigner.assign(work, txn, followups, classification, &trace, tracing_context)?;
+        let source = || ReportIdentity::new(&report_id, &report, receive_time);
         if is_new {
             work.variants.edit(txn, variant)?.record.source = Some(source());
         } else if work.variants.get(txn, variant)?.record.title.is_erased {
@@ -79,7 +80,7 @@ impl<'s> Counter<'s> {
             assign::adopt_trace(work, txn, changes, classifier, variant, trace.without_data(), source())?;
         }
         let bucket = work.variants.get(txn, variant)?.bucket;
-        followups.history.record_hit(bucket, cause);
+        followups.history.record_hit(bucket, tracing_context);
 
         let build_id = report.build_id.to_lowercase();
         let named = Report::environment_in(&report.attributes);
@@ -127,8 +128,12 @@ impl<'s> Counter<'s> {
         if let Some(blobs) = ReportBlobs::of(&sample, variant, self.work.now) {
             txn.put(blobs.key(&self.work.name), &blobs);
         }
-        let candidate =
-            Candidate { sample: &sample, variant, build, is_first_of_its_kind: is_new || is_first_in_scope };
+        let candidate = OfferedSample {
+            sample: &sample,
+            variant,
+            build,
+            is_first_of_its_kind: is_new || is_first_in_scope,
+        };
         let Followups { history, advice, .. } = &mut self.followups;
         if samples::offer(&mut self.work, txn, history, advice, &self.service.samples, candidate)? {
             blobs_of(&sample).for_each(|blob| self.blobs.add(blob));
@@ -142,12 +147,12 @@ impl<'s> Counter<'s> {
         txn: &Txn,
         LabelHits { label: key, hits }: LabelHits,
         receive_time: Option<Timestamp>,
-        cause: &TracingContext,
+        tracing_context: &TracingContext,
     ) -> Result<()> {
         let (key, Followups { history, advice, .. }) = (key.unwrap_or_default(), &mut self.followups);
         let variant = crash_keys::attribute(&mut self.work, txn, advice, &key, hits.len() as u64)?;
         if let Some(variant) = variant {
-            history.record_hit(self.work.variants.get(txn, variant)?.bucket, cause);
+            history.record_hit(self.work.variants.get(txn, variant)?.bucket, tracing_context);
         }
         for counted in &hits {
             let environment =

@@ -11,13 +11,13 @@ use prost::Message;
 use super::{Followups, UnitOfWork, assign, expiry, index, profiles, terms};
 use crate::classifier::Classifier;
 use crate::records::{
-    self, BUCKETS, Bucket, REPORT_BLOBS, ReportBlobs, Source, Stored, TraceId, Variant, blobs_of,
+    self, BUCKETS, Bucket, REPORT_BLOBS, ReportBlobs, ReportIdentity, Stored, TraceId, Variant, blobs_of,
 };
 use crate::{Service, sample_blobs, symbols};
 
 /// Selects what to erase.
 pub(crate) struct Selector<'a> {
-    pub(crate) reports: &'a dyn Fn(&Source) -> bool,
+    pub(crate) reports: &'a dyn Fn(&ReportIdentity) -> bool,
     /// A user whose profiles are all erased, because a crash key leaves a profile without any report.
     pub(crate) user: Option<u64>,
     /// A bucket that is erased entirely.
@@ -134,7 +134,7 @@ impl Erasure<'_> {
         let (mut gone, mut kept) = (Vec::new(), Vec::new());
         for reference in &bucket.record.samples {
             match reference.read(&self.service.samples)? {
-                Some(sample) if is_selected(&Source::of(&sample)) => {
+                Some(sample) if is_selected(&ReportIdentity::of(&sample)) => {
                     erased.blobs.extend(blobs_of(&sample).map(|blob| blob.name.clone()));
                     erasing.note_removed(&sample.encode_to_vec())?;
                     erased.samples.push(sample);
@@ -202,7 +202,15 @@ impl Erasure<'_> {
         if let Some((sample, new)) = replacement.and_then(|it| Some((it, it.trace.as_ref()?.without_data())))
         {
             let has_changed = new != trace;
-            assign::adopt_trace(work, erasing.txn, changes, &self.classifier, id, new, Source::of(sample))?;
+            assign::adopt_trace(
+                work,
+                erasing.txn,
+                changes,
+                &self.classifier,
+                id,
+                new,
+                ReportIdentity::of(sample),
+            )?;
             return Ok(has_changed);
         }
         index::remove(work, erasing.txn, id, &nodes)?;

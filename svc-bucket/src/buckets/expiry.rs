@@ -92,7 +92,7 @@ pub(super) fn trim_edited(
         trim(counts);
         sample_limits::trim(record, first_sample);
         record.inputs.retain(|input| input.time + days(retention.sample_days) > now);
-        let is_old = |last_day: u32| last_day + retention.label_days < day_of(now);
+        let is_old = |last_day: u32| last_day + retention.crash_key_days < day_of(now);
         let old_keys: Vec<_> = record.crash_keys.extract_if(.., |key| is_old(key.last_day)).collect();
         let is_live = merged_into.is_none();
         let expired =

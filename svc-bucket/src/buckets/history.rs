@@ -39,7 +39,7 @@ pub(crate) struct History {
 
 struct Queued {
     bucket: BucketId,
-    cause: Option<TracingContext>,
+    tracing_context: Option<TracingContext>,
     event: Event,
 }
 
@@ -83,25 +83,25 @@ impl History {
     }
 
     pub(super) fn push(&mut self, bucket: BucketId, event: Event) {
-        self.queue.push(Queued { bucket, event, cause: self.cause(bucket) });
+        self.queue.push(Queued { bucket, event, tracing_context: self.tracing_context(bucket) });
     }
 
     /// Records a hit, so that the bucket's later events continue the trace context of that hit.
-    pub(super) fn record_hit(&mut self, bucket: BucketId, cause: &TracingContext) {
-        self.hits.insert(bucket, cause.clone());
+    pub(super) fn record_hit(&mut self, bucket: BucketId, tracing_context: &TracingContext) {
+        self.hits.insert(bucket, tracing_context.clone());
     }
 
     pub(super) fn hit_buckets(&self) -> Vec<BucketId> {
         self.hits.keys().copied().collect()
     }
 
-    pub(super) fn cause(&self, bucket: BucketId) -> Option<TracingContext> {
+    pub(super) fn tracing_context(&self, bucket: BucketId) -> Option<TracingContext> {
         self.hits.get(&bucket).cloned()
     }
 
     /// Stores the queued changes and emits their events.
     pub(super) fn publish(&mut self, work: &mut UnitOfWork, txn: &mut Txn, config: &Config) -> Result<()> {
-        for Queued { bucket: id, cause, event } in std::mem::take(&mut self.queue) {
+        for Queued { bucket: id, tracing_context, event } in std::mem::take(&mut self.queue) {
             let Some(id) = work.resolve(txn, id)? else { continue };
             let bucket = work.buckets.get(txn, id)?;
             let title = bucket.record.title.clone();
@@ -122,8 +122,8 @@ impl History {
                     Data::BucketSuppressed(BucketSuppressed { bucket, end_time })
                 }
             };
-            match cause {
-                Some(cause) => cause.in_scope(|| txn.emit(event))?,
+            match tracing_context {
+                Some(tracing_context) => tracing_context.in_scope(|| txn.emit(event))?,
                 None => txn.emit(event)?,
             }
         }

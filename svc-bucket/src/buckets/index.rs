@@ -13,12 +13,12 @@ pub(super) struct Placement {
     /// The new variant, still without its bucket and its title.
     pub(super) variant: Variant,
     /// Without a neighbour, the variant starts a bucket.
-    pub(super) neighbour: Option<Neighbour>,
+    pub(super) neighbour: Option<SimilarVariant>,
 }
 
 /// An existing variant whose bucket a new variant should join.
 #[derive(Clone, Copy)]
-pub(super) struct Neighbour {
+pub(super) struct SimilarVariant {
     pub(super) variant: VariantId,
     pub(super) bucket: BucketId,
 }
@@ -36,7 +36,7 @@ pub(super) fn insert(
     if let Some(NearDuplicate { variant: near, likeness, reason }) = near
         && let Some(found) = work.variants.find(store, near)?
     {
-        neighbour = Some(Neighbour { variant: near, bucket: found.bucket });
+        neighbour = Some(SimilarVariant { variant: near, bucket: found.bucket });
         variant.record.likeness = Some(likeness);
         variant.record.reason = format!("Joined as a near duplicate of variant {near}. {reason}");
         // If a merge moved the neighbour into this bucket and is later undone, the new variant leaves with it.

@@ -9,7 +9,7 @@ use inquest_proto::v1::{Sample, Trace};
 use inquest_stacktrace::file_name;
 
 use super::UnitOfWork;
-use crate::records::{self, Bucket, Source, Stored, Variant};
+use crate::records::{self, Bucket, ReportIdentity, Stored, Variant};
 
 /// A longer value, such as a command line, is not a property that machines share.
 const MAX_FEATURE_BYTES: usize = 128;
@@ -99,7 +99,7 @@ pub(super) fn erase(
 pub(super) fn is_from(profile: &Profile<'_>, sample: &Sample) -> bool {
     let attributes = sample.report.iter().flat_map(|report| &report.attributes);
     let attributes = attributes.filter(|(_, value)| (1..=MAX_FEATURE_BYTES).contains(&value.len()));
-    profile.user.unwrap_or(0) == Source::of(sample).user
+    profile.user.unwrap_or(0) == ReportIdentity::of(sample).user
         && sent_features(attributes.map(|(key, value)| (key.as_str(), value.as_str())))
             == sent_features(profile.features.iter().copied())
 }

@@ -9,10 +9,10 @@ use super::UnitOfWork;
 use super::crash_keys::Advice;
 use super::history::{Change, History};
 use super::sample_limits::{MAX_INPUTS, has_room, wants_sample};
-use crate::records::{InputRef, SampleRef, Source};
+use crate::records::{InputRef, ReportIdentity, SampleRef};
 
 /// A counted report that may become a sample.
-pub(super) struct Candidate<'s> {
+pub(super) struct OfferedSample<'s> {
     pub(super) sample: &'s Sample,
     pub(super) variant: VariantId,
     pub(super) build: u32,
@@ -27,9 +27,9 @@ pub(super) fn offer(
     history: &mut History,
     advice: &mut Advice,
     archive: &Archive,
-    candidate: Candidate<'_>,
+    candidate: OfferedSample<'_>,
 ) -> Result<bool> {
-    let Candidate { sample, variant, build, is_first_of_its_kind } = candidate;
+    let OfferedSample { sample, variant, build, is_first_of_its_kind } = candidate;
     let Some(report) = &sample.report else { return Ok(false) };
     let (id, now) = (work.variants.get(txn, variant)?.bucket, work.now);
     let is_requested = fulfil_request(work, txn, history, advice, id, report)?;
@@ -45,7 +45,8 @@ pub(super) fn offer(
     if !(is_wanted || is_requested || has_new_input || (is_first && has_room(record, now))) {
         return Ok(false);
     }
-    let inputs = inputs.into_iter().map(|it| InputRef::new(it.clone(), variant, now, Source::of(sample)));
+    let inputs =
+        inputs.into_iter().map(|it| InputRef::new(it.clone(), variant, now, ReportIdentity::of(sample)));
     record.inputs.splice(..0, inputs);
     let position = archive.append(&work.name, &sample.encode_to_vec(), now)?;
     record.samples.push(SampleRef::new(position, variant, build, now, is_requested));

@@ -8,7 +8,9 @@ use inquest_platform::{ErasureTxn, Key, Result, Store, Txn};
 use inquest_proto::v1::{Report, Sample};
 
 use super::UnitOfWork;
-use crate::records::{Bucket, Source, Stored, TERM_ENTRIES, TermEntry, Variant, report_term, user_term};
+use crate::records::{
+    Bucket, ReportIdentity, Stored, TERM_ENTRIES, TermEntry, Variant, report_term, user_term,
+};
 
 /// Collects the [`TermEntry`]s of one transaction, so that each is written once.
 #[derive(Default)]
@@ -59,7 +61,7 @@ impl TermWriter {
         variant: VariantId,
         sample: &Sample,
     ) -> Result<()> {
-        let (Some(report), source) = (&sample.report, Source::of(sample)) else { return Ok(()) };
+        let (Some(report), source) = (&sample.report, ReportIdentity::of(sample)) else { return Ok(()) };
         let time = report.event_time.or(sample.receive_time).map_or(0, |time| time.seconds.max(0) as u64);
         let occurrence = Occurrence::new(Report::environment_in(&report.attributes), time, source.sender());
         if source.user != 0 {
@@ -94,7 +96,7 @@ pub(super) fn erase(
 ) -> Result<()> {
     let mut of_samples = HashSet::new();
     for sample in samples {
-        let (source, report) = (Source::of(sample), sample.report.clone().unwrap_or_default());
+        let (source, report) = (ReportIdentity::of(sample), sample.report.clone().unwrap_or_default());
         let sent = attribute_terms(&report.attributes).chain([report_term(&source.report_id)]);
         of_samples.extend(sent.map(|term| (term, source.sender())));
     }

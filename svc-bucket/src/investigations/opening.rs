@@ -14,7 +14,7 @@ use inquest_proto::v1::{
 
 use super::timeline;
 use crate::records::{
-    self, Bucket, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, RUNNING, Source, Stored,
+    self, Bucket, INVESTIGATION_ENTRIES, INVESTIGATIONS, InvestigationEntry, RUNNING, ReportIdentity, Stored,
     Variant, build_digest,
 };
 use crate::{Service, present};
@@ -109,12 +109,17 @@ pub(crate) fn open(
 }
 
 /// The variant, trace and source of a sample from the plan's build, so that the line numbers match that build.
-fn trace_from(service: &Service, bucket: &Bucket, plan: &Plan) -> Result<Option<(VariantId, Trace, Source)>> {
+fn trace_from(
+    service: &Service,
+    bucket: &Bucket,
+    plan: &Plan,
+) -> Result<Option<(VariantId, Trace, ReportIdentity)>> {
     let Some(seen) = &plan.seen else { return Ok(None) };
     let build = Some(build_digest(&seen.version, &seen.build_id));
     let mut samples =
         bucket.record.samples.iter().filter(|it| plan.variant.is_none_or(|id| it.variant() == id));
     let Some(reference) = samples.find(|sample| sample.build == build) else { return Ok(None) };
     let sample = reference.read(&service.samples)?;
-    Ok(sample.and_then(|sample| Some((reference.variant(), sample.trace.clone()?, Source::of(&sample)))))
+    Ok(sample
+        .and_then(|sample| Some((reference.variant(), sample.trace.clone()?, ReportIdentity::of(&sample)))))
 }

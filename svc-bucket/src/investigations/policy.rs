@@ -14,7 +14,7 @@ use crate::records::{self, Bucket, Usage};
 use crate::{Service, builds};
 
 /// The buckets that may be due for an investigation. The policy looks at them when their unit of work is committed.
-pub(crate) type Candidates = BTreeSet<BucketId>;
+pub(crate) type BucketsToInvestigate = BTreeSet<BucketId>;
 
 /// The investigation to open for a bucket now, if any. A bucket that has to wait keeps its trigger.
 pub(crate) fn plan_for(

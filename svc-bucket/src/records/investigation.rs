@@ -2,7 +2,7 @@
 
 use inquest_proto::Timestamp;
 
-use super::{Source, TraceId};
+use super::{ReportIdentity, TraceId};
 
 /// What lists and timers need to know of an investigation without loading it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -16,7 +16,7 @@ pub(crate) struct InvestigationEntry {
     pub(crate) deadline: Timestamp,
     /// The reports that the investigation's trace and inputs came from.
     #[prost(message, repeated, tag = "4")]
-    pub(crate) sources: Vec<Source>,
+    pub(crate) sources: Vec<ReportIdentity>,
     /// The trace that the bucket's title came from. An earlier release did not record it.
     #[prost(uint64, optional, tag = "5")]
     title_trace_id: Option<u64>,
@@ -27,7 +27,7 @@ impl InvestigationEntry {
         investigation: String,
         number: u64,
         deadline: Timestamp,
-        sources: Vec<Source>,
+        sources: Vec<ReportIdentity>,
         title_trace: TraceId,
     ) -> Self {
         Self { investigation, number, deadline, sources, title_trace_id: Some(title_trace.0) }

@@ -14,7 +14,7 @@ mod keys;
 mod program;
 mod references;
 mod report_blobs;
-mod source;
+mod report_identity;
 mod stored;
 mod term;
 #[cfg(test)]
@@ -35,7 +35,7 @@ pub(crate) use keys::*;
 pub(crate) use program::Program;
 pub(crate) use references::{CrashKeyRef, InputRef, SampleRef};
 pub(crate) use report_blobs::{REPORT_BLOBS, ReportBlobs, blobs_of};
-pub(crate) use source::Source;
+pub(crate) use report_identity::ReportIdentity;
 pub(crate) use stored::{Read, Stored, missing_row, pack};
 pub(crate) use term::{TERM_ENTRIES, TermEntry, report_term, user_term};
 pub(crate) use usage::Usage;

@@ -5,7 +5,7 @@ use inquest_platform::{Archive, ArchivePosition, Error, Result};
 use inquest_proto::v1::{Attachment, Sample};
 use prost::Message;
 
-use super::{CrashKeyId, Source};
+use super::{CrashKeyId, ReportIdentity};
 
 /// A reference to a report that is stored in full in the archive.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -34,7 +34,7 @@ pub(crate) struct InputRef {
     #[prost(uint64, tag = "3")]
     pub(crate) time: u64,
     #[prost(message, optional, tag = "4")]
-    pub(crate) source: Option<Source>,
+    pub(crate) source: Option<ReportIdentity>,
 }
 
 /// Links a crash key to a variant. With this, most reports do not need to load the key's own row.
@@ -85,7 +85,7 @@ impl SampleRef {
 }
 
 impl InputRef {
-    pub(crate) fn new(attachment: Attachment, variant: VariantId, time: u64, source: Source) -> Self {
+    pub(crate) fn new(attachment: Attachment, variant: VariantId, time: u64, source: ReportIdentity) -> Self {
         Self { attachment, variant: variant.0, time, source: Some(source) }
     }
 

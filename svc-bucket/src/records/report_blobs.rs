@@ -8,14 +8,14 @@ use inquest_platform::Key;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Blob, Sample, attachment::Data};
 
-use super::Source;
+use super::ReportIdentity;
 
 pub(crate) const REPORT_BLOBS: &str = "receipts";
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct ReportBlobs {
     #[prost(message, required, tag = "1")]
-    pub(crate) source: Source,
+    pub(crate) source: ReportIdentity,
     #[prost(fixed64, tag = "2")]
     variant: u64,
     #[prost(message, repeated, tag = "3")]
@@ -29,7 +29,12 @@ impl ReportBlobs {
     /// Returns `None` for a report without blobs.
     pub(crate) fn of(sample: &Sample, variant: VariantId, time: u64) -> Option<Self> {
         let blobs: Vec<_> = blobs_of(sample).cloned().collect();
-        (!blobs.is_empty()).then(|| Self { source: Source::of(sample), variant: variant.0, blobs, time })
+        (!blobs.is_empty()).then(|| Self {
+            source: ReportIdentity::of(sample),
+            variant: variant.0,
+            blobs,
+            time,
+        })
     }
 
     pub(crate) fn variant(&self) -> VariantId {

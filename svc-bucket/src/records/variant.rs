@@ -9,7 +9,7 @@ use inquest_proto::v1::{ReportKind, Trace};
 
 use super::ids::{from_numbers, to_numbers};
 use super::stored::{attach, missing_row, pack, unpack};
-use super::{Counts, Finding, Read, Source, Stored, TraceId, keys};
+use super::{Counts, Finding, Read, ReportIdentity, Stored, TraceId, keys};
 
 /// How much of a trace is searchable. That text is held in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
@@ -59,7 +59,7 @@ pub(crate) struct VariantRecord {
     former_ids: Vec<u64>,
     /// The report that the variant's trace came from. An earlier release did not record it.
     #[prost(message, optional, tag = "10")]
-    pub(crate) source: Option<Source>,
+    pub(crate) source: Option<ReportIdentity>,
 
     #[prost(fixed64, repeated, tag = "11")]
     aliases: Vec<u64>,

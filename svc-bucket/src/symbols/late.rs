@@ -24,7 +24,7 @@ use crate::{
     Service,
     buckets::{Followups, UnitOfWork, commit, reclassify::Reclassifier},
     classifier::Classifier,
-    records::{Source, Stored, Variant},
+    records::{ReportIdentity, Stored, Variant},
 };
 
 pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(), Status> {
@@ -174,7 +174,7 @@ fn replace_trace(
     program: &ProgramName,
     variant: VariantId,
     trace: v1::Trace,
-    source: Option<Source>,
+    source: Option<ReportIdentity>,
     reason: &str,
 ) -> Result<()> {
     let (mut work, mut followups) = (UnitOfWork::open(txn, program, service.now())?, Followups::default());

@@ -14,7 +14,9 @@ use inquest_proto::{
 use prost::Message;
 
 use super::unmapped::{self, MAX_IDS, UnmappedTrace};
-use crate::{Service, buckets::UnitOfWork, config::days, present, records::Source, sample_blobs::KeptBlobs};
+use crate::{
+    Service, buckets::UnitOfWork, config::days, present, records::ReportIdentity, sample_blobs::KeptBlobs,
+};
 
 /// The table with a [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
@@ -207,7 +209,7 @@ pub(crate) fn forget_traces(
     erasing: &mut ErasureTxn<'_>,
     program: &ProgramName,
     variant: VariantId,
-    is_erased: &dyn Fn(&Source) -> bool,
+    is_erased: &dyn Fn(&ReportIdentity) -> bool,
 ) -> Result<()> {
     let Some(mut awaited) = erasing.txn.get::<Awaited>(&Awaited::key(program, variant))? else {
         return Ok(());

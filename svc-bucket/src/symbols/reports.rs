@@ -20,7 +20,7 @@ use super::{
     symbolicate::{self, Symbolicated},
     unmapped::{UnmappedTrace, is_awaited},
 };
-use crate::{Service, buckets::Counter, records::Source};
+use crate::{Service, buckets::Counter, records::ReportIdentity};
 
 const UNREADABLE: &str = "unreadable dump";
 
@@ -41,10 +41,10 @@ pub(crate) fn count_or_queue(
     txn: &mut Txn,
     counter: &mut Counter<'_>,
     mut accepted: AcceptedReport,
-    cause: &TracingContext,
+    tracing_context: &TracingContext,
 ) -> Result<()> {
     let queue = |txn: &mut Txn, accepted: &AcceptedReport, program: &ProgramName| {
-        cause.in_scope(|| QUEUE.enqueue(txn, program, &accepted.report_id, accepted))
+        tracing_context.in_scope(|| QUEUE.enqueue(txn, program, &accepted.report_id, accepted))
     };
     let (Some(report), Some(sent)) = (&accepted.report, &accepted.trace) else {
         return queue(txn, &accepted, &counter.work.name);
@@ -56,7 +56,7 @@ pub(crate) fn count_or_queue(
         return queue(txn, &accepted, &counter.work.name);
     };
     accepted.trace = Some((&analysis.trace).into());
-    count(service, txn, counter, accepted, (&analysis.missing, &unmet), cause)
+    count(service, txn, counter, accepted, (&analysis.missing, &unmet), tracing_context)
 }
 
 /// Unwinds or symbolicates a queued report, and counts it. This starts again if the symbols change meanwhile.
@@ -128,11 +128,11 @@ fn count(
     counter: &mut Counter<'_>,
     accepted: AcceptedReport,
     (missing, unmet): (&[Missing], &[Need]),
-    cause: &TracingContext,
+    tracing_context: &TracingContext,
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
     let classification = counter.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
-    let variant = count_final(txn, counter, accepted, &classification, unmet, cause)?;
+    let variant = count_final(txn, counter, accepted, &classification, unmet, tracing_context)?;
     missing::record_symbols(service, txn, &mut counter.work, &mut counter.blobs, variant, missing, dump)
 }
 
@@ -143,15 +143,15 @@ pub(crate) fn count_final(
     accepted: AcceptedReport,
     classification: &Classification,
     unmet: &[Need],
-    cause: &TracingContext,
+    tracing_context: &TracingContext,
 ) -> Result<VariantId> {
     let waiting =
         accepted.report.as_ref().zip(accepted.trace.as_ref()).filter(|_| unmet.iter().any(is_awaited));
     let waiting = waiting.map(|(report, trace)| {
-        let source = Source::new(&accepted.report_id, report, accepted.receive_time);
+        let source = ReportIdentity::new(&accepted.report_id, report, accepted.receive_time);
         (mappings::release_of(report), trace.without_data(), source)
     });
-    let variant = counter.count_report(txn, accepted, classification, cause)?;
+    let variant = counter.count_report(txn, accepted, classification, tracing_context)?;
     if let Some((release, trace, source)) = waiting {
         let now = counter.work.now;
         let keep = |ids| UnmappedTrace::new(ids, release.clone(), &trace, source, now);

@@ -9,7 +9,7 @@ use inquest_proto::v1::{SymbolRelease, Trace};
 use prost::Message;
 
 use super::mappings;
-use crate::records::Source;
+use crate::records::ReportIdentity;
 
 /// How many ids a variant waits for. These are the first ones that its reports were missing.
 pub(super) const MAX_IDS: usize = 32;
@@ -30,7 +30,7 @@ pub(super) struct UnmappedTrace {
     #[prost(bytes = "vec", tag = "3")]
     trace: Vec<u8>,
     #[prost(message, required, tag = "4")]
-    pub(super) source: Source,
+    pub(super) source: ReportIdentity,
     /// When the trace was stored, in seconds since 1970.
     #[prost(uint64, tag = "5")]
     time: u64,
@@ -74,7 +74,7 @@ impl UnmappedTrace {
         ids: Vec<String>,
         release: SymbolRelease,
         trace: &Trace,
-        source: Source,
+        source: ReportIdentity,
         time: u64,
     ) -> Self {
         Self { ids, release, trace: trace.encode_to_vec(), source, time }

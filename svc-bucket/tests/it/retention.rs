@@ -22,7 +22,8 @@ fn bytes_in(directory: &Path) -> u64 {
 
 #[tokio::test]
 async fn samples_crash_keys_and_series_expire_while_counts_stay() {
-    let config = with(Retention { sample_days: 5, label_days: 10, series_days: 8, ..Retention::default() });
+    let config =
+        with(Retention { sample_days: 5, crash_key_days: 10, series_days: 8, ..Retention::default() });
     let service = Service::start(config.clone()).await;
     let (ingest, old, new) = (Ingest::beside(&service), report("put", "1.0"), report("put", "1.10"));
     service.submit_from(1..=6, &old).await;

@@ -64,7 +64,7 @@ const MAX_SKIPPED: usize = 24;
 const MAX_IDLE_ROUNDS: usize = 3;
 
 /// The input of a proof.
-pub struct Case<'a> {
+pub struct ProofInput<'a> {
     pub bug: Bug<'a>,
     pub range: Range,
     pub ranking: Ranking,
@@ -77,8 +77,8 @@ pub struct Case<'a> {
 }
 
 /// Runs the proof. Also returns the range, which may have been extended.
-pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
-    let Case { bug, range, ranking, may_widen, covered_files, narrows } = case;
+pub fn prove(case: ProofInput, runner: &mut dyn JobRunner) -> (Verification, Range) {
+    let ProofInput { bug, range, ranking, may_widen, covered_files, narrows } = case;
     let mut proof = Proof {
         tester: Tester::new(bug, runner),
         bisection: Bisection::new(&range, &ranking),

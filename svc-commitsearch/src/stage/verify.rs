@@ -10,7 +10,7 @@ use tonic::Status;
 
 use super::jobs::{SymexJobs, retry_if_temporary};
 use super::{KnownBug, evidence};
-use crate::proof::{Case, from_outcome, prove};
+use crate::proof::{ProofInput, from_outcome, prove};
 use crate::{Error, Service};
 
 /// The most lines of the culprit that are listed.
@@ -54,8 +54,14 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
             Err(error) => return (from_outcome(StageOutcome::failed(error.explain())), None),
         };
         let (bug, may_widen) = (known.bug(&repository, found.range.bad), options.good.trim().is_empty());
-        let case =
-            Case { bug, range: found.range, ranking: found.ranking, may_widen, covered_files, narrows: true };
+        let case = ProofInput {
+            bug,
+            range: found.range,
+            ranking: found.ranking,
+            may_widen,
+            covered_files,
+            narrows: true,
+        };
         let (mut verification, range) = prove(case, &mut jobs);
         if jobs.failed_call.is_none() {
             jobs.cancel_speculative();

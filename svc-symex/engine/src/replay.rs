@@ -38,11 +38,11 @@ pub struct Replayer {
 
 impl Replayer {
     pub fn open(binary: &Path, run_timeout: Duration) -> Result<Replayer, Error> {
-        Self::open_reading(binary, run_timeout, &[], &BTreeMap::new())
+        Self::open_with_access(binary, run_timeout, &[], &BTreeMap::new())
     }
 
     /// Like [`Replayer::open`], with `readable` and `env` as described in [`Options`](crate::Options).
-    pub fn open_reading(
+    pub fn open_with_access(
         binary: &Path,
         run_timeout: Duration,
         readable: &[PathBuf],

@@ -55,7 +55,7 @@ pub async fn run_in_pod(connection: Connection) -> Result<(), Status> {
             Some(ToRunner::Assignment(assignment)) => {
                 runner.take(assignment, std::mem::take(&mut received)).await?
             }
-            Some(ToRunner::WindUp(_)) | None => {}
+            Some(ToRunner::FinishEarly(_)) | None => {}
         }
     }
     Ok(())

@@ -61,7 +61,7 @@ impl Session<'_> {
                 message = self.link.incoming.message() => message.ok().flatten().and_then(|it| it.content).ok_or(SessionError::Lost)?,
                 () = finish_early.cancelled(), if !is_finishing_early => {
                     is_finishing_early = true;
-                    self.send(ToRunner::WindUp(true)).await?;
+                    self.send(ToRunner::FinishEarly(true)).await?;
                     continue;
                 }
             };

@@ -34,7 +34,7 @@ impl Findings {
         run_timeout: Duration,
     ) -> Result<Self, Failure> {
         Ok(Self {
-            replayer: Replayer::open_reading(
+            replayer: Replayer::open_with_access(
                 executable.path(),
                 run_timeout.max(RUN_TIMEOUT),
                 executable.readable(),

@@ -31,7 +31,7 @@ pub(crate) fn run(
     let expected = work.expected.as_ref().map(Trace::from);
     let expects_hang = expected.as_ref().is_some_and(|trace| trace.fault() == FaultKind::Hang);
     let open =
-        || Replayer::open_reading(executable.path(), RUN_TIMEOUT, executable.readable(), &manifest.env);
+        || Replayer::open_with_access(executable.path(), RUN_TIMEOUT, executable.readable(), &manifest.env);
     let (mut replayer, all) = (open()?, tests.len() * rounds.max(1) as usize);
     let mut collector = work.collect_spectra.then(Collector::default);
     let (mut results, mut crashes) = (Vec::<TestResult>::new(), 0);

@@ -94,9 +94,9 @@ fn a_hot_fix_includes_the_commits_of_its_base_and_a_backport_counts_as_shipped()
     let repo = &pipeline.repo;
     pipeline.release("1", "basket", "--ring world");
     commit(repo, "coupon");
-    let mended = commit(repo, "refund");
+    let fixed_version = commit(repo, "refund");
     repo.git(&["checkout", "-q", "-b", "release", "HEAD~2"]);
-    repo.git(&["cherry-pick", &mended]);
+    repo.git(&["cherry-pick", &fixed_version]);
     let backport = repo.git(&["rev-parse", "HEAD"]);
     pipeline.call("builds register --version 1.1 --hotfix-of 1 --ring world").text();
     assert_eq!(pipeline.new_subjects("--ring world"), ["basket", "refund"]);

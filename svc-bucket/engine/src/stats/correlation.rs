@@ -39,7 +39,7 @@ pub struct Profile<'p> {
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
     /// Strongest evidence first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Correlation>,
     pub machines: usize,
     pub baseline_machines: usize,
     pub tests: usize,
@@ -47,7 +47,7 @@ pub struct Comparison {
 
 /// A value that is over-represented.
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct Correlation {
     pub key: String,
     pub value: String,
     pub share: f64,
@@ -120,7 +120,7 @@ impl Comparison {
         found.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         found.truncate(MAX_FINDINGS);
 
-        let mut findings: Vec<Finding> = Vec::new();
+        let mut findings: Vec<Correlation> = Vec::new();
         for (log_p_value, feature, table) in &found {
             let explains = |stronger: &Feature<'_>| {
                 [true, false].into_iter().all(|has_it| {
@@ -133,7 +133,7 @@ impl Comparison {
             let [share, baseline_share] =
                 [0, 1].map(|side| table.carriers[side] as f64 / table.sizes[side] as f64);
             let (key, value) = (feature.0.to_owned(), feature.1.to_owned());
-            findings.push(Finding {
+            findings.push(Correlation {
                 key,
                 value,
                 share,
@@ -146,7 +146,7 @@ impl Comparison {
     }
 }
 
-impl Finding {
+impl Correlation {
     /// Whether the finding deserves an alert. A bug that affects only some versions is normal, so that does not.
     pub fn is_alarming(&self) -> bool {
         self.p_value < MAX_ALERT_P_VALUE

@@ -22,7 +22,7 @@ mod values;
 mod version;
 
 pub use breakdown::Breakdown;
-pub use correlation::{Comparison, Finding, MIN_ALERT_MACHINES, Profile};
+pub use correlation::{Comparison, Correlation, MIN_ALERT_MACHINES, Profile};
 pub use curve::Curve;
 pub use hit::Hit;
 pub use panel::{BASELINE_SIZE, PANEL_SIZE, Panel};

@@ -193,7 +193,7 @@ impl<'e> Editor<'e, '_> {
     /// variable of this script, or copied along with the statements that define it.
     fn adopt(&mut self, donor: &Script, bytes: &Range<usize>, at: usize) -> Option<Fragment> {
         let (theirs, ours) = (donor.variables_before(bytes.start), self.script.variables_before(at));
-        let (mut renamed, mut brought) = (BTreeMap::new(), Vec::new());
+        let (mut renamed, mut imported) = (BTreeMap::new(), Vec::new());
         let (mut text, mut copied) = (String::new(), bytes.start);
         for span in donor.names_in(bytes).filter(|name| theirs.contains(&donor.at(name))) {
             let name = donor.at(span);
@@ -201,7 +201,7 @@ impl<'e> Editor<'e, '_> {
                 _ if ours.contains(&name) && self.rng.u8(..4) > 0 => name,
                 Some(other) if self.rng.u8(..4) == 0 => other,
                 _ => {
-                    brought.push(name);
+                    imported.push(name);
                     name
                 }
             });
@@ -209,7 +209,7 @@ impl<'e> Editor<'e, '_> {
             copied = span.end;
         }
         text += &donor.text[copied..bytes.end];
-        Some(Fragment { prerequisites: donor.slice(&brought, bytes.start)?, text })
+        Some(Fragment { prerequisites: donor.slice(&imported, bytes.start)?, text })
     }
 
     /// Returns `change`, preceded by a change that inserts `prerequisites` before the affected step.

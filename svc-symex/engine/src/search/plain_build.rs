@@ -24,7 +24,8 @@ pub(super) struct PlainBuild {
 impl PlainBuild {
     pub(super) fn open(binary: &Path, campaign: &Campaign) -> Result<Self, Error> {
         let options = campaign.options;
-        let replayer = Replayer::open_reading(binary, options.run_timeout, &options.readable, &options.env)?;
+        let replayer =
+            Replayer::open_with_access(binary, options.run_timeout, &options.readable, &options.env)?;
         Ok(Self { replayer, seen_counts: HashMap::new() })
     }
 

@@ -16,7 +16,7 @@ pub(crate) const CHILD_COMPARES: &str = "INQUEST_COMPARISONS";
 
 #[allow(clippy::declare_interior_mutable_const)]
 const ZEROES: (AtomicU8, AtomicU32) = (AtomicU8::new(0), AtomicU32::new(0));
-/// Two tables in one: the first fields are hit counts by site, and the second fields list the sites that have run.
+/// Entry `i` holds the hit count of site `i`, and the `i`-th site that has run.
 static SITES: [(AtomicU8, AtomicU32); MAX_SITES] = [ZEROES; MAX_SITES];
 static TOUCHED: AtomicUsize = AtomicUsize::new(0);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);

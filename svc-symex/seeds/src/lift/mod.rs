@@ -25,8 +25,8 @@ const MAX_CANDIDATES: usize = 40;
 const MAX_SOURCE_BYTES: usize = 200 << 10;
 
 /// Rewrites the files that are most relevant to a report. `wanted` are the function names in its frames, outermost
-/// first. If `catches` is true, a C++ exception ends a test without a crash.
-pub fn units(files: &Files, wanted: &[&str], catches: bool) -> Vec<Unit> {
+/// first. If `catches_exceptions` is true, a C++ exception ends a test without a crash.
+pub fn units(files: &Files, wanted: &[&str], catches_exceptions: bool) -> Vec<Unit> {
     let mut weights = HashMap::new();
     for (depth, name) in (1..).zip(wanted) {
         weights.entry(*name).or_insert(f64::from(depth).recip());
@@ -48,6 +48,6 @@ pub fn units(files: &Files, wanted: &[&str], catches: bool) -> Vec<Unit> {
         .collect();
     units.sort_by(|a, b| b.relevance().total_cmp(&a.relevance()));
     units.truncate(MAX_UNITS);
-    units.iter_mut().for_each(|unit| unit.catches = catches);
+    units.iter_mut().for_each(|unit| unit.catches_exceptions = catches_exceptions);
     units
 }

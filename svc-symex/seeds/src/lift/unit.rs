@@ -31,7 +31,7 @@ pub struct Unit {
     is_finished: bool,
     /// Whether to catch exceptions. A library rejects input by throwing, so this is true unless the report is of an
     /// uncaught exception.
-    pub(super) catches: bool,
+    pub(super) catches_exceptions: bool,
 }
 
 impl Unit {
@@ -45,7 +45,13 @@ impl Unit {
             .filter(|span| span.function.is_none())
             .map(|it| Item::new(&syntax, it))
             .collect();
-        Self { origin: origin.to_owned(), text: source.to_owned(), items, is_finished: true, catches: true }
+        Self {
+            origin: origin.to_owned(),
+            text: source.to_owned(),
+            items,
+            is_finished: true,
+            catches_exceptions: true,
+        }
     }
 
     /// Rewrites a file. Keeps the entries that use the most wanted functions, directly or through helpers.
@@ -72,7 +78,7 @@ impl Unit {
         };
         ranked.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         ranked.into_iter().skip(MAX_ENTRIES).for_each(|entry| *entry = None);
-        Self { origin: path.to_owned(), text, items, is_finished: false, catches: true }
+        Self { origin: path.to_owned(), text, items, is_finished: false, catches_exceptions: true }
     }
 
     /// The unit's relevance to the report: the score of its best entry, with the number of relevant entries as a
@@ -239,7 +245,7 @@ impl Unit {
     }
 
     fn preamble(&self) -> String {
-        let caught = if self.catches { "..." } else { "inquest_sink" };
+        let caught = if self.catches_exceptions { "..." } else { "inquest_sink" };
         match self.is_finished {
             true => String::new(),
             false => format!("#line 2 \"{}\"\n{PRELUDE}#define INQUEST_CAUGHT {caught}\n\n", self.path()),

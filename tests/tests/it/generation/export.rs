@@ -43,13 +43,13 @@ fn check(project: &Project, args: [&str; 2], status: i32, expected: &str) {
 #[test]
 fn an_exported_crash_fails_on_the_faulty_build_and_passes_on_the_fixed_build() {
     let project = Project::reader();
-    let mended = READER
+    let fixed_version = READER
         .replace("follow(NULL)", "-1")
         .replace("block[4]", "block[3]")
         .replace("turning = 1", "turning = 0");
     project.compile(Path::new("cc"), "plain", READER, &[]);
     project.compile(Path::new("cc"), "sanitized", READER, &["-fsanitize=address"]);
-    project.compile(Path::new("cc"), "mended", &mended, &["-fsanitize=address"]);
+    project.compile(Path::new("cc"), "mended", &fixed_version, &["-fsanitize=address"]);
     for (phrase, faulty, failure) in [
         ("lost pointer", "plain", "crashes with SIGSEGV"),
         ("past the end", "sanitized", "heap-buffer-overflow"),

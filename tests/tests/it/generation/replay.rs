@@ -53,9 +53,9 @@ fn a_directory_is_replayed_and_compared_with_what_it_recorded() {
         "{ran:?}"
     );
     assert!(project.read("lines.lcov").contains("SF:src/share.c\n"));
-    let mended = replay("HEAD").json_lines();
+    let fixed_version = replay("HEAD").json_lines();
     let facts: Vec<_> =
-        mended.iter().map(|it| json!([it["test"], it["recordedKind"], it["outcome"]])).collect();
+        fixed_version.iter().map(|it| json!([it["test"], it["recordedKind"], it["outcome"]])).collect();
     assert_eq!(facts, [json!(["crashing", "SIGFPE", "exited"]), json!(["passing", null, "exited"])]);
 }
 

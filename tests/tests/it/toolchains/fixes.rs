@@ -179,16 +179,16 @@ fn a_patch_that_hides_the_failure_or_fixes_too_little_or_breaks_something_is_rej
         "another input still fails",
     );
     assert_rejected(&with("    return 1\n"), "passing", "a previously passing test now gives");
-    let mended = (LOOKUP, "    return rates.get(kind, 1)\n");
+    let fixed_version = (LOOKUP, "    return rates.get(kind, 1)\n");
     assert_rejected(
-        &check(&case, &answer, &[mended, ("/ 1000", "/ 100")]),
+        &check(&case, &answer, &[fixed_version, ("/ 1000", "/ 100")]),
         "tests",
         "tests/test_shop.py::test_weight",
     );
 
     // Deleting the test that it breaks does not let the same change pass unnoticed.
     write(case.repo.path(), &[("tests/test_shop.py", TESTS.split("\n\ndef test_weight").next().unwrap())]);
-    let edited = check(&case, &answer, &[mended, ("/ 1000", "/ 100")]);
+    let edited = check(&case, &answer, &[fixed_version, ("/ 1000", "/ 100")]);
     let tests = edited["checks"].as_array().unwrap().last().unwrap();
     let names_it = tests["summary"].as_str().unwrap().contains("tests/test_shop.py::test_weight");
     assert!(tests["status"] == "partial" && names_it, "{edited:#}");

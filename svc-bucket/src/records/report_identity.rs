@@ -4,8 +4,9 @@ use inquest_bucket_engine::stats::Occurrence;
 use inquest_proto::Timestamp;
 use inquest_proto::v1::{Report, Sample, report::Origin};
 
+/// A report's id, user and time of arrival.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Source {
+pub(crate) struct ReportIdentity {
     #[prost(string, tag = "1")]
     pub(crate) report_id: String,
     /// The keyed hash of the report's user, or 0 if it has none.
@@ -17,7 +18,7 @@ pub(crate) struct Source {
     pub(crate) is_generated: bool,
 }
 
-impl Source {
+impl ReportIdentity {
     pub(crate) fn new(report_id: &str, report: &Report, receive_time: Option<Timestamp>) -> Self {
         Self {
             report_id: report_id.to_owned(),
