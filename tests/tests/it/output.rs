@@ -13,11 +13,12 @@ const CART: &str =
 const TEST: &str = "from app.cart import checkout\nassert checkout({'price': 3}) == 3\n";
 
 /// What differs between runs, and the text that stands for it in a snapshot.
-const VARYING: [(&str, &str); 5] = [
+const VARYING: [(&str, &str); 6] = [
     (r"\b[0-9a-f]{10}(?:[0-9a-f]{30})?\b", "[commit]"),
     (r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+Z?)?", "[date]"),
     (r"\b\d+(?:\.\d+)? ?(?:ms|s|min)\b(?: ago)?", "[time]"),
     (r"\b[01]\.\d\d\b", "[score]"),
+    (r"\b[0-9a-f]{32}\b", "[report]"),
     (r"127\.0\.0\.1:\d+", "[address]"),
 ];
 
@@ -78,10 +79,12 @@ fn localize() {
 }
 
 #[test]
-fn buckets_show() {
+fn report_and_buckets() {
     let (server, directory) = (Server::up(&["--investigations-per-hour", "0"]), tempfile::tempdir().unwrap());
-    server.client(["report", "-", "--program", "shop", "--version", "1.0"]).stdin(TRACE).text();
+    let report = server.client(["report", "-", "--program", "shop", "--version", "1.0"]);
+    assert_snapshot("report", directory.path(), report.stdin(TRACE));
     let list = server.await_json(&["buckets", "list"], |list| list["buckets"][0]["count"] == 1);
     let id = list["buckets"][0]["id"].as_str().unwrap();
+    assert_snapshot("buckets-list", directory.path(), server.client(["buckets", "list"]));
     assert_snapshot("buckets-show", directory.path(), server.client(["buckets", "show", id]));
 }
