@@ -67,7 +67,12 @@ step "Counting the $sent reports that were sent"
 await 120 answers "\"count\":$sent," buckets list --program steady
 
 step "Deleting every pod"
-kubectl delete pods --all >/dev/null
+# kubectl's own wait can hang when a pod is recreated under the same name, so this waits for the old ids to disappear.
+pod_ids() { kubectl get pods --output 'jsonpath={range .items[*]}{.metadata.uid}{"\n"}{end}'; }
+are_replaced() { pod_ids >new-pods.txt && ! grep --quiet --fixed-strings --file old-pods.txt new-pods.txt; }
+pod_ids >old-pods.txt
+kubectl delete pods --all --wait=false >/dev/null
+await 300 are_replaced
 await_pods
 inquest report - --program ledger --version v1.1 <demo/crash.txt
 await 120 answers '"count":2,' buckets list --program ledger
