@@ -27,7 +27,7 @@ dist: build
 		$$(git ls-files '*README.md' ':!deploy' ':!docs' ':!examples') \
 		--directory $(TARGET)/release inquest inquest-cc
 
-# The crates whose tests need only git and the Rust toolchain, apart from their `real_` modules.
+# These crates' tests need only git and the Rust toolchain, apart from the tests that `quick` skips.
 QUICK_CRATES := bucket-engine commitsearch-engine ingest-engine localize-engine manifest proto runtimes source \
 	stacktrace symex-calls symex-search symex-seeds symex-syntax text
 
@@ -36,7 +36,7 @@ quick:
 	@scripts/install-tools build
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo test --locked $(addprefix -p inquest-,$(QUICK_CRATES)) -- --skip real_
+	cargo test --locked $(addprefix -p inquest-,$(QUICK_CRATES)) -- --skip real_ --skip dumps::
 
 ## All lints and all tests.
 test: lint
