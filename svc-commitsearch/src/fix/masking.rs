@@ -48,7 +48,6 @@ impl Checker<'_, '_> {
     pub(super) fn check_masking(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         self.compare_output(fixed)?;
         let repository = self.tester.bug.repository;
-        let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
         let reported =
             self.tester.expected.iter().flat_map(Expected::traces).next().cloned().unwrap_or_default();
         let failure = last_exception(&reported);
@@ -57,7 +56,7 @@ impl Checker<'_, '_> {
             kinds.filter_map(|kind| kind.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_').next());
         let exceptions = &format!(" {} ", names.collect::<Vec<_>>().join(" "));
         let (mut edits, mut locations) = (Edits::new(), Vec::new());
-        for change in repository.source_changes(self.tester.bug.bad, fixed).map_err(unreadable)? {
+        for change in repository.source_changes(self.tester.bug.bad, fixed)? {
             let before = self
                 .before
                 .and_then(|before| repository.text_at(before, &change.path).ok()?)
@@ -81,7 +80,7 @@ impl Checker<'_, '_> {
         let Some((_, location)) = locations.iter().min_by_key(|(is_far, _)| *is_far) else {
             return Ok(nothing.into());
         };
-        let disabled = repository.draft(fixed, &edits).map_err(unreadable)?;
+        let disabled = repository.draft(fixed, &edits)?;
         let judged_run = self.tester.run_until_decided(disabled, self.passes_needed())?;
         Ok(match judged_run.status {
             RunStatus::Pass => nothing.into(),

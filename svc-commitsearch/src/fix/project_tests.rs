@@ -33,13 +33,11 @@ impl Checker<'_, '_> {
     /// The tests that the fix would break if it had left the project's test files as they were.
     fn tests_broken_unless_edited(&mut self, fixed: CommitId) -> Result<Vec<String>, Halt> {
         let (repository, bad) = (self.tester.bug.repository, self.tester.bug.bad);
-        let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
-        let edits = repository.edits_restoring_tests(bad, fixed).map_err(unreadable)?;
+        let edits = repository.edits_restoring_tests(bad, fixed)?;
         if edits.is_empty() {
             return Ok(Vec::new());
         }
-        let with_old_tests =
-            self.run_project_tests(repository.draft(fixed, &edits).map_err(unreadable)?, "first")?;
+        let with_old_tests = self.run_project_tests(repository.draft(fixed, &edits)?, "first")?;
         if with_old_tests.failed_tests.is_empty() {
             return Ok(Vec::new());
         }

@@ -91,10 +91,7 @@ impl Proof<'_, '_> {
     fn carry_back_tests(&mut self, commit: CommitId) -> Result<bool, Halt> {
         let traces = self.tester.expected.as_ref().map_or(&[][..], Expected::traces);
         let log = self.tester.history.closest(commit).map_or("", |judged_run| &judged_run.log);
-        self.tester
-            .matcher
-            .carry_back_tests(commit, traces, log)
-            .map_err(|error| Halt::Refused(error.to_string()))
+        Ok(self.tester.matcher.carry_back_tests(commit, traces, log)?)
     }
 
     /// Searches for an input that makes `commit`, a parent of the suspect, fail as reported.

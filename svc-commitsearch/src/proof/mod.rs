@@ -237,8 +237,7 @@ impl Proof<'_, '_> {
             (&self.range, &self.ranking),
             first,
             self.failing_files(),
-        );
-        let sampler = sampler.map_err(|error| Halt::Refused(error.to_string()))?;
+        )?;
         for other_parent in sampler.other_parents() {
             let passes = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
             match self.try_until(other_parent.commit, passes)? {

@@ -65,7 +65,7 @@ impl Proof<'_, '_> {
         let (files, passes, started) = (self.failing_files(), self.passes_for_search(), Instant::now());
         let ((least, most, time), earlier) = (SETS, self.tester.history.commit_count());
         let mut fails = |set: &[usize]| {
-            let draft = all.apply(set).map_err(|error| Halt::Refused(error.to_string()))?;
+            let draft = all.apply(set)?;
             let tried = self.tester.history.commit_count() - earlier;
             let has_room = tried < least || (tried < most && started.elapsed() < time);
             // An error only ends the narrowing. The commit stays verified.

@@ -46,6 +46,12 @@ pub enum Halt {
     Refused(String),
 }
 
+impl From<inquest_commitsearch_engine::Error> for Halt {
+    fn from(error: inquest_commitsearch_engine::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
 /// The image in which jobs run.
 #[derive(Default)]
 pub enum ImageChoice {
