@@ -217,17 +217,14 @@ func settle(before int, limit time.Duration) bool {
 	return true
 }
 
-var (
-	// The file and line at which a goroutine waits for a channel.
-	channelWait = regexp.MustCompile(`(?m)^goroutine \d+ \[(?:select|chan receive)[^\n]*\n[^\n]*\n\t([^\n]+):(\d+)`)
-	// A channel that a timer, a ticker or a context's deadline can make ready.
-	timerChannel = regexp.MustCompile(`(?i:time|tick|deadline)|\.C\b|\.Done\(\)`)
-)
-
 // waitsForTimer reports whether a goroutine outside the standard library waits for a channel that time alone can make
 // ready. A stack does not name the channel, so this reads the source of the receive or of the select's cases. That is
 // slow, so only the long runs that decide a verdict call it.
 func waitsForTimer(stacks string) bool {
+	// The file and line at which a goroutine waits for a channel.
+	channelWait := regexp.MustCompile(`(?m)^goroutine \d+ \[(?:select|chan receive)[^\n]*\n[^\n]*\n\t([^\n]+):(\d+)`)
+	// A channel that a timer, a ticker or a context's deadline can make ready.
+	timerChannel := regexp.MustCompile(`(?i:time|tick|deadline)|\.C\b|\.Done\(\)`)
 	// The library's root is the directory above the package `testing`.
 	address := reflect.ValueOf(testing.Main).Pointer()
 	file, _ := runtime.FuncForPC(address).FileLine(address)
