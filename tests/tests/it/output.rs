@@ -6,11 +6,10 @@ use expect_test::expect_file;
 use inquest_tests::{Call, Repo, Server, inquest};
 use regex::Regex;
 
-use crate::commits::TRACE;
+use crate::{commits::TRACE, own_test::TEST};
 
 const CART: &str =
     "def price(item):\n    return item['price']\n\ndef checkout(item):\n    return price(item)\n";
-const TEST: &str = "from app.cart import checkout\nassert checkout({'price': 3}) == 3\n";
 
 /// What differs between runs, and the text that stands for it in a snapshot.
 const VARYING: [(&str, &str); 6] = [

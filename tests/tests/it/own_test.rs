@@ -4,7 +4,7 @@ use inquest_tests::{Repo, Server, inquest};
 
 use crate::commits::{TRACE, column, shop};
 
-const TEST: &str = "from app.cart import checkout\nassert checkout({'price': 3}) == 3\n";
+pub(crate) const TEST: &str = "from app.cart import checkout\nassert checkout({'price': 3}) == 3\n";
 const BUILD: &str = "python3 -m py_compile app/cart.py";
 
 fn suspects(repo: &Repo, args: &[&str]) -> inquest_tests::Call {
