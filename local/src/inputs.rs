@@ -14,14 +14,14 @@ use inquest_proto::v1::{
 use inquest_symex_engine::directory::{Directory, Given, Stored};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 
-use crate::files::read_bytes;
+use crate::files::{is_stdin, read_bytes};
 
 /// Reads the inputs at these paths. Files are neither decoded nor decompressed, because the program must receive
 /// exactly the same bytes.
 pub fn read(paths: &[PathBuf], progress: &dyn Progress) -> Result<Vec<Stored>> {
     let mut given = Given::default();
     for path in paths {
-        if path == Path::new("-") {
+        if is_stdin(path) {
             let bytes = read_bytes(io::stdin(), MAX_INPUT_BYTES).context("cannot use standard input")?;
             ensure!(!bytes.is_empty(), "standard input is empty, or has been read for something else");
             given.add_plain(path, bytes)?;

@@ -28,7 +28,6 @@ pub mod repository;
 pub mod saved;
 mod script_test;
 pub mod send;
-pub mod shell;
 pub mod supervised;
 pub mod suspects;
 pub mod symbolizer;

@@ -8,11 +8,9 @@ use std::{
 use anyhow::{Context, Result};
 use inquest_client::investigations::reproducer;
 use inquest_proto::v1::{Investigation, Sanitizer, Test};
+use inquest_runtimes::quote;
 
-use crate::{
-    record::{Record, numbered_directory},
-    shell,
-};
+use crate::record::{Record, numbered_directory};
 
 const PATCH_FILE: &str = "fix.patch";
 /// How many digits of a commit's id go into a command.
@@ -51,7 +49,7 @@ impl Saved {
             }
         };
         let path = path.context("cannot create a directory for the reproducer")?;
-        let arguments = format!("{} --repo {}", shell::quote(&path), shell::quote(&repository));
+        let arguments = format!("{} --repo {}", quote(&path), quote(&repository));
         let mut saved = Self { path, replay: None, check: None, patch: None };
         if let Some(test) = reproducer(investigation) {
             saved.replay = Some(format!(
@@ -94,7 +92,7 @@ impl Saved {
         if let Some(text) = manifest {
             let saved = path.join("inquest.toml");
             fs::write(&saved, text).with_context(|| format!("cannot write {}", saved.display()))?;
-            flags += &format!(" --manifest {}", shell::quote(&saved));
+            flags += &format!(" --manifest {}", quote(&saved));
         }
         if target.sanitizer() == Sanitizer::Address {
             flags += " --sanitize address";
@@ -105,9 +103,7 @@ impl Saved {
     /// Adds `--read-only` flags to the commands, which need the same directories as the investigation did.
     pub fn with_read_only(mut self, read_only: &[PathBuf]) -> Self {
         for command in self.replay.iter_mut().chain(&mut self.check) {
-            command.extend(
-                read_only.iter().map(|directory| format!(" --read-only {}", shell::quote(directory))),
-            );
+            command.extend(read_only.iter().map(|directory| format!(" --read-only {}", quote(directory))));
         }
         self
     }

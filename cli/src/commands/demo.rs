@@ -4,8 +4,8 @@ use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use inquest_demo::{self as demo, Language};
-use inquest_local::shell;
 use inquest_platform::blocking;
+use inquest_runtimes::quote;
 use serde_json::json;
 
 use super::investigate::investigate;
@@ -62,7 +62,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let parent = directory.clone();
     let example = blocking(move || demo::prepare(&parent, language)).await?;
     progress::clear();
-    let (report, repository) = (shell::quote(&example.report), shell::quote(&example.repository));
+    let (report, repository) = (quote(&example.report), quote(&example.repository));
     let program = if language == Language::C { "A C program" } else { "A Python service" };
     note(format!(
         "{program} worked in {} and crashes in {}. All we have is the stack trace.",
@@ -79,7 +79,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
     let data = directory.join("data");
     demo::serve(&case, &data, args.http, PROGRESS, |investigation, url| {
-        let data = shell::quote(&data);
+        let data = quote(&data);
         out.show(&json!({ "consoleUri": url, "investigation": investigation.name }), || {
             format!("\nOpen {url}\nor try: INQUEST_DATA={data} inquest buckets list\nCtrl-C ends the demo.")
         })

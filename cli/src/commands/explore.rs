@@ -12,9 +12,9 @@ use inquest_client::UsageError;
 use inquest_local::{
     explore::{Found, Search},
     generated_reports::Destination,
-    shell,
 };
 use inquest_proto::names::checked_id;
+use inquest_runtimes::quote;
 use inquest_server::SandboxAccess;
 use inquest_symex_engine::{Crash, Limits, Options, Summary};
 use serde_json::{Map, Value, json};
@@ -177,8 +177,7 @@ fn describe(found: &Found) -> String {
             let location = trace.frames.first().map(ToString::to_string).unwrap_or_default();
             table.row([&path.display(), &trace.kind, &location]);
         }
-        let command =
-            format!("inquest replay {} --binary {}", shell::quote(first), shell::quote(&found.binary));
+        let command = format!("inquest replay {} --binary {}", quote(first), quote(&found.binary));
         text += &format!("\n{table}\nTo see one: {}\n", plain(&command));
     }
     text

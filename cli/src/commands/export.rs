@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use inquest_local::{
     export::{Exported, export},
-    inputs, shell,
+    inputs,
 };
+use inquest_runtimes::quote;
 use serde_json::json;
 
 use crate::{
@@ -59,7 +60,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         format!(
             "Tests    {}, of which {crashes} are for crashes\nRun      sh {} PROGRAM",
             tests,
-            plain(&shell::quote(&script))
+            plain(&quote(&script))
         )
     })
 }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, io::ErrorKind, path::PathBuf, thread, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use inquest_client::{UsageError, explain};
 use inquest_local::{
-    dumps, shell,
+    dumps,
     supervised::{self, FULL_DUMP_BYTES, PreparedFailure},
     symbolizer::Symbolizer,
 };
@@ -14,6 +14,7 @@ use inquest_reporter::{
     Delivery, DeliveryError, Reporter, deliver,
     supervisor::{self, Failure},
 };
+use inquest_runtimes::quote;
 use inquest_stacktrace::{Frame, ReportKind, Trace};
 use serde_json::json;
 
@@ -144,7 +145,7 @@ impl Reporting {
             (Ok(sent), _) if !self.out.is_json() => note(format_args!("inquest: {}", describe_sent(sent))),
             (Err(cause), Some(path)) => note(format_args!(
                 "inquest: not sent: {cause}\n  The report is kept. Send it with: inquest report {}",
-                shell::quote(path)
+                quote(path)
             )),
             _ => {}
         }

@@ -8,15 +8,13 @@ use inquest_client::{
     investigations::reproducer,
     json::{self, SavedFiles, enum_word},
 };
-use inquest_local::{
-    saved::{Saved, script},
-    shell,
-};
+use inquest_local::saved::{Saved, script};
 use inquest_proto::{
     names::id_of,
     stages::Stage,
     v1::{Investigation, Match, Narrowing, RankedElement, Suspect, TestInput, stage_outcome::Status},
 };
+use inquest_runtimes::quote;
 
 use super::sections::{SCRIPT_LINES_SHOWN, section, test_rows};
 use crate::output::{Output, plain, plain_lines, short_sha};
@@ -179,9 +177,8 @@ fn fix_rows(it: &Investigation, saved: Option<&Saved>, download: &str) -> Vec<St
             changes.filter(|line| line.starts_with(['+', '-', '@']) && !line.starts_with("--- a/")).collect();
         rows.extend(changes.iter().take(SCRIPT_LINES_SHOWN).map(|line| diff_row(&plain_lines(line, ""))));
         rows.extend((changes.len() > SCRIPT_LINES_SHOWN).then(|| "  ...".to_owned()));
-        let apply = saved
-            .and_then(|saved| saved.patch.as_deref())
-            .map(|path| format!("git apply {}", shell::quote(path)));
+        let apply =
+            saved.and_then(|saved| saved.patch.as_deref()).map(|path| format!("git apply {}", quote(path)));
         rows.push(command_row(apply.as_deref().unwrap_or(download)));
     }
     let on_server = (saved.is_none() && it.verdict.is_some() && it.can_check_fixes())

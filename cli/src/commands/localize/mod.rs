@@ -5,8 +5,6 @@ mod line_input;
 pub(super) mod ranking;
 pub(super) mod terminal;
 
-use std::path::Path;
-
 use anyhow::Result;
 pub(super) use inputs::Inputs;
 use inquest_client::UsageError;
@@ -34,7 +32,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let Args { inputs, ranking, format, interactive } = args;
-    if interactive && inputs.inputs.iter().any(|input| input == Path::new("-")) {
+    if interactive && inputs.inputs.iter().any(|input| inquest_local::files::is_stdin(input)) {
         return Err(UsageError(
             "--interactive reads labels from standard input, so no INPUT can be -".into(),
         )
